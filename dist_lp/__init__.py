@@ -1,0 +1,1 @@
+"""Label propagation and PU learning, out of core."""

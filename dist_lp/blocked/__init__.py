@@ -1,0 +1,1 @@
+"""Algorithms over the blocks of a store, as Dask tasks within a memory plan."""

@@ -1,0 +1,1 @@
+"""Where tasks run: this machine's threads or a Dask cluster."""

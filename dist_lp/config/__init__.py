@@ -1,0 +1,1 @@
+"""Options: small frozen dataclasses, checked once. Lower layers trust what they receive."""

@@ -1,0 +1,63 @@
+"""Options of label propagation: how the graph is made, and how it is solved."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dist_lp.config.fields import Options, count, fraction, option, positive, switch, whole
+from dist_lp.errors import OptionError
+
+SCALES = ("none", "standard", "minmax", "rank", "tfidf")
+METHODS = ("poisson", "zhou", "pagerank", "harmonic")
+WEIGHTS = ("gaussian", "binary", "cosine", "rbf")
+
+
+def neighbour_count(value: Any) -> int | str:
+    try:
+        return "all" if value == "all" else count(value)
+    except ValueError:
+        raise ValueError("a whole number from 1 up, or 'all'") from None
+
+
+def random_seed(value: Any) -> int:
+    if not 0 <= whole(value) < 2**32:
+        raise ValueError("a whole number from 0 to 4294967295")
+    return whole(value)
+
+
+@dataclass(frozen=True)
+class GraphOptions(Options):
+    """How features or edges become the weight matrix W."""
+
+    k: int | str = option(10, "Neighbours of each node, or 'all'.", parse=neighbour_count)
+    weights: str = option("gaussian", "Weight of an edge between neighbours.", choices=WEIGHTS)
+    gamma: float | None = option(
+        None, "Width of rbf weights. Default: 1 / the number of columns.", parse=positive
+    )
+    metric: str = option("euclidean", "Distance between rows.", choices=("euclidean", "cosine"))
+    search: str = option(
+        "auto", "Neighbour search. auto is exact for small data.", choices=("auto", "exact", "approx")
+    )
+    scale: str = option("none", "Scaling of the features.", choices=SCALES)
+    pca: int | None = option(None, "Project on this many principal components.", parse=count)
+    duplicates: str = option("max", "Weight of an edge that is listed twice.", choices=("max", "sum"))
+    seed: int = option(0, "Seed of every random choice.", parse=random_seed)
+    block_rows: int | None = option(
+        None, "Nodes in a block. Default: chosen by the memory plan.", parse=count
+    )
+
+
+@dataclass(frozen=True)
+class SolveOptions(Options):
+    """The system F = α S F + (1 - α) Y, and how closely it is solved."""
+
+    method: str = option("poisson", "Label matrix Y and read-out.", choices=METHODS)
+    alpha: float = option(0.99, "How far labels spread.", parse=fraction)
+    tol: float = option(1e-3, "Proven bound on each column's relative error.", parse=fraction)
+    max_sweeps: int = option(5000, "Give up on the tolerance after this many.", parse=count)
+    multi_label: bool = option(False, "A node may have several labels.", parse=switch)
+    keep_top: int | None = option(None, "Store only each node's N best scores.", parse=count)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.keep_top == 1 and not self.multi_label:
+            raise OptionError("--keep-top must be 2 or more: a status needs the runner-up.")

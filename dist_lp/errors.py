@@ -1,0 +1,49 @@
+"""Errors and warnings. A message names the cause, with the values seen, and then the fix."""
+
+import warnings
+
+
+class DistLPError(Exception):
+    """Base class of every error that the user can mend."""
+
+    exit_status = 2
+
+
+class InputError(DistLPError, ValueError):
+    """An input file, table or array cannot be used as it is."""
+
+
+class OptionError(DistLPError, ValueError):
+    """An option is unknown, out of range, or at odds with another."""
+
+
+class MemoryBudgetError(DistLPError):
+    """The work cannot be done within the memory budget."""
+
+
+class StoreError(DistLPError):
+    """The store, or a version of it, is absent or of the wrong kind."""
+
+
+class StorageError(DistLPError):
+    """The disk or the object store failed to read or write."""
+
+    exit_status = 1
+
+
+class DamagedStoreError(StorageError):
+    """A file of the store is missing, cut or altered."""
+
+
+class ClusterError(DistLPError):
+    """The cluster cannot be reached or cannot run this work."""
+
+    exit_status = 1
+
+
+class DistLPWarning(UserWarning):
+    """The work went on, but something in it deserves a look."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, DistLPWarning, stacklevel=2)

@@ -1,0 +1,1 @@
+"""The one way in for users' tables, matrices and arrays."""

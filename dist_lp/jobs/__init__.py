@@ -1,0 +1,1 @@
+"""Job files: make a store hold what its inputs say."""

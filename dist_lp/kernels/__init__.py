@@ -1,0 +1,1 @@
+"""Arithmetic on arrays. Kernels know nothing of Dask, Zarr or the store."""

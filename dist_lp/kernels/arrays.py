@@ -1,0 +1,18 @@
+"""Array types, and small NumPy helpers that need no compiler."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Sparse: TypeAlias = Any  # scipy.sparse.csr_array, which ships no types
+Matrix: TypeAlias = Any  # an Array with two dimensions, or a Sparse
+
+
+def aligned_zeros(shape: tuple[int, int], dtype: Any) -> Array:
+    """Return zeros that start on a cache line, so that no 64-byte row straddles two."""
+    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    offset = -raw.ctypes.data % 64
+    return raw[offset : offset + size].view(dtype).reshape(shape)

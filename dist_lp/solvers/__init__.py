@@ -1,0 +1,1 @@
+"""Iterative methods. A solver sees an operator or arrays, never a store."""

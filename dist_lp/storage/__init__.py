@@ -1,0 +1,1 @@
+"""The store: its files, its manifests and its commits. Only this layer knows the format."""
