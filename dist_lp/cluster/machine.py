@@ -1,0 +1,50 @@
+"""What this process may use of its machine or container."""
+
+import ctypes
+import functools
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+
+@functools.cache
+def core_count() -> int:
+    from dask.system import CPU_COUNT  # heeds CPU affinity and the container's quota
+
+    return int(CPU_COUNT)
+
+
+@functools.cache
+def memory_limit() -> int:
+    """Return 80% of the machine's memory, or the limit of this process's cgroup if lower."""
+    import psutil
+
+    return min([int(psutil.virtual_memory().total * 0.8), *cgroup_limits(Path("/"))])
+
+
+def cgroup_limits(root: Path) -> list[int]:
+    """Return the memory limits of this process's cgroup and of those above it.
+
+    Slurm and systemd put theirs on a nested group, which `distributed.system` does not read.
+    """
+    limits = []
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers not in ("", "memory"):
+                continue
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            group = Path(path.lstrip("/"))
+            for folder in (group, *group.parents):
+                with suppress(OSError, ValueError):
+                    file = root / "sys/fs/cgroup" / controllers / folder / name
+                    limits.append(int(file.read_text()))
+    return limits
+
+
+def release_memory() -> None:
+    """Hand freed memory back to the system, so that one phase's peak is not the next one's floor."""
+    if "pyarrow" in sys.modules:
+        sys.modules["pyarrow"].default_memory_pool().release_unused()
+    with suppress(AttributeError, OSError):  # only glibc has it
+        ctypes.CDLL(None).malloc_trim(0)

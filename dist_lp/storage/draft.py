@@ -1,0 +1,232 @@
+"""Writing a store: a draft gathers new arrays in a folder of its own, then commits a manifest.
+
+Nothing in a draft is visible before the commit, and every array has a fresh name, so a task
+that runs twice, or a writer that dies, harms nothing.
+"""
+
+import json
+import os
+import threading
+import uuid
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from dist_lp.errors import DistLPError, StorageError, StoreError
+from dist_lp.kernels.arrays import Array
+from dist_lp.storage.chunks import GROUP, write_array
+from dist_lp.storage.files import Folder
+from dist_lp.storage.manifest import Item, Manifest, Ref, SparseRef, TextRef, refs_of
+from dist_lp.storage.store import Store, version_path
+
+LEASE = "lease.json"
+
+
+class ConflictError(Exception):
+    """Another writer took the version number first."""
+
+
+class Draft:
+    """Pickles as a handle with which tasks write into the same folder."""
+
+    def __init__(self, store: Store, name: str, *, on_worker: bool = False) -> None:
+        self.store = store
+        self.name = name
+        self.folder = f"data/{name}"
+        # A worker flushes before its task returns. The owner flushes in the background.
+        self._flusher = None if on_worker else ThreadPoolExecutor(8)
+        self._flushes: list[Future[None]] = []
+        self._lock = threading.Lock()
+        self._made_store = False
+        self._checkpoint: str | None = None
+        self._offered: set[str] = set()  # arrays that a checkpoint has named
+        self._may_be_committed = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _worker_draft, (self.store, self.name)
+
+    @classmethod
+    def begin(cls, store: Store, base: int = 0) -> "Draft":
+        """Start a draft, with a lease that keeps `gc` off its files and off version `base`."""
+        draft = cls(store, uuid.uuid4().hex[:16])
+        files = store.files
+        if not files.exists(version_path(1)):
+            _check_vacant(store)
+            draft._made_store = isinstance(files, Folder) and not files.exists("")
+        files.write(f"{draft.folder}/{LEASE}", [json.dumps({"base": base}).encode()])
+        files.write(f"{draft.folder}/zarr.json", [GROUP])
+        return draft
+
+    def put(self, name: str, value: Any, *, packed: bool | None = None, keep: bool = True) -> Item:
+        """Store a NumPy array, a SciPy CSR array, or Arrow integers or strings.
+
+        Integers are compressed and floats are not, unless `packed` says otherwise. With `keep`
+        the cache may hold `value` itself, so never write to it afterwards.
+        """
+        if isinstance(value, np.ndarray):
+            return self.put_array(name, value, packed=packed, keep=keep)
+        if hasattr(value, "indptr"):
+            indptr, indices, data = (
+                self.put_array(f"{name}_{part}", getattr(value, part), keep=keep)
+                for part in ("indptr", "indices", "data")
+            )
+            return SparseRef(indptr, indices, data, int(value.shape[1]))
+        start, stop = value.offset, value.offset + len(value)
+        if str(value.type) == "int64":
+            numbers = np.frombuffer(value.buffers()[1] or b"", np.int64, stop)[start:]
+            return self.put_array(name, numbers.copy(), keep=keep)
+        offsets = np.frombuffer(value.buffers()[1], np.int64, stop + 1)[start:]
+        utf8 = np.frombuffer(value.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
+        return TextRef(
+            self.put_array(f"{name}_offsets", offsets - offsets[0], keep=keep),
+            self.put_array(f"{name}_utf8", utf8.copy(), keep=keep),
+        )
+
+    def put_array(
+        self, name: str, array: Array, *, packed: bool | None = None, keep: bool = True
+    ) -> Ref:
+        array = np.ascontiguousarray(array)
+        ref = self.put_scratch(array, name, array.dtype.kind != "f" if packed is None else packed)
+        self._flush([ref.chunk_path, ref.metadata_path, ref.path])
+        if keep:
+            # A view would keep the whole of its base alive, unseen by the cache's count.
+            whole = array.base is None or getattr(array.base, "nbytes", 0) == array.nbytes
+            self.store.cache.put(ref.path, array if whole else array.copy())
+        return ref
+
+    def put_scratch(self, array: Array, name: str = "scratch", packed: bool = False) -> Ref:
+        """Store an array that no manifest will name: it is neither flushed nor cached."""
+        path = f"{self.folder}/{name}-{os.urandom(6).hex()}"
+        return write_array(self.store.files, path, array, packed=packed)
+
+    def discard(self, item: Item) -> None:
+        """Free the disk of scratch early. The commit would do it anyway."""
+        self._delete_arrays([ref.path for ref in refs_of(item) if ref.path.startswith(self.folder)])
+
+    def checkpoint(self, key: str, manifest: Manifest) -> None:
+        """Record unfinished work, from which a later run with the same `key` can go on."""
+        self._make_durable()
+        self._checkpoint = f"resume/{key}.json"
+        self._offered.update(ref.path for ref in manifest.refs())
+        self.store.files.publish(self._checkpoint, manifest.to_json(), replace=True)
+
+    def resume(self, key: str) -> Manifest | None:
+        """Return the checkpoint with this key, if there is one and all its arrays are there."""
+        with suppress(FileNotFoundError, StorageError):
+            manifest = Manifest.from_document(self.store.document(f"resume/{key}.json"))
+            self.checkpoint(key, manifest)  # young again, so `gc` spares what it names
+            if all(self.store.files.exists(ref.chunk_path) for ref in manifest.refs()):
+                return manifest
+        return None
+
+    def commit(self, manifest: Manifest, version: int) -> Manifest:
+        """Publish `manifest` as `version`, or raise ConflictError if that number is taken."""
+        files = self.store.files
+        self._make_durable()
+        if not files.exists("zarr.json"):
+            files.publish("data/zarr.json", GROUP, replace=True)
+            files.publish("zarr.json", GROUP, replace=True)
+            files.sync([".."])
+        created = datetime.now(UTC).isoformat(timespec="microseconds")
+        manifest = replace(manifest, version=version, created=created)
+        content, path = manifest.to_json(), version_path(version)
+        self._may_be_committed = True
+        try:
+            files.publish(path, content, replace=False)
+        except (FileExistsError, StorageError):
+            # The write may have landed although its reply was lost.
+            if not files.exists(path):
+                raise
+            if files.read(path).tobytes() != content:
+                self._may_be_committed = False
+                raise ConflictError from None
+        if version == 1:
+            files.sync([""])
+        self._tidy(manifest)
+        return manifest
+
+    def bytes_written(self, manifest: Manifest) -> int:
+        """Return the size on disk of the arrays that this draft adds to `manifest`."""
+        named = {ref.chunk_path for ref in manifest.refs()}
+        return sum(file.size for file in self.store.files.walk(self.folder) if file.path in named)
+
+    def abandon(self) -> None:
+        """Remove what was written, unless a checkpoint or a version may name it."""
+        assert self._flusher is not None
+        self._flusher.shutdown(cancel_futures=True)
+        files = self.store.files
+        with suppress(OSError, DistLPError):
+            if self._checkpoint is None and not self._may_be_committed:
+                files.delete([file.path for file in files.walk(self.folder)])
+            files.delete([f"{self.folder}/{LEASE}"])
+            if isinstance(files, Folder) and not files.exists("zarr.json"):
+                (files.root / "data").rmdir()
+                if self._made_store:
+                    files.root.rmdir()
+
+    def _flush(self, paths: list[str]) -> None:
+        if self._flusher is None:
+            self.store.files.sync(paths)
+        else:
+            with self._lock:
+                self._flushes.append(self._flusher.submit(self.store.files.sync, paths))
+
+    def _make_durable(self) -> None:
+        self._flush([f"{self.folder}/zarr.json", self.folder, "data"])
+        with self._lock:
+            flushes, self._flushes = self._flushes, []
+        for flush in flushes:
+            flush.result()
+
+    def _tidy(self, manifest: Manifest) -> None:
+        """Drop scratch, the checkpoint and the lease. What a failure leaves here, `gc` takes."""
+        assert self._flusher is not None
+        self._flusher.shutdown()
+        named = {ref.path for ref in manifest.refs()}
+        self.store.cache.keep_only(named)
+        files = self.store.files
+        with suppress(OSError, DistLPError):
+            present = {f"{self.folder}/{name}" for name in files.names(self.folder) if "-" in name}
+            # Another run may have taken up the checkpoint, and with it more than `named`.
+            self._delete_arrays(sorted(present - named - self._offered))
+            done = [f"{self.folder}/{LEASE}", *filter(None, [self._checkpoint])]
+            files.delete(done if present & named else [f"{self.folder}/zarr.json", *done])
+
+    def _delete_arrays(self, paths: list[str]) -> None:
+        files = self.store.files
+        files.delete([f"{path}/{name}" for path in paths for name in files.names(path)])
+
+
+def _worker_draft(store: Store, name: str) -> Draft:
+    return Draft(store, name, on_worker=True)
+
+
+def _check_vacant(store: Store) -> None:
+    """Refuse to start a store among other files: `gc` must be free to delete under data/."""
+    files = store.files
+    if isinstance(files, Folder) and files.root.is_file():
+        raise StoreError(f"{store.location} is a file. A store is a folder: name a new one.")
+    others = [
+        name
+        for name in files.names("")
+        if not name.startswith((".", "zarr.json", "lost+found"))
+        and name not in ("data", "resume", "versions", "runs")
+    ]
+    others += [f"data/{name}" for name in files.names("data") if not _is_ours(name)]
+    if others:
+        raise StoreError(
+            f"{store.location} is not a store, and holds other files such as {others[0]!r}. "
+            "Name a new or empty folder."
+        )
+
+
+def _is_ours(name: str) -> bool:
+    return is_draft_name(name) or name.startswith("zarr.json")
+
+
+def is_draft_name(name: str) -> bool:
+    return len(name) == 16 and set(name) <= set("0123456789abcdef")

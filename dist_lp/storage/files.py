@@ -1,0 +1,136 @@
+"""A folder of files, on a disk or in an object store, with the few operations a store needs."""
+
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from dist_lp.errors import StorageError
+from dist_lp.kernels.arrays import Array
+
+
+class FileInfo(NamedTuple):
+    path: str
+    size: int
+    modified: float  # seconds since the epoch
+
+
+class Files(Protocol):
+    """Paths are relative, with `/`. Reading an absent file raises FileNotFoundError."""
+
+    location: str
+
+    def read(self, path: str) -> Array: ...
+
+    def exists(self, path: str) -> bool: ...
+
+    def write(self, path: str, parts: Sequence[Any]) -> None:
+        """Write a file that nobody reads yet. It is durable only after `sync`."""
+
+    def sync(self, paths: Sequence[str]) -> None: ...
+
+    def publish(self, path: str, content: bytes, *, replace: bool) -> None:
+        """Write a file durably, whole or not at all. Without `replace`: or FileExistsError."""
+
+    def names(self, folder: str) -> Sequence[str]:
+        """Return the names of the files and folders in a folder, which may be absent."""
+
+    def walk(self, prefix: str) -> Iterator[FileInfo]: ...
+
+    def delete(self, paths: Sequence[str]) -> None: ...
+
+
+def is_url(location: str) -> bool:
+    return "://" in location and not location.startswith("file://")
+
+
+def open_files(location: str) -> Files:
+    if is_url(location):
+        from dist_lp.storage.bucket import Bucket
+
+        return Bucket(location)
+    return Folder(location.removeprefix("file://"))
+
+
+class Folder:
+    """Files on a local or network disk."""
+
+    def __init__(self, location: str) -> None:
+        self.root = Path(location).expanduser().absolute()
+        self.location = str(self.root)
+
+    def read(self, path: str) -> Array:
+        with self._reporting("read", path), open(f"{self.location}/{path}", "rb") as file:
+            content = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
+            return content[: file.readinto(content.data)]
+
+    def exists(self, path: str) -> bool:
+        return os.path.exists(f"{self.location}/{path}")
+
+    def write(self, path: str, parts: Sequence[Any]) -> None:
+        target = f"{self.location}/{path}"
+        with self._reporting("write", path):
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            with open(target, "wb") as file:
+                file.writelines(parts)
+
+    def sync(self, paths: Sequence[str]) -> None:
+        """Flush these files or folders. A new name is durable once its folder is flushed."""
+        for path in paths:
+            with self._reporting("write", path):
+                descriptor = os.open(f"{self.location}/{path}", os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+
+    def publish(self, path: str, content: bytes, *, replace: bool) -> None:
+        pending = f"{path}.{uuid.uuid4().hex}.pending"
+        try:
+            self.write(pending, [content])
+            self.sync([pending])
+            with self._reporting("write", path):
+                # link() fails if the name is taken, atomically, on NFS too.
+                (os.replace if replace else os.link)(self.root / pending, self.root / path)
+        finally:
+            with suppress(OSError):
+                os.unlink(self.root / pending)
+        self.sync([os.path.dirname(path)])
+
+    def names(self, folder: str) -> Sequence[str]:
+        with self._reporting("list", folder), suppress(FileNotFoundError, NotADirectoryError):
+            return os.listdir(self.root / folder)
+        return []
+
+    def walk(self, prefix: str) -> Iterator[FileInfo]:
+        for folder, _, names in os.walk(self.root / prefix):
+            for name in names:
+                with suppress(FileNotFoundError):
+                    status = os.stat(f"{folder}/{name}")
+                    path = f"{folder}/{name}"[len(self.location) + 1 :]
+                    yield FileInfo(path, status.st_size, status.st_mtime)
+
+    def delete(self, paths: Sequence[str]) -> None:
+        """Delete files, and the folders below the top level that this empties."""
+        for path in paths:
+            with self._reporting("delete", path):
+                (self.root / path).unlink(missing_ok=True)
+            with suppress(OSError):
+                for folder in Path(path).parents[:-2]:
+                    (self.root / folder).rmdir()
+
+    @contextmanager
+    def _reporting(self, verb: str, path: str) -> Iterator[None]:
+        try:
+            yield
+        except (FileNotFoundError, FileExistsError):
+            raise
+        except OSError as error:
+            raise StorageError(
+                f"Cannot {verb} {self.location}/{path}: {error.strerror}. "
+                "Every committed version is unchanged."
+            ) from error

@@ -1,0 +1,128 @@
+"""Reading a store: its versions and its arrays."""
+
+import functools
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dist_lp.errors import StoreError
+from dist_lp.kernels.arrays import Array
+from dist_lp.storage.cache import Cache
+from dist_lp.storage.chunks import damaged, read_array
+from dist_lp.storage.files import open_files
+from dist_lp.storage.manifest import Item, Manifest, Panels, Ref, SparseRef, TextRef, unsealed
+
+
+def version_path(version: int) -> str:
+    return f"versions/{version:08d}.json"
+
+
+class Store:
+    """A store at a folder or a URL. It pickles as its location, so tasks can carry it."""
+
+    def __init__(self, location: str | os.PathLike[str], cache_bytes: int = 0) -> None:
+        self.files = open_files(os.fspath(location))
+        self.location = self.files.location
+        self.cache = Cache(cache_bytes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _store_of_process, (self.location, self.cache.capacity)
+
+    def latest(self) -> int:
+        """Return the newest version's number, or 0 if there is none."""
+        return max(self.versions(), default=0)
+
+    def versions(self) -> list[int]:
+        names = (name.removesuffix(".json") for name in self.files.names("versions"))
+        return sorted(int(name) for name in names if name.isdigit())
+
+    def document(self, path: str) -> dict[str, Any]:
+        try:
+            return unsealed(self.files.read(path).tobytes())
+        except ValueError:
+            raise damaged(self.files, path, "is cut or altered") from None
+
+    def manifest(self, at: int | None = None) -> Manifest:
+        """Return version `at`, or the newest."""
+        latest = self.latest()
+        if latest == 0:
+            raise StoreError(f"There is no store at {self.location}. Make one with `dist-lp fit`.")
+        version = latest if at is None else at
+        if not 1 <= version <= latest:
+            raise StoreError(f"{self.location} has versions 1 to {latest}, not {at}.")
+        try:
+            document = self.document(version_path(version))
+            if document.get("collected"):
+                if at is None and self.latest() > latest:
+                    return self.manifest()
+                raise StoreError(
+                    f"Version {version} of {self.location} was removed by `gc`. "
+                    "`dist-lp history` lists the versions that are kept."
+                )
+            return Manifest.from_document(document)
+        except FileNotFoundError:
+            raise damaged(self.files, version_path(version), "is missing") from None
+        except (KeyError, TypeError, ValueError):
+            raise damaged(self.files, version_path(version), "is not a manifest") from None
+
+    def get(self, item: Item, *, keep: bool = True) -> Any:
+        """Return a NumPy array, a SciPy CSR array or Arrow strings. Never write to the result.
+
+        It may be shared with the cache, where it then stays unless `keep` is false.
+        """
+        if isinstance(item, Ref):
+            return self._array(item, keep)
+        if isinstance(item, SparseRef):
+            from scipy.sparse import csr_array
+
+            parts = tuple(self._array(ref, keep) for ref in (item.data, item.indices, item.indptr))
+            return csr_array(parts, shape=(len(parts[2]) - 1, item.columns))
+        if isinstance(item, TextRef):
+            import pyarrow as pa
+
+            offsets, utf8 = self._array(item.offsets, keep), self._array(item.utf8, keep)
+            buffers = [None, pa.py_buffer(offsets), pa.py_buffer(utf8)]
+            return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+        raise TypeError("Panels are read with `get_columns`.")
+
+    def get_columns(self, item: Item, rows: int, columns: Sequence[int], dtype: Any) -> Array:
+        """Return some columns of a matrix that is kept in panels. Never write to the result."""
+        assert isinstance(item, Panels)
+        place = {column: j for j, column in enumerate(columns)}
+        matrix = np.zeros((rows, len(columns)), dtype)
+        for ref, held in zip(item.arrays, item.columns, strict=True):
+            wanted = [j for j, column in enumerate(held) if column in place]
+            if not wanted:
+                continue
+            panel = self._array(ref, True)
+            if panel.shape == matrix.shape and wanted == [place.get(held[j]) for j in wanted]:
+                if len(wanted) == len(held):
+                    return panel.astype(dtype, copy=False)
+                if not matrix.any():  # one copy is much faster than one per column
+                    matrix[:] = panel
+                    matrix[:, [j for j in range(len(held)) if j not in wanted]] = 0
+                    continue
+            matrix[: len(panel), [place[held[j]] for j in wanted]] = panel[:, wanted]
+        return matrix
+
+    def _array(self, ref: Ref, keep: bool) -> Array:
+        array = self.cache.get(ref.path)
+        if array is None:
+            array = read_array(self.files, ref)
+            if keep:
+                self.cache.put(ref.path, array)
+        return array
+
+
+@functools.lru_cache(maxsize=1)
+def _last_store(location: str) -> Store:
+    return Store(location)
+
+
+def _store_of_process(location: str, cache_bytes: int) -> Store:
+    """Tasks on one worker share one store, and so one cache."""
+    store = _last_store(location)
+    store.cache.resize(cache_bytes)
+    return store

@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of public data sets, which the repository does not hold."""
+    folder = Path(os.environ.get("DIST_LP_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public data sets are absent: set DIST_LP_DATA to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Two workers of a real Dask cluster, on loopback."""
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        memory_limit="4GB",
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+    ) as running:
+        yield running
+
+
+@pytest.fixture(params=["threads", "cluster"])
+def executor(request):
+    """Run the test twice: with no client, and with a current one."""
+    if request.param == "threads":
+        yield None
+        return
+    with request.getfixturevalue("cluster").get_client() as client:
+        yield client
