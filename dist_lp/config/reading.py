@@ -1,0 +1,108 @@
+"""Options that settle how an input file is read."""
+
+import io
+import numbers
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from dist_lp.config.fields import Options, option
+
+# A header, or a number from 1. {"if_present": name} is a choice that a store remembers from its
+# first files: it holds for a later file that has the column, and is passed over otherwise.
+Column: TypeAlias = str | dict[str, str]
+_REMEMBERED = (
+    "id_column",
+    "label_id_column",
+    "label_column",
+    "source_column",
+    "target_column",
+    "weight_column",
+)
+_DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+
+
+def column(value: Any) -> Column:
+    if isinstance(value, dict) and set(value) == {"if_present"}:
+        return value
+    if isinstance(value, bool) or not isinstance(value, str | numbers.Integral):
+        raise ValueError("a column's header, or its number from 1")
+    return str(value).strip()
+
+
+def columns(value: Any) -> tuple[str, ...]:
+    if isinstance(value, str):
+        return tuple(name.strip() for name in value.split(",") if name.strip())
+    return tuple(str(column(name)) for name in (value if hasattr(value, "__iter__") else [value]))
+
+
+def categorical_columns(value: Any) -> tuple[str, ...]:
+    return columns("auto" if value is True else "" if value is False else value)
+
+
+def label_text(value: Any) -> str:
+    return str(value).strip()
+
+
+def encoding_name(value: Any) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding=str(value))
+    except LookupError:
+        raise ValueError("a text encoding, such as utf-8, cp1252 or utf-16") from None
+    return str(value)
+
+
+def delimiter_mark(value: Any) -> str:
+    mark = _DELIMITERS.get(str(value), str(value))
+    if len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0':
+        raise ValueError("comma, semicolon, tab, space or one character")
+    return mark
+
+
+@dataclass(frozen=True)
+class ReadOptions(Options):
+    """Which columns hold what, and how text is written. A column is a header or a number from 1."""
+
+    id_column: Column | None = option(
+        None, "Column of ids in a table of features, nodes or ids.", parse=column
+    )
+    drop_columns: tuple[str, ...] = option(
+        (), "Columns that are not features, separated by commas.", parse=columns
+    )
+    categorical: tuple[str, ...] = option(
+        (),
+        "Columns to encode one-hot, separated by commas; auto for those of text; or all.",
+        parse=categorical_columns,
+    )
+    missing: str = option(
+        "refuse", "A missing feature is refused, or filled in.", choices=("refuse", "mean")
+    )
+    label_id_column: Column | None = option(None, "Column of ids in the labels.", parse=column)
+    label_column: Column | None = option(None, "Column of labels.", parse=column)
+    missing_label: str | None = option(None, "A label that means no label.", parse=label_text)
+    source_column: Column | None = option(None, "Column of an edge's first node.", parse=column)
+    target_column: Column | None = option(None, "Column of an edge's second node.", parse=column)
+    weight_column: Column | None = option(
+        None, "Column of edge weights, or none to ignore them.", parse=column
+    )
+    encoding: str = option("utf-8", "Encoding of text files.", parse=encoding_name)
+    delimiter: str | None = option(
+        None, "Between cells: comma, semicolon, tab, space or a character.", parse=delimiter_mark
+    )
+    header: str = option(
+        "auto",
+        "Whether a first row that holds no known column name is a header.",
+        choices=("auto", "yes", "no"),
+    )
+    decimal: str = option("auto", "Decimal mark in text files.", choices=("auto", "point", "comma"))
+
+    def inherited(self) -> "ReadOptions":
+        """Return what later files of the same store reuse.
+
+        How a file is written is found anew for each, and the store's feature schema remembers
+        which columns are features.
+        """
+        kept: dict[str, Any] = {"missing": self.missing, "missing_label": self.missing_label}
+        for name in _REMEMBERED:
+            value = getattr(self, name)
+            kept[name] = {"if_present": value} if isinstance(value, str) else value
+        return ReadOptions(**kept)
