@@ -67,8 +67,7 @@ def _run_on_threads(calls: Sequence[Callable[[], R]], threads: int) -> list[R]:
 
     from dask.threaded import get
 
-    # Among tasks that are equally ready, Dask starts the one with the highest key first.
-    tasks: dict[Any, Any] = {("task", len(calls) - i): (call,) for i, call in enumerate(calls)}
+    tasks: dict[Any, Any] = {("task", i): (call,) for i, call in enumerate(calls)}
     with ThreadPoolExecutor(threads) as pool:
         return list(get(tasks, list(tasks), pool=pool))
 

@@ -1,0 +1,156 @@
+"""From lists of pairs to rows of W. An empty `weights` array means that all weights are 1."""
+
+import numpy as np
+
+from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.jit import kernel
+
+_SHORT_ROW = 48
+
+
+@kernel
+def route(
+    sources: Array, targets: Array, weights: Array, block_rows: int, blocks: int
+) -> tuple[Array, Array, Array]:
+    """List each pair in both directions, grouped by the block of its row.
+
+    Returns the (row, column) pairs, their weights, and where each block's pairs start.
+    """
+    size = np.uint32(block_rows)
+    starts = np.zeros(blocks + 1, np.int64)
+    for e in range(len(sources)):
+        starts[np.uint32(sources[e]) // size + 1] += 1
+        starts[np.uint32(targets[e]) // size + 1] += 1
+    for block in range(blocks):
+        starts[block + 1] += starts[block]
+    cursor = starts.copy()
+    pairs = np.empty((2 * len(sources), 2), np.int32)
+    values = np.empty(2 * len(weights), weights.dtype)
+    for e in range(len(sources)):
+        row, column = sources[e], targets[e]
+        for _ in range(2):
+            owner = np.uint32(row) // size
+            place = cursor[owner]
+            cursor[owner] = place + 1
+            pairs[place, 0], pairs[place, 1] = row, column
+            if len(weights):
+                values[place] = weights[e]
+            row, column = column, row
+    return pairs, values, starts
+
+
+@kernel
+def group_rows(pairs: Array, weights: Array, first: int, rows: int) -> tuple[Array, Array, Array]:
+    """Return the pairs of rows `first` onwards as CSR, each row's columns in arrival order."""
+    indptr = np.zeros(rows + 1, np.int64)
+    for e in range(len(pairs)):
+        indptr[pairs[e, 0] - first + 1] += 1
+    for row in range(rows):
+        indptr[row + 1] += indptr[row]
+    cursor = indptr.copy()
+    indices = np.empty(len(pairs), np.int32)
+    values = np.empty(len(weights), weights.dtype)
+    for e in range(len(pairs)):
+        row = pairs[e, 0] - first
+        indices[cursor[row]] = pairs[e, 1]
+        if len(weights):
+            values[cursor[row]] = weights[e]
+        cursor[row] += 1
+    return indptr, indices, values
+
+
+@kernel
+def merge_rows(indptr: Array, indices: Array, values: Array, add: bool) -> int:
+    """In place: sort each row, and merge repeats by their sum or maximum. Returns the entries left.
+
+    A long row must be sorted already. Entries of weight zero are dropped.
+    """
+    weighted = len(values) > 0
+    columns = np.empty(_SHORT_ROW, np.int32)
+    held = np.empty(_SHORT_ROW, values.dtype)
+    kept, start = 0, 0
+    for row in range(len(indptr) - 1):
+        stop = indptr[row + 1]
+        count = stop - start
+        if count <= _SHORT_ROW:  # place each by counting the smaller ones: no branch to mispredict
+            for a in range(count):
+                columns[a] = indices[start + a]
+                if weighted:
+                    held[a] = values[start + a]
+            for a in range(count):
+                place = start
+                for b in range(count):
+                    place += (columns[b] < columns[a]) | ((columns[b] == columns[a]) & (b < a))
+                indices[place] = columns[a]
+                if weighted:
+                    values[place] = held[a]
+        first = kept
+        for e in range(start, stop):
+            if weighted and values[e] == 0:
+                continue
+            if kept == first or indices[kept - 1] != indices[e]:
+                indices[kept] = indices[e]
+                if weighted:
+                    values[kept] = values[e]
+                kept += 1
+            elif weighted and add:
+                values[kept - 1] += values[e]
+            elif weighted:
+                values[kept - 1] = max(values[kept - 1], values[e])
+        indptr[row + 1], start = kept, stop
+    return kept
+
+
+def to_csr(
+    pairs: Array, weights: Array, first: int, rows: int, add: bool
+) -> tuple[Array, Array, Array]:
+    """Return rows `first` onwards as CSR with sorted columns and no repeats."""
+    indptr, indices, values = group_rows(pairs, weights, first, rows)
+    lengths = np.diff(indptr)
+    long = lengths > _SHORT_ROW
+    if long.any():
+        places = np.flatnonzero(np.repeat(long, lengths))
+        keys = np.repeat(np.flatnonzero(long) << 32, lengths[long]) | indices[places]
+        order = places[np.argsort(keys)]
+        indices[places] = indices[order]
+        if len(values):
+            values[places] = values[order]
+    kept = merge_rows(indptr, indices, values, add)
+    return indptr, indices[:kept].copy(), values[:kept].copy()
+
+
+@kernel
+def row_sums(indptr: Array, weights: Array) -> Array:
+    sums = np.zeros(len(indptr) - 1)
+    for row in range(len(sums)):
+        for e in range(indptr[row], indptr[row + 1]):
+            sums[row] += weights[e]
+    return sums
+
+
+@kernel
+def overwrite(
+    indptr: Array, indices: Array, weights: Array, rows: Array, columns: Array, values: Array
+) -> tuple[Array, Array, Array]:
+    """Return CSR with entries set to `values`, or deleted where 0. They come sorted, and once."""
+    new_indptr = np.zeros(len(indptr), np.int64)
+    new_indices = np.empty(len(indices) + len(rows), np.int32)
+    new_weights = np.empty(len(new_indices), weights.dtype)
+    kept, change = 0, 0
+    for row in range(len(indptr) - 1):
+        e, stop = indptr[row], indptr[row + 1]
+        while change < len(rows) and rows[change] == row:
+            while e < stop and indices[e] <= columns[change]:
+                if indices[e] < columns[change]:
+                    new_indices[kept], new_weights[kept] = indices[e], weights[e]
+                    kept += 1
+                e += 1
+            if values[change] > 0:
+                new_indices[kept], new_weights[kept] = columns[change], values[change]
+                kept += 1
+            change += 1
+        for rest in range(e, stop):
+            new_indices[kept], new_weights[kept] = indices[rest], weights[rest]
+            kept += 1
+        new_indptr[row + 1] = kept
+    return new_indptr, new_indices[:kept].copy(), new_weights[:kept].copy()

@@ -1,0 +1,140 @@
+"""A SIMD vector type for kernels, on LLVM's portable vectors: any width, on any processor.
+
+A width must be known when a kernel is compiled, so it travels as the length of a tuple:
+`lanes(8)`. Vectors support `+`, `-`, `*` and `abs`. Offsets count elements from the start of
+a C-contiguous array, and nothing is bounds-checked.
+
+Numba's disk cache does not notice a change to this file: delete `__pycache__` after one.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic as _intrinsic
+from numba.extending import models, overload, register_model
+
+T = TypeVar("T")
+Lanes = tuple[int, ...]
+
+
+def lanes(width: int) -> Lanes:
+    return (0,) * width
+
+
+def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn a function of argument types, giving (signature, code generator), into an operation."""
+    operation: Callable[..., Any] = _intrinsic(typer)
+    return operation
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Vector({dtype}, {count})")
+
+
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.count))
+
+
+register_model(Vector)(_VectorModel)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, to: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), to.as_pointer())
+
+
+def _call(builder: Any, name: str, kind: Vector, arguments: Any) -> Any:
+    signature = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
+    name = f"llvm.{name}.v{kind.count}f{kind.dtype.bitwidth}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
+    vector = Vector(array.dtype, width.count)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        to = context.get_value_type(vector)
+        return builder.load(_address(context, builder, array, args[0], args[1], to), align=1)
+
+    return vector(array, types.intp, width), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], args[2].type)
+        builder.store(args[2], address, align=1)
+
+    return (
+        (types.void(array, types.intp, vector), generate) if vector.dtype == array.dtype else None
+    )
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to fetch the cache line of an element. Any offset is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], ir.IntType(8))
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])
+
+    return types.void(array, types.intp), generate
+
+
+@intrinsic
+def splat(_: Any, number: Any, like: Any) -> Any:
+    """Return `number` in every lane of a vector of the same type as `like`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word, blank = ir.IntType(32), ir.Constant(args[1].type, ir.Undefined)
+        first = builder.insert_element(blank, args[0], word(0))
+        return builder.shuffle_vector(first, blank, ir.VectorType(word, like.count)(None))
+
+    return like(like.dtype, like), generate
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return a · b + c."""
+    return a(a, a, a), lambda context, builder, signature, args: _call(builder, "fmuladd", a, args)
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args), *args)
+
+    return a(a, a), generate
+
+
+@intrinsic
+def _absolute(_: Any, a: Any) -> Any:
+    return a(a), lambda context, builder, signature, args: _call(builder, "fabs", a, args)
+
+
+def _define(operation: Any, instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        return a(a, a), lambda context, builder, signature, args: getattr(builder, instruction)(
+            *args
+        )
+
+    overload(operation)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, Vector) else None)
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+overload(abs)(lambda a: (lambda a: _absolute(a)) if isinstance(a, Vector) else None)
