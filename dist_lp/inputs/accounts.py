@@ -1,0 +1,26 @@
+"""What became of each row of an input."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class RowAccount:
+    """rows = used + repeated + self_loops + skipped. A header is not a row.
+
+    Skipped are comments, titles, empty rows, rows without a label and rows of weight zero.
+    """
+
+    source: str
+    kind: str
+    rows: int
+    used: int
+    repeated: int = 0
+    self_loops: int = 0
+    skipped: int = 0
+
+
+def account(
+    source: str, kind: str, used: int, *, repeated: int = 0, self_loops: int = 0, skipped: int = 0
+) -> RowAccount:
+    rows = used + repeated + self_loops + skipped
+    return RowAccount(source, kind, rows, used, repeated, self_loops, skipped)

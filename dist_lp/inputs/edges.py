@@ -1,0 +1,114 @@
+"""Edges as pairs of positions in the sorted ids, parsed once and kept in a spool."""
+
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dist_lp.ids import Ids, concat_ids, integer_rows, is_text, take_ids
+from dist_lp.inputs.accounts import RowAccount, account
+from dist_lp.inputs.cells import Cells, given_ids, integer_ids
+from dist_lp.inputs.edge_sources import EdgeSource, open_edges
+from dist_lp.inputs.id_lists import distinct
+from dist_lp.inputs.numbering import Numbering, SmallIntegers, Texts, UnfitError
+from dist_lp.inputs.workspace import Spool, Workspace
+from dist_lp.kernels.arrays import Array
+
+Batch = tuple[Array, Array, Array | None]
+_IDS_AT_ONCE = 2**18
+
+
+@dataclass(frozen=True)
+class Edges:
+    """`count` edges among `ids`, repeats included, without self-loops and weights of zero.
+
+    With `symmetric_listing` the source was a matrix, which may store both (i, j) and (j, i).
+    """
+
+    ids: Ids
+    count: int
+    weighted: bool
+    symmetric_listing: bool
+    spool: Spool
+
+    def batches(self, rows: int) -> Iterator[Batch]:
+        """Yield int32 sources and targets, and float64 weights or None. Do not write to them."""
+        for sources, targets, *weights in self.spool:
+            for start in range(0, len(sources), rows):
+                part = slice(start, start + rows)
+                yield sources[part], targets[part], weights[0][part] if weights else None
+
+
+def read_edges(source: Any, workspace: Workspace, other_ids: Ids) -> tuple[Edges, RowAccount]:
+    """`other_ids` are nodes too, whether or not they have an edge."""
+    listing = open_edges(source, workspace, other_ids)
+    numbering: Numbering = SmallIntegers(workspace)
+    spool = Spool(workspace)
+    while True:
+        try:
+            words = _enter_nodes(numbering, other_ids)
+            if listing.matrix_ids is not None:
+                _enter_nodes(numbering, listing.matrix_ids)
+            counted = _enter_edges(listing, numbering, spool, workspace)
+            break
+        except UnfitError as unfit:  # nearly always in the first stretch
+            spool.clear()
+            numbering = unfit.successor(workspace)
+    ids, positions = numbering.finish()
+    if positions is not None:
+        spool, coded = Spool(workspace), spool
+        for sources, targets, *weights in coded.drain():
+            spool.append(positions.take(sources), positions.take(targets), *weights)
+    ids = concat_ids([ids, distinct(words)])
+    return Edges(
+        ids, counted.used, listing.weighted, listing.matrix_ids is not None, spool
+    ), counted
+
+
+def _enter_nodes(numbering: Numbering, ids: Ids) -> Ids:
+    """Enter the ids, and return those that are words where the edges have only integers."""
+    words = ids[:0]
+    if is_text(ids) and not isinstance(numbering, Texts):
+        rows, integers = integer_rows(ids)
+        words, ids = take_ids(ids, np.delete(np.arange(len(ids)), rows)), integers
+    for start in range(0, len(ids), _IDS_AT_ONCE):
+        numbering.encode(ids[start : start + _IDS_AT_ONCE])
+    return words
+
+
+def _enter_edges(
+    listing: EdgeSource, numbering: Numbering, spool: Spool, workspace: Workspace
+) -> RowAccount:
+    read = given_ids if isinstance(numbering, Texts) else _integers
+    parsed = ((read(one), read(other), weights) for one, other, weights in listing.stretches())
+    used = loops = zeros = 0
+    with closing(_ahead(parsed) if workspace.threads > 1 else parsed) as stretches:
+        for source_ids, target_ids, weights in stretches:
+            piece = [numbering.encode(source_ids), numbering.encode(target_ids)]
+            kept = piece[0] != piece[1]
+            proper = int(np.count_nonzero(kept))
+            if weights is not None:
+                piece.append(weights.copy())  # the source's own array may change later
+                kept &= weights > 0
+            count = int(np.count_nonzero(kept))
+            spool.append(*(piece if count == len(kept) else [array[kept] for array in piece]))
+            used, loops, zeros = used + count, loops + len(kept) - proper, zeros + proper - count
+    return account(listing.name, "edges", used, self_loops=loops, skipped=zeros + listing.skipped())
+
+
+def _integers(cells: Cells) -> Ids:
+    if (ids := integer_ids(cells)) is None:
+        raise UnfitError(Texts)
+    return ids
+
+
+def _ahead(items: Iterator[Any]) -> Generator[Any, None, None]:
+    """Yield the items while a second thread makes the next."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

@@ -1,0 +1,93 @@
+"""Lists of ids: the nodes of a graph, the known positives, or what is to be removed."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dist_lp.config.reading import ReadOptions
+from dist_lp.errors import InputError
+from dist_lp.ids import Ids, as_ids, is_blank, is_text, show, to_numbers
+from dist_lp.inputs import names
+from dist_lp.inputs.accounts import RowAccount, account
+from dist_lp.inputs.cells import IdColumn
+from dist_lp.inputs.label_columns import first_of
+from dist_lp.inputs.locations import location_of
+from dist_lp.inputs.matrices import open_matrix
+from dist_lp.inputs.names import Expected
+from dist_lp.inputs.table import Table
+from dist_lp.inputs.tables import open_table
+from dist_lp.inputs.workspace import Workspace
+
+
+def _repeated(ids: Ids) -> Ids:
+    """Return the ids that occur again. Sorting takes far less memory than hashing would."""
+    if is_text(ids):
+        ordered = ids.take(pc.sort_indices(ids))
+        return ordered[1:].filter(pc.equal(ordered[1:], ordered[:-1])) if len(ids) else ids
+    values = np.sort(to_numbers(ids))
+    return as_ids(values[1:][values[1:] == values[:-1]])
+
+
+def distinct(ids: Ids) -> Ids:
+    return pc.unique(ids) if len(_repeated(ids)) else ids
+
+
+def require_distinct(ids: Ids, name: str) -> Ids:
+    if len(again := _repeated(ids)):
+        raise InputError(
+            f"In {name}, some ids have more than one row: {show(pc.unique(again))}. Give each row "
+            "its own id, pick another --id-column, or name the column in --drop-columns."
+        )
+    return ids
+
+
+def read_ids(source: Any, workspace: Workspace, kind: str) -> tuple[Ids, RowAccount]:
+    name, skipped = f"the {kind}", 0
+    matrix = open_matrix(source, name, workspace)
+    if matrix is not None:
+        values = matrix.load(workspace)
+        if values.dtype == bool:
+            raise InputError(f"There are booleans in {name}. Give ids: numpy.flatnonzero(mask).")
+        name, listed = matrix.name, as_ids(values[:, 0] if values.shape[1:] == (1,) else values)
+    elif location_of(source) is not None or hasattr(source, "columns"):
+        options = workspace.options
+        expected = Expected("ids", (*names.LOOSE_ID, "ids", "label"), (options.id_column,))
+        table = open_table(source, expected, workspace)
+        name, (listed, skipped) = table.name, _from_table(table, options)
+    else:
+        listed = as_ids(
+            source if hasattr(source, "__iter__") or isinstance(source, pa.Array) else [source]
+        )
+    ids = distinct(listed)
+    return ids, account(name, kind, len(ids), repeated=len(listed) - len(ids), skipped=skipped)
+
+
+def _from_table(table: Table, options: ReadOptions) -> tuple[Ids, int]:
+    ids, empty = IdColumn(), 0
+    for (cells,) in table.chunks([id_column(table, options)]) if table.width else ():
+        filled = np.flatnonzero(~is_blank(cells.values))
+        ids.add(cells.take(filled))
+        empty += len(cells) - len(filled)
+    return ids.finish(), table.skipped + empty
+
+
+def id_column(table: Table, options: ReadOptions) -> int:
+    """--id-column may be meant for the features of the same command, so `id` also serves."""
+    named = None if options.id_column is None else names.name_of(options.id_column)
+    by_number = named is not None and named.isdecimal() and table.header is not None
+    usual, free = table.usual(names.LOOSE_ID), table.others()
+    found = first_of(
+        None if named is None or (by_number and usual is not None) else table.locate(named),
+        usual,
+        free[0] if len(free) == 1 or table.header is None else None,
+        table.index,
+        table.unnamed_index,
+    )
+    if found is None:
+        raise InputError(
+            f"It is not clear which column of {table.name} holds the ids. {table.listing()} "
+            "Name it with --id-column."
+        )
+    return found

@@ -1,0 +1,68 @@
+"""The usual headers of each column, best first, and how a header is compared."""
+
+import re
+from dataclasses import dataclass
+
+from dist_lp.config.reading import Column
+
+ID = ("id", "nodeid", "node", "vertexid", "vertex")
+LOOSE_ID = (*ID, "itemid", "userid", "sampleid", "rowid", "index", "idx", "item", "user", "name")
+LABEL = (
+    *("label", "labels", "class", "classid", "classlabel", "classname", "labelid", "y", "target"),
+    *("category", "community", "group", "cluster", "tag"),
+)
+WEIGHT = ("weight", "weights", "edgeweight", "w", "wt", "value", "strength", "similarity")
+LABEL_WEIGHT = ("weight", "weights", "labelweight", "sampleweight")
+
+
+def _ends(*words: str) -> tuple[str, ...]:
+    forms = ("{}", "{}id", "id{}", "{}node", "node{}", "{}nodeid")
+    return tuple(form.format(word) for form in forms for word in words)
+
+
+SOURCE = (*_ends("source", "src", "from", "start"), "node1", "id1", "nodea", "head", "u")
+TARGET = (
+    *_ends("target", "dst", "to", "dest", "destination", "tgt", "end"),
+    *("node2", "id2", "nodeb", "tail", "v"),
+)
+MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"})
+_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?|true|false", re.I)
+
+
+def key(header: str) -> str:
+    """Ignore case, padding and the marks between words."""
+    return re.sub(r"[\s_.:-]+", "", header.casefold())
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in MISSING
+
+
+def is_unnamed(header: str) -> bool:
+    """Whether this is how pandas writes, or reads back, an index that has no name."""
+    return key(header) in ("", "unnamed0", "indexlevel0", "nulldaskindex")
+
+
+def name_of(column: Column) -> str:
+    return column["if_present"] if isinstance(column, dict) else column
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a table should hold, which tells its header from its data."""
+
+    kind: str  # features, edges, labels, ids or scores
+    usual: tuple[str, ...]
+    named: tuple[Column | None, ...] = ()
+
+    def usual_count(self, row: list[str]) -> int:
+        """Count the usual headers. One letter proves nothing: `y` is as likely a label."""
+        return len({word for word in map(key, row) if len(word) > 1 and word in self.usual})
+
+    def is_named(self, row: list[str]) -> bool:
+        names = {key(name_of(column)) for column in self.named if column is not None}
+        return any(word in names for word in map(key, row) if word and not word.isdigit())

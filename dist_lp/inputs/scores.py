@@ -1,0 +1,81 @@
+"""Class scores from another model, which a fit can start from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dist_lp.errors import InputError
+from dist_lp.ids import Ids, from_texts
+from dist_lp.inputs import names
+from dist_lp.inputs.accounts import RowAccount, account
+from dist_lp.inputs.cells import IdColumn, weights_of, whole_numbers
+from dist_lp.inputs.id_lists import require_distinct
+from dist_lp.inputs.label_columns import first_of
+from dist_lp.inputs.labels import ids_in_row_order
+from dist_lp.inputs.matrices import open_matrix
+from dist_lp.inputs.names import Expected
+from dist_lp.inputs.table import Table
+from dist_lp.inputs.tables import open_table
+from dist_lp.inputs.typed_tables import MatrixTable
+from dist_lp.inputs.workspace import Workspace
+from dist_lp.kernels.arrays import Array
+
+
+@dataclass(frozen=True)
+class Scores:
+    """`matrix[i, c]` is the float64 score of `ids[i]` for `classes[c]`, if the source names them."""
+
+    ids: Ids
+    classes: Ids | None
+    matrix: Array
+
+
+def read_scores(
+    source: Any, workspace: Workspace, row_ids: Ids | None
+) -> tuple[Scores, RowAccount]:
+    table = _open(source, workspace)
+    like_features = workspace.options.id_column
+    usual = [
+        *names.ID,
+        *([] if like_features is None else [names.key(names.name_of(like_features))]),
+    ]
+    id_column = first_of(table.usual(usual), table.index, table.unnamed_index)
+    columns = table.others(id_column)
+    if not columns:
+        raise InputError(f"There are no scores in {table.name}. Give a column for each class.")
+    listed, blocks, rows = IdColumn(), [np.empty((0, len(columns)))], 0
+    for chunk in table.chunks(columns + ([] if id_column is None else [id_column])):
+        if id_column is not None:
+            listed.add(chunk.pop())
+        fix = "Give an id column, and a column of scores for each class."
+        blocks.append(np.column_stack([weights_of(cells, fix) for cells in chunk]))
+        rows += len(chunk[0])
+        workspace.require(16 * rows * len(columns), f"The scores in {table.name}")
+    if id_column is None:
+        ids = ids_in_row_order(table.name, rows, row_ids)
+    else:
+        ids = require_distinct(listed.finish(), table.name)
+    scores = Scores(ids, _classes(table, columns), np.concatenate(blocks))
+    return scores, account(table.name, "scores", rows, skipped=table.skipped)
+
+
+def _open(source: Any, workspace: Workspace) -> Table:
+    matrix = open_matrix(source, "the scores", workspace)
+    if matrix is None:
+        return open_table(source, Expected("scores", names.ID), workspace)
+    if len(matrix.shape) != 2 or matrix.entries is not None:
+        raise InputError(f"Give {matrix.name} as a dense array of nodes by classes.")
+    return MatrixTable(matrix, workspace)
+
+
+def _classes(table: Table, columns: list[int]) -> Ids | None:
+    if table.header is None:
+        return None
+    header = [table.header[column] for column in columns]
+    if len(set(header)) < len(header) or not all(header):
+        raise InputError(
+            f"{table.name} must head each column with its own class. {table.listing()}"
+        )
+    whole = whole_numbers(from_texts(header))
+    return from_texts(header) if whole is None else whole
