@@ -1,6 +1,7 @@
 """Errors and warnings. A message names the cause, with the values seen, and then the fix."""
 
 import warnings
+from contextvars import ContextVar
 
 
 class DistLPError(Exception):
@@ -45,5 +46,12 @@ class DistLPWarning(UserWarning):
     """The work went on, but something in it deserves a look."""
 
 
+# Set while a task runs on a worker, which hands the messages to its client.
+held_warnings: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
+
+
 def warn(message: str) -> None:
+    if (held := held_warnings.get()) is not None:
+        held.append(message)
+        return
     warnings.warn(message, DistLPWarning, stacklevel=2)

@@ -8,10 +8,15 @@ from typing import Any, TypeVar
 
 from dist_lp.cluster.machine import core_count, memory_limit
 from dist_lp.config.resources import Resources
+from dist_lp.errors import ClusterError
 from dist_lp.progress import Advance
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+class WorkerLostError(ClusterError):
+    """A worker to which tasks were pinned has gone. They can be placed again on the others."""
 
 
 class Runtime:
@@ -27,6 +32,9 @@ class Runtime:
     def slots(self) -> int:
         """Tasks that run at once in all."""
         return self.threads
+
+    def check(self, probe: Callable[[], str | None]) -> None:
+        """Refuse workers that cannot do the work. Threads see all that this process sees."""
 
     def map(
         self, function: Callable[[T], R], items: Iterable[T], advance: Advance | None = None

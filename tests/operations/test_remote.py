@@ -1,0 +1,117 @@
+"""The cluster runtime, on real worker processes."""
+
+import os
+import signal
+import time
+from functools import partial
+from pathlib import Path
+
+import dask
+import pytest
+from distributed import Client, LocalCluster
+
+from dist_lp.cluster.remote import ClusterRuntime
+from dist_lp.cluster.runtime import WorkerLostError, open_runtime
+from dist_lp.config.resources import Resources
+from dist_lp.errors import ClusterError, DistLPWarning, InputError, warn
+
+LOOPBACK = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+
+
+@pytest.fixture(scope="module")
+def own_cluster():
+    """Workers that these tests may kill: their nannies replace them."""
+    with LocalCluster(n_workers=2, threads_per_worker=3, memory_limit="2GB", **LOOPBACK) as running:
+        yield running
+
+
+@pytest.fixture
+def runtime(own_cluster):
+    with Client(own_cluster) as client:
+        client.wait_for_workers(2, timeout=60)
+        with open_runtime(Resources()) as opened:
+            yield opened
+
+
+def test_the_current_client_is_used_and_sized(runtime):
+    assert not runtime.is_local
+    assert (runtime.threads, runtime.slots, runtime.memory) == (3, 6, 2 * 10**9)
+    assert ClusterRuntime(runtime.client, Resources(memory="1GB")).memory == 10**9
+
+
+def test_results_come_in_order_with_progress(runtime):
+    steps = []
+    items = [(len, "abc"), {"a": [1]}, *range(20)]  # the first would be a task to Dask
+    assert runtime.map(lambda item: item, items, lambda: steps.append(1)) == items
+    assert len(steps) == len(items)
+    assert list(runtime.stream(lambda n: n * n, iter(range(15)))) == [n * n for n in range(15)]
+    assert runtime.map(abs, []) == []
+
+
+def test_equal_tasks_all_run_and_are_spread(runtime):
+    results = runtime.map(lambda _: (os.getpid(), os.urandom(8), time.sleep(0.1)), [0, 0])
+    assert len({pid for pid, _, _ in results}) == 2
+    assert len({noise for _, noise, _ in results}) == 2
+
+
+def test_lowered_threads_limit_the_tasks_that_run_at_once(runtime):
+    def span(_):
+        start = time.monotonic()
+        time.sleep(0.05)
+        return os.getpid(), start, time.monotonic()
+
+    runtime.threads = 1
+    spans = sorted(runtime.map(span, range(12)))
+    assert all(a[0] != b[0] or a[2] <= b[1] for a, b in zip(spans, spans[1:], strict=False))  # noqa: RUF007
+
+
+def test_errors_and_warnings_reach_the_client_as_themselves(runtime):
+    def refuse(n):
+        if n == 3:
+            raise InputError("row 3 is wrong")
+
+    with pytest.raises(InputError, match="row 3 is wrong"):
+        runtime.map(refuse, range(5))
+    with pytest.raises(ZeroDivisionError):
+        runtime.map(lambda n: 1 / n, range(5))
+    with pytest.warns(DistLPWarning, match="look at 7"):
+        runtime.map(lambda n: warn(f"look at {n}"), [7])
+
+
+def test_a_killed_worker_costs_time_only(runtime, tmp_path):
+    def square(n):
+        if n == 4 and not (tmp_path / "killed").exists():
+            (tmp_path / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return n * n
+
+    assert runtime.map(square, range(30)) == [n * n for n in range(30)]
+    assert (tmp_path / "killed").exists()
+
+
+def test_pinned_tasks_report_the_loss_of_their_worker(runtime):
+    first, second = runtime.workers()
+    submit = partial(runtime.client.submit, pure=False)
+    assert runtime.gather([submit(abs, -1, workers=[first])]) == [1]
+    with pytest.raises(ZeroDivisionError):
+        runtime.wait([submit(divmod, 1, 0, workers=[first])])
+    dying = submit(signal.raise_signal, signal.SIGKILL, workers=[first])
+    with pytest.raises(WorkerLostError, match=first):
+        runtime.wait([submit(repr, dying, workers=[second])])
+
+
+def test_check_names_the_worker_that_cannot_see_the_store(runtime, tmp_path):
+    runtime.check(lambda: None)
+    with pytest.raises(ClusterError, match=r"worker tcp://.*: no such folder"):
+        runtime.check(lambda: None if Path(tmp_path, "absent").exists() else "no such folder")
+
+
+def test_no_wait_is_endless_once_all_workers_are_gone():
+    with (
+        LocalCluster(n_workers=1, processes=False, protocol="tcp", **LOOPBACK) as cluster,
+        Client(cluster) as client,
+        dask.config.set({"dist-lp.worker-timeout": "0.5s"}),
+    ):
+        runtime = ClusterRuntime(client, Resources())
+        with pytest.raises(ClusterError, match=r"0 workers after a wait of 0\.5 s"):
+            runtime.map(time.sleep, [0] + [0.3] * 40, lambda: cluster.scale(0))
