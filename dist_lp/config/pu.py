@@ -1,0 +1,103 @@
+"""Options of positive-unlabelled learning, and what each method takes when they are not given."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dist_lp.config.fields import Options, count, flag, fraction, option, real
+from dist_lp.config.propagation import SCALES, GraphOptions, random_seed
+from dist_lp.errors import OptionError
+
+# The transport methods have the settings of Kageyama et al. A method uses only what it lists.
+_SHARDED = {"noise": 0.0, "shard_rows": None}
+_LAPLACIAN = {"eta_lap": 1.0, "max_steps": 300}
+_GROUPS = {"eta_gl": 1e-3, "group_norm": "l2", "max_steps": 300}
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "auto": {"scale": "rank", "k": 15, **_SHARDED},
+    "ot": {"scale": "minmax", "k": 10, **_SHARDED},
+    "gl": {"scale": "minmax", "k": 10, "tol": 1e-4, **_SHARDED, **_GROUPS},
+    "lap": {"scale": "minmax", "k": 43, "tol": 5e-4, **_SHARDED, **_LAPLACIAN},
+    "gl+lap": {"scale": "minmax", "k": 5, "tol": 1e-4, **_SHARDED, **_LAPLACIAN, **_GROUPS},
+    "knn": {"scale": "rank", "k": 15},
+    "gw": {"scale": "none", "k": 10, "tol": 1e-3, **_SHARDED, **_LAPLACIAN},
+}
+_BY_METHOD = sorted({name for settings in _SETTINGS.values() for name in settings})
+
+
+def weight(value: Any) -> float:
+    if not 0 <= real(value) < float("inf"):
+        raise ValueError("a number from 0 up")
+    return real(value)
+
+
+@dataclass(frozen=True)
+class PUOptions(Options):
+    """An option left at None takes the method's own setting: see `settled`."""
+
+    method: str = option("auto", "How rows are scored.", choices=tuple(_SETTINGS))
+    prior: float | None = option(
+        None, "Share of the unlabelled rows that are positive. Default: estimated.", parse=fraction
+    )
+    noise: float | None = option(
+        None, "Mass by which known positives may go unmatched, up to 1 - prior.", parse=weight
+    )
+    scale: str | None = option(
+        None, "Scaling. Default: rank for auto and knn, none for gw, else minmax.", choices=SCALES
+    )
+    k: int | None = option(None, "Neighbours of each row. Default: by method.", parse=count)
+    eta_lap: float | None = option(None, "Weight of the Laplacian term. Default: 1.", parse=weight)
+    eta_gl: float | None = option(None, "Weight of the group term. Default: 0.001.", parse=weight)
+    group_norm: str | None = option(None, "Group term. Default: l2.", choices=("l2", "sqrt"))
+    shard_rows: int | None = option(
+        None, "Unlabelled rows in a transport problem. Default: 1,000.", parse=count
+    )
+    tol: float | None = option(
+        None, "Frank-Wolfe gap to reach, as a share of the objective.", parse=fraction
+    )
+    max_steps: int | None = option(
+        None, "Give up on that gap after this many steps. Default: 300.", parse=count
+    )
+    search: str = option(
+        "auto",
+        "Neighbour search. auto is exact for small data.",
+        choices=("auto", "exact", "approx"),
+    )
+    seed: int = option(0, "Seed of every random choice.", parse=random_seed)
+    block_rows: int | None = option(
+        None, "Rows in a stored block. Default: chosen by the memory plan.", parse=count
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        noise = self.noise or 0.0
+        if self.prior is None and noise >= 1:
+            raise OptionError(f"--noise must be at most 1 - the prior, so below 1, not {noise:g}.")
+        if self.prior is not None and (noise >= 1 or noise + self.prior > 1 + 1e-12):
+            raise OptionError(
+                f"--noise must be at most 1 - the prior, which is {1 - self.prior:g}, "
+                f"not {noise:g}. Lower --noise or --prior."
+            )
+        if self.method == "gw" and self.prior is None:
+            raise OptionError(
+                "--method gw needs --prior: it cannot be estimated across two feature spaces."
+            )
+
+    @property
+    def propagates(self) -> bool:
+        """Whether scores are spread over the neighbour graph of all rows."""
+        return self.method in ("auto", "knn")
+
+    def unused(self) -> list[str]:
+        """Return the flags that were given, but mean nothing to the method."""
+        given = (name for name in _BY_METHOD if getattr(self, name) is not None)
+        return [flag(name) for name in given if name not in _SETTINGS[self.method]]
+
+    def settled(self) -> "PUOptions":
+        """Fill in the method's settings, and clear the options that it does not use."""
+        settings = _SETTINGS[self.method]
+        chosen: dict[str, Any] = dict.fromkeys(_BY_METHOD)
+        for name, default in settings.items():
+            chosen[name] = default if getattr(self, name) is None else getattr(self, name)
+        return replace(self, **chosen)
+
+    def graph(self) -> GraphOptions:
+        return GraphOptions.pick(self.settled().to_dict())

@@ -1,0 +1,1 @@
+"""Positive-unlabelled learning on arrays: partial transport, the forest, and the prior."""

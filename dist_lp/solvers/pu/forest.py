@@ -1,0 +1,127 @@
+"""Extremely randomised trees that tell known positives from unlabelled rows.
+
+Where the known positives are a random sample of all positives, the odds that a row is a known one
+are proportional to the chance that it is positive (Elkan and Noto 2008).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dist_lp.kernels.arrays import Array, Matrix
+
+_LEAF_ROWS = 5  # the target is noisy by construction, so a leaf must average several rows
+_MOST_POSITIVE_DRAWS = 4_000
+_MOST_DRAWS = 12_000
+_DRAWS_PER_POSITIVE = 8
+
+
+class Forest(NamedTuple):
+    """Trees in the layout of `kernels.pu_forest.leaf_sums`."""
+
+    roots: Array
+    columns: Array
+    cuts: Array
+    rights: Array
+
+    def votes(self, rows: Array) -> Array:
+        """Return the trees' mean estimate that each row is a known positive."""
+        from dist_lp.kernels.pu_forest import leaf_sums
+
+        votes: Array = leaf_sums(np.ascontiguousarray(rows, np.float32), *self) / len(self.roots)
+        return votes
+
+
+class Grove(NamedTuple):
+    """Some trees, and for each sampled row the sum and number of votes by those not grown on it."""
+
+    forest: Forest
+    sums: Array
+    counts: Array
+
+
+@dataclass(frozen=True)
+class Draws:
+    """How many rows of each kind a tree draws, with replacement."""
+
+    positives: int
+    unlabelled: int
+
+    @classmethod
+    def for_sample(cls, positives: int, unlabelled: int) -> "Draws":
+        """Bound a tree's cost, and keep the known positives from being swamped."""
+        most = min(max(_DRAWS_PER_POSITIVE * positives, 200), _MOST_DRAWS)
+        return cls(min(positives, _MOST_POSITIVE_DRAWS), min(unlabelled, most))
+
+    @property
+    def ratio(self) -> float:
+        return self.unlabelled / self.positives
+
+
+def grow(rows: Array, positives: int, seeds: Sequence[int]) -> Grove:
+    """Grow one tree for each seed. The first `positives` of the float32 `rows` are the known."""
+    from sklearn.tree import ExtraTreeRegressor
+
+    draws = Draws.for_sample(positives, len(rows) - positives)
+    width = rows.shape[1]
+    tried = int(max(width**0.5, min(0.3 * width, 64)) + 0.5)
+    trees, sums, counts = [], np.zeros(len(rows)), np.zeros(len(rows))
+    for seed in seeds:
+        random = np.random.default_rng(seed)
+        known = random.integers(positives, size=draws.positives)
+        others = random.integers(positives, len(rows), size=draws.unlabelled)
+        drawn, times = np.unique(np.concatenate([known, others]), return_counts=True)
+        leaf = int(np.clip(len(np.unique(known)) // 2, 1, _LEAF_ROWS))
+        learner = ExtraTreeRegressor(min_samples_leaf=leaf, max_features=tried, random_state=seed)
+        target = (drawn < positives).astype(float)
+        learner.fit(rows[drawn], target, sample_weight=times, check_input=False)
+        nodes = learner.tree_
+        leaves = nodes.children_right < 0
+        tree = Forest(
+            np.zeros(1, np.uint32),
+            np.where(leaves, 0, nodes.feature).astype(np.uint32),
+            np.where(leaves, nodes.value[:, 0, 0], nodes.threshold).astype(np.float32),
+            np.where(leaves, 0, nodes.children_right - np.arange(len(leaves))).astype(np.uint32),
+        )
+        unseen = np.ones(len(rows))
+        unseen[drawn] = 0
+        sums += unseen * tree.votes(rows)
+        counts += unseen
+        trees.append(tree)
+    return Grove(_joined(trees), sums, counts)
+
+
+def merge(groves: Sequence[Grove], rows: Array) -> tuple[Forest, Array]:
+    """Return the whole forest, and each sampled row's vote by the trees that did not see it."""
+    forest = _joined([grove.forest for grove in groves])
+    sums = np.sum([grove.sums for grove in groves], axis=0)
+    counts = np.sum([grove.counts for grove in groves], axis=0)
+    votes: Array = sums / np.maximum(counts, 1)
+    votes[counts == 0] = forest.votes(rows[counts == 0])
+    return forest, votes
+
+
+def posterior(votes: Array, prior: float, ratio: float) -> Array:
+    """Return P(positive | row) = min(1, π · ratio · o / (1 - o)) for the vote o.
+
+    `ratio` is the number of unlabelled rows per known positive among those that voted.
+    """
+    chances: Array = np.minimum(1, prior * ratio * votes / np.maximum(1 - votes, 1e-9))
+    return chances
+
+
+def busiest_columns(rows: Matrix, most: int) -> Array:
+    """Return the columns that trees may split on: those where most rows are not zero."""
+    filled = np.asarray((rows != 0).sum(axis=0)).ravel()
+    return np.sort(np.argsort(-filled, kind="stable")[:most])
+
+
+def _joined(forests: Sequence[Forest]) -> Forest:
+    starts = np.cumsum([0] + [len(forest.cuts) for forest in forests[:-1]])
+    moved = [
+        forest._replace(roots=(forest.roots + start).astype(np.uint32))
+        for forest, start in zip(forests, starts, strict=True)
+    ]
+    return Forest(*map(np.concatenate, zip(*moved, strict=True)))

@@ -1,0 +1,101 @@
+"""Regularised partial transport by fully corrective Frank-Wolfe.
+
+Each step solves one exact transport problem for the gradient, starting from the last step's
+prices, and then finds the best mixture of all the plans so far. The plain method mixes in only
+the newest, and zigzags for hundreds of steps.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dist_lp.kernels.arrays import Array, Sparse
+from dist_lp.solvers.pu.hull import Hull, Mixture
+from dist_lp.solvers.pu.penalties import Groups, Smoothness
+from dist_lp.solvers.pu.transport import Marginals, Transport, cheapest_plan
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise ⟨cost, T⟩ + smoothness + groups over the plans that `marginals` allows."""
+
+    cost: Array
+    marginals: Marginals
+    smoothness: Smoothness | None = None
+    groups: Groups | None = None
+
+    @property
+    def norm_weight(self) -> float:
+        """η of the ℓ2 group norms, or 0 without them."""
+        return self.groups.eta if self.groups and not self.groups.root else 0.0
+
+
+@dataclass(frozen=True)
+class _Tangent:
+    """An affine function of the plan S, `offset` + ⟨gradient, S⟩, and the objective at T.
+
+    For a convex problem it lies below the objective everywhere, so its minimum bounds the optimum.
+    `linear` is the part of the gradient that the next mixture treats as constant.
+    """
+
+    objective: float
+    offset: float
+    gradient: Array
+    linear: Array
+
+
+def solve(problem: Problem, tol: float, max_steps: int) -> Transport:
+    """Stop when the Frank-Wolfe gap is at most `tol` times the objective, or after `max_steps`.
+
+    With square-root groups the problem is not convex, and a small gap means a stationary plan.
+    """
+    marginals, shape = problem.marginals, problem.cost.shape
+    vertex = cheapest_plan(problem.cost, marginals)
+    if not (problem.smoothness or problem.groups):
+        objective = vertex.cost(problem.cost)
+        gap = 0.0 if vertex.optimal else objective
+        return Transport(vertex.plan(shape), vertex.margins, objective, gap, vertex.optimal, 1)
+    hull, steps, gap = Hull(shape), 0, problem.norm_weight * marginals.prior
+    linear, rounding = problem.cost, marginals.row_mass
+    while True:
+        found = vertex.plan(shape)
+        hull.add(vertex, problem.smoothness.gradient(found) if problem.smoothness else None)
+        if problem.norm_weight:
+            # Rounding hides at most 0.3 η ε a row from the bound, so it shrinks with the gap.
+            rounding = min(rounding, gap / (problem.norm_weight * marginals.rows))
+        costs = hull.masses @ linear.ravel()[hull.cells]
+        hull.reweigh(Mixture(hull, costs, problem.norm_weight, rounding).minimise(gap / 100))
+        plan = hull.plan()
+        tangent = _tangent(problem, plan, rounding)
+        vertex = cheapest_plan(tangent.gradient, marginals, vertex)
+        linear, objective, steps = tangent.linear, tangent.objective, steps + 1
+        bound = tangent.offset + vertex.cost(tangent.gradient) if vertex.optimal else 0.0
+        gap = max(objective - bound, 0.0)
+        converged = gap <= tol * objective + 1e-13 * float(np.abs(tangent.gradient).max())
+        if converged or steps >= max_steps or not vertex.optimal:
+            return Transport(plan, vertex.margins, objective, gap, converged, steps)
+
+
+def _tangent(problem: Problem, sparse: Sparse, rounding: float) -> _Tangent:
+    plan, groups = sparse.toarray(), problem.groups
+    linear = problem.cost
+    objective, offset = float(np.vdot(linear, plan)), 0.0
+    if groups:
+        penalty = groups.value(plan)
+        objective += penalty
+        if groups.root:
+            sent = plan.sum(axis=1)
+            slopes = groups.root_slopes(sent)
+            linear, offset = linear + slopes[:, None], penalty - float(slopes @ sent)
+        else:
+            offset = groups.eta * (groups.row_mass * len(plan) - problem.marginals.prior)
+    gradient = linear
+    if problem.smoothness:
+        bent = problem.smoothness.gradient(sparse)
+        roughness = float(np.vdot(bent, plan)) / 2
+        objective, offset, gradient = objective + roughness, offset - roughness, gradient + bent
+    if problem.norm_weight:
+        # ‖s‖ ≥ ⟨g, s⟩ for any g no longer than 1, such as the slope of the rounded norm.
+        norms = np.sqrt(np.einsum("ij,ij->i", plan, plan) + rounding**2)
+        gradient = gradient + plan * (problem.norm_weight / norms)[:, None]
+    return _Tangent(objective, offset, gradient, linear)

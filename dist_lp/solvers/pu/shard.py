@@ -1,0 +1,127 @@
+"""One PU problem that fits in memory: from features to each row's share of matched mass."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dist_lp.config.pu import PUOptions
+from dist_lp.kernels.arrays import Array, Matrix, Sparse
+from dist_lp.solvers.pu.frank_wolfe import Problem, solve
+from dist_lp.solvers.pu.gromov import solve_gromov
+from dist_lp.solvers.pu.penalties import Groups, Smoothness
+from dist_lp.solvers.pu.transport import Marginals, Transport
+
+_PAPER_ROWS = 800  # the weights η mean at every size what they mean at this one
+_TILE_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """How a problem was solved; or many, with their mean objective and gap and their most steps."""
+
+    objective: float
+    gap: float
+    converged: bool
+    steps: int
+
+
+@dataclass(frozen=True)
+class Shares:
+    """The share of each row's mass that reaches a positive, and the margins that break ties."""
+
+    shares: Array
+    margins: Array
+    convergence: Convergence
+
+
+def solve_shard(rows: Matrix, positives: Matrix, prior: float, options: PUOptions) -> Shares:
+    """Solve the problem of `options.method`, whose options must be settled."""
+    marginals = Marginals(rows.shape[0], positives.shape[0], prior, options.noise or 0.0)
+    rows, positives = rows.astype(np.float64), positives.astype(np.float64)
+    tol, max_steps = options.tol or 0.0, options.max_steps or 1
+    if options.method == "gw":
+        found = _solve_across_spaces(rows, positives, marginals, options)
+    else:
+        found = solve(pose(rows, positives, marginals, options), tol, max_steps)
+    shares = np.round(found.plan.sum(axis=1) / marginals.row_mass, 7).clip(0, 1)
+    convergence = Convergence(found.objective, found.gap, found.converged, found.steps)
+    return Shares(shares, found.margins, convergence)
+
+
+def pose(rows: Matrix, positives: Matrix, marginals: Marginals, options: PUOptions) -> Problem:
+    groups = None
+    if options.eta_gl:
+        root = options.group_norm == "sqrt"  # that term grows as √n against the cost
+        eta = options.eta_gl * (np.sqrt(_PAPER_ROWS / marginals.rows) if root else 1)
+        groups = Groups(float(eta), root, marginals.row_mass)
+    smoothness = _smoothness(rows, positives, options)
+    return Problem(distances(rows, positives), marginals, smoothness, groups)
+
+
+def distances(rows: Matrix, others: Matrix) -> Array:
+    """Return the Euclidean distances. Dense rows are centred first, lest an offset swamp them."""
+    if isinstance(rows, np.ndarray):
+        centre = others.mean(axis=0)
+        rows, others = rows - centre, others - centre
+    squares = _dense(rows @ (-2 * others).T)
+    squares += (rows * rows).sum(axis=1)[:, None]
+    squares += (others * others).sum(axis=1)
+    found: Array = np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
+    return found
+
+
+def laplacian(rows: Matrix, k: int) -> Sparse:
+    """Return the Laplacian of (A + Aᵀ) / 2, where A joins each row to its k nearest others.
+
+    The paper's diag(A 1) - A is indefinite, which would make the problem non-convex.
+    """
+    from scipy.sparse import csr_array, diags_array
+
+    n = rows.shape[0]
+    k = min(k, n - 1)
+    nearest = np.empty((n, k), np.int32)
+    for start in range(0, n, _TILE_ROWS):
+        tile = distances(rows[start : start + _TILE_ROWS], rows)
+        np.fill_diagonal(tile[:, start:], np.inf)
+        nearest[start : start + _TILE_ROWS] = np.argpartition(tile, k, axis=1)[:, :k]
+    half = csr_array((np.full(n * k, 0.5), nearest.ravel(), np.arange(n + 1) * k), shape=(n, n))
+    weights = half + half.T
+    return csr_array(diags_array(weights.sum(axis=1)) - weights)
+
+
+def _smoothness(rows: Matrix, positives: Matrix, options: PUOptions) -> Smoothness | None:
+    if not (options.eta_lap and options.k):
+        return None
+    if positives.shape[1] > positives.shape[0]:
+        # Only P Pᵀ matters, so as many columns as there are positives can stand for P.
+        values, vectors = np.linalg.eigh(_dense(positives @ positives.T))
+        positives = vectors * np.sqrt(values.clip(0))
+    eta = options.eta_lap * rows.shape[0] / _PAPER_ROWS  # the term shrinks as 1 / n
+    return Smoothness(laplacian(rows, options.k), _dense(positives), eta)
+
+
+def _solve_across_spaces(
+    rows: Matrix, positives: Matrix, marginals: Marginals, options: PUOptions
+) -> Transport:
+    """Measure lengths in the positives' own spread, and put the dummy at their centre."""
+    among_positives = distances(positives, positives)
+    unit = float(np.sqrt(np.mean(among_positives**2))) or 1.0
+    among_positives /= unit
+    centring = np.eye(len(among_positives)) - 1 / len(among_positives)
+    values, vectors = np.linalg.eigh(-centring @ among_positives**2 @ centring / 2)
+    axes = values > 1e-9
+    # The distortion is a sum over pairs of moved masses, so it has one more factor π than a cost.
+    points = vectors[:, axes] * np.sqrt(values[axes] * marginals.prior)
+    return solve_gromov(
+        distances(rows, rows) / unit,
+        among_positives,
+        marginals,
+        _smoothness(rows, points, options),
+        options.tol or 0.0,
+        options.max_steps or 1,
+    )
+
+
+def _dense(matrix: Matrix) -> Array:
+    dense: Array = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    return dense

@@ -1,0 +1,47 @@
+"""The forest as arrays, and the prior estimated from its votes."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics import roc_auc_score
+
+from dist_lp.solvers.pu.forest import grow, merge
+from dist_lp.solvers.pu.prior import estimate_prior
+
+
+def test_votes_are_those_of_walking_each_tree_by_hand():
+    rows = np.random.default_rng(0).normal(size=(300, 4)).astype(np.float32)
+    forest, _ = merge([grow(rows, 100, [1, 2]), grow(rows, 100, [3])], rows)
+
+    def leaf(row, node):
+        while forest.rights[node]:
+            node += 1 if row[forest.columns[node]] <= forest.cuts[node] else forest.rights[node]
+        return forest.cuts[node]
+
+    expected = [np.mean([leaf(row, root) for root in forest.roots]) for row in rows]
+    assert_allclose(forest.votes(rows), expected, atol=1e-6)
+
+
+def test_held_out_votes_know_nothing_of_their_own_row():
+    rows = np.random.default_rng(0).normal(size=(900, 4)).astype(np.float32)
+    forest, votes = merge([grow(rows, 300, range(40))], rows)
+    known = np.arange(900) < 300
+    assert roc_auc_score(known, forest.votes(rows)) > 0.65
+    assert roc_auc_score(known, votes) == pytest.approx(0.5, abs=0.06)
+
+
+@pytest.mark.parametrize("separation", [2, 6])
+@pytest.mark.parametrize("prior", [0.02, 0.3, 0.9])
+def test_the_prior_is_close_and_its_interval_covers_the_truth(prior, separation):
+    random, found = np.random.default_rng(0), []
+    for _ in range(8):
+        others = random.normal(size=4000) + separation * (np.arange(4000) < prior * 4000)
+        found.append(estimate_prior(random.normal(size=1000) + separation, others))
+    assert np.mean([abs(estimate.value - prior) for estimate in found]) < 0.04
+    assert sum(estimate.low <= prior <= estimate.high for estimate in found) >= 7
+
+
+def test_scores_that_say_nothing_give_a_wide_interval():
+    estimate = estimate_prior(np.zeros(50), np.zeros(200))
+    assert 0 < estimate.value < 1
+    assert estimate.high - estimate.low > 0.9
