@@ -121,10 +121,10 @@ def _start(recipe: Recipe, stack: ExitStack) -> Client:
     stack.enter_context(dask.config.set(WORKER_CONFIG | timeout))
     try:
         cluster = stack.enter_context(recipe.cls(**recipe.keywords))
-        if recipe.workers and recipe.workers != recipe.keywords.get("n_workers"):
+        if recipe.jobs:
+            cluster.sync(_submit, cluster, recipe.jobs)
+        elif recipe.workers and recipe.workers != recipe.keywords.get("n_workers"):
             cluster.scale(recipe.workers)
-        if hasattr(recipe.cls, "job_cls"):
-            cluster.sync(_settled, cluster)
         client: Client = stack.enter_context(Client(cluster))
     except Exception as error:  # a class named by the user may raise anything
         raise ClusterError(
@@ -133,6 +133,8 @@ def _start(recipe: Recipe, stack: ExitStack) -> Client:
     return client
 
 
-async def _settled(cluster: Any) -> None:
-    """Submit the jobs now, so that the queue's refusal is raised and not only logged."""
-    await cluster
+async def _submit(cluster: Any, jobs: int) -> None:
+    """Submit one job after another. `scale` would only log the queue's refusal, and wait on."""
+    for _ in range(jobs):
+        cluster.worker_spec.update(cluster.new_worker_spec())
+        await cluster

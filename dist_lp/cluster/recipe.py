@@ -51,6 +51,7 @@ class Recipe:
     keywords: dict[str, Any]
     workers: int | None
     timeout: float | None
+    jobs: int = 0  # that a batch queue runs, to give that many workers
 
 
 def read_recipe(path: Path, resources: Resources) -> Recipe:
@@ -68,7 +69,8 @@ def read_recipe(path: Path, resources: Resources) -> Recipe:
             workers = options["n_workers"]
         elif hasattr(cls, "job_cls"):
             options = _queued(keys, options, cls.job_cls.default_config_name())
-            workers = workers or 1
+            workers, options["n_workers"] = workers or 1, 0
+            return Recipe(cls, options, workers, keys.timeout, -(-workers // options["processes"]))
         elif unused := sorted({"threads", "memory"} & document.keys()):
             raise OptionError(
                 f"{unused[0]} is for local and queued clusters. Size the workers of "

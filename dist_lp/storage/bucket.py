@@ -1,11 +1,12 @@
 """Files in an object store. Credentials come from the environment, never from the URL."""
 
+import os
+import re
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
-from urllib.parse import urlsplit
 
 import numpy as np
 import obstore
@@ -13,16 +14,30 @@ from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 
 from dist_lp.errors import StorageError, StoreError
 from dist_lp.kernels.arrays import Array
-from dist_lp.storage.files import FileInfo
+from dist_lp.storage.files import FileInfo, refuse_secrets
+
+# With none of these, obstore would wait on EC2's metadata address, which most machines lack.
+_S3_CREDENTIALS = (
+    "AWS_ACCESS_KEY_ID",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    "AWS_METADATA_ENDPOINT",
+    "AWS_SKIP_SIGNATURE",
+)
 
 
 def connect(url: str) -> Any:
     """Return obstore's client for everything under `url`."""
-    parts = urlsplit(url)
-    if parts.password or parts.query:
+    refuse_secrets(url)
+    scheme = url.partition("://")[0].lower()
+    if scheme == "memory":
+        raise StoreError(f"{url} would vanish with this process. Name a folder or a bucket.")
+    if scheme in ("s3", "s3a") and not any(map(os.environ.get, _S3_CREDENTIALS)):
         raise StoreError(
-            f"A {parts.scheme}:// URL must hold no password and no query. Give credentials in "
-            "the environment, as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            f"There are no credentials for {url} in the environment. Set AWS_ACCESS_KEY_ID and "
+            "AWS_SECRET_ACCESS_KEY; or AWS_SKIP_SIGNATURE=true for a public bucket; or "
+            "AWS_METADATA_ENDPOINT to use the role of an EC2 instance."
         )
     retries: Any = {"max_retries": 6, "retry_timeout": timedelta(seconds=60)}
     try:
@@ -44,9 +59,18 @@ def reporting(verb: str, url: str) -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def writing(url: str) -> Iterator[None]:
+    try:
+        with reporting("write", url):
+            yield
+    except FileNotFoundError:
+        raise StoreError(f"The bucket of {url} does not exist. Create it.") from None
+
+
 def _cause(error: Exception) -> str:
-    """The error without the server's XML reply, which can quote the access key."""
-    return str(error).split("\n")[0].split("<")[0].rstrip(": ")
+    """The error without the server's XML reply, which can quote the key, or a URL's password."""
+    return re.sub(r"//[^/\s]*@", "//", str(error).split("\n")[0].split("<")[0].rstrip(": "))
 
 
 class Bucket:
@@ -95,11 +119,10 @@ class Bucket:
             self._client.delete(list(paths))
 
     def _put(self, path: str, content: bytes, mode: str) -> None:
-        try:
-            with reporting("write", f"{self.location}/{path}"):
-                self._client.put(path, content, mode=mode)
-        except FileNotFoundError:
-            raise StoreError(f"The bucket of {self.location} does not exist. Create it.") from None
+        # MinIO drops the connection on which it has refused a create, so none is shared with one.
+        client = connect(self.location) if mode == "create" else self._client
+        with writing(f"{self.location}/{path}"):
+            client.put(path, content, mode=mode)
 
     def _probe_create(self) -> None:
         """Some S3-compatible servers ignore create-only, and would let commits overwrite."""

@@ -1,6 +1,7 @@
 """A folder of files, on a disk or in an object store, with the few operations a store needs."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dist_lp.errors import StorageError
+from dist_lp.errors import StorageError, StoreError
 from dist_lp.kernels.arrays import Array
 
 
@@ -46,6 +47,15 @@ class Files(Protocol):
 
 def is_url(location: str) -> bool:
     return "://" in location and not location.startswith("file://")
+
+
+def refuse_secrets(url: str) -> None:
+    """Messages, manifests and run records quote URLs, so none may hold a password or a token."""
+    if re.search(r"://[^/]*:(?!\d+(/|$)).*@|\?[^/]*=", url):
+        raise StoreError(
+            f"A {url.partition('://')[0]}:// URL must hold no password and no query. Give "
+            "credentials in the environment, as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
 
 
 def open_files(location: str) -> Files:

@@ -1,12 +1,13 @@
 """Users' own files that lie in an object store, or in Zarr's format."""
 
 import re
+from fnmatch import fnmatchcase
 from glob import has_magic
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from dist_lp.errors import InputError
-from dist_lp.storage.files import is_url
+from dist_lp.storage.files import is_url, refuse_secrets
 
 
 class RemoteFile(NamedTuple):
@@ -19,6 +20,7 @@ def _split(url: str) -> tuple[Any, str, str]:
     """Return the bucket's client, the bucket's URL, and the key within it."""
     from dist_lp.storage.bucket import connect
 
+    refuse_secrets(url)
     scheme, _, rest = url.partition("://")
     bucket, _, key = rest.partition("/")
     return connect(f"{scheme}://{bucket}"), f"{scheme}://{bucket}", key.strip("/")
@@ -33,7 +35,7 @@ def list_files(url: str) -> list[RemoteFile]:
     with reporting("list", url):
         found = [item for page in client.list(folder or None) for item in page]
         if has_magic(key):
-            found = [item for item in found if PurePosixPath("/", item["path"]).match("/" + key)]
+            found = [item for item in found if _matches(item["path"].split("/"), key.split("/"))]
         elif not found:
             try:
                 found = [client.head(key)]
@@ -42,21 +44,51 @@ def list_files(url: str) -> list[RemoteFile]:
     return sorted(RemoteFile(f"{root}/{i['path']}", i["size"], i["e_tag"] or "") for i in found)
 
 
+def _matches(parts: list[str], pattern: list[str]) -> bool:
+    """Match as on a disk: `**` spans folders, and a matched folder brings all that is in it."""
+    if not pattern or not parts:
+        return not pattern
+    if pattern[0] == "**":
+        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
+    return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+
+
 def download(url: str, local_path: str | Path) -> None:
     from dist_lp.storage.bucket import reporting
 
     client, _, key = _split(url)
-    with reporting("read", url), open(local_path, "wb") as file:
-        file.writelines(client.get(key).stream())
+    with open(local_path, "wb") as file:
+        try:
+            with reporting("read", url):
+                file.writelines(client.get(key).stream())
+        except FileNotFoundError:
+            raise InputError(f"There is no file at {url}. Check the path.") from None
+
+
+def read_ends(url: str, length: int) -> tuple[bytes, bytes]:
+    """Return up to `length` bytes from each end of a file, and none if it is absent."""
+    from dist_lp.storage.bucket import reporting
+
+    client, _, key = _split(url)
+    with reporting("read", url):
+        try:
+            size = client.head(key)["size"]
+        except FileNotFoundError:
+            size = 0
+        if not size:
+            return b"", b""
+        length = min(length, size)
+        head, tail = client.get_ranges(key, starts=[0, size - length], ends=[length, size])
+    return bytes(head), bytes(tail)
 
 
 def upload(local_path: str | Path, url: str) -> None:
     """Copy a file to `url`, where it appears whole or not at all."""
-    from dist_lp.storage.bucket import reporting
+    from dist_lp.storage.bucket import writing
 
     client, _, key = _split(url)
-    with reporting("write", url):
-        client.put(key, Path(local_path), max_concurrency=2)
+    with open(local_path, "rb") as file, writing(url):
+        client.put(key, file, max_concurrency=2)
 
 
 def zarr_store(location: str, *, read_only: bool) -> Any:
@@ -73,8 +105,12 @@ def open_zarr(location: str | Path) -> Any:
     """Open a Zarr array, or a group's array `X`, or a group's only array."""
     import zarr
 
+    from dist_lp.storage.bucket import reporting
+
+    store = zarr_store(str(location), read_only=True)
     try:
-        node = zarr.open(zarr_store(str(location), read_only=True), mode="r")
+        with reporting("read", str(location)):
+            node = zarr.open(store, mode="r")
     except (FileNotFoundError, ValueError) as error:
         raise InputError(f"{location} is not a Zarr array: {error}") from None
     if isinstance(node, zarr.Array):

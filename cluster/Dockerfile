@@ -1,0 +1,8 @@
+# One image for the scheduler, the workers and the job. From the repository's root:
+#     docker build -f cluster/Dockerfile -t registry.example.com/dist-lp:0.1.0 .
+FROM python:3.12-slim
+COPY pyproject.toml README.md /source/
+COPY dist_lp /source/dist_lp
+RUN pip install --no-cache-dir /source && useradd --create-home --uid 1000 runner
+USER 1000
+WORKDIR /home/runner

@@ -1,0 +1,146 @@
+"""A private MinIO and a private Slurm, each on loopback and gone when its block ends."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+
+
+def lacking(what):
+    """Skip the test, or fail it where every service should be there."""
+    if os.environ.get("DIST_LP_REQUIRE_ALL") == "1":
+        pytest.fail(f"{what}, and DIST_LP_REQUIRE_ALL=1")
+    pytest.skip(what)
+
+
+def require(*programs):
+    if absent := [program for program in programs if shutil.which(program) is None]:
+        lacking(f"not installed: {', '.join(absent)}")
+
+
+def succeeds(*command, **keywords):
+    return subprocess.run(command, capture_output=True, check=False, **keywords).returncode == 0
+
+
+def eventually(condition, what, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def listening_hosts(pid):
+    """The addresses on which a process and its descendants listen. Both loopbacks are one."""
+    family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+    sockets = [found for process in family for found in process.net_connections()]
+    hosts = {found.laddr.ip for found in sockets if found.status == psutil.CONN_LISTEN}
+    return {"127.0.0.1" if host == "::1" else host for host in hosts}
+
+
+@contextmanager
+def daemon(command, log, env=None):
+    with open(log, "wb") as output:
+        process = subprocess.Popen(command, stdout=output, stderr=output, env=env)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        process.wait(60)
+
+
+@contextmanager
+def running_minio(folder):
+    """Yield the environment with which a client reaches the empty bucket `test`."""
+    require("minio", "curl")
+    address, key, secret = f"127.0.0.1:{free_port()}", secrets.token_hex(8), secrets.token_hex(16)
+    settings = {"ROOT_USER": key, "ROOT_PASSWORD": secret, "BROWSER": "off", "UPDATE": "off"}
+    env = {f"MINIO_{name}": value for name, value in settings.items()} | {"HOME": str(folder)}
+    command = [shutil.which("minio"), "server", "--address", address, folder / "data"]
+    signed = ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"{key}:{secret}"]
+    signed += ["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "--noproxy", "*"]
+    with daemon(command, folder / "log", env):
+        eventually(lambda: succeeds("curl", "-fX", "PUT", *signed, f"{address}/test"), "MinIO")
+        yield {
+            "AWS_ENDPOINT_URL": f"http://{address}",
+            "AWS_ALLOW_HTTP": "true",
+            "AWS_ACCESS_KEY_ID": key,
+            "AWS_SECRET_ACCESS_KEY": secret,
+            "NO_PROXY": "127.0.0.1",
+            "no_proxy": "127.0.0.1",
+        }
+
+
+def _slurm_conf(folder):
+    settings = {
+        "ClusterName": "tests",
+        "SlurmctldHost": "localhost(127.0.0.1)",
+        "CommunicationParameters": "NoInAddrAny,NoCtldInAddrAny",
+        "SlurmUser": "root",
+        "AuthInfo": f"socket={folder}/socket",
+        "StateSaveLocation": folder,
+        "SlurmdSpoolDir": folder,
+        "SlurmctldPidFile": folder / "controller.pid",
+        "SlurmdPidFile": folder / "node.pid",
+        "ProctrackType": "proctrack/linuxproc",
+        "MailProg": "/bin/true",
+        "KillWait": 2,
+        "SelectType": "select/cons_tres",
+        "SelectTypeParameters": "CR_CPU",
+        "SchedulerParameters": "batch_sched_delay=0,sched_interval=1",
+        "SlurmdParameters": "config_overrides",  # the node may claim more than the machine has
+        "NodeName": "localhost NodeAddr=127.0.0.1 CPUs=8 RealMemory=64000",
+        "PartitionName": "all Nodes=ALL Default=YES",
+    }
+    return "".join(f"{name}={value}\n" for name, value in settings.items())
+
+
+@contextmanager
+def running_slurm():
+    """Yield the words that run a command beside a one-node Slurm.
+
+    It lives in a network namespace that has only loopback, so its fixed ports clash with none.
+    """
+    require("slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare", "nsenter")
+    if not succeeds("unshare", "--net", "--uts", "true"):
+        lacking("the private Slurm needs root, with the right to make a network namespace")
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-")))
+        folder.chmod(0o755)  # or munged refuses it
+        (folder / "slurm.conf").write_text(_slurm_conf(folder))
+        (folder / "key").touch(0o600)
+        (folder / "key").write_bytes(os.urandom(64))
+        # Slurm's resolver finds nothing on a machine whose only address is 127.0.0.1.
+        network = "ip link set lo up && ip addr add 127.0.0.2/8 dev lo && hostname localhost"
+        munge = ["munged", "-F", f"--socket={folder}/socket", f"--key-file={folder}/key"]
+        munge += [f"--pid-file={folder}/munge.pid", f"--seed-file={folder}/seed"]
+        first = ["unshare", "--net", "--uts", "sh", "-c", f'{network} && exec "$@"', "sh", *munge]
+        holder = stack.enter_context(daemon(first, folder / "munge.log"))
+        eventually((folder / "socket").exists, "munged")
+        inside = ["nsenter", f"--target={holder.pid}", "--net", "--uts"]
+        inside += ["env", f"SLURM_CONF={folder}/slurm.conf"]
+        stack.enter_context(daemon([*inside, "slurmctld", "-D"], folder / "controller.log"))
+        stack.enter_context(daemon([*inside, "slurmd", "-D"], folder / "node.log"))
+
+        def listed(*command):
+            return subprocess.run([*inside, *command], capture_output=True, check=False).stdout
+
+        eventually(lambda: listed("sinfo", "-h", "-t", "idle", "-o", "%N").strip(), "Slurm")
+        try:
+            yield inside
+        finally:
+            listed("scancel", "--partition=all")
+            eventually(lambda: not listed("squeue", "-h"), "Slurm's jobs to end")

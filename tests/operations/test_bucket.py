@@ -1,0 +1,145 @@
+"""Files in a bucket, on a real MinIO."""
+
+import os
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import obstore
+import pytest
+import zarr
+
+from dist_lp.errors import DistLPError, InputError, StorageError, StoreError
+from dist_lp.storage import foreign
+from dist_lp.storage.files import open_files
+
+
+@pytest.fixture(params=["folder", "bucket"])
+def files(request, tmp_path):
+    """Both kinds of place must keep one contract."""
+    on_disk = request.param == "folder"
+    return open_files(str(tmp_path) if on_disk else request.getfixturevalue("bucket"))
+
+
+def test_files_are_written_listed_and_deleted(files):
+    files.write("data/a/x", [b"ab", np.arange(3, dtype=np.uint8).data])
+    files.write("data/ab/empty", [])
+    assert files.read("data/a/x").tobytes() == b"ab\0\1\2"
+    assert files.read("data/ab/empty").size == 0
+    assert sorted(files.names("data")) == ["a", "ab"]
+    assert list(files.names("absent")) == []
+    assert [(file.path, file.size) for file in files.walk("data/a")] == [("data/a/x", 5)]
+    files.delete([])
+    files.delete(["data/a/x", "data/a/never-there"])
+    assert not files.exists("data/a/x")
+    with pytest.raises(FileNotFoundError):
+        files.read("data/a/x")
+
+
+def test_one_of_many_racing_creators_wins(files):
+    def create(number):
+        try:
+            files.publish("versions/1.json", b"%d" % number, replace=False)
+        except (FileExistsError, StorageError):  # MinIO may reset a loser's connection
+            return None
+        return b"%d" % number
+
+    with ThreadPoolExecutor(8) as pool:
+        winners = list(filter(None, pool.map(create, range(8))))
+    assert winners == [files.read("versions/1.json").tobytes()]
+    assert list(files.names("versions")) == ["1.json"]
+
+
+def test_a_refused_create_does_not_spoil_the_next_request(bucket):
+    def publish(number):  # each first probes the server with a create that must be refused
+        open_files(bucket).publish(f"versions/{number}.json", b"{}", replace=False)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(publish, range(60)))
+    assert len(open_files(bucket).names("versions")) == 60
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("in/a.csv", ["in/a.csv"]),
+        ("in/day=1", ["in/day=1/c.csv"]),
+        ("in/day=1/", ["in/day=1/c.csv"]),
+        ("in/*.csv", ["in/a.csv", "in/b b.csv"]),
+        ("in/?.csv", ["in/a.csv"]),
+        ("in/day=*", ["in/day=1/c.csv", "in/day=10/d.csv"]),
+        ("in/**/[ac].csv", ["in/a.csv", "in/day=1/c.csv"]),
+        ("in/a", []),
+    ],
+)
+def test_urls_expand_as_paths_do(bucket, pattern, expected):
+    for name in ("in/a.csv", "in/b b.csv", "in/day=1/c.csv", "in/day=10/d.csv", "other.csv"):
+        open_files(bucket).write(name, [b"id\n"])
+    found = foreign.list_files(f"{bucket}/{pattern}")
+    assert [file.url for file in found] == [f"{bucket}/{name}" for name in expected]
+
+
+@pytest.mark.parametrize(
+    "name", ["plain.bin", "with space é.bin", "day=2024-01-01 00%3A00/x#1.bin"]
+)
+def test_a_large_file_goes_up_and_comes_down(bucket, tmp_path, name):
+    (tmp_path / "up").write_bytes(content := os.urandom(11_000_000))
+    foreign.upload(tmp_path / "up", f"{bucket}/{name}")
+    (listed,) = foreign.list_files(bucket)
+    foreign.download(listed.url, tmp_path / "down")
+    assert (listed.url, (tmp_path / "down").read_bytes()) == (f"{bucket}/{name}", content)
+
+
+def test_zarr_inputs_are_read_in_place(bucket):
+    values = np.arange(12.0).reshape(4, 3)
+    zarr.create_array(foreign.zarr_store(f"{bucket}/x.zarr", read_only=False), data=values)
+    assert np.array_equal(foreign.open_zarr(f"{bucket}/x.zarr")[:], values)
+    with pytest.raises(InputError, match="not a Zarr array"):
+        foreign.open_zarr(f"{bucket}/absent.zarr")
+
+
+def uses_of(url, tmp_path):
+    (tmp_path / "file").write_text("id\n")
+    return [
+        lambda: open_files(url).names("versions"),
+        lambda: open_files(url).publish("x", b"", replace=False),
+        lambda: foreign.list_files(url),
+        lambda: foreign.upload(tmp_path / "file", f"{url}/x"),
+        lambda: foreign.download(f"{url}/x", tmp_path / "copy"),
+        lambda: foreign.open_zarr(f"{url}/x.zarr"),
+    ]
+
+
+@pytest.mark.parametrize("variable", ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])
+def test_wrong_credentials_are_reported_but_not_shown(bucket, monkeypatch, tmp_path, variable):
+    monkeypatch.setenv(variable, "mistyped-credential")
+    for use in uses_of(bucket, tmp_path):
+        with pytest.raises(StorageError, match="credentials") as caught:
+            use()
+        told = "".join(traceback.format_exception(caught.value))
+        assert os.environ["AWS_ACCESS_KEY_ID"] not in told
+        assert os.environ["AWS_SECRET_ACCESS_KEY"] not in told
+
+
+def test_an_absent_bucket_is_reported(bucket, tmp_path):
+    for use in uses_of("s3://absent/store", tmp_path):
+        with pytest.raises(DistLPError, match="s3://absent"):
+            use()
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("s3://test/store", "no credentials"),
+        ("s3://key:hunter2@test/store", "no password"),
+        ("s3://key:hunter2/with/slashes@test/store", "no password"),
+        ("s3://test/store?X-Amz-Signature=hunter2", "no query"),
+        ("memory:///store", "vanish"),
+    ],
+)
+def test_these_are_refused_before_any_client_is_made(monkeypatch, tmp_path, url, cause):
+    monkeypatch.setattr(obstore.store, "from_url", lambda *_, **__: pytest.fail("made a client"))
+    for use in uses_of(url, tmp_path):
+        with pytest.raises(StoreError, match=cause) as caught:
+            use()
+        assert "hunter2" not in str(caught.value)
