@@ -48,7 +48,7 @@ def to_numbers(array: pa.Array) -> NDArray[Any]:
 
 
 def text_buffers(texts: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
-    """Return (offsets, bytes) of a large_string array: value i is bytes[offsets[i]:offsets[i+1]]."""
+    """Return (offsets, bytes) of a text array: value i is bytes[offsets[i]:offsets[i+1]]."""
     if not len(texts):
         return np.zeros(1, np.int64), np.empty(0, np.uint8)
     _, offsets, data = texts.buffers()
@@ -150,7 +150,7 @@ def as_integers(texts: pa.Array) -> Ids | None:
 
 
 def normalise(array: pa.Array) -> Ids:
-    """Return an array that has no nulls as int64 if it holds whole numbers, else as trimmed text."""
+    """Return an array without nulls as int64 if it holds whole numbers, else as trimmed text."""
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     kind = array.type
@@ -210,7 +210,7 @@ def find(haystack: Ids, needles: Ids) -> NDArray[np.int64]:
     rows = np.flatnonzero(hits >= 0)
     found = np.full(len(distinct.dictionary), -1, np.int64)
     found[hits[rows]] = rows
-    return found[to_numbers(distinct.indices)]
+    return found.take(to_numbers(distinct.indices))
 
 
 def _index_in(values: Ids, hashed: Ids) -> NDArray[np.int64]:

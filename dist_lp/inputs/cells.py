@@ -14,6 +14,7 @@ from dist_lp.ids import (
     Ids,
     as_integers,
     concat_ids,
+    from_numbers,
     from_texts,
     is_blank,
     is_text,
@@ -81,11 +82,29 @@ def given_ids(cells: Cells) -> Ids:
 
 
 def whole_numbers(texts: pa.Array) -> Ids | None:
-    """Return the texts as int64 if each is an integer, written as `1` or as `1.0`."""
+    """Return the texts as int64 if each is an integer, written as `1`, `1.0` or `1e+05`.
+
+    pandas writes the second form, and R and numpy.savetxt the third. Among plain integers,
+    `4.000` may be four thousand, so it stays text.
+    """
     if len(texts) > 16 and whole_numbers(texts[:16]) is None:
         return None
-    integers = as_integers(texts)
-    return as_integers(without_zero_fraction(texts)) if integers is None else integers
+    if (integers := as_integers(texts)) is not None:
+        return integers
+    if _matches(texts, r"\.000$").any() and not _matches(texts, r"\.").all():
+        return None
+    powers = _matches(texts, r"^-?\d(\.\d+)?[eE]\+\d+$")
+    plain = as_integers(without_zero_fraction(take_ids(texts, ~powers)))
+    large = to_numbers(take_ids(texts, powers).cast(pa.float64()))
+    if plain is None or not ((np.abs(large) < 2**53) & (large == np.round(large))).all():
+        return None
+    values = np.empty(len(texts), np.int64)
+    values[powers], values[~powers] = large, to_numbers(plain)
+    return from_numbers(values)
+
+
+def _matches(texts: pa.Array, pattern: str) -> Array:
+    return to_numbers(pc.match_substring_regex(texts, pattern))
 
 
 def without_zero_fraction(texts: pa.Array) -> pa.Array:

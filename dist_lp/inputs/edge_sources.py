@@ -11,7 +11,6 @@ from dist_lp.errors import InputError, warn
 from dist_lp.ids import Ids, find, from_numbers, row_ids
 from dist_lp.inputs import names
 from dist_lp.inputs.cells import Cells, weights_of
-from dist_lp.inputs.locations import is_zarr, location_of
 from dist_lp.inputs.matrices import Stored, open_matrix
 from dist_lp.inputs.names import Expected
 from dist_lp.inputs.table import Table
@@ -42,8 +41,8 @@ def open_edges(source: Any, workspace: Workspace, other_ids: Ids) -> EdgeSource:
         named = (options.source_column, options.target_column, options.weight_column)
         expected = Expected("edges", (*names.SOURCE, *names.TARGET, "weight"), named)
         return _from_table(open_table(source, expected, workspace), options)
-    shape, market = matrix.shape, _is_market(source, workspace)
-    if matrix.entries is None and not market and shape[1:] in ((2,), (3,)):
+    shape = matrix.shape
+    if _is_edge_list(matrix, workspace):
         return _from_table(MatrixTable(matrix, workspace), options)
     if len(shape) != 2 or shape[0] != shape[1] or matrix.dtype.kind not in "biuf":
         raise InputError(
@@ -51,14 +50,17 @@ def open_edges(source: Any, workspace: Workspace, other_ids: Ids) -> EdgeSource:
             f"but {matrix.name} is an array of {matrix.dtype} with the shape {shape}. "
             "If each column is an edge, transpose it."
         )
-    return _from_matrix(matrix, workspace, _first_id(matrix, other_ids) if market else 0)
+    return _from_matrix(matrix, workspace, _first_id(matrix, other_ids) if matrix.symmetry else 0)
 
 
-def _is_market(source: Any, workspace: Workspace) -> bool:
-    location = location_of(source)
-    if location is None or is_zarr(location):
+def _is_edge_list(matrix: Stored, workspace: Workspace) -> bool:
+    """Two or three columns are a list, unless they can only be the weights among three nodes."""
+    if matrix.entries is not None or matrix.symmetry or matrix.shape[1:] not in ((2,), (3,)):
         return False
-    return workspace.files(location)[0].format == "market"
+    if matrix.shape != (3, 3) or matrix.dtype.kind not in "biuf":
+        return True
+    square = matrix.load(workspace)
+    return bool(square.diagonal().any() or (square != square.T).any())
 
 
 def _first_id(matrix: Stored, other_ids: Ids) -> int:
@@ -70,7 +72,7 @@ def _first_id(matrix: Stored, other_ids: Ids) -> int:
 
 
 def _from_matrix(matrix: Stored, workspace: Workspace, first: int) -> EdgeSource:
-    from scipy.sparse import coo_array
+    from scipy.sparse import coo_array, tril
 
     height = matrix.shape[0]
     workspace.require(16 * height, f"The {height:,} nodes of {matrix.name}")
@@ -81,6 +83,8 @@ def _from_matrix(matrix: Stored, workspace: Workspace, first: int) -> EdgeSource
         start = first
         for block in matrix.blocks(max(workspace.chunk_bytes // row_bytes, 1)):
             entries = coo_array(block.astype(np.float64))
+            if matrix.symmetry == "symmetric":  # count the entries as the file lists them
+                entries = tril(entries, start - first)
             rows, columns = entries.row + np.int64(start), entries.col + np.int64(first)
             if weighted:
                 _check_weights(matrix.name, rows, columns, entries.data)
@@ -155,6 +159,6 @@ def _weight_column(table: Table, options: ReadOptions, source: int, target: int)
     if numeric or table.header is None:
         warn(
             f"{table.name}: column {table.title((numeric or free)[0])} is ignored, so every edge "
-            "weighs 1. To settle it, name a column in --weight-column, or pass --weight-column none."
+            "weighs 1. To settle it, pass --weight-column with a column, or with none."
         )
     return None

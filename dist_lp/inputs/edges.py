@@ -12,7 +12,7 @@ from dist_lp.ids import Ids, concat_ids, integer_rows, is_text, take_ids
 from dist_lp.inputs.accounts import RowAccount, account
 from dist_lp.inputs.cells import Cells, given_ids, integer_ids
 from dist_lp.inputs.edge_sources import EdgeSource, open_edges
-from dist_lp.inputs.id_lists import distinct
+from dist_lp.inputs.id_lists import distinct, warn_of_strays
 from dist_lp.inputs.numbering import Numbering, SmallIntegers, Texts, UnfitError
 from dist_lp.inputs.workspace import Spool, Workspace
 from dist_lp.kernels.arrays import Array
@@ -58,6 +58,7 @@ def read_edges(source: Any, workspace: Workspace, other_ids: Ids) -> tuple[Edges
             spool.clear()
             numbering = unfit.successor(workspace)
     ids, positions = numbering.finish()
+    warn_of_strays(ids, listing.name)
     if positions is not None:
         spool, coded = Spool(workspace), spool
         for sources, targets, *weights in coded.drain():

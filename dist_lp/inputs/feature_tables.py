@@ -25,7 +25,7 @@ from dist_lp.inputs.feature_columns import (
     other_width,
     schema_of,
 )
-from dist_lp.inputs.id_lists import require_distinct
+from dist_lp.inputs.id_lists import require_distinct, warn_of_strays
 from dist_lp.inputs.limits import CATEGORIES, check_limit
 from dist_lp.inputs.matrices import Stored
 from dist_lp.inputs.missing import ColumnMeans, filled, refuse_value
@@ -152,12 +152,14 @@ def read_feature_table(
     if not parsed.rows and schema is None:
         raise InputError(f"There are no rows in {table.name}. Give a table of features.")
     if schema is None:
-        categories = [coder and sorted(coder.codes) for coder in parsed.encoders]
+        categories = [sorted(coder.codes) if coder else None for coder in parsed.encoders]
         width = parsed.numeric + sum(len(names or ()) for names in categories)
         schema = dataclasses.replace(schema_of(table, columns, width), categories=categories)
     if options.missing == "mean" and schema.means is None:
         schema = dataclasses.replace(schema, means=parsed.means.result().tolist())
     ids = None if columns.id is None else require_distinct(parsed.ids.finish(), table.name)
+    if ids is not None:
+        warn_of_strays(ids, table.name)
     return _encoded(table, columns, parsed, schema, workspace), ids, schema
 
 

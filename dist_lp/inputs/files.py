@@ -17,13 +17,17 @@ import pyarrow as pa
 from dist_lp.errors import DistLPError, InputError
 
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
+_SVMLIGHT = (
+    rb"(\xef\xbb\xbf)?(\s*+(#.*|[-+.,\d]+\s*?)\n)*+"  # comments, and rows that are all zeros
+    rb"[-+.,\w]*( +qid:\d+)?([ \t]+\d+:[-+.\deE]+)+[ \t]*([#\r\n]|$)"
+)
 _FORMATS = {
     rb"PAR1[\x15\x19]": "parquet",
     rb"\x93NUMPY": "npy",
     rb"PK\x03\x04": "zip",
     rb"\xd0\xcf\x11\xe0": "sheet",
     rb"(?i)%%?MatrixMarket": "market",
-    rb"(\xef\xbb\xbf)?(\s*#.*\n)*\s*[-+.,\w]*( +qid:\d+)?([ \t]+\d+:[-+.\deE]+)+[ \t]*([#\r\n]|$)": "svmlight",
+    _SVMLIGHT: "svmlight",
     rb"\x80[\x02-\x05]": "a pickle, which could run code",
     rb"\x89HDF": "HDF5",
     rb"ARROW1": "Arrow IPC",
@@ -73,7 +77,8 @@ class File:
             if self.compression is None:
                 yield file
             elif self.compression == "xz":
-                yield lzma.LZMAFile(file)
+                with lzma.open(file) as unpacked:
+                    yield unpacked
             else:
                 yield io.BufferedReader(pa.CompressedInputStream(file, self.compression))
 

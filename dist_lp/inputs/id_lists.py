@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_lp.config.reading import ReadOptions
-from dist_lp.errors import InputError
-from dist_lp.ids import Ids, as_ids, is_blank, is_text, show, to_numbers
+from dist_lp.errors import InputError, warn
+from dist_lp.ids import Ids, as_ids, is_blank, is_text, show, take_ids, to_numbers
 from dist_lp.inputs import names
 from dist_lp.inputs.accounts import RowAccount, account
 from dist_lp.inputs.cells import IdColumn
@@ -19,6 +19,7 @@ from dist_lp.inputs.names import Expected
 from dist_lp.inputs.table import Table
 from dist_lp.inputs.tables import open_table
 from dist_lp.inputs.workspace import Workspace
+from dist_lp.kernels.arrays import Array
 
 
 def _repeated(ids: Ids) -> Ids:
@@ -41,6 +42,27 @@ def require_distinct(ids: Ids, name: str) -> Ids:
             "its own id, pick another --id-column, or name the column in --drop-columns."
         )
     return ids
+
+
+def warn_of_strays(ids: Ids, name: str) -> None:
+    """Point out a few words among ids that are numbers, and a last row that looks like a total."""
+    if not is_text(ids) or not len(ids):
+        return
+    if _digits_only(take_ids(ids, np.arange(0, len(ids), len(ids) // 1000 + 1))).mean() > 0.5:
+        strays = take_ids(ids, ~_digits_only(ids))
+        if len(strays):
+            warn(
+                f"Most ids in {name} are integers, but not {show(strays)}, so all are read as "
+                "text. If those are no ids, mend or remove their rows."
+            )
+    elif ids[-1].as_py().casefold() in ("total", "totals", "grand total", "sum"):
+        warn(
+            f"The last id in {name}, {show(ids[-1:])}, is read as a node. Remove it if it is none."
+        )
+
+
+def _digits_only(texts: Ids) -> Array:
+    return to_numbers(pc.match_substring_regex(texts, r"^-?\d+$"))
 
 
 def read_ids(source: Any, workspace: Workspace, kind: str) -> tuple[Ids, RowAccount]:

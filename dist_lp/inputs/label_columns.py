@@ -31,7 +31,7 @@ def _no_label_column(table: Table) -> InputError:
 def shared_label_column(table: Table, options: ReadOptions) -> int:
     """Find the labels in a table of features, where `y` or `group` may well be a feature."""
     named = table.named(options.label_column, "--label-column")
-    usual = names.LABEL[: names.LABEL.index("y")] + ("target",)
+    usual = (*names.LABEL[: names.LABEL.index("y")], "target")
     label = first_of(named, table.usual(usual))
     if label is None and table.usual(["x"]) is None:
         label = table.usual(["y"])
@@ -95,7 +95,8 @@ def _by_position(table: Table, ids: int | None, label: int | None) -> LabelColum
         raise _no_label_column(table)
     if ids is None and table.width > 3 and label != 1:
         warn(
-            f"{table.name} has no header, so its rows are taken in order. --label-id-column names its ids."
+            f"{table.name} has no header, so its rows are taken in order. "
+            "If it has ids, name their column with --label-id-column."
         )
         return LabelColumns(None, label or 0)
     ids = table.others(label)[0] if ids is None else ids

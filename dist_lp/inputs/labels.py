@@ -10,12 +10,20 @@ import numpy as np
 
 from dist_lp import ids as id_arrays
 from dist_lp.errors import InputError, warn
-from dist_lp.ids import TEXT, Ids, is_blank, quote, show, take_ids, to_arrow, to_numbers
+from dist_lp.ids import TEXT, Ids, is_blank, is_text, quote, show, take_ids, to_arrow, to_numbers
 from dist_lp.inputs import names
 from dist_lp.inputs.accounts import RowAccount, account
-from dist_lp.inputs.cells import Cells, IdColumn, is_in, tidy, weights_of, without_zero_fraction
+from dist_lp.inputs.cells import (
+    Cells,
+    IdColumn,
+    is_in,
+    tidy,
+    weights_of,
+    whole_numbers,
+    without_zero_fraction,
+)
 from dist_lp.inputs.feature_columns import expected_features
-from dist_lp.inputs.id_lists import distinct
+from dist_lp.inputs.id_lists import distinct, warn_of_strays
 from dist_lp.inputs.label_columns import label_columns
 from dist_lp.inputs.limits import CLASSES, check_limit
 from dist_lp.inputs.matrices import open_matrix, sliced
@@ -143,17 +151,19 @@ def _present(cells: Cells, marks: list[str]) -> Array:
     if not marks:
         return rows
     values = id_arrays.normalise(take_ids(cells.values, rows))
-    absent = without_zero_fraction(id_arrays.from_texts(marks)).to_pylist()
     found = values.dictionary_encode()
-    missing = is_in(without_zero_fraction(found.dictionary.cast(TEXT)), absent)
-    return rows[~missing[to_numbers(found.indices)]]
+    whole = whole_numbers(found.dictionary) if is_text(values) else None
+    spellings = (found.dictionary if whole is None else whole).cast(TEXT)
+    absent = without_zero_fraction(id_arrays.from_texts(marks)).to_pylist()
+    missing = is_in(without_zero_fraction(spellings), absent)
+    return rows.compress(~missing[to_numbers(found.indices)])
 
 
 def _from_values(
     name: str, values: Any, ids: Ids | None, marks: list[str], written: bool = False
 ) -> Listing:
     rows, owners = len(values), np.arange(len(values))
-    if getattr(values, "dtype", object) == object and any(isinstance(v, _SEVERAL) for v in values):
+    if _holds_groups(values):
         groups = [_group(value) for value in values]
         owners = np.repeat(owners, [len(group) for group in groups])
         values = [label for group in groups for label in group]
@@ -161,6 +171,11 @@ def _from_values(
     present, labels = _present(cells, marks), IdColumn()
     labels.add(cells.take(present))
     return Listing(name, rows, ids, owners[present], labels.finish())
+
+
+def _holds_groups(values: Any) -> bool:
+    objects = not hasattr(values, "dtype") or str(values.dtype) == "object"
+    return objects and any(issubclass(kind, _SEVERAL) for kind in set(map(type, values)))
 
 
 def _group(value: Any) -> list[Any]:
@@ -187,10 +202,13 @@ def _from_table(table: Table, workspace: Workspace, marks: list[str], in_feature
         labels.add(chunk[0].take(present))
         owners.append(rows + present)
         rows += len(chunk[0])
+    listed = None if columns.id is None else ids.finish()
+    if listed is not None and not in_features:
+        warn_of_strays(listed, table.name)
     return Listing(
         table.name,
         rows,
-        None if columns.id is None else ids.finish(),
+        listed,
         np.concatenate(owners),
         labels.finish(),
         None if columns.weight is None else np.concatenate(weights),

@@ -105,7 +105,8 @@ def _is_spaced(lines: list[str], expected: Expected) -> bool:
 
 
 def _rows(lines: list[str], dialect: Dialect) -> list[Row]:
-    rows, number, more = [], 0, iter(lines)
+    rows: list[Row] = []
+    number, more = 0, iter(lines)
     for line in more:
         try:
             comment = dialect.is_comment(line)
@@ -128,7 +129,7 @@ def _table_start(rows: list[Row], width: int, expected: Expected) -> int:
     for index, row in enumerate(rows[:_TITLE_ROWS]):
         body = [below.cells for below in rows[index + 1 :]]
         fits = len(row.cells) == width
-        if fits and (expected.usual_count(row.cells) > 1 or expected.is_named(row.cells)):
+        if fits and _has_known_names(row.cells, expected):
             return index
         if fits and (width == 1 or sum(map(bool, row.cells)) > 1):
             set_apart = index > 0 and rows[index - 1].stop < row.start
@@ -157,11 +158,13 @@ def _commented_header(
     return None
 
 
+def _has_known_names(row: list[str], expected: Expected) -> bool:
+    starts_with_id = key(row[0]) == "id" and expected.kind != "edges"
+    return starts_with_id or expected.usual_count(row) > 1 or expected.is_named(row)
+
+
 def _is_certain_header(row: list[str], body: list[list[str]], expected: Expected) -> bool:
-    usual = expected.usual_count(row)
-    if usual > 1 or usual == len(row) or expected.is_named(row):
-        return True
-    if key(row[0]) == "id" and expected.kind != "edges":
+    if _has_known_names(row, expected) or expected.usual_count(row) == len(row):
         return True
     numbered = [str(number) for number in range(len(row))]  # as pandas heads nameless columns
     if len(row) > 1 and row == ["", *numbered[:-1]]:

@@ -1,5 +1,6 @@
 """Dense and sparse matrices, in files or in memory, as blocks of rows."""
 
+import dataclasses
 import io
 import itertools
 from collections.abc import Callable, Iterator
@@ -23,6 +24,7 @@ class Stored:
     """`blocks(rows)` yields the matrix about `rows` rows at a time, as often as it is called.
 
     `entries` counts the stored values of a sparse matrix, and is None for a dense one.
+    `symmetry` is what the banner of a Matrix Market file says, and None for other sources.
     """
 
     name: str
@@ -30,6 +32,7 @@ class Stored:
     dtype: np.dtype[Any]
     blocks: Callable[[int], Iterator[Matrix]]
     entries: int | None = None
+    symmetry: str | None = None
 
     def load(self, workspace: Workspace) -> Array:
         workspace.require(int(np.prod(self.shape, dtype=float)) * self.dtype.itemsize, self.name)
@@ -122,12 +125,13 @@ def _stacked(name: str, parts: list[Stored]) -> Stored:
         np.result_type(*(part.dtype for part in parts)),
         lambda rows: itertools.chain.from_iterable(part.blocks(rows) for part in parts),
         None if first.entries is None else sum(part.entries or 0 for part in parts),
+        first.symmetry,
     )
 
 
 def _in_file(file: File, workspace: Workspace, member: str) -> Stored:
     if file.format == "market":
-        return sliced(_market(file, workspace), file.name)
+        return _market(file, workspace)
     names = members(file) if file.format == "npz" else []
     if {"format", "shape", "data"} <= set(names):
         return _sparse_archive(file, workspace)
@@ -168,16 +172,17 @@ def _check_claim(file: File, rows: int, entries: int, workspace: Workspace) -> N
     )
 
 
-def _market(file: File, workspace: Workspace) -> Matrix:
+def _market(file: File, workspace: Workspace) -> Stored:
     from scipy.io import mminfo, mmread
 
     with file.reading(ValueError, OverflowError):
         with file.open_bytes() as stream:
-            rows, _, entries, *_ = mminfo(io.BytesIO(stream.read(2**20)))
+            rows, _, entries, _, _, symmetry = mminfo(io.BytesIO(stream.read(2**20)))
         _check_claim(file, rows, entries, workspace)
         with file.open_bytes() as stream:
             matrix = mmread(io.BytesIO(stream.read()))
-    return matrix if isinstance(matrix, np.ndarray) else _checked(matrix, file.name)
+    matrix = matrix if isinstance(matrix, np.ndarray) else _checked(matrix, file.name)
+    return dataclasses.replace(sliced(matrix, file.name), symmetry=symmetry)
 
 
 def _sparse_archive(file: File, workspace: Workspace) -> Stored:

@@ -107,7 +107,8 @@ class Texts:
     def encode(self, ids: Ids) -> Array:
         from dist_lp.kernels.id_table import hash_texts, keep_texts
 
-        offsets, data = map(_read_only, text_buffers(ids.cast(TEXT)))
+        offsets, data = text_buffers(ids.cast(TEXT))
+        offsets, data = _read_only(offsets), _read_only(data)
         hashes, known = np.empty(len(ids), np.int64), self._hashes.count
         hash_texts(offsets, data, self._hashes.salt, hashes)
         codes, size = self._hashes.encode(from_numbers(hashes)), int(self._ends[known])

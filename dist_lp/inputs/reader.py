@@ -54,7 +54,7 @@ class Reader:
     def labels(
         self, source: Any, *, multi_label: bool = False, row_ids: Ids | None = None
     ) -> Labels:
-        """Labels without ids take `row_ids`. If they share a table with features, read those first."""
+        """Labels without ids take `row_ids`. Read features first if they share a table."""
         shared = any(same_source(source, other) for other in self._feature_sources)
         return self._counted(*read_labels(source, self._workspace, multi_label, row_ids, shared))
 

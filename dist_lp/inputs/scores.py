@@ -24,7 +24,7 @@ from dist_lp.kernels.arrays import Array
 
 @dataclass(frozen=True)
 class Scores:
-    """`matrix[i, c]` is the float64 score of `ids[i]` for `classes[c]`, if the source names them."""
+    """`matrix[i, c]` is the float64 score of `ids[i]` for `classes[c]`, if they are named."""
 
     ids: Ids
     classes: Ids | None

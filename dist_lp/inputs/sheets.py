@@ -11,17 +11,19 @@ from dist_lp.errors import warn
 from dist_lp.ids import quote
 from dist_lp.inputs.files import File
 from dist_lp.inputs.limits import SHEET_CELLS, check_limit
+from dist_lp.inputs.names import Expected
 from dist_lp.inputs.workspace import Workspace, writing
 
 
-def sheet_as_text(file: File, workspace: Workspace) -> File:
-    """Write the first sheet that holds anything as UTF-8 with commas, a line for each row."""
+def sheet_as_text(file: File, expected: Expected, workspace: Workspace) -> File:
+    """Write the first sheet with known headers, or else the first, as UTF-8 with commas."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     with file.reading(CalamineError), open(file.path, "rb") as stream:
         _check_size(file)
         book = CalamineWorkbook.from_filelike(stream)
         sheets = [sheet for sheet in map(book.get_sheet_by_name, book.sheet_names) if sheet.height]
+        sheets.sort(key=lambda sheet: not _has_header(sheet, expected))
         rows = sheets[0].to_python() if sheets else []
     if len(sheets) > 1:
         warn(f"{file.name} has {len(sheets)} sheets. Only {quote(sheets[0].name)} is read.")
@@ -34,6 +36,11 @@ def sheet_as_text(file: File, workspace: Workspace) -> File:
     with writing(path := workspace.new_path()) as copy:
         copy.write(text.getvalue().encode())
     return dataclasses.replace(file, path=path)
+
+
+def _has_header(sheet: Any, expected: Expected) -> bool:
+    rows = ([_spelled(cell) for cell in row] for row in sheet.to_python(nrows=20))
+    return any(expected.usual_count(row) > 1 or expected.is_named(row) for row in rows)
 
 
 def _spelled(cell: Any) -> str:

@@ -53,7 +53,7 @@ def _file_table(file: File, expected: Expected, workspace: Workspace) -> Table:
         return ParquetTable(file, workspace)
     if file.format == "sheet":
         options = dataclasses.replace(options, encoding="utf-8", delimiter=",", decimal="point")
-        return TextTable(sheet_as_text(file, workspace), expected, workspace, options)
+        return TextTable(sheet_as_text(file, expected, workspace), expected, workspace, options)
     if file.format != "text":
         raise InputError(
             f"{file.name} is in the {file.format} format, which cannot hold these "

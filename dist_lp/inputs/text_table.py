@@ -17,13 +17,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from dist_lp.config.reading import ReadOptions
-from dist_lp.errors import InputError
+from dist_lp.errors import InputError, warn
 from dist_lp.ids import TEXT, from_texts, is_blank, quote
 from dist_lp.inputs.cells import Cells
 from dist_lp.inputs.files import File
 from dist_lp.inputs.layout import find_layout
 from dist_lp.inputs.names import Expected
-from dist_lp.inputs.records import COMMENT_MARKS, read_line, split_row, unclosed_quote
+from dist_lp.inputs.records import COMMENT_MARKS, is_remark, read_line, split_row, unclosed_quote
 from dist_lp.inputs.table import Table, mostly_numbers
 from dist_lp.inputs.workspace import Workspace
 from dist_lp.kernels.arrays import Array
@@ -45,6 +45,7 @@ class TextTable(Table):
         while self._ends_in_empty_column():
             self.width -= 1
         self.header = self.header and self.header[: self.width]
+        self._warned = False
         # Editors strip trailing white space, and with it the cell of an absent label.
         self._pads = expected.kind == "labels" and self._layout.dialect.delimiter in (" ", "\t")
 
@@ -144,6 +145,8 @@ class TextTable(Table):
                 cells, taken = ([], 1) if ignored else split_row(line, more, dialect.delimiter)
             except csv.Error:
                 raise unclosed_quote(self.name, number) from None
+            if ignored and not line.isspace() and not is_remark(line.lstrip()):
+                self._warn_of_comment(line, number)
             if self._is_row(cells):
                 cells = cells if len(cells) == self.width else self._fitted(cells, number, line)
                 for values, column in zip(kept, columns, strict=True):
@@ -153,6 +156,15 @@ class TextTable(Table):
                 self.skipped += 1
             number += taken
         return [from_texts(values) for values in kept], np.array(places), number - first
+
+    def _warn_of_comment(self, line: str, number: int) -> None:
+        """A line such as `#REF!,7` may be a row that went wrong."""
+        if not self._warned:
+            self._warned = True
+            warn(
+                f"{self.name}, line {number}, {quote(line.strip())}, is skipped as a comment, as "
+                "are any like it. If it is a row, put its first cell in quotes."
+            )
 
     def _is_row(self, cells: list[str]) -> bool:
         """A lone `""` is a row, as pandas writes it. `#note` among wider rows is a comment."""
