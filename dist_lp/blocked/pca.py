@@ -63,7 +63,7 @@ def _by_scatter(data: Survey, scaling: Transform, mean: Array, count: int, seed:
     for _ in range(_PASSES):
         basis = np.ascontiguousarray(np.linalg.qr(product).Q)
         product = data.total("pca", partial(_scatter_times, mean, basis), scaling, vectors)
-    return basis @ _leading(basis.T @ product, count)
+    return np.asarray(basis @ _leading(basis.T @ product, count))
 
 
 def _leading(symmetric: Array, count: int) -> Array:

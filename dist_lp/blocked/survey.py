@@ -74,12 +74,13 @@ class Survey:
         """Yield dense transformed rows as a Dask array, which computes on the work's runtime."""
         import dask
         import dask.array as da
+        from dask.delayed import delayed
 
         step, parts = max(1, SLICE_VALUES // self.width), []
         for chunk, size in zip(self.chunks, self.sizes, strict=True):
-            matrix = dask.delayed(_read)(partial(chunk))
+            matrix = delayed(_read)(partial(chunk))
             for start in range(0, size, step):
-                part = dask.delayed(partial(_slice, transform, slice(start, start + step)))(matrix)
+                part = delayed(partial(_slice, transform, slice(start, start + step)))(matrix)
                 parts.append(da.from_delayed(part, (min(step, size - start), self.width), float))
         runtime: Any = self.work.runtime
         scheduler = "threads" if runtime.is_local else runtime.client

@@ -1,0 +1,177 @@
+import csv
+import gzip
+import os
+import pty
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dist_lp.errors import DistLPWarning, OptionError
+from dist_lp.pipelines.tables import SUFFIXES, check_destination, write_table
+from dist_lp.storage.draft import Draft
+from dist_lp.storage.manifest import Manifest
+from dist_lp.storage.store import Store
+
+SCRIPT = """
+import sys, numpy as np, pyarrow as pa
+from dist_lp.ids import from_numbers, from_texts, row_ids
+from dist_lp.pipelines.tables import write_table
+labels = pa.DictionaryArray.from_arrays(row_ids(0, 2), from_texts(["a,b", "\\x1b[2J"]))
+columns = [row_ids(0, 2), labels, from_numbers(np.array([0.5, 0.25]))]
+table = pa.Table.from_arrays(columns, ["id", "label", "score"])
+write_table([table] * int(sys.argv[2]), sys.argv[1], rows=2 * int(sys.argv[2]))
+assert "pandas" not in sys.modules
+"""
+
+
+def predictions(rows):
+    return pa.table(
+        {
+            "id": np.arange(rows) + 2**60,
+            "label": pa.array([[None, "007", "é,"][i % 3] for i in range(rows)], pa.large_string()),
+            "confidence": np.random.default_rng(0).random(rows, np.float32),
+            "status": pa.array(["given"] * rows, pa.large_string()).dictionary_encode(),
+        }
+    )
+
+
+def read_columns(path):
+    if path.suffix == ".zarr":
+        group = zarr.open_group(path, mode="r")
+        return {column: group[name][:] for name, column in group.attrs["dist-lp-export"].items()}
+    if path.suffix == ".parquet":
+        return pq.read_table(path).to_pydict()
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", newline="") as file:
+        lines = csv.reader(file, delimiter="\t" if ".tsv" in path.suffixes else ",")
+        return {name: values for name, *values in zip(*lines, strict=True)}
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("rows", [0, 140_000])
+def test_every_format_reads_back_and_replaces_an_export(tmp_path, suffix, rows):
+    path, table = tmp_path / "new" / f"out{suffix}", predictions(rows)
+    write_table([predictions(5).append_column("extra", [[1] * 5])], str(path), rows=5)
+    write_table([table[:0], *table.to_batches(9999)], str(path), rows=rows)
+    found = read_columns(path)
+    assert list(found) == table.column_names
+    assert list(map(int, found["id"])) == table["id"].to_pylist()
+    assert [label or None for label in found["label"]] == table["label"].to_pylist()
+    assert np.array_equal(np.array(found["confidence"], np.float32), table["confidence"])
+    assert list(found["status"]) == ["given"] * rows
+    assert os.listdir(path.parent) == [path.name]
+
+
+@pytest.mark.parametrize(("suffix", "missing"), [(".csv", ""), (".parquet", None), (".zarr", -1)])
+def test_a_missing_integer_label(tmp_path, suffix, missing):
+    path = tmp_path / f"out{suffix}"
+    write_table([pa.table({"id": [1, 2], "label": [3, None]})], str(path), rows=2)
+    assert read_columns(path)["label"][1] == missing
+
+
+@given(st.lists(st.text(',"\r\n\t =a é', max_size=4), min_size=1), st.sampled_from(["csv", "tsv"]))
+def test_text_is_exact_and_quoted_only_where_needed(tmp_path_factory, texts, kind):
+    path = tmp_path_factory.mktemp("text") / f"out.{kind}"
+    table = pa.table({"id": pa.array(["cut", *texts], pa.large_string())[1:], 'a"b': texts})
+    with warnings.catch_warnings(action="ignore", category=DistLPWarning):
+        write_table([table], str(path), rows=len(texts))
+    assert read_columns(path) == {"id": texts, 'a"b': texts}
+    special = set('"\r\n' + ("," if kind == "csv" else "\t"))
+    quotes = sum(2 + 2 * text.count('"') for text in texts if special & set(text))
+    assert path.read_bytes().count(b'"') == 4 + 2 * quotes
+
+
+def test_formulas_are_kept_with_a_warning_or_escaped(tmp_path):
+    formulas = ["=1+1", "+a", "-2+3", "@x", "\tx", " =1", "＝1", '=A("b",1)', "-1\n=2"]
+    harmless = ["-1", "+1", "-2.5e-3", "-", "a=b", ""]
+    table = pa.table({"id": harmless + formulas, "=name": [-1] * 15})
+    with pytest.warns(DistLPWarning, match="--spreadsheet") as caught:
+        write_table(table.to_batches(2), str(tmp_path / "exact.csv"), rows=15)
+    assert len(caught) == 1
+    assert read_columns(tmp_path / "exact.csv") == {"id": harmless + formulas, "=name": ["-1"] * 15}
+    with warnings.catch_warnings(action="error"):
+        write_table([table], str(tmp_path / "safe.csv"), rows=15, spreadsheet=True)
+        write_table([table[:6].select(["id"])], str(tmp_path / "plain.csv"), rows=6)
+    escaped = harmless + [f"'{text}" for text in formulas]
+    assert read_columns(tmp_path / "safe.csv") == {"id": escaped, "'=name": ["-1"] * 15}
+
+
+def test_any_column_name_stays_inside_a_zarr_export(tmp_path):
+    names = ["../up", "a/b", "a%2Fb", "..", "__x", "zarr.json", "", "é" * 300]
+    write_table([pa.table([[i] for i in range(8)], names)], str(tmp_path / "out.zarr"), rows=1)
+    assert read_columns(tmp_path / "out.zarr") == {name: [i] for i, name in enumerate(names)}
+    assert os.listdir(tmp_path) == ["out.zarr"]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".zarr"])
+def test_a_failure_leaves_the_older_export(tmp_path, suffix):
+    def failing():
+        yield predictions(140_000)
+        raise KeyboardInterrupt
+
+    out = str(tmp_path / f"out{suffix}")
+    write_table([predictions(3)], out, rows=3)
+    before = contents(tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        write_table(failing(), out, rows=200_000)
+    assert contents(tmp_path) == before
+
+
+def test_other_data_and_bad_paths_are_refused(tmp_path):
+    Draft.begin(Store(tmp_path / "store.zarr")).commit(Manifest("propagation", 256), 1)
+    zarr.save_array(tmp_path / "features.zarr", np.ones(3))
+    write_table([predictions(3)], str(tmp_path / "extended.zarr"), rows=3)
+    zarr.open_group(tmp_path / "extended.zarr")["mine"] = np.ones(3)
+    pq.write_table(predictions(3), tmp_path / "features.parquet")
+    (tmp_path / "parts.parquet").mkdir()
+    for name in ("labels.csv", "labels.csv.gz", "file.zarr"):
+        (tmp_path / name).write_text("id,label\n1,a\n")
+    before = contents(tmp_path)
+    for name in os.listdir(tmp_path):
+        with pytest.raises(OptionError, match="is not an export"):
+            write_table([predictions(3)], str(tmp_path / name), rows=3)
+    with pytest.raises(OptionError, match=r"'out\.xlsx'.*\.parquet"):
+        check_destination(str(tmp_path / "out.xlsx"))
+    with pytest.raises(OptionError, match="is not a folder"):
+        check_destination(str(tmp_path / "labels.csv" / "out.csv"))
+    assert contents(tmp_path) == before
+
+
+def test_a_link_and_the_permissions_survive(tmp_path):
+    (tmp_path / "real.csv").touch(0o600)
+    (tmp_path / "link.csv").symlink_to("real.csv")
+    write_table([predictions(3)], str(tmp_path / "link.csv"), rows=3)
+    assert len(read_columns(tmp_path / "real.csv")["id"]) == 3
+    assert (tmp_path / "real.csv").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
+def test_pandas_is_not_imported(tmp_path, out):
+    assert subprocess.run([sys.executable, "-c", SCRIPT, tmp_path / out, "1"]).returncode == 0
+
+
+def test_a_closed_pipe_is_no_error():
+    command = [sys.executable, "-c", SCRIPT, "-", "5000"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.read(27) == b'id,label,score\n0,"a,b",0.5\n'
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_a_terminal_is_sent_no_escape():
+    screen, terminal = pty.openpty()
+    subprocess.run([sys.executable, "-c", SCRIPT, "-", "1"], stdout=terminal, check=True)
+    assert rb"1,\x1b[2J,0.25" in os.read(screen, 1000)
+    os.close(screen)
+    os.close(terminal)
