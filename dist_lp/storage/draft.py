@@ -4,10 +4,10 @@ Nothing in a draft is visible before the commit, and every array has a fresh nam
 that runs twice, or a writer that dies, harms nothing.
 """
 
-import json
 import os
 import threading
 import uuid
+import weakref
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -20,10 +20,9 @@ from dist_lp.errors import DistLPError, StorageError, StoreError
 from dist_lp.kernels.arrays import Array
 from dist_lp.storage.chunks import GROUP, write_array
 from dist_lp.storage.files import Folder
+from dist_lp.storage.lease import HeldLease
 from dist_lp.storage.manifest import Item, Manifest, Ref, SparseRef, TextRef, refs_of
 from dist_lp.storage.store import Store, version_path
-
-LEASE = "lease.json"
 
 
 class ConflictError(Exception):
@@ -32,6 +31,8 @@ class ConflictError(Exception):
 
 class Draft:
     """Pickles as a handle with which tasks write into the same folder."""
+
+    _lease: HeldLease  # only the owner has one
 
     def __init__(self, store: Store, name: str, *, on_worker: bool = False) -> None:
         self.store = store
@@ -51,13 +52,17 @@ class Draft:
 
     @classmethod
     def begin(cls, store: Store, base: int = 0) -> "Draft":
-        """Start a draft, with a lease that keeps `gc` off its files and off version `base`."""
+        """Start a draft, whose lease keeps `gc` off its files and the versions from `base` on.
+
+        Read the manifest to build on after this call, when `gc` can no longer drop it.
+        """
         draft = cls(store, uuid.uuid4().hex[:16])
         files = store.files
         if not files.exists(version_path(1)):
             _check_vacant(store)
             draft._made_store = isinstance(files, Folder) and not files.exists("")
-        files.write(f"{draft.folder}/{LEASE}", [json.dumps({"base": base}).encode()])
+        draft._lease = HeldLease(files, draft.folder, base)
+        weakref.finalize(draft, draft._lease.stopped.set)
         files.write(f"{draft.folder}/zarr.json", [GROUP])
         return draft
 
@@ -118,6 +123,7 @@ class Draft:
         """Return the checkpoint with this key, if there is one and all its arrays are there."""
         with suppress(FileNotFoundError, StorageError):
             manifest = Manifest.from_document(self.store.document(f"resume/{key}.json"))
+            self._lease.borrow(ref.path for ref in manifest.refs())
             self.checkpoint(key, manifest)  # young again, so `gc` spares what it names
             if all(self.store.files.exists(ref.chunk_path) for ref in manifest.refs()):
                 return manifest
@@ -126,7 +132,12 @@ class Draft:
     def commit(self, manifest: Manifest, version: int) -> Manifest:
         """Publish `manifest` as `version`, or raise ConflictError if that number is taken."""
         files = self.store.files
-        self._make_durable()
+        try:
+            self._make_durable()
+        finally:
+            self._lease.check()  # its error explains a flush that found no file
+        if 0 < manifest.version < version - 1:
+            self.store.manifest(manifest.version)  # refuses one that `gc` has dropped meanwhile
         if not files.exists("zarr.json"):
             files.publish("data/zarr.json", GROUP, replace=True)
             files.publish("zarr.json", GROUP, replace=True)
@@ -160,9 +171,9 @@ class Draft:
         self._flusher.shutdown(cancel_futures=True)
         files = self.store.files
         with suppress(OSError, DistLPError):
+            self._lease.release()
             if self._checkpoint is None and not self._may_be_committed:
                 files.delete([file.path for file in files.walk(self.folder)])
-            files.delete([f"{self.folder}/{LEASE}"])
             if isinstance(files, Folder) and not files.exists("zarr.json"):
                 (files.root / "data").rmdir()
                 if self._made_store:
@@ -190,10 +201,11 @@ class Draft:
         self.store.cache.keep_only(named)
         files = self.store.files
         with suppress(OSError, DistLPError):
+            self._lease.release()
             present = {f"{self.folder}/{name}" for name in files.names(self.folder) if "-" in name}
             # Another run may have taken up the checkpoint, and with it more than `named`.
             self._delete_arrays(sorted(present - named - self._offered))
-            done = [f"{self.folder}/{LEASE}", *filter(None, [self._checkpoint])]
+            done = [self._checkpoint] if self._checkpoint else []
             files.delete(done if present & named else [f"{self.folder}/zarr.json", *done])
 
     def _delete_arrays(self, paths: list[str]) -> None:

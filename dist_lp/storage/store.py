@@ -44,28 +44,40 @@ class Store:
         except ValueError:
             raise damaged(self.files, path, "is cut or altered") from None
 
-    def manifest(self, at: int | None = None) -> Manifest:
-        """Return version `at`, or the newest."""
+    def version_range(self) -> range:
+        """Return the numbers that have been used, or refuse a location that is no store."""
         latest = self.latest()
         if latest == 0:
             raise StoreError(f"There is no store at {self.location}. Make one with `dist-lp fit`.")
+        return range(1, latest + 1)
+
+    def manifest(self, at: int | None = None) -> Manifest:
+        """Return version `at`, or the newest."""
+        latest = self.version_range()[-1]
         version = latest if at is None else at
         if not 1 <= version <= latest:
             raise StoreError(f"{self.location} has versions 1 to {latest}, not {at}.")
+        if (manifest := self.kept_manifest(version)) is not None:
+            return manifest
+        if at is None and self.latest() > latest:
+            return self.manifest()
+        raise StoreError(
+            f"Version {version} of {self.location} was removed by `gc`. "
+            "`dist-lp history` lists the versions that are kept."
+        )
+
+    def kept_manifest(self, version: int) -> Manifest | None:
+        """Return a version that was committed, or None if `gc` has dropped it."""
+        path = version_path(version)
         try:
-            document = self.document(version_path(version))
-            if document.get("collected"):
-                if at is None and self.latest() > latest:
-                    return self.manifest()
-                raise StoreError(
-                    f"Version {version} of {self.location} was removed by `gc`. "
-                    "`dist-lp history` lists the versions that are kept."
-                )
-            return Manifest.from_document(document)
+            document = self.document(path)
+            if document["version"] != version:
+                raise damaged(self.files, path, "is another version's manifest")
+            return None if document.get("collected") else Manifest.from_document(document)
         except FileNotFoundError:
-            raise damaged(self.files, version_path(version), "is missing") from None
+            raise damaged(self.files, path, "is missing") from None
         except (KeyError, TypeError, ValueError):
-            raise damaged(self.files, version_path(version), "is not a manifest") from None
+            raise damaged(self.files, path, "is not a manifest") from None
 
     def get(self, item: Item, *, keep: bool = True) -> Any:
         """Return a NumPy array, a SciPy CSR array or Arrow strings. Never write to the result.

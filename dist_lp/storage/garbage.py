@@ -1,0 +1,173 @@
+"""`gc`: dropping old versions, and deleting the files that nothing needs.
+
+It takes no lock. Its order of steps makes it safe beside writers, and safe to kill:
+
+1. List the files. Only these can be deleted, so a writer that starts later loses none of its own.
+2. Read the leases, then the checkpoints and manifests. A writer commits before it gives up its
+   lease, so one of the two is seen.
+3. Replace the dropped manifests by markers, and delete the stale checkpoints.
+4. Repeat step 2. A writer that begins after this can only find what step 3 left.
+5. Delete: lapsed leases first, which tells a stalled writer not to commit.
+"""
+
+import re
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+from dist_lp.errors import DamagedStoreError, OptionError
+from dist_lp.storage.draft import is_draft_name
+from dist_lp.storage.files import FileInfo
+from dist_lp.storage.lease import LEASE, LEAST_GRACE, Lease, read_lease
+from dist_lp.storage.manifest import FORMAT, Manifest, sealed
+from dist_lp.storage.store import Store, version_path
+
+DEFAULT_GRACE = 24 * 3600.0
+_CHECKPOINT = re.compile(r"resume/.+\.json")
+_PENDING = re.compile(r"(versions/[^/]+|resume/[^/]+|(data/)?zarr\.json)\.[0-9a-f]{32}\.pending")
+
+
+@dataclass(frozen=True)
+class Collection:
+    kept: tuple[int, ...]
+    dropped: tuple[int, ...]  # by this run
+    files: int  # deleted
+    freed_bytes: int
+    writers: int  # running, or within the grace period. What they may need was spared.
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def collect(
+    store: Store, keep: int | None = None, grace_seconds: float = DEFAULT_GRACE
+) -> Collection:
+    """Drop all but the newest `keep` versions, or none, and delete what nothing needs.
+
+    What a stopped run left, to be resumed, is spared until it is `grace_seconds` old.
+    """
+    if keep is not None and keep < 1:
+        raise OptionError(f"--keep must be 1 or more, not {keep}: the newest version always stays.")
+    if not grace_seconds >= 0:
+        raise OptionError(f"The grace period must be 0 or more seconds, not {grace_seconds}.")
+    store.version_range()  # refuses a folder that is no store, before walking it
+    listing = _Listing(store, grace_seconds)
+
+    leases = listing.leases()
+    stale = [] if leases else listing.stale_checkpoints()
+    named_before = _checkpointed(store)
+    versions = store.version_range()
+    first = 1 if keep is None else versions.stop - keep
+    first = max(1, min([first, *(lease.base for lease in leases.values())]))
+    needed, kept = _versioned(store, range(first, versions.stop))
+    dropped = _drop(store, range(1, first))
+    store.files.delete([file.path for file in stale])
+
+    leases |= listing.leases()
+    needed |= _checkpointed(store) | (named_before if leases else set())
+    needed.update(path for lease in leases.values() for path in lease.borrowed)
+    needed_since, kept_since = _versioned(store, range(versions.stop, store.latest() + 1))
+    kept += kept_since
+
+    # A writer began on a version just as it was dropped. Its arrays are not known, so wait.
+    blind = any(lease.base and lease.base not in kept for lease in leases.values())
+    garbage = [] if blind or not kept else listing.garbage(needed | needed_since, leases.keys())
+    store.files.delete([file.path for file in garbage if file.path.endswith(LEASE)])
+    store.files.delete([file.path for file in garbage])
+    sizes = [file.size for file in stale + garbage]
+    return Collection(tuple(kept), tuple(dropped), len(sizes), sum(sizes), len(leases))
+
+
+class _Listing:
+    """The store's files at one moment."""
+
+    def __init__(self, store: Store, grace: float) -> None:
+        self._files, self._grace, self._now = store.files, grace, time.time()
+        self._drafts: dict[str, list[FileInfo]] = {}
+        self._others: list[FileInfo] = []
+        for file in self._files.walk(""):
+            parts = file.path.split("/")
+            if len(parts) > 2 and parts[0] == "data" and is_draft_name(parts[1]):
+                self._drafts.setdefault(f"data/{parts[1]}", []).append(file)
+            else:
+                self._others.append(file)
+
+    def leases(self) -> dict[str, Lease]:
+        """Read afresh the leases that hold, by their draft's folder."""
+        folders = [f"data/{name}" for name in self._files.names("data") if is_draft_name(name)]
+        with ThreadPoolExecutor(8) as pool:
+            found = zip(folders, pool.map(partial(read_lease, self._files), folders), strict=True)
+        return {
+            folder: lease
+            for folder, lease in found
+            if lease is not None and lease.holds(self._age(folder), self._grace)
+        }
+
+    def stale_checkpoints(self) -> list[FileInfo]:
+        return self._older(_CHECKPOINT, self._grace)
+
+    def garbage(self, arrays: set[str], leased: Iterable[str]) -> list[FileInfo]:
+        """Return the files that belong neither to these arrays nor to these drafts."""
+        groups = {f"{path.rpartition('/')[0]}/zarr.json" for path in arrays}
+        return self._older(_PENDING, max(self._grace, LEAST_GRACE)) + [
+            file
+            for folder in sorted(self._drafts.keys() - leased)
+            for file in self._drafts[folder]
+            if file.path.rpartition("/")[0] not in arrays and file.path not in groups
+        ]
+
+    def _age(self, folder: str) -> float:
+        return min((self._now - file.modified for file in self._drafts.get(folder, ())), default=0)
+
+    def _older(self, pattern: re.Pattern[str], age: float) -> list[FileInfo]:
+        matching = (file for file in self._others if pattern.fullmatch(file.path))
+        return [file for file in matching if self._now - file.modified >= age]
+
+
+def _checkpointed(store: Store) -> set[str]:
+    """Return the arrays that checkpoints name. No run can take up a damaged one."""
+    paths: set[str] = set()
+    for path in filter(_CHECKPOINT.fullmatch, (f"resume/{n}" for n in store.files.names("resume"))):
+        with suppress(FileNotFoundError, DamagedStoreError):
+            paths.update(ref.path for ref in Manifest.from_document(store.document(path)).refs())
+    return paths
+
+
+def _versioned(store: Store, versions: range) -> tuple[set[str], list[int]]:
+    """Return the arrays that these versions name, and which versions are kept."""
+    paths: set[str] = set()
+    kept = []
+    for version in versions:
+        if (manifest := _manifest(store, version)) is not None:
+            paths.update(ref.path for ref in manifest.refs())
+            kept.append(version)
+    return paths, kept
+
+
+def _drop(store: Store, versions: range) -> list[int]:
+    """Put markers in the place of these manifests, so that no number is used again."""
+    markers = {}
+    for version in versions:
+        if not store.files.exists(version_path(version)):
+            markers[version] = {"created": "", "summary": {}}
+        elif (manifest := _manifest(store, version)) is not None:
+            markers[version] = {"created": manifest.created, "summary": manifest.summary}
+    for version, record in markers.items():
+        marker = sealed({"format": FORMAT, "version": version, **record, "collected": True})
+        store.files.publish(version_path(version), marker, replace=True)
+    return list(markers)
+
+
+def _manifest(store: Store, version: int) -> Manifest | None:
+    try:
+        return store.kept_manifest(version)
+    except DamagedStoreError:
+        raise DamagedStoreError(
+            f"{store.location}/{version_path(version)} is missing or damaged, so `gc` cannot tell "
+            "which arrays it needs, and deleted none. Restore the file. If newer versions exist, "
+            "you can instead delete it and give a --keep that drops it."
+        ) from None
