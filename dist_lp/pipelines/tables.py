@@ -21,8 +21,8 @@ SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".zarr")
 _PIECE_CELLS = 2**19
 _LEAST_PIECE_ROWS = 2048
 _END_BYTES = 2**18
-# CSV has no place for a mark, so an export is known by its first columns.
-_EXPORT_HEADER = re.compile(rb"id([,\t])label\1(confidence\1status|score)\b")
+# CSV has no place for a mark, so an export or a diff is known by its first columns.
+_EXPORT_HEADER = re.compile(rb"id([,\t])(label\1confidence\1status|label\1score|old\1new)\b")
 
 
 def check_destination(out: str) -> None:
