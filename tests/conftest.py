@@ -5,11 +5,22 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+
+
+def lacking(what):
+    """Skip a test that lacks data or a service, or fail it where all should be there."""
+    if os.environ.get("DIST_LP_REQUIRE_ALL") == "1":
+        pytest.fail(f"{what} (and DIST_LP_REQUIRE_ALL=1)")
+    pytest.skip(what)
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +28,7 @@ def shared_data():
     """The folder of public data sets, which the repository does not hold."""
     folder = Path(os.environ.get("DIST_LP_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
-        pytest.skip("the public data sets are absent: set DIST_LP_DATA to their folder")
+        lacking("the public data sets are absent: set DIST_LP_DATA to their folder")
     return folder
 
 

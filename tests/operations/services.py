@@ -11,14 +11,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
-import pytest
 
-
-def lacking(what):
-    """Skip the test, or fail it where every service should be there."""
-    if os.environ.get("DIST_LP_REQUIRE_ALL") == "1":
-        pytest.fail(f"{what}, and DIST_LP_REQUIRE_ALL=1")
-    pytest.skip(what)
+from tests.conftest import lacking
 
 
 def require(*programs):

@@ -1,0 +1,38 @@
+# Each target installs what it needs in $(VENV), and again when pyproject.toml changes.
+#   make test PYTEST_ARGS="-n 2 -k store"      make bench BENCHMARKS=NAME
+
+PYTHON = python3
+VENV = .venv
+PYTEST_ARGS =
+BENCHMARKS = $(filter-out datasets,$(basename $(notdir $(shell grep -l __main__ benchmarks/*.py))))
+BIN = $(VENV)/bin
+
+.PHONY: test demo lint bench
+.NOTPARALLEL:
+
+test: $(VENV)/.installed-test
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+demo: $(VENV)/.installed
+	$(BIN)/dist-lp demo
+
+lint: $(VENV)/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.installed-bench
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("dist-lp needs Python 3.11 or later. Try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --editable .
+	touch $@
+
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --editable '.[$*]'
+	touch $@
