@@ -21,10 +21,16 @@ def find_delimiter(lines: list[str], workspace: Workspace) -> str | None:
     spaced = all(" " in line.strip() for line in bare)
     if "," in marks and (len(marks) > 1 or spaced) and not any(map(_SEPARATING_COMMA.search, bare)):
         marks.remove(",")  # decimal commas
+    if marks == ["\t"] and _widths(bare, "\t") > _widths(bare, None) == 1:
+        return " "  # tabs and spaces mixed
     if len(marks) < 2:
         return marks[0] if marks else None
     sniffed = _sniff(lines, workspace)
     return sniffed if sniffed in marks else marks[0]
+
+
+def _widths(lines: list[str], delimiter: str | None) -> int:
+    return len({len(line.split(delimiter)) for line in lines})
 
 
 def _sniff(lines: list[str], workspace: Workspace) -> str | None:

@@ -119,11 +119,11 @@ def _from_table(table: Table, options: ReadOptions) -> EdgeSource:
 
 
 def _end_columns(table: Table, options: ReadOptions) -> tuple[int, int]:
-    source = table.named(options.source_column, "--source-column")
-    target = table.named(options.target_column, "--target-column")
-    remembered = isinstance(options.source_column, dict) and isinstance(options.target_column, dict)
-    if remembered and None in (source, target):
-        source = target = None
+    chosen = (options.source_column, options.target_column)
+    if any(isinstance(end, dict) and table.locate(names.name_of(end)) is None for end in chosen):
+        chosen = (None, None)  # what the store remembers holds for both ends or for neither
+    source = table.named(chosen[0], "--source-column")
+    target = table.named(chosen[1], "--target-column")
     source = table.usual(names.SOURCE, [target]) if source is None else source
     target = table.usual(names.TARGET, [source]) if target is None else target
     if source is not None and target is not None and source != target:
@@ -135,7 +135,7 @@ def _end_columns(table: Table, options: ReadOptions) -> tuple[int, int]:
     )
     free = table.others(source, target, weight, table.usual(names.WEIGHT))
     ends = [end for end in (source, target) if end is not None]
-    if len(ends) == 2 or len(ends + free) < 2 or (table.header and len(ends + free) > 2):
+    if len(ends) == 2 or len(ends + free) < 2 or (not table.nameless and len(ends + free) > 2):
         raise InputError(
             f"It is not clear which two columns of {table.name} hold the ends of an edge. "
             f"{table.listing()} Name them with --source-column and --target-column, "
@@ -154,9 +154,9 @@ def _weight_column(table: Table, options: ReadOptions, source: int, target: int)
     if weight is not None or not free:
         return weight
     numeric = [column for column in free[:20] if table.holds_numbers(column)]
-    if table.header is None and {source, target} == {0, 1} and 2 in numeric:
-        return 2
-    if numeric or table.header is None:
+    if table.nameless and free[0] > max(source, target) and free[0] in numeric:
+        return free[0]
+    if numeric or table.nameless:
         warn(
             f"{table.name}: column {table.title((numeric or free)[0])} is ignored, so every edge "
             "weighs 1. To settle it, pass --weight-column with a column, or with none."

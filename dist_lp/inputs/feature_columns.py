@@ -73,16 +73,12 @@ def later_columns(
         ids = ids if stored is None else stored
     label = shared_label_column(table, options) if has_labels else None
     free = table.others(ids, label, *_dropped(table, options))
-    if table.header is not None and schema.names is not None and not _is_numbered(table, free):
+    if schema.names is not None and not table.nameless:
         return FeatureColumns(ids, _by_name(table, free, schema), kinds)
     wanted = len(schema.positions) if schema.positions else schema.columns
     if len(free) != wanted and len(free) != 1:  # a single column may hold whole vectors
         raise other_width(table.name, len(free), wanted)
     return FeatureColumns(ids, free, kinds if len(free) == len(kinds) else [False] * len(free))
-
-
-def _is_numbered(table: Table, columns: list[int]) -> bool:
-    return [(table.header or [])[c] for c in columns] == [str(n) for n in range(len(columns))]
 
 
 def _by_name(table: Table, free: list[int], schema: FeatureSchema) -> list[int]:

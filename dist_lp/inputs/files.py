@@ -38,6 +38,20 @@ _READABLE = ("text", "parquet", "npy", "npz", "sheet", "market", "svmlight")
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
 
+@contextmanager
+def reading(name: str, *others: type[Exception]) -> Iterator[None]:
+    """Report a library's failure to read a file as the user's to mend."""
+    try:
+        yield
+    except DistLPError:
+        raise
+    except (*_DAMAGE, *others) as error:
+        cause = ascii(getattr(error, "strerror", None) or str(error)[:200])[1:-1].rstrip(".")
+        raise InputError(
+            f"Cannot read {name}: {cause}. Check that the file is whole and readable."
+        ) from None
+
+
 @dataclass(frozen=True)
 class File:
     """`name` is what the user called it; `path` may be a temporary copy."""
@@ -50,22 +64,9 @@ class File:
     def size(self) -> int:
         return self.path.stat().st_size
 
-    @contextmanager
-    def reading(self, *others: type[Exception]) -> Iterator[None]:
-        """Report a library's failure to read this file as the user's to mend."""
-        try:
-            yield
-        except DistLPError:
-            raise
-        except (*_DAMAGE, *others) as error:
-            cause = ascii(getattr(error, "strerror", None) or str(error)[:200])[1:-1].rstrip(".")
-            raise InputError(
-                f"Cannot read {self.name}: {cause}. Check that the file is whole and readable."
-            ) from None
-
     @cached_property
     def compression(self) -> str | None:
-        with self.reading(), open(self.path, "rb") as file:
+        with reading(self.name), open(self.path, "rb") as file:
             start = file.read(8)
         if start.startswith(b"\xfd7zXZ"):
             return "xz"
@@ -73,7 +74,7 @@ class File:
 
     @contextmanager
     def open_bytes(self) -> Iterator[Any]:
-        with self.reading(), open(self.path, "rb") as file:
+        with reading(self.name), open(self.path, "rb") as file:
             if self.compression is None:
                 yield file
             elif self.compression == "xz":
@@ -112,7 +113,7 @@ class File:
         return found
 
     def _zip_format(self) -> str:
-        with self.reading(), zipfile.ZipFile(self.path) as archive:
+        with reading(self.name), zipfile.ZipFile(self.path) as archive:
             names = archive.namelist()
         if "xl/workbook.xml" in names or "content.xml" in names:
             return "sheet"

@@ -75,7 +75,8 @@ def read_ids(source: Any, workspace: Workspace, kind: str) -> tuple[Ids, RowAcco
         name, listed = matrix.name, as_ids(values[:, 0] if values.shape[1:] == (1,) else values)
     elif location_of(source) is not None or hasattr(source, "columns"):
         options = workspace.options
-        expected = Expected("ids", (*names.LOOSE_ID, "ids", "label"), (options.id_column,))
+        named = (options.id_column, options.label_id_column)
+        expected = Expected("ids", (*names.LOOSE_ID, "ids", "label"), named)
         table = open_table(source, expected, workspace)
         name, (listed, skipped) = table.name, _from_table(table, options)
     else:
@@ -96,9 +97,10 @@ def _from_table(table: Table, options: ReadOptions) -> tuple[Ids, int]:
 
 
 def id_column(table: Table, options: ReadOptions) -> int:
-    """--id-column may be meant for the features of the same command, so `id` also serves."""
-    named = None if options.id_column is None else names.name_of(options.id_column)
-    by_number = named is not None and named.isdecimal() and table.header is not None
+    """The flags may be meant for another file of the same command, so `id` also serves."""
+    column = options.id_column or options.label_id_column
+    named = None if column is None else names.name_of(column)
+    by_number = named is not None and named.isdecimal()
     usual, free = table.usual(names.LOOSE_ID), table.others()
     found = first_of(
         None if named is None or (by_number and usual is not None) else table.locate(named),

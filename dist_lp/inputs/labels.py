@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from dist_lp import ids as id_arrays
 from dist_lp.errors import InputError, warn
@@ -117,7 +118,8 @@ def _listing(
         )
     if files := svmlight_files(source, workspace):
         return _from_values(str(source), svmlight_labels(files, workspace), None, marks, True)
-    if isinstance(source, list | tuple | range) and not _is_pairs(source, multi_label):
+    listed = isinstance(source, list | tuple | range) and not _is_pairs(source, multi_label)
+    if listed or isinstance(source, pa.Array | pa.ChunkedArray):
         return _from_values(_NAME, source, None, [*marks, "-1"])
     matrix = open_matrix(source, _NAME, workspace, "y")
     if matrix is None:

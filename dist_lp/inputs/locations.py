@@ -33,14 +33,13 @@ def is_remote(location: str) -> bool:
 
 
 def is_stream(location: str) -> bool:
-    path = Path(location)
-    return location == "-" or path.is_fifo() or path.is_char_device()
+    return location == "-" or (os.path.exists(location) and Path(location).is_fifo())
 
 
 def is_zarr(location: str) -> bool:
     if is_remote(location):
         return any(part.lower().endswith(".zarr") for part in location.split("/"))
-    return any(Path(location, mark).is_file() for mark in _ZARR_MARKS)
+    return any(os.path.isfile(os.path.join(location, mark)) for mark in _ZARR_MARKS)
 
 
 def same_source(first: Any, second: Any) -> bool:

@@ -5,13 +5,12 @@ import io
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dist_lp.errors import InputError
-from dist_lp.inputs.files import File
+from dist_lp.inputs.files import File, reading
 from dist_lp.inputs.limits import NODES, check_limit
 from dist_lp.inputs.locations import is_zarr, location_of
 from dist_lp.inputs.npy import NpyArray, members
@@ -91,7 +90,7 @@ def _chunked(array: Any, name: str) -> Stored:
     def blocks(rows: int) -> Iterator[Array]:
         step = array.chunks[0] if array.chunks else 1
         step *= max(rows // step, 1)
-        with File(name, Path()).reading(ValueError, RuntimeError):
+        with reading(name, ValueError, RuntimeError):
             yield from (array[start : start + step] for start in range(0, array.shape[0], step))
 
     return Stored(name, tuple(array.shape), np.dtype(array.dtype), blocks)
@@ -175,7 +174,7 @@ def _check_claim(file: File, rows: int, entries: int, workspace: Workspace) -> N
 def _market(file: File, workspace: Workspace) -> Stored:
     from scipy.io import mminfo, mmread
 
-    with file.reading(ValueError, OverflowError):
+    with reading(file.name, ValueError, OverflowError):
         with file.open_bytes() as stream:
             rows, _, entries, _, _, symmetry = mminfo(io.BytesIO(stream.read(2**20)))
         _check_claim(file, rows, entries, workspace)
@@ -189,7 +188,7 @@ def _sparse_archive(file: File, workspace: Workspace) -> Stored:
     from scipy.sparse import csr_array, load_npz
 
     arrays = {name: NpyArray(file, workspace, name) for name in members(file)}
-    with file.reading(ValueError, KeyError, TypeError, NotImplementedError):
+    with reading(file.name, ValueError, KeyError, TypeError, NotImplementedError):
         height, width = map(int, arrays["shape"].load())
         if arrays["format"].load().astype(str) != "csr":
             _check_claim(file, height, arrays["data"].nbytes // 4, workspace)

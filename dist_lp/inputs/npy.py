@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dist_lp.errors import InputError
-from dist_lp.inputs.files import File
+from dist_lp.inputs.files import File, reading
 from dist_lp.inputs.workspace import Workspace, read_array, writing
 from dist_lp.kernels.arrays import Array
 
@@ -19,7 +19,7 @@ _BEST_DEFLATE_RATIO = 1040
 
 
 def members(file: File) -> list[str]:
-    with file.reading(), zipfile.ZipFile(file.path) as archive:
+    with reading(file.name), zipfile.ZipFile(file.path) as archive:
         return [name.removesuffix(".npy") for name in archive.namelist()]
 
 
@@ -48,8 +48,8 @@ class NpyArray:
 
     @contextmanager
     def _open(self) -> Iterator[tuple[Any, int]]:
-        with self._file.reading(
-            ValueError, KeyError, RuntimeError, SyntaxError, tokenize.TokenError
+        with reading(
+            self._file.name, ValueError, KeyError, RuntimeError, SyntaxError, tokenize.TokenError
         ):
             if self._member is None:
                 with open(self._file.path, "rb") as stream:

@@ -9,7 +9,7 @@ from typing import Any
 
 from dist_lp.errors import warn
 from dist_lp.ids import quote
-from dist_lp.inputs.files import File
+from dist_lp.inputs.files import File, reading
 from dist_lp.inputs.limits import SHEET_CELLS, check_limit
 from dist_lp.inputs.names import Expected
 from dist_lp.inputs.workspace import Workspace, writing
@@ -19,7 +19,7 @@ def sheet_as_text(file: File, expected: Expected, workspace: Workspace) -> File:
     """Write the first sheet with known headers, or else the first, as UTF-8 with commas."""
     from python_calamine import CalamineError, CalamineWorkbook
 
-    with file.reading(CalamineError), open(file.path, "rb") as stream:
+    with reading(file.name, CalamineError), open(file.path, "rb") as stream:
         _check_size(file)
         book = CalamineWorkbook.from_filelike(stream)
         sheets = [sheet for sheet in map(book.get_sheet_by_name, book.sheet_names) if sheet.height]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dist_lp.errors import InputError
-from dist_lp.inputs.files import File
+from dist_lp.inputs.files import File, reading
 from dist_lp.inputs.locations import is_zarr, location_of
 from dist_lp.inputs.matrices import Stored
 from dist_lp.inputs.records import read_line
@@ -46,7 +46,7 @@ def svmlight_matrix(
 
     spool, height, entries, low, high = Spool(workspace), 0, 0, 1, 0
     for file, block in _blocks(files, workspace):
-        with file.reading(ValueError, OverflowError):
+        with reading(file.name, ValueError, OverflowError):
             part, _ = load_svmlight_file(
                 io.BytesIO(block.encode()), zero_based=True, multilabel=True
             )

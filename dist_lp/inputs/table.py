@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 from dist_lp.config.reading import Column
-from dist_lp.errors import InputError
+from dist_lp.errors import InputError, warn
 from dist_lp.ids import quote
 from dist_lp.inputs.cells import Cells, is_numeric
 from dist_lp.inputs.names import is_missing, is_number, is_unnamed, key, name_of
@@ -31,6 +31,12 @@ class Table(ABC):
                 return True
             return mostly_numbers([str(value) for value in cells.values[:200].to_pylist()])
         return False
+
+    @property
+    def nameless(self) -> bool:
+        """Whether there is no header, or only the 0, 1, 2, ... that pandas writes for none."""
+        headers = [self.header[column] for column in self.others()] if self.header else []
+        return headers == [str(number) for number in range(len(headers))]
 
     def title(self, column: int) -> str:
         named = self.header is not None and self.header[column]
@@ -62,11 +68,19 @@ class Table(ABC):
             return None
         name = name_of(column)
         if isinstance(column, dict):
-            return None if name.isdecimal() and self.header is not None else self.locate(name)
+            return self._remembered(name, flag)
         if (found := self.locate(name)) is None:
             raise InputError(
                 f"{self.name} has no column {quote(name)} for {flag}. {self.listing()}"
             )
+        return found
+
+    def _remembered(self, name: str, flag: str) -> int | None:
+        if not name.isdecimal():
+            return self.locate(name)
+        if self.header is not None or (found := self.locate(name)) is None:
+            return None
+        warn(f"{self.name} has no header, so it is read with the store's {flag} {name}.")
         return found
 
     def usual(self, headers: Sequence[str], taken: Sequence[int | None] = ()) -> int | None:

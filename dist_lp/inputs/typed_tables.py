@@ -10,7 +10,7 @@ import pyarrow as pa
 from dist_lp.errors import InputError
 from dist_lp.ids import to_arrow
 from dist_lp.inputs.cells import Cells, tidy
-from dist_lp.inputs.files import File
+from dist_lp.inputs.files import File, reading
 from dist_lp.inputs.matrices import Stored
 from dist_lp.inputs.table import Table
 from dist_lp.inputs.workspace import Workspace
@@ -45,7 +45,7 @@ class ParquetTable(TypedTable):
     def __init__(self, file: File, workspace: Workspace) -> None:
         import pyarrow.parquet
 
-        with file.reading():
+        with reading(file.name):
             schema = pyarrow.parquet.read_schema(file.path)
         super().__init__(file.name, [n.strip() for n in schema.names], len(schema), workspace)
         self._file, self._schema = file, schema
@@ -60,7 +60,7 @@ class ParquetTable(TypedTable):
         names = [field.name for field in fields]
         rows = min(rows, 1024) if any(pa.types.is_nested(f.type) for f in fields) else rows
         with (
-            self._file.reading(KeyError),
+            reading(self._file.name, KeyError),
             ParquetFile(self._file.path, buffer_size=2**16, pre_buffer=False) as parquet,
         ):
             for batch in parquet.iter_batches(rows, columns=list(set(names)), use_threads=False):

@@ -1,5 +1,6 @@
 """What the readers of one command share: options, a memory allowance and temporary files."""
 
+import itertools
 import shutil
 import sys
 import tempfile
@@ -87,7 +88,7 @@ def writing(path: Path) -> Iterator[Any]:
 
 
 class Spool:
-    """Parsed pieces, each a tuple of arrays: in memory while the allowance lasts, then on disk."""
+    """Parsed pieces, each a tuple of arrays: in memory if all fit the allowance, else on disk."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -104,8 +105,9 @@ class Spool:
             return
         self._path = self._path or self._workspace.new_path()
         with writing(self._path) as file:
-            file.writelines(np.ascontiguousarray(array).data for array in arrays)
-        self._shapes.append([(array.shape, array.dtype) for array in arrays])
+            for piece in itertools.chain(self._release(), [arrays]):
+                file.writelines(np.ascontiguousarray(array).data for array in piece)
+                self._shapes.append([(array.shape, array.dtype) for array in piece])
 
     def __iter__(self) -> Iterator[tuple[Array, ...]]:
         yield from self._held
@@ -116,12 +118,15 @@ class Spool:
 
     def drain(self) -> Iterator[tuple[Array, ...]]:
         """Iterate for the last time, giving back each piece's memory before it is yielded."""
+        yield from self._release()
+        yield from self
+        self.clear()
+
+    def _release(self) -> Iterator[tuple[Array, ...]]:
         while self._held:
             piece = self._held.pop(0)
             self._workspace.allowance += sum(array.nbytes for array in piece)
             yield piece
-        yield from self
-        self.clear()
 
     def clear(self) -> None:
         self._workspace.allowance += sum(array.nbytes for piece in self._held for array in piece)
