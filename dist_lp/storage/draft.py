@@ -59,7 +59,7 @@ class Draft:
         draft = cls(store, uuid.uuid4().hex[:16])
         files = store.files
         if not files.exists(version_path(1)):
-            _check_vacant(store)
+            check_vacant(store)
             draft._made_store = isinstance(files, Folder) and not files.exists("")
         draft._lease = HeldLease(files, draft.folder, base)
         weakref.finalize(draft, draft._lease.stopped.set)
@@ -217,7 +217,7 @@ def _worker_draft(store: Store, name: str) -> Draft:
     return Draft(store, name, on_worker=True)
 
 
-def _check_vacant(store: Store) -> None:
+def check_vacant(store: Store) -> None:
     """Refuse to start a store among other files: `gc` must be free to delete under data/."""
     files = store.files
     if isinstance(files, Folder) and files.root.is_file():

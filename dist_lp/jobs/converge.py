@@ -1,0 +1,128 @@
+"""Making a store hold what its job says, by the least work that gives the same result."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from dist_lp.blocked.work import Work
+from dist_lp.config.propagation import GraphOptions, SolveOptions
+from dist_lp.config.reading import ReadOptions
+from dist_lp.inputs.locations import expand, is_remote
+from dist_lp.inputs.reader import Features
+from dist_lp.jobs.delta import find_changes, is_empty
+from dist_lp.jobs.edge_delta import RefitError
+from dist_lp.jobs.record import digest
+from dist_lp.jobs.spec import Job
+from dist_lp.pipelines.fit import FitInputs, fit, read_inputs
+from dist_lp.pipelines.model import options_of
+from dist_lp.pipelines.recompute import recompute
+from dist_lp.pipelines.session import Session
+from dist_lp.pipelines.update import apply_change
+from dist_lp.storage.draft import ConflictError
+from dist_lp.storage.manifest import Manifest
+
+
+class Outcome(NamedTuple):
+    manifest: Manifest
+    action: str  # fit, recompute, update or none
+    reason: str
+
+
+@dataclass
+class JobSession(Session):
+    """Commits only on top of `base`, with which the inputs and the checks were compared."""
+
+    base: Manifest | None = None
+    facts: dict[str, Any] = field(default_factory=dict)  # added to the version's summary
+
+    def on_latest(self, change: Callable[[Manifest], Manifest]) -> Manifest:
+        assert self.base is not None
+        return change(self.base)
+
+    def commit(
+        self, work: Work, manifest: Manifest, facts: Mapping[str, Any], base: int | None = None
+    ) -> Manifest:
+        version = self.base.version if self.base else 0
+        if self.store.latest() != version:
+            raise ConflictError
+        return super().commit(work, manifest, {**facts, **self.facts}, version)
+
+
+def converge(session: JobSession, job: Job, refit: bool) -> Outcome:
+    """Commit at most one version. Raises ConflictError if another writer gets in first."""
+    base, reason = session.base, "--refit was given" if refit else None
+    if base is None or base.kind != job.kind:
+        reason = "the store is new" if base is None else "the store held another kind of model"
+    if job.kind == "pu":
+        return _converge_pu(session, job, reason)
+    inputs = FitInputs(**job.inputs)
+    if base is not None and reason is None:
+        try:
+            return _update(session, job, inputs, base)
+        except RefitError as why:
+            reason = str(why)
+    return Outcome(fit(session, inputs, job.options), "fit", str(reason))
+
+
+def _update(session: JobSession, job: Job, inputs: FitInputs, base: Manifest) -> Outcome:
+    graph, solve = GraphOptions.pick(job.options), SolveOptions.pick(job.options)
+    stored_graph, stored_solve = options_of(base)
+    if base.meta["source"] not in job.inputs:
+        raise RefitError(f"the store was fitted on {base.meta['source']}")
+    if graph != stored_graph:
+        raise RefitError("options of the graph changed")
+    reading = ReadOptions.pick(job.options)
+    with session.reader(reading) as reader:
+        with session.progress.phase("read"):
+            read = read_inputs(reader, inputs, solve)
+        change = find_changes(session, base, read)
+        if not is_empty(change):
+            if solve != stored_solve:
+                raise RefitError("both inputs and options changed")
+            meta = {
+                "job_updates": _next_update(job, base),
+                "reading": reading.inherited().to_dict(),
+            }
+            if isinstance(read.source, Features):
+                meta["schema"] = read.source.schema.to_dict()
+            del read
+            manifest = apply_change(session, base.with_meta(**meta), change, reader.accounts)
+            return Outcome(manifest, "update", "the inputs changed")
+    if solve == stored_solve:
+        return Outcome(base, "none", "the inputs hold what is stored")
+    return Outcome(recompute(session, True, solve.to_dict()), "recompute", "options changed")
+
+
+def _next_update(job: Job, base: Manifest) -> int:
+    """Return how many updates there will have been since the graph was last built."""
+    updates: int = base.meta.get("job_updates", 0) + 1
+    every = job.versions.recompute
+    if every == "always" or (isinstance(every, int) and updates >= every):
+        raise RefitError(f"recompute is {every}")
+    return updates
+
+
+def _converge_pu(session: JobSession, job: Job, reason: str | None) -> Outcome:
+    """A change to any row moves the scores of all, so PU learning has no update."""
+    from dist_lp.pipelines.pu import PUInputs, fit_pu
+
+    with session.progress.phase("compare"):
+        contents = {name: _contents(location) for name, location in job.inputs.items()}
+    session.facts["job_digest"] = wanted = digest(contents, job.settings())
+    if reason is None and session.base and session.base.summary.get("job_digest") == wanted:
+        return Outcome(session.base, "none", "the inputs hold what is stored")
+    manifest = fit_pu(session, PUInputs(**job.inputs), job.options)
+    return Outcome(manifest, "fit", reason or "the inputs or the options changed")
+
+
+def _contents(location: str) -> list[Any]:
+    """Digest the bytes of each file. In a bucket, its ETag does that."""
+    contents = []
+    for listed in expand(location):
+        if is_remote(location):
+            contents.append([listed.partitions, listed.stamp])
+            continue
+        with open(listed.location, "rb") as file:
+            contents.append([listed.partitions, hashlib.file_digest(file, "sha256").hexdigest()])
+    return contents

@@ -1,0 +1,124 @@
+"""What was added, changed and removed between a job's inputs and a stored version.
+
+The comparison is with the version itself, not with a note of an earlier run, so it also finds
+what was changed by hand. It holds a few numbers for each node, and the differences.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from dist_lp.blocked.propagate.labels import Given
+from dist_lp.blocked.rows import all_ids, slots_of, whole
+from dist_lp.blocked.work import Work
+from dist_lp.ids import as_ids, find, is_text, row_ids, take_ids
+from dist_lp.inputs.reader import Features, FeatureSchema, Labels
+from dist_lp.jobs.edge_delta import MOST_CHANGED, RefitError, changed_pairs
+from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.kernels.digest import row_digests
+from dist_lp.pipelines.changes import Pairs, Resolved
+from dist_lp.pipelines.fit import Read
+from dist_lp.pipelines.session import Session, stored_shape
+from dist_lp.storage.manifest import Fields, Manifest
+from dist_lp.storage.store import Store
+
+_NO_PAIRS = Pairs(np.empty(0, np.int64), np.empty(0))
+_BATCH_BYTES = 2**24
+
+
+def find_changes(session: Session, base: Manifest, read: Read) -> Resolved:
+    """Return the update that makes `base` hold what was read, or raise RefitError.
+
+    A row of features that has changed is removed, and added again under its id.
+    """
+    source = read.source
+    features = source if isinstance(source, Features) else None
+    ids = source.ids if source.ids is not None else row_ids(0, features.rows if features else 0)
+    work = session.plan(stored_shape(base, max(0, len(ids) - base.slots)), base.block_rows)
+    old = Given.read(work.store, base)
+    if is_text(ids) != is_text(all_ids(work.store, base)):
+        raise RefitError("the ids changed between integers and text")
+    if is_text(read.labels.labels) != is_text(as_ids(old.classes)):
+        raise RefitError("the labels changed between integers and text")
+    slots = slots_of(work.store, base, ids)
+    if features is not None:
+        _check_columns(features.schema, FeatureSchema.from_dict(base.meta["schema"]))
+        _forget_changed_rows(work, base, features, slots)
+    new = slots < 0
+    gone = whole(work.store, base, "rank") >= 0
+    gone[slots[~new]] = False
+    added, removed = int(np.count_nonzero(new)), np.flatnonzero(gone)
+    if max(added, len(removed)) > MOST_CHANGED * base.meta["nodes"]:
+        raise RefitError(f"over {MOST_CHANGED:.0%} of the nodes changed")
+    slots[new] = np.arange(base.slots, base.slots + added)
+    cut = joined = _NO_PAIRS
+    if not isinstance(source, Features):
+        cut, joined = changed_pairs(session, work, base, source, slots)
+    unlabelled, labels, labelled = _changed_labels(old, read.labels, slots[read.positions])
+    rows = _some_rows(features, new) if features is not None and added else None
+    unlabelled = np.setdiff1d(unlabelled, removed)
+    return Resolved(removed, unlabelled, take_ids(ids, new), rows, cut, joined, labels, labelled)
+
+
+def is_empty(change: Resolved) -> bool:
+    nodes, pairs = (change.removed, change.new_ids), (change.cut.keys, change.joined.keys)
+    return not any(map(len, (*nodes, *pairs, change.unlabelled, change.labelled)))
+
+
+def _check_columns(read: FeatureSchema, stored: FeatureSchema) -> None:
+    if any(getattr(read, a) != getattr(stored, a) for a in ("columns", "names", "categories")):
+        raise RefitError("the columns of the features changed")
+
+
+def _batch_rows(features: Features) -> int:
+    return max(1, _BATCH_BYTES * features.rows // max(1, 4 * features.nbytes))
+
+
+def _forget_changed_rows(work: Work, base: Manifest, features: Features, slots: Array) -> None:
+    """Set to -1 the slots of the rows whose features are not the stored ones."""
+    with work.phase("compare", len(base.blocks)) as advance:
+        stored = np.empty(base.slots, np.uint64)
+        digest = partial(_stored_digests, work.store)
+        for block, digests in enumerate(work.runtime.stream(digest, base.blocks, advance)):
+            stored[base.span(block)] = digests
+        start = 0
+        for batch in features.batches(_batch_rows(features)):
+            part = slots[start : start + batch.shape[0]]
+            part[stored[part] != row_digests(batch)] = -1
+            start += len(part)
+
+
+def _stored_digests(store: Store, fields: Fields) -> Array:
+    return row_digests(store.get(fields["features"], keep=False))
+
+
+def _some_rows(features: Features, chosen: Array) -> Features:
+    """Return the chosen rows, as a source that streams like the whole."""
+    step, count = _batch_rows(features), int(np.count_nonzero(chosen))
+
+    def blocks(_: int) -> Iterator[Matrix]:
+        for number, batch in enumerate(features.batches(step)):
+            if len(rows := np.flatnonzero(chosen[number * step : (number + 1) * step])):
+                yield batch[rows]
+
+    entries = sum(block.nnz for block in blocks(0)) if features.sparse else None
+    matrix = replace(
+        features.matrix, shape=(count, features.columns), blocks=blocks, entries=entries
+    )
+    return Features(matrix, None, features.schema)
+
+
+def _changed_labels(old: Given, new: Labels, slots: Array) -> tuple[Array, Labels, Array]:
+    """Return the slots that lose their labels, the labels of those that differ, and their slots."""
+    width = len(old.classes) + 1
+    old_keys = old.slots.astype(np.int64) * width + old.columns + 1  # rising, as the entries are
+    new_keys = slots * width + find(as_ids(old.classes), new.labels) + 1
+    places = np.searchsorted(old_keys, new_keys).clip(max=len(old_keys) - 1)
+    same = (old_keys[places] == new_keys) & (old.weights[places] == new.weights)
+    touched = np.union1d(slots[~same], np.delete(old.slots, places[same]))
+    sent = np.isin(slots, touched)
+    ids = take_ids(new.ids, sent)
+    labels = Labels(ids, take_ids(new.labels, sent), new.weights[sent], ids)
+    return np.setdiff1d(touched, slots), labels, slots[sent]

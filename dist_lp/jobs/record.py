@@ -1,0 +1,80 @@
+"""The record of a run, and what a run remembers so that the next has less to do."""
+
+import hashlib
+import json
+import socket
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from dist_lp.errors import DistLPError
+from dist_lp.jobs.checks import CheckError
+from dist_lp.jobs.spec import Job
+from dist_lp.storage.runs import open_runs, read_run, write_run
+from dist_lp.storage.store import Store
+
+_LATEST = "latest"
+_MEMO = "memo"
+
+
+@contextmanager
+def recorded(store: Store, job: Job) -> Iterator[dict[str, Any]]:
+    """Yield a record to add to. It is stored at once, so a run that is killed stays "running"."""
+    open_runs(store)
+    started, clock = datetime.now(UTC), time.monotonic()
+    name = f"{started:%Y%m%dT%H%M%S.%fZ}-{uuid.uuid4().hex[:6]}"
+    record: dict[str, Any] = {
+        "run": name,
+        "status": "running",
+        "job": str(job.path),
+        "host": socket.gethostname(),
+        "started": started.isoformat(timespec="seconds"),
+    }
+
+    def save() -> None:
+        for copy in (name, _LATEST):
+            write_run(store, copy, record)
+
+    def finish(status: str) -> None:
+        record["finished"] = datetime.now(UTC).isoformat(timespec="seconds")
+        record.update(status=status, duration=round(time.monotonic() - clock, 3))
+        save()
+
+    save()
+    try:
+        yield record
+    except BaseException as error:
+        record["error"] = str(error) if isinstance(error, DistLPError) else type(error).__name__
+        with suppress(DistLPError):  # as on a full disk, which the first error reports
+            finish(_status(error))
+        raise
+    finish("ok")
+
+
+def _status(error: BaseException) -> str:
+    if isinstance(error, CheckError):
+        return "rejected"
+    return "failed" if isinstance(error, Exception) else "interrupted"
+
+
+def digest(*facts: Any) -> str:
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+class Memo:
+    """Digests of what earlier runs found to be in order. Losing them costs only time."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._known = read_run(store, _MEMO)
+
+    def holds(self, subject: str, *facts: Any) -> bool:
+        return self._known.get(subject) == digest(*facts)
+
+    def note(self, subject: str, *facts: Any) -> None:
+        if not self.holds(subject, *facts):
+            self._known[subject] = digest(*facts)
+            write_run(self._store, _MEMO, self._known)

@@ -1,0 +1,140 @@
+"""One run of a job: bring the store up to date, publish, and drop old versions."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from dist_lp.blocked.plan import MemoryPlan
+from dist_lp.blocked.work import Work
+from dist_lp.errors import DamagedStoreError, InputError, StorageError, StoreError
+from dist_lp.inputs.locations import fingerprint
+from dist_lp.jobs.checks import enforce, measure
+from dist_lp.jobs.converge import JobSession, Outcome, converge
+from dist_lp.jobs.record import Memo, recorded
+from dist_lp.jobs.spec import Job
+from dist_lp.pipelines.export import export
+from dist_lp.pipelines.session import Planned, Session, open_session
+from dist_lp.pipelines.tables import check_destination
+from dist_lp.pipelines.versions import summary_of
+from dist_lp.storage.draft import ConflictError
+from dist_lp.storage.manifest import Manifest
+from dist_lp.storage.store import Store
+from dist_lp.storage.upkeep import collect
+
+_MOST_ATTEMPTS = 20
+
+
+def run_job(job: Job, *, force: bool = False, refit: bool = False) -> dict[str, Any]:
+    """Run the job, and return its record. With `force`, failed checks stop nothing."""
+    store = Store(job.store)
+    with recorded(store, job) as record, ExitStack() as stack:
+        _Run(job, store, record, stack, force, refit).perform()
+    return record
+
+
+def plan_job(job: Job) -> MemoryPlan:
+    """Return the memory plan of a fit from zero. Nothing is written."""
+    store = Store(job.store)
+    with open_session(store, job.resources) as session:
+        try:
+            converge(JobSession(store, session.runtime, dry_run=True), job, refit=True)
+        except Planned as planned:
+            return planned.plan
+    raise AssertionError("a fit makes its plan before it writes")
+
+
+@dataclass
+class _Run:
+    job: Job
+    store: Store
+    record: dict[str, Any]
+    stack: ExitStack
+    force: bool
+    refit: bool
+
+    @cached_property
+    def session(self) -> Session:
+        """Opened on first use, so that a run with nothing to do starts no cluster."""
+        return self.stack.enter_context(open_session(self.store, self.job.resources))
+
+    def perform(self) -> None:
+        if "path" in self.job.outputs:
+            check_destination(self.job.outputs["path"])
+        memo = Memo(self.store)
+        for _ in range(_MOST_ATTEMPTS):
+            base = self.store.manifest() if self.store.latest() else None
+            with _unless_overtaken(self.store, base):
+                self._publish(self._converge(base, memo), memo)
+                break
+        else:
+            raise StorageError(
+                f"Other writers got in first {_MOST_ATTEMPTS} times. Run the job again when "
+                f"{self.store.location} is quieter."
+            )
+        if self.job.versions.keep is not None:
+            self.record["dropped"] = list(collect(self.store, self.job.versions.keep).dropped)
+
+    def _converge(self, base: Manifest | None, memo: Memo) -> Outcome:
+        # Taken before reading: a file that changes meanwhile is then compared again next time.
+        files = {name: fingerprint(location) for name, location in self.job.inputs.items()}
+        wanted = (files, self.job.settings())
+        if base is not None and not self.refit and memo.holds("inputs", _identity(base), *wanted):
+            outcome = Outcome(base, "none", "no input file changed")
+        else:
+            previous = base if base is not None and base.kind == self.job.kind else None
+            gate, shared = partial(self._check, previous), self.session
+            session = JobSession(self.store, shared.runtime, False, gate, shared.progress, base)
+            outcome = converge(session, self.job, self.refit)
+            memo.note("inputs", _identity(outcome.manifest), *wanted)
+        summary = summary_of(outcome.manifest)
+        if outcome.action == "none":
+            summary = {name: summary[name] for name in ("version", "nodes")}
+        self.record.update(summary, action=outcome.action, reason=outcome.reason)
+        return outcome
+
+    def _check(self, old: Manifest | None, work: Work, new: Manifest) -> None:
+        self.record["checks"] = measure(self.job.checks, work, old, new)
+        if not self.force:
+            enforce(self.record["checks"])
+
+    def _publish(self, outcome: Outcome, memo: Memo) -> None:
+        """Write each output that is missing, or is not this version's."""
+        manifest, written = outcome.manifest, self.record.setdefault("exported", [])
+        for name, location in self.job.outputs.items():
+            wanted = (_identity(manifest), self.job.export.to_dict())
+            if memo.holds(location, *wanted, _stamp(location)):
+                continue
+            work = self.session.reading(manifest)
+            if outcome.action == "none":
+                self._check(None, work, manifest)
+            self._writer(name)(work, manifest, location)
+            written.append(location)
+            memo.note(location, *wanted, _stamp(location))
+
+    def _writer(self, name: str) -> Callable[[Work, Manifest, str], object]:
+        return partial(export, options=self.job.export)
+
+
+@contextmanager
+def _unless_overtaken(store: Store, base: Manifest | None) -> Iterator[None]:
+    """Swallow the error of a run that another has overtaken, whose `gc` may have taken `base`."""
+    try:
+        yield
+    except ConflictError:
+        pass
+    except (DamagedStoreError, StoreError):
+        if store.latest() == (base.version if base else 0):
+            raise
+
+
+def _identity(manifest: Manifest) -> tuple[int, str]:
+    return manifest.version, manifest.created
+
+
+def _stamp(location: str) -> str | None:
+    try:
+        return fingerprint(location)
+    except InputError:
+        return None

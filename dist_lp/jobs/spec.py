@@ -1,0 +1,146 @@
+"""A job file: what a store should hold, what to publish from it, and on which conditions."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from dist_lp.config.documents import keys_of, naming, read_document, table
+from dist_lp.config.export import ExportOptions, share
+from dist_lp.config.fields import Options, count, option, refuse_unknown, switch
+from dist_lp.config.propagation import GraphOptions, SolveOptions
+from dist_lp.config.pu import PUOptions
+from dist_lp.config.reading import ReadOptions
+from dist_lp.config.resources import Resources
+from dist_lp.errors import OptionError
+from dist_lp.pipelines.fit import FitInputs
+from dist_lp.storage.files import is_url, refuse_secrets
+
+_KEYS = ("store", "inputs", "options", "export", "checks", "versions")
+_FIT_INPUTS = tuple(field.name for field in fields(FitInputs))
+_PU_ONLY_INPUTS = ("positives", "unlabelled", "positive_ids")
+_SHAPES = (
+    "[inputs] must have labels with features or edges; or, for PU learning, positives with "
+    "unlabelled, or features with positive_ids"
+)
+
+
+def interval(value: Any) -> int | str:
+    try:
+        return str(value) if value in ("auto", "always") else count(value)
+    except ValueError:
+        raise ValueError('"auto", "always" or a number of runs') from None
+
+
+@dataclass(frozen=True)
+class Checks(Options):
+    max_changed: float | None = option(None, "Share of the labels that may flip.", parse=share)
+    max_removed: float | None = option(None, "Share of the nodes that may vanish.", parse=share)
+    max_unreached: float | None = option(None, "Share that may be unreached.", parse=share)
+    converged: bool = option(False, "The solve must reach its tolerance.", parse=switch)
+
+
+@dataclass(frozen=True)
+class Versions(Options):
+    keep: int | None = option(None, "Versions to keep. Default: all.", parse=count)
+    recompute: int | str = option("auto", "When a change is fitted from zero.", parse=interval)
+
+
+@dataclass(frozen=True)
+class Job:
+    """Every path in it is absolute, or a URL."""
+
+    path: Path
+    store: str
+    inputs: Mapping[str, str]
+    options: Mapping[str, Any]  # of the model and of reading, as the file gives them
+    resources: Resources
+    outputs: Mapping[str, str]  # "path" and "report", where they are given
+    export: ExportOptions
+    checks: Checks
+    versions: Versions
+
+    @property
+    def kind(self) -> str:
+        return _kind(self.inputs)
+
+    def settings(self) -> dict[str, Any]:
+        """Return every option that bears on the result, defaults included."""
+        chosen = [cls.pick(self.options).to_dict() for cls in _option_classes(self.kind)]
+        return {name: value for options in chosen for name, value in options.items()}
+
+
+def read_job(path: Path, overrides: Resources) -> Job:
+    """Read and check a job file. `overrides` are the command's own flags."""
+    path = Path(os.path.abspath(path))
+    document = read_document(path)
+    with naming(path):
+        refuse_unknown(document, _KEYS, "key")
+        if "store" not in document:
+            raise OptionError('There is no store. Put store = "FOLDER" on the first line.')
+        inputs = _located(path, table(document, "inputs", [*_FIT_INPUTS, *_PU_ONLY_INPUTS]))
+        _check_shape(inputs)
+        classes = (*_option_classes(_kind(inputs)), Resources)
+        options = table(document, "options", [name for cls in classes for name in cls.names()])
+        resources = {name: options.pop(name) for name in Resources.names() if name in options}
+        export = table(document, "export", ["path", "report", *ExportOptions.names()])
+        outputs = {name: export.pop(name) for name in ("path", "report") if name in export}
+        if export and "path" not in outputs:
+            raise OptionError('[export] has options but no file. Add path = "predictions.csv".')
+        job = Job(
+            path,
+            _location(path, "store", document["store"]),
+            inputs,
+            options,
+            _resources(path, resources, overrides),
+            _located(path, outputs),
+            keys_of(ExportOptions, export),
+            keys_of(Checks, table(document, "checks", Checks.names())),
+            keys_of(Versions, table(document, "versions", Versions.names())),
+        )
+        job.settings()
+        if job.kind == "pu" and job.checks.max_unreached is not None:
+            raise OptionError("max_unreached is for label propagation. Leave it out of a PU job.")
+    return job
+
+
+def _kind(inputs: Mapping[str, str]) -> str:
+    return "pu" if inputs.keys() & _PU_ONLY_INPUTS else "propagation"
+
+
+def _option_classes(kind: str) -> tuple[type[Options], ...]:
+    return (PUOptions, ReadOptions) if kind == "pu" else (GraphOptions, SolveOptions, ReadOptions)
+
+
+def _check_shape(inputs: Mapping[str, str]) -> None:
+    given = set(inputs)
+    if _kind(inputs) == "pu":
+        fits = given in ({"positives", "unlabelled"}, {"features", "positive_ids"})
+    else:
+        fits = "labels" in given and ("features" in given) != ("edges" in given)
+    if not fits:
+        raise OptionError(f"{_SHAPES}. It has {', '.join(inputs) or 'nothing'}.")
+    if "nodes" in given and "edges" not in given:
+        raise OptionError("nodes goes with edges. Features name their nodes in an id column.")
+
+
+def _resources(path: Path, written: dict[str, Any], overrides: Resources) -> Resources:
+    if overrides.scheduler or overrides.cluster:
+        written |= {"scheduler": None, "cluster": None}
+    elif "cluster" in written:
+        written["cluster"] = _location(path, "cluster", written["cluster"])
+    return Resources(**written | {name: v for name, v in overrides.to_dict().items() if v})
+
+
+def _located(path: Path, values: Mapping[str, Any]) -> dict[str, str]:
+    return {name: _location(path, name, value) for name, value in values.items()}
+
+
+def _location(path: Path, name: str, value: Any) -> str:
+    if not isinstance(value, str) or value in ("", "-") or "\0" in value:
+        raise OptionError(f"{name} must be a path or a URL, in quotes, not {value!r}.")
+    if is_url(value):
+        refuse_secrets(value)
+        return value
+    return os.path.join(path.parent, os.path.expanduser(value.removeprefix("file://")))

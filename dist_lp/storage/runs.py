@@ -1,0 +1,28 @@
+"""A store's runs/ folder: plain JSON that jobs leave. No version depends on it."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from dist_lp.storage.draft import check_vacant
+from dist_lp.storage.store import Store, version_path
+
+
+def open_runs(store: Store) -> None:
+    """Refuse a folder of other files, before a record is put among them."""
+    if not store.files.exists(version_path(1)):
+        check_vacant(store)
+
+
+def write_run(store: Store, name: str, document: Mapping[str, Any]) -> None:
+    content = json.dumps(document, indent=1) + "\n"
+    store.files.publish(f"runs/{name}.json", content.encode(), replace=True)
+
+
+def read_run(store: Store, name: str) -> dict[str, Any]:
+    """Return a document, or an empty one if it is absent or unreadable."""
+    try:
+        document = json.loads(store.files.read(f"runs/{name}.json").tobytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    return document if isinstance(document, dict) else {}
