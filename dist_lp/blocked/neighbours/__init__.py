@@ -1,0 +1,1 @@
+"""From features to neighbour lists, and from the lists to W. See docs/neighbours.md."""

@@ -1,0 +1,200 @@
+"""K-means cells, in groups: they order the nodes, and say where a row's neighbours may be."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from dist_lp.blocked.neighbours.matrices import distinct, frozen, is_dense
+from dist_lp.blocked.neighbours.points import Points, Space
+from dist_lp.blocked.work import Work
+from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.neighbours import cells as kernels
+from dist_lp.kernels.neighbours.groups import Groups
+from dist_lp.kernels.neighbours.simd import PANEL
+from dist_lp.kernels.neighbours.tiles import Tile
+from dist_lp.storage.draft import Draft
+from dist_lp.storage.manifest import Manifest
+from dist_lp.storage.store import Store
+
+SKETCH_COLUMNS = 256  # for sparse rows
+SAMPLE_ROWS = 48  # for each cell
+_GROUPS_SEARCHED = 4
+_CROWDED = 8  # times the usual size of a cell
+_FIELDS = ("origin", "centres", "groups")
+
+
+def cell_rows(nodes: int, k: int) -> int:
+    """Return the size of a cell: larger ones cost more to search, and less to choose among."""
+    return max(int(np.clip(math.sqrt(nodes) / 3, 48, 512)), 4 * k)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    origin: Array  # taken from every row, so that float32 is enough for what is left
+    centres: Array
+    groups: Array  # each cell's group
+
+    @classmethod
+    def load(cls, store: Store, manifest: Manifest) -> "Cells | None":
+        if "cell_centres" not in manifest.arrays:
+            return None
+        return cls(*(store.get(manifest.arrays[f"cell_{name}"]) for name in _FIELDS))
+
+    def save(self, draft: Draft, manifest: Manifest) -> Manifest:
+        arrays = {f"cell_{name}": getattr(self, name) for name in _FIELDS}
+        return manifest.with_arrays(**{name: draft.put(name, arrays[name]) for name in arrays})
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    def sketch(self, space: Space, points: Points) -> Array:
+        return _sketch(space, points, self.origin)
+
+    def assign(self, sketch: Array) -> Array:
+        """Return each row's cell: the nearest in its few nearest groups."""
+        homes, middles = self._grouped
+        near = _nearest(middles, sketch, min(_GROUPS_SEARCHED, len(middles)))
+        rows = np.repeat(np.arange(len(sketch), dtype=np.int32), near.shape[1])
+        visits = Groups.by(near.ravel(), len(middles), rows)
+        return _choose(self.centres, homes, sketch, visits, 1)[0].ravel()
+
+    def around(self, sketch: Array, own: Array, most: int, reach: float) -> tuple[Array, Array]:
+        """Return each row's `most` nearest cells, and how far each is.
+
+        How far is the squared distance to the centre, over that to the nearest centre.
+        Cells further than `reach` are given as -1. Only those near the row's `own` are tried.
+        """
+        used, tried = distinct(own), min(len(self), max(128, 8 * most))
+        near = _nearest(self.centres, self.centres[used], tried)
+        homes = Groups(near.ravel(), np.arange(len(used) + 1) * tried)
+        visits = Groups.by(np.searchsorted(used, own), len(used))
+        cells, squares = _choose(self.centres, homes, sketch, visits, most, reach)
+        with np.errstate(all="ignore"):
+            ratios = np.where(squares == squares[:, :1], 1, squares / squares[:, :1])
+        return np.where(ratios <= reach, cells, -1), ratios
+
+    def uncrowded(self, labels: Array, size: int) -> tuple["Cells", Array]:
+        """Drop empty cells, and cut crowded ones into copies: k-means cannot part equal rows."""
+        members = Groups.by(labels, len(self))
+        sizes = members.sizes
+        copies = np.where(sizes > _CROWDED * size, sizes // size, np.minimum(sizes, 1))
+        firsts = (np.cumsum(copies) - copies).astype(np.int32)
+        labels = firsts[labels]
+        for cell in np.flatnonzero(copies > 1):
+            labels[members.members(cell)] += np.arange(sizes[cell]) * copies[cell] // sizes[cell]
+        kept = np.repeat(np.arange(len(self)), copies)
+        groups = np.searchsorted(distinct(self.groups[kept]), self.groups[kept]).astype(np.int32)
+        return Cells(self.origin, self.centres[kept], groups), labels
+
+    @cached_property
+    def _grouped(self) -> tuple[Groups, Array]:
+        count = int(self.groups.max()) + 1
+        blank = np.zeros((count, self.centres.shape[1]), np.float32)
+        return Groups.by(self.groups, count), _means(self.centres, self.groups, blank)
+
+
+def fit_cells(work: Work, space: Space, sample: Points, count: int, seed: int) -> Cells:
+    """Cluster the sample into groups, each group into cells, and then refine all the cells."""
+    origin = np.zeros(SKETCH_COLUMNS)
+    if is_dense(sample.matrix):
+        few = sample.take(np.arange(0, len(sample.tags), len(sample.tags) // 64 + 1))
+        origin = np.median(few.matrix * space.gains(few)[:, None], axis=0)
+    sketch = _sketch(space, sample, origin)
+    count = max(1, min(count, len(sketch) // 8))
+    group_count = math.isqrt(count)
+    step = max(1, len(sketch) // (256 * group_count))
+    middles = _k_means(seed, (sketch[::step].copy(), group_count))
+    members = Groups.by(_nearest(middles, sketch, 1).ravel(), len(middles))
+    tasks = (
+        (sketch[members.members(group)], max(1, round(size * count / len(sketch))))
+        for group, size in enumerate(members.sizes)
+        if size
+    )
+    with work.phase("cells"):
+        runs = _batched(list(tasks), work.runtime.slots)
+        found = [own for run in work.runtime.map(partial(_k_means_each, seed), runs) for own in run]
+        groups = np.repeat(np.arange(len(found), dtype=np.int32), list(map(len, found)))
+        cells = Cells(origin, np.concatenate(found), groups)
+        for _ in range(2):
+            labels = work.runtime.map(cells.assign, np.array_split(sketch, work.runtime.slots))
+            cells = replace(cells, centres=_means(sketch, np.concatenate(labels), cells.centres))
+    return cells
+
+
+def _batched(tasks: list[tuple[Array, int]], count: int) -> list[list[tuple[Array, int]]]:
+    size = -(-len(tasks) // (2 * count))
+    return [tasks[start : start + size] for start in range(0, len(tasks), size)]
+
+
+def _k_means_each(seed: int, tasks: list[tuple[Array, int]]) -> list[Array]:
+    return [_k_means(seed, task) for task in tasks]
+
+
+def _k_means(seed: int, task: tuple[Array, int]) -> Array:
+    """Return centres by Lloyd's iteration, near ones next to each other."""
+    sketch, count = task
+    centres = sketch[np.random.default_rng(seed).choice(len(sketch), count, replace=False)]
+    for _ in range(6):
+        centres = _means(sketch, _nearest(centres, sketch, 1).ravel(), centres)
+    return centres[_chain(centres)]
+
+
+def _chain(centres: Array) -> list[int]:
+    """Order the centres by joining the two nearest clusters until one is left (average linkage)."""
+    count = len(centres)
+    order, squares = _choose(centres, _all(count), centres, _all(count), count)
+    gaps = np.empty((count, count))
+    np.put_along_axis(gaps, order, squares, axis=1)
+    linkage, chains = gaps + np.diag(np.full(count, np.inf)), [[i] for i in range(count)]
+    a = 0
+    for _ in range(count - 1):
+        a, b = divmod(int(linkage.argmin()), count)
+        left, right = chains[a], chains[b]
+        turns = [(x, y) for x in (left, left[::-1]) for y in (right, right[::-1])]
+        left, right = min(turns, key=lambda turn: gaps[turn[0][-1], turn[1][0]])
+        chains[a] = left + right
+        joined = (len(left) * linkage[a] + len(right) * linkage[b]) / len(chains[a])
+        linkage[a], linkage[:, a] = joined, joined
+        linkage[b], linkage[:, b] = np.inf, np.inf
+    return chains[a]
+
+
+def _means(sketch: Array, labels: Array, old: Array) -> Array:
+    """Return the mean row of each label, or its old one where no row has it."""
+    sums, counts = np.zeros(old.shape), np.bincount(labels, minlength=len(old))[:, None]
+    kernels.add_rows(frozen(sketch, np.float32), frozen(labels, np.int32), sums)
+    return np.where(counts > 0, sums / np.maximum(counts, 1), old).astype(np.float32)
+
+
+def _sketch(space: Space, points: Points, origin: Array) -> Array:
+    matrix, gains = points.matrix, space.gains(points)
+    sketch = np.zeros((len(gains), len(origin)), np.float32)
+    if is_dense(matrix):
+        values = frozen(matrix, matrix.dtype)
+        kernels.sketch_dense(values, gains, frozen(origin, np.float64), sketch)
+    else:
+        indptr, indices = frozen(matrix.indptr, np.int64), frozen(matrix.indices, np.int64)
+        kernels.sketch_sparse(indptr, indices, frozen(matrix.data, np.float64), gains, sketch)
+    return sketch
+
+
+def _all(count: int) -> Groups:
+    return Groups.single(np.arange(count))
+
+
+def _nearest(centres: Array, sketch: Array, count: int) -> Array:
+    return _choose(centres, _all(len(centres)), sketch, _all(len(sketch)), count)[0]
+
+
+def _choose(
+    centres: Array, homes: Groups, sketch: Array, visits: Groups, count: int, reach: float = np.inf
+) -> tuple[Array, Array]:
+    """Return each row's nearest centres in the groups it visits, and their squared distances."""
+    chosen = np.full((len(sketch), count), kernels.NO_CHOICE)
+    tile = Tile.of(centres.shape[1], int(homes.sizes.max()))
+    centres, sketch = frozen(centres, np.float32), frozen(sketch, np.float32)
+    offers = np.empty(len(tile.norms), np.int64)
+    kernels.choose(centres, homes, sketch, visits, float(reach), chosen, offers, tile, PANEL)
+    return chosen.astype(np.int32), (chosen >> 32).astype(np.int32).view(np.float32)

@@ -1,0 +1,60 @@
+"""The few things done alike to dense and to sparse rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dist_lp.kernels.arrays import Array, Matrix
+
+
+def is_dense(matrix: Matrix) -> bool:
+    return isinstance(matrix, np.ndarray)
+
+
+def in_form(matrix: Matrix, sparse: bool) -> Matrix:
+    if not sparse:
+        return matrix if is_dense(matrix) else matrix.toarray()
+    from scipy.sparse import csr_array
+
+    return csr_array(matrix)
+
+
+def take(matrix: Matrix, rows: Array) -> Matrix:
+    return matrix.take(rows, axis=0) if is_dense(matrix) else matrix[rows]
+
+
+def stack(parts: Sequence[Matrix]) -> Matrix:
+    if len(parts) == 1:
+        return parts[0]
+    if is_dense(parts[0]):
+        return np.concatenate(parts)
+    from scipy.sparse import vstack
+
+    return vstack(parts, format="csr")
+
+
+def to_arrays(matrix: Matrix) -> tuple[Array, ...]:
+    if is_dense(matrix):
+        return (matrix,)
+    return matrix.data, matrix.indices, matrix.indptr, np.array(matrix.shape)
+
+
+def from_arrays(arrays: Sequence[Array]) -> Matrix:
+    if len(arrays) == 1:
+        return arrays[0]
+    from scipy.sparse import csr_array
+
+    return csr_array(tuple(arrays[:3]), shape=tuple(arrays[3].tolist()))
+
+
+def frozen(array: Array, dtype: type | np.dtype[np.generic]) -> Array:
+    """Return a read-only contiguous view or copy. Numba compiles anew for each kind of array."""
+    view = np.require(array, dtype, "CA").view()
+    view.flags.writeable = False
+    return view
+
+
+def distinct(values: Array) -> Array:
+    """Return the sorted distinct values. `np.unique` hashes, which is slower on integers."""
+    values = np.sort(values, axis=None)
+    return values[np.append(True, values[1:] != values[:-1])[: len(values)]]

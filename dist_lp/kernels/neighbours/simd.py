@@ -1,0 +1,82 @@
+"""Vector operations that only the neighbour search needs, and how its kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import binding, ir
+from numba import types
+
+from dist_lp.kernels.vectors import Vector, intrinsic, lanes
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Six rows of this many float32 sums must fit the processor's vector registers.
+PANEL = lanes(32 if binding.get_host_cpu_features().get("avx512f") else 16)
+EIGHT = lanes(8)
+
+
+def bare_kernel(function: F) -> F:
+    """As `kernel`, for code that allocates nothing and so can do without reference counts.
+
+    They are atomic, and would cost more than the work of a function that handles one pair.
+    """
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+
+
+def inlined(function: F) -> F:
+    """A part of a `bare_kernel`."""
+    return cast(F, numba.njit(error_model="numpy", _nrt=False, forceinline=True)(function))
+
+
+@intrinsic
+def below(_: Any, a: Any, b: Any) -> Any:
+    """Return an integer whose bit i says whether a[i] < b[i]."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(a.count))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(a, a), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def converted(_: Any, vector: Any, dtype: Any) -> Any:
+    """Return the vector as np.float32 or np.float64."""
+    result = Vector(dtype.instance_type, vector.count)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if result == vector:
+            return args[0]
+        convert = builder.fpext if result.dtype == types.float64 else builder.fptrunc
+        return convert(args[0], context.get_value_type(result))
+
+    return result(vector, dtype), generate
+
+
+@intrinsic
+def zeros(_: Any, dtype: Any, width: Any) -> Any:
+    result = Vector(dtype.instance_type, width.count)
+    return result(dtype, width), lambda context, *_: context.get_value_type(result)(None)
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """Add up the lanes by halves, in an order that no compiler may change."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word, sums, count = ir.IntType(32), args[0], vector.count
+        while count := count // 2:
+            halves = (ir.VectorType(word, count)(list(range(s, s + count))) for s in (0, count))
+            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, half) for half in halves))
+        return builder.extract_element(sums, word(0))
+
+    return vector.dtype(vector), generate

@@ -1,0 +1,113 @@
+"""Brute force in float64, and readers that put a store's lists and graph in input order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from dist_lp.blocked.graph import read_graph
+from dist_lp.blocked.neighbours.build import build_lists
+from dist_lp.blocked.neighbours.stored import read_lists
+from dist_lp.blocked.neighbours.weights import build_graph
+from dist_lp.blocked.rows import input_order
+
+
+@dataclass
+class Source:
+    matrix: object
+    ids: object = None
+
+    def __post_init__(self):
+        self.rows, self.columns = self.matrix.shape
+        self.sparse, self.dtype = sparse.issparse(self.matrix), self.matrix.dtype
+        self.nbytes = 12 * self.matrix.nnz + 8 * self.rows if self.sparse else self.matrix.nbytes
+
+    def batches(self, rows):
+        return (self.matrix[start : start + rows] for start in range(0, self.rows, rows))
+
+
+def fit(work, matrix, options, ids=None):
+    return build_graph(work, build_lists(work, Source(matrix, ids), options), options)
+
+
+def dense(matrix):
+    return (matrix.toarray() if sparse.issparse(matrix) else matrix).astype(np.float64)
+
+
+def all_distances(a, b, metric="euclidean"):
+    """Infinite to and from a row that has no direction."""
+    return np.nan_to_num(cdist(dense(a), dense(b), metric), nan=np.inf, posinf=np.inf)
+
+
+def true_lists(matrix, k, metric="euclidean", rows=None):
+    rows = np.arange(matrix.shape[0]) if rows is None else rows
+    distances = all_distances(matrix[rows], matrix, metric)
+    distances[np.arange(len(rows)), rows] = np.inf
+    nearest = np.argsort(distances, axis=1, kind="stable")[:, : min(k, matrix.shape[0] - 1)]
+    distances = np.take_along_axis(distances, nearest, axis=1)
+    return np.where(np.isfinite(distances), nearest, -1), distances
+
+
+def true_graph(matrix, k, weights, metric="euclidean", gamma=None):
+    graph = np.zeros((matrix.shape[0],) * 2)
+    cosines = 1 - all_distances(matrix, matrix, "cosine")
+    for row, (nearest, far) in enumerate(zip(*true_lists(matrix, k, metric), strict=True)):
+        nearest, far = nearest[nearest >= 0], far[nearest >= 0]
+        if len(far):
+            graph[row, nearest] = {
+                "gaussian": np.exp(-4 * (far / far[-1]) ** 2) if far[-1] else 1,
+                "binary": 1,
+                "cosine": np.maximum(cosines[row, nearest], 0),
+                "rbf": np.maximum(np.exp(-(gamma or 1 / matrix.shape[1]) * far**2), 1e-150),
+            }[weights]
+    return (graph + graph.T) / 2 if weights == "gaussian" else np.maximum(graph, graph.T)
+
+
+def rows_of_slots(work, manifest):
+    """Each slot's row among the nodes that are left, -2 if it is removed, and -1 for slot -1."""
+    order = input_order(work.store, manifest)
+    rows = np.append(np.full(manifest.slots, -2), -1)
+    rows[order] = np.arange(len(order))
+    return order, rows
+
+
+def lists_of(work, manifest):
+    blocks = [read_lists(work.store, manifest, b) for b in range(len(manifest.blocks))]
+    slots, distances = map(np.concatenate, zip(*blocks, strict=True))
+    order, rows = rows_of_slots(work, manifest)
+    assert (slots[rows[:-1] == -2] == -1).all()
+    return rows[slots[order]], distances[order]
+
+
+def graph_of(work, manifest):
+    blocks = [read_graph(work.store, fields) for fields in manifest.blocks]
+    graph = sparse.vstack(
+        [
+            sparse.csr_array((b.values, b.indices, b.indptr), (len(b.indptr) - 1, manifest.slots))
+            for b in blocks
+        ],
+        format="csr",
+    )
+    order, _ = rows_of_slots(work, manifest)
+    kept = graph[order][:, order]
+    assert graph.shape[0] == manifest.slots and kept.nnz == graph.nnz
+    return kept
+
+
+def recall(work, manifest, matrix, rows, metric="euclidean"):
+    """The share of these rows' neighbours that are truly as near as the k-th, by brute force."""
+    found = lists_of(work, manifest)[0][rows]
+    assert found.min() >= 0 and (found != rows[:, None]).all()
+    assert (np.diff(np.sort(found, axis=1), axis=1) > 0).all()
+    distances = all_distances(matrix[rows], matrix, metric)
+    distances[np.arange(len(rows)), rows] = np.inf
+    radii = np.partition(distances, found.shape[1] - 1, axis=1)[:, found.shape[1] - 1, None]
+    return np.mean(np.take_along_axis(distances, found, axis=1) <= radii * (1 + 1e-9) + 1e-14)
+
+
+def curved(rows, seed=0, columns=24, inner=5):
+    """Rows near a curved surface of few dimensions, as real features are."""
+    shape, rng = np.random.default_rng(0), np.random.default_rng(seed)
+    flat = rng.normal(size=(rows, inner)) @ shape.normal(size=(inner, columns)) / 3
+    return (np.sin(flat) + 0.01 * rng.normal(size=flat.shape)).astype(np.float32)

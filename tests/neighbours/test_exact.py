@@ -1,0 +1,208 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from dist_lp.blocked.neighbours.build import build_lists, find_lists
+from dist_lp.blocked.neighbours.query import query, query_weights
+from dist_lp.blocked.neighbours.source import stored_features
+from dist_lp.blocked.neighbours.weights import build_graph
+from dist_lp.blocked.transform import Transform
+from dist_lp.config.propagation import WEIGHTS, GraphOptions
+from dist_lp.errors import DistLPWarning, MemoryBudgetError, OptionError
+from dist_lp.ids import from_texts
+from dist_lp.kernels.neighbours import tiles
+from dist_lp.kernels.vectors import lanes
+from tests.neighbours.oracle import (
+    Source,
+    all_distances,
+    curved,
+    dense,
+    fit,
+    graph_of,
+    lists_of,
+    rows_of_slots,
+    true_graph,
+    true_lists,
+)
+
+RNG = np.random.default_rng(0)
+NORMAL = RNG.normal(size=(300, 21))
+FORMS = [np.asarray, sparse.csr_array]
+HARD = {
+    "plain": NORMAL,
+    "float32": NORMAL.astype(np.float32),
+    "offset": NORMAL + 1e6,
+    "tiny": NORMAL * 1e-20,
+    "huge": NORMAL * 1e20,
+    "outlier": np.vstack([NORMAL, NORMAL[:1] * 1e6, NORMAL[1:2] * 1e10]),
+    "far clusters": NORMAL + 1e7 * RNG.integers(3, size=(300, 1)),
+    "sizes apart": NORMAL * 10.0 ** RNG.choice([-12, 0, 20], size=(300, 1), p=[0.2, 0.7, 0.1]),
+    "identical": np.ones((50, 4)),
+    "lattice": RNG.integers(3, size=(300, 4)),
+    "pixels": RNG.choice(np.array([0, 255], np.uint8), size=(300, 40)),
+    "one column": RNG.integers(1000, size=(300, 1)).astype(np.int16),
+}
+
+
+def check_lists(work, manifest, matrix, k, metric="euclidean"):
+    found, distances = lists_of(work, manifest)
+    nearest, true = true_lists(matrix, k, metric)
+    assert_allclose(distances, true, rtol=2e-7, atol=1e-15 * (metric == "cosine"))
+    assert_array_equal(found, nearest)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("name", HARD)
+def test_lists_equal_brute_force(make_work, name, form):
+    work, matrix = make_work(), HARD[name]
+    manifest = build_lists(work, Source(form(matrix)), GraphOptions(k=7))
+    check_lists(work, manifest, matrix, 7)
+
+
+@pytest.mark.parametrize("factor", [1e-200, 1e200])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("form", FORMS)
+def test_squares_beyond_float64_change_nothing(make_work, factor, metric, form):
+    work = make_work()
+    manifest = fit(work, form(NORMAL * factor), GraphOptions(metric=metric))
+    expected = true_graph(NORMAL, 10, "gaussian", metric)
+    assert_allclose(graph_of(work, manifest).toarray(), expected, rtol=1e-5)
+
+
+@settings(max_examples=40)
+@given(
+    rows=st.integers(1, 150),
+    columns=st.integers(1, 40),
+    k=st.integers(1, 60),
+    block_rows=st.sampled_from([7, 32, 1000]),
+    form=st.sampled_from(FORMS),
+)
+@pytest.mark.filterwarnings("ignore::dist_lp.errors.DistLPWarning")
+def test_any_shape(make_work, rows, columns, k, block_rows, form):
+    matrix = np.random.default_rng(rows).integers(-2, 3, (rows, columns)).astype(np.int8)
+    work = make_work(block_rows)
+    check_lists(work, fit(work, form(matrix), GraphOptions(k=k)), matrix, k)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_many_parts_under_a_small_budget(make_work, executor, form):
+    work, matrix = make_work(128, free=1_000_000), curved(1100)
+    check_lists(work, build_lists(work, Source(form(matrix)), GraphOptions()), matrix, 10)
+
+
+def test_panels_of_other_processors(make_work, monkeypatch):
+    other = lanes(48 - len(tiles.PANEL))
+    monkeypatch.setattr(tiles, "PANEL", other)
+    monkeypatch.setattr("dist_lp.blocked.neighbours.points.PANEL", other)
+    work = make_work()
+    check_lists(work, build_lists(work, Source(NORMAL), GraphOptions()), NORMAL, 10)
+
+
+def test_sparse_rows_with_a_billion_columns(make_work):
+    narrow = sparse.random_array((200, 30), density=0.3, rng=0, format="csr")
+    wide = sparse.csr_array((narrow.data, narrow.indices * 2**25, narrow.indptr), (200, 2**30))
+    work = make_work()
+    check_lists(work, build_lists(work, Source(wide), GraphOptions()), narrow, 10)
+
+
+@pytest.mark.parametrize("k", [5, "all"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("weights", WEIGHTS)
+@pytest.mark.parametrize("form", FORMS)
+def test_weights(make_work, weights, metric, k, form):
+    work, matrix = make_work(), NORMAL[:150]
+    manifest = fit(work, form(matrix), GraphOptions(k=k, weights=weights, metric=metric))
+    expected = true_graph(matrix, 150 if k == "all" else k, weights, metric)
+    assert_allclose(graph_of(work, manifest).toarray(), expected, rtol=1e-5, atol=1e-7)
+
+
+def test_a_far_node_keeps_its_rbf_edges(make_work):
+    work = make_work()
+    manifest = fit(work, HARD["outlier"], GraphOptions(weights="rbf", gamma=2))
+    expected = true_graph(HARD["outlier"], 10, "rbf", gamma=2)
+    assert_allclose(graph_of(work, manifest).toarray(), expected, rtol=1e-4)
+
+
+def test_a_graph_can_be_made_again_from_the_same_lists(make_work):
+    work = make_work()
+    manifest = fit(work, NORMAL, GraphOptions(k=12))
+    for weights in ("binary", "gaussian"):
+        manifest = build_graph(work, manifest, GraphOptions(k=4, weights=weights))
+        assert_allclose(graph_of(work, manifest).toarray(), true_graph(NORMAL, 4, weights), 1e-5)
+    with pytest.raises(OptionError, match="too few for --k 13"):
+        build_graph(work, manifest, GraphOptions(k=13))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_rows_of_zeros_are_isolated_under_cosine(make_work, form):
+    work, matrix = make_work(), NORMAL[:12].copy()
+    matrix[[2, 5, 6]] = 0
+    with pytest.warns(DistLPWarning, match="3 of the rows are all zeros"):
+        manifest = fit(work, form(matrix), GraphOptions(metric="cosine"))
+    check_lists(work, manifest, matrix, 10, "cosine")
+    expected = true_graph(matrix, 10, "gaussian", "cosine")
+    assert_allclose(graph_of(work, manifest).toarray(), expected, rtol=1e-5)
+
+
+def test_k_shrinks_with_a_warning(make_work):
+    with pytest.warns(DistLPWarning, match="With 4 rows, k is 3 and not 10"):
+        manifest = fit(make_work(), NORMAL[:4], GraphOptions())
+    assert manifest.meta["search"]["k"] == 3
+
+
+def test_complete_graphs_that_are_too_large_are_refused(make_work):
+    with pytest.raises(OptionError, match="at most 20,000 rows"):
+        build_lists(make_work(), Source(np.zeros((20_001, 1))), GraphOptions(k="all"))
+    with pytest.raises(MemoryBudgetError, match="--k all on 9,000 rows"):
+        build_lists(make_work(4096), Source(np.zeros((9000, 1))), GraphOptions(k="all"))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_features_come_back_as_given_and_are_stored_once(make_work, form):
+    work, matrix = make_work(), (curved(900) * 100).astype(np.int16)
+    ids = from_texts(f"row {i}" for i in range(900))
+    manifest = fit(work, form(matrix), GraphOptions(search="approx"), ids)
+    assert all(fields["points"] == fields["features"] for fields in manifest.blocks)
+    source = stored_features(work, manifest)
+    assert source.ids.equals(ids) and source.dtype == np.int16
+    assert_array_equal(np.vstack([dense(batch) for batch in source.batches(250)]), matrix)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_scaled_rows_are_searched(make_work, form):
+    work, matrix = make_work(), form(NORMAL * np.arange(1, 22))
+    manifest = fit(work, matrix, GraphOptions(scale="rank", pca=5))
+    points = Transform.load(work.store, manifest).apply(matrix)
+    assert points.shape == (300, 5)
+    check_lists(work, manifest, points, 10)
+
+
+def test_the_search_resumes_from_its_checkpoint(make_work):
+    work = make_work()
+    work.resume_key = "job"
+    build_lists(work, Source(NORMAL), GraphOptions())
+    resumed = work.draft.resume("job")
+    assert "neighbours" not in resumed.blocks[0]
+    check_lists(work, find_lists(work, resumed, GraphOptions()), NORMAL, 10)
+
+
+@pytest.mark.parametrize("stored_form", FORMS)
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("weights", ["gaussian", "cosine"])
+def test_query(make_work, stored_form, form, weights):
+    work, options = make_work(), GraphOptions(weights=weights)
+    matrix, rows = NORMAL[:200].astype(np.float32), np.vstack([NORMAL[200:], NORMAL[:1]])
+    manifest = fit(work, stored_form(matrix), options)
+    work.writing = None
+    slots, distances = query(work, manifest, options, form(rows), 6)
+    nearest = np.argsort(all_distances(rows, matrix), axis=1)[:, :6]
+    true = np.take_along_axis(all_distances(rows, matrix), nearest, axis=1)
+    assert_array_equal(rows_of_slots(work, manifest)[1][slots], nearest)
+    assert_allclose(distances, true)
+    cosines = np.take_along_axis(1 - all_distances(rows, matrix, "cosine"), nearest, axis=1)
+    expected = cosines.clip(0) if weights == "cosine" else np.exp(-4 * (true / true[:, -1:]) ** 2)
+    found = query_weights(work, manifest, options, form(rows), slots, distances)
+    assert_allclose(found, expected, rtol=1e-5)
