@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 
 from dist_lp.config.reading import ReadOptions
-from dist_lp.errors import InputError
+from dist_lp.errors import InputError, warn
 from dist_lp.ids import quote
 from dist_lp.inputs import names
 from dist_lp.inputs.label_columns import shared_id_column, shared_label_column
@@ -43,6 +43,11 @@ def first_columns(table: Table, options: ReadOptions, has_labels: bool) -> Featu
     used = table.others(ids, label, *dropped)
     if not used:
         raise InputError(f"{table.name} has no column of features. {table.listing()}")
+    if not has_labels and (leak := table.usual(names.LABEL[:3])) in used:
+        warn(
+            f"{table.name}: the column {table.title(leak)} is used as a feature. "
+            "If it holds the answers, name it in --drop-columns."
+        )
     if options.categorical == ("all",):
         return FeatureColumns(ids, used, [True] * len(used))
     if options.categorical == ("auto",):

@@ -65,4 +65,5 @@ class Expected:
 
     def is_named(self, row: list[str]) -> bool:
         names = {key(name_of(column)) for column in self.named if column is not None}
+        names -= {"all", "auto", "none"}  # as values of a flag, these name no column
         return any(word in names for word in map(key, row) if word and not word.isdigit())
