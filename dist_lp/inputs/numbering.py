@@ -102,7 +102,7 @@ class Texts:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._hashes = workspace, Integers(workspace)
-        self._ends, self._pool = np.zeros(1, np.int64), np.empty(0, np.uint8)
+        self._ends, self._pool = np.zeros(1, np.int64), np.zeros(1, np.uint8)
 
     def encode(self, ids: Ids) -> Array:
         from dist_lp.kernels.id_table import hash_texts, keep_texts

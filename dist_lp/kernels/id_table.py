@@ -70,6 +70,15 @@ def look_up(slots: Array, keys: Array, count: int, salt: int, wanted: Array, cod
 
 
 @kernel
+def _first_bytes(codes: Array, count: int, ends: Array, pool: Array, found: Array) -> None:
+    """Read the first byte of each known text, so that the cache misses of a run overlap."""
+    for row in range(len(codes)):
+        found[row] = ends[min(codes[row], count)]
+    for row in range(len(codes)):
+        found[row] = pool[min(found[row], len(pool) - 1)]
+
+
+@kernel
 def keep_texts(
     offsets: Array, data: Array, codes: Array, count: int, ends: Array, pool: Array
 ) -> bool:
@@ -77,8 +86,10 @@ def keep_texts(
 
     Return False if two different texts have one code, which means that they have one hash.
     """
-    differences = 0
+    differences, touched = 0, np.empty(_RUN, np.int64)
     for row in range(len(codes)):
+        if row % _RUN == 0:
+            _first_bytes(codes[row : row + _RUN], count, ends, pool, touched)
         code, start, size = codes[row], offsets[row], offsets[row + 1] - offsets[row]
         if code == count:
             for at in range(size):
