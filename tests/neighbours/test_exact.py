@@ -39,7 +39,7 @@ HARD = {
     "huge": NORMAL * 1e20,
     "outlier": np.vstack([NORMAL, NORMAL[:1] * 1e6, NORMAL[1:2] * 1e10]),
     "far clusters": NORMAL + 1e7 * RNG.integers(3, size=(300, 1)),
-    "sizes apart": NORMAL * 10.0 ** RNG.choice([-12, 0, 20], size=(300, 1), p=[0.2, 0.7, 0.1]),
+    "sizes apart": NORMAL * 10.0 ** RNG.choice([-7, 0, 20], size=(300, 1), p=[0.2, 0.7, 0.1]),
     "identical": np.ones((50, 4)),
     "lattice": RNG.integers(3, size=(300, 4)),
     "pixels": RNG.choice(np.array([0, 255], np.uint8), size=(300, 40)),

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from dist_lp.blocked.neighbours.matrices import distinct, frozen, is_dense
+from dist_lp.blocked.neighbours.ordering import order_cells
 from dist_lp.blocked.neighbours.points import Points, Space
 from dist_lp.blocked.work import Work
 from dist_lp.kernels.arrays import Array
@@ -21,13 +22,15 @@ from dist_lp.storage.store import Store
 SKETCH_COLUMNS = 256  # for sparse rows
 SAMPLE_ROWS = 48  # for each cell
 _GROUPS_SEARCHED = 4
+_CELLS_TRIED = 96
+_REFINEMENTS = 2
 _CROWDED = 8  # times the usual size of a cell
 _FIELDS = ("origin", "centres", "groups")
 
 
 def cell_rows(nodes: int, k: int) -> int:
     """Return the size of a cell: larger ones cost more to search, and less to choose among."""
-    return max(int(np.clip(math.sqrt(nodes) / 3, 48, 512)), 4 * k)
+    return max(int(np.clip(math.sqrt(nodes) / 2.5, 48, 512)), 4 * k)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,23 +56,31 @@ class Cells:
         return _sketch(space, points, self.origin)
 
     def assign(self, sketch: Array) -> Array:
-        """Return each row's cell: the nearest in its few nearest groups."""
+        return self.nearest(sketch, 1).ravel()
+
+    def nearest(self, sketch: Array, count: int) -> Array:
+        """Return each row's nearest cells among those of its few nearest groups."""
         homes, middles = self._grouped
         near = _nearest(middles, sketch, min(_GROUPS_SEARCHED, len(middles)))
         rows = np.repeat(np.arange(len(sketch), dtype=np.int32), near.shape[1])
         visits = Groups.by(near.ravel(), len(middles), rows)
-        return _choose(self.centres, homes, sketch, visits, 1)[0].ravel()
+        return _choose(self.centres, homes, sketch, visits, count)[0]
 
-    def around(self, sketch: Array, own: Array, most: int, reach: float) -> tuple[Array, Array]:
+    def around(
+        self, sketch: Array, own: Array | None, most: int, reach: float
+    ) -> tuple[Array, Array]:
         """Return each row's `most` nearest cells, and how far each is.
 
-        How far is the squared distance to the centre, over that to the nearest centre.
-        Cells further than `reach` are given as -1. Only those near the row's `own` are tried.
+        How far is the squared distance to the centre, over that to the nearest centre. Cells
+        further than `reach` are given as -1. With `own`, a row tries only cells near its own.
         """
-        used, tried = distinct(own), min(len(self), max(128, 8 * most))
-        near = _nearest(self.centres, self.centres[used], tried)
-        homes = Groups(near.ravel(), np.arange(len(used) + 1) * tried)
-        visits = Groups.by(np.searchsorted(used, own), len(used))
+        tried = max(_CELLS_TRIED, 4 * most)
+        homes, visits = _all(len(self)), _all(len(sketch))
+        if own is not None and tried < len(self):
+            used = distinct(own)
+            near = _nearest(self.centres, self.centres[used], tried)
+            homes = Groups(near.ravel(), np.arange(len(used) + 1) * tried)
+            visits = Groups.by(np.searchsorted(used, own), len(used))
         cells, squares = _choose(self.centres, homes, sketch, visits, most, reach)
         with np.errstate(all="ignore"):
             ratios = np.where(squares == squares[:, :1], 1, squares / squares[:, :1])
@@ -82,7 +93,7 @@ class Cells:
         copies = np.where(sizes > _CROWDED * size, sizes // size, np.minimum(sizes, 1))
         firsts = (np.cumsum(copies) - copies).astype(np.int32)
         labels = firsts[labels]
-        for cell in np.flatnonzero(copies > 1):
+        for cell in np.flatnonzero(copies > 1).tolist():
             labels[members.members(cell)] += np.arange(sizes[cell]) * copies[cell] // sizes[cell]
         kept = np.repeat(np.arange(len(self)), copies)
         groups = np.searchsorted(distinct(self.groups[kept]), self.groups[kept]).astype(np.int32)
@@ -117,10 +128,12 @@ def fit_cells(work: Work, space: Space, sample: Points, count: int, seed: int) -
         found = [own for run in work.runtime.map(partial(_k_means_each, seed), runs) for own in run]
         groups = np.repeat(np.arange(len(found), dtype=np.int32), list(map(len, found)))
         cells = Cells(origin, np.concatenate(found), groups)
-        for _ in range(2):
-            labels = work.runtime.map(cells.assign, np.array_split(sketch, work.runtime.slots))
-            cells = replace(cells, centres=_means(sketch, np.concatenate(labels), cells.centres))
-    return cells
+        shares = np.array_split(sketch, work.runtime.slots)
+        for _ in range(_REFINEMENTS):
+            nearest = np.concatenate(work.runtime.map(partial(cells.nearest, count=2), shares))
+            cells = replace(cells, centres=_means(sketch, nearest[:, 0], cells.centres))
+        order = order_cells(nearest, len(cells))
+    return Cells(origin, cells.centres[order], groups[order])
 
 
 def _batched(tasks: list[tuple[Array, int]], count: int) -> list[list[tuple[Array, int]]]:
@@ -133,32 +146,12 @@ def _k_means_each(seed: int, tasks: list[tuple[Array, int]]) -> list[Array]:
 
 
 def _k_means(seed: int, task: tuple[Array, int]) -> Array:
-    """Return centres by Lloyd's iteration, near ones next to each other."""
+    """Return centres by Lloyd's iteration."""
     sketch, count = task
     centres = sketch[np.random.default_rng(seed).choice(len(sketch), count, replace=False)]
     for _ in range(6):
         centres = _means(sketch, _nearest(centres, sketch, 1).ravel(), centres)
-    return centres[_chain(centres)]
-
-
-def _chain(centres: Array) -> list[int]:
-    """Order the centres by joining the two nearest clusters until one is left (average linkage)."""
-    count = len(centres)
-    order, squares = _choose(centres, _all(count), centres, _all(count), count)
-    gaps = np.empty((count, count))
-    np.put_along_axis(gaps, order, squares, axis=1)
-    linkage, chains = gaps + np.diag(np.full(count, np.inf)), [[i] for i in range(count)]
-    a = 0
-    for _ in range(count - 1):
-        a, b = divmod(int(linkage.argmin()), count)
-        left, right = chains[a], chains[b]
-        turns = [(x, y) for x in (left, left[::-1]) for y in (right, right[::-1])]
-        left, right = min(turns, key=lambda turn: gaps[turn[0][-1], turn[1][0]])
-        chains[a] = left + right
-        joined = (len(left) * linkage[a] + len(right) * linkage[b]) / len(chains[a])
-        linkage[a], linkage[:, a] = joined, joined
-        linkage[b], linkage[:, b] = np.inf, np.inf
-    return chains[a]
+    return centres
 
 
 def _means(sketch: Array, labels: Array, old: Array) -> Array:

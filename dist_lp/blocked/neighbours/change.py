@@ -136,7 +136,7 @@ def _append(work: Work, manifest: Manifest, features: Matrix, ids: Ids) -> Manif
         for block in range(first // manifest.block_rows, len(grown.blocks)):
             span = grown.span(block)
             rows = slice(max(span.start - first, 0), span.stop - first)
-            own = Incoming(*(None if array is None else array[rows] for array in new))
+            own = new.take(rows)
             own = _after_old(stored, block, own) if span.start < first else own
             changes[block] = own.write(work.draft)
     nodes = manifest.meta["nodes"] + len(ids)
@@ -144,13 +144,13 @@ def _append(work: Work, manifest: Manifest, features: Matrix, ids: Ids) -> Manif
 
 
 def _after_old(stored: Stored, block: int, new: Incoming) -> Incoming:
-    names = ("rank", "features", "points", "cell")
-    arrays = (
-        None if array is None else stack([stored.field(name, block), array])
-        for name, array in zip(names, new[1:], strict=True)
+    return Incoming(
+        concat_ids([block_ids(stored.store, stored.manifest, block), new.ids]),
+        stack([stored.field("rank", block), new.ranks]),
+        stack([stored.field("features", block), new.features]),
+        None if new.points is None else stack([stored.field("points", block), new.points]),
+        None if new.cells is None else stack([stored.field("cell", block), new.cells]),
     )
-    ids = concat_ids([block_ids(stored.store, stored.manifest, block), new.ids])
-    return Incoming(ids, *arrays)
 
 
 def _link(work: Work, stored: Stored, options: GraphOptions, first: int) -> tuple[Manifest, int]:

@@ -33,7 +33,8 @@ _SLICE_BYTES = 4_000_000
 _UNIT_ROWS = 64
 
 
-class Chunk(NamedTuple):
+@dataclass(frozen=True)
+class Chunk:
     """Staged rows: consecutive ones from the source, or else those of them that `rows` names."""
 
     shelf: Shelf
@@ -53,6 +54,9 @@ class Incoming(NamedTuple):
     features: Matrix
     points: Matrix | None  # None if they are the features
     cells: Array | None
+
+    def take(self, rows: slice) -> "Incoming":
+        return Incoming._make(None if array is None else array[rows] for array in self)
 
     def write(self, draft: Draft) -> dict[str, Item | None]:
         features = draft.put("features", self.features)
@@ -192,7 +196,7 @@ def _split(runs: int, task: tuple[Chunk, Array]) -> dict[int, Chunk]:
     for run in np.flatnonzero(members.sizes).tolist():
         rows = members.members(run)
         if chunk.bundle.in_memory:
-            pieces[run] = chunk._replace(rows=rows)
+            pieces[run] = Chunk(chunk.shelf, chunk.bundle, rows)
         else:
             pieces[run] = Chunk(chunk.shelf, chunk.shelf.put(*to_arrays(take(matrix, rows))))
     return pieces

@@ -49,7 +49,7 @@ def from_arrays(arrays: Sequence[Array]) -> Matrix:
 
 def frozen(array: Array, dtype: type | np.dtype[np.generic]) -> Array:
     """Return a read-only contiguous view or copy. Numba compiles anew for each kind of array."""
-    view = np.require(array, dtype, "CA").view()
+    view = np.require(array, dtype, ["C", "A"]).view()
     view.flags.writeable = False
     return view
 
@@ -57,4 +57,5 @@ def frozen(array: Array, dtype: type | np.dtype[np.generic]) -> Array:
 def distinct(values: Array) -> Array:
     """Return the sorted distinct values. `np.unique` hashes, which is slower on integers."""
     values = np.sort(values, axis=None)
-    return values[np.append(True, values[1:] != values[:-1])[: len(values)]]
+    kept: Array = values[np.append(True, values[1:] != values[:-1])[: len(values)]]
+    return kept

@@ -30,10 +30,13 @@ class Probing(NamedTuple):
     most: int
     reach: float
     mean: float  # cells that a row of the sample searches
+    mutual: bool  # all nodes search, so cells have enough rows to share their choice of cells
 
     def searches(self, cells: Cells, rows: Placed, active: Array) -> tuple[Array, Array]:
         """Return the cell and the row of each search by an active row. Each searches its own."""
-        near = cells.around(*rows, self.most, self.reach)[0]
+        near = cells.around(
+            rows.sketch, rows.cells if self.mutual else None, self.most, self.reach
+        )[0]
         places = np.flatnonzero((near >= 0) & (near != rows.cells[:, None]) & active[:, None])
         own = np.flatnonzero(active)
         numbers = np.concatenate([own, places // self.most]).astype(np.int32)
@@ -48,23 +51,25 @@ def calibrate(
     Row i of `wanted` holds the cells of the neighbours of row i of the sample. If they search
     too, they are `others`, in the same order, and a pair is found from either end.
     """
-    best, most = None, _LEAST
-    while most <= min(_MOST, max(_LEAST, len(cells))):
-        near, ratios = cells.around(*sample, min(most, len(cells)), np.inf)
-        rows = np.repeat(np.arange(len(wanted)), wanted.shape[1])
+    mutual = others is not None
+    best, most = None, _LEAST if mutual else 4 * _LEAST
+    rows = np.repeat(np.arange(len(wanted)), wanted.shape[1])
+    while most <= _MOST:
+        count = min(most, len(cells))
+        near, ratios = cells.around(sample.sketch, sample.cells if mutual else None, count, np.inf)
         needs = _ratio_of(near[rows], ratios[rows], wanted.ravel())
         if others is not None:
-            back = cells.around(*others, min(most, len(cells)), np.inf)
+            back = cells.around(*others, count, np.inf)
             needs = np.minimum(needs, _ratio_of(*back, sample.cells[rows]))
         needs[wanted.ravel() == sample.cells[rows]] = 0
         reach = _least_reach(needs.reshape(wanted.shape), recall)
         if reach is not None:
-            found = Probing(near.shape[1], reach, float((ratios <= reach).sum(axis=1).mean()))
+            found = Probing(count, reach, float((ratios <= reach).sum(axis=1).mean()), mutual)
             if best is not None and found.mean > 0.9 * best.mean:
                 break
             best = found
-            if found.mean < most / 4:
-                break
+        if count == len(cells) or (best is not None and best.mean < most / 2):
+            break
         most *= 2
     return best if best is not None and best.mean <= _LARGEST_SHARE * len(cells) else None
 

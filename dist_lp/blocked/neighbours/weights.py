@@ -109,10 +109,8 @@ def relink(work: Work, stored: Stored, options: GraphOptions, slots: Array, near
     manifest, old = stored.rewrite(work, slots, near)
     weighting = Weighting.of(Stored(stored.store, manifest, stored.space), options)
     with work.phase("graph"):
-        low, high = _changed_pairs(
-            weighting, slots, old.first(weighting.k), near.first(weighting.k)
-        )
-    back = np.argsort(high)
+        low, high = _pairs_in(slots, old.first(weighting.k).slots, near.first(weighting.k).slots)
+        back = np.sort(high.astype(np.int64) << 32 | np.arange(len(high))) & SLOT_BITS
     forward = _look_up(work, weighting, low, high)
     backward = np.empty_like(forward)
     backward[back] = _look_up(work, weighting, high[back], low[back])
@@ -121,20 +119,12 @@ def relink(work: Work, stored: Stored, options: GraphOptions, slots: Array, near
     return set_edges(work, manifest, low, high, weights)
 
 
-def _changed_pairs(weighting: Weighting, slots: Array, old: Near, new: Near) -> tuple[Array, Array]:
-    """Return the lower slots, rising, and the higher of the pairs whose weight has changed."""
-    before, after = weighting.of_lists(old), weighting.of_lists(new)
-    rows = np.repeat(np.arange(len(slots)), weighting.k)
-    keys = []
-    for one, weights, other, other_weights in (
-        (old, before, new, after),
-        (new, after, old, before),
-    ):
-        targets = one.slots.ravel()
-        changed = (targets >= 0) & (weights.ravel() != _at(other, other_weights, rows, targets))
-        a, b = slots[rows[changed]].astype(np.int64), targets[changed]
-        keys.append(np.minimum(a, b) << 32 | np.maximum(a, b))
-    pairs = distinct(np.concatenate(keys))
+def _pairs_in(slots: Array, old: Array, new: Array) -> tuple[Array, Array]:
+    """Return each pair in the slots' old or new lists: the lower slots, rising, and the higher."""
+    targets, sources = np.hstack([old, new]), slots.astype(np.int32)[:, None]
+    low, high = np.minimum(sources, targets), np.maximum(sources, targets)
+    pairs = distinct(low.astype(np.int64) << 32 | high)
+    pairs = pairs[np.searchsorted(pairs, 0) :]  # empty places, of slot -1, sort first
     return (pairs >> 32).astype(np.int32), (pairs & SLOT_BITS).astype(np.int32)
 
 

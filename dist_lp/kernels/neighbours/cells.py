@@ -1,5 +1,7 @@
 """Kernels of k-means. They work on sketches: float32 rows that stand in for the points."""
 
+from typing import Any
+
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
@@ -8,7 +10,6 @@ from dist_lp.kernels.neighbours.simd import bare_kernel, inlined
 from dist_lp.kernels.neighbours.tiles import (
     STRIP,
     Tile,
-    keep_squares,
     multiply,
     shift_row,
     transpose_line,
@@ -80,7 +81,7 @@ def choose(
                     row = visitors[first + line]
                     tile.strip_norms[line] = shift_row(sketch, row, 1.0, -2.0, tile, line)
                 for place in range(0, len(members), len(width)):
-                    keep_squares(tile, multiply(tile, place, width), place)
+                    multiply(tile, place, width)
                 for line in range(lines):
                     for place in range(len(members)):
                         square = np.float32(abs(tile.squares[np.uint64(line * size + place)]))
@@ -90,7 +91,10 @@ def choose(
 
 @inlined
 def _take_best(offers: Array, choices: Array, reach: float) -> None:
-    floor = 0
+    """Find the least offer above the last one, again and again: each pass is vector code."""
+    if len(offers) > 2 * len(choices) > 32:
+        offers = offers[: _shortlist(offers, len(choices))]
+    floor: Any = 0
     for _ in range(min(len(choices), len(offers))):
         gap = np.uint64(NO_CHOICE)
         for place in range(len(offers)):  # those below the floor wrap round to huge numbers
@@ -103,6 +107,22 @@ def _take_best(offers: Array, choices: Array, reach: float) -> None:
             choices[place] = choices[place - 1]
             place -= 1
         choices[place], floor = best, best + 1
+
+
+@inlined
+def _shortlist(offers: Array, wanted: int) -> int:
+    """Move the least offers to the front: those wanted and a few more. Return how many."""
+    low, high = 0, NO_CHOICE
+    for _ in range(16):
+        middle, count = low + (high - low) // 2, 0
+        for place in range(len(offers)):
+            count += offers[place] <= middle
+        low, high = (middle, high) if count < wanted else (low, middle)
+    kept = 0
+    for place in range(len(offers)):
+        offers[kept] = offers[place]
+        kept += offers[place] <= high
+    return kept
 
 
 @inlined

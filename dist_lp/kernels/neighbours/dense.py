@@ -19,6 +19,7 @@ from dist_lp.kernels.neighbours.simd import (
     converted,
     inlined,
     lowest_bit,
+    minimum,
     total,
     zeros,
 )
@@ -26,7 +27,7 @@ from dist_lp.kernels.neighbours.tiles import (
     STRIP,
     Tile,
     clear_line,
-    keep_squares,
+    guess_cut,
     multiply,
     shift_row,
     transpose_line,
@@ -127,16 +128,23 @@ def _pack(hosts: DenseRows, lists: Lists, members: Array, tile: Tile, width: Lan
         tile.bounds[place] = _raised(lists.bounds[members[place]])
         transpose_line(tile, place, width)
     for place in range(len(members), -(-len(members) // len(width)) * len(width)):
-        tile.norms[place] = np.inf
+        tile.norms[place] = np.inf  # so no square of an unused place is below any limit
 
 
 @inlined
-def _load_strip(guests: DenseRows, visitors: Array, first: int, tile: Tile) -> None:
-    columns = len(tile.centre)
+def _load_strip(guests: DenseRows, lists: Lists, visitors: Array, first: int, tile: Tile) -> None:
+    columns, k = len(tile.centre), lists.keys.shape[1]
     for line in range(STRIP):
         if first + line + STRIP < len(visitors):
-            for t in range(0, min(columns, 128), 16):
-                prefetch(guests.values, visitors[first + line + STRIP] * columns + t)
+            i = visitors[first + line + STRIP]
+            for t in range(0, min(columns + 15, 128), 16):
+                prefetch(guests.values, i * columns + t)
+            prefetch(guests.tags, i)
+            prefetch(lists.bounds, i)
+            prefetch(lists.counts, i)
+            for e in (i * k, i * k + k - 1):
+                prefetch(lists.keys, e)
+                prefetch(lists.tags, e)
         tile.strip_norms[line] = np.inf
         if first + line < len(visitors):
             tile.strip_norms[line] = _load_line(guests, visitors[first + line], -2.0, tile, line)
@@ -156,7 +164,7 @@ def meet(
 ) -> None:
     """Offer each host of a group and each guest of that group to each other.
 
-    If `mutual`, the guests are the hosts themselves, and each pair is taken once.
+    If `mutual`, the guests are the hosts themselves.
     """
     size = len(tile.norms)
     for group in range(len(homes.starts) - 1):
@@ -168,14 +176,15 @@ def meet(
             if len(visitors):
                 _pack(hosts, host_lists, members, tile, width)
             for first in range(0, len(visitors), STRIP):
-                _load_strip(guests, visitors, first, tile)
-                end = min(len(members), first + STRIP) if mutual else len(members)
-                for place in range(0, end, len(width)):
-                    keep_squares(tile, multiply(tile, place, width), place)
-                for line in range(min(STRIP, len(visitors) - first)):
-                    i = visitors[first + line]
-                    met = members[: first + line] if mutual else members
-                    _sift(hosts, host_lists, met, guests, guest_lists, i, tile, line, width)
+                _load_strip(guests, guest_lists, visitors, first, tile)
+                for place in range(0, len(members), len(width)):
+                    multiply(tile, place, width)
+                for turn in range(first, min(first + STRIP, len(visitors))):
+                    i, at_home = visitors[turn], mutual and turn < len(members)
+                    guest = (guests, guest_lists, i, turn - first)
+                    _sift(hosts, host_lists, members, guest, not at_home, tile, width)
+                    if at_home:
+                        tile.bounds[turn] = _raised(guest_lists.bounds[i])
 
 
 @inlined
@@ -183,29 +192,41 @@ def _sift(
     hosts: DenseRows,
     host_lists: Lists,
     members: Array,
-    guests: DenseRows,
-    guest_lists: Lists,
-    i: int,
+    guest: tuple[DenseRows, Lists, int, int],
+    both: bool,
     tile: Tile,
-    line: int,
     width: Lanes,
 ) -> None:
-    """Give a key to each pair of guest i that could enter either list."""
-    bound, first = _raised(guest_lists.bounds[i]), line * len(tile.norms)
-    for panel in range(0, len(members), len(width)):
-        squares = load(tile.squares, first + panel, width)
-        hits = below(squares, maximum(load(tile.bounds, panel, width), splat(bound, squares)))
-        while hits:
-            place = panel + lowest_bit(hits)
-            hits &= hits - 1
-            if place >= len(members):
-                break
-            j = members[place]
-            if tile.squares[first + place] >= max(bound, tile.bounds[place]):
-                continue
-            if hosts.tags[j] != guests.tags[i]:
+    """Give a key to each pair of a guest that could enter its list or, if `both`, a host's.
+
+    An empty list would take most of the first pairs, only to drop them again. So it is first
+    given those below a cut, which are about the nearest.
+    """
+    guests, lists, i, line = guest
+    bound, first = _raised(lists.bounds[i]), line * len(tile.norms)
+    done, cut = np.float32(-np.inf), np.float32(np.inf)
+    if bound == np.inf:
+        cut = guess_cut(tile, line, len(members), lists.keys.shape[1] + 1, width)
+    while True:
+        for panel in range(0, len(members), len(width)):
+            squares = load(tile.squares, first + panel, width)
+            limits = splat(bound, squares)
+            if both:
+                limits = maximum(limits, load(tile.bounds, panel, width))
+            hits = below(squares, minimum(limits, splat(cut, squares)))
+            hits &= ~below(squares, splat(done, squares))
+            while hits:
+                place = panel + lowest_bit(hits)
+                hits &= hits - 1
+                j = members[place]
+                if hosts.tags[j] == guests.tags[i]:
+                    continue
                 key = _key(guests, i, hosts, j)
-                offer(guest_lists, i, key, hosts.tags[j])
-                offer(host_lists, j, key, guests.tags[i])
-                bound = _raised(guest_lists.bounds[i])
-                tile.bounds[place] = _raised(host_lists.bounds[j])
+                offer(lists, i, key, hosts.tags[j])
+                bound = _raised(lists.bounds[i])
+                if both:
+                    offer(host_lists, j, key, guests.tags[i])
+                    tile.bounds[place] = _raised(host_lists.bounds[j])
+        if cut == np.inf:
+            return
+        done, cut = cut, np.float32(np.inf)

@@ -23,7 +23,8 @@ class Groups(NamedTuple):
         """Group `rows`, or else 0, 1, 2..., keeping their order. Label -1 is left out."""
         rows = np.arange(len(labels), dtype=np.int32) if rows is None else rows
         grouped, starts = np.empty(len(labels), np.int32), np.zeros(count + 2, np.int64)
-        _sort(np.require(labels, np.int32, "CW"), np.require(rows, np.int32, "CW"), grouped, starts)
+        labels, rows = (np.require(array, np.int32, ["C", "W"]) for array in (labels, rows))
+        _sort(labels, rows, grouped, starts)
         return cls(grouped[: starts[count]], starts[:-1])
 
     def members(self, group: int) -> Array:

@@ -56,7 +56,7 @@ def offer(lists: Lists, row: int, key: float, tag: int) -> None:
     keys, tags, counts, bounds = lists
     if key > bounds[row]:
         return
-    k, count = keys.shape[1], np.int64(counts[row])
+    k, count = keys.shape[1], int(counts[row])
     place = 0
     if count <= _SHORT:  # counting has no branch to mispredict
         for e in range(count):
@@ -72,11 +72,10 @@ def offer(lists: Lists, row: int, key: float, tag: int) -> None:
         place += 1
     if place == k:
         return
-    one, e = np.uint64(1), np.uint64(min(count, k - 1))
-    while e > np.uint64(place):
-        keys[row, e], tags[row, e] = keys[row, e - one], tags[row, e - one]
-        e -= one
-    keys[row, e], tags[row, e] = key, tag
+    for e in range(min(count, k - 1), place, -1):
+        to, before = np.uint64(e), np.uint64(e - 1)  # unsigned, so no check for a negative index
+        keys[row, to], tags[row, to] = keys[row, before], tags[row, before]
+    keys[row, place], tags[row, place] = key, tag
     counts[row] = min(count + 1, k)
     if count + 1 >= k:
         bounds[row] = keys[row, k - 1]

@@ -14,6 +14,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Six rows of this many float32 sums must fit the processor's vector registers.
 PANEL = lanes(32 if binding.get_host_cpu_features().get("avx512f") else 16)
 EIGHT = lanes(8)
+_BARE = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def bare_kernel(function: F) -> F:
@@ -21,12 +22,12 @@ def bare_kernel(function: F) -> F:
 
     They are atomic, and would cost more than the work of a function that handles one pair.
     """
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+    return cast(F, numba.njit(cache=True, nogil=True, **_BARE)(function))
 
 
 def inlined(function: F) -> F:
     """A part of a `bare_kernel`."""
-    return cast(F, numba.njit(error_model="numpy", _nrt=False, forceinline=True)(function))
+    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_BARE)(function))
 
 
 @intrinsic
@@ -46,6 +47,19 @@ def lowest_bit(_: Any, bits: Any) -> Any:
         return builder.cttz(args[0], ir.IntType(1)(0))
 
     return types.int64(types.int64), generate
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(*args)
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args), *args)
+
+    return a(a, a), generate
 
 
 @intrinsic

@@ -8,7 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dist_lp.kernels.arrays import Array, aligned_zeros
-from dist_lp.kernels.neighbours.simd import EIGHT, PANEL, converted, inlined, total, zeros
+from dist_lp.kernels.neighbours.simd import (
+    EIGHT,
+    PANEL,
+    below,
+    converted,
+    count_bits,
+    inlined,
+    minimum,
+    total,
+    zeros,
+)
 from dist_lp.kernels.vectors import Lanes, fma, load, splat, store
 
 STRIP = 6
@@ -25,13 +35,14 @@ class Tile(NamedTuple):
     norms: Array  # of the panels' rows
     bounds: Array
     squares: Array  # STRIP rows of results
+    spare: Array  # one vector
 
     @classmethod
     def of(cls, columns: int, rows: int) -> "Tile":
         """Return space for `rows` rows in panels, or for as many as stay in the cache."""
         rows = min(rows, max(128, _CACHE_BYTES // (4 * columns)))
         rows = max(1, -(-rows // len(PANEL))) * len(PANEL)
-        sizes = (STRIP * columns, STRIP, rows * columns, rows, rows, STRIP * rows)
+        sizes = (STRIP * columns, STRIP, rows * columns, rows, rows, STRIP * rows, len(PANEL))
         return cls(np.zeros(columns), *(aligned_zeros((1, n), np.float32)[0] for n in sizes))
 
 
@@ -71,8 +82,8 @@ def transpose_line(tile: Tile, place: int, width: Lanes) -> None:
 
 
 @inlined
-def multiply(tile: Tile, place: int, width: Lanes) -> tuple[Any, ...]:
-    """Return a vector for each line of the strip, against the panel that starts at `place`."""
+def multiply(tile: Tile, place: int, width: Lanes) -> None:
+    """Set the squares of each line of the strip against the panel that starts at `place`."""
     columns, strip, norms = len(tile.centre), tile.strip, tile.strip_norms
     b = load(tile.norms, place, width)
     s0, s1, s2 = b + splat(norms[0], b), b + splat(norms[1], b), b + splat(norms[2], b)
@@ -85,15 +96,25 @@ def multiply(tile: Tile, place: int, width: Lanes) -> tuple[Any, ...]:
         s3 = fma(splat(strip[np.uint64(t + 3 * columns)], b), b, s3)
         s4 = fma(splat(strip[np.uint64(t + 4 * columns)], b), b, s4)
         s5 = fma(splat(strip[np.uint64(t + 5 * columns)], b), b, s5)
-    return s0, s1, s2, s3, s4, s5
+    size = len(tile.norms)
+    store(tile.squares, place, s0)
+    store(tile.squares, place + size, s1)
+    store(tile.squares, place + 2 * size, s2)
+    store(tile.squares, place + 3 * size, s3)
+    store(tile.squares, place + 4 * size, s4)
+    store(tile.squares, place + 5 * size, s5)
 
 
 @inlined
-def keep_squares(tile: Tile, sums: tuple[Any, ...], place: int) -> None:
-    size = len(tile.norms)
-    store(tile.squares, place, sums[0])
-    store(tile.squares, place + size, sums[1])
-    store(tile.squares, place + 2 * size, sums[2])
-    store(tile.squares, place + 3 * size, sums[3])
-    store(tile.squares, place + 4 * size, sums[4])
-    store(tile.squares, place + 5 * size, sums[5])
+def guess_cut(tile: Tile, line: int, rows: int, count: int, width: Lanes) -> Any:
+    """Return a value that `count` squares of a line are below, and seldom many more."""
+    first = line * len(tile.norms)
+    least = load(tile.squares, first, width)
+    for panel in range(len(width), rows, len(width)):
+        least = minimum(least, load(tile.squares, first + panel, width))
+    store(tile.spare, 0, least)
+    cut = np.float32(np.inf)
+    for lane in range(len(width)):
+        enough = count_bits(below(least, splat(tile.spare[lane], least))) >= count
+        cut = min(cut, tile.spare[lane] if enough else np.float32(np.inf))
+    return cut
