@@ -1,0 +1,56 @@
+"""Run a dist-lp command, and harm it at a chosen moment.
+
+    victim.py HARM MOMENT N ARGUMENT...
+
+HARM is a signal's name, sent to this process, or `worker`, which kills one of its workers.
+MOMENT is `phase`: on entering the Nth phase; `change`: just before the Nth file is published or
+deleted; `publish`: likewise, without deletions; or a phase's name: after the Nth step of it.
+"""
+
+import itertools
+import os
+import signal
+import sys
+from contextlib import contextmanager
+
+from dist_lp.cli import main
+from dist_lp.progress import Display, display
+
+_EVENTS = {"publish": ("os.link", "os.rename"), "change": ("os.link", "os.rename", "os.remove")}
+
+
+def strike(harm):
+    print("struck", file=sys.stderr, flush=True)
+    if harm == "worker":
+        from distributed import Client
+
+        os.kill(max(Client.current().run(os.getpid).values()), signal.SIGKILL)
+    else:
+        os.kill(os.getpid(), signal.Signals[harm])
+
+
+def run(harm, moment, number, *arguments):
+    counter = itertools.count(1)
+
+    def reach(kind):
+        if kind == moment and next(counter) == int(number):
+            strike(harm)
+
+    class Watching(Display):
+        @contextmanager
+        def phase(self, name, total):
+            reach("phase")
+            yield lambda: reach(name)
+
+    def audit(event, details):
+        if event in _EVENTS.get(moment, ()) and "__pycache__" not in str(details[0]):
+            reach(moment)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
+    sys.addaudithook(audit)
+    display.set(Watching())
+    main(arguments)
+
+
+if __name__ == "__main__":
+    run(*sys.argv[1:])
