@@ -30,31 +30,37 @@ def weight(value: Any) -> float:
 
 
 @dataclass(frozen=True)
-class PUOptions(Options):
+class TransportOptions(Options):
+    """The options that label propagation does not have."""
+
+    prior: float | None = option(
+        None, "PU: share of positives among the unlabelled. Default: estimated.", parse=fraction
+    )
+    noise: float | None = option(
+        None, "PU: mass of known positives that may go unmatched. Default: 0.", parse=weight
+    )
+    eta_lap: float | None = option(None, "PU: Laplacian weight. Default: 1.", parse=weight)
+    eta_gl: float | None = option(None, "PU: group weight. Default: 0.001.", parse=weight)
+    group_norm: str | None = option(None, "PU: group norm. Default: l2.", choices=("l2", "sqrt"))
+    shard_rows: int | None = option(
+        None, "PU: most unlabelled rows in a transport problem. Default: 1,000.", parse=count
+    )
+    max_steps: int | None = option(
+        None, "PU: most Frank-Wolfe steps in a shard. Default: 300.", parse=count
+    )
+
+
+@dataclass(frozen=True)
+class PUOptions(TransportOptions):
     """An option left at None takes the method's own setting: see `settled`."""
 
     method: str = option("auto", "How rows are scored.", choices=tuple(_SETTINGS))
-    prior: float | None = option(
-        None, "Share of the unlabelled rows that are positive. Default: estimated.", parse=fraction
-    )
-    noise: float | None = option(
-        None, "Mass by which known positives may go unmatched, up to 1 - prior.", parse=weight
-    )
     scale: str | None = option(
         None, "Scaling. Default: rank for auto and knn, none for gw, else minmax.", choices=SCALES
     )
     k: int | None = option(None, "Neighbours of each row. Default: by method.", parse=count)
-    eta_lap: float | None = option(None, "Weight of the Laplacian term. Default: 1.", parse=weight)
-    eta_gl: float | None = option(None, "Weight of the group term. Default: 0.001.", parse=weight)
-    group_norm: str | None = option(None, "Group term. Default: l2.", choices=("l2", "sqrt"))
-    shard_rows: int | None = option(
-        None, "Unlabelled rows in a transport problem. Default: 1,000.", parse=count
-    )
     tol: float | None = option(
         None, "Frank-Wolfe gap to reach, as a share of the objective.", parse=fraction
-    )
-    max_steps: int | None = option(
-        None, "Give up on that gap after this many steps. Default: 300.", parse=count
     )
     search: str = option(
         "auto",

@@ -29,8 +29,12 @@ def expected_features(
     return Expected("features", (*names.ID, *names.LABEL), tuple(named))
 
 
+class WidthError(InputError):
+    """Rows have another number of columns than those they must match."""
+
+
 def other_width(name: str, found: int, stored: int) -> InputError:
-    return InputError(
+    return WidthError(
         f"There are {found:,} feature columns in {name}, but {stored:,} in the stored features. "
         "Give rows with the same columns."
     )

@@ -105,7 +105,8 @@ def _next_update(job: Job, base: Manifest) -> int:
 
 def _converge_pu(session: JobSession, job: Job, reason: str | None) -> Outcome:
     """A change to any row moves the scores of all, so PU learning has no update."""
-    from dist_lp.pipelines.pu import PUInputs, fit_pu
+    from dist_lp.pipelines.pu.fit import fit_pu
+    from dist_lp.pipelines.pu.inputs import PUInputs
 
     with session.progress.phase("compare"):
         contents = {name: _contents(location) for name, location in job.inputs.items()}

@@ -19,6 +19,7 @@ from dist_lp.solvers.pu.transport import Marginals, Transport, cheapest_plan
 
 _STARTS = 8
 _TRIAL_STEPS = 6
+_TRIAL_MASS = 0.9  # of the prior: else a few rows too many, from far away, spoil the right start
 _PROFILE = np.linspace(0.02, 0.98, 25)
 
 
@@ -38,7 +39,7 @@ class _Matching:
         return gradient + self.smoothness.gradient(plan) if self.smoothness else gradient
 
     def misfit(self, plan: Sparse, unit: float) -> float:
-        """Return 1 - cos² of the matched distances, up to doubled if they need other units.
+        """Return 1 - cos² of the matched distances, up to fourfold if they need other units.
 
         Of two parts with the same shape, the one that also has the positives' size then wins.
         """
@@ -48,7 +49,7 @@ class _Matching:
             return 2.0
         mismatch = min(abs(np.log(unit * np.sqrt(theirs / ours))), 1)
         cosine = _inner(self._agreement(plan), plan) / np.sqrt(ours * theirs)
-        return float((1 - cosine**2) * (1 + mismatch))
+        return float((1 - cosine**2) * (1 + 3 * mismatch))
 
     def _spreads(self, plan: Sparse) -> tuple[Array, Array]:
         return self.among_rows**2 @ plan.sum(axis=1), self.among_positives**2 @ plan.sum(axis=0)
@@ -84,11 +85,11 @@ def solve_gromov(
     max_steps: int,
 ) -> Transport:
     """Take a few steps from each start, and finish the one whose distances agree best."""
-    best = None
-    spread = _spread(among_positives)
-    for number, members in enumerate(_candidates(among_rows, among_positives, marginals.prior)):
+    best, spread = None, _spread(among_positives)
+    trial = replace(marginals, prior=_TRIAL_MASS * marginals.prior)
+    for number, members in enumerate(_candidates(among_rows, among_positives, trial.prior)):
         unit = 1.0 if number == 0 else spread / _spread(among_rows[np.ix_(members, members)])
-        matching = _Matching(unit * among_rows, among_positives, marginals, smoothness)
+        matching = _Matching(unit * among_rows, among_positives, trial, smoothness)
         start = _profile_plan(matching, members)
         plan = matching.descend(start, tol, min(_TRIAL_STEPS, max_steps)).plan
         misfit = matching.misfit(plan, unit)
@@ -96,7 +97,9 @@ def solve_gromov(
             best = misfit, matching, plan, unit
     assert best is not None
     _, matching, plan, unit = best
-    return replace(matching.descend(plan, tol, max_steps), unit=unit)
+    start = cheapest_plan(matching.gradient(plan), marginals).plan(plan.shape)
+    found = replace(matching, marginals=marginals).descend(start, tol, max_steps)
+    return replace(found, unit=unit)
 
 
 def _candidates(among_rows: Array, among_positives: Array, prior: float) -> Iterator[Array]:

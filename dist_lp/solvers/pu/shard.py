@@ -45,7 +45,7 @@ def solve_shard(rows: Matrix, positives: Matrix, prior: float, options: PUOption
         found = solve(pose(rows, positives, marginals, options), tol, max_steps)
     shares = np.round(found.plan.sum(axis=1) / marginals.row_mass, 7).clip(0, 1)
     convergence = Convergence(found.objective, found.gap, found.converged, found.steps)
-    return Shares(shares, found.margins, convergence)
+    return Shares(shares.astype(np.float32), found.margins, convergence)
 
 
 def pose(rows: Matrix, positives: Matrix, marginals: Marginals, options: PUOptions) -> Problem:

@@ -1,0 +1,31 @@
+"""The command that stores a version by PU learning."""
+
+from typing import Any
+
+import click
+
+from dist_lp.cli.flags import computing, flags_of, given, session_of, store_argument
+from dist_lp.cli.output import print_summary
+from dist_lp.config.pu import PUOptions
+from dist_lp.config.reading import ReadOptions
+
+
+@click.command()
+@store_argument
+@click.option("--positives", metavar="FILE", help="Features of the rows known to be positive.")
+@click.option("--unlabelled", metavar="FILE", help="With --positives: features of the other rows.")
+@click.option("--features", metavar="FILE", help="Features of all rows, in one table or matrix.")
+@click.option("--positive-ids", metavar="FILE", help="With --features: the known positives' ids.")
+@flags_of(PUOptions, ReadOptions)
+@computing
+def pu(store: str, **values: Any) -> None:
+    """Find the positives among unlabelled rows, from known positives alone."""
+    from dist_lp.pipelines.pu.fit import fit_pu
+    from dist_lp.pipelines.pu.inputs import PUInputs
+    from dist_lp.pipelines.versions import summary_of
+
+    names = ("positives", "unlabelled", "features", "positive_ids")
+    inputs = PUInputs(*(values[name] for name in names))
+    with session_of(store, values) as session:
+        manifest = fit_pu(session, inputs, given(values, PUOptions, ReadOptions))
+    print_summary(summary_of(manifest), values["as_json"])

@@ -1,0 +1,68 @@
+"""Scores and labels of rows that are not in a PU store, which stays as it is."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dist_lp.blocked.neighbours.matrices import in_form
+from dist_lp.blocked.neighbours.query import query, query_weights
+from dist_lp.blocked.neighbours.stored import Stored
+from dist_lp.blocked.neighbours.visit import batch_rows
+from dist_lp.blocked.pu.scoring import ALPHA, auto_scores, knn_scores
+from dist_lp.blocked.pu.voting import Voter
+from dist_lp.blocked.rows import whole
+from dist_lp.blocked.transform import Transform
+from dist_lp.blocked.work import Work
+from dist_lp.config.pu import PUOptions
+from dist_lp.ids import row_ids
+from dist_lp.inputs.reader import Features
+from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.pipelines.pu.tables import pu_table
+from dist_lp.storage.manifest import Manifest
+
+
+class Predictor:
+    """A new row takes the weighted mean of what its neighbours hold.
+
+    For `auto` and `knn` that is one more step of the walk, which then meets the stored cut. For
+    the transport methods it is a vote of the neighbours' labels, which must pass one half.
+    """
+
+    def __init__(self, work: Work, manifest: Manifest) -> None:
+        self._work, self._manifest = work, manifest
+        self._options = options = PUOptions.pick(manifest.meta["options"])
+        self._held = whole(
+            work.store, manifest, "spread" if options.propagates else "label"
+        ).ravel()
+        self._stored = Stored.open(work.store, manifest)
+        self._voter = Voter.load(work.store, manifest) if options.method == "auto" else None
+        self.cut = manifest.meta["cut"] if options.propagates else [0.5, 1.0]
+
+    def tables(self, features: Features) -> Iterator[Any]:
+        step = batch_rows(self._work, self._stored, self._stored.width)
+        for number, rows in enumerate(features.batches(step)):
+            start, stop = number * step, number * step + rows.shape[0]
+            ids = row_ids(start, stop) if features.ids is None else features.ids[start:stop]
+            yield pu_table(ids, *self.predict(rows))
+
+    def predict(self, rows: Matrix) -> tuple[Array, Array]:
+        """Return the labels and the scores of rows of raw features."""
+        scores, ties = self._scores(rows)
+        return (scores > self.cut[0]) | ((scores == self.cut[0]) & (ties > self.cut[1])), scores
+
+    def _scores(self, rows: Matrix) -> tuple[Array, Array]:
+        work, manifest, graph = self._work, self._manifest, self._options.graph()
+        slots, distances = query(work, manifest, graph, rows)
+        weights = query_weights(work, manifest, graph, rows, slots, distances)
+        mean = (weights * self._held[slots]).sum(axis=1) / weights.sum(axis=1)
+        facts = manifest.summary
+        if self._voter is not None:
+            points = Transform.load(work.store, manifest).apply(rows)
+            votes = self._voter.votes(in_form(points, self._stored.sparse))
+            return auto_scores(mean, votes, facts["prior"], self._voter.ratio)
+        if self._options.method == "knn":
+            return knn_scores(
+                ALPHA * mean, facts["prior"], facts["unlabelled"] / facts["positives"]
+            )
+        return mean.astype(np.float32), mean
