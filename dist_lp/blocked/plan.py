@@ -60,6 +60,11 @@ class MemoryPlan:
         if task_bytes > self.task_room:
             raise refusal(self.budget, _budget_for(self.nodes, self.threads, task_bytes), what)
 
+    def require_in_all(self, size: int, what: str) -> None:
+        """Refuse a step that needs `size` bytes in a process, the cache's share included."""
+        if size > self.free:
+            raise refusal(self.budget, self.budget - self.free + size, what)
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "nodes": self.nodes,
@@ -87,7 +92,9 @@ def plan_memory(shape: Shape, budget: int, threads: int, block_rows: int | None)
     smallest = block_rows or _SMALLEST_BLOCK
     least = needed(smallest, 1)
     if budget < least:
-        raise refusal(budget, least, f"Work on {shape.nodes:,} nodes" if shape.nodes else "Any work")
+        raise refusal(
+            budget, least, f"Work on {shape.nodes:,} nodes" if shape.nodes else "Any work"
+        )
     while needed(smallest, threads) > budget:
         threads -= 1
     rows = block_rows or _preferred_rows(shape)

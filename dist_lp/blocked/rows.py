@@ -4,14 +4,13 @@ Every block has `ids`, and `rank`: each node's place in input order, or -1 in th
 removed node. Ranks rise with arrival and may have gaps.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from dist_lp.ids import Ids, as_ids, concat_ids, find, take_ids
 from dist_lp.kernels.arrays import Array
-from dist_lp.storage.manifest import Manifest
+from dist_lp.storage.manifest import Manifest, refs_of
 from dist_lp.storage.store import Store
 
 
@@ -28,7 +27,14 @@ def by_block(slots: Array, block_rows: int) -> Iterator[tuple[int, Array, Array]
 
 def groups(blocks: int, count: int) -> list[range]:
     """Split the blocks into at most `count` runs of about equal length."""
-    cuts = np.unique(np.linspace(0, blocks, count + 1).round().astype(int))
+    return balanced_runs([1] * blocks, min(count, blocks))
+
+
+def balanced_runs(sizes: Sequence[int], count: int) -> list[range]:
+    """Split blocks of these sizes into at most `count` runs of about equal size."""
+    ends = np.cumsum(sizes)
+    middles = ends - np.asarray(sizes) / 2
+    cuts = np.unique(np.searchsorted(middles, np.linspace(0, ends[-1], count + 1)))
     return [range(cuts[i], cuts[i + 1]) for i in range(len(cuts) - 1)]
 
 
@@ -39,11 +45,21 @@ def whole(store: Store, manifest: Manifest, name: str) -> Array:
 
 def gather(store: Store, manifest: Manifest, name: str, slots: Array) -> Array:
     """Return the rows of a dense field at `slots`."""
-    sample: Any = manifest.blocks[0][name]
-    dtype = np.result_type(*{fields[name].dtype for fields in manifest.blocks if name in fields})  # type: ignore[union-attr]
-    rows = np.empty((len(slots), *sample.shape[1:]), dtype)
+    refs = [refs_of(fields[name])[0] for fields in manifest.blocks if name in fields]
+    rows = np.empty((len(slots), *refs[0].shape[1:]), np.result_type(*{ref.dtype for ref in refs}))
     for block, places, local in by_block(slots, manifest.block_rows):
         rows[places] = store.get(manifest.blocks[block][name])[local]
+    return rows
+
+
+def take_rows(read_block: Callable[[int], Array], manifest: Manifest, slots: Array) -> Array:
+    """Return the rows at `slots` (at least one) of a matrix that is made block by block."""
+    rows = None
+    for block, places, local in by_block(slots, manifest.block_rows):
+        part = read_block(block)[local]
+        rows = np.empty((len(slots), *part.shape[1:]), part.dtype) if rows is None else rows
+        rows[places] = part
+    assert rows is not None
     return rows
 
 
@@ -66,6 +82,11 @@ def block_ids(store: Store, manifest: Manifest, block: int) -> Ids:
 def all_ids(store: Store, manifest: Manifest) -> Ids:
     """Return the id in each slot. A removed node leaves its id behind."""
     return concat_ids([block_ids(store, manifest, b) for b in range(len(manifest.blocks))])
+
+
+def ordered_ids(store: Store, manifest: Manifest) -> Ids:
+    """Return the ids of the nodes, in input order."""
+    return take_ids(all_ids(store, manifest), input_order(store, manifest))
 
 
 def ids_at(store: Store, manifest: Manifest, slots: Array) -> Ids:

@@ -1,1 +1,46 @@
-"""The command line."""
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+from collections.abc import Sequence
+
+import click
+
+from dist_lp.cli import compute, demo, pu, read, run, upkeep
+from dist_lp.cli.terminal import printable, showing_warnings
+from dist_lp.errors import DistLPError
+from dist_lp.version import __version__
+
+COMMANDS = [
+    demo.demo,
+    compute.fit,
+    compute.update,
+    compute.recompute,
+    pu.pu,
+    run.run,
+    read.export,
+    read.info,
+    read.history,
+    read.diff,
+    upkeep.rollback,
+    upkeep.verify,
+    upkeep.gc,
+]
+
+
+@click.group(commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="dist-lp")
+def cli() -> None:
+    """Label millions of items from a few: label propagation and PU learning, out of core."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exit with 0 when done, 2 for wrong input or usage, and 1 for anything else."""
+    try:
+        with showing_warnings():
+            cli(arguments, prog_name="dist-lp")
+    except DistLPError as error:
+        click.echo(f"Error: {printable(str(error))}", err=True)
+        sys.exit(error.exit_status)
+    except (OSError, MemoryError) as error:
+        click.echo(f"Error: {printable(str(error)) or 'out of memory. Give --memory.'}", err=True)
+        sys.exit(1)

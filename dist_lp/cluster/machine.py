@@ -43,7 +43,7 @@ def cgroup_limits(root: Path) -> list[int]:
 
 
 def release_memory() -> None:
-    """Hand freed memory back to the system, so that one phase's peak is not the next one's floor."""
+    """Hand freed memory back to the system, so that one phase's peak is not the next's floor."""
     if "pyarrow" in sys.modules:
         sys.modules["pyarrow"].default_memory_pool().release_unused()
     with suppress(AttributeError, OSError):  # only glibc has it

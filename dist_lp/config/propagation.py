@@ -35,15 +35,23 @@ class GraphOptions(Options):
     )
     metric: str = option("euclidean", "Distance between rows.", choices=("euclidean", "cosine"))
     search: str = option(
-        "auto", "Neighbour search. auto is exact for small data.", choices=("auto", "exact", "approx")
+        "auto",
+        "Neighbour search. auto is exact for small data.",
+        choices=("auto", "exact", "approx"),
     )
     scale: str = option("none", "Scaling of the features.", choices=SCALES)
     pca: int | None = option(None, "Project on this many principal components.", parse=count)
-    duplicates: str = option("max", "Weight of an edge that is listed twice.", choices=("max", "sum"))
+    duplicates: str = option(
+        "max", "Weight of an edge that is listed twice.", choices=("max", "sum")
+    )
     seed: int = option(0, "Seed of every random choice.", parse=random_seed)
     block_rows: int | None = option(
         None, "Nodes in a block. Default: chosen by the memory plan.", parse=count
     )
+
+    def neighbours(self, rows: int) -> int:
+        """Return the length of a neighbour list among this many rows."""
+        return rows - 1 if self.k == "all" else min(int(self.k), rows - 1)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,9 @@ from dist_lp.errors import OptionError
 
 def byte_size(value: Any) -> int:
     """Read 512MB, 1.5GB, 2GiB or a number of bytes."""
-    match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?)\s*(?:([kmgt])(i?))?b?", str(value).strip().lower())
+    match = re.fullmatch(
+        r"(\d+\.?\d*(?:e\+?\d+)?)\s*(?:([kmgt])(i?))?b?", str(value).strip().lower()
+    )
     if match is None:
         raise ValueError("a size such as 800MB or 2GiB")
     digits, prefix, binary = match.groups()

@@ -29,16 +29,15 @@ def sweep(
     first: int,
     x: Array,
     y: Array,
-    keep: float,
-    move: float,
-    step: float,
+    coefficients: tuple[float, float, float],
     lanes: Lanes,
 ) -> Array:
-    """Set y = keep · y + move · x + step · r in the block's rows.
+    """Set y = keep · y + move · x + step · r in the block's rows, for these three coefficients.
 
     Returns, by lane: Σ d r², Σ d x², and the largest |r| with its rounding error added.
     """
     width, rows, last = len(lanes), len(gain), len(indices) - 1
+    keep, move, step = coefficients
     norms = np.zeros((3, width))
     sums = np.zeros((3, width), x.dtype)
     zero = load(sums, 0, lanes)
@@ -91,3 +90,27 @@ def sweep(
             norms[1, lane] += sums[1, lane]
             norms[2, lane] = max(norms[2, lane], sums[2, lane])
     return norms
+
+
+@kernel
+def weighted_means(indptr: Array, indices: Array, weights: Array, rows: Array, x: Array) -> Array:
+    """Return D^-1 W x in the given rows of a block: what each one's neighbours say."""
+    means = np.zeros((len(rows), x.shape[1]))
+    for i, row in enumerate(rows):
+        total = 0.0
+        for e in range(indptr[row], indptr[row + 1]):
+            weight = weights[e] if len(weights) else 1.0
+            total += weight
+            for lane in range(x.shape[1]):
+                means[i, lane] += weight * x[indices[e], lane]
+        for lane in range(x.shape[1] if total > 0 else 0):
+            means[i, lane] /= total
+    return means
+
+
+@kernel
+def scale_rows(source: Array, factor: Array, target: Array) -> None:
+    """Set target = diag(factor) · source, in the columns that both have."""
+    for row in range(len(factor)):
+        for lane in range(min(source.shape[1], target.shape[1])):
+            target[row, lane] = source[row, lane] * factor[row]

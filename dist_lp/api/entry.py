@@ -1,0 +1,50 @@
+"""`fit` and `open`."""
+
+import os
+from typing import Any
+
+from dist_lp.api.model import Model
+from dist_lp.api.pu import PUModel
+from dist_lp.api.stored import split_resources
+from dist_lp.config.fields import check_names
+from dist_lp.config.propagation import GraphOptions, SolveOptions
+from dist_lp.config.reading import ReadOptions
+from dist_lp.config.resources import Resources
+from dist_lp.pipelines.session import open_session
+from dist_lp.storage.store import Store
+
+
+def fit(
+    store: str | os.PathLike[str],
+    *,
+    labels: Any = None,
+    features: Any = None,
+    edges: Any = None,
+    nodes: Any = None,
+    **options: Any,
+) -> Model:
+    """Label every node from the given labels, and store the result as a new version.
+
+    Give `features` or `edges`. `nodes` lists more nodes of an edge list. The options are the
+    flags of `dist-lp fit`, such as `k=10`, `method="zhou"` or `memory="2GB"`.
+    """
+    from dist_lp.pipelines import fit as pipeline
+
+    check_names(options, GraphOptions, SolveOptions, ReadOptions, Resources)
+    resources, rest = split_resources(options, Resources())
+    inputs, opened = pipeline.FitInputs(labels, features, edges, nodes), Store(store)
+    with open_session(opened, resources) as session:
+        return Model(opened, pipeline.fit(session, inputs, rest), resources)
+
+
+def open(store: str | os.PathLike[str], at: int | None = None, **resources: Any) -> Any:
+    """Open version `at` of a store, or its newest, as a Model or a PUModel.
+
+    `memory`, `workers`, `scheduler` and `cluster` apply to all that the model then does.
+    """
+    check_names(resources, Resources)
+    opened = Store(store)
+    manifest = opened.manifest(at)
+    return (PUModel if manifest.kind == "pu" else Model)(
+        opened, manifest, Resources.pick(resources)
+    )

@@ -1,0 +1,93 @@
+"""A version's contents as Dask collections, which read the store when they are computed."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+import pyarrow as pa
+
+from dist_lp.blocked.edge_graph import StoredEdges
+from dist_lp.blocked.propagate.readout import ReadOut
+from dist_lp.blocked.rows import input_order, take_rows
+from dist_lp.config.export import ExportOptions
+from dist_lp.ids import from_numbers, take_ids
+from dist_lp.kernels.arrays import Array
+from dist_lp.pipelines.predictions import Predictions, as_table, stretches
+from dist_lp.storage.manifest import Manifest
+from dist_lp.storage.store import Store
+
+delayed: Any = dask.delayed  # type: ignore[attr-defined]
+
+
+def to_pandas(table: Any) -> Any:
+    """Convert a record batch. Its types do not depend on whether some labels are empty."""
+    import pandas as pd
+
+    def converted(name: str) -> Any:
+        column = table[name]
+        if pa.types.is_large_string(column.type) or pa.types.is_dictionary(column.type):
+            return pd.array(column.cast(pa.large_string()), pd.StringDtype("pyarrow"))
+        if pa.types.is_integer(column.type) and name.endswith(("label", "old", "new")):
+            return pd.Int64Dtype().__from_arrow__(column)
+        return column.to_numpy(zero_copy_only=False, writable=True)
+
+    return pd.DataFrame({name: converted(name) for name in table.schema.names})
+
+
+def frame(
+    load: Callable[[], Any], table: Callable[[Any, Any], Any], parts: Sequence[Any], empty: Any
+) -> Any:
+    """Return a DataFrame with a partition `table(load(), part)` for each part. `load` runs once."""
+    import dask.dataframe as dd
+
+    loaded = delayed(load)()
+    partitions = [delayed(partial(_partition, table, part))(loaded) for part in parts]
+    return dd.from_delayed(partitions, meta=to_pandas(empty), verify_meta=False)
+
+
+def _partition(table: Callable[[Any, Any], Any], part: Any, loaded: Any) -> Any:
+    converted = to_pandas(table(loaded, part))
+    converted.index += part.start if isinstance(part, slice) else 0
+    return converted
+
+
+def predictions(store: Store, manifest: Manifest, options: ExportOptions, room: int) -> Any:
+    load = partial(Predictions.load, store, manifest, options)
+    parts = stretches(manifest, options, room)
+    return frame(load, Predictions.table, parts, Predictions.empty_table(manifest, options))
+
+
+def edges(store: Store, manifest: Manifest) -> Any:
+    no_ids = Predictions.empty_table(manifest, ExportOptions())["id"]
+    empty = as_table({"source": no_ids, "target": no_ids, "weight": from_numbers(np.empty(0))})
+    return frame(
+        partial(StoredEdges.of, store, manifest), _edge_table, range(len(manifest.blocks)), empty
+    )
+
+
+def _edge_table(stored: StoredEdges, block: int) -> Any:
+    sources, targets, weights = stored.of_block(block)
+    ends = {"source": take_ids(stored.ids, sources), "target": take_ids(stored.ids, targets)}
+    return as_table({**ends, "weight": from_numbers(weights.astype(float))})
+
+
+def scores(store: Store, manifest: Manifest, room: int) -> Any:
+    import dask.array as da
+
+    nodes, classes = manifest.meta["nodes"], len(manifest.meta["classes"])
+    dtype = np.dtype(manifest.meta["solution"]["precision"])
+    rows = max(1, min(room // 2, 2**28) // (classes * dtype.itemsize))
+    order = delayed(partial(input_order, store, manifest))()
+    chunks = []
+    for start in range(0, nodes, rows):
+        read = partial(_score_rows, ReadOut.of(store, manifest), slice(start, start + rows))
+        chunks.append(
+            da.from_delayed(delayed(read)(order), (min(rows, nodes - start), classes), dtype)
+        )
+    return da.concatenate(chunks)
+
+
+def _score_rows(readout: ReadOut, stretch: slice, order: Array) -> Array:
+    return take_rows(readout.scores, readout.manifest, order[stretch])

@@ -1,0 +1,132 @@
+"""A label propagation model."""
+
+from typing import Any
+
+import numpy as np
+
+from dist_lp.api.stored import StoredModel, split_resources
+from dist_lp.config.export import ExportOptions
+from dist_lp.config.fields import check_names
+from dist_lp.kernels.arrays import Array, Sparse
+from dist_lp.pipelines.session import open_session
+from dist_lp.results import Summary
+
+_GRAPH_ENTRY_BYTES = 48  # while an entry is put in input order
+
+
+class Model(StoredModel):
+    """A graph, its given labels and their scores. `dist_lp.fit` and `dist_lp.open` make one.
+
+    A method that changes something applies the change to the store's newest version, stores
+    the result as one new version, moves the model to it, and returns a summary.
+    """
+
+    @property
+    def classes(self) -> list[Any]:
+        """The labels that were given, sorted: the column order of `scores()`."""
+        return list(self._manifest.meta["classes"])
+
+    def predictions(self, **options: Any) -> Any:
+        """Return what `export` writes, as a Dask DataFrame. The options are `export`'s flags."""
+        from dist_lp.api import lazy
+
+        check_names(options, ExportOptions)
+        return lazy.predictions(
+            self._store, self._manifest, ExportOptions.pick(options), self._room()
+        )
+
+    def ids(self) -> Array:
+        """Return the ids in input order: the row order of `scores()` and `graph()`."""
+        from dist_lp.blocked.rows import ordered_ids
+        from dist_lp.ids import to_numpy
+
+        return np.array(to_numpy(ordered_ids(self._store, self._manifest)))
+
+    def scores(self) -> Any:
+        """Return F*, nodes by classes, as a Dask array."""
+        from dist_lp.api import lazy
+
+        return lazy.scores(self._store, self._manifest, self._room())
+
+    def edges(self) -> Any:
+        """Return each edge once, as a Dask DataFrame: source, target, weight."""
+        from dist_lp.api import lazy
+
+        return lazy.edges(self._store, self._manifest)
+
+    def graph(self) -> Sparse:
+        """Return W as a SciPy CSR matrix. Refused if it exceeds the memory budget."""
+        from scipy.sparse import csr_matrix
+
+        from dist_lp.blocked.edge_graph import StoredEdges
+
+        stored = StoredEdges.of(self._store, self._manifest)
+        with self._reading() as work:
+            work.plan.require_in_all(
+                2 * stored.count * _GRAPH_ENTRY_BYTES, "The graph as one matrix"
+            )
+        parts = map(stored.of_block, range(len(self._manifest.blocks)))
+        sources, targets, weights = map(np.concatenate, zip(*parts, strict=True))
+        upper = csr_matrix(
+            (weights.astype(float), (sources, targets)), shape=(len(stored.ids),) * 2
+        )
+        return upper + upper.T
+
+    def update(
+        self,
+        *,
+        add_labels: Any = None,
+        remove_labels: Any = None,
+        add_nodes: Any = None,
+        remove_nodes: Any = None,
+        add_edges: Any = None,
+        remove_edges: Any = None,
+        ids: Any = None,
+        **options: Any,
+    ) -> Summary:
+        """Apply any mix of changes, removals first. `ids` names the rows of `add_nodes`."""
+        from dist_lp.pipelines.changes import Changes
+        from dist_lp.pipelines.update import update
+
+        changes = Changes(
+            add_labels, remove_labels, add_nodes, remove_nodes, add_edges, remove_edges, ids
+        )
+        resources, rest = split_resources(options, self._resources)
+        with open_session(self._store, resources) as session:
+            return self._move_to(update(session, changes, rest))
+
+    def add_labels(self, labels: Any, **options: Any) -> Summary:
+        """Label nodes. A node that has a label gets this one in its place."""
+        return self.update(add_labels=labels, **options)
+
+    def remove_labels(self, ids: Any, **options: Any) -> Summary:
+        """Take the given labels off these nodes."""
+        return self.update(remove_labels=ids, **options)
+
+    def add_nodes(self, features: Any, ids: Any = None, **options: Any) -> Summary:
+        """Add rows of features. Without ids they continue the numbering."""
+        return self.update(add_nodes=features, ids=ids, **options)
+
+    def remove_nodes(self, ids: Any, **options: Any) -> Summary:
+        """Remove nodes, with their labels and edges. Their neighbours find new ones."""
+        return self.update(remove_nodes=ids, **options)
+
+    def add_edges(self, edges: Any, **options: Any) -> Summary:
+        """Add edges, and any new nodes that they name, to a store of edges."""
+        return self.update(add_edges=edges, **options)
+
+    def remove_edges(self, edges: Any, **options: Any) -> Summary:
+        """Remove edges from a store of edges. Their nodes stay."""
+        return self.update(remove_edges=edges, **options)
+
+    def recompute(self, keep_graph: bool = False, **options: Any) -> Summary:
+        """Start from zero, from the stored inputs. Options of `fit` replace the stored ones."""
+        from dist_lp.pipelines.recompute import recompute
+
+        resources, rest = split_resources(options, self._resources)
+        with open_session(self._store, resources) as session:
+            return self._move_to(recompute(session, keep_graph, rest))
+
+    def _room(self) -> int:
+        with self._reading() as work:
+            return work.plan.task_room

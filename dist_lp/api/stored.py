@@ -1,0 +1,89 @@
+"""What every stored model can do, whichever method made it."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from dist_lp.blocked.work import Work
+from dist_lp.config.export import ExportOptions
+from dist_lp.config.fields import check_names
+from dist_lp.config.resources import Resources
+from dist_lp.config.upkeep import GcOptions
+from dist_lp.pipelines import versions
+from dist_lp.pipelines.session import open_session, require_kind
+from dist_lp.results import Summary
+from dist_lp.storage.manifest import Manifest
+from dist_lp.storage.store import Store
+
+
+def split_resources(
+    options: Mapping[str, Any], defaults: Resources
+) -> tuple[Resources, dict[str, Any]]:
+    rest = {name: value for name, value in options.items() if name not in Resources.names()}
+    return Resources.pick({**defaults.to_dict(), **options}), rest
+
+
+class StoredModel:
+    """One version of a store. It stays at that version until one of its methods stores another."""
+
+    def __init__(self, store: Store, manifest: Manifest, resources: Resources) -> None:
+        self._store, self._manifest, self._resources = store, manifest, resources
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} at {self._store.location}, version {self.version}>"
+
+    @property
+    def version(self) -> int:
+        """The number of the version that the model is at."""
+        return self._manifest.version
+
+    def info(self) -> Summary:
+        """Describe this version: its options, and what the run that made it reported."""
+        return Summary(versions.info(self._store, self._manifest))
+
+    def export(self, out: str | os.PathLike[str], **options: Any) -> None:
+        """Write the predictions to a .csv, .parquet or .zarr path, as `dist-lp export` does."""
+        from dist_lp.pipelines.export import export
+
+        check_names(options, ExportOptions)
+        with self._reading() as work:
+            export(work, self._manifest, os.fspath(out), ExportOptions.pick(options))
+
+    def history(self) -> list[Summary]:
+        """Describe every version of the store, oldest first."""
+        return [Summary(entry) for entry in versions.history(self._store)]
+
+    def diff(self, old: int, new: int | None = None) -> Any:
+        """Return a pandas DataFrame id,old,new of changed labels. No `new` means this version."""
+        from dist_lp.api.lazy import to_pandas
+        from dist_lp.pipelines.export import diff
+
+        after = self._manifest if new is None else self._store.manifest(new)
+        with self._reading() as work:
+            return to_pandas(diff(work, self._store.manifest(old), after)[1])
+
+    def rollback(self, version: int) -> Summary:
+        """Store a new version that equals `version`, and move to it."""
+        require_kind(self._store.manifest(version), self._manifest.kind, "This model")
+        return self._move_to(versions.rollback(self._store, version))
+
+    def verify(self) -> Summary:
+        """Read every file of every kept version. `faults` lists those missing, cut or altered."""
+        from dist_lp.storage.upkeep import verify
+
+        return Summary(verify(self._store).to_dict())
+
+    def gc(self, **options: Any) -> Summary:
+        """Delete files that no version needs; with `keep=N`, all but the newest N versions too."""
+        check_names(options, GcOptions)
+        return Summary(versions.collect(self._store, GcOptions.pick(options)))
+
+    @contextmanager
+    def _reading(self) -> Iterator[Work]:
+        with open_session(self._store, self._resources) as session:
+            yield session.reading(self._manifest)
+
+    def _move_to(self, manifest: Manifest) -> Summary:
+        self._manifest = manifest
+        return Summary(versions.summary_of(manifest))

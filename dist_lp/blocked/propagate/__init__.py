@@ -1,0 +1,1 @@
+"""Label propagation over the blocks of a stored graph."""

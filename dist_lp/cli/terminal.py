@@ -1,0 +1,82 @@
+"""What goes to stderr while a command runs: progress bars and warnings."""
+
+import re
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from dist_lp.errors import DistLPWarning
+from dist_lp.progress import Advance, Display, display
+
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_WORTH_A_LINE = 1.0  # seconds: in a log, shorter phases are left to the summary
+
+
+def printable(text: str) -> str:
+    """Spell out control characters but the newline, so that no text can drive the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+class Bars(Display):
+    """A bar for the phase under way."""
+
+    @contextmanager
+    def phase(self, name: str, total: int | None) -> Iterator[Advance]:
+        from rich import progress
+        from rich.console import Console
+
+        columns = (
+            progress.SpinnerColumn(),
+            progress.TextColumn("{task.description:<11}"),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn() if total else progress.TextColumn("{task.completed}"),
+            progress.TimeElapsedColumn(),
+        )
+        console = Console(stderr=True)
+        with progress.Progress(
+            *columns, console=console, transient=True, redirect_stdout=False
+        ) as bars:
+            task = bars.add_task(name, total=total)
+            yield lambda: bars.advance(task)
+
+
+class Lines(Display):
+    """A line for each long phase, for logs."""
+
+    @contextmanager
+    def phase(self, name: str, total: int | None) -> Iterator[Advance]:
+        start = time.perf_counter()
+        yield lambda: None
+        if (seconds := time.perf_counter() - start) >= _WORTH_A_LINE:
+            click.echo(f"{name}: {seconds:.1f} s", err=True)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """Show phases as bars or as lines, unless the caller has a display of its own."""
+    token = display.set(display.get(Bars() if sys.stderr.isatty() else Lines()))
+    try:
+        yield
+    finally:
+        display.reset(token)
+
+
+@contextmanager
+def showing_warnings() -> Iterator[None]:
+    """Print each warning once, without a source line."""
+    seen = set()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in seen:
+            seen.add(str(message))
+            print(f"Warning: {printable(str(message))}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", DistLPWarning)
+        warnings.showwarning = show
+        yield

@@ -1,0 +1,20 @@
+"""Options of an export."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dist_lp.config.fields import Options, count, option, real, switch
+
+
+def share(value: Any) -> float:
+    if not 0 <= real(value) <= 1:
+        raise ValueError("a number from 0 to 1")
+    return real(value)
+
+
+@dataclass(frozen=True)
+class ExportOptions(Options):
+    scores: bool = option(False, "Add a column of F for each class.", parse=switch)
+    top: int | None = option(None, "Give each node's N best labels.", parse=count)
+    min_confidence: float = option(0.0, "Leave the label empty below this confidence.", parse=share)
+    spreadsheet: bool = option(False, "Escape text that a spreadsheet would run.", parse=switch)

@@ -1,0 +1,80 @@
+"""An order of the nodes that keeps neighbours close, from a few sampled neighbours of each."""
+
+import numpy as np
+
+from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.jit import kernel
+from dist_lp.kernels.vectors import Lanes, prefetch
+
+_AHEAD = 16
+
+
+@kernel
+def sample_neighbours(sources: Array, targets: Array, table: Array, seen: Array) -> None:
+    """Keep a reservoir sample of each node's neighbours in its row of `table`."""
+    width, last = table.shape[1], len(sources) - 1
+    for e in range(len(sources)):
+        for later in (sources[min(e + _AHEAD, last)], targets[min(e + _AHEAD, last)]):
+            prefetch(table, later * width)
+            prefetch(seen, later)
+        node, other = sources[e], targets[e]
+        for _ in range(2):
+            count = seen[node]
+            seen[node] = min(count + 1, 255)
+            draw = (np.int64(node) * 40503 + np.int64(other)) * 2654435761 >> 8 & 0xFFFF
+            place = count if count < width else draw * (count + 1) >> 16
+            if place < width:
+                table[node, place] = other
+            node, other = other, node
+
+
+@kernel
+def vote(table: Array, seen: Array, clusters: Array, lanes: Lanes) -> int:
+    """Move each node to the commonest cluster in its sample. Returns how many moved.
+
+    Ties go to the lowest cluster, which lets clusters form in a few rounds.
+    """
+    width, moved = len(lanes), 0
+    heard = np.empty(width, np.int32)
+    for node in range(len(table)):
+        later = min(node + _AHEAD // 2, len(table) - 1)
+        for a in range(width):
+            prefetch(clusters, table[later, a])
+            heard[a] = clusters[table[node, a]] if a < seen[node] else -1 - a
+        best = -1
+        for a in range(width):
+            votes = 0
+            for b in range(width):
+                votes += heard[b] == heard[a]
+            best = max(best, votes << 32 | 0x7FFFFFFF - heard[a] if heard[a] >= 0 else -1)
+        if best >= 0:
+            cluster = 0x7FFFFFFF - (best & 0xFFFFFFFF)
+            moved += cluster != clusters[node]
+            clusters[node] = cluster
+    return moved
+
+
+@kernel
+def walk_clusters(table: Array, seen: Array, clusters: Array) -> Array:
+    """Return the nodes cluster by cluster, the clusters in breadth-first order."""
+    nodes = len(table)
+    head, after = np.full(nodes, -1, np.int32), np.empty(nodes, np.int32)
+    for node in range(nodes - 1, -1, -1):
+        after[node] = head[clusters[node]]
+        head[clusters[node]] = node
+    order = np.empty(nodes, np.int32)
+    placed, visited, unplaced = 0, 0, 0
+    while placed < nodes:
+        node = order[visited] if visited < placed else unplaced
+        links = min(seen[node], table.shape[1], 2) if visited < placed else 1
+        for link in range(links):
+            cluster = clusters[table[node, link] if visited < placed else node]
+            member, head[cluster] = head[cluster], -1
+            if visited == placed:
+                unplaced += 1
+                visited -= 1
+            while member >= 0:
+                order[placed] = member
+                placed, member = placed + 1, after[member]
+        visited += 1
+    return order

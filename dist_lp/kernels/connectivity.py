@@ -1,0 +1,74 @@
+"""Connected components, and nearest decided nodes, one block of rows at a time."""
+
+import numpy as np
+
+from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.jit import kernel
+
+
+@kernel
+def _root(parent: Array, node: int) -> int:
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node
+
+
+@kernel
+def join_rows(parent: Array, indptr: Array, indices: Array, first: int) -> None:
+    """Union each row with its lower neighbours. The root of a tree is its lowest node."""
+    for row in range(len(indptr) - 1):
+        root = _root(parent, first + row)
+        for e in range(indptr[row], indptr[row + 1]):
+            if indices[e] >= first + row:
+                break
+            if parent[indices[e]] != root:
+                other = _root(parent, np.int64(indices[e]))
+                parent[max(root, other)] = min(root, other)
+                root = min(root, other)
+
+
+@kernel
+def join_forests(parent: Array, other: Array) -> None:
+    """Add the unions of `other`, and leave each node pointing straight at its root."""
+    for node in range(len(parent)):
+        if other[node] != node:
+            a, b = _root(parent, node), _root(parent, np.int64(other[node]))
+            parent[max(a, b)] = min(a, b)
+    for node in range(len(parent)):
+        parent[node] = parent[parent[node]]
+
+
+@kernel
+def spread_nearest(
+    indptr: Array, indices: Array, first: int, hops: Array, classes: Array, stale: Array, size: int
+) -> None:
+    """Lower the block's `hops` until none can fall, copying `classes` along.
+
+    Marks in `stale` the other blocks, of `size` rows each, that border a changed row.
+    """
+    rows = len(indptr) - 1
+    queue, queued = np.empty(rows, np.int64), np.zeros(rows, np.bool_)
+    head, waiting = 0, 0
+    for row in range(rows):
+        if hops[first + row] > 0:
+            queue[waiting], queued[row] = row, True
+            waiting += 1
+    while waiting:
+        row = queue[head]
+        head, waiting, queued[row] = (head + 1) % rows, waiting - 1, False
+        node, before = first + row, hops[first + row]
+        for e in range(indptr[row], indptr[row + 1]):
+            if hops[indices[e]] < hops[node] - 1:
+                hops[node], classes[node] = hops[indices[e]] + 1, classes[indices[e]]
+        if hops[node] == before:
+            continue
+        for e in range(indptr[row], indptr[row + 1]):
+            other = indices[e] - first
+            if hops[indices[e]] <= hops[node] + 1:
+                continue
+            if not 0 <= other < rows:
+                stale[indices[e] // size] = True
+            elif not queued[other]:
+                queue[(head + waiting) % rows], queued[other] = other, True
+                waiting += 1

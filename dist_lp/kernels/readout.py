@@ -1,0 +1,74 @@
+"""From rows of F to classes. Class c scores gains[c] · F[i, c] - shares[c] · Σ_k F[i, k]."""
+
+import numpy as np
+
+from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.jit import kernel, reordering_kernel
+
+
+@reordering_kernel
+def judge(
+    scores: Array, degree: Array, bounds: Array, gains: Array, shares: Array
+) -> tuple[Array, Array, Array]:
+    """Return each row's winner, its margin, and its proof.
+
+    The margin is the lead over the runner-up, as a share of the row's scores. The proof is the
+    least ratio of a lead to its error, where F[i, c] is within √d[i] · bounds[c] of exact: above
+    1 the winner is certain. It is -1 where no score stands above its error.
+    """
+    rows, classes = scores.shape
+    winners = np.empty(rows, np.int32)
+    margins, proofs = np.empty(rows, np.float32), np.empty(rows, np.float32)
+    values = np.empty(classes)
+    all_bounds = bounds.sum()
+    for row in range(rows):
+        root = np.sqrt(degree[row]) if degree[row] > 0 else 1.0
+        total, size, speaks = 0.0, 0.0, False
+        for c in range(classes):
+            total += scores[row, c]
+            size += gains[c] * abs(scores[row, c])
+            speaks |= scores[row, c] > root * bounds[c]
+        best, top = 0, -np.inf
+        for c in range(classes):
+            values[c] = gains[c] * scores[row, c] - shares[c] * total
+            best = c if values[c] > top else best
+            top = max(top, values[c])
+        lead, proof = np.inf, np.inf
+        for c in range(classes):
+            gap = shares[best] - shares[c]
+            error = (
+                abs(gap) * (all_bounds - bounds[best] - bounds[c])
+                + abs(gains[best] - gap) * bounds[best]
+                + abs(gains[c] + gap) * bounds[c]
+            )
+            ahead = top - values[c] if c != best else np.inf
+            lead, proof = min(lead, ahead), min(proof, ahead / max(root * error, 1e-300))
+        winners[row] = best
+        margins[row] = min(lead / size, 1.0) if size > 0 else 0.0
+        proofs[row] = min(proof, 1e30) if speaks or proof > 1 else -1.0
+    return winners, margins, proofs
+
+
+@kernel
+def keep_best(
+    scores: Array,
+    columns: Array,
+    total: Array,
+    gains: Array,
+    shares: Array,
+    best_values: Array,
+    best_classes: Array,
+) -> None:
+    """Merge the classes `columns`, whose F is `scores`, into each row's list of the best."""
+    last = best_values.shape[1] - 1
+    for row in range(len(scores)):
+        for lane, c in enumerate(columns):
+            value = gains[c] * scores[row, lane] - shares[c] * total[row]
+            if value <= best_values[row, last]:
+                continue
+            place = last
+            while place > 0 and best_values[row, place - 1] < value:
+                best_values[row, place] = best_values[row, place - 1]
+                best_classes[row, place] = best_classes[row, place - 1]
+                place -= 1
+            best_values[row, place], best_classes[row, place] = value, c

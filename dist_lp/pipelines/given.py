@@ -1,0 +1,63 @@
+"""From labels as users give them to the columns of Y, and from one version's to the next's."""
+
+from typing import Any
+
+import numpy as np
+
+from dist_lp.blocked.propagate.labels import Given
+from dist_lp.ids import Ids, as_ids, concat_ids, find, take_ids, to_numbers
+from dist_lp.kernels.arrays import Array
+from dist_lp.storage.manifest import Manifest, Panels
+
+
+def make_given(slots: Array, labels: Ids, weights: Array) -> Given:
+    coded = labels.dictionary_encode()
+    names = coded.dictionary.to_pylist()
+    by_name = sorted(range(len(names)), key=names.__getitem__)
+    columns = np.argsort(by_name)[to_numbers(coded.indices)]
+    order = np.lexsort((columns, slots))
+    return Given(slots[order], columns[order], weights[order], sorted(names))
+
+
+def label_names(given: Given) -> Ids:
+    """Return the label of each entry."""
+    return take_ids(as_ids(given.classes), given.columns)
+
+
+def changed_given(old: Given, cleared: Array, slots: Array, labels: Ids, weights: Array) -> Given:
+    """Drop the labels of the slots `cleared`, and give `slots` these labels in place of theirs."""
+    kept = old.take(~np.isin(old.slots, np.concatenate([cleared, slots])))
+    known = find(as_ids(old.classes), labels)
+    if (known >= 0).all():  # "7" for the class 7 must not turn every class into text
+        labels = take_ids(as_ids(old.classes), known)
+    return make_given(
+        np.concatenate([kept.slots, slots]),
+        concat_ids([label_names(kept), labels]),
+        np.concatenate([kept.weights, weights]),
+    )
+
+
+def carry_columns(manifest: Manifest, old: Given, new: Given) -> tuple[Manifest, list[int]]:
+    """Renumber the stored scores for the classes of `new`. Also list Y's changed columns."""
+    before = find(as_ids(old.classes), as_ids(new.classes))  # by new column: the old one, or -1
+    renumbering = {int(was): column for column, was in enumerate(before) if was >= 0}
+    if list(renumbering.items()) != [(column, column) for column in range(len(old.classes))]:
+        manifest = manifest.with_fields(
+            {
+                block: {"scores": scores.renumbered(renumbering)}
+                for block, fields in enumerate(manifest.blocks)
+                if isinstance(scores := fields.get("scores"), Panels)
+            }
+        )
+    solution: dict[str, Any] = dict(manifest.meta["solution"])
+    for name, blank in (("errors", 1.0), ("bounds", 0.0), ("targets", None)):
+        solution[name] = [solution[name][was] if was >= 0 else blank for was in before]
+
+    count = len(old.classes) + 1
+    old_keys = old.slots.astype(np.int64) * count + old.columns + 1  # rising, as the entries are
+    new_keys = new.slots.astype(np.int64) * count + before[new.columns] + 1
+    places = np.searchsorted(old_keys, new_keys).clip(max=len(old_keys) - 1)
+    same = (old_keys[places] == new_keys) & (old.weights[places] == new.weights)
+    unchanged = np.bincount(new.columns[same], minlength=len(new.classes))
+    stale = (unchanged != new.counts()) | (unchanged != old.counts()[before])
+    return manifest.with_meta(solution=solution), np.flatnonzero(stale).tolist()

@@ -1,0 +1,50 @@
+"""What solves and runs report."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import IntEnum, StrEnum
+from typing import Any
+
+
+class Status(IntEnum):
+    """What is known of a node's label."""
+
+    GIVEN = 0
+    CERTAIN = 1
+    UNCERTAIN = 2
+    UNREACHED = 3
+
+
+STATUS_NAMES = tuple(status.name.lower() for status in Status)
+
+
+class Ending(StrEnum):
+    """Why a solve stopped."""
+
+    CONVERGED = "converged"
+    SWEEP_LIMIT = "sweep_limit"
+    STALLED = "stalled"  # rounding keeps the residual from falling further
+
+
+@dataclass(frozen=True, eq=False)
+class Summary(Mapping[str, Any]):
+    """What a run did: the object that `--json` prints. Read it by key or by attribute."""
+
+    _facts: Mapping[str, Any]
+
+    def __getitem__(self, name: str) -> Any:
+        return self._facts[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._facts)
+
+    def __len__(self) -> int:
+        return len(self._facts)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._facts:
+            raise AttributeError(f"This summary has no {name!r}.")
+        return self._facts[name]
+
+    def __repr__(self) -> str:
+        return f"Summary({dict(self._facts)})"

@@ -1,0 +1,163 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.semi_supervised import LabelSpreading
+
+import dist_lp
+from dist_lp.blocked.propagate import engine, settle
+from tests.oracle import METHODS, assert_solves, exact_scores, knn_graph, read_out
+
+pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
+
+
+@st.composite
+def problems(draw):
+    n = draw(st.integers(2, 40))
+    nodes = st.integers(0, n - 1)
+    weight = draw(st.sampled_from([st.just(1.0), st.floats(0.01, 100), st.floats(1e-12, 1e12)]))
+    w = np.zeros((n, n))
+    for a, b, value in draw(st.lists(st.tuples(nodes, nodes, weight), max_size=3 * n)):
+        w[a, b] = w[b, a] = value * (a != b)
+    w[0, 1] = w[1, 0] = 1
+    return w, {0: 0} | draw(st.dictionaries(nodes, st.integers(0, 19), max_size=n))
+
+
+def random_problem(n, classes, seed=0):
+    rng = np.random.default_rng(seed)
+    w = knn_graph(rng.normal(size=(n, 3)), 5)
+    return w, {int(row): i % classes for i, row in enumerate(rng.permutation(n)[: 2 * classes])}
+
+
+def test_scores_and_statuses_match_a_dense_solve(tmp_path_factory, executor):
+    @settings(max_examples=15 if executor else 150)
+    @given(
+        problems(),
+        st.sampled_from(METHODS),
+        st.sampled_from([3, 8, None]),
+        st.sampled_from([0.5, 0.99]),
+    )
+    def check(problem, method, block_rows, alpha):
+        w, labels = problem
+        options = {"method": method, "block_rows": block_rows, "alpha": alpha}
+        model = dist_lp.fit(
+            tmp_path_factory.mktemp("s"), edges=sp.csr_array(w), labels=labels, **options
+        )
+        np.testing.assert_array_equal(model.graph().toarray(), w)
+        assert_solves(model, w, labels, method, alpha)
+
+    check()
+
+
+@pytest.mark.parametrize("tol", [0.5, 0.1, 1e-6, 1e-10])
+def test_certain_labels_are_right_at_any_tolerance(tmp_path, monkeypatch, tol):
+    monkeypatch.setattr(settle, "UNPROVED_SHARE", 1.0)  # stop at the tolerance
+    w, labels = random_problem(400, 5)
+    model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, tol=tol)
+    assert model.info().converged
+    assert_solves(model, w, labels, "poisson", tol=tol)
+
+
+@pytest.mark.parametrize("scale", [1e-60, 1e-100, 1e60])
+@pytest.mark.parametrize("method", METHODS)
+def test_weights_of_any_magnitude(tmp_path, scale, method):
+    w, labels = random_problem(60, 3)
+    model = dist_lp.fit(tmp_path, edges=sp.csr_array(w * scale), labels=labels, method=method)
+    assert_solves(model, w * scale, labels, method)
+    assert model.info().statuses["certain"] > 50
+
+
+def test_a_hub_does_not_lose_precision(tmp_path):
+    leaves = 200_000
+    edges = np.column_stack([np.zeros(leaves, int), np.arange(1, leaves + 1)])
+    labels = dict.fromkeys(range(1, 3001), "x") | dict.fromkeys(range(3001, 5001), "y")
+    model = dist_lp.fit(tmp_path, edges=edges, labels=labels, method="zhou")
+    hub = 0.99 * 0.01 * np.array([3000, 2000]) / np.sqrt(leaves) / (1 - 0.99**2)
+    np.testing.assert_allclose(model.scores()[0].compute(), hub, rtol=1e-3)
+    assert model.info().statuses["certain"] == leaves + 1 - len(labels)
+
+
+def test_label_weights_multiply_their_entries(tmp_path):
+    w, labels = random_problem(50, 3)
+    weights = {row: 0.5 + i for i, row in enumerate(labels)}
+    table = [(row, label, weights[row]) for row, label in labels.items()]
+    model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=table)
+    assert_solves(model, w, labels, "poisson", weights=weights)
+
+
+def test_same_labels_as_scikit_learn(tmp_path):
+    w, labels = random_problem(300, 4)
+    y = np.array([labels.get(row, -1) for row in range(len(w))])
+    peer = LabelSpreading(kernel=lambda *_: w.copy(), alpha=0.99, max_iter=20_000, tol=1e-12).fit(
+        w, y
+    )
+    rows = dist_lp.fit(
+        tmp_path, edges=sp.csr_array(w), labels=y, method="zhou", tol=1e-8
+    ).predictions()
+    assert (rows.compute()["label"] == peer.transduction_)[y < 0].all()
+
+
+def test_a_missed_tolerance_is_reported(tmp_path):
+    w, labels = random_problem(300, 4)
+    with pytest.warns(dist_lp.DistLPWarning, match="--max-sweeps"):
+        model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, max_sweeps=20)
+    assert not model.info().converged
+    assert_solves(model, w, labels, "poisson", tol=np.inf)
+
+
+def test_a_tolerance_below_rounding_is_reported(tmp_path):
+    w, labels = random_problem(100, 2)
+    with pytest.warns(dist_lp.DistLPWarning, match="Raise --tol"):
+        assert (
+            not dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, tol=1e-17)
+            .info()
+            .converged
+        )
+
+
+@pytest.mark.parametrize("widths", [(1,), (1, 4)])
+def test_narrow_panels_and_streamed_blocks_give_the_same(tmp_path, monkeypatch, widths):
+    monkeypatch.setattr(engine, "WIDTHS", widths)
+    monkeypatch.setattr(engine.Part, "allow", lambda part, size: None)
+    monkeypatch.setattr(engine, "CHECKPOINT_SECONDS", 0.02)
+    w, labels = random_problem(200, 6)
+    model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, block_rows=64)
+    assert_solves(model, w, labels, "poisson")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_keep_top_keeps_the_best_scores(tmp_path, executor, method):
+    w, labels = random_problem(200, 20)
+    options = {"method": method, "keep_top": 3, "block_rows": 64, "tol": 1e-6}
+    model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, **options)
+    for _ in range(2):
+        exact = exact_scores(w, labels, method)
+        best = np.argsort(-read_out(exact, labels, method), axis=1)[:, :3]
+        free = np.setdiff1d(range(200), list(labels))
+        rows, scores = model.predictions(top=3).compute(), model.scores().compute()
+        assert (
+            rows[["top1_label", "top2_label", "top3_label"]].to_numpy()[free] == best[free]
+        ).all()
+        assert (rows["status"][free] == "certain").mean() > 0.95
+        kept = np.take_along_axis(scores - exact, best, 1)[free]
+        assert np.abs(kept).max() < 1e-5
+        assert ((scores != 0).sum(1) <= 3).all()
+        labels[int(free[0])] = 20
+        model.add_labels({free[0]: 20})
+
+
+def test_multi_label_adds_up_each_label(tmp_path):
+    w, _ = random_problem(80, 1)
+    table = [(0, "a"), (0, "b"), (40, "b"), (41, "c")]
+    model = dist_lp.fit(
+        tmp_path, edges=sp.csr_array(w), labels=table, multi_label=True, method="zhou"
+    )
+    exact = np.hstack(
+        [exact_scores(w, dict.fromkeys(rows, 0), "zhou") for rows in ([0], [0, 40], [41])]
+    )
+    np.testing.assert_allclose(model.scores().compute(), exact, atol=1e-4)
+    rows = model.predictions(top=2).compute()
+    assert list(rows.columns) == ["id", "label", "score"]
+    assert len(rows) == 160
+    assert set(rows["label"][rows["id"] == 0]) == {"a", "b"}

@@ -1,0 +1,153 @@
+"""Any sequence of updates, reopenings and rollbacks equals a fresh dense solve."""
+
+import copy
+import tempfile
+import warnings
+
+import numpy as np
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+
+import dist_lp
+from dist_lp.pipelines import update
+from tests.oracle import METHODS, assert_solves, knn_graph
+
+CLASSES = st.sampled_from("abcde")
+POINTS = st.tuples(st.integers(0, 6), st.integers(0, 6))  # a lattice: many ties and duplicates
+WEIGHTS = st.sampled_from([1.0, 0.1, 7.0])
+
+
+def some(data, items, most=3):
+    items = sorted(items)
+    return data.draw(st.lists(st.sampled_from(items), max_size=most, unique=True)) if items else []
+
+
+class Updates(RuleBasedStateMachine):
+    """`state` holds what a user would give a fresh fit."""
+
+    def __init__(self):
+        super().__init__()
+        self.folder = tempfile.TemporaryDirectory()
+        self.quiet = warnings.catch_warnings(action="ignore", category=dist_lp.DistLPWarning)
+        self.quiet.__enter__()
+        self.least_churn, update._LEAST_CHURN = update._LEAST_CHURN, 6
+        self.states, self.next_id = {}, 100
+
+    def teardown(self):
+        update._LEAST_CHURN = self.least_churn
+        self.quiet.__exit__(None, None, None)
+        self.folder.cleanup()
+
+    def start(self, state, options, **inputs):
+        self.state, self.options = state, options
+        self.model = dist_lp.fit(self.folder.name, labels=state["labels"], **inputs, **options)
+
+    def apply(self, data, changes, gone):
+        """Add changes of labels to those of the graph, and make them one update."""
+        labels, nodes = self.state["labels"], self.state["nodes"]
+        changes["remove_labels"] = some(data, labels, 2)
+        for node in changes["remove_labels"] + gone:
+            labels.pop(node, None)
+        added = some(data, nodes) or ([] if labels else [min(nodes)])
+        changes["add_labels"] = {node: data.draw(CLASSES) for node in added}
+        labels.update(changes["add_labels"])
+        if changes := {name: change for name, change in changes.items() if len(change)}:
+            assert self.model.update(**changes).version == max(self.states) + 1
+
+    @rule()
+    def reopen(self):
+        self.model = dist_lp.open(self.folder.name)
+
+    @rule(keep_graph=st.booleans())
+    def recompute(self, keep_graph):
+        self.model.recompute(keep_graph=keep_graph)
+
+    @rule(data=st.data())
+    def roll_back(self, data):
+        version = data.draw(st.sampled_from(sorted(self.states)))
+        self.model.rollback(version)
+        self.state = copy.deepcopy(self.states[version])
+
+    @rule(data=st.data())
+    def relabel(self, data):
+        self.apply(data, {}, [])
+
+    @invariant()
+    def equals_a_fresh_solve(self):
+        self.states[self.model.version] = copy.deepcopy(self.state)
+        ids = self.model.ids().tolist()
+        assert sorted(ids) == sorted(self.state["nodes"])
+        w = self.dense(ids)
+        np.testing.assert_allclose(self.model.graph().toarray(), w, rtol=1e-5)
+        labels = {ids.index(node): label for node, label in self.state["labels"].items()}
+        assert_solves(self.model, self.model.graph().toarray(), labels, self.options["method"])
+
+
+class EdgeUpdates(Updates):
+    @initialize(method=st.sampled_from(METHODS), block_rows=st.sampled_from([3, 64]))
+    def fit(self, method, block_rows):
+        edges = {(node, node + 1): 1.0 for node in range(7)}
+        state = {"nodes": set(range(8)), "edges": edges, "labels": {0: "b", 7: "d"}}
+        self.start(state, {"method": method, "block_rows": block_rows}, edges=list(edges))
+
+    @rule(data=st.data())
+    def change(self, data):
+        nodes, edges = self.state["nodes"], self.state["edges"]
+        cut, gone = some(data, edges), some(data, sorted(nodes)[1:], 2)
+        for pair in [pair for pair in edges if pair in cut or set(pair) & set(gone)]:
+            del edges[pair]
+        nodes -= set(gone)
+        ends = st.sampled_from([*sorted(nodes), *gone, self.next_id, self.next_id + 1])
+        self.next_id += 2
+        added = data.draw(st.lists(st.tuples(ends, ends, WEIGHTS), max_size=5))
+        for a, b, weight in added:
+            nodes |= {a, b}
+            if a != b:
+                edges[min(a, b), max(a, b)] = max(weight, edges.get((min(a, b), max(a, b)), 0))
+        self.apply(data, {"remove_edges": cut, "remove_nodes": gone, "add_edges": added}, gone)
+
+    def dense(self, ids):
+        w = np.zeros((len(ids), len(ids)))
+        for (a, b), weight in self.state["edges"].items():
+            w[ids.index(a), ids.index(b)] = weight
+        return w + w.T
+
+
+class FeatureUpdates(Updates):
+    @initialize(
+        points=st.lists(POINTS, min_size=2, max_size=20),
+        method=st.sampled_from(METHODS),
+        k=st.sampled_from([1, 3, "all"]),
+        weights=st.sampled_from(["gaussian", "binary"]),
+        block_rows=st.sampled_from([4, 64]),
+    )
+    def fit(self, points, **options):
+        state = {"nodes": dict(enumerate(points)), "labels": {0: "b", 1: "d"}}
+        self.start(state, options, features=np.array(points, float))
+
+    @rule(data=st.data())
+    def change(self, data):
+        nodes = self.state["nodes"]
+        gone = some(data, list(nodes)[1:])
+        for node in gone:
+            del nodes[node]
+        points = data.draw(st.lists(POINTS, max_size=5))
+        ids = [*gone[:1], *range(self.next_id, self.next_id + 5)][: len(points)]
+        self.next_id += 5
+        nodes.update(zip(ids, points, strict=True))
+        self.apply(
+            data, {"remove_nodes": gone, "add_nodes": np.array(points, float), "ids": ids}, gone
+        )
+
+    def dense(self, ids):
+        assert ids == list(self.state["nodes"])
+        points = np.array(list(self.state["nodes"].values()))
+        return knn_graph(points, self.options["k"], self.options["weights"])
+
+
+TestEdgeUpdates = EdgeUpdates.TestCase
+TestFeatureUpdates = FeatureUpdates.TestCase
+TestEdgeUpdates.settings = TestFeatureUpdates.settings = settings(
+    max_examples=25, stateful_step_count=12
+)
