@@ -4,14 +4,15 @@ A meeting serves both sides, so a pair is found if either row searches the other
 that search cells in other parts go there as guests, and what they find is sent back.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from dist_lp.blocked.neighbours.cells import Cells
+from dist_lp.blocked.neighbours.mail import Letter, Mail, Sack, batched
 from dist_lp.blocked.neighbours.matrices import distinct, from_arrays, to_arrays
 from dist_lp.blocked.neighbours.parts import cut, least_parts, write_parts
 from dist_lp.blocked.neighbours.points import Points, Side
@@ -38,18 +39,20 @@ _SLICE_ROWS = 8192  # sketched at a time
 _COPIED_SHARE = 1 / 12  # of a part's rows; a host reads more than this from the blocks itself
 
 
-class _Party(NamedTuple):
-    """The rows of one part that search cells of another."""
+R = TypeVar("R")
 
-    home: int  # the number of their part
-    size: int
-    bundle: Bundle  # slots, bounds, the cell and the row of each search, and perhaps the points
+
+class _Turn(NamedTuple):
+    part: int
+    held: Bundle  # its lists
+    sacks: list[Sack]
 
 
 @dataclass(frozen=True)
 class _Search:
     stored: Stored
     shelf: Shelf
+    mail: Mail
     cells: Cells
     probing: Probing
     parts: list[range]
@@ -111,27 +114,36 @@ def _search(work: Work, stored: Stored, cells: Cells, probing: Probing) -> tuple
     parts = cut(slots, -(-least // threads) * threads)
     cells_of = work.map("neighbours", partial(_cells_of, stored), parts)
     cached = work.runtime.is_local and slots * stored.point_bytes < work.plan.cache
-    search = _Search(stored, shelf, cells, probing, parts, cells_of, cached)
-    numbers = range(len(parts))
-    with work.phase("neighbours", 3 * len(parts)) as advance:
-        homes = work.runtime.map(partial(_search_home, search), numbers, advance)
-        visits = [(p, homes[p][0], [out[p] for _, out in homes if p in out]) for p in numbers]
-        hosted = work.runtime.map(partial(_host, search), visits, advance)
-        shelf.clear(held for _, held, _ in visits)
-        shelf.clear(party.bundle for _, _, parties in visits for party in parties)
-        returns = [(p, hosted[p][0], [out[p] for _, out in hosted if p in out]) for p in numbers]
-        merged = work.runtime.map(partial(_merge, shelf, parts), returns, advance)
-        shelf.clear(bundle for _, held, replies in returns for bundle in (held, *replies))
+    mail = Mail(shelf, len(parts))
+    search = _Search(stored, shelf, mail, cells, probing, parts, cells_of, cached)
+    results = work.map("neighbours", partial(_search_home, search), range(len(parts)))
+    results = _with_mail(work, search, partial(_host, search), results)
+    merged = _with_mail(work, search, partial(_merge, search), results)
     manifest = write_parts(work, stored, shelf, parts, [held for held, _ in merged])
     return manifest, np.concatenate([short for _, short in merged])
+
+
+def _with_mail(
+    work: Work,
+    search: _Search,
+    step: Callable[[_Turn], R],
+    last: list[tuple[Bundle, list[Sack]]],
+) -> list[R]:
+    """Run a step on each part, with the lists and the mail that the last step left."""
+    delivered = search.mail.deliver(work, "neighbours", [sent for _, sent in last])
+    turns = [_Turn(p, held, delivered[p]) for p, (held, _) in enumerate(last)]
+    results = work.map("neighbours", step, turns)
+    search.shelf.clear(turn.held for turn in turns)
+    search.mail.clear(delivered)
+    return results
 
 
 def _cells_of(stored: Stored, part: range) -> Array:
     return distinct(stored.cells(part))
 
 
-def _search_home(search: _Search, p: int) -> tuple[Bundle, dict[int, _Party]]:
-    """Search within a part. Return its lists, and the party that it sends to each other part."""
+def _search_home(search: _Search, p: int) -> tuple[Bundle, list[Sack]]:
+    """Search within a part. Return its lists, and the guests that it sends to other parts."""
     stored, part, count = search.stored, search.parts[p], len(search.cells)
     points, own = stored.points(part), stored.cells(part)
     lists = Lists.empty(len(part), stored.width)
@@ -142,17 +154,22 @@ def _search_home(search: _Search, p: int) -> tuple[Bundle, dict[int, _Party]]:
     cells, rows = visits.pairs(search.cells_of[p])
     away = cells != own[rows]
     stored.space.meet(hosts, Side(points, lists, Groups.by(cells[away], count, rows[away])))
-    parties = {}
+    return search.shelf.put(*lists), search.mail.send(_departures(search, p, hosts, visits))
+
+
+def _departures(search: _Search, p: int, home: Side, visits: Groups) -> Iterator[Letter]:
+    """Yield the guests' slots and bounds, the cell and the guest of each search, and any points."""
+    part = search.parts[p]
     for q, held in enumerate(search.cells_of):
         cells, rows = visits.pairs(held)
         if q != p and len(rows):
             going = distinct(rows)
-            arrays = [going + part.start, lists.bounds[going], cells, np.searchsorted(going, rows)]
+            searches = cells, np.searchsorted(going, rows).astype(np.int32)
+            arrays = [going + part.start, home.lists.bounds[going], *searches]
             if not search.cached and len(going) < _COPIED_SHARE * len(part):
-                copied = points.take(going)
+                copied = home.points.take(going)
                 arrays += [copied.tags, *to_arrays(copied.matrix)]
-            parties[q] = _Party(p, len(going), search.shelf.put(*arrays))
-    return search.shelf.put(*lists), parties
+            yield Letter(p, q, arrays)
 
 
 def _visits(search: _Search, points: Points, own: Array) -> Groups:
@@ -167,58 +184,40 @@ def _visits(search: _Search, points: Points, own: Array) -> Groups:
     return Groups.by(cells, len(search.cells), numbers)
 
 
-def _host(
-    search: _Search, task: tuple[int, Bundle, list[_Party]]
-) -> tuple[Bundle, dict[int, Bundle]]:
-    """Let guests search a part. Return its lists, and what the guests of each other part found."""
-    p, held, parties = task
-    stored, part, count = search.stored, search.parts[p], len(search.cells)
-    points, lists = stored.points(part), Lists(*search.shelf.pop(held))
+def _host(search: _Search, turn: _Turn) -> tuple[Bundle, list[Sack]]:
+    """Let guests search a part. Return its lists, and the replies that say what guests found."""
+    stored, part, count = search.stored, search.parts[turn.part], len(search.cells)
+    points, lists = stored.points(part), Lists(*search.shelf.pop(turn.held))
     hosts = Side(points, lists, points.by_cell(stored.cells(part), count))
-    replies = {}
-    for batch in _batches(parties, len(part) // 2):
-        slots, guests = _receive(search, batch)
-        stored.space.meet(hosts, guests)
-        rows, keys, tags = guests.lists.entries()
-        cuts = np.searchsorted(rows, np.cumsum([party.size for party in batch])[:-1])
-        pieces = (np.split(array, cuts) for array in (slots[rows], keys, tags))
-        for party, *reply in zip(batch, *pieces, strict=True):
-            replies[party.home] = search.shelf.put(*reply)
-    return search.shelf.put(*lists), replies
+    arrivals = search.mail.open(turn.sacks)
+    parties = batched(arrivals, lambda letter: len(letter.arrays[0]), len(part) // 2)
+    replies = (reply for party in parties for reply in _receive(search, hosts, party))
+    sent = search.mail.send(replies)
+    return search.shelf.put(*lists), sent
 
 
-def _batches(parties: list[_Party], rows: int) -> Iterator[list[_Party]]:
-    batch: list[_Party] = []
-    for party in parties:
-        if batch and party.size + sum(other.size for other in batch) > rows:
-            yield batch
-            batch = []
-        batch.append(party)
-    if batch:
-        yield batch
-
-
-def _receive(search: _Search, parties: list[_Party]) -> tuple[Array, Side]:
-    """Return the slots of the parties' rows, and the rows as one side of a meeting."""
-    points, columns, first = [], [], 0
-    for party in parties:
-        slots, bounds, cells, rows, *copied = search.shelf.pop(party.bundle)
-        points.append(
-            Points(from_arrays(copied[1:]), copied[0]) if copied else search.stored.points_at(slots)
-        )
-        columns.append((slots, bounds, cells, rows + first))
-        first += party.size
+def _receive(search: _Search, hosts: Side, party: list[Letter]) -> Iterator[Letter]:
+    """Meet the guests of some letters. Yield the slots, keys and tags of their new entries."""
+    firsts = np.cumsum([0, *(len(letter.arrays[0]) for letter in party)])
+    columns = [(*own[:3], own[3] + firsts[i]) for i, (_, _, own) in enumerate(party)]
     slots, bounds, cells, rows = map(np.concatenate, zip(*columns, strict=True))
+    points = Points.join([_guests(search.stored, letter.arrays) for letter in party])
     lists = Lists.within(bounds, search.stored.width)
-    return slots, Side(Points.join(points), lists, Groups.by(cells, len(search.cells), rows))
+    search.stored.space.meet(hosts, Side(points, lists, Groups.by(cells, len(search.cells), rows)))
+    rows, keys, tags = lists.entries()
+    cuts = np.searchsorted(rows, firsts[1:-1])
+    pieces = (np.split(array, cuts) for array in (slots[rows], keys, tags))
+    for letter, *reply in zip(party, *pieces, strict=True):
+        yield Letter(letter.receiver, letter.sender, reply)
 
 
-def _merge(
-    shelf: Shelf, parts: list[range], task: tuple[int, Bundle, list[Bundle]]
-) -> tuple[Bundle, Array]:
-    p, held, replies = task
-    lists = Lists(*shelf.pop(held))
-    for reply in replies:
-        slots, keys, tags = shelf.pop(reply)
-        offer_all(lists, slots.astype(np.int64) - parts[p].start, keys, tags)
-    return shelf.put(*lists), np.flatnonzero(lists.bounds == np.inf) + parts[p].start
+def _guests(stored: Stored, arrays: list[Array]) -> Points:
+    slots, copied = arrays[0], arrays[4:]
+    return Points(from_arrays(copied[1:]), copied[0]) if copied else stored.points_at(slots)
+
+
+def _merge(search: _Search, turn: _Turn) -> tuple[Bundle, Array]:
+    lists, first = Lists(*search.shelf.pop(turn.held)), search.parts[turn.part].start
+    for _, _, (slots, keys, tags) in search.mail.open(turn.sacks):
+        offer_all(lists, slots.astype(np.int64) - first, keys, tags)
+    return search.shelf.put(*lists), np.flatnonzero(lists.bounds == np.inf) + first

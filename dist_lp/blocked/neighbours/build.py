@@ -10,6 +10,7 @@ from dist_lp.blocked.neighbours.exact import exact_lists, sorted_lists
 from dist_lp.blocked.neighbours.layout import lay_out
 from dist_lp.blocked.neighbours.source import FeatureSource
 from dist_lp.blocked.neighbours.stored import Stored
+from dist_lp.blocked.transform import Transform
 from dist_lp.blocked.work import Work
 from dist_lp.config.propagation import GraphOptions
 from dist_lp.errors import InputError, OptionError, warn
@@ -20,10 +21,16 @@ EXACT_SPARSE_ROWS = 50_000
 COMPLETE_ROWS = 20_000  # the most for k = "all"
 _ENTRY_BYTES = 80  # for each entry of a block's lists, up to the building of its rows of W
 _LONG_LIST = 128
+_SLOW_ROWS = 200_000  # for an exact search that was not asked for
 
 
-def build_lists(work: Work, source: FeatureSource, options: GraphOptions) -> Manifest:
-    """Return a manifest whose blocks hold the rows and their neighbours."""
+def build_lists(
+    work: Work, source: FeatureSource, options: GraphOptions, transform: Transform | None = None
+) -> Manifest:
+    """Return a manifest whose blocks hold the rows and their neighbours.
+
+    The scaling is fitted, unless a `transform` is given.
+    """
     if not source.rows or not source.columns:
         raise InputError(
             f"The features have {source.rows:,} rows and {source.columns:,} columns. "
@@ -31,7 +38,8 @@ def build_lists(work: Work, source: FeatureSource, options: GraphOptions) -> Man
         )
     k = list_length(work, options, source.rows)
     with_cells = source.rows > EXACT_ROWS or options.search == "approx"
-    manifest = lay_out(work, source, options, k, with_cells and not _is_long(k, source.rows))
+    with_cells = with_cells and not _is_long(k, source.rows)
+    manifest = lay_out(work, source, options, k, with_cells, transform)
     work.checkpoint(manifest)
     return find_lists(work, manifest, options)
 
@@ -53,6 +61,11 @@ def find_lists(work: Work, manifest: Manifest, options: GraphOptions) -> Manifes
     elif k and nodes > limit.get(options.search, nodes):
         cells = Cells.load(work.store, manifest)
         found = None if cells is None else approximate_lists(work, stored, cells, options.seed)
+        if found is None and nodes > _SLOW_ROWS:
+            warn(
+                f"The neighbours of these {nodes:,} rows are too scattered for approximate search, "
+                "so every pair is compared, which is slow. Fewer columns, as by --pca, may help."
+            )
     manifest = found or exact_lists(work, stored)
     if stored.space.cosine:
         warn_of_zeros(sum(work.map("neighbours", partial(_count_zeros, stored), stored.runs(work))))

@@ -1,15 +1,13 @@
 """K-means cells, in groups: they order the nodes, and say where a row's neighbours may be."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from dist_lp.blocked.neighbours.matrices import distinct, frozen, is_dense
-from dist_lp.blocked.neighbours.ordering import order_cells
 from dist_lp.blocked.neighbours.points import Points, Space
-from dist_lp.blocked.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.neighbours import cells as kernels
 from dist_lp.kernels.neighbours.groups import Groups
@@ -20,10 +18,8 @@ from dist_lp.storage.manifest import Manifest
 from dist_lp.storage.store import Store
 
 SKETCH_COLUMNS = 256  # for sparse rows
-SAMPLE_ROWS = 48  # for each cell
 _GROUPS_SEARCHED = 4
 _CELLS_TRIED = 96
-_REFINEMENTS = 2
 _CROWDED = 8  # times the usual size of a cell
 _FIELDS = ("origin", "centres", "groups")
 
@@ -53,7 +49,7 @@ class Cells:
         return len(self.centres)
 
     def sketch(self, space: Space, points: Points) -> Array:
-        return _sketch(space, points, self.origin)
+        return sketch_of(space, points, self.origin)
 
     def assign(self, sketch: Array) -> Array:
         return self.nearest(sketch, 1).ravel()
@@ -61,7 +57,7 @@ class Cells:
     def nearest(self, sketch: Array, count: int) -> Array:
         """Return each row's nearest cells among those of its few nearest groups."""
         homes, middles = self._grouped
-        near = _nearest(middles, sketch, min(_GROUPS_SEARCHED, len(middles)))
+        near = nearest_of(middles, sketch, min(_GROUPS_SEARCHED, len(middles)))
         rows = np.repeat(np.arange(len(sketch), dtype=np.int32), near.shape[1])
         visits = Groups.by(near.ravel(), len(middles), rows)
         return _choose(self.centres, homes, sketch, visits, count)[0]
@@ -78,7 +74,7 @@ class Cells:
         homes, visits = _all(len(self)), _all(len(sketch))
         if own is not None and tried < len(self):
             used = distinct(own)
-            near = _nearest(self.centres, self.centres[used], tried)
+            near = nearest_of(self.centres, self.centres[used], tried)
             homes = Groups(near.ravel(), np.arange(len(used) + 1) * tried)
             visits = Groups.by(np.searchsorted(used, own), len(used))
         cells, squares = _choose(self.centres, homes, sketch, visits, most, reach)
@@ -103,65 +99,27 @@ class Cells:
     def _grouped(self) -> tuple[Groups, Array]:
         count = int(self.groups.max()) + 1
         blank = np.zeros((count, self.centres.shape[1]), np.float32)
-        return Groups.by(self.groups, count), _means(self.centres, self.groups, blank)
+        return Groups.by(self.groups, count), means(self.centres, self.groups, blank)
 
 
-def fit_cells(work: Work, space: Space, sample: Points, count: int, seed: int) -> Cells:
-    """Cluster the sample into groups, each group into cells, and then refine all the cells."""
-    origin = np.zeros(SKETCH_COLUMNS)
-    if is_dense(sample.matrix):
-        few = sample.take(np.arange(0, len(sample.tags), len(sample.tags) // 64 + 1))
-        origin = np.median(few.matrix * space.gains(few)[:, None], axis=0)
-    sketch = _sketch(space, sample, origin)
-    count = max(1, min(count, len(sketch) // 8))
-    group_count = math.isqrt(count)
-    step = max(1, len(sketch) // (256 * group_count))
-    middles = _k_means(seed, (sketch[::step].copy(), group_count))
-    members = Groups.by(_nearest(middles, sketch, 1).ravel(), len(middles))
-    tasks = (
-        (sketch[members.members(group)], max(1, round(size * count / len(sketch))))
-        for group, size in enumerate(members.sizes)
-        if size
-    )
-    with work.phase("cells"):
-        runs = _batched(list(tasks), work.runtime.slots)
-        found = [own for run in work.runtime.map(partial(_k_means_each, seed), runs) for own in run]
-        groups = np.repeat(np.arange(len(found), dtype=np.int32), list(map(len, found)))
-        cells = Cells(origin, np.concatenate(found), groups)
-        shares = np.array_split(sketch, work.runtime.slots)
-        for _ in range(_REFINEMENTS):
-            nearest = np.concatenate(work.runtime.map(partial(cells.nearest, count=2), shares))
-            cells = replace(cells, centres=_means(sketch, nearest[:, 0], cells.centres))
-        order = order_cells(nearest, len(cells))
-    return Cells(origin, cells.centres[order], groups[order])
+def means(sketch: Array, labels: Array, old: Array) -> Array:
+    """Return the mean row of each label, or its old one where no row has it."""
+    sums = np.zeros(old.shape)
+    add_rows(sums, sketch, labels)
+    return moved(old, sums, np.bincount(labels, minlength=len(old)))
 
 
-def _batched(tasks: list[tuple[Array, int]], count: int) -> list[list[tuple[Array, int]]]:
-    size = -(-len(tasks) // (2 * count))
-    return [tasks[start : start + size] for start in range(0, len(tasks), size)]
+def add_rows(sums: Array, sketch: Array, labels: Array) -> None:
+    kernels.add_rows(frozen(sketch, np.float32), frozen(labels, np.int32), sums)
 
 
-def _k_means_each(seed: int, tasks: list[tuple[Array, int]]) -> list[Array]:
-    return [_k_means(seed, task) for task in tasks]
-
-
-def _k_means(seed: int, task: tuple[Array, int]) -> Array:
-    """Return centres by Lloyd's iteration."""
-    sketch, count = task
-    centres = sketch[np.random.default_rng(seed).choice(len(sketch), count, replace=False)]
-    for _ in range(6):
-        centres = _means(sketch, _nearest(centres, sketch, 1).ravel(), centres)
+def moved(old: Array, sums: Array, counts: Array) -> Array:
+    centres: Array = (sums / np.maximum(counts, 1)[:, None]).astype(np.float32)
+    centres[counts == 0] = old[counts == 0]
     return centres
 
 
-def _means(sketch: Array, labels: Array, old: Array) -> Array:
-    """Return the mean row of each label, or its old one where no row has it."""
-    sums, counts = np.zeros(old.shape), np.bincount(labels, minlength=len(old))[:, None]
-    kernels.add_rows(frozen(sketch, np.float32), frozen(labels, np.int32), sums)
-    return np.where(counts > 0, sums / np.maximum(counts, 1), old).astype(np.float32)
-
-
-def _sketch(space: Space, points: Points, origin: Array) -> Array:
+def sketch_of(space: Space, points: Points, origin: Array) -> Array:
     matrix, gains = points.matrix, space.gains(points)
     sketch = np.zeros((len(gains), len(origin)), np.float32)
     if is_dense(matrix):
@@ -177,7 +135,7 @@ def _all(count: int) -> Groups:
     return Groups.single(np.arange(count))
 
 
-def _nearest(centres: Array, sketch: Array, count: int) -> Array:
+def nearest_of(centres: Array, sketch: Array, count: int) -> Array:
     return _choose(centres, _all(len(centres)), sketch, _all(len(sketch)), count)[0]
 
 

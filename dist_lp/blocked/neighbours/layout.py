@@ -1,22 +1,18 @@
 """From a source of rows to blocks of features, with near rows in near slots."""
 
-from dataclasses import dataclass
+import math
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from dist_lp.blocked.neighbours.cells import (
-    SAMPLE_ROWS,
-    SKETCH_COLUMNS,
-    Cells,
-    cell_rows,
-    fit_cells,
-)
+from dist_lp.blocked.neighbours.cells import SKETCH_COLUMNS, Cells, cell_rows
+from dist_lp.blocked.neighbours.mail import Letter, Mail, Sack
 from dist_lp.blocked.neighbours.matrices import from_arrays, stack, take, to_arrays
-from dist_lp.blocked.neighbours.points import Space
-from dist_lp.blocked.neighbours.shelf import Bundle, Shelf
+from dist_lp.blocked.neighbours.points import Points, Space
 from dist_lp.blocked.neighbours.source import FeatureSource
+from dist_lp.blocked.neighbours.staging import Chunk, stage
+from dist_lp.blocked.neighbours.training import SAMPLE_ROWS, fit_cells
 from dist_lp.blocked.rows import groups
 from dist_lp.blocked.scaling import fit_transform
 from dist_lp.blocked.transform import Transform
@@ -28,22 +24,8 @@ from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.manifest import Item, Manifest
 
-_CHUNK_BYTES = 32_000_000
 _SLICE_BYTES = 4_000_000
 _UNIT_ROWS = 64
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """Staged rows: consecutive ones from the source, or else those of them that `rows` names."""
-
-    shelf: Shelf
-    bundle: Bundle
-    rows: Array | None = None
-
-    def __call__(self) -> Matrix:
-        matrix = from_arrays(self.shelf.get(self.bundle))
-        return matrix if self.rows is None else take(matrix, self.rows)
 
 
 class Incoming(NamedTuple):
@@ -69,26 +51,29 @@ class Incoming(NamedTuple):
         }
 
 
-@dataclass(frozen=True)
-class _Run:
+class _Run(NamedTuple):
     """The rows of consecutive blocks, which one task writes."""
 
-    pieces: list[Chunk]
+    sacks: list[Sack]
     ranks: Array
     ids: Ids | None
     cells: Array | None
 
 
 def lay_out(
-    work: Work, source: FeatureSource, options: GraphOptions, k: int, with_cells: bool
+    work: Work,
+    source: FeatureSource,
+    options: GraphOptions,
+    k: int,
+    with_cells: bool,
+    transform: Transform | None = None,
 ) -> Manifest:
     """Return a manifest whose blocks hold the rows, ordered by cell if `with_cells`."""
-    shelf, size = Shelf(work), cell_rows(source.rows, k)
     row_bytes = _row_bytes(source, options)
-    wanted = SAMPLE_ROWS * source.rows // size if with_cells else 0
-    sampled = max(_UNIT_ROWS, min(wanted, work.plan.room // 16 // row_bytes))
-    chunks, sample = _stage(work, shelf, source, row_bytes, sampled, options.seed)
-    transform = fit_transform(
+    wanted = source.rows // cell_rows(source.rows, k) if with_cells else 0
+    sampled = max(2, min(max(_UNIT_ROWS, wanted), work.plan.room // 16 // row_bytes))
+    chunks, sample = stage(work, source, row_bytes, sampled, options.seed)
+    transform = transform or fit_transform(
         work, chunks, source.columns, source.sparse, options.scale, options.pca, options.seed
     )
     sample = transform.apply(sample)
@@ -96,13 +81,10 @@ def lay_out(
     manifest = Manifest("propagation", work.plan.block_rows).with_slots(source.rows)
     labels = None
     if with_cells:
-        points = space.points(sample, np.zeros(sample.shape[0], np.int64))
-        cells = fit_cells(work, space, points, source.rows // size, options.seed)
-        del sample, points
-        assign = partial(_assign, transform, space, cells, max(1, _SLICE_BYTES // row_bytes))
-        cells, labels = cells.uncrowded(np.concatenate(work.map("cells", assign, chunks)), size)
+        seeds = sample[:: sample.shape[0] // min(max(wanted, 1), sample.shape[0])]
+        cells, labels = _find_cells(work, space, transform, chunks, seeds, row_bytes)
         manifest = cells.save(work.draft, manifest)
-    manifest = _write_blocks(work, manifest, source, transform, chunks, labels, row_bytes)
+    manifest = _write_blocks(work, manifest, source.ids, transform, chunks, labels)
     search = {"metric": options.metric, "unit": space.unit}
     manifest = manifest.with_meta(nodes=source.rows, next_rank=source.rows, search=search)
     return transform.save(work.draft, manifest)
@@ -116,27 +98,35 @@ def _row_bytes(source: FeatureSource, options: GraphOptions) -> int:
     return max(given, source.columns * (4 if options.scale == "none" and not options.pca else 8))
 
 
-def _stage(
-    work: Work, shelf: Shelf, source: FeatureSource, row_bytes: int, sampled: int, seed: int
-) -> tuple[list[Chunk], Matrix]:
-    """Put the rows where tasks can read them. Return them, and a random sample of them."""
-    rows = _chunk_rows(work, row_bytes)
-    rng = np.random.default_rng(seed)
-    chosen = np.sort(rng.choice(source.rows, min(sampled, source.rows), replace=False))
-    chunks, sample, start = [], [], 0
-    with work.phase("read", -(-source.rows // rows)) as advance:
-        for batch in source.batches(rows):
-            first, last = np.searchsorted(chosen, [start, start + batch.shape[0]])
-            sample.append(take(batch, chosen[first:last] - start))
-            chunks.append(Chunk(shelf, shelf.put(*to_arrays(batch))))
-            start += batch.shape[0]
-            advance()
-    return chunks, stack(sample)
+def _find_cells(
+    work: Work,
+    space: Space,
+    transform: Transform,
+    chunks: list[Chunk],
+    seeds: Matrix,
+    row_bytes: int,
+) -> tuple[Cells, Array]:
+    """Return cells grown from the rows `seeds`, and the cell of every row."""
+    size = -(-chunks[-1].span.stop // seeds.shape[0])
+    sample = [partial(_sample, transform, space, SAMPLE_ROWS / size, chunk) for chunk in chunks]
+    cells = fit_cells(work, space, _untagged(space, seeds), sample)
+    assign = partial(_assign, transform, space, cells, max(1, _SLICE_BYTES // row_bytes))
+    return cells.uncrowded(np.concatenate(work.map("cells", assign, chunks)), size)
+
+
+def _untagged(space: Space, matrix: Matrix) -> Points:
+    return space.points(matrix, np.zeros(matrix.shape[0], np.int64))
+
+
+def _sample(transform: Transform, space: Space, share: float, chunk: Chunk) -> Points:
+    matrix = chunk()
+    count = min(matrix.shape[0], math.ceil(share * matrix.shape[0]))
+    rows = np.random.default_rng(chunk.span.start).choice(matrix.shape[0], count, replace=False)
+    return _untagged(space, transform.apply(take(matrix, np.sort(rows))))
 
 
 def assign_cells(space: Space, cells: Cells, points: Matrix) -> Array:
-    tags = np.zeros(points.shape[0], np.int64)
-    return cells.assign(cells.sketch(space, space.points(points, tags)))
+    return cells.assign(cells.sketch(space, _untagged(space, points)))
 
 
 def _assign(transform: Transform, space: Space, cells: Cells, step: int, chunk: Chunk) -> Array:
@@ -148,64 +138,65 @@ def _assign(transform: Transform, space: Space, cells: Cells, step: int, chunk: 
 def _write_blocks(
     work: Work,
     manifest: Manifest,
-    source: FeatureSource,
+    ids: Ids | None,
     transform: Transform,
     chunks: list[Chunk],
     labels: Array | None,
-    row_bytes: int,
 ) -> Manifest:
-    """Shuffle the chunks' rows into runs of blocks, and write those."""
-    order = np.arange(source.rows, dtype=np.int32)
+    """Send the chunks' rows to runs of blocks, in the order of their cells, and write those."""
+    order = np.arange(manifest.slots, dtype=np.int32)
     if labels is not None:
         order = Groups.by(labels, int(labels.max()) + 1).rows
     runs = groups(len(manifest.blocks), len(chunks))
-    spans = [slice(run.start * manifest.block_rows, run.stop * manifest.block_rows) for run in runs]
-    run_of_row = np.empty(source.rows, np.int32)
-    for number, span in enumerate(spans):
-        run_of_row[order[span]] = number
-    step = _chunk_rows(work, row_bytes)
-    tasks = [(chunk, run_of_row[c * step : (c + 1) * step]) for c, chunk in enumerate(chunks)]
-    split = work.map("layout", partial(_split, len(runs)), tasks)
-    pieces = [[own[number] for own in split if number in own] for number in range(len(runs))]
-    shelf, ids = chunks[0].shelf, source.ids
+    ranks = np.split(order, [run.start * manifest.block_rows for run in runs[1:]])
+    run_of_row = np.empty(manifest.slots, np.int32)
+    for number, own in enumerate(ranks):
+        run_of_row[own] = number
+    shelf = chunks[0].shelf
+    mail = Mail(shelf, len(runs))
+    tasks = [(c, chunk, run_of_row[chunk.span]) for c, chunk in enumerate(chunks)]
+    sent = work.map("layout", partial(_send, mail, len(runs)), tasks)
     shelf.clear(chunk.bundle for chunk in chunks if not chunk.bundle.in_memory)
+    delivered = mail.deliver(work, "layout", sent)
     writes = (
         _Run(
+            sacks,
             own,
-            order[span],
-            None if ids is None else take_ids(ids, order[span]),
-            None if labels is None else labels[order[span]],
+            None if ids is None else take_ids(ids, own),
+            None if labels is None else labels[own],
         )
-        for own, span in zip(pieces, spans, strict=True)
+        for sacks, own in zip(delivered, ranks, strict=True)
     )
-    write = partial(_write_run, work.draft, transform, manifest.block_rows)
+    write = partial(_write_run, work.draft, mail, chunks, transform, manifest.block_rows)
     with work.phase("layout", len(runs)) as advance:
         written = [own for run in work.runtime.stream(write, writes, advance) for own in run]
-    shelf.clear(piece.bundle for own in pieces for piece in own)
+    mail.clear(delivered)
+    shelf.clear(chunk.bundle for chunk in chunks if chunk.bundle.in_memory)
     return manifest.with_fields(dict(enumerate(written)))
 
 
-def _chunk_rows(work: Work, row_bytes: int) -> int:
-    return max(1, min(work.plan.task_room // 8, _CHUNK_BYTES) // row_bytes)
+def _send(mail: Mail, runs: int, task: tuple[int, Chunk, Array]) -> list[Sack]:
+    """Tell each run which rows are its own. Those of a chunk on disk go along, to be read once."""
+    number, chunk, run_of_row = task
+    members, matrix = Groups.by(run_of_row, runs), chunk()
 
-
-def _split(runs: int, task: tuple[Chunk, Array]) -> dict[int, Chunk]:
-    """Return a chunk's rows for each run. Those of a chunk on disk are copied, to be read once."""
-    chunk, run_of_row = task
-    members, matrix, pieces = Groups.by(run_of_row, runs), chunk(), {}
-    for run in np.flatnonzero(members.sizes).tolist():
+    def letter(run: int) -> Letter:
         rows = members.members(run)
-        if chunk.bundle.in_memory:
-            pieces[run] = Chunk(chunk.shelf, chunk.bundle, rows)
-        else:
-            pieces[run] = Chunk(chunk.shelf, chunk.shelf.put(*to_arrays(take(matrix, rows))))
-    return pieces
+        copied = () if chunk.bundle.in_memory else to_arrays(take(matrix, rows))
+        return Letter(number, run, [rows, *copied])
+
+    return mail.send(map(letter, np.flatnonzero(members.sizes).tolist()))
 
 
 def _write_run(
-    draft: Draft, transform: Transform, block_rows: int, run: _Run
+    draft: Draft, mail: Mail, chunks: list[Chunk], transform: Transform, block_rows: int, run: _Run
 ) -> list[dict[str, Item | None]]:
-    matrix = stack([piece() for piece in run.pieces])  # in input order
+    matrix = stack(  # in input order
+        [
+            from_arrays(copied) if copied else take(chunks[sender](), rows)
+            for sender, _, (rows, *copied) in mail.open(run.sacks)
+        ]
+    )
     places = np.empty(len(run.ranks), np.int64)
     places[np.argsort(run.ranks)] = np.arange(len(places))
     written = []

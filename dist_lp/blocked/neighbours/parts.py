@@ -13,7 +13,7 @@ from dist_lp.storage.draft import Draft
 from dist_lp.storage.manifest import Item, Manifest
 
 _LARGEST = 48_000_000
-_COPIES = 4  # two parts, and as much again while they are read and converted
+_COPIES = 3  # two parts, and the pieces of one while it is read
 
 
 def least_parts(work: Work, stored: Stored, extra_bytes: int = 0) -> int:

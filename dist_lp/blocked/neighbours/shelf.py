@@ -1,7 +1,7 @@
 """Several arrays as one piece of scratch."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +12,12 @@ from dist_lp.storage.manifest import Ref
 
 _SMALL = 2**20  # below this, a copy costs less than a file for each array
 
+Layout = tuple[tuple[tuple[int, ...], str], ...]  # each array's shape and type
+
 
 class Bundle(NamedTuple):
     parcels: tuple[Parcel, ...]
-    layout: tuple[tuple[tuple[int, ...], str], ...] = ()  # of arrays that share one parcel
+    layout: Layout = ()  # of arrays that share one parcel
 
     @property
     def in_memory(self) -> bool:
@@ -32,15 +34,11 @@ class Shelf:
     def put(self, *arrays: Array) -> Bundle:
         if len(arrays) == 1 or sum(array.nbytes for array in arrays) > _SMALL:
             return Bundle(tuple(map(self._scratch.put, arrays)))
-        layout = tuple((array.shape, array.dtype.str) for array in arrays)
-        packed = np.zeros(sum(_padded(array.nbytes) for array in arrays), np.uint8)
-        for view, array in zip(_views(packed, layout), arrays, strict=True):
-            view[...] = array
-        return Bundle((self._scratch.put(packed),), layout)
+        return Bundle((self._scratch.put(pack(arrays)),), layout_of(arrays))
 
     def get(self, bundle: Bundle) -> list[Array]:
         arrays = [self._scratch.get(parcel) for parcel in bundle.parcels]
-        return _views(arrays[0], bundle.layout) if bundle.layout else arrays
+        return unpack(arrays[0], bundle.layout) if bundle.layout else arrays
 
     def pop(self, bundle: Bundle) -> list[Array]:
         """As `get`, for the last reader, which may write to the arrays."""
@@ -58,14 +56,26 @@ class Shelf:
                 self._scratch.free(parcel)
 
 
-def _padded(size: int) -> int:
-    return -(-size // 8) * 8
+def layout_of(arrays: Sequence[Array]) -> Layout:
+    return tuple((array.shape, array.dtype.str) for array in arrays)
 
 
-def _views(packed: Array, layout: Iterable[tuple[tuple[int, ...], str]]) -> list[Array]:
+def pack(arrays: Sequence[Array]) -> Array:
+    """Return the arrays' bytes end to end, each padded to a multiple of 8."""
+    packed = np.zeros(sum(_padded(array.nbytes) for array in arrays), np.uint8)
+    for view, array in zip(unpack(packed, layout_of(arrays)), arrays, strict=True):
+        view[...] = array
+    return packed
+
+
+def unpack(packed: Array, layout: Layout) -> list[Array]:
     views, start = [], 0
     for shape, dtype in layout:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         views.append(packed[start : start + size].view(dtype).reshape(shape))
         start += _padded(size)
     return views
+
+
+def _padded(size: int) -> int:
+    return -(-size // 8) * 8
