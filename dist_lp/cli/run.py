@@ -1,5 +1,8 @@
 """The command that runs a job file."""
 
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +13,22 @@ from dist_lp.cli.output import print_json, print_plan, print_summary
 from dist_lp.cli.terminal import showing_progress
 from dist_lp.config.resources import Resources
 
-_FOR_MONITORING = ("run", "status", "job", "host", "started", "finished", "duration", "action")
+_FOR_MONITORING = (
+    "run",
+    "status",
+    "job",
+    "host",
+    "started",
+    "finished",
+    "duration",
+    "action",
+    "job_digest",
+)
 
 
 @click.command()
 @click.argument("job", type=click.Path(path_type=Path))
-@click.option("--force", is_flag=True, help="Commit and export even if a check fails.")
+@click.option("--force", is_flag=True, help="Skip the job's checks.")
 @click.option("--refit", is_flag=True, help="Fit from zero, even if nothing changed.")
 @computing
 def run(job: Path, force: bool, refit: bool, **values: Any) -> None:
@@ -24,7 +37,7 @@ def run(job: Path, force: bool, refit: bool, **values: Any) -> None:
     from dist_lp.jobs.spec import read_job
 
     read = read_job(job, Resources.pick(values))
-    with showing_progress():
+    with showing_progress(), _stopping_cleanly():
         if values["dry_run"]:
             return print_plan(plan_job(read).to_dict(), values["as_json"])
         record = run_job(read, force=force, refit=refit)
@@ -36,3 +49,13 @@ def run(job: Path, force: bool, refit: bool, **values: Any) -> None:
     return print_summary(
         {name: fact for name, fact in shown.items() if fact not in ([], {})}, False
     )
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Take a scheduler's SIGTERM as Ctrl-C, so that workers are stopped and the record is ended."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client
+from distributed import Client, Status
 
 from dist_lp.cluster.recipe import WORKER_CONFIG, Recipe, duration, read_recipe
 from dist_lp.config.resources import Resources
@@ -135,6 +135,11 @@ def _start(recipe: Recipe, stack: ExitStack) -> Client:
 
 async def _submit(cluster: Any, jobs: int) -> None:
     """Submit one job after another. `scale` would only log the queue's refusal, and wait on."""
-    for _ in range(jobs):
-        cluster.worker_spec.update(cluster.new_worker_spec())
-        await cluster
+    try:
+        for _ in range(jobs):
+            cluster.worker_spec.update(cluster.new_worker_spec())
+            await cluster
+    finally:
+        for job in cluster.workers.values():
+            if job.status == Status.created:  # or closing the cluster would fail an assertion
+                job.status = Status.failed

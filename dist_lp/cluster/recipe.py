@@ -19,6 +19,8 @@ from dist_lp.errors import OptionError
 LOOPBACK = "127.0.0.1"
 _ANY_LOOPBACK_PORT = f"{LOOPBACK}:0"  # None would not do: Dask then listens on *:8787
 _TYPES = {"local": "distributed.LocalCluster", "slurm": "dask_jobqueue.SLURMCluster"}
+# Ctrl-C reaches every process of the terminal. Only the client should act on it.
+_IGNORE_INTERRUPTS = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 # The memory plan keeps a worker within its limit. Dask would pause it for good at 80% of that.
 WORKER_CONFIG = {
     "distributed.worker.memory.spill": False,
@@ -117,6 +119,7 @@ def _local(keys: ClusterKeys, options: dict[str, Any]) -> dict[str, Any]:
         "worker_dashboard_address": _ANY_LOOPBACK_PORT,
         "protocol": "tls" if dask.config.get("distributed.comm.require-encryption") else "tcp",
         "silence_logs": "ERROR",
+        "preload": [_IGNORE_INTERRUPTS] if options.get("processes", True) else None,
         **options,
         "n_workers": workers,
         "threads_per_worker": threads or max(1, core_count() // workers),

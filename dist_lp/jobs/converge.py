@@ -49,8 +49,11 @@ class JobSession(Session):
         return super().commit(work, manifest, {**facts, **self.facts}, version)
 
 
-def converge(session: JobSession, job: Job, refit: bool) -> Outcome:
-    """Commit at most one version. Raises ConflictError if another writer gets in first."""
+def converge(session: JobSession, job: Job, *, refit: bool, same_source: bool = False) -> Outcome:
+    """Commit at most one version. Raises ConflictError if another writer gets in first.
+
+    `same_source` says that only the labels can differ from what the session's base holds.
+    """
     base, reason = session.base, "--refit was given" if refit else None
     if base is None or base.kind != job.kind:
         reason = "the store is new" if base is None else "the store held another kind of model"
@@ -59,13 +62,15 @@ def converge(session: JobSession, job: Job, refit: bool) -> Outcome:
     inputs = FitInputs(**job.inputs)
     if base is not None and reason is None:
         try:
-            return _update(session, job, inputs, base)
+            return _update(session, job, inputs, base, same_source)
         except RefitError as why:
             reason = str(why)
     return Outcome(fit(session, inputs, job.options), "fit", str(reason))
 
 
-def _update(session: JobSession, job: Job, inputs: FitInputs, base: Manifest) -> Outcome:
+def _update(
+    session: JobSession, job: Job, inputs: FitInputs, base: Manifest, same_source: bool
+) -> Outcome:
     graph, solve = GraphOptions.pick(job.options), SolveOptions.pick(job.options)
     stored_graph, stored_solve = options_of(base)
     if base.meta["source"] not in job.inputs:
@@ -76,7 +81,7 @@ def _update(session: JobSession, job: Job, inputs: FitInputs, base: Manifest) ->
     with session.reader(reading) as reader:
         with session.progress.phase("read"):
             read = read_inputs(reader, inputs, solve)
-        change = find_changes(session, base, read)
+        change = find_changes(session, base, read, same_source)
         if not is_empty(change):
             if solve != stored_solve:
                 raise RefitError("both inputs and options changed")

@@ -18,20 +18,20 @@ from dist_lp.inputs.reader import Features, FeatureSchema, Labels
 from dist_lp.jobs.edge_delta import MOST_CHANGED, RefitError, changed_pairs
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.digest import row_digests
-from dist_lp.pipelines.changes import Pairs, Resolved
+from dist_lp.pipelines.changes import NO_PAIRS, Resolved
 from dist_lp.pipelines.fit import Read
 from dist_lp.pipelines.session import Session, stored_shape
 from dist_lp.storage.manifest import Fields, Manifest
 from dist_lp.storage.store import Store
 
-_NO_PAIRS = Pairs(np.empty(0, np.int64), np.empty(0))
 _BATCH_BYTES = 2**24
 
 
-def find_changes(session: Session, base: Manifest, read: Read) -> Resolved:
+def find_changes(session: Session, base: Manifest, read: Read, same_source: bool) -> Resolved:
     """Return the update that makes `base` hold what was read, or raise RefitError.
 
-    A row of features that has changed is removed, and added again under its id.
+    A row of features that has changed is removed, and added again under its id. With
+    `same_source`, the features or edges are known to be the stored ones, and are not compared.
     """
     source = read.source
     features = source if isinstance(source, Features) else None
@@ -45,7 +45,8 @@ def find_changes(session: Session, base: Manifest, read: Read) -> Resolved:
     slots = slots_of(work.store, base, ids)
     if features is not None:
         _check_columns(features.schema, FeatureSchema.from_dict(base.meta["schema"]))
-        _forget_changed_rows(work, base, features, slots)
+        if not same_source:
+            _forget_changed_rows(work, base, features, slots)
     new = slots < 0
     gone = whole(work.store, base, "rank") >= 0
     gone[slots[~new]] = False
@@ -53,8 +54,8 @@ def find_changes(session: Session, base: Manifest, read: Read) -> Resolved:
     if max(added, len(removed)) > MOST_CHANGED * base.meta["nodes"]:
         raise RefitError(f"over {MOST_CHANGED:.0%} of the nodes changed")
     slots[new] = np.arange(base.slots, base.slots + added)
-    cut = joined = _NO_PAIRS
-    if not isinstance(source, Features):
+    cut = joined = NO_PAIRS
+    if not isinstance(source, Features) and not same_source:
         cut, joined = changed_pairs(session, work, base, source, slots)
     unlabelled, labels, labelled = _changed_labels(old, read.labels, slots[read.positions])
     rows = _some_rows(features, new) if features is not None and added else None

@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 
 from dist_lp.blocked.edge_graph import EdgeSource, assemble_edges
-from dist_lp.blocked.graph import entry_count, read_graph
+from dist_lp.blocked.graph import GraphBlock, entry_count, read_graph
 from dist_lp.blocked.work import Work
 from dist_lp.kernels.arrays import Array
-from dist_lp.pipelines.changes import Pairs
+from dist_lp.pipelines.changes import NO_PAIRS, Pairs
 from dist_lp.pipelines.session import Session
 from dist_lp.pipelines.update import PAIR_BYTES
 from dist_lp.storage.manifest import Fields, Manifest
@@ -50,15 +50,19 @@ def changed_pairs(
 
 def _compare(store: Store, task: tuple[int, Fields, Fields]) -> tuple[Pairs, Pairs]:
     first, stored, wanted = task
-    old, new = _pairs(store, stored, first), _pairs(store, wanted, first)
+    before, after = (
+        read_graph(store, fields, keep=False) if fields else None for fields in (stored, wanted)
+    )
+    if before is not None and after is not None and all(map(np.array_equal, before, after)):
+        return NO_PAIRS, NO_PAIRS
+    old, new = _pairs(before, first), _pairs(after, first)
     return _without(old, new), _without(new, old)
 
 
-def _pairs(store: Store, fields: Fields, first: int) -> Pairs:
+def _pairs(graph: GraphBlock | None, first: int) -> Pairs:
     """Return the pairs whose lower slot is in the block."""
-    if not fields:
-        return Pairs(np.empty(0, np.int64), np.empty(0))
-    graph = read_graph(store, fields, keep=False)
+    if graph is None:
+        return NO_PAIRS
     rows = graph.entry_rows + first
     upper = rows < graph.indices
     return Pairs(rows[upper].astype(np.int64) << 32 | graph.indices[upper], graph.values[upper])

@@ -27,7 +27,7 @@ _MOST_ATTEMPTS = 20
 
 
 def run_job(job: Job, *, force: bool = False, refit: bool = False) -> dict[str, Any]:
-    """Run the job, and return its record. With `force`, failed checks stop nothing."""
+    """Run the job, and return its record. With `force`, its checks are skipped."""
     store = Store(job.store)
     with recorded(store, job) as record, ExitStack() as stack:
         _Run(job, store, record, stack, force, refit).perform()
@@ -79,24 +79,28 @@ class _Run:
     def _converge(self, base: Manifest | None, memo: Memo) -> Outcome:
         # Taken before reading: a file that changes meanwhile is then compared again next time.
         files = {name: fingerprint(location) for name, location in self.job.inputs.items()}
-        wanted = (files, self.job.settings())
-        if base is not None and not self.refit and memo.holds("inputs", _identity(base), *wanted):
+        labels, settings = files.pop("labels", None), self.job.settings()
+        same_source = base is not None and memo.holds("source", _identity(base), files, settings)
+        if base and not self.refit and memo.holds("all", _identity(base), labels, files, settings):
             outcome = Outcome(base, "none", "no input file changed")
         else:
             previous = base if base is not None and base.kind == self.job.kind else None
             gate, shared = partial(self._check, previous), self.session
             session = JobSession(self.store, shared.runtime, False, gate, shared.progress, base)
-            outcome = converge(session, self.job, self.refit)
-            memo.note("inputs", _identity(outcome.manifest), *wanted)
+            outcome = converge(session, self.job, refit=self.refit, same_source=same_source)
+            memo.note("source", _identity(outcome.manifest), files, settings)
+            memo.note("all", _identity(outcome.manifest), labels, files, settings)
         summary = summary_of(outcome.manifest)
         if outcome.action == "none":
-            summary = {name: summary[name] for name in ("version", "nodes")}
+            summary = {
+                name: summary[name] for name in ("version", "nodes", "prior") if name in summary
+            }
         self.record.update(summary, action=outcome.action, reason=outcome.reason)
         return outcome
 
     def _check(self, old: Manifest | None, work: Work, new: Manifest) -> None:
-        self.record["checks"] = measure(self.job.checks, work, old, new)
         if not self.force:
+            self.record["checks"] = measure(self.job.checks, work, old, new)
             enforce(self.record["checks"])
 
     def _publish(self, outcome: Outcome, memo: Memo) -> None:

@@ -20,6 +20,7 @@ from dist_lp.storage.files import is_url, refuse_secrets
 _KEYS = ("store", "inputs", "options", "export", "checks", "versions")
 _FIT_INPUTS = tuple(field.name for field in fields(FitInputs))
 _PU_ONLY_INPUTS = ("positives", "unlabelled", "positive_ids")
+_OUTPUTS: tuple[str, ...] = ("path",)
 _SHAPES = (
     "[inputs] must have labels with features or edges; or, for PU learning, positives with "
     "unlabelled, or features with positive_ids"
@@ -81,11 +82,11 @@ def read_job(path: Path, overrides: Resources) -> Job:
             raise OptionError('There is no store. Put store = "FOLDER" on the first line.')
         inputs = _located(path, table(document, "inputs", [*_FIT_INPUTS, *_PU_ONLY_INPUTS]))
         _check_shape(inputs)
-        classes = (*_option_classes(_kind(inputs)), Resources)
+        classes: tuple[type[Options], ...] = (*_option_classes(_kind(inputs)), Resources)
         options = table(document, "options", [name for cls in classes for name in cls.names()])
         resources = {name: options.pop(name) for name in Resources.names() if name in options}
-        export = table(document, "export", ["path", "report", *ExportOptions.names()])
-        outputs = {name: export.pop(name) for name in ("path", "report") if name in export}
+        export = table(document, "export", [*_OUTPUTS, *ExportOptions.names()])
+        outputs = {name: export.pop(name) for name in _OUTPUTS if name in export}
         if export and "path" not in outputs:
             raise OptionError('[export] has options but no file. Add path = "predictions.csv".')
         job = Job(

@@ -60,7 +60,7 @@ class Pairs:
         return self.keys >> 32, self.keys & 0xFFFFFFFF
 
 
-_NO_PAIRS = Pairs(_NO_SLOTS, np.empty(0))
+NO_PAIRS = Pairs(_NO_SLOTS, np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def resolve(reader: Reader, store: Store, base: Manifest, changes: Changes) -> R
         )
     )
     cut = (
-        _NO_PAIRS
+        NO_PAIRS
         if changes.remove_edges is None
         else _cut(reader.edges(changes.remove_edges), nodes)
     )
@@ -107,7 +107,7 @@ def resolve(reader: Reader, store: Store, base: Manifest, changes: Changes) -> R
         features = reader.features(changes.add_nodes, labels=changes.add_labels, schema=schema)
         nodes.add(_ids_of_rows(features, changes.ids, base))
     in_order = nodes.new_ids if len(nodes.new_ids) else None
-    joined = _NO_PAIRS
+    joined = NO_PAIRS
     if changes.add_edges is not None:
         edges = reader.edges(changes.add_edges)
         nodes.add(take_ids(edges.ids, nodes.find(edges.ids) < 0))
@@ -186,7 +186,7 @@ def _pairs(edges: Edges, slots: Array, merge: str) -> Pairs:
         for sources, targets, weights in edges.batches(_EDGE_BATCH)
     ]
     if not parts:
-        return _NO_PAIRS
+        return NO_PAIRS
     sources, targets, weights = map(np.concatenate, zip(*parts, strict=True))
     return Pairs.merged(sources, targets, weights, merge)
 

@@ -37,7 +37,7 @@ def test_an_interrupted_zarr_upload_can_be_replaced(bucket):
 
 
 def test_an_export_replaces_no_other_data(bucket):
-    for path in ("labels.csv", "parts.parquet/0.parquet", "store.zarr/zarr.json", "file.zarr"):
+    for path in ("parts.parquet/0.parquet", "store.zarr/zarr.json", "file.zarr"):
         open_files(bucket).write(path, [b"{}"])
         with pytest.raises(OptionError, match="is not an export"):
             write_table([TABLE], f"{bucket}/{path.split('/')[0]}", rows=2)

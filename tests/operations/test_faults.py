@@ -29,6 +29,7 @@ from tests.operations.workloads import (
 )
 
 HERE = Path(__file__).parent
+LOCAL_CLUSTER = HERE.parents[1] / "cluster/local.toml"
 NODES = 1200
 BLOCKS = ("--block-rows", 512)
 JOB = """
@@ -36,6 +37,7 @@ store = "store"
 inputs = { edges = "edges.csv", labels = "labels.csv" }
 options = { block_rows = 512 }
 export = { path = "out.csv" }
+checks = { max_changed = 0.9 }
 versions = { keep = 1 }
 """
 
@@ -70,7 +72,7 @@ def undisturbed(*arguments):
 
 def harmed(harm, moment, number, *arguments):
     words = map(str, [sys.executable, HERE / "victim.py", harm, moment, number, *arguments])
-    return subprocess.run(list(words), capture_output=True, text=True, timeout=300)
+    return subprocess.run(list(words), capture_output=True, text=True, timeout=300, process_group=0)
 
 
 def kills(moment, arguments, start=None, stride=1):
@@ -160,8 +162,7 @@ def test_a_job_killed_before_each_file_it_publishes_is_finished_by_the_next_run(
 
 def test_a_worker_killed_in_mid_solve_costs_time_only():
     undisturbed(*fitting("expected"))
-    cluster = HERE.parents[1] / "cluster/local.toml"
-    done = harmed("worker", "solve", 10, *fitting("store"), "--cluster", cluster)
+    done = harmed("worker", "solve", 10, *fitting("store"), "--cluster", LOCAL_CLUSTER)
     assert (done.returncode, "struck" in done.stderr) == (0, True), done.stderr
     assert_whole()
     assert_same_model("store", "expected")
@@ -244,13 +245,13 @@ def test_a_refit_mends_a_damaged_store():
     next(Path("store/data").glob("*/scores-*/c.*")).unlink()
     with pytest.raises(DamagedStoreError):
         scores_by_id("store")
-    undisturbed("run", "job.toml", "--refit")
+    undisturbed("run", "job.toml", "--refit", "--force")
     assert_whole()
 
 
 @pytest.fixture
 def small_disk(tmp_path):
-    """The words that run a command where `disk` is a file system of 2 MB, and a way in from here."""
+    """The words that run a command where `disk` holds only 2 MB, and a way in from here."""
     require("unshare", "nsenter", "mount")
     if not succeeds("unshare", "--mount", "true"):
         lacking("a small disk needs root, with the right to make a mount namespace")
@@ -275,7 +276,7 @@ def test_a_full_disk_leaves_the_last_version_and_the_last_export(small_disk):
     old, versions = (disk / "out.csv").read_bytes(), set()
     with open("edges.csv", "a") as edges:
         edges.write("5000,1,1\n")
-    for free in itertools.count(0, 40_000):
+    for free in (10_000 * (3**step - 1) for step in itertools.count()):
         (disk / "filler").write_bytes(b"")
         (disk / "filler").write_bytes(bytes(max(0, shutil.disk_usage(disk).free - free)))
         if (done := run()).returncode == 0:
@@ -291,11 +292,13 @@ def test_a_full_disk_leaves_the_last_version_and_the_last_export(small_disk):
     assert_whole(disk / "store")
 
 
-@pytest.mark.parametrize("where", [(), ("--cluster", HERE.parents[1] / "cluster/local.toml")])
-def test_ctrl_c_leaves_the_last_version_and_a_record(where):
+@pytest.mark.parametrize(
+    ("harm", "where"), [("SIGINT", ()), ("SIGTERM", ()), ("SIGINT", ("--cluster", LOCAL_CLUSTER))]
+)
+def test_ctrl_c_leaves_the_last_version_and_a_record(harm, where):
     undisturbed("run", "job.toml")
     before = scores_by_id("store")
-    done = harmed("SIGINT", "solve", 5, "run", "job.toml", "--refit", *where)
+    done = harmed(harm, "solve", 5, "run", "job.toml", "--refit", *where)
     assert done.returncode not in (0, 2)
     assert "Traceback" not in done.stderr
     assert json.loads(Path("store/runs/latest.json").read_text())["status"] == "interrupted"

@@ -147,6 +147,13 @@ def test_random_nights_of_weighted_multi_labels_and_summed_edges(site, seed):
         )
 
 
+def test_when_only_labels_change_the_edges_are_not_compared(fitted):
+    stray = pd.DataFrame({"id": [999], "label": "ant"})
+    assert fitted.does("update", 2, labels=pd.concat([fitted.labels, stray]))["nodes_added"] == 1
+    assert fitted.does("update", 3, labels=fitted.labels)["nodes_removed"] == 1
+    assert "compare" not in fitted.records()[-1]["seconds"]
+
+
 def test_a_change_of_options_or_of_types(fitted):
     fitted.options["alpha"] = 0.9
     fitted.does("recompute", 2)

@@ -2,7 +2,8 @@
 
     victim.py HARM MOMENT N ARGUMENT...
 
-HARM is a signal's name, sent to this process, or `worker`, which kills one of its workers.
+HARM is `worker`, which kills one of its workers, or a signal's name. As from a terminal, the
+signal goes to the whole process group, which this process must lead.
 MOMENT is `phase`: on entering the Nth phase; `change`: just before the Nth file is published or
 deleted; `publish`: likewise, without deletions; or a phase's name: after the Nth step of it.
 """
@@ -26,7 +27,7 @@ def strike(harm):
 
         os.kill(max(Client.current().run(os.getpid).values()), signal.SIGKILL)
     else:
-        os.kill(os.getpid(), signal.Signals[harm])
+        os.killpg(os.getpid(), signal.Signals[harm])
 
 
 def run(harm, moment, number, *arguments):

@@ -48,7 +48,7 @@ def scores_by_id(store):
 
 
 def assert_same_model(store, expected, tol=1e-3):
-    """Each is within `tol` of the exact scores, column by column, so within twice it of the other."""
+    """Each column is within `tol` of the exact one, so within twice that of the other's."""
     found, wanted = scores_by_id(store), scores_by_id(expected)
     assert list(found.index) == list(wanted.index)
     assert list(found.columns) == list(wanted.columns)
