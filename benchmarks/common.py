@@ -3,10 +3,13 @@
 import json
 import os
 import platform
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -94,3 +97,36 @@ def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
     return f"{value:,}" if type(value) is int else str(value)
+
+
+def timed(function: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """Return the median seconds of the calls, and the last one's result."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds), result
+
+
+def fit_and_export(data: Dataset, folder: Path, *flags: object) -> Run:
+    """Run `fit` and then `export` to folder/out.csv. Returns their total time and higher peak."""
+    source = ("--features", data.features) if data.features.exists() else ("--edges", data.edges)
+    store = tempfile.mkdtemp(dir=folder)
+    fit = run_process([DIST_LP, "fit", store, *source, "--labels", data.labels, "--json", *flags])
+    export = run_process([DIST_LP, "export", store, folder / "out.csv", *flags])
+    shutil.rmtree(store)
+    peak = max(fit.peak_bytes, export.peak_bytes)
+    return Run(fit.seconds + export.seconds, peak, fit.stdout, fit.stderr)
+
+
+def export_accuracy(data: Dataset, path: Path) -> float:
+    import pandas as pd
+
+    rows = pd.read_csv(path, usecols=["id", "label"])
+    return data.accuracy(rows["id"].to_numpy(), rows["label"].to_numpy())
+
+
+def work_folder() -> tempfile.TemporaryDirectory[str]:
+    """A folder for stores and exports, on the disk of the data."""
+    return tempfile.TemporaryDirectory(dir=cache_folder())

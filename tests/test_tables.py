@@ -133,10 +133,8 @@ def test_other_data_and_bad_paths_are_refused(tmp_path):
     zarr.save_array(tmp_path / "features.zarr", np.ones(3))
     write_table([predictions(3)], str(tmp_path / "extended.zarr"), rows=3)
     zarr.open_group(tmp_path / "extended.zarr")["mine"] = np.ones(3)
-    pq.write_table(predictions(3), tmp_path / "features.parquet")
     (tmp_path / "parts.parquet").mkdir()
-    for name in ("labels.csv", "labels.csv.gz", "file.zarr"):
-        (tmp_path / name).write_text("id,label\n1,a\n")
+    (tmp_path / "file.zarr").write_text("id,label\n1,a\n")
     before = contents(tmp_path)
     for name in os.listdir(tmp_path):
         with pytest.raises(OptionError, match="is not an export"):
@@ -144,7 +142,7 @@ def test_other_data_and_bad_paths_are_refused(tmp_path):
     with pytest.raises(OptionError, match=r"'out\.xlsx'.*\.parquet"):
         check_destination(str(tmp_path / "out.xlsx"))
     with pytest.raises(OptionError, match="is not a folder"):
-        check_destination(str(tmp_path / "labels.csv" / "out.csv"))
+        check_destination(str(tmp_path / "file.zarr" / "out.csv"))
     assert contents(tmp_path) == before
 
 

@@ -1,5 +1,6 @@
 """`export`, and `diff`, which compares two versions by what they would export."""
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from dist_lp.blocked.work import Work
 from dist_lp.config.export import ExportOptions
+from dist_lp.errors import OptionError
 from dist_lp.ids import TEXT, Ids, concat_ids, find, from_numbers, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.pipelines.predictions import Predictions, as_table, labels_of
@@ -28,10 +30,17 @@ def prediction_tables(
 def export(work: Work, manifest: Manifest, out: str, options: ExportOptions) -> int:
     """Write the predictions to `out`, and return the number of rows."""
     check_destination(out)
+    _check_not_an_input(manifest, out)
     with work.phase("export"):
         rows, tables = prediction_tables(work, manifest, options)
         write_table(tables, out, rows=rows, spreadsheet=options.spreadsheet)
     return rows
+
+
+def _check_not_an_input(manifest: Manifest, out: str) -> None:
+    for account in manifest.summary.get("inputs", ()):
+        if os.path.realpath(account["source"]) == os.path.realpath(out):
+            raise OptionError(f"{out} holds this version's {account['kind']}. Name another path.")
 
 
 def diff(work: Work, old: Manifest, new: Manifest) -> tuple[dict[str, int], Any]:

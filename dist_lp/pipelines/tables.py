@@ -2,9 +2,7 @@
 
 import gzip
 import os
-import re
 import sys
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -15,23 +13,20 @@ from dist_lp.errors import OptionError, StorageError
 from dist_lp.ids import quote
 from dist_lp.pipelines.csv_text import CsvText, for_terminal
 from dist_lp.storage import zarr_table
-from dist_lp.storage.exports import MARK, check_writable, file_ends, staged
+from dist_lp.storage.exports import check_writable, is_folder, staged
 
 SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".zarr")
 _PIECE_CELLS = 2**19
 _LEAST_PIECE_ROWS = 2048
-_END_BYTES = 2**18
-# CSV has no place for a mark, so an export or a diff is known by its first columns.
-_EXPORT_HEADER = re.compile(rb"id([,\t])(label\1confidence\1status|label\1score|old\1new)\b")
 
 
 def check_destination(out: str) -> None:
-    """Refuse an unknown suffix, a path that cannot be written, and one that holds other data."""
+    """Refuse an unknown suffix, a path that cannot be written, and a folder of other data."""
     if out == "-":
         return
     suffix = _suffix(out)
     check_writable(out)
-    if not (zarr_table.is_replaceable(out) if suffix == ".zarr" else _is_replaceable(out, suffix)):
+    if not (zarr_table.is_replaceable(out) if suffix == ".zarr" else not is_folder(out)):
         raise OptionError(
             f"{out} exists and is not an export, so it is not replaced. Name another path, or "
             "remove it first."
@@ -72,22 +67,6 @@ def _suffix(out: str) -> str:
     )
 
 
-def _is_replaceable(out: str, suffix: str) -> bool:
-    ends = file_ends(out, _END_BYTES)
-    if ends is None:
-        return False
-    head, tail = ends
-    if not head:
-        return True
-    if suffix == ".parquet":
-        return MARK.encode() in tail
-    try:
-        text = zlib.decompressobj(31).decompress(head, 100) if suffix.endswith(".gz") else head
-    except zlib.error:
-        return False
-    return _EXPORT_HEADER.match(text) is not None
-
-
 def _even_pieces(batches: Iterable[pa.RecordBatch | pa.Table]) -> Iterator[pa.Table]:
     """Regroup the rows into tables of one length, and a last one that may be shorter."""
     held = None
@@ -119,7 +98,6 @@ def _write_parquet(tables: Iterator[pa.Table], path: Path) -> None:
         writer.write_table(first)
         for table in tables:
             writer.write_table(table)
-        writer.add_key_value_metadata({MARK: "1"})
 
 
 def _print(pieces: Iterable[memoryview]) -> None:

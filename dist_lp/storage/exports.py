@@ -30,18 +30,15 @@ def check_writable(location: str) -> None:
         raise OptionError(f"Cannot write {location}: {folder} is read-only. Name another path.")
 
 
-def file_ends(location: str, length: int) -> tuple[bytes, bytes] | None:
-    """Return a file's first and last bytes: none if nothing is there, and None if no file is."""
+def is_folder(location: str) -> bool:
     if is_url(location):
-        return None if open_files(location).names("") else foreign.read_ends(location, length)
-    path = local_path(location)
-    with _reporting(location):
-        if not path.is_file():
-            return None if path.exists() else (b"", b"")
-        with path.open("rb") as file:
-            head = file.read(length)
-            file.seek(max(0, path.stat().st_size - length))
-            return head, file.read()
+        return bool(open_files(location).names(""))
+    return local_path(location).is_dir()
+
+
+def is_file(location: str) -> bool:
+    folder, _, name = location.rstrip("/").rpartition("/")
+    return open_files(folder).exists(name) if is_url(location) else local_path(location).is_file()
 
 
 @contextmanager

@@ -65,23 +65,6 @@ def download(url: str, local_path: str | Path) -> None:
             raise InputError(f"There is no file at {url}. Check the path.") from None
 
 
-def read_ends(url: str, length: int) -> tuple[bytes, bytes]:
-    """Return up to `length` bytes from each end of a file, and none if it is absent."""
-    from dist_lp.storage.bucket import reporting
-
-    client, _, key = _split(url)
-    with reporting("read", url):
-        try:
-            size = client.head(key)["size"]
-        except FileNotFoundError:
-            size = 0
-        if not size:
-            return b"", b""
-        length = min(length, size)
-        head, tail = client.get_ranges(key, starts=[0, size - length], ends=[length, size])
-    return bytes(head), bytes(tail)
-
-
 def upload(local_path: str | Path, url: str) -> None:
     """Copy a file to `url`, where it appears whole or not at all."""
     from dist_lp.storage.bucket import writing

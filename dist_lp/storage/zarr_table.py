@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from dist_lp.ids import is_blank, to_numbers
 from dist_lp.kernels.arrays import Array
-from dist_lp.storage.exports import MARK, UPLOADING, file_ends
+from dist_lp.storage.exports import MARK, UPLOADING, is_file
 from dist_lp.storage.files import open_files
 
 _LONGEST_NAME = 200
@@ -51,7 +51,7 @@ def is_replaceable(location: str) -> bool:
     files = open_files(location)
     names = set(files.names(""))
     if not names:
-        return file_ends(location, 1) in (None, (b"", b""))
+        return not is_file(location)
     if UPLOADING in names:
         return True
     try:

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from distributed import Client
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.semi_supervised import LabelSpreading
 
 import dist_lp
-from dist_lp.blocked.propagate import engine, settle
+from dist_lp.blocked.propagate import crew, engine, settle
 from tests.oracle import METHODS, assert_solves, exact_scores, knn_graph, read_out
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
@@ -30,8 +31,10 @@ def random_problem(n, classes, seed=0):
     return w, {int(row): i % classes for i, row in enumerate(rng.permutation(n)[: 2 * classes])}
 
 
-def test_scores_and_statuses_match_a_dense_solve(tmp_path_factory, executor):
-    @settings(max_examples=15 if executor else 150)
+def test_scores_and_statuses_match_a_dense_solve(tmp_path_factory, monkeypatch, executor):
+    monkeypatch.setattr(crew, "PART_ENTRIES", 1)
+
+    @settings(max_examples=8 if executor else 150)
     @given(
         problems(),
         st.sampled_from(METHODS),
@@ -145,6 +148,15 @@ def test_keep_top_keeps_the_best_scores(tmp_path, executor, method):
         assert ((scores != 0).sum(1) <= 3).all()
         labels[int(free[0])] = 20
         model.add_labels({free[0]: 20})
+
+
+def test_three_parts_exchange_their_halos(tmp_path, monkeypatch):
+    monkeypatch.setattr(crew, "PART_ENTRIES", 1)
+    w, labels = random_problem(200, 3)
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with Client(n_workers=3, threads_per_worker=1, processes=False, **loopback):
+        model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, block_rows=32)
+        assert_solves(model, w, labels, "poisson")
 
 
 def test_multi_label_adds_up_each_label(tmp_path):

@@ -4,7 +4,6 @@ On a cluster a part lives in its worker's memory, and only halos travel, as the 
 pinned to the workers. A part dies with its worker; the engine then makes a new crew.
 """
 
-import operator
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -26,7 +25,9 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 MakePart = Callable[[Sequence[range], int, Runtime], Part]
 
-_resident: dict[str, Part] = {}  # on a worker: the parts that it holds
+PART_ENTRIES = 1_000_000  # fewer take less time to sweep than a halo takes to travel
+
+_resident: dict[tuple[str, int], Part] = {}  # by crew and part. Workers may share a process.
 
 
 class Crew:
@@ -44,9 +45,7 @@ class Crew:
 
     def sweep(self, steps: Sequence[Step]) -> list[Any]:
         """Run the sweeps, and return each part's norms."""
-        for step in steps:
-            self._part.sweep(step)
-        return [self._part.read_norms()]
+        return self.call(partial(_sweep_alone, steps))
 
     def close(self) -> None:
         del self._part
@@ -71,11 +70,13 @@ class ClusterCrew(Crew):
 
     def call(self, function: Callable[[Part], R]) -> list[R]:
         run = partial(_call, self._key, function)
-        return self._gather([self._submit(p, run) for p in range(self.size)])
+        return self._gather([self._submit(p, run, p) for p in range(self.size)])
 
     def sweep(self, steps: Sequence[Step]) -> list[Any]:
+        if self.size == 1:
+            return self.call(partial(_sweep_alone, steps))
         parts = range(self.size)
-        offers = [self._submit(p, partial(_call, self._key, _offer)) for p in parts]
+        offers = [self._submit(p, partial(_call, self._key, Part.offer), p) for p in parts]
         queued = list(offers)  # held to the end: Dask must never run one of these twice
         for count, step in enumerate(steps, 1):
             run = partial(_advance, self._key, step, count == len(steps))
@@ -110,23 +111,26 @@ def form_crew(work: Work, manifest: Manifest, system: System, dtype: str, most: 
     if work.runtime.is_local:
         return Crew(make([range(len(manifest.blocks))], 0, work.runtime))
     sizes = [block_entries(fields) + manifest.rows(b) for b, fields in enumerate(manifest.blocks)]
+    most = min(most, 1 + sum(sizes) // PART_ENTRIES)
     return ClusterCrew(work.runtime, make, sizes, most)  # type: ignore[arg-type]
 
 
 def _settle(key: str, make: MakePart, runs: list[range], runtime: Runtime, index: int) -> list[int]:
     """Build a part on this worker, and return the parts that it exchanges rows with."""
-    part = _resident[key] = make(runs, index, runtime)
+    part = _resident[key, index] = make(runs, index, runtime)
     return [] if part.halo is None else sorted(part.halo.arrivals)
 
 
-def _call(key: str, function: Callable[[Part], R]) -> R:
-    if key not in _resident:
+def _call(key: str, function: Callable[[Part], R], index: int) -> R:
+    if (key, index) not in _resident:
         raise WorkerLostError("A worker has restarted, and lost its part of the solve.")
-    return function(_resident[key])
+    return function(_resident[key, index])
 
 
-def _offer(part: Part) -> dict[int, Any]:
-    return {} if part.halo is None else part.offer()
+def _sweep_alone(steps: Sequence[Step], part: Part) -> Any:
+    for step in steps:
+        part.sweep(step)
+    return part.read_norms()
 
 
 def _only(target: int, offer: dict[int, Any]) -> dict[int, Any]:
@@ -135,13 +139,12 @@ def _only(target: int, offer: dict[int, Any]) -> dict[int, Any]:
 
 def _advance(key: str, step: Step, last: bool, index: int, _previous: Any, *offers: Any) -> Any:
     """Take in the halo and sweep. Returns the rows that others read; if `last`, the norms."""
-    part = _call(key, lambda part: part)
-    if part.halo is not None:
-        pieces = map(operator.itemgetter(index), offers)
-        part.receive(dict(zip(sorted(part.halo.arrivals), pieces, strict=True)))
+    part = _call(key, lambda part: part, index)
+    part.receive([offer[index] for offer in offers])
     part.sweep(step)
-    return part.read_norms() if last else _offer(part)
+    return part.read_norms() if last else part.offer()
 
 
 def _evict(key: str) -> None:
-    _resident.pop(key, None)
+    for held in [held for held in list(_resident) if held[0] == key]:
+        _resident.pop(held, None)

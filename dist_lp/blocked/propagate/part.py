@@ -5,7 +5,7 @@ threads of a process share `x`, so they copy no halo. Values are u = D^-1/2 F.
 """
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -130,9 +130,10 @@ class Part:
         if moved:
             self.changed = set(self.blocks)
 
-    def receive(self, pieces: Mapping[int, Array]) -> None:
+    def receive(self, pieces: Sequence[Array]) -> None:
+        """Take in the halo: a piece from each part that sends one, in the parts' order."""
         assert self.halo is not None
-        for source, piece in pieces.items():
+        for source, piece in zip(sorted(self.halo.arrivals), pieces, strict=True):
             self.x[self.halo.arrivals[source]] = piece
 
     def offer(self) -> dict[int, Array]:

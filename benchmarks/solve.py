@@ -1,0 +1,144 @@
+"""The cold solve of MNIST-1M: against SciPy and scikit-learn, the memory bus, and on processes."""
+
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import dist_lp
+from benchmarks import common, script
+from benchmarks.common import mnist_1m, planted, timed
+from dist_lp.blocked.graph import entry_count
+from dist_lp.blocked.propagate.halo import find_halo
+from dist_lp.blocked.propagate.part import Part
+from dist_lp.blocked.propagate.system import System
+from dist_lp.blocked.rows import groups
+from dist_lp.cluster.runtime import Runtime
+from dist_lp.solvers.chebyshev import Step
+from dist_lp.storage.store import Store
+
+LANES = 16  # ten classes and the probes, padded
+SAMPLED_ITERATIONS = 20
+
+
+def solving_part(store, system):
+    manifest = store.manifest()
+    runs = [range(len(manifest.blocks))]
+    part = Part(store, manifest, system, "float32", runs, 0, Runtime(script.CORES, 0))
+    part.allow(2**40)
+    part.load(range(10), manifest, "")
+    return part
+
+
+def scikit_learn_seconds(store, w, given):
+    """Time its set-up and a few iterations, and scale to the iterations that 1e-3 takes.
+
+    Those are counted by running the same iteration, from Y, on our kernel.
+    """
+    from sklearn.semi_supervised import LabelSpreading
+
+    manifest = store.manifest()
+    slots, columns = (store.get(manifest.arrays[f"label_{name}"]) for name in ("slots", "columns"))
+    part = solving_part(store, System(script.ALPHA, 0.0, slots, columns, np.ones(len(slots))))
+    part.x[slots, columns] = part.degree[slots] ** -0.5
+    iterations, error = 0, np.inf
+    while error > script.TOL:
+        part.sweep(Step(0.0, 1.0, 1.0))
+        squares, sizes, _ = part.read_norms()[0, :, :10]
+        iterations, error = iterations + 1, np.sqrt(squares / sizes).max() / (1 - script.ALPHA)
+    y = np.full(w.shape[0], -1)
+    y[given["id"]] = given["label"]
+
+    def run(count):
+        peer = LabelSpreading(lambda *_: w, alpha=script.ALPHA, max_iter=count, tol=0)
+        return timed(lambda: peer.fit(np.zeros((len(y), 1)), y))[0]
+
+    set_up, sampled = run(1), run(1 + SAMPLED_ITERATIONS)
+    return set_up + (sampled - set_up) / SAMPLED_ITERATIONS * (iterations - 1), iterations
+
+
+def sweep_against_bandwidth(store):
+    part = solving_part(store, System(script.ALPHA, 0.0))
+    part.x[:] = 1
+    sweep = timed(lambda: part.sweep(Step(0.5, 0.5, 0.1)), 21)[0]
+    # Indices and weights; indptr, gain and degree; x read, y read and written.
+    size = 8 * entry_count(part.manifest) + part.rows * (16 + 3 * 4 * part.x.shape[1])
+    pairs = [np.ones((2, 40_000_000), np.float32) for _ in range(script.CORES)]
+    with ThreadPoolExecutor(script.CORES) as pool:
+        adding = timed(lambda: list(pool.map(lambda p: np.add(p[0], p[1], out=p[0]), pairs)), 9)[0]
+    bandwidth = 3 * sum(pair[0].nbytes for pair in pairs) / adding
+    return {
+        "sweep, ms": 1e3 * sweep,
+        "bytes, MB": size / 1e6,
+        "bandwidth, GB/s": bandwidth / 1e9,
+        "sweep / streaming": sweep * bandwidth / size,
+    }
+
+
+def on_processes(location):
+    from distributed import Client
+
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(n_workers=script.CORES, threads_per_worker=1, **loopback):
+        model = dist_lp.open(location)
+        model.recompute(keep_graph=True)
+        return timed(lambda: model.recompute(keep_graph=True), 3)[0]
+
+
+def halo_megabytes(store):
+    """Return the bytes that all parts receive in one sweep, by the number of parts."""
+    manifest, sizes = store.manifest(), {}
+    for count in (2, 4, 8, 16, 32, 64):
+        runs = groups(len(manifest.blocks), count)
+        rows = sum(len(find_halo(store, manifest, runs, index).slots) for index in range(len(runs)))
+        sizes[len(runs)] = rows * LANES * 4 / 1e6
+    return sizes
+
+
+def main():
+    warnings.filterwarnings("ignore", message="max_iter")
+    data, edges = mnist_1m(), planted(1_000_000)
+    given = pd.read_csv(data.labels)
+    with common.work_folder() as name:
+        folder = Path(name)
+        model = dist_lp.fit(
+            folder / "mnist", features=data.features, labels=data.labels, block_rows=15_625
+        )
+        store = Store(folder / "mnist", 2**31)
+        ours, summary = timed(lambda: model.recompute(keep_graph=True), 5)
+        w = model.graph()
+        system = script.poisson_system(w, given["id"].to_numpy(), given["label"].to_numpy())
+        rows = [["dist-lp, threads", ours, summary.sweeps, 1.0]]
+        for threads in sorted({1, script.CORES}):
+            seconds, (_, count) = timed(lambda t=threads: script.conjugate_gradients(*system, t))
+            rows.append([f"Conjugate gradients, {threads} threads", seconds, count, seconds / ours])
+        seconds, count = scikit_learn_seconds(store, w, given)
+        rows.append(["LabelSpreading, scaled from 20 iterations", seconds, count, seconds / ours])
+        seconds = on_processes(folder / "mnist")
+        rows.append(
+            [
+                "dist-lp, worker processes",
+                seconds,
+                dist_lp.open(folder / "mnist").info().sweeps,
+                seconds / ours,
+            ]
+        )
+        sweep = sweep_against_bandwidth(store)
+        dist_lp.fit(folder / "planted", edges=edges.edges, labels=edges.labels, block_rows=15_625)
+        halos = {
+            "MNIST-1M": halo_megabytes(store),
+            "Planted-1M": halo_megabytes(Store(folder / "planted", 2**31)),
+        }
+    common.print_table(["solver", "seconds", "sweeps", "times ours"], rows)
+    common.print_table(list(sweep), [list(sweep.values())])
+    common.print_table(
+        ["MB a sweep, by workers", *map(str, halos["MNIST-1M"])],
+        [[name, *sizes.values()] for name, sizes in halos.items()],
+    )
+    common.save_figures("solve", {"solvers": rows, "sweep": sweep, "halos": halos})
+
+
+if __name__ == "__main__":
+    main()
