@@ -32,6 +32,7 @@ _LEAST_ROWS = 200  # below this, a shard's own share of positives strays too far
 _POSITIVES = 400  # that a shard may always take; with several shards, all that `auto` takes
 _ANCHORS = 200  # known positives that stand for all in the rough guess
 _ALONE = 2_000  # rows, and positives, that are still solved as one problem
+_MANY_ROWS = 50_000
 _CELL_BYTES = 120  # for each pair of a row and a positive: the solver's arcs and the dense matrices
 _PAIR_BYTES = 48  # for each pair of rows, or of positives, under gw
 _RUN_BYTES = 64_000_000
@@ -52,10 +53,12 @@ class Sharding:
     ) -> "Sharding":
         """Halve the default size until a shard fits. `shape` counts the rows and the positives."""
         n, m = shape
-        wanted = options.shard_rows or (n if n <= _ALONE else _ROWS)
+        # On many rows, the walk of `auto` averages away what smaller, cheaper shards lose.
+        thrift = 2 if options.method == "auto" and n > _MANY_ROWS else 1
+        wanted = options.shard_rows or (n if n <= _ALONE else _ROWS // thrift)
         while True:
             count = -(-n // wanted)
-            most = _POSITIVES if options.method == "auto" else max(_POSITIVES, wanted)
+            most = _POSITIVES // thrift if options.method == "auto" else max(_POSITIVES, wanted)
             most = max(_ALONE, n) if count == 1 else most
             sharding = cls(count, -(-n // count), min(m, most))
             size = sharding.task_bytes(options, row_bytes)

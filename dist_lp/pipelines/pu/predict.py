@@ -1,6 +1,7 @@
 """Scores and labels of rows that are not in a PU store, which stays as it is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,30 @@ from dist_lp.blocked.rows import whole
 from dist_lp.blocked.transform import Transform
 from dist_lp.blocked.work import Work
 from dist_lp.config.pu import PUOptions
+from dist_lp.config.reading import ReadOptions
 from dist_lp.ids import row_ids
-from dist_lp.inputs.reader import Features
+from dist_lp.inputs.reader import Features, FeatureSchema
 from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.pipelines.pu.tables import pu_table
+from dist_lp.pipelines.pu.tables import empty_table, pu_table
+from dist_lp.pipelines.session import Session
 from dist_lp.storage.manifest import Manifest
 
 
-class Predictor:
+@contextmanager
+def predict_pu(
+    session: Session, manifest: Manifest, features: Any, options: Mapping[str, Any]
+) -> Iterator[tuple[int, Iterator[Any]]]:
+    """Yield the number of rows in `features`, and tables id,label,score. `options` read them."""
+    predictor = _Predictor(session.reading(manifest), manifest)
+    with session.reader(ReadOptions.pick({**manifest.meta["reading"], **options})) as reader:
+        source = reader.features(features, schema=FeatureSchema.from_dict(manifest.meta["schema"]))
+        yield (
+            source.rows,
+            predictor.tables(source) if source.rows else iter([empty_table(manifest)]),
+        )
+
+
+class _Predictor:
     """A new row takes the weighted mean of what its neighbours hold.
 
     For `auto` and `knn` that is one more step of the walk, which then meets the stored cut. For

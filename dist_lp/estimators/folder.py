@@ -1,0 +1,23 @@
+"""Where an estimator keeps its store."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+
+class PrivateFolder:
+    """A temporary folder that goes when its owner does, and is copied or pickled as its files."""
+
+    def __init__(self, files: Mapping[str, bytes] | None = None) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="dist-lp-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        for name, content in (files or {}).items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_bytes(content)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        files = (path for path in sorted(self.path.rglob("*")) if path.is_file())
+        return PrivateFolder, ({str(f.relative_to(self.path)): f.read_bytes() for f in files},)

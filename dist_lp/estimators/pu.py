@@ -1,0 +1,98 @@
+"""PU learning as a scikit-learn classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dist_lp.api.entry import open as open_store
+from dist_lp.api.pu import fit_pu
+from dist_lp.errors import InputError
+from dist_lp.estimators.folder import PrivateFolder
+from dist_lp.kernels.arrays import Array
+
+
+class PUClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Learns from known positives and unlabelled rows. The parameters are those of `fit_pu`.
+
+    `y` has two values: the greater, such as 1, marks a known positive, and the lesser, such as 0 or
+    -1, an unlabelled row. In predictions the lesser means negative.
+
+    After `fit`, `transduction_` has the label of each training row, `prior_` the share of positives
+    among the unlabelled ones, and `prior_interval_` its interval if it was estimated.
+    """
+
+    def __init__(
+        self,
+        prior: float | None = None,
+        *,
+        method: str = "auto",
+        noise: float | None = None,
+        scale: str | None = None,
+        k: int | None = None,
+        eta_lap: float | None = None,
+        eta_gl: float | None = None,
+        group_norm: str | None = None,
+        shard_rows: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.prior = prior
+        self.method = method
+        self.noise = noise
+        self.scale = scale
+        self.k = k
+        self.eta_lap = eta_lap
+        self.eta_gl = eta_gl
+        self.group_norm = group_norm
+        self.shard_rows = shard_rows
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Label the unlabelled rows of `X`."""
+        X, y = validate_data(self, X, y, accept_sparse="csr")
+        check_classification_targets(y)
+        classes, known = np.unique(y, return_inverse=True)
+        if len(classes) != 2:
+            raise InputError(
+                f"Only binary classification is supported, and y has {len(classes)} class(es). "
+                "Give 1 for each known positive and 0 for each unlabelled row."
+            )
+        options, folder = self.get_params(), PrivateFolder()
+        seed = options.pop("random_state")
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31)
+        positives = np.flatnonzero(known)
+        model = fit_pu(folder.path, features=X, positive_ids=positives, seed=seed, **options)
+        known[known == 0] = model.predictions()["label"].compute().to_numpy(int)
+        self.classes_, self.transduction_ = classes, classes[known]
+        self.prior_, self.prior_interval_ = model.prior, model.prior_interval
+        self._folder = folder
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Label new rows."""
+        chosen = self.predict_proba(X).argmax(axis=1)
+        labels: Array = self.classes_[chosen]
+        return labels
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return the scores, stretched so that the threshold lies at one half. Not calibrated."""
+        check_is_fitted(self)
+        rows = validate_data(self, X, accept_sparse="csr", reset=False)
+        model = open_store(self._folder.path)
+        found, facts = model.predict(rows), model.info()
+        scores, positive = found["score"].to_numpy(float), found["label"].to_numpy(bool)
+        cut = facts.threshold if facts.method in ("auto", "knn") else 0.5
+        above = np.maximum(np.interp(scores, [cut, 1], [0.5, 1]), 0.5 + 1e-9)
+        below = np.minimum(scores / (2 * cut or 1), 0.5 - 1e-9)
+        chances = np.where(positive, above, below)
+        return np.column_stack([1 - chances, chances])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.sparse = True
+        return tags
