@@ -81,7 +81,8 @@ def approximate_lists(work: Work, stored: Stored, cells: Cells, seed: int) -> Ma
 def _true_sample(work: Work, stored: Stored, seed: int) -> tuple[Array, Near]:
     """Return random slots whose exact lists are full, and those lists."""
     slots, k = stored.manifest.slots, stored.width
-    count = min(_SAMPLE, slots, max(64, batch_rows(work, stored, k) // len(spread(k))))
+    held = work.plan.threads * batch_rows(work, stored, k) // len(spread(k))  # with neighbours
+    count = min(_SAMPLE, slots, max(64, held))
     sample = np.sort(np.random.default_rng([seed, 1]).choice(slots, count, replace=False))
     guests = Points.join(stored.fetch(work, Stored.points_at, sample))
     lists = scan(work, stored, guests, k).lists
@@ -114,7 +115,7 @@ def _search(work: Work, stored: Stored, cells: Cells, probing: Probing) -> tuple
     parts = cut(slots, -(-least // threads) * threads)
     cells_of = work.map("neighbours", partial(_cells_of, stored), parts)
     cached = work.runtime.is_local and slots * stored.point_bytes < work.plan.cache
-    mail = Mail(shelf, len(parts))
+    mail = Mail(shelf if cached else Shelf(work, work.plan.room), len(parts))
     search = _Search(stored, shelf, mail, cells, probing, parts, cells_of, cached)
     results = work.map("neighbours", partial(_search_home, search), range(len(parts)))
     results = _with_mail(work, search, partial(_host, search), results)

@@ -19,7 +19,7 @@ from dist_lp.storage.store import Store
 
 SKETCH_COLUMNS = 256  # for sparse rows
 _GROUPS_SEARCHED = 4
-_CELLS_TRIED = 96
+_CELLS_TRIED = 192
 _CROWDED = 8  # times the usual size of a cell
 _FIELDS = ("origin", "centres", "groups")
 
@@ -70,7 +70,7 @@ class Cells:
         How far is the squared distance to the centre, over that to the nearest centre. Cells
         further than `reach` are given as -1. With `own`, a row tries only cells near its own.
         """
-        tried = max(_CELLS_TRIED, 4 * most)
+        tried = max(_CELLS_TRIED, 8 * most)
         homes, visits = _all(len(self)), _all(len(sketch))
         if own is not None and tried < len(self):
             used = distinct(own)

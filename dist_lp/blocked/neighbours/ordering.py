@@ -13,9 +13,10 @@ def order_cells(nearest: Array, count: int) -> Array:
     A row links its two cells. Round by round, the clusters with the most links for their sizes
     are joined (average linkage), so that each cluster ends up in one stretch.
     """
-    sizes = np.bincount(nearest[:, 0], minlength=count) + 1.0
+    sizes: Array = np.bincount(nearest[:, 0], minlength=count) + 1.0
     a, b = nearest[nearest[:, 1] >= 0].astype(np.int64).T
-    weights, cluster, order = np.ones(len(a)), np.arange(count), np.arange(count)
+    weights: Array = np.ones(len(a))
+    cluster, order = np.arange(count), np.arange(count)
     while (apart := a != b).any():
         keys = (np.minimum(a, b) * count + np.maximum(a, b))[apart]
         keys, links = np.unique(keys, return_inverse=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dist_lp.blocked.work import Parcel, Work
+from dist_lp.blocked.work import Parcel, Scratch, Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.storage.manifest import Ref
 
@@ -27,8 +27,9 @@ class Bundle(NamedTuple):
 class Shelf:
     """A step's scratch space. Tasks may carry it."""
 
-    def __init__(self, work: Work) -> None:
-        self._scratch = work.scratch()
+    def __init__(self, work: Work, expected: int = 0) -> None:
+        """Of `expected` bytes that cannot all stay in memory, none does: a few would not help."""
+        self._scratch = work.scratch() if expected < work.plan.room // 2 else Scratch(work.draft, 0)
         self._draft = work.draft
 
     def put(self, *arrays: Array) -> Bundle:

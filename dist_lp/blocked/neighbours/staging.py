@@ -29,7 +29,8 @@ def stage(
     work: Work, source: FeatureSource, row_bytes: int, sampled: int, seed: int
 ) -> tuple[list[Chunk], Matrix]:
     """Return the rows in chunks, and `sampled` random ones."""
-    shelf, rows = Shelf(work), max(1, min(work.plan.task_room // 8, _CHUNK_BYTES) // row_bytes)
+    shelf = Shelf(work, source.nbytes)
+    rows = max(1, min(work.plan.task_room // 8, _CHUNK_BYTES) // row_bytes)
     rng = np.random.default_rng(seed)
     chosen = np.sort(rng.choice(source.rows, min(sampled, source.rows), replace=False))
     chunks, sample, start = [], [], 0

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -44,7 +44,9 @@ def fit_cells(
             cells = Cells(origin, centres, _group(centres))
             sums, found = zip(*work.runtime.map(partial(_tally, shelf, cells), shares), strict=True)
             nearest = np.concatenate(found)
-            centres = moved(centres, sum(sums), np.bincount(nearest[:, 0], minlength=len(centres)))
+            centres = moved(
+                centres, reduce(np.add, sums), np.bincount(nearest[:, 0], minlength=len(centres))
+            )
             advance()
         centres = centres[order_cells(nearest, len(centres))]
         shelf.clear(held)
