@@ -28,6 +28,7 @@ class Shape:
 
     nodes: int
     row_bytes: float  # of a node's features, neighbour list, edges and scores, on average
+    reserve: int = RESERVE  # more for work that loads more libraries
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,12 @@ class MemoryPlan:
     nodes: int
     block_rows: int
     least_budget: int
+    reserve: int = RESERVE
 
     @property
     def free(self) -> int:
         """The cache and the room together."""
-        return self.budget - RESERVE - NODE_BYTES * self.nodes
+        return self.budget - self.reserve - NODE_BYTES * self.nodes
 
     @property
     def cache(self) -> int:
@@ -58,7 +60,8 @@ class MemoryPlan:
     def require(self, task_bytes: float, what: str) -> None:
         """Refuse a step whose every task needs `task_bytes`, if they do not fit."""
         if task_bytes > self.task_room:
-            raise refusal(self.budget, _budget_for(self.nodes, self.threads, task_bytes), what)
+            least = self.reserve + _budget_for(self.nodes, self.threads, task_bytes)
+            raise refusal(self.budget, least, what)
 
     def require_in_all(self, size: int, what: str) -> None:
         """Refuse a step that needs `size` bytes in a process, the cache's share included."""
@@ -73,7 +76,7 @@ class MemoryPlan:
             "threads": self.threads,
             "budget_bytes": self.budget,
             "least_budget_bytes": self.least_budget,
-            "reserve_bytes": RESERVE,
+            "reserve_bytes": self.reserve,
             "node_bytes": NODE_BYTES * self.nodes,
             "cache_bytes": self.cache,
             "task_bytes": self.task_room,
@@ -87,7 +90,8 @@ def plan_memory(shape: Shape, budget: int, threads: int, block_rows: int | None)
 
     def needed(rows: int, threads: int) -> int:
         block_bytes = min(rows, shape.nodes) * shape.row_bytes
-        return _budget_for(shape.nodes, threads, max(LEAST_TASK_ROOM, _BLOCK_COPIES * block_bytes))
+        task_bytes = max(LEAST_TASK_ROOM, _BLOCK_COPIES * block_bytes)
+        return shape.reserve + _budget_for(shape.nodes, threads, task_bytes)
 
     smallest = block_rows or _SMALLEST_BLOCK
     least = needed(smallest, 1)
@@ -100,7 +104,7 @@ def plan_memory(shape: Shape, budget: int, threads: int, block_rows: int | None)
     rows = block_rows or _preferred_rows(shape)
     while needed(rows, threads) > budget:
         rows //= 2
-    return MemoryPlan(budget, threads, shape.nodes, rows, least)
+    return MemoryPlan(budget, threads, shape.nodes, rows, least, shape.reserve)
 
 
 def reading_memory(budget: int) -> int:
@@ -116,7 +120,8 @@ def refusal(budget: int, least: int, what: str) -> MemoryBudgetError:
 
 
 def _budget_for(nodes: int, threads: int, task_bytes: float) -> int:
-    return int(RESERVE + NODE_BYTES * nodes + threads * task_bytes / (1 - CACHE_SHARE)) + 8
+    """Return what a budget must hold besides the reserve."""
+    return int(NODE_BYTES * nodes + threads * task_bytes / (1 - CACHE_SHARE)) + 8
 
 
 def _preferred_rows(shape: Shape) -> int:

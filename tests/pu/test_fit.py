@@ -269,3 +269,11 @@ def test_the_commands_work_on_a_pu_store(tmp_path):
         0.2,
         ["pu", "recompute"],
     )
+
+
+def test_on_spambase_auto_is_far_above_the_papers_best(find, shared_data):
+    with np.load(shared_data / "pu" / "spambase.npz") as file:
+        order = np.random.default_rng(0).permutation(len(file["X"]))
+        features, spam = file["X"][order], file["positive"][order]
+    positives, truth = features[800:][spam[800:]][:400], spam[:800]
+    assert accuracy(find(positives, features[:800], prior=truth.mean()), truth) > 0.9

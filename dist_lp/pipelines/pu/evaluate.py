@@ -47,8 +47,8 @@ def _held_out(session: Session, manifest: Manifest) -> dict[str, Any]:
     found, hidden = _hide_and_seek(session, manifest)
     prior, share = facts["prior"], facts["found"] / facts["unlabelled"]
     extremes = [
-        _figures(*corner, share)
-        for corner in product(wilson(found, hidden), facts["prior_interval"] or [prior])
+        _figures(recall, other, share)
+        for recall, other in product(wilson(found, hidden), facts["prior_interval"] or [prior])
     ]
     report: dict[str, Any] = {"basis": "held-out positives", "evaluated": hidden, "prior": prior}
     for name, value in _figures(found / hidden, prior, share).items():

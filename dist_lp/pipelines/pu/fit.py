@@ -10,7 +10,7 @@ from dist_lp.blocked.neighbours.build import EXACT_ROWS
 from dist_lp.blocked.neighbours.layout import lay_out
 from dist_lp.blocked.neighbours.matrices import stack
 from dist_lp.blocked.neighbours.source import FeatureSource, stored_features
-from dist_lp.blocked.plan import Shape
+from dist_lp.blocked.plan import RESERVE, Shape
 from dist_lp.blocked.pu.scoring import score
 from dist_lp.blocked.pu.shards import Sharding
 from dist_lp.blocked.pu.split import Split, with_field
@@ -27,6 +27,7 @@ from dist_lp.pipelines.pu.inputs import PUInputs, read_rows
 from dist_lp.pipelines.session import Session, require_kind, stored_shape
 from dist_lp.storage.manifest import Manifest
 
+_RESERVE = RESERVE + 70_000_000  # POT and scikit-learn are loaded too
 _WIDE_INTERVAL = 0.3
 _OF_THE_GRAPH = ("scale", "k", "search", "block_rows")
 
@@ -77,7 +78,7 @@ def recompute_pu(
         )
     if keep_graph:
         _check_same_graph(PUOptions.pick(base.meta["options"]), settled)
-        work = session.plan(stored_shape(base), base.block_rows)
+        work = session.plan(replace(stored_shape(base), reserve=_RESERVE), base.block_rows)
     else:
         size = int(base.slots * stored_shape(base).row_bytes)
         work = session.plan(_shape(base.slots, size, settled), asked.block_rows)
@@ -110,7 +111,7 @@ def _check_same_graph(old: PUOptions, new: PUOptions) -> None:
 
 def _shape(rows: int, size: int, options: PUOptions) -> Shape:
     lists = 32 * options.graph().neighbours(rows) * options.propagates
-    return Shape(rows, 48 + lists + size / rows)
+    return Shape(rows, 48 + lists + size / rows, _RESERVE)
 
 
 def _identity(inputs: PUInputs, options: PUOptions, reading: ReadOptions) -> Any:
