@@ -72,7 +72,7 @@ def descent(judge: Judge) -> Iterator[Trial]:
         index = NNDescent(features, n_jobs=-1, low_memory=False, random_state=0, **settings)
         return index.neighbor_graph[0][:, : K + 1]
 
-    run(judge.features[:2000], n_neighbors=K + 1)  # compiles
+    run(judge.features[:21_000], n_trees=4, n_neighbors=K + 1)  # compiles
     for trees in (4, 8):
         for length in (K + 1, 13, 15, 20, 30):
             settings = {"n_neighbors": length, "n_trees": trees}

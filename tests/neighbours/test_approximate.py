@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -101,3 +103,11 @@ def test_reuters(make_work, shared_data):
     unit = counts.astype(float) / np.sqrt((counts.astype(float) ** 2).sum(axis=1))[:, None]
     true = np.sort(1 - (unit.tocsr()[:200] @ unit.T).toarray(), axis=1)[:, 1:4]
     assert_allclose(lists_of(work, manifest)[1][:200], true, atol=1e-7)
+
+
+def test_so_many_parts_that_their_mail_is_sorted(make_work):
+    work, matrix = make_work(64, free=600_000), curved(3000, columns=64, inner=3)
+    manifest = build_lists(work, Source(matrix), GraphOptions(k=5, search="approx"))
+    assert manifest.meta["search"]["method"] == "approx"
+    assert recall(work, manifest, matrix, np.arange(3000)) >= 0.95
+    assert not list(Path(work.store.location).glob("data/*/scratch-*/*"))

@@ -129,3 +129,18 @@ def test_recall_holds_as_the_rows_turn_over_and_drift(make_work):
     assert recall(work, manifest, matrix, np.arange(7000, 14000, 10)) >= 0.95
     rebuilt = build_graph(work, manifest, options)
     assert (graph_of(work, manifest) != graph_of(work, rebuilt)).nnz == 0
+
+
+def test_a_large_change_of_an_approximate_store_searches_all_again(make_work):
+    work, options, matrix = make_work(512), GraphOptions(search="approx"), curved(4000)
+    manifest = fit(work, matrix, options)
+    manifest, matrix = change(work, manifest, options, matrix, curved(3000, 1), np.arange(900))
+    assert manifest.meta["search"]["method"] == "approx"
+    assert recall(work, manifest, matrix, np.arange(0, len(matrix), 7)) >= 0.95
+
+
+def test_the_store_does_not_share_memory_with_added_rows(make_work):
+    work, options, new = make_work(50), GraphOptions(), curved(5, 1)
+    manifest = change_nodes(work, fit(work, curved(50), options), options, Source(new), None, NONE)
+    new[:] = 0
+    assert_array_equal(next(stored_features(work, manifest).batches(55))[50:], curved(5, 1))

@@ -105,7 +105,8 @@ def _add(
     step = min(batch_rows(work, stored, stored.width), max(1, work.plan.room // 2 // row_bytes))
     for batch in added.batches(step):
         first, rows = manifest.slots, batch.shape[0]
-        manifest = _append(work, manifest, in_form(batch, sparse), ids[start : start + rows])
+        features = in_form(batch, sparse).copy()  # the cache keeps it, and the user may change it
+        manifest = _append(work, manifest, features, ids[start : start + rows])
         start += rows
         if link:
             manifest, isolated = _link(work, Stored.open(work.store, manifest), options, first)

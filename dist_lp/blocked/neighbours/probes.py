@@ -12,7 +12,7 @@ from dist_lp.blocked.neighbours.cells import Cells
 from dist_lp.kernels.arrays import Array
 
 RECALL = 0.95
-_STANDARD_ERRORS = 2  # by which the sample must exceed it
+_STANDARD_ERRORS = 2.5  # by which the sample must exceed it
 _LARGEST_SHARE = 0.25  # of the cells; beyond it, exact search costs little more
 _LEAST, _MOST = 8, 1024
 
@@ -81,7 +81,7 @@ def _ratio_of(near: Array, ratios: Array, wanted: Array) -> Array:
 
 def _least_reach(needs: Array, recall: float) -> float | None:
     ordered = np.sort(needs, axis=None)
-    for share in np.linspace(recall, 1, 26):
+    for share in np.linspace(recall, 1, 51):
         reach = ordered[min(int(share * len(ordered)), len(ordered) - 1)]
         found = (needs <= reach).mean(axis=1)
         error = found.std() / np.sqrt(len(found))

@@ -18,7 +18,7 @@ from dist_lp.kernels.neighbours.lists import Lists, offer_all
 
 _SAMPLE = 128
 _FEW = 3 * _SAMPLE  # rows for which an exact pass costs no more than a sample and then the cells
-_RECALL = 0.96  # above the promise, as the lists that these rows should enter are not sampled
+_RECALL = 0.955  # above the promise, as the lists that these rows should enter are not sampled
 _SMALL_JOB = 2**27  # bytes of hosts times guests, which one task does sooner than several
 
 Entries = tuple[Array, Array, Array]  # rows or slots, keys, tags

@@ -1,4 +1,8 @@
-"""Vector operations that only the neighbour search needs, and how its kernels are compiled."""
+"""Vector operations that only the neighbour search needs, and how its kernels are compiled.
+
+Numba's disk cache notices a change only in a kernel's own file, not in the parts it inlines:
+delete `__pycache__` after one.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
