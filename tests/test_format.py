@@ -1,0 +1,185 @@
+"""The store's format: frozen stores stay readable, and what is written matches storage/."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import jsonschema
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+from scipy.sparse import csr_array
+
+import dist_lp
+from dist_lp.storage.manifest import FORMAT, sealed
+from dist_lp.storage.store import Store
+from tests.conftest import ROOT
+from tests.oracle import assert_solves, exact_scores
+
+STORAGE = ROOT / "storage"
+FROZEN = STORAGE / "frozen" / "format-1"
+SCHEMA = json.loads((STORAGE / "manifest.schema.json").read_text())
+VERSIONS = {"features": [1, 2], "edges": [2], "keep-top": [1], "pu": [1]}
+each_store = pytest.mark.parametrize("name", VERSIONS)
+
+
+@pytest.fixture
+def thawed(tmp_path):
+    return lambda name: shutil.copytree(FROZEN / name, tmp_path / name)
+
+
+def documents(store):
+    return [json.loads(path.read_text()) for path in sorted(store.glob("versions/*.json"))]
+
+
+def assert_follows_the_format(store):
+    """Every manifest fits the schema, and stock Zarr reads each array as dist-lp does."""
+    opened, root = Store(store), zarr.open_group(store, mode="r")
+    for document in documents(store):
+        jsonschema.Draft202012Validator(SCHEMA).validate(document)
+        if "collected" not in document:
+            for ref in opened.manifest(document["version"]).refs():
+                np.testing.assert_array_equal(root[ref.path][:], opened.get(ref), strict=True)
+
+
+def given_labels(model):
+    rows = model.predictions().compute()
+    return rows["label"][rows["status"] == "given"].to_dict()
+
+
+@each_store
+def test_a_frozen_store_is_whole(name, thawed):
+    store = thawed(name)
+    result = dist_lp.open(store).verify()
+    assert (result.ok, list(result.whole)) == (True, VERSIONS[name])
+    assert_follows_the_format(store)
+
+
+@each_store
+def test_a_frozen_store_exports_what_it_did(name, thawed, tmp_path):
+    store = thawed(name)
+    for version in VERSIONS[name]:
+        dist_lp.open(store, at=version).export(tmp_path / "out.csv", scores=name != "pu")
+        paths = tmp_path / "out.csv", FROZEN / f"{name}.{version}.csv"
+        now, then = (pd.read_csv(path, dtype={"id": str, "label": str}) for path in paths)
+        pd.testing.assert_frame_equal(now, then, rtol=1e-5)
+
+
+def test_frozen_features_take_an_update(thawed):
+    model = dist_lp.open(store := thawed("features"))
+    row = pd.DataFrame({"y": [3.1], "x": [2.9], "id": ["new"]})
+    model.update(add_nodes=row, remove_nodes=["n4"], add_labels={"n6": "third"})
+    assert model.ids()[[0, 1, -1]].tolist() == ["007", "né", "new"]
+    assert sorted(given_labels(model).values()) == ["high", "high", "low", "low", "third"]
+    assert_solves(model, model.graph().toarray(), given_labels(model), "poisson")
+    assert model.predictions().compute()["label"].iloc[-1] == "high"
+    assert_follows_the_format(store)
+
+
+def test_frozen_edges_take_an_update(thawed):
+    model = dist_lp.open(store := thawed("edges"))
+    w = model.graph().toarray()
+    ends = [model.ids().tolist().index(node) for node in (8, 50)]
+    w[ends, ends[::-1]] = 3
+    assert model.add_edges([(8, 50, 3.0)]).version == 3
+    assert_solves(model, w, given_labels(model), "poisson")
+    assert_follows_the_format(store)
+    with pytest.raises(dist_lp.DistLPError, match="removed by `gc`"):
+        dist_lp.open(store, at=1)
+
+
+def test_frozen_top_scores_take_an_update(thawed):
+    model = dist_lp.open(store := thawed("keep-top"))
+    model.update(add_nodes=csr_array([[9.0, 9.0]]), add_labels={4: "a"})
+    labels = dict(enumerate("abcda"))
+    exact = exact_scores(model.graph().toarray(), labels, "poisson")
+    scores = model.scores().compute()
+    assert (np.count_nonzero(scores, axis=1) == 2).all()
+    np.testing.assert_allclose(scores[scores != 0], exact[scores != 0], atol=1e-4)
+    assert model.ids()[-1] == 24
+    assert_follows_the_format(store)
+
+
+def test_a_frozen_pu_store_predicts_and_recomputes(thawed):
+    model = dist_lp.open(store := thawed("pu"))
+    assert model.predict(np.array([[0.0, 0.0], [3.5, 3.5]]))["label"].tolist() == [1, 0]
+    model.recompute(keep_graph=True, prior=0.25)
+    rows = model.predictions().compute()
+    assert (rows["id"][rows["label"] == 1] % 2).tolist() == [0] * 6
+    assert_follows_the_format(store)
+
+
+def test_frozen_stores_say_nothing_of_their_machine():
+    """Arrays hold only the script's own data, so a path could be only in the JSON."""
+    for path in FROZEN.rglob("*"):
+        assert path.name not in ("runs", "resume", "lease.json", "heartbeat")
+        if path.suffix == ".json":
+            assert "/" not in re.sub(r"data/\w+/", "", path.read_text())
+
+
+def test_the_script_makes_stores_like_the_frozen_ones(tmp_path):
+    command = [sys.executable, STORAGE / "freeze.py", tmp_path]
+    subprocess.run(command, check=True)
+    current = STORAGE / "frozen" / f"format-{FORMAT}"
+    assert {path.name for path in tmp_path.iterdir()} == {path.name for path in current.iterdir()}
+    for name in VERSIONS:
+        assert_follows_the_format(tmp_path / name)
+    assert b"--replace" in subprocess.run(command, capture_output=True).stderr
+
+
+POINTS = np.random.default_rng(0).normal(size=(1500, 3))
+FEW, LABELS = POINTS[:40], {0: "a", 1: "b"}
+FRESH = {
+    "approximate": (dist_lp.fit, {"features": POINTS, "search": "approx", "k": 3}),
+    "pca": (dist_lp.fit, {"features": FEW, "pca": 2, "metric": "cosine", "tol": 1e-9}),
+    "faint": (dist_lp.fit, {"edges": [(i, i + 1) for i in range(300)], "alpha": 0.5}),
+    "multi-label": (dist_lp.fit, {"features": FEW, "multi_label": True, "block_rows": 16}),
+    "ot": (dist_lp.fit_pu, {"features": FEW, "positive_ids": range(12), "method": "ot"}),
+    "gw": (
+        dist_lp.fit_pu,
+        {"positives": FEW[:12, :2], "unlabelled": FEW, "method": "gw", "prior": 0.3},
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
+@pytest.mark.parametrize("case", FRESH)
+def test_a_fresh_store_follows_the_format(case, tmp_path):
+    fit, options = FRESH[case]
+    model = fit(tmp_path, **options, **({"labels": LABELS} if fit is dist_lp.fit else {}))
+    model.rollback(1)
+    assert_follows_the_format(tmp_path)
+
+
+def test_the_specification_describes_every_name_in_the_schema():
+    parts = SCHEMA["$defs"]
+    names = {*parts["block"]["properties"], *parts["meta"]["properties"]}
+    names |= {*parts["arrays"]["propertyNames"]["enum"], *parts["manifest"]["properties"]}
+    assert not names - set(re.findall(r"`(\w+)`", (STORAGE / "format.md").read_text()))
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda manifest: manifest.update(extra=1),
+        lambda manifest: manifest.update(kind="pu"),
+        lambda manifest: manifest.update(collected=True),
+        lambda manifest: manifest["meta"].pop("classes"),
+        lambda manifest: manifest["blocks"][0]["rank"].pop(),
+        lambda manifest: manifest["blocks"][0].update(extra=manifest["blocks"][0]["rank"]),
+    ],
+)
+def test_the_schema_refuses_other_manifests(spoil):
+    manifest = documents(FROZEN / "edges")[-1]
+    spoil(manifest)
+    assert not jsonschema.Draft202012Validator(SCHEMA).is_valid(manifest)
+
+
+def test_a_later_format_is_refused(thawed):
+    store = thawed("edges")
+    (store / "versions/00000003.json").write_bytes(sealed({"format": FORMAT + 1, "version": 3}))
+    with pytest.raises(dist_lp.DistLPError, match="Upgrade dist-lp"):
+        dist_lp.open(store)
