@@ -4,7 +4,7 @@
 PYTHON = python3
 VENV = .venv
 PYTEST_ARGS =
-BENCHMARKS = $(filter-out datasets,$(basename $(notdir $(shell grep -l __main__ benchmarks/*.py))))
+BENCHMARKS = $(filter-out datasets script,$(basename $(notdir $(shell grep -l __main__ benchmarks/*.py))))
 BIN = $(VENV)/bin
 
 .PHONY: test demo lint bench

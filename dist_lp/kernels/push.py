@@ -7,7 +7,10 @@ import numpy as np
 
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.jit import kernel, reordering_kernel
-from dist_lp.kernels.vectors import Lanes, fma, load, splat, store
+from dist_lp.kernels.vectors import Lanes, fma, load, prefetch, splat, store
+
+_AHEAD = 6  # rows by which prefetching leads
+_GROUP = 32  # flags that are tested at once
 
 
 @reordering_kernel
@@ -25,44 +28,71 @@ def flag_rows(residual: Array, degree: Array, limit: Array, flags: Array, lanes:
 
 
 @kernel
-def push_block(
+def take_flagged(
+    residual: Array, limit: Array, flags: Array, first: int, rows: Array, lanes: Lanes
+) -> int:
+    """List in `rows` a block's flagged rows whose residual passes `limit`, and clear its flags.
+
+    Returns how many. Each row is written, and kept by a count, since a branch would mispredict.
+    """
+    count, size = 0, len(rows) - 1
+    for start in range(0, size, _GROUP):
+        stop, any_set = min(start + _GROUP, size), np.uint8(0)
+        for row in range(np.uint64(first + start), np.uint64(first + stop)):
+            any_set |= flags[row]
+        for row in range(start, stop if any_set else start):
+            rows[np.uint64(count)] = row
+            count += flags[np.uint64(first + row)]
+    flags[first : first + size] = 0
+    kept = 0
+    for i in range(count):
+        prefetch(residual, (first + rows[min(i + _AHEAD, count - 1)]) * len(lanes))
+        large = False
+        for lane in range(len(lanes)):
+            large |= abs(residual[np.uint64(first + rows[i]), lane]) > limit[lane]
+        rows[np.uint64(kept)] = rows[i]
+        kept += large
+    return kept
+
+
+@kernel
+def push_rows(
     indptr: Array,
     indices: Array,
     weights: Array,
     first: int,
+    rows: Array,
     gain: Array,
     x: Array,
     residual: Array,
-    limit: Array,
     flags: Array,
     omega: float,
     lanes: Lanes,
 ) -> int:
-    """Push each flagged row of a block once. Returns the work: rows and entries visited.
+    """Push these rows of a block, and flag the rows that this touches. Returns the entries visited.
 
     W is symmetric, so a row lists those whose residuals its change moves. `gain` and `flags`
     cover all nodes.
     """
     width, work = len(lanes), 0
-    for row in range(len(indptr) - 1):
-        node = first + row
-        if not flags[node]:
-            continue
-        large = False
-        for lane in range(width):
-            large |= abs(residual[node, lane]) > limit[lane]
-        flags[node] = large
-        if not large:
-            continue
-        own = load(residual, node * width, lanes)
-        change = own * splat(omega if gain[node] > 0 else 1.0, own)
-        store(x, node * width, load(x, node * width, lanes) + change)
-        store(residual, node * width, own - change)
-        for e in range(indptr[row], indptr[row + 1]):
-            other = indices[e]
-            share = gain[other] * weights[e] if len(weights) else gain[other]
-            old = load(residual, other * width, lanes)
-            store(residual, other * width, fma(splat(share, own), change, old))
-            flags[other] = True
-        work += 1 + indptr[row + 1] - indptr[row]
+    for i, row in enumerate(rows):
+        prefetch(indptr, rows[min(i + 2 * _AHEAD, len(rows) - 1)])
+        later = rows[min(i + _AHEAD, len(rows) - 1)]
+        prefetch(x, (first + later) * width)
+        for e in (indptr[later], indptr[later + 1] - 1):
+            prefetch(indices, e)
+            prefetch(weights, e if len(weights) else 0)
+        at, e, end = (first + row) * width, indptr[row], indptr[row + 1]
+        own = load(residual, at, lanes)
+        change = own * splat(omega if gain[first + row] > 0 else 1.0, own)
+        store(x, at, load(x, at, lanes) + change)
+        store(residual, at, own - change)
+        flags[first + row] = 1
+        work += 1 + end - e
+        while e < end:
+            other, at = np.uint32(indices[np.uint64(e)]), indices[np.uint64(e)] * width
+            share = gain[other] * weights[np.uint64(e)] if len(weights) else gain[other]
+            store(residual, at, fma(splat(share, own), change, load(residual, at, lanes)))
+            flags[other] = 1
+            e += 1
     return work

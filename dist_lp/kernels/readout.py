@@ -3,10 +3,10 @@
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
-from dist_lp.kernels.jit import kernel, reordering_kernel
+from dist_lp.kernels.jit import kernel
 
 
-@reordering_kernel
+@kernel
 def judge(
     scores: Array, degree: Array, bounds: Array, gains: Array, shares: Array
 ) -> tuple[Array, Array, Array]:
@@ -14,26 +14,29 @@ def judge(
 
     The margin is the lead over the runner-up, as a share of the row's scores. The proof is the
     least ratio of a lead to its error, where F[i, c] is within √d[i] · bounds[c] of exact: above
-    1 the winner is certain. It is -1 where no score stands above its error.
+    1 the winner is certain. It stops at 2, and is -1 where no score stands above its error.
     """
     rows, classes = scores.shape
     winners = np.empty(rows, np.int32)
     margins, proofs = np.empty(rows, np.float32), np.empty(rows, np.float32)
-    values = np.empty(classes)
     all_bounds = bounds.sum()
+    worst = 2 * (gains * bounds).max() + (shares.max() - shares.min()) * all_bounds
     for row in range(rows):
         root = np.sqrt(degree[row]) if degree[row] > 0 else 1.0
-        total, size, speaks = 0.0, 0.0, False
+        total, size = 0.0, 0.0
         for c in range(classes):
             total += scores[row, c]
             size += gains[c] * abs(scores[row, c])
-            speaks |= scores[row, c] > root * bounds[c]
-        best, top = 0, -np.inf
+        best, top, second = 0, -np.inf, -np.inf
         for c in range(classes):
-            values[c] = gains[c] * scores[row, c] - shares[c] * total
-            best = c if values[c] > top else best
-            top = max(top, values[c])
-        lead, proof = np.inf, np.inf
+            value = gains[c] * scores[row, c] - shares[c] * total
+            best = c if value > top else best
+            top, second = max(top, value), max(second, min(top, value))
+        winners[row], proofs[row] = best, 2.0
+        margins[row] = min(top - second, size) / size if size > 0 else 0.0
+        if top - second > 2 * root * worst:  # proved against any rival
+            continue
+        proof, speaks = 2.0, False
         for c in range(classes):
             gap = shares[best] - shares[c]
             error = (
@@ -41,11 +44,11 @@ def judge(
                 + abs(gains[best] - gap) * bounds[best]
                 + abs(gains[c] + gap) * bounds[c]
             )
-            ahead = top - values[c] if c != best else np.inf
-            lead, proof = min(lead, ahead), min(proof, ahead / max(root * error, 1e-300))
-        winners[row] = best
-        margins[row] = min(lead / size, 1.0) if size > 0 else 0.0
-        proofs[row] = min(proof, 1e30) if speaks or proof > 1 else -1.0
+            if c != best:
+                lead = top - (gains[c] * scores[row, c] - shares[c] * total)
+                proof = min(proof, max(lead, 0.0) / max(root * error, 1e-300))
+            speaks |= scores[row, c] > root * bounds[c]
+        proofs[row] = proof if speaks or proof > 1 else -1.0
     return winners, margins, proofs
 
 

@@ -13,8 +13,46 @@ from dist_lp.kernels.jit import kernel
 from dist_lp.kernels.vectors import Lanes, fma, load, maximum, prefetch, splat, store
 
 _RUN = 32  # entries summed at a time: rounding grows with a run's length, not with a hub's degree
-_AHEAD = 24  # entries by which prefetching leads
-_FOLD = 256  # rows between moves of the running sums into float64
+_AHEAD = 64  # entries by which prefetching leads
+_FOLD = 64  # rows whose sums wait in the first-level cache for their update
+
+
+@kernel
+def _row_sums(
+    indptr: Array,
+    indices: Array,
+    weights: Array,
+    x: Array,
+    y: Array,
+    own: int,
+    out: Array,
+    lanes: Lanes,
+) -> None:
+    """Set `out` to W x for the few rows of `indptr`, and fetch rows `own` onwards of x and y.
+
+    Unsigned indices spare a test for negative ones, and `while` keeps short loops from being
+    unrolled, which would double the mispredicted branches.
+    """
+    width, zero = len(lanes), splat(0, load(out, 0, lanes))
+    lead = min(indptr[0] + _AHEAD, len(indices) - (indptr[-1] - indptr[0]))
+    for row in range(len(indptr) - 1):
+        prefetch(x, (own + row) * width)
+        prefetch(y, (own + row) * width)
+        e, end = indptr[row], indptr[row + 1]
+        total, lost = zero, zero
+        while True:
+            part, stop = zero, min(e + _RUN, end)
+            while e < stop:
+                prefetch(x, indices[np.uint64(lead)] * width)
+                weight = weights[np.uint64(e)] if len(weights) else np.float32(1)
+                part = fma(splat(weight, zero), load(x, indices[np.uint64(e)] * width, lanes), part)
+                e, lead = e + 1, lead + 1
+            if e == end:
+                break
+            part = part - lost  # Kahan's summation
+            grown = total + part
+            lost, total = (grown - total) - part, grown
+        store(out, row * width, total + (part - lost))
 
 
 @kernel
@@ -36,59 +74,45 @@ def sweep(
 
     Returns, by lane: Σ d r², Σ d x², and the largest |r| with its rounding error added.
     """
-    width, rows, last = len(lanes), len(gain), len(indices) - 1
-    keep, move, step = coefficients
-    norms = np.zeros((3, width))
-    sums = np.zeros((3, width), x.dtype)
-    zero = load(sums, 0, lanes)
-    roundoff = np.finfo(x.dtype).eps / 2
-    seed = 0
-    for start in range(0, rows, _FOLD):
+    width, norms = len(lanes), np.zeros((3, len(lanes)))
+    products = np.zeros((_FOLD, width), x.dtype)
+    zero = load(products, 0, lanes)
+    keep, move, step = (
+        splat(coefficients[0], zero),
+        splat(coefficients[1], zero),
+        splat(coefficients[2], zero),
+    )
+    slacks = np.empty(_RUN + 1, x.dtype)  # by the length of a row
+    for length in range(_RUN + 1):
+        slacks[length] = (length + 7) * np.finfo(x.dtype).eps / 2
+    seed, seed_row = 0, seed_rows[0] if len(seed_rows) else -1
+    for start in range(0, len(gain), _FOLD):
+        stop = min(start + _FOLD, len(gain))
+        _row_sums(indptr[start : stop + 1], indices, weights, x, y, first + start, products, lanes)
         squares, size, largest = zero, zero, zero
-        for row in range(start, min(start + _FOLD, rows)):
-            begin, end = indptr[row], indptr[row + 1]
-            total, lost = zero, zero
-            for run in range(begin, end, _RUN):
-                part = zero
-                if len(weights):
-                    for e in range(np.uint64(run), np.uint64(min(run + _RUN, end))):
-                        ahead = np.uint64(min(np.int64(e) + _AHEAD, last))
-                        prefetch(x, indices[ahead] * width)
-                        part = fma(
-                            splat(weights[e], zero), load(x, indices[e] * width, lanes), part
-                        )
-                else:
-                    for e in range(np.uint64(run), np.uint64(min(run + _RUN, end))):
-                        ahead = np.uint64(min(np.int64(e) + _AHEAD, last))
-                        prefetch(x, indices[ahead] * width)
-                        part = part + load(x, indices[e] * width, lanes)
-                if run == begin:
-                    total = part
-                else:  # Kahan's summation
-                    part = part - lost
-                    grown = total + part
-                    lost, total = (grown - total) - part, grown
-            heard = total * splat(gain[row], zero)
-            at = (first + row) * width
+        for row in range(start, stop):
+            i, at = np.uint64(row), (first + row) * width
+            heard = load(products, (row - start) * width, lanes) * splat(gain[i], zero)
             own = load(x, at, lanes)
             residual = heard - own
-            if seed < len(seed_rows) and seed_rows[seed] == row:
+            if row == seed_row:
                 residual = residual + load(seeds, seed * width, lanes)
                 seed += 1
-            new = fma(splat(step, zero), residual, splat(move, zero) * own)
-            store(y, at, fma(splat(keep, zero), load(y, at, lanes), new))
-            mass = splat(degree[row], zero)
-            squares = fma(mass * residual, residual, squares)
-            size = fma(mass * own, own, size)
-            slack = splat((min(end - begin, _RUN) + 6) * roundoff, zero)
+                seed_row = seed_rows[seed] if seed < len(seed_rows) else -1
+            store(y, at, fma(keep, load(y, at, lanes), fma(step, residual, move * own)))
+            mass = splat(degree[i], zero)
+            squares, size = fma(mass * residual, residual, squares), fma(mass * own, own, size)
+            slack = splat(
+                slacks[np.uint64(min(indptr[np.uint64(row + 1)] - indptr[i], _RUN))], zero
+            )
             largest = maximum(largest, fma(slack, maximum(abs(heard), abs(own)), abs(residual)))
-        store(sums, 0, squares)
-        store(sums, width, size)
-        store(sums, 2 * width, largest)
+        store(products, 0, squares)
+        store(products, width, size)
+        store(products, 2 * width, largest)
         for lane in range(width):
-            norms[0, lane] += sums[0, lane]
-            norms[1, lane] += sums[1, lane]
-            norms[2, lane] = max(norms[2, lane], sums[2, lane])
+            norms[0, lane] += products[0, lane]
+            norms[1, lane] += products[1, lane]
+            norms[2, lane] = max(norms[2, lane], products[2, lane])
     return norms
 
 

@@ -50,7 +50,7 @@ def carry_columns(manifest: Manifest, old: Given, new: Given) -> tuple[Manifest,
             }
         )
     solution: dict[str, Any] = dict(manifest.meta["solution"])
-    for name, blank in (("errors", 1.0), ("bounds", 0.0), ("targets", None)):
+    for name, blank in (("errors", 1.0), ("bounds", 0.0)):
         solution[name] = [solution[name][was] if was >= 0 else blank for was in before]
 
     count = len(old.classes) + 1

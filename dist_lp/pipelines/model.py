@@ -12,6 +12,7 @@ from dist_lp.blocked.propagate.labels import Given
 from dist_lp.blocked.propagate.reach import find_components
 from dist_lp.blocked.propagate.settle import settle
 from dist_lp.blocked.rows import input_order
+from dist_lp.blocked.transform import Transform
 from dist_lp.blocked.work import Work
 from dist_lp.config.propagation import GraphOptions, SolveOptions
 from dist_lp.inputs.accounts import RowAccount
@@ -38,17 +39,20 @@ def has_graph(manifest: Manifest | None) -> bool:
 
 
 def feature_graph(
-    work: Work, source: "FeatureSource", options: GraphOptions, begun: Manifest | None
+    work: Work,
+    source: "FeatureSource",
+    options: GraphOptions,
+    begun: Manifest | None,
+    transform: Transform | None = None,
 ) -> Manifest:
     """Build the graph of some features, going on from the checkpoint `begun` if there is one."""
     from dist_lp.blocked.neighbours.build import build_lists, find_lists
     from dist_lp.blocked.neighbours.weights import build_graph
 
-    if begun is not None and "neighbours" in begun.blocks[0]:
-        return build_graph(work, begun, options)
-    lists = (
-        build_lists(work, source, options) if begun is None else find_lists(work, begun, options)
-    )
+    if begun is None:
+        lists = build_lists(work, source, options, transform)
+    else:
+        lists = begun if "neighbours" in begun.blocks[0] else find_lists(work, begun, options)
     work.checkpoint(lists)
     return build_graph(work, lists, options)
 
@@ -60,7 +64,7 @@ def finish_graph(work: Work, manifest: Manifest) -> Manifest:
 
 
 def rebuild(
-    work: Work, old: Manifest, given: Given, begun: Manifest | None
+    work: Work, old: Manifest, given: Given, begun: Manifest | None, *, keep_scaling: bool = False
 ) -> tuple[Manifest, Given]:
     """Make the graph anew from the inputs that `old` holds, and move the labels with it."""
     manifest = begun
@@ -70,7 +74,9 @@ def rebuild(
         else:
             from dist_lp.blocked.neighbours.source import stored_features
 
-            manifest = feature_graph(work, stored_features(work, old), options_of(old)[0], begun)
+            transform = Transform.load(work.store, old) if keep_scaling else None
+            source, options = stored_features(work, old), options_of(old)[0]
+            manifest = feature_graph(work, source, options, begun, transform)
         manifest = finish_graph(work, manifest)
     moved = np.empty(old.slots, np.int32)
     moved[input_order(work.store, old)] = input_order(work.store, manifest)

@@ -101,22 +101,17 @@ class Store:
 
     def get_columns(self, item: Item, rows: int, columns: Sequence[int], dtype: Any) -> Array:
         """Return some columns of a matrix that is kept in panels. Never write to the result."""
+        from dist_lp.kernels.tables import copy_columns
+
         assert isinstance(item, Panels)
         place = {column: j for j, column in enumerate(columns)}
         matrix = np.zeros((rows, len(columns)), dtype)
         for ref, held in zip(item.arrays, item.columns, strict=True):
-            wanted = [j for j, column in enumerate(held) if column in place]
-            if not wanted:
-                continue
-            panel = self._array(ref, True)
-            if panel.shape == matrix.shape and wanted == [place.get(held[j]) for j in wanted]:
-                if len(wanted) == len(held):
-                    return panel.astype(dtype, copy=False)
-                if not matrix.any():  # one copy is much faster than one per column
-                    matrix[:] = panel
-                    matrix[:, [j for j in range(len(held)) if j not in wanted]] = 0
-                    continue
-            matrix[: len(panel), [place[held[j]] for j in wanted]] = panel[:, wanted]
+            if ref.shape == matrix.shape and held == tuple(columns):
+                return self._array(ref, True).astype(dtype, copy=False)
+            if wanted := [j for j, column in enumerate(held) if column in place]:
+                places = np.array([place[held[j]] for j in wanted])
+                copy_columns(self._array(ref, True)[:rows], np.array(wanted), matrix, places)
         return matrix
 
     def _array(self, ref: Ref, keep: bool) -> Array:

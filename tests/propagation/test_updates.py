@@ -25,7 +25,7 @@ def assert_fresh(model, labels):
 
 def test_one_label_touches_one_column_and_few_blocks(tmp_path):
     ring = np.column_stack([np.arange(20_000), np.roll(np.arange(20_000), 1)])
-    labels = {node: node // 20 % 3 for node in range(0, 20_000, 20)}
+    labels = {node: node // 25 % 3 for node in range(0, 20_000, 25)}
     model = dist_lp.fit(tmp_path, edges=ring, labels=labels, block_rows=1000)
     before = model.scores().compute()
     summary = model.add_labels({10_010: 2})

@@ -13,6 +13,7 @@ import numpy as np
 
 from dist_lp.blocked.graph import GraphBlock, block_entries, read_graph
 from dist_lp.blocked.propagate.halo import Halo, find_halo
+from dist_lp.blocked.propagate.reach import unreached
 from dist_lp.blocked.propagate.system import System
 from dist_lp.blocked.rows import balanced_runs
 from dist_lp.cluster.runtime import Runtime
@@ -26,6 +27,10 @@ from dist_lp.storage.store import Store
 R = TypeVar("R")
 WIDTHS = (1, 4, 8, 16)  # each is compiled on its own
 _WORTH_A_THREAD = 150_000  # entries
+
+
+def panel_width(columns: int) -> int:
+    return min(width for width in WIDTHS if width >= columns)
 
 
 class Part:
@@ -99,7 +104,7 @@ class Part:
 
     def load(self, columns: Sequence[int], manifest: Manifest, field: str) -> None:
         """Take up a panel, starting from what `field` holds of its columns."""
-        shape = self.height(), min(width for width in WIDTHS if width >= len(columns))
+        shape = self.height(), panel_width(len(columns))
         if self.x.shape != shape:
             self.x = self.y = np.empty((0, 0), self.dtype)  # free the old panel first
             self.x, self.y = aligned_zeros(shape, self.dtype), aligned_zeros(shape, self.dtype)
@@ -206,7 +211,7 @@ class Part:
                 self.changed.add(block)
             x[held] = wanted[held]
         if field in fields and self.system.reached is not None:
-            cut_off = ~np.isin(self.store.get(fields["component"]), self.system.reached)
+            cut_off = unreached(self.store, fields, self.system.reached)
             if cut_off.any() and x[cut_off].any():
                 x[cut_off] = 0
                 self.changed.add(block)

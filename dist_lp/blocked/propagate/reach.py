@@ -8,6 +8,7 @@ from dist_lp.blocked.rows import gather, groups
 from dist_lp.blocked.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.connectivity import join_forests, join_rows, spread_nearest
+from dist_lp.kernels.tables import places_in
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.manifest import Fields, Item, Manifest
 from dist_lp.storage.store import Store
@@ -46,6 +47,12 @@ def _write_component(draft: Draft, task: tuple[Fields, Array]) -> dict[str, Item
 
 def reached_components(store: Store, manifest: Manifest, labelled: Array) -> Array:
     return np.unique(gather(store, manifest, "component", labelled))
+
+
+def unreached(store: Store, fields: Fields, reached: Array) -> Array:
+    """Mark a block's nodes that lie outside the components `reached`."""
+    outside: Array = places_in(reached, store.get(fields["component"])) == len(reached)
+    return outside
 
 
 def nearest_decided(store: Store, manifest: Manifest, classes: Array) -> Array:

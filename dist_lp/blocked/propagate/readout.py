@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dist_lp.blocked.propagate.labels import Given
+from dist_lp.blocked.propagate.reach import unreached
 from dist_lp.config.propagation import SolveOptions
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.readout import judge
@@ -91,7 +92,7 @@ class ReadOut:
             )
         statuses = np.where(proofs > 1, np.int8(Status.CERTAIN), np.int8(Status.UNCERTAIN))
         reached = self.store.get(self.manifest.arrays["reached"])
-        cut_off = ~np.isin(self.store.get(fields["component"]), reached)
+        cut_off = unreached(self.store, fields, reached)
         statuses[cut_off], classes[cut_off] = Status.UNREACHED, -1
         entries = slice(*np.searchsorted(self.given.slots, (span.start, span.stop)))
         rows = self.given.slots[entries] - span.start

@@ -17,7 +17,7 @@ from dist_lp.blocked.propagate.columns import precision
 from dist_lp.blocked.propagate.engine import Engine, open_engine
 from dist_lp.blocked.propagate.holdout import Probes
 from dist_lp.blocked.propagate.labels import Given
-from dist_lp.blocked.propagate.part import WIDTHS
+from dist_lp.blocked.propagate.part import WIDTHS, panel_width
 from dist_lp.blocked.propagate.reach import reached_components
 from dist_lp.blocked.propagate.system import System
 from dist_lp.blocked.propagate.top import begin_tops, merge_tops, write_tops
@@ -33,7 +33,7 @@ from dist_lp.storage.manifest import Manifest
 UNPROVED_SHARE = 0.02  # of the reachable nodes: above it, the solve goes on while that helps
 _PROBE_TOL = 0.05
 _MOST_ROUNDS = 5
-_DRIFT = 1.1  # how far an update may leave a column's bound above its target
+_LEEWAY = (1.2, 32.0)  # the least and the most that one update may loosen the bounds by
 
 
 @dataclass
@@ -48,7 +48,7 @@ class _Settling:
     dtype: str
     errors: Array  # proven relative error in the 2-norm
     bounds: Array  # proven error in F / √d
-    targets: Array  # the bounds that a fit left, which updates keep to
+    targets: Array  # the bounds to get below
     ending: Ending = Ending.CONVERGED
     sweeps: int = 0
     pushed: float = 0.0
@@ -64,11 +64,8 @@ class _Settling:
             system = system.plus(system.slots, np.full(len(system.slots), classes), system.values)
         first_probe = classes + bool(tops)
         if calibrate:
-            spare = (
-                min(width for width in WIDTHS if width >= classes % WIDTHS[-1])
-                - classes % WIDTHS[-1]
-            )
-            spare = spare if classes % WIDTHS[-1] else 0
+            last = (classes - 1) % WIDTHS[-1] + 1  # columns in the last panel
+            spare = panel_width(last) - last
             seed = self.manifest.meta["options"]["seed"]
             probes = Probes.choose(self.given, spare, entry_count(self.manifest), seed)
             system = probes.added_to(system, first_probe)
@@ -113,17 +110,13 @@ class _Settling:
                 self.dtype, self.ending = "float64", Ending.CONVERGED
             elif census.unproved > 0.9 * before.unproved:
                 break
-            self.targets = np.maximum(self.targets, self.bounds)
-        self.targets = np.maximum(self.targets, self.bounds / _DRIFT)
         return census
 
     def _solve_panel(self, engine: Engine, columns: Sequence[int], local: bool = False) -> None:
         real = [column for column in columns if column < len(self.bounds)]
         probes = len(columns) - len(real)
         tol = np.array([self.options.tol] * len(real) + [_PROBE_TOL] * probes)
-        goal = Goal(
-            self.options.alpha, tol, np.append(self.targets[real] * _DRIFT, [np.inf] * probes)
-        )
+        goal = Goal(self.options.alpha, tol, np.append(self.targets[real], [np.inf] * probes))
         record = engine.solve(columns, goal, self.options.max_sweeps, local=local)
         self.errors[real] = goal.errors(record.residual)[: len(real)]
         self.bounds[real] = record.residual.largest[: len(real)] / (1 - self.options.alpha)
@@ -154,9 +147,11 @@ class _Settling:
         return heard
 
     def _solution(self) -> dict[str, Any]:
-        lists = {name: getattr(self, name).tolist() for name in ("errors", "bounds")}
-        targets = np.where(np.isfinite(self.targets), self.targets, self.bounds)
-        return {"precision": self.dtype, "targets": targets.tolist(), **lists}
+        return {
+            "precision": self.dtype,
+            "errors": self.errors.tolist(),
+            "bounds": self.bounds.tolist(),
+        }
 
 
 def settle(
@@ -169,7 +164,7 @@ def settle(
     """Return `manifest` with scores that are right for `given`, and the facts for its summary.
 
     For an update, `stale` lists the columns whose system has changed, and meta["solution"] has
-    an entry for every class: a target of None for a new one.
+    an entry for every class: a bound of 0 for a new one.
     """
     reached = reached_components(work.store, manifest, given.slots)
     manifest = manifest.with_arrays(
@@ -183,13 +178,14 @@ def settle(
         state.solve(every, calibrate=len(every) > 1 and not options.multi_label)
     elif stale:
         state.solve(every if options.keep_top else stale, local=True)
-    state.targets = np.where(np.isfinite(state.targets), state.targets, state.bounds)
     census = state.count()
-    if not options.multi_label and not options.keep_top:
-        census = state.prove(census, max(UNPROVED_SHARE, 1.1 * before.get("unproved", 0)))
-    # An update may not ratchet up the share that is put up with.
-    unproved = min(census.unproved, before.get("unproved", 1)) if state.pushed else census.unproved
-    manifest = state.manifest.with_meta(solution={**state._solution(), "unproved": unproved})
+    unprovable = min(before.get("unprovable", 0.0), census.unproved)
+    allowed = max(UNPROVED_SHARE, 1.1 * unprovable)
+    if census.unproved > allowed and not options.multi_label and not options.keep_top:
+        census = state.prove(census, allowed)
+        unprovable = census.unproved  # ties, mostly: later updates need not try again
+    shares = {"unproved": census.unproved, "unprovable": unprovable}
+    manifest = state.manifest.with_meta(solution=state.manifest.meta["solution"] | shares)
     if census.faint and not options.multi_label:
         manifest = decide_faint(work, manifest)
     return manifest, _facts(state, census)
@@ -205,7 +201,10 @@ def _begin(
         solution = manifest.meta["solution"]
         dtype = max(dtype, solution["precision"])
         errors, bounds = np.array(solution["errors"], float), np.array(solution["bounds"], float)
-        targets = np.array([np.inf if t is None else t for t in solution["targets"]], float)
+        if bounds.any() and not options.multi_label:
+            # The unproved share grows about as the bounds do. Aim at half of what a fit allows.
+            leeway = np.clip(UNPROVED_SHARE / 2 / max(solution["unproved"], 1e-9), *_LEEWAY)
+            targets = np.maximum(_LEEWAY[0] * bounds, leeway * bounds[bounds > 0].mean())
     return _Settling(work, manifest, given, options, system, dtype, errors, bounds, targets)
 
 

@@ -10,13 +10,17 @@ from dist_lp.blocked.propagate.crew import Crew
 from dist_lp.blocked.propagate.part import Part
 from dist_lp.blocked.propagate.system import System
 from dist_lp.kernels.arrays import Array
-from dist_lp.kernels.push import flag_rows, push_block
+from dist_lp.kernels.push import flag_rows, push_rows, take_flagged
+from dist_lp.kernels.tables import places_in
 from dist_lp.kernels.vectors import lanes
 from dist_lp.solvers.chebyshev import Goal, Residual, Step
 
 _MOST_COMPONENTS = 100_000
-_LOCAL_SHARE = 0.02  # of the rows: with a large residual in more, sweeps are cheaper
-_PUSH_SWEEPS = 4  # sweeps' worth of entries after which a push hands over to sweeps
+_LOCAL_SHARE = 0.04  # of the rows: with a large residual in more, sweeps are cheaper
+_PUSH_SWEEPS = 2  # sweeps' worth of entries after which a push hands over to sweeps
+_MOST_LIMITS = 12
+_TAIL = 0.03  # of the busiest round's rows: in a large graph, fewer are not worth a round
+_RELAXATION = 0.7  # of the way from Gauss-Seidel to Young's optimum for full sweeps
 _SMALL_WORK = 2_000_000  # entries that a push may always visit: less than sweeps' overhead
 
 
@@ -37,10 +41,9 @@ def _components(part: Part, block: int) -> Array:
     """Return each row's place among the reached components, or one past them."""
     reached = part.system.reached
     assert reached is not None
-    component = part.store.get(part.manifest.blocks[block]["component"])
-    places = np.searchsorted(reached, component)
-    outside = (np.append(reached, -1)[places] != component) | (part.gain[part.span(block)] == 0)
-    return np.where(outside, len(reached), places)
+    places = places_in(reached, part.store.get(part.manifest.blocks[block]["component"]))
+    places[part.gain[part.span(block)] == 0] = len(reached)
+    return places
 
 
 def _component_sums(part: Part) -> Array:
@@ -62,67 +65,64 @@ def _set_levels(levels: Array, part: Part) -> None:
 
 
 def push(goal: Goal, part: Part) -> tuple[Residual | None, float]:
-    """Reduce the true residual by pushing, if it is local. The part must hold the whole graph.
+    """Reduce the true residual by pushing, while it is local. The part must hold the whole graph.
 
     Returns the residual if it met the goal untouched, and the work done, in sweeps.
     """
-    count, width = len(goal.tol), part.x.shape[1]
     part.sweep(Step(0.0, 0.0, 1.0))  # the "next iterate" is the residual itself
     part.step_back(moved=False)
-    squares, sizes, largest = part.read_norms()[0, :, :count]
+    squares, sizes, largest = part.read_norms()[0, :, : len(goal.tol)]
     residual = Residual(np.sqrt(squares), np.sqrt(sizes), largest)
     if goal.is_met(residual):
         return residual, 0.0
-    entries = entry_count(part.manifest) + part.rows
-    budget, work = max(_PUSH_SWEEPS * entries, _SMALL_WORK), 0
-    # A new column has no size yet, and its solution is at least as large as its residual.
-    allowed = goal.allowed_norm(np.maximum(residual.size, residual.norm))
-    spare = np.maximum(allowed**2 - squares, 0) > 0
-    limit = np.full(width, np.inf, part.dtype)
-    limit[:count] = np.minimum(
-        0.8 * goal.bounds * (1 - goal.alpha), np.where(spare, 2, 1e-3) * largest
-    )
-    flags = np.empty(part.rows, bool)
-    for attempt in range(12):
-        squares = flag_rows(part.y, part.degree, limit, flags, lanes(width))[:count]
-        if attempt:
-            over = np.sqrt(squares) / np.maximum(0.97 * allowed, np.finfo(float).tiny)
-            if (over <= 1).all():
-                break
-            limit[:count] /= np.where(over > 1, np.clip(1.5 * over**1.5, 2, 100), 1)
-            flag_rows(part.y, part.degree, limit, flags, lanes(width))
-        if entries > _SMALL_WORK and np.count_nonzero(flags) > _LOCAL_SHARE * part.rows:
+    entries, work = entry_count(part.manifest) + part.rows, 0
+    for visited in _pushes(part, goal, residual, entries):
+        work += visited
+        if work > max(_PUSH_SWEEPS * entries, _SMALL_WORK):
             break
-        for visited in _push_rounds(part, limit, flags):
-            work += visited
-            if work > budget:
-                return None, work / entries
     return None, work / entries
 
 
-def _push_rounds(part: Part, limit: Array, flags: Array) -> Iterator[int]:
-    """Push until no row is flagged, and yield the work of each visit to a block."""
+def _pushes(part: Part, goal: Goal, residual: Residual, entries: int) -> Iterator[int]:
+    """Push the rows above a falling limit until the goal is met. Yields the work as it is done."""
+    count, width = len(goal.tol), lanes(part.x.shape[1])
+    # A new column has no size yet, and its solution is at least as large as its residual.
+    allowed = 0.97 * goal.allowed_norm(np.maximum(residual.size, residual.norm))
+    limit = np.full(len(width), np.inf, part.dtype)
+    first = np.where(residual.norm > allowed, 1e-3, 2) * residual.largest
+    limit[:count] = np.minimum(first, 0.7 * goal.bounds * (1 - goal.alpha))
+    flags = np.empty(part.rows, np.uint8)
+    flag_rows(part.y, part.degree, limit, flags, width)
+    for _ in range(_MOST_LIMITS):
+        if entries > _SMALL_WORK and np.count_nonzero(flags) > _LOCAL_SHARE * part.rows:
+            return
+        yield from _push_flagged(part, limit, flags, _TAIL * (entries > _SMALL_WORK))
+        norms = np.sqrt(flag_rows(part.y, part.degree, limit, flags, width)[:count])
+        over = norms / np.maximum(allowed, np.finfo(float).tiny)
+        if (over <= 1).all():
+            return
+        limit[:count] /= np.where(over > 1, np.clip(1.2 * over**1.3, 1.5, 100), 1)
+        flag_rows(part.y, part.degree, limit, flags, width)
+
+
+def _push_flagged(part: Part, limit: Array, flags: Array, tail: float) -> Iterator[int]:
     alpha, width = part.system.alpha, lanes(part.x.shape[1])
-    omega = 1 + 0.8 * (2 / (1 + (1 - alpha**2) ** 0.5) - 1)  # a little under Young's optimum
-    while flags.any():
-        for block in part.blocks:
-            span = part.span(block)
-            if not flags[span].any():
-                continue
-            indptr, indices, weights = part.graph(block)
-            visited = push_block(
-                indptr,
-                indices,
-                weights,
-                span.start,
-                part.gain,
-                part.x,
-                part.y,
-                limit,
-                flags,
-                omega,
-                width,
+    omega = 1 + _RELAXATION * (2 / (1 + (1 - alpha**2) ** 0.5) - 1)
+    room = np.empty(min(part.manifest.block_rows, part.rows) + 1, np.int64)
+    spans = [part.span(block) for block in part.blocks]
+    pushed = most = 1
+    while pushed > tail * most:
+        pushed = 0
+        for block, span in enumerate(spans):
+            count = take_flagged(
+                part.y, limit, flags, span.start, room[: span.stop - span.start + 1], width
             )
-            if visited:
+            if count:
+                pushed += count
+                most = max(most, pushed)
                 part.changed.add(block)
-            yield visited + 1
+                indptr, indices, weights = part.graph(block)
+                state = part.gain, part.x, part.y, flags
+                yield push_rows(
+                    indptr, indices, weights, span.start, room[:count], *state, omega, width
+                )
