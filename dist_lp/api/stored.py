@@ -50,6 +50,13 @@ class StoredModel:
         with self._reading() as work:
             export(work, self._manifest, os.fspath(out), ExportOptions.pick(options))
 
+    def report(self, out: str | os.PathLike[str]) -> None:
+        """Describe this version in one HTML page, as `dist-lp report` does."""
+        from dist_lp.pipelines.report.write import write_report
+
+        with self._reading() as work:
+            write_report(work, self._manifest, os.fspath(out))
+
     def history(self) -> list[Summary]:
         """Describe every version of the store, oldest first."""
         return [Summary(entry) for entry in versions.history(self._store)]

@@ -57,8 +57,8 @@ def converge(session: JobSession, job: Job, *, refit: bool, same_source: bool = 
     base, reason = session.base, "--refit was given" if refit else None
     if base is None or base.kind != job.kind:
         reason = "the store is new" if base is None else "the store held another kind of model"
-    if job.kind == "pu":
-        return _converge_pu(session, job, reason)
+    if job.kind == "pu" or "prior_scores" in job.inputs:
+        return _converge_whole(session, job, reason)
     inputs = FitInputs(**job.inputs)
     if base is not None and reason is None:
         try:
@@ -75,6 +75,8 @@ def _update(
     stored_graph, stored_solve = options_of(base)
     if base.meta["source"] not in job.inputs:
         raise RefitError(f"the store was fitted on {base.meta['source']}")
+    if base.meta.get("prior"):
+        raise RefitError("the store was fitted with prior scores")
     if graph != stored_graph:
         raise RefitError("options of the graph changed")
     reading = ReadOptions.pick(job.options)
@@ -108,17 +110,20 @@ def _next_update(job: Job, base: Manifest) -> int:
     return updates
 
 
-def _converge_pu(session: JobSession, job: Job, reason: str | None) -> Outcome:
-    """A change to any row moves the scores of all, so PU learning has no update."""
+def _converge_whole(session: JobSession, job: Job, reason: str | None) -> Outcome:
+    """In PU learning and with prior scores, any change moves every score. So fit again."""
     from dist_lp.pipelines.pu.fit import fit_pu
     from dist_lp.pipelines.pu.inputs import PUInputs
 
     with session.progress.phase("compare"):
         contents = {name: _contents(location) for name, location in job.inputs.items()}
-    session.facts["job_digest"] = wanted = digest(contents, job.settings())
+    session.facts["job_digest"] = wanted = digest(contents, job.settings(), sorted(job.options))
     if reason is None and session.base and session.base.summary.get("job_digest") == wanted:
         return Outcome(session.base, "none", "the inputs hold what is stored")
-    manifest = fit_pu(session, PUInputs(**job.inputs), job.options)
+    if job.kind == "pu":
+        manifest = fit_pu(session, PUInputs(**job.inputs), job.options)
+    else:
+        manifest = fit(session, FitInputs(**job.inputs), job.options)
     return Outcome(manifest, "fit", reason or "the inputs or the options changed")
 
 

@@ -15,6 +15,7 @@ from dist_lp.jobs.converge import JobSession, Outcome, converge
 from dist_lp.jobs.record import Memo, recorded
 from dist_lp.jobs.spec import Job
 from dist_lp.pipelines.export import export
+from dist_lp.pipelines.report.write import check_report_path, write_report
 from dist_lp.pipelines.session import Planned, Session, open_session
 from dist_lp.pipelines.tables import check_destination
 from dist_lp.pipelines.versions import summary_of
@@ -62,6 +63,8 @@ class _Run:
     def perform(self) -> None:
         if "path" in self.job.outputs:
             check_destination(self.job.outputs["path"])
+        if "report" in self.job.outputs:
+            check_report_path(self.job.outputs["report"])
         memo = Memo(self.store)
         for _ in range(_MOST_ATTEMPTS):
             base = self.store.manifest() if self.store.latest() else None
@@ -118,7 +121,7 @@ class _Run:
             memo.note(location, *wanted, _stamp(location))
 
     def _writer(self, name: str) -> Callable[[Work, Manifest, str], object]:
-        return partial(export, options=self.job.export)
+        return write_report if name == "report" else partial(export, options=self.job.export)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from dist_lp.storage.files import is_url, refuse_secrets
 _KEYS = ("store", "inputs", "options", "export", "checks", "versions")
 _FIT_INPUTS = tuple(field.name for field in fields(FitInputs))
 _PU_ONLY_INPUTS = ("positives", "unlabelled", "positive_ids")
-_OUTPUTS: tuple[str, ...] = ("path",)
+_OUTPUTS = ("path", "report")
 _SHAPES = (
     "[inputs] must have labels with features or edges; or, for PU learning, positives with "
     "unlabelled, or features with positive_ids"
