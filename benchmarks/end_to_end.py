@@ -40,7 +40,7 @@ def against_script(name, data, warm_up, folder):
 
 
 def small_data(folder):
-    """3,000 rows in a warm process. The peer gets the fewest iterations that reach our tolerance."""
+    """3,000 rows in a warm process. The peer gets the fewest iterations that reach 1e-3."""
     from sklearn.semi_supervised import LabelSpreading
 
     data = mnist_1m()

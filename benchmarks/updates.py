@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import dist_lp
 from benchmarks import common
@@ -13,10 +14,12 @@ REPEATS = 5
 
 
 def on_a_million(folder):
-    data, rng = mnist_1m(), np.random.default_rng(0)
-    truth, store = np.load(data.truth), folder / "store"
-    # The same recipe gives 1,050,000 distinct rows, and the first million are MNIST-1M's.
-    spare = iter(np.load(mnist_1m(1_050_000).features, mmap_mode="r")[1_000_000:].copy())
+    """MNIST-1M's recipe gives 1,050,000 rows. Fit the first million, and add from the rest."""
+    data, rng, store = mnist_1m(1_050_000), np.random.default_rng(0), folder / "store"
+    x, truth = np.load(data.features, mmap_mode="r"), np.load(data.truth)[:1_000_000]
+    np.save(folder / "first.npy", x[: len(truth)])
+    spare, labels = iter(x[len(truth) :].copy()), pd.read_csv(data.labels)
+    labels = labels[labels["id"] < len(truth)]
 
     def rows(count):
         return np.array([next(spare) for _ in range(count)])
@@ -28,7 +31,7 @@ def on_a_million(folder):
     dist_lp.fit(folder / "warm", features=mnist_1m(100_000).features, labels={0: 0}).add_nodes(
         rows(10)
     )
-    fit, model = timed(lambda: dist_lp.fit(store, features=data.features, labels=data.labels))
+    fit, model = timed(lambda: dist_lp.fit(store, features=folder / "first.npy", labels=labels))
     solve = timed(lambda: model.recompute(keep_graph=True), 3)[0]
     changes = [
         ("1 label", "add_labels", label, solve, 9),
@@ -38,7 +41,9 @@ def on_a_million(folder):
     table = []
     for name, kind, make, baseline, repeats in changes:
         batches = iter([make() for _ in range(repeats)])
-        seconds, summary = timed(lambda k=kind, b=batches: model.update(**{k: next(b)}), repeats)
+        seconds, summary = timed(
+            lambda m=model, k=kind, b=batches: m.update(**{k: next(b)}), repeats
+        )
         process = run_process([DIST_LP, "update", store, *as_flags(kind, make(), folder), "--json"])
         model = dist_lp.open(store)
         model.recompute(keep_graph=True)  # loads the graph and the scores again

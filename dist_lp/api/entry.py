@@ -21,18 +21,20 @@ def fit(
     features: Any = None,
     edges: Any = None,
     nodes: Any = None,
+    prior_scores: Any = None,
     **options: Any,
 ) -> Model:
     """Label every node from the given labels, and store the result as a new version.
 
-    Give `features` or `edges`. `nodes` lists more nodes of an edge list. The options are the
-    flags of `dist-lp fit`, such as `k=10`, `method="zhou"` or `memory="2GB"`.
+    Give `features` or `edges`. `nodes` lists more nodes of an edge list. `prior_scores` are
+    another model's probabilities, to correct and smooth. The options are the flags of
+    `dist-lp fit`, such as `k=10`, `method="zhou"` or `memory="2GB"`.
     """
     from dist_lp.pipelines import fit as pipeline
 
     check_names(options, GraphOptions, SolveOptions, ReadOptions, Resources)
     resources, rest = split_resources(options, Resources())
-    inputs, opened = pipeline.FitInputs(labels, features, edges, nodes), Store(store)
+    inputs, opened = pipeline.FitInputs(labels, features, edges, nodes, prior_scores), Store(store)
     with open_session(opened, resources) as session:
         return Model(opened, pipeline.fit(session, inputs, rest), resources)
 

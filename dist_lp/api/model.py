@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from dist_lp.api.stored import StoredModel, split_resources
+from dist_lp.api.insight import Explaining
+from dist_lp.api.stored import split_resources
 from dist_lp.config.export import ExportOptions
 from dist_lp.config.fields import check_names
 from dist_lp.kernels.arrays import Array, Sparse
@@ -14,7 +15,7 @@ from dist_lp.results import Summary
 _GRAPH_ENTRY_BYTES = 48  # while an entry is put in input order
 
 
-class Model(StoredModel):
+class Model(Explaining):
     """A graph, its given labels and their scores. `dist_lp.fit` and `dist_lp.open` make one.
 
     A method that changes something applies the change to the store's newest version, stores
@@ -82,15 +83,15 @@ class Model(StoredModel):
         add_edges: Any = None,
         remove_edges: Any = None,
         ids: Any = None,
+        prior_scores: Any = None,
         **options: Any,
     ) -> Summary:
         """Apply any mix of changes, removals first. `ids` names the rows of `add_nodes`."""
         from dist_lp.pipelines.changes import Changes
         from dist_lp.pipelines.update import update
 
-        changes = Changes(
-            add_labels, remove_labels, add_nodes, remove_nodes, add_edges, remove_edges, ids
-        )
+        nodes, edges = (add_nodes, remove_nodes), (add_edges, remove_edges)
+        changes = Changes(add_labels, remove_labels, *nodes, *edges, ids, prior_scores)
         resources, rest = split_resources(options, self._resources)
         with open_session(self._store, resources) as session:
             return self._move_to(update(session, changes, rest))

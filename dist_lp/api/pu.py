@@ -4,7 +4,8 @@ import os
 from functools import partial
 from typing import Any
 
-from dist_lp.api.stored import StoredModel, split_resources
+from dist_lp.api.insight import Predicting
+from dist_lp.api.stored import split_resources
 from dist_lp.config.fields import check_names
 from dist_lp.config.pu import PUOptions
 from dist_lp.config.reading import ReadOptions
@@ -14,7 +15,7 @@ from dist_lp.results import Summary
 from dist_lp.storage.store import Store
 
 
-class PUModel(StoredModel):
+class PUModel(Predicting):
     """One version of a store made by PU learning."""
 
     @property
@@ -35,33 +36,6 @@ class PUModel(StoredModel):
 
         load = partial(Found.load, self._store, self._manifest)
         return frame(load, Found.table, stretches(self._manifest), empty_table(self._manifest))
-
-    def predict(self, features: Any, **options: Any) -> Any:
-        """Return id, label and score of new rows, as a pandas DataFrame. The store stays as is."""
-        import pyarrow as pa
-
-        from dist_lp.api.lazy import to_pandas
-        from dist_lp.pipelines.pu.predict import predict_pu
-
-        check_names(options, ReadOptions, Resources)
-        resources, rest = split_resources(options, self._resources)
-        with (
-            open_session(self._store, resources) as session,
-            predict_pu(session, self._manifest, features, rest) as (_, tables),
-        ):
-            return to_pandas(pa.concat_batches(list(tables)))
-
-    def evaluate(self, truth: Any = None, **options: Any) -> Summary:
-        """Return accuracy, precision, recall and F1 on the unlabelled rows, with intervals.
-
-        They are estimated by hiding known positives, unless `truth` gives labels of 1 and 0.
-        """
-        from dist_lp.pipelines.pu.evaluate import evaluate_pu
-
-        check_names(options, ReadOptions, Resources)
-        resources, rest = split_resources(options, self._resources)
-        with open_session(self._store, resources) as session:
-            return Summary(evaluate_pu(session, self._manifest, truth, rest))
 
     def recompute(self, keep_graph: bool = False, **options: Any) -> Summary:
         """Start from zero, from the stored rows. Options of `fit_pu` replace those given before."""

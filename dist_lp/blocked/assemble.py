@@ -65,8 +65,8 @@ def _split(
     sources, targets, weights = batch()
     if weights is None:
         weights = np.ones(len(sources)) if add else np.empty(0, np.float32)
-    sources, targets = (np.require(side, np.int32, "CW") for side in (sources, targets))
-    weights = np.require(weights, requirements="CW")
+    sources, targets = (np.require(side, np.int32, ["C", "W"]) for side in (sources, targets))
+    weights = np.require(weights, requirements=["C", "W"])
     pairs, values, starts = route(sources, targets, weights, block_rows, runs[-1].stop)
     pieces = []
     for run in runs:

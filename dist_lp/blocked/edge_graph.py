@@ -75,7 +75,7 @@ def _locality_order(work: Work, source: EdgeSource) -> Array:
     clusters = np.arange(nodes, dtype=np.int32)
     with work.phase("order", _MOST_VOTES + 1) as advance:
         for pairs in source.batches(batch_pairs(work)):
-            sources, targets = (np.require(side, np.int32, "CW") for side in pairs[:2])
+            sources, targets = (np.require(side, np.int32, ["C", "W"]) for side in pairs[:2])
             sample_neighbours(sources, targets, table, seen)
         for _ in range(_MOST_VOTES):
             advance()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import click
 
-from dist_lp.cli import compute, demo, pu, read, run, upkeep
+from dist_lp.cli import compute, demo, insight, pu, read, run, upkeep
 from dist_lp.cli.terminal import printable, showing_warnings
 from dist_lp.errors import DistLPError
 from dist_lp.version import __version__
@@ -21,6 +21,12 @@ COMMANDS = [
     read.info,
     read.history,
     read.diff,
+    insight.evaluate,
+    insight.tune,
+    insight.explain,
+    insight.suspects,
+    insight.suggest,
+    insight.predict,
     upkeep.rollback,
     upkeep.verify,
     upkeep.gc,

@@ -104,5 +104,5 @@ class Options:
         return {name: getattr(self, name) for name in self.names()}
 
 
-def check_names(values: Mapping[str, Any], *classes: type[Options]) -> None:
+def check_names(values: Iterable[str], *classes: type[Options]) -> None:
     refuse_unknown(values, [name for cls in classes for name in cls.names()])

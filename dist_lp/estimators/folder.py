@@ -7,12 +7,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import dask.config
+
 
 class PrivateFolder:
     """A temporary folder that goes when its owner does, and is copied or pickled as its files."""
 
     def __init__(self, files: Mapping[str, bytes] | None = None) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="dist-lp-"))
+        parent = dask.config.get("temporary-directory", None)  # a cluster's workers must share it
+        self.path = Path(tempfile.mkdtemp(prefix="dist-lp-", dir=parent))
         weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
         for name, content in (files or {}).items():
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -117,7 +117,7 @@ def _converge_whole(session: JobSession, job: Job, reason: str | None) -> Outcom
 
     with session.progress.phase("compare"):
         contents = {name: _contents(location) for name, location in job.inputs.items()}
-    session.facts["job_digest"] = wanted = digest(contents, job.settings(), sorted(job.options))
+    session.facts["job_digest"] = wanted = digest(contents, job.settings())
     if reason is None and session.base and session.base.summary.get("job_digest") == wanted:
         return Outcome(session.base, "none", "the inputs hold what is stored")
     if job.kind == "pu":

@@ -11,7 +11,7 @@ from dist_lp.config.fields import flag
 from dist_lp.errors import InputError, OptionError
 from dist_lp.ids import Ids, as_ids, concat_ids, find, quote, row_ids, show, take_ids
 from dist_lp.inputs.id_lists import distinct
-from dist_lp.inputs.reader import Edges, Features, FeatureSchema, Labels, Reader
+from dist_lp.inputs.reader import Edges, Features, FeatureSchema, Labels, Reader, Scores
 from dist_lp.kernels.arrays import Array
 from dist_lp.storage.manifest import Manifest
 from dist_lp.storage.store import Store
@@ -31,6 +31,7 @@ class Changes:
     add_edges: Any = None
     remove_edges: Any = None
     ids: Any = None  # of the rows of `add_nodes`
+    prior_scores: Any = None  # for nodes old or new
 
     def __post_init__(self) -> None:
         kinds = [field.name for field in fields(self) if field.name != "ids"]
@@ -75,6 +76,7 @@ class Resolved:
     joined: Pairs
     labels: Labels
     labelled: Array  # the slot of each of `labels`
+    prior: tuple[Scores, Array] | None = None  # with the slot of each row
 
 
 def resolve(reader: Reader, store: Store, base: Manifest, changes: Changes) -> Resolved:
@@ -118,7 +120,14 @@ def resolve(reader: Reader, store: Store, base: Manifest, changes: Changes) -> R
         in_order = nodes.in_input_order(changes.add_labels) if in_order is None else in_order
         labels = reader.labels(changes.add_labels, multi_label=several, row_ids=in_order)
     labelled = nodes.require(labels.ids, "--add-labels")
-    return Resolved(removed, unlabelled, nodes.new_ids, features, cut, joined, labels, labelled)
+    prior = None
+    if changes.prior_scores is not None:
+        in_order = nodes.in_input_order(None) if in_order is None else in_order
+        scores = reader.scores(changes.prior_scores, row_ids=in_order)
+        prior = scores, nodes.require(scores.ids, "--prior-scores")
+    return Resolved(
+        removed, unlabelled, nodes.new_ids, features, cut, joined, labels, labelled, prior
+    )
 
 
 class _Nodes:

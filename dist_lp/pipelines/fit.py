@@ -17,10 +17,11 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, OptionError, warn
 from dist_lp.ids import Ids, concat_ids, find, is_text, row_ids, show, take_ids, to_numbers
 from dist_lp.inputs.locations import fingerprint
-from dist_lp.inputs.reader import Edges, Features, Labels, Reader
+from dist_lp.inputs.reader import Edges, Features, Labels, Reader, Scores
 from dist_lp.kernels.arrays import Array
 from dist_lp.pipelines import model
 from dist_lp.pipelines.given import make_given
+from dist_lp.pipelines.prior import begin_prior, with_prior_defaults
 from dist_lp.pipelines.session import Session
 from dist_lp.storage.manifest import Manifest
 
@@ -35,6 +36,7 @@ class FitInputs:
     features: Any = None
     edges: Any = None
     nodes: Any = None
+    prior_scores: Any = None
 
     def __post_init__(self) -> None:
         if (self.features is None) == (self.edges is None):
@@ -59,6 +61,8 @@ class Read:
 
 def fit(session: Session, inputs: FitInputs, options: Mapping[str, Any]) -> Manifest:
     check_names(options, GraphOptions, SolveOptions, ReadOptions)
+    if inputs.prior_scores is not None:
+        options = with_prior_defaults(options)
     graph, solve = GraphOptions.pick(options), SolveOptions.pick(options)
     reading = ReadOptions.pick(options)
     meta: dict[str, Any] = {
@@ -70,12 +74,15 @@ def fit(session: Session, inputs: FitInputs, options: Mapping[str, Any]) -> Mani
     with session.reader(reading) as reader:
         with session.progress.phase("read"):
             read = read_inputs(reader, inputs, solve)
+            prior = _read_prior(reader, inputs, read.source)
         meta |= _source_meta(read.source)
         work = session.plan(_shape(read, graph, solve), graph.block_rows)
         with session.writing(work, resume=_identity(inputs, meta, reading)) as work:
             manifest = _graph(work, read, graph).with_meta(**meta)
             slots = input_order(work.store, manifest)[read.positions]
             given = make_given(slots, read.labels.labels, read.labels.weights)
+            if prior is not None:
+                manifest, given = begin_prior(work, manifest, given, prior)
             repeats = (
                 read.source.count - entry_count(manifest) // 2
                 if isinstance(read.source, Edges)
@@ -84,7 +91,7 @@ def fit(session: Session, inputs: FitInputs, options: Mapping[str, Any]) -> Mani
             accounts = model.account_facts(
                 reader.accounts, labels=("skipped", read.unknown), edges=("repeated", repeats)
             )
-            del read
+            del read, prior
             reader.close()  # the solve needs its memory
             manifest, facts = model.solve(work, manifest, given)
             return session.commit(work, manifest, {"operation": "fit", **facts, "inputs": accounts})
@@ -122,15 +129,30 @@ def _read_features(reader: Reader, inputs: FitInputs, options: SolveOptions) -> 
 
 def _read_edges(reader: Reader, inputs: FitInputs, options: SolveOptions) -> Read:
     nodes = None if inputs.nodes is None else reader.ids(inputs.nodes)
-    in_order = nodes
-    if nodes is None and hasattr(inputs.edges, "tocoo"):
-        in_order = row_ids(0, inputs.edges.shape[0])
+    in_order = _edge_order(inputs, nodes)
     labels = reader.labels(inputs.labels, multi_label=options.multi_label, row_ids=in_order)
     listed = labels.listed if nodes is None else concat_ids([nodes, labels.listed])
     edges = reader.edges(inputs.edges, extra_ids=listed)
     if not len(labels.ids):
         raise _no_match(labels.ids, edges.ids)
     return Read(edges, labels, find(edges.ids, labels.ids), 0)
+
+
+def _read_prior(reader: Reader, inputs: FitInputs, source: Features | Edges) -> Scores | None:
+    """Scores without ids follow the features' rows, or those of a matrix or of --nodes."""
+    if inputs.prior_scores is None:
+        return None
+    if isinstance(source, Features):
+        in_order = row_ids(0, source.rows) if source.ids is None else source.ids
+    else:
+        in_order = _edge_order(inputs, None if inputs.nodes is None else reader.ids(inputs.nodes))
+    return reader.scores(inputs.prior_scores, row_ids=in_order)
+
+
+def _edge_order(inputs: FitInputs, nodes: Ids | None) -> Ids | None:
+    if nodes is None and hasattr(inputs.edges, "tocoo"):
+        return row_ids(0, inputs.edges.shape[0])
+    return nodes
 
 
 def _no_match(labelled: Ids, nodes: Ids) -> InputError:
@@ -169,7 +191,7 @@ def _shape(read: Read, graph: GraphOptions, solve: SolveOptions) -> Shape:
 
 def _identity(inputs: FitInputs, meta: Mapping[str, Any], reading: ReadOptions) -> Any:
     """Return what tells this job from any other, or None if an input is only in memory."""
-    sources = (inputs.labels, inputs.features, inputs.edges, inputs.nodes)
+    sources = (inputs.labels, inputs.features, inputs.edges, inputs.nodes, inputs.prior_scores)
     digests = ["" if source is None else fingerprint(source) for source in sources]
     return None if None in digests else ["fit", digests, meta["options"], reading.to_dict()]
 

@@ -10,11 +10,12 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.storage.manifest import Manifest, Panels
 
 
-def make_given(slots: Array, labels: Ids, weights: Array) -> Given:
-    coded = labels.dictionary_encode()
+def make_given(slots: Array, labels: Ids, weights: Array, more: Ids | None = None) -> Given:
+    """`more` are classes that exist even without a label."""
+    coded = (labels if more is None else concat_ids([labels, more])).dictionary_encode()
     names = coded.dictionary.to_pylist()
     by_name = sorted(range(len(names)), key=names.__getitem__)
-    columns = np.argsort(by_name)[to_numbers(coded.indices)]
+    columns = np.argsort(by_name)[to_numbers(coded.indices)[: len(labels)]]
     order = np.lexsort((columns, slots))
     return Given(slots[order], columns[order], weights[order], sorted(names))
 
@@ -24,7 +25,9 @@ def label_names(given: Given) -> Ids:
     return take_ids(as_ids(given.classes), given.columns)
 
 
-def changed_given(old: Given, cleared: Array, slots: Array, labels: Ids, weights: Array) -> Given:
+def changed_given(
+    old: Given, cleared: Array, slots: Array, labels: Ids, weights: Array, more: Ids | None
+) -> Given:
     """Drop the labels of the slots `cleared`, and give `slots` these labels in place of theirs."""
     kept = old.take(~np.isin(old.slots, np.concatenate([cleared, slots])))
     known = find(as_ids(old.classes), labels)
@@ -34,6 +37,7 @@ def changed_given(old: Given, cleared: Array, slots: Array, labels: Ids, weights
         np.concatenate([kept.slots, slots]),
         concat_ids([label_names(kept), labels]),
         np.concatenate([kept.weights, weights]),
+        more,
     )
 
 

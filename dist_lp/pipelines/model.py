@@ -9,6 +9,7 @@ import numpy as np
 from dist_lp.blocked.edge_graph import StoredEdges, build_edge_graph
 from dist_lp.blocked.graph import entry_count
 from dist_lp.blocked.propagate.labels import Given
+from dist_lp.blocked.propagate.prior import move_prior
 from dist_lp.blocked.propagate.reach import find_components
 from dist_lp.blocked.propagate.settle import settle
 from dist_lp.blocked.rows import input_order
@@ -21,7 +22,7 @@ from dist_lp.storage.manifest import Manifest
 if TYPE_CHECKING:
     from dist_lp.blocked.neighbours.source import FeatureSource
 
-_CARRIED = ("options", "reading", "source", "schema", "next_id")  # meta that outlives a graph
+_CARRIED = ("options", "reading", "source", "schema", "next_id", "prior")  # outlives a graph
 
 
 def options_of(manifest: Manifest) -> tuple[GraphOptions, SolveOptions]:
@@ -81,6 +82,10 @@ def rebuild(
     moved = np.empty(old.slots, np.int32)
     moved[input_order(work.store, old)] = input_order(work.store, manifest)
     given = replace(given, slots=moved[given.slots])
+    if old.meta.get("prior"):
+        sources = np.empty(manifest.slots, np.int32)
+        sources[input_order(work.store, manifest)] = input_order(work.store, old)
+        manifest = move_prior(work, old, manifest, sources)
     manifest = manifest.with_meta(**{name: old.meta.get(name) for name in _CARRIED})
     return manifest, given.take(np.lexsort((given.columns, given.slots)))
 

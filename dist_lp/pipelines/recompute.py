@@ -10,22 +10,26 @@ import numpy as np
 from dist_lp.blocked.plan import Shape
 from dist_lp.blocked.propagate.labels import Given
 from dist_lp.blocked.propagate.top import TOP_FIELDS
+from dist_lp.blocked.rows import ordered_ids
 from dist_lp.config.fields import check_names, flag
 from dist_lp.config.propagation import GraphOptions, SolveOptions
+from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import OptionError
+from dist_lp.inputs.reader import Scores
 from dist_lp.pipelines import model
 from dist_lp.pipelines.fit import warn_of_feature_options
+from dist_lp.pipelines.prior import begin_prior, with_prior_defaults
 from dist_lp.pipelines.session import Session, require_kind, stored_shape
 from dist_lp.storage.manifest import Manifest
 
 
 def recompute(session: Session, keep_graph: bool, options: Mapping[str, Any]) -> Manifest:
-    """`options` override the stored ones."""
+    """`options` override the stored ones. So does `prior_scores` among them."""
     if session.store.manifest().kind == "pu":
         from dist_lp.pipelines.pu.fit import recompute_pu
 
         return session.on_latest(partial(recompute_pu, session, keep_graph, options))
-    check_names(options, GraphOptions, SolveOptions)
+    check_names(options.keys() - {"prior_scores"}, GraphOptions, SolveOptions)
     return session.on_latest(partial(_recompute, session, keep_graph, options))
 
 
@@ -33,6 +37,9 @@ def _recompute(
     session: Session, keep_graph: bool, overrides: Mapping[str, Any], base: Manifest
 ) -> Manifest:
     require_kind(base, "propagation", "This")
+    prior = _read_prior(session, base, overrides.get("prior_scores"))
+    if prior is not None and not base.meta.get("prior"):
+        overrides = with_prior_defaults(overrides)
     merged = {**base.meta["options"], **overrides}
     graph, solve = GraphOptions.pick(merged), SolveOptions.pick(merged)
     given = Given.read(session.store, base)
@@ -49,14 +56,23 @@ def _recompute(
             Shape(base.slots, stored_shape(base).row_bytes + lists), graph.block_rows
         )
     identity = ["recompute", base.version, base.created, keep_graph, options]
-    with session.writing(work, base.version, identity) as work:
+    with session.writing(work, base.version, None if prior else identity) as work:
         begun = model.resumed(work)
         if keep_graph:
             manifest = begun or manifest
         else:
             manifest, given = model.rebuild(work, manifest, given, begun)
+        if prior is not None:
+            manifest, given = begin_prior(work, manifest, given, prior)
         manifest, facts = model.solve(work, manifest, given)
         return session.commit(work, manifest, {"operation": "recompute", **facts}, base.version)
+
+
+def _read_prior(session: Session, base: Manifest, source: Any) -> Scores | None:
+    if source is None:
+        return None
+    with session.reader(ReadOptions.pick(base.meta["reading"])) as reader:
+        return reader.scores(source, row_ids=ordered_ids(session.store, base))
 
 
 def _check(

@@ -14,11 +14,12 @@ from dist_lp.blocked.work import Work
 from dist_lp.config.fields import check_names
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, warn
-from dist_lp.ids import is_text, to_numbers
+from dist_lp.ids import Ids, is_text, to_numbers
 from dist_lp.inputs.accounts import RowAccount
 from dist_lp.pipelines import model
 from dist_lp.pipelines.changes import Changes, Pairs, Resolved, resolve
 from dist_lp.pipelines.given import carry_columns, changed_given
+from dist_lp.pipelines.prior import change_prior, prior_classes
 from dist_lp.pipelines.session import Session, require_kind, stored_shape
 from dist_lp.storage.manifest import Fields, Manifest, refs_of
 
@@ -48,12 +49,14 @@ def apply_change(
 ) -> Manifest:
     """Commit the version after `base`, or raise ConflictError."""
     old = Given.read(session.store, base)
-    given = _new_labels(old, change)
+    given = _new_labels(old, change, prior_classes(base))
     work = session.plan(stored_shape(base, len(change.new_ids)), base.block_rows)
     pairs = len(change.cut.keys) + len(change.joined.keys)
     work.plan.require_in_all(pairs * PAIR_BYTES, f"An update of {pairs:,} edges")
     with session.writing(work, base.version) as work:
         manifest = _change_graph(work, base, change)
+        if change.prior is not None:
+            manifest = change_prior(work, manifest, *change.prior)
         rebalance = _has_aged(manifest)
         if rebalance:
             manifest, given = model.rebuild(work, manifest, given, None, keep_scaling=True)
@@ -70,13 +73,13 @@ def apply_change(
         return session.commit(work, manifest, {"operation": "update", **facts}, base.version)
 
 
-def _new_labels(old: Given, change: Resolved) -> Given:
+def _new_labels(old: Given, change: Resolved, more: Ids | None) -> Given:
     idle = np.count_nonzero(~np.isin(change.unlabelled, old.slots))
     if idle:
         warn(f"{idle:,} of the ids in --remove-labels have no label.")
     cleared = np.concatenate([change.unlabelled, change.removed])
     given = changed_given(
-        old, cleared, change.labelled, change.labels.labels, change.labels.weights
+        old, cleared, change.labelled, change.labels.labels, change.labels.weights, more
     )
     if not len(given.slots):
         raise InputError(
@@ -138,7 +141,7 @@ def _resume(
     manifest, stale = carry_columns(manifest, old, given)
     options = model.options_of(base)[1]
     clamps_moved = options.method == "harmonic" and not np.array_equal(old.slots, given.slots)
-    if graph_changed or clamps_moved or options.keep_top:
+    if graph_changed or clamps_moved or options.keep_top or base.meta.get("prior"):
         stale = list(range(len(given.classes)))
     return model.solve(work, manifest, given, stale)
 

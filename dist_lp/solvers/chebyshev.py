@@ -54,7 +54,7 @@ class Goal:
         """Return the proven bound on ‖F - F*‖₂ / ‖F*‖₂, up to 1."""
         error = residual.norm / (1 - self.alpha)
         floor = np.maximum(residual.size - error, error)
-        return np.divide(error, floor, out=np.zeros_like(error), where=error != 0)  # type: ignore[no-any-return]
+        return np.divide(error, floor, out=np.zeros_like(error), where=error != 0)
 
     def within_tolerance(self, residual: Residual) -> bool:
         return bool((self.errors(residual) <= _ACCEPT * self.tol).all())
@@ -66,7 +66,7 @@ class Goal:
     def allowed_norm(self, size: Array) -> Array:
         """Return the largest ‖r‖₂ that is accepted for scores of this size."""
         tol = _ACCEPT * self.tol
-        return size * (1 - self.alpha) * tol / (1 + tol)  # type: ignore[no-any-return]
+        return size * (1 - self.alpha) * tol / (1 + tol)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Small graphs and features whose right answers are known without arithmetic."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -17,7 +19,7 @@ def fitted(tmp_path, labels, **options):
 
 
 def path(nodes):
-    return list(zip(nodes[:-1], nodes[1:], strict=True))
+    return list(pairwise(nodes))
 
 
 def test_a_component_without_labels_is_unreached(tmp_path):

@@ -58,6 +58,22 @@ def solve_at(
         return np.hstack([engine.surviving(partial(panel_at, engine, panel)) for panel in panels])
 
 
+def solve_into(
+    work: Work, manifest: Manifest, system: System, field: str, count: int, tol: float
+) -> Manifest:
+    """Return `manifest` with F, for a system of `count` columns, in the panels of `field`."""
+    dtype = precision(work.store, manifest, system, tol)
+
+    def solve_and_save(engine: Engine, columns: Sequence[int]) -> None:
+        solve_to(engine, columns, tol)
+        engine.save(everything=True)
+
+    with open_engine(work, manifest, system, dtype, field=field, stored=count) as engine:
+        for panel in engine.panels(range(count)):
+            engine.surviving(partial(solve_and_save, engine, panel))
+    return engine.manifest
+
+
 def smooth(
     work: Work, manifest: Manifest, source: str, target: str, alpha: float, tol: float = 1e-3
 ) -> Manifest:
@@ -69,15 +85,7 @@ def smooth(
     count = int(np.prod(refs_of(manifest.blocks[0][source])[0].shape[1:]))
     system = System(alpha, 0.5, dense=source)
     dtype = precision(work.store, manifest, system, tol)
-
-    def solve_and_save(engine: Engine, columns: Sequence[int]) -> None:
-        solve_to(engine, columns, tol)
-        engine.save(everything=True)
-
-    with open_engine(work, manifest, system, dtype, field="walk", stored=count) as engine:
-        for panel in engine.panels(range(count)):
-            engine.surviving(partial(solve_and_save, engine, panel))
-    draft, solved = work.draft, engine.manifest
+    draft, solved = work.draft, solve_into(work, manifest, system, "walk", count, tol)
 
     def unscale(block: int) -> dict[str, Item | None]:
         fields = solved.blocks[block]

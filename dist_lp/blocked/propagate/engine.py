@@ -154,7 +154,7 @@ class Engine:
         for _ in steps:
             self.advance()
         roots, largest = np.sqrt(norms[:, :, :2].sum(0)), norms[:, :, 2].max(0)
-        return [Residual(*roots[k], largest[k]) for k in range(len(steps))]
+        return [Residual(roots[k, 0], roots[k, 1], largest[k]) for k in range(len(steps))]
 
     def _plan(self, crew: Crew) -> None:
         """Give memory first to a wide panel, then to blocks of the graph, then to the cache."""

@@ -18,7 +18,10 @@ _DEGREE_POWER = {"zhou": 0.0, "poisson": -0.5, "pagerank": -0.5, "harmonic": 0.5
 
 @dataclass(frozen=True)
 class Given:
-    """One entry for each labelled (node, class), in order of slot. Every class has an entry."""
+    """One entry for each labelled (node, class), in order of slot.
+
+    Every class has an entry, or a column of prior scores.
+    """
 
     slots: Array
     columns: Array

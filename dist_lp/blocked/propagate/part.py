@@ -48,7 +48,7 @@ class Part:
         self.dtype = np.dtype(dtype)
         self.blocks = runs[index]
         self.first = manifest.span(self.blocks.start).start
-        self.rows = manifest.span(self.blocks[-1]).stop - self.first
+        self.rows: int = manifest.span(self.blocks[-1]).stop - self.first
         self.halo: Halo | None = find_halo(store, manifest, runs, index) if len(runs) > 1 else None
         self.changed: set[int] = set()  # blocks whose rows of x differ from those loaded
         self.kept: dict[Any, Any] = {}  # for callers: what they carry from panel to panel
@@ -173,7 +173,7 @@ class Part:
 
     def _seed_scale(self, rows: Array | slice) -> Array:
         """What turns the system's values into b."""
-        degree = self.degree[rows].astype(float)
+        degree: Array = self.degree[rows].astype(float)
         return (1 - self.system.alpha) * degree ** (self.system.power - 0.5)
 
     def _sparse_seeds(self, columns: Sequence[int]) -> dict[int, tuple[Array, Array]]:

@@ -73,4 +73,4 @@ def nearest_decided(store: Store, manifest: Manifest, classes: Array) -> Array:
                 first = manifest.span(block).start
                 spread_nearest(indptr, indices, first, hops, classes, stale, manifest.block_rows)
         backwards = not backwards
-    return classes[undecided]
+    return np.asarray(classes[undecided])

@@ -18,6 +18,7 @@ from dist_lp.blocked.propagate.engine import Engine, open_engine
 from dist_lp.blocked.propagate.holdout import Probes
 from dist_lp.blocked.propagate.labels import Given
 from dist_lp.blocked.propagate.part import WIDTHS, panel_width
+from dist_lp.blocked.propagate.prior import correct
 from dist_lp.blocked.propagate.reach import reached_components
 from dist_lp.blocked.propagate.system import System
 from dist_lp.blocked.propagate.top import begin_tops, merge_tops, write_tops
@@ -167,10 +168,13 @@ def settle(
     an entry for every class: a bound of 0 for a new one.
     """
     reached = reached_components(work.store, manifest, given.slots)
+    system = given.system(options, reached)
+    if manifest.meta.get("prior"):
+        manifest, system = correct(work, manifest, given, options, system)
     manifest = manifest.with_arrays(
-        reached=work.draft.put("reached", reached), faint_slots=None, faint_classes=None
+        reached=work.draft.put("reached", system.reached), faint_slots=None, faint_classes=None
     )
-    state = _begin(work, manifest, given, options, given.system(options, reached), stale is None)
+    state = _begin(work, manifest, given, options, system, stale is None)
     every = range(len(given.classes))
     before = manifest.meta.get("solution", {})
     if stale is None:
@@ -186,6 +190,8 @@ def settle(
         unprovable = census.unproved  # ties, mostly: later updates need not try again
     shares = {"unproved": census.unproved, "unprovable": unprovable}
     manifest = state.manifest.with_meta(solution=state.manifest.meta["solution"] | shares)
+    if system.dense is not None:
+        manifest = manifest.without_fields(system.dense)
     if census.faint and not options.multi_label:
         manifest = decide_faint(work, manifest)
     return manifest, _facts(state, census)

@@ -51,7 +51,7 @@ def histogram(layers: Mapping[str, Array], name: str) -> Element:
 def error_curve(errors: Sequence[float], tolerance: float, unit: str) -> Element:
     """Positive errors on a logarithmic axis, with a line at the tolerance."""
     logs = np.log10([*errors, tolerance])
-    low, high = math.floor(logs.min() - 0.01), math.ceil(logs.max() + 0.01)
+    low, high = math.floor(logs.min() - 0.01), math.ceil(logs.max())
     *heights, goal = _BOTTOM - (logs - low) / (high - low) * (_BOTTOM - _TOP)
     ticks = _round_ticks(len(errors))
     places = _LEFT + np.arange(1, len(errors) + 1) / ticks[-1] * (_RIGHT - _LEFT)

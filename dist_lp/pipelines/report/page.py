@@ -16,6 +16,7 @@ from dist_lp.storage.manifest import Manifest
 from dist_lp.version import __version__
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_FEW_CLASSES = 7  # their borders fit half of the page
 _OF_FEATURES = ("k", "weights", "gamma", "metric", "search", "scale", "pca")
 
 
@@ -33,7 +34,8 @@ def render(name: str, manifest: Manifest, tally: Tally, comparison: Comparison |
         tag("title", f"{plain(name)}, version {manifest.version}"),
         tag("style", files("dist_lp.pipelines.report").joinpath("style.css").read_text("utf-8")),
     )
-    shared = _borders(tally), _changes(manifest, comparison), _options(manifest)
+    wide = len(tally.shown) > _FEW_CLASSES
+    shared = _borders(tally, wide), _changes(manifest, comparison, wide), _options(manifest)
     body = tag(
         "body",
         tag("h1", named(name), tag("span", f" version {manifest.version}")),
@@ -46,29 +48,29 @@ def render(name: str, manifest: Manifest, tally: Tally, comparison: Comparison |
     return f"<!DOCTYPE html>\n{page}\n"
 
 
-def _borders(tally: Tally) -> Element:
+def _borders(tally: Tally, wide: bool) -> Element:
     if tally.borders is None:
-        return section("borders", "Borders", "This method stores no graph.")
+        return section("borders", "Borders", "This method stores no graph.", wide=wide)
     rows = [tally.names[column] for column in tally.shown]
     shares, columns = tally.borders[:, tally.shown], rows
     if len(hidden := tally.hidden):
         shares = np.column_stack([shares, tally.borders[:, hidden].sum(axis=1)])
         columns = [*rows, f"{len(hidden):,} more"]
     note = (
-        "The percentage of each row's edge weight that leads to each column. Dark cells mark "
-        "classes that touch, where labels are most easily confused."
+        "The percentage of each row's edge weight that leads to each column. Strong "
+        "colours mark classes that touch."
     )
-    return section("borders", "Borders", note, charts.heat_map(shares, rows, columns))
+    return section("borders", "Borders", note, charts.heat_map(shares, rows, columns), wide=wide)
 
 
-def _changes(manifest: Manifest, comparison: Comparison | str) -> Element:
+def _changes(manifest: Manifest, comparison: Comparison | str, wide: bool) -> Element:
     summary = manifest.summary
-    applied = [f"{_words(name)}: {n:,}" for name, n in summary.get("changes", {}).items() if n]
-    story = f" The update had {', '.join(applied)}." if applied else ""
+    applied = [f"{_words(name)} ({n:,})" for name, n in summary.get("changes", {}).items() if n]
+    story = f" The update: {', '.join(applied)}." if applied else ""
     if "restored" in summary:
         story = f" This version restores version {summary['restored']}."
     if isinstance(comparison, str):
-        return section("changes", "Changes", comparison + story)
+        return section("changes", "Changes", comparison + story, wide=wide)
     counts = comparison.counts
     share = percent(counts["changed"] / max(counts["compared"], 1))
     pairs: list[tuple[str, Child]] = [
@@ -82,11 +84,11 @@ def _changes(manifest: Manifest, comparison: Comparison | str) -> Element:
         (_label(move.old), _label(move.new), f"{move.nodes:,}", named(move.example))
         for move in comparison.moves
     ]
-    moves = table(("From", "To", "Nodes", "For example, id"), rows, (2, 3)) if rows else None
+    moves = table(("From", "To", "Nodes", "One id"), rows, (2, 3)) if rows else None
     note = f"Since version {manifest.version - 1}.{story}"
     if sum(move.nodes for move in comparison.moves) < counts["changed"]:
         note += " The most frequent changes are listed; dist-lp diff gives them all."
-    return section("changes", "Changes", note, facts(pairs), moves)
+    return section("changes", "Changes", note, facts(pairs), moves, wide=wide)
 
 
 def _options(manifest: Manifest) -> Element:

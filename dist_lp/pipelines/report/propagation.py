@@ -89,9 +89,11 @@ def _confidence(manifest: Manifest, tally: Tally) -> Element:
 def _convergence(manifest: Manifest) -> Element:
     summary, tolerance = manifest.summary, manifest.meta["options"]["tol"]
     errors = [error for error in summary["errors_by_sweep"] if error > 0]
-    note, chart = "This version's run recorded no sweep over the whole graph.", None
+    note, chart = "The run that made this version recorded no sweep.", None
     if errors:
-        note = "The proven bound on the scores' relative error, as the solve went on."
+        note = "The proven bound on the scores' relative error."
+        if manifest.meta["options"]["keep_top"]:
+            note += " Their sum is solved first, and then the first classes."
         each_sweep = len(errors) < 100 or len(errors) >= summary.get("sweeps", 0)
         chart = charts.error_curve(errors, tolerance, "sweep" if each_sweep else "recorded step")
     reached = "reached" if summary["converged"] else tag("span", "missed", class_="alarm")

@@ -62,5 +62,5 @@ def _convergence(manifest: Manifest) -> Element:
         ("Mean objective", f"{summary['objective']:.4g}"),
         ("Mean gap", f"{summary['gap']:.2g}"),
     ]
-    note = "Of the transport problems, one for each shard of the unlabelled rows."
+    note = "Of the transport problems, one for each shard."
     return section("convergence", "Convergence", note, table(("", ""), rows, (1,)), wide=False)

@@ -1,0 +1,29 @@
+"""Options of the commands that question a model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dist_lp.config.fields import Options, count, option, whole
+
+
+def fold_count(value: Any) -> int:
+    if whole(value) < 2:
+        raise ValueError("a whole number from 2 up")
+    return whole(value)
+
+
+@dataclass(frozen=True)
+class HoldOutOptions(Options):
+    folds: int = option(10, "Hold out the given labels in this many parts.", parse=fold_count)
+
+
+@dataclass(frozen=True)
+class ListOptions(Options):
+    count: int = option(20, "List this many nodes.", parse=count)
+
+
+@dataclass(frozen=True)
+class ExplainOptions(Options):
+    count: int | None = option(
+        None, "List this many given labels. Default: 10, or all in JSON.", parse=count
+    )

@@ -1,0 +1,79 @@
+"""The arguments of scikit-learn's LabelSpreading, checked, and said as options of `fit`."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from dist_lp.config.fields import count, fraction, real, whole
+from dist_lp.errors import OptionError
+
+_TOLERANCES = (1e-12, 1e-3)  # the least that float64 can prove, and the default of `fit`
+
+
+def _kernel(value: Any) -> Any:
+    if not callable(value) and not (isinstance(value, str) and value in ("rbf", "knn")):
+        raise ValueError("'rbf', 'knn' or a function of two matrices")
+    return value
+
+
+def _not_negative(value: Any) -> float:
+    if not 0 <= real(value) < math.inf:
+        raise ValueError("a number from 0 up")
+    return real(value)
+
+
+_PARSERS: Mapping[str, Callable[[Any], Any]] = {
+    "kernel": _kernel,
+    "gamma": _not_negative,
+    "n_neighbors": count,
+    "alpha": fraction,
+    "max_iter": count,
+    "tol": _not_negative,
+    "n_jobs": lambda value: None if value is None else whole(value),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    kernel: Any
+    gamma: float
+    n_neighbors: int
+    alpha: float
+    max_iter: int
+    tol: float
+    n_jobs: int | None
+
+    @classmethod
+    def of(cls, estimator: Any) -> Self:
+        values = {}
+        for name, parse in _PARSERS.items():
+            try:
+                values[name] = parse(getattr(estimator, name))
+            except ValueError as error:
+                raise OptionError(
+                    f"{name} must be {error}, not {getattr(estimator, name)!r}."
+                ) from None
+        if values["kernel"] == "knn" and values["n_neighbors"] == 1:
+            raise OptionError("n_neighbors counts the row itself, so 1 links nothing. Raise it.")
+        return cls(**values)
+
+    @property
+    def workers(self) -> int | None:
+        return self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
+
+    def graph_options(self) -> dict[str, Any]:
+        if self.kernel == "knn":
+            return {"k": self.n_neighbors - 1, "weights": "binary"}
+        if self.gamma == 0:
+            return {"k": "all", "weights": "binary"}
+        return {"k": "all", "weights": "rbf", "gamma": self.gamma}
+
+    def solve_options(self, rows: int, labels: int, classes: int) -> dict[str, Any]:
+        """`tol` is a sum of absolute errors, and `fit` takes a relative error ε in the 2-norm.
+
+        A column with m labels has ‖F‖₂ ≤ √m, so the sum is at most ε √(rows · labels · classes).
+        """
+        relative = self.tol / math.sqrt(rows * labels * classes)
+        tol = min(max(relative, _TOLERANCES[0]), _TOLERANCES[1])
+        return {"method": "zhou", "alpha": self.alpha, "tol": tol, "max_sweeps": self.max_iter}

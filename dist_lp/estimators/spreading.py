@@ -1,0 +1,193 @@
+"""Label spreading (Zhou et al. 2004) with the interface of scikit-learn's."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dist_lp.api.entry import fit
+from dist_lp.api.entry import open as open_store
+from dist_lp.api.model import Model
+from dist_lp.errors import DistLPWarning, InputError, warn
+from dist_lp.estimators.folder import PrivateFolder
+from dist_lp.estimators.induction import induce
+from dist_lp.estimators.settings import Settings
+from dist_lp.kernels.arrays import Array, Matrix
+
+
+class LabelSpreading(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A drop-in for `sklearn.semi_supervised.LabelSpreading` that also takes more rows later.
+
+    In `y`, -1 marks a row without a label. `kernel` is "rbf" for the complete graph with weights
+    exp(-gamma dist²), "knn" for edges between each row and its `n_neighbors` - 1 nearest others,
+    or a function of two matrices that returns the weights between their rows. Only "knn" and
+    sparse functions suit large data. `alpha` is how far labels spread. The solve ends when the
+    scores' absolute errors provably sum to less than `tol`, or after `max_iter` sweeps.
+
+    After `fit`, `label_distributions_` has each row's scores as shares, `transduction_` the class
+    of the largest, and `n_iter_` the sweeps taken.
+    """
+
+    def __init__(
+        self,
+        kernel: Any = "rbf",
+        *,
+        gamma: float = 20,
+        n_neighbors: int = 7,
+        alpha: float = 0.2,
+        max_iter: int = 30,
+        tol: float = 1e-3,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.gamma = gamma
+        self.n_neighbors = n_neighbors
+        self.alpha = alpha
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Label every row of `X`, and forget any earlier rows."""
+        return self._learn(X, y, None, first=True)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Append rows, labelled or not. The result is that of `fit` on all the rows so far.
+
+        A new class may appear at any time. `classes` gives columns to those yet to come.
+        """
+        return self._learn(X, y, classes, first=not hasattr(self, "classes_"))
+
+    def predict(self, X: Any) -> Array:
+        """Label new rows."""
+        chosen = self.predict_proba(X).argmax(axis=1)
+        labels: Array = self.classes_[chosen]
+        return labels
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return the mean of the training rows' distributions, weighted by the kernel."""
+        check_is_fitted(self, "classes_")
+        rows = validate_data(self, X, accept_sparse="csr", reset=False)
+        return induce(self._settings, self._folder.path, self.X_, self.label_distributions_, rows)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _learn(self, X: Any, y: Any, declared: Any, *, first: bool) -> Self:
+        settings = Settings.of(self)
+        X, y = validate_data(
+            self, X, y, accept_sparse="csr", reset=first, ensure_min_samples=2 if first else 1
+        )
+        known = y[:0] if first else self._known
+        known, codes = _encode(y, known)
+        listed = [part for part in (None if first else self.classes_, declared) if part is not None]
+        classes = unique_labels(known, *(np.asarray(part) for part in listed))
+        classes = classes[classes != -1]
+        rows, every = (X, codes) if first else (_stack(self.X_, X), np.append(self._codes, codes))
+        # A function may weigh a pair by all the rows, so new rows can change any of its weights.
+        if first or callable(settings.kernel) or settings != self._settings:
+            folder = PrivateFolder()
+            model = _fit(settings, folder, rows, every)
+        else:
+            folder = self._folder
+            model = _append(settings, folder, X, codes, len(self._codes))
+        self._settings, self._folder, self._known, self._codes = settings, folder, known, every
+        self.X_, self.classes_ = rows, classes
+        self._read(model)
+        return self
+
+    def _read(self, model: Model) -> None:
+        facts, columns = model.info(), np.searchsorted(self.classes_, self._known)
+        self.label_distributions_ = np.zeros((len(self._codes), len(self.classes_)))
+        self.label_distributions_[:, columns] = _distributions(model)
+        self.transduction_ = self.classes_[self.label_distributions_.argmax(axis=1)]
+        self.n_iter_ = min(max(1, facts.sweeps), self._settings.max_iter)
+        if not facts.converged:
+            message = f"max_iter={self.max_iter} was reached without convergence. Raise it, or tol."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        if unreached := facts.statuses["unreached"]:
+            warn(
+                f"{unreached:,} rows have no path to a label. Their label_distributions_ are zero, "
+                "and their transduction_ is the first class. Label some, or link more rows."
+            )
+
+
+def _encode(y: Array, known: Array) -> tuple[Array, Array]:
+    """Return the classes in the order of the store's columns, and each row's column or -1."""
+    labelled = y != -1
+    codes = np.full(len(y), -1)
+    if not labelled.any():
+        if not len(known):
+            raise InputError("Every label is -1. Label at least one of the first rows.")
+        return known, codes
+    check_classification_targets(y[labelled])
+    names, places = np.unique(y[labelled], return_inverse=True)
+    known = np.append(known, np.setdiff1d(names, known))
+    order = np.argsort(known)
+    codes[labelled] = order[np.searchsorted(known, names, sorter=order)][places]
+    return known, codes
+
+
+def _stack(old: Matrix, new: Matrix) -> Any:
+    if sparse.issparse(old) or sparse.issparse(new):
+        return sparse.vstack([sparse.csr_matrix(old), sparse.csr_matrix(new)], format="csr")
+    return np.vstack([old, new])
+
+
+def _fit(settings: Settings, folder: PrivateFolder, rows: Matrix, codes: Array) -> Model:
+    options = settings.solve_options(len(codes), np.count_nonzero(codes >= 0), codes.max() + 1)
+    if callable(settings.kernel):
+        options["edges"] = _weights(settings.kernel, rows)
+    else:
+        options |= {"features": rows, **settings.graph_options()}
+    with _without_warnings_of_flags():
+        return fit(folder.path, labels=codes, workers=settings.workers, **options)
+
+
+def _weights(kernel: Any, rows: Matrix) -> Any:
+    weights, count = sparse.csr_array(kernel(rows, rows)), rows.shape[0]
+    if weights.shape != (count, count):
+        raise InputError(
+            f"The kernel returned the shape {weights.shape} for {count:,} rows. It must return a "
+            "weight for each pair of rows of its two arguments."
+        )
+    return weights
+
+
+def _append(
+    settings: Settings, folder: PrivateFolder, rows: Matrix, codes: Array, start: int
+) -> Model:
+    model: Model = open_store(folder.path, workers=settings.workers)
+    labels = {start + int(row): int(codes[row]) for row in np.flatnonzero(codes >= 0)}
+    with _without_warnings_of_flags():
+        model.update(add_nodes=rows, add_labels=labels or None)
+    model.gc(keep=1, grace_hours=0)
+    return model
+
+
+@contextmanager
+def _without_warnings_of_flags() -> Iterator[None]:
+    """The engine's advice names flags and ids, which an estimator's user does not have."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DistLPWarning)
+        yield
+
+
+def _distributions(model: Model) -> Array:
+    """A row too far from every label to have a score takes the class of the nearest that has."""
+    scores: Array = model.scores().compute().astype(float).clip(0, None)
+    if len(silent := np.flatnonzero(~scores.any(axis=1))):
+        nearest = model.predictions()["label"].compute().to_numpy(int, na_value=-1)[silent]
+        scores[silent[nearest >= 0], nearest[nearest >= 0]] = 1
+    totals = scores.sum(axis=1, keepdims=True)
+    scores /= np.where(totals > 0, totals, 1)
+    return scores
