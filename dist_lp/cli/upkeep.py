@@ -1,6 +1,6 @@
 """Commands that look after a store."""
 
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from typing import Any
 
 import click
@@ -39,7 +39,7 @@ def verify(store: str, at: int | None, as_json: bool) -> None:
         print_summary(
             {name: fact for name, fact in asdict(result).items() if name != "faults"}, False
         )
-        print_rows((asdict(fault).values() for fault in result.faults), "  ")
+        print_rows(map(astuple, result.faults), "  ")
     if result.faults:
         raise DamagedStoreError(
             f"{len(result.faults):,} files are damaged. Restore them, roll back to a whole "

@@ -15,6 +15,7 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.config.resources import Resources
 from dist_lp.errors import OptionError
 from dist_lp.pipelines.fit import FitInputs
+from dist_lp.pipelines.prior import with_prior_defaults
 from dist_lp.storage.files import is_url, refuse_secrets
 
 _KEYS = ("store", "inputs", "options", "export", "checks", "versions")
@@ -81,9 +82,14 @@ def read_job(path: Path, overrides: Resources) -> Job:
         if "store" not in document:
             raise OptionError('There is no store. Put store = "FOLDER" on the first line.')
         inputs = _located(path, table(document, "inputs", [*_FIT_INPUTS, *_PU_ONLY_INPUTS]))
-        _check_shape(inputs)
         classes: tuple[type[Options], ...] = (*_option_classes(_kind(inputs)), Resources)
-        options = table(document, "options", [name for cls in classes for name in cls.names()])
+        names = [name for cls in classes for name in cls.names()]
+        options = table(document, "options", [*names, "prior_scores"])
+        if "prior_scores" in options:  # a flag of fit, and an input too
+            inputs |= _located(path, {"prior_scores": options.pop("prior_scores")})
+        _check_shape(inputs)
+        if "prior_scores" in inputs:
+            options = with_prior_defaults(options)
         resources = {name: options.pop(name) for name in Resources.names() if name in options}
         export = table(document, "export", [*_OUTPUTS, *ExportOptions.names()])
         outputs = {name: export.pop(name) for name in _OUTPUTS if name in export}

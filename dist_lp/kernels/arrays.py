@@ -15,4 +15,5 @@ def aligned_zeros(shape: tuple[int, int], dtype: Any) -> Array:
     size = shape[0] * shape[1] * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     offset = -raw.ctypes.data % 64
-    return raw[offset : offset + size].view(dtype).reshape(shape)
+    aligned: Array = raw[offset : offset + size].view(dtype).reshape(shape)
+    return aligned

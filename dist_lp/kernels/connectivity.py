@@ -7,7 +7,7 @@ from dist_lp.kernels.jit import kernel
 
 
 @kernel
-def _root(parent: Array, node: int | np.int64) -> int:
+def _root(parent: Array, node: int | np.int64) -> int | np.int64:
     while parent[node] != node:
         parent[node] = parent[parent[node]]
         node = parent[node]

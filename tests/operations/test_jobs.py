@@ -306,3 +306,16 @@ def test_paths_are_relative_to_the_job_file_and_flags_override_it(tmp_path, monk
     assert (job.store, job.inputs["edges"]) == (str(tmp_path / "s"), str(tmp_path / "e"))
     assert job.resources == Resources("1GB", 3, None, str(tmp_path / "c.toml"))
     assert read_job(path, Resources(scheduler="tcp://127.0.0.1:1")).resources.cluster is None
+
+
+def test_a_job_with_prior_scores_has_their_defaults(tmp_path):
+    site = Site(tmp_path)
+    edges = pd.DataFrame({"source": [0, 1, 2, 3], "target": [1, 2, 3, 4]})
+    labels = pd.DataFrame({"id": [0, 4], "label": ["x", "y"]})
+    prior = pd.DataFrame({"id": range(5), "x": [0.9, 0.6, 0.2, 0.3, 0.1]}).eval("y = 1 - x")
+    site.does("fit", 1, edges=edges, labels=labels, prior_scores=prior)
+    site.does("none", 1, prior_scores=prior)
+    site.options["alpha"] = 0.99  # the default of other jobs
+    site.does("fit", 2)
+    site.options["prior_scores"] = site.inputs.pop("prior_scores")
+    assert site.run()["action"] == "none"
