@@ -36,6 +36,20 @@ class Predicting(StoredModel):
         ):
             return to_pandas(pa.concat_batches(list(tables)))
 
+    def suspects(self, count: int | None = None, **options: Any) -> Summary:
+        """Return the `ids` of the given labels that the others contradict most, 20 by default."""
+        from dist_lp.pipelines.insight.suspects import suspects
+
+        with self._asking({**options, "count": count}) as (session, rest):
+            return Summary(suspects(session, self._manifest, rest))
+
+    def suggest(self, count: int | None = None, **options: Any) -> Summary:
+        """Return the `ids` of a varied batch of nodes to label next, 20 by default."""
+        from dist_lp.pipelines.insight.suggest import suggest
+
+        with self._asking({**options, "count": count}) as (session, rest):
+            return Summary(suggest(session, self._manifest, rest))
+
     @contextmanager
     def _asking(self, options: Mapping[str, Any]) -> Iterator[tuple[Session, dict[str, Any]]]:
         resources, rest = split_resources(options, self._resources)
@@ -66,17 +80,3 @@ class Explaining(Predicting):
 
         with self._asking({**options, "count": count}) as (session, rest):
             return Summary(explain(session, self._manifest, id, rest))
-
-    def suspects(self, count: int | None = None, **options: Any) -> Summary:
-        """Return the `ids` of the given labels that the others contradict most, 20 by default."""
-        from dist_lp.pipelines.insight.suspects import suspects
-
-        with self._asking({**options, "count": count}) as (session, rest):
-            return Summary(suspects(session, self._manifest, rest))
-
-    def suggest(self, count: int | None = None, **options: Any) -> Summary:
-        """Return the `ids` of a varied batch of nodes to label next, 20 by default."""
-        from dist_lp.pipelines.insight.suggest import suggest
-
-        with self._asking({**options, "count": count}) as (session, rest):
-            return Summary(suggest(session, self._manifest, rest))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import click
 
-from dist_lp.cli import compute, demo, insight, pu, read, run, upkeep
+from dist_lp.cli import compute, demo, insight, pu, read, report, run, upkeep
 from dist_lp.cli.terminal import printable, showing_warnings
 from dist_lp.errors import DistLPError
 from dist_lp.version import __version__
@@ -27,6 +27,7 @@ COMMANDS = [
     insight.suspects,
     insight.suggest,
     insight.predict,
+    report.report,
     upkeep.rollback,
     upkeep.verify,
     upkeep.gc,

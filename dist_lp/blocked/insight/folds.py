@@ -7,6 +7,7 @@ import numpy as np
 
 from dist_lp.blocked.propagate.columns import solve_at
 from dist_lp.blocked.propagate.labels import Given
+from dist_lp.blocked.propagate.prior import correct
 from dist_lp.blocked.propagate.reach import reached_components
 from dist_lp.blocked.work import Work
 from dist_lp.config.propagation import SolveOptions
@@ -30,7 +31,7 @@ class Fold:
         """Return the read-out. It is -inf for a class with no label left, and in a silent row."""
         gains, shares = self.kept.read_out(method)
         values = gains * self.scores - shares * self.scores.sum(axis=1, keepdims=True)
-        values[:, self.kept.counts() == 0] = -np.inf
+        values[(self.kept.counts() == 0) & (self.scores == 0)] = -np.inf
         values[~self.scores.any(axis=1)] = -np.inf
         return np.asarray(values)
 
@@ -73,11 +74,11 @@ def deal(work: Work, given: Given, ranks: Array, folds: int, seed: int) -> list[
 def hold_out(
     work: Work, manifest: Manifest, given: Given, options: SolveOptions, folds: Sequence[Array]
 ) -> Iterator[Fold]:
-    """Solve the system once without each fold. Nothing is written."""
+    """Solve the system once without each fold. Only prior scores need `work` to have a draft."""
     width = max(len(given.classes), _JOINT_COLUMNS)
     fitting = work.plan.room // 2 // (_CELL_BYTES * width * max(map(len, folds)))
     step = max(1, min(fitting, _JOINT_COLUMNS // len(given.classes)))
-    if options.method == "harmonic":  # each fold clamps other rows
+    if options.method == "harmonic" or manifest.meta.get("prior"):  # each has its own S, or Y
         step = 1
     for start in range(0, len(folds), step):
         yield from _solve_together(work, manifest, given, options, folds[start : start + step])
@@ -93,7 +94,12 @@ def _solve_together(
         system = system.plus(labels.slots, place * classes + labels.columns, labels.weights)
     system = replace(system, reached=reached_components(work.store, manifest, system.slots))
     slots = np.unique(given.slots[np.concatenate(folds)])
+    if manifest.meta.get("prior"):
+        manifest, system = correct(work, manifest, kept[0], options, system)
     scores = solve_at(work, manifest, system, classes * len(folds), slots, options.tol)
+    if system.dense is not None:
+        for fields in manifest.blocks:
+            work.draft.discard(fields[system.dense])
     for place, (held, labels) in enumerate(zip(folds, kept, strict=True)):
         nodes, rows = np.unique(np.searchsorted(slots, given.slots[held]), return_inverse=True)
         yield Fold(held, rows, labels, scores[nodes, place * classes : (place + 1) * classes])

@@ -51,7 +51,7 @@ class Guests:
         shares = np.divide(values, size, out=np.zeros_like(values), where=size > 0).clip(-1, 1)
         verdict = self._judge(shares)
         bounds = np.array(manifest.meta["solution"]["bounds"][: len(gains)])
-        faint = (scores <= bounds).all(axis=1)
+        faint = np.asarray((scores <= bounds).all(axis=1))
         if faint.any():
             self._follow_nearest(verdict, faint, np.where(weights > 0, slots, -1)[faint])
         alpha = SolveOptions.pick(manifest.meta["options"]).alpha

@@ -3,42 +3,101 @@
 F[i, c] = Σ_j G[i, j] · Y[j, c] for G = (1 - α)(I - αS)^-1. G is symmetric, so its row i is the
 solution of one column that is seeded at i. With clamped rows the same holds among the free nodes,
 and a label's part is what its neighbours hold of that solution.
+
+That column is found by a push, which reads only the blocks that it reaches. It pushes the
+residuals above a limit, and lowers the limit until the labels' parts stop changing.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from dist_lp.blocked.propagate.columns import precision, solve_to
-from dist_lp.blocked.propagate.engine import Engine, open_engine
-from dist_lp.blocked.propagate.reach import reached_components
+from dist_lp.blocked.propagate.columns import precision
+from dist_lp.blocked.propagate.engine import open_engine
+from dist_lp.blocked.propagate.part import Part
 from dist_lp.blocked.propagate.system import System
 from dist_lp.blocked.rows import gather
 from dist_lp.blocked.work import Work
 from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.push import flag_rows, push_rows, take_flagged
+from dist_lp.kernels.vectors import lanes
 from dist_lp.storage.manifest import Manifest
 
+_FIRST_LIMIT = 1e-3  # of the seed
+_FALL = 4.0  # from one limit to the next
+_FINE = 1e-3  # of the tolerance: a change below it ends the push in any case
+_SMALL_WORK = 2_000_000  # entries that a push may visit to get well below the tolerance
+_RELAXATION = 0.7  # of the way from Gauss-Seidel to Young's optimum for full sweeps
 
-def influence(work: Work, manifest: Manifest, system: System, slot: int, tol: float) -> Array:
-    """Return the part of F[slot] that each entry of the system's Y gives to its column."""
-    node = np.array([slot])
+
+def influence(
+    work: Work, manifest: Manifest, system: System, slot: int, total: float, tol: float
+) -> Array:
+    """Return the part of F[slot] that each entry of the system's Y gives to its column.
+
+    `total` is what the parts are expected to add up to. Until they do, far labels are missing.
+    """
     degree = gather(work.store, manifest, "degree", np.append(system.slots, slot))
     root = np.sqrt(np.where(degree > 0, degree, 1))
     seeds = system.values * root[:-1] ** (2 * system.power)
     if slot in system.clamped:
         return np.where(system.slots == slot, (1 - system.alpha) * seeds, 0)
-    reached = reached_components(work.store, manifest, node)
-    source = replace(
-        system, power=-0.5, slots=node, columns=np.array([0]), values=np.ones(1), reached=reached
-    )
-    with open_engine(
-        work, manifest, source, precision(work.store, manifest, source, tol)
-    ) as engine:
-        heard = engine.surviving(partial(_heard_at, engine, system.slots, tol))
-    return np.asarray(heard.clip(0) * root[-1] * root[:-1] * seeds)
+    node = np.array([slot])
+    source = replace(system, power=-0.5, slots=node, columns=np.array([0]), values=np.ones(1))
+    push = _Push(system.slots, root[-1] * root[:-1] * seeds, total, tol)
+    dtype = precision(work.store, manifest, source, tol)
+    with open_engine(work, manifest, source, dtype, phase="explain") as engine:
+        engine.most_parts, engine.extra_bytes = 1, 1  # the whole graph in one place, and the flags
+        return engine.surviving(lambda: engine.crew.call(push))[0]
 
 
-def _heard_at(engine: Engine, slots: Array, tol: float) -> Array:
-    solve_to(engine, [0], tol)
-    return engine.at(slots, heard=len(engine.system.clamped) > 0)[:, 0]
+@dataclass(frozen=True)
+class _Push:
+    slots: Array  # of the labels
+    factors: Array  # from the column at a label to that label's part
+    total: float
+    tol: float
+
+    def __call__(self, part: Part) -> Array:
+        residual = _seeded(part)
+        limit = np.array([_FIRST_LIMIT * residual.max()], part.dtype)
+        flags, parts, visited = np.empty(part.rows, np.uint8), np.zeros(len(self.slots)), 0
+        while limit[0] > np.finfo(part.dtype).tiny ** 0.9:
+            flag_rows(residual, part.degree, limit, flags, lanes(1))
+            while entries := sum(map(partial(_push_block, part, limit, flags), part.blocks)):
+                visited += entries
+            heard = part.at(self.slots, heard=len(part.system.clamped) > 0)[:, 0]
+            before, parts = parts, heard.clip(0) * self.factors
+            if self._is_settled(np.abs(parts - before).sum(), parts.sum(), visited):
+                break
+            limit /= _FALL
+        return parts
+
+    def _is_settled(self, change: float, found: float, visited: int) -> bool:
+        if change < _FINE * self.tol * found:
+            return True
+        complete = found >= (1 - 10 * self.tol) * self.total
+        return complete and visited > _SMALL_WORK and change < _FALL * self.tol * found
+
+
+def _seeded(part: Part) -> Array:
+    """Start a column from zero, and return its residual: the seeds."""
+    part.load([0], part.manifest, "")
+    for block in part.blocks:
+        rows, seeds = part.seeds(block)
+        part.y[part.span(block)][rows] = seeds
+    return part.y
+
+
+def _push_block(part: Part, limit: Array, flags: Array, block: int) -> int:
+    """Push a block's flagged rows that pass `limit`. Returns the entries visited."""
+    span, alpha = part.span(block), part.system.alpha
+    rows = np.empty(span.stop - span.start + 1, np.int64)
+    count = take_flagged(part.y, limit, flags, span.start, rows, lanes(1))
+    if not count:
+        return 0
+    omega = 1 + _RELAXATION * (2 / (1 + (1 - alpha**2) ** 0.5) - 1)
+    indptr, indices, weights = part.graph(block)
+    state = part.gain, part.x, part.y, flags
+    return push_rows(indptr, indices, weights, span.start, rows[:count], *state, omega, lanes(1))

@@ -1,34 +1,64 @@
-"""What the questions share: which versions they take, and their folds."""
+"""What the questions share: their folds, and how they describe nodes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from dist_lp.blocked.insight.folds import deal
 from dist_lp.blocked.propagate.labels import Given
-from dist_lp.blocked.rows import gather
+from dist_lp.blocked.propagate.readout import ReadOut
+from dist_lp.blocked.rows import gather, ids_at, take_rows
 from dist_lp.blocked.work import Work
-from dist_lp.errors import OptionError, StoreError
+from dist_lp.errors import OptionError, warn
 from dist_lp.kernels.arrays import Array
-from dist_lp.pipelines.session import require_kind
+from dist_lp.pipelines.session import Session
+from dist_lp.results import STATUS_NAMES
 from dist_lp.storage.manifest import Manifest
 
 _ENOUGH_HELD = 5000  # labels: an accuracy is then known to ±0.014, and further folds are skipped
 
 
-def require_labels_alone(manifest: Manifest, what: str) -> None:
-    """Refuse a version whose scores do not come from propagating its given labels alone."""
-    require_kind(manifest, "propagation", what)
+@contextmanager
+def holding_out(session: Session, manifest: Manifest) -> Iterator[Work]:
+    """Yield work that can solve without some labels. What it writes is dropped."""
+    work = session.reading(manifest)
+    if not manifest.meta.get("prior"):
+        yield work
+        return
+    with session.writing(work, manifest.version) as work:
+        yield work
+        work.draft.abandon()
+
+
+def warn_of_leak(manifest: Manifest) -> None:
     if manifest.meta.get("prior"):
-        raise StoreError(
-            f"{what} needs scores that come from the given labels alone, and version "
-            f"{manifest.version} starts from --prior-scores. Fit without them; or measure this "
-            "version with `dist-lp evaluate --truth FILE`."
+        warn(
+            "If the model behind --prior-scores was trained on the given labels, holding them out "
+            "flatters it. Check with `dist-lp evaluate --truth FILE`."
         )
 
 
 def heading(manifest: Manifest) -> dict[str, Any]:
     return {"version": manifest.version, "nodes": manifest.meta["nodes"]}
+
+
+def exported(readout: ReadOut, slots: Array) -> list[dict[str, Any]]:
+    """Describe some nodes as an export does."""
+    if not len(slots):
+        return []
+    ids = ids_at(readout.store, readout.manifest, slots).to_pylist()
+    verdicts = take_rows(lambda b: np.column_stack(readout.verdict(b)), readout.manifest, slots)
+    return [
+        {
+            "id": node,
+            "label": None if column < 0 else readout.given.classes[int(column)],
+            "confidence": float(confidence),
+            "status": STATUS_NAMES[int(status)],
+        }
+        for node, (column, confidence, status) in zip(ids, verdicts, strict=True)
+    ]
 
 
 def folds_of(work: Work, manifest: Manifest, given: Given, count: int) -> list[Array]:

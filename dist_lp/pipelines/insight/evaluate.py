@@ -17,7 +17,7 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, warn
 from dist_lp.ids import Ids, as_ids, find, show, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
-from dist_lp.pipelines.insight.common import enough, folds_of, heading, require_labels_alone
+from dist_lp.pipelines.insight.common import enough, folds_of, heading, holding_out, warn_of_leak
 from dist_lp.pipelines.insight.figures import figures
 from dist_lp.pipelines.pu.evaluate import evaluate_pu
 from dist_lp.pipelines.session import Session
@@ -39,14 +39,15 @@ def evaluate(
 
 
 def _held_out(session: Session, manifest: Manifest, count: int) -> dict[str, Any]:
-    require_labels_alone(manifest, "Holding out labels")
-    work, given = session.reading(manifest), Given.read(session.store, manifest)
+    warn_of_leak(manifest)
+    given = Given.read(session.store, manifest)
     options = SolveOptions.pick(manifest.meta["options"])
-    folds = enough(folds_of(work, manifest, given, count))
-    answers = [
-        fold.answers(given, options.method)
-        for fold in hold_out(work, manifest, given, options, folds)
-    ]
+    with holding_out(session, manifest) as work:
+        folds = enough(folds_of(work, manifest, given, count))
+        answers = [
+            fold.answers(given, options.method)
+            for fold in hold_out(work, manifest, given, options, folds)
+        ]
     truth = given.columns[np.concatenate(folds)]
     return {"basis": "held-out labels", **figures(truth, np.concatenate(answers), given.classes)}
 

@@ -35,7 +35,7 @@ def figures(truth: Array, answers: Array, classes: Sequence[Any]) -> dict[str, A
         ],
         "classes": [
             _of_class(classes[c], int(hits[c]), int(claimed[c]), int(real[c]))
-            for c in np.flatnonzero(claimed + real)
+            for c in np.flatnonzero(claimed + real).tolist()
         ],
     }
 

@@ -14,7 +14,6 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import OptionError, StoreError
 from dist_lp.ids import Ids, row_ids
 from dist_lp.inputs.reader import Features, FeatureSchema
-from dist_lp.pipelines.insight.common import require_labels_alone
 from dist_lp.pipelines.predictions import Predictions, _table, _top, stretches
 from dist_lp.pipelines.session import Session
 from dist_lp.storage.manifest import Manifest
@@ -43,7 +42,6 @@ def predict(
 def _propagated(
     session: Session, manifest: Manifest, features: Any, options: Mapping[str, Any]
 ) -> Iterator[Tables]:
-    require_labels_alone(manifest, "`predict`")
     if manifest.meta["source"] == "edges":
         raise StoreError(
             "The store was made from edges, so it has no features to compare new rows with. Add "

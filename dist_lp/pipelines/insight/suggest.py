@@ -8,13 +8,16 @@ import numpy as np
 
 from dist_lp.blocked.insight.coverage import cover
 from dist_lp.blocked.propagate.readout import REMOVED, ReadOut
-from dist_lp.blocked.rows import ids_at, take_rows
+from dist_lp.blocked.rows import gather, ids_at, input_order, whole
+from dist_lp.blocked.work import Work
 from dist_lp.config.fields import check_names
 from dist_lp.config.insight import ListOptions
+from dist_lp.config.pu import PUOptions
+from dist_lp.errors import StoreError
 from dist_lp.kernels.arrays import Array
-from dist_lp.pipelines.insight.common import heading
-from dist_lp.pipelines.session import Session, require_kind
-from dist_lp.results import STATUS_NAMES, Status
+from dist_lp.pipelines.insight.common import exported, heading
+from dist_lp.pipelines.session import Session
+from dist_lp.results import Status
 from dist_lp.storage.manifest import Manifest
 
 _LEAST_DOUBT = 1e-3
@@ -23,30 +26,37 @@ _LEAST_DOUBT = 1e-3
 def suggest(session: Session, manifest: Manifest, options: Mapping[str, Any]) -> dict[str, Any]:
     check_names(options, ListOptions)
     count = ListOptions.pick(options).count
-    require_kind(manifest, "propagation", "`suggest`")
-    work, readout = session.reading(manifest), ReadOut.of(session.store, manifest)
-    blocks = range(len(manifest.blocks))
+    choose = _of_pu if manifest.kind == "pu" else _of_propagation
+    details = choose(session.reading(manifest), manifest, count)
+    return {**heading(manifest), "ids": [node["id"] for node in details], "suggestions": details}
+
+
+def _of_propagation(work: Work, manifest: Manifest, count: int) -> list[dict[str, Any]]:
+    readout, blocks = ReadOut.of(work.store, manifest), range(len(manifest.blocks))
     doubt = np.concatenate(work.map("statuses", partial(_doubt, readout), blocks))
-    slots = cover(work, manifest, doubt, readout.given.slots, count)
-    ids = ids_at(session.store, manifest, slots).to_pylist()
-    verdicts = (
-        take_rows(lambda b: np.column_stack(readout.verdict(b)), manifest, slots) if ids else []
-    )
-    details = [
-        {
-            "id": node,
-            "label": None if column < 0 else readout.given.classes[int(column)],
-            "confidence": float(confidence),
-            "status": STATUS_NAMES[int(status)],
-        }
-        for node, (column, confidence, status) in zip(ids, verdicts, strict=True)
-    ]
-    return {**heading(manifest), "ids": ids, "suggestions": details}
+    return exported(readout, cover(work, manifest, doubt, readout.given.slots, count))
 
 
 def _doubt(readout: ReadOut, block: int) -> Array:
     """Return the chance that each label is wrong: 0 only where there is nothing to ask."""
     _, confidences, statuses = readout.verdict(block)
-    doubt = np.maximum(1 - confidences, _LEAST_DOUBT).astype(np.float32)
+    doubt: Array = np.maximum(1 - confidences, _LEAST_DOUBT).astype(np.float32)
     doubt[(statuses == Status.GIVEN) | (statuses == REMOVED)] = 0
     return doubt
+
+
+def _of_pu(work: Work, manifest: Manifest, count: int) -> list[dict[str, Any]]:
+    store, options = work.store, PUOptions.pick(manifest.meta["options"])
+    if not options.propagates:
+        raise StoreError(
+            f"`suggest` needs a graph and graded scores, and --method {options.method} stores "
+            "neither. Run `dist-lp recompute STORE --method auto` first."
+        )
+    known = input_order(store, manifest)[store.get(manifest.arrays["positives"])]
+    doubt = np.abs(whole(store, manifest, "label") - whole(store, manifest, "score"))
+    doubt = np.maximum(doubt, _LEAST_DOUBT)
+    doubt[known] = 0
+    slots = cover(work, manifest, doubt, known, count)
+    labels, scores = (gather(store, manifest, name, slots).tolist() for name in ("label", "score"))
+    rows = zip(ids_at(store, manifest, slots).to_pylist(), labels, scores, strict=True)
+    return [{"id": node, "label": label, "score": score} for node, label, score in rows]

@@ -7,30 +7,43 @@ import numpy as np
 
 from dist_lp.blocked.insight.folds import Fold, hold_out
 from dist_lp.blocked.propagate.labels import Given
-from dist_lp.blocked.rows import ids_at
+from dist_lp.blocked.rows import ids_at, input_order
+from dist_lp.blocked.work import Work
 from dist_lp.config.fields import check_names
 from dist_lp.config.insight import HoldOutOptions, ListOptions
 from dist_lp.config.propagation import SolveOptions
+from dist_lp.config.pu import PUOptions
+from dist_lp.errors import StoreError
 from dist_lp.kernels.arrays import Array
-from dist_lp.pipelines.insight.common import folds_of, heading, require_labels_alone
+from dist_lp.pipelines.insight.common import folds_of, heading
 from dist_lp.pipelines.session import Session
 from dist_lp.storage.manifest import Manifest
 
 
 def suspects(session: Session, manifest: Manifest, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Rank the labelled nodes by the doubt about their most doubtful label."""
     check_names(options, ListOptions, HoldOutOptions)
     count, folds = ListOptions.pick(options).count, HoldOutOptions.pick(options).folds
-    require_labels_alone(manifest, "`suspects`")
-    work, given = session.reading(manifest), Given.read(session.store, manifest)
+    if manifest.kind == "pu":
+        details = _of_pu(session.reading(manifest), manifest, count)
+    else:
+        details = _of_propagation(session.reading(manifest), manifest, count, folds)
+    return {**heading(manifest), "ids": [node["id"] for node in details], "suspects": details}
+
+
+def _of_propagation(work: Work, manifest: Manifest, count: int, folds: int) -> list[dict[str, Any]]:
+    """Rank the labelled nodes by the doubt about their most doubtful label.
+
+    Prior scores have no say: a model that was trained on a wrong label would vouch for it.
+    """
+    given, plain = Given.read(work.store, manifest), manifest.with_meta(prior=None)
     solve = SolveOptions.pick(manifest.meta["options"])
     doubts, rivals = np.empty(len(given.slots)), np.empty(len(given.slots), int)
-    for fold in hold_out(work, manifest, given, solve, folds_of(work, manifest, given, folds)):
+    for fold in hold_out(work, plain, given, solve, folds_of(work, manifest, given, folds)):
         doubts[fold.held], rivals[fold.held] = _doubts(given, fold)
     order = np.argsort(-doubts, kind="stable")
     listed = order[np.sort(np.unique(given.slots[order], return_index=True)[1])][:count]
-    ids = ids_at(session.store, manifest, given.slots[listed]).to_pylist()
-    details = [
+    ids = ids_at(work.store, manifest, given.slots[listed]).to_pylist()
+    return [
         {
             "id": node,
             "label": given.classes[given.columns[entry]],
@@ -39,7 +52,24 @@ def suspects(session: Session, manifest: Manifest, options: Mapping[str, Any]) -
         }
         for node, entry in zip(ids, listed, strict=True)
     ]
-    return {**heading(manifest), "ids": ids, "suspects": details}
+
+
+def _of_pu(work: Work, manifest: Manifest, count: int) -> list[dict[str, Any]]:
+    from dist_lp.blocked.insight.strays import company
+
+    if "apart" in manifest.arrays:
+        raise StoreError(
+            "`suspects` compares each known positive with the rows around it, and these positives "
+            "have columns of their own. Give both kinds of rows the same columns."
+        )
+    slots = input_order(work.store, manifest)[work.store.get(manifest.arrays["positives"])]
+    doubts = 1 - company(work, manifest, PUOptions.pick(manifest.meta["options"]).graph(), slots)
+    listed = np.argsort(-doubts, kind="stable")[:count]
+    ids = ids_at(work.store, manifest, slots[listed]).to_pylist()
+    return [
+        {"id": node, "label": 1, "rival": 0, "doubt": float(doubt)}
+        for node, doubt in zip(ids, doubts[listed], strict=True)
+    ]
 
 
 def _doubts(given: Given, fold: Fold) -> tuple[Array, Array]:

@@ -18,9 +18,9 @@ from dist_lp.config.fields import check_names
 from dist_lp.config.insight import HoldOutOptions
 from dist_lp.config.propagation import METHODS
 from dist_lp.pipelines import model
-from dist_lp.pipelines.insight.common import enough, folds_of, heading, require_labels_alone
+from dist_lp.pipelines.insight.common import enough, folds_of, heading, warn_of_leak
 from dist_lp.pipelines.insight.trials import Choice, Trials
-from dist_lp.pipelines.session import Session, stored_shape
+from dist_lp.pipelines.session import Session, require_kind, stored_shape
 from dist_lp.storage.manifest import Manifest
 
 _ALPHAS = (0.8, 0.9, 0.97, 0.99)
@@ -38,9 +38,10 @@ def tune(
     findings: dict[str, Any] = {}
 
     def on(base: Manifest) -> Manifest:
-        require_labels_alone(base, "`tune`")
+        require_kind(base, "propagation", "`tune`")
+        warn_of_leak(base)
         work = _plan(session, base)
-        if not apply and base.meta["source"] == "edges":
+        if not apply and base.meta["source"] == "edges" and not base.meta.get("prior"):
             findings.update(_findings(_search(work, base, folds)))
             return base
         with session.writing(work, base.version) as work:
