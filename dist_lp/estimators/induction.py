@@ -2,30 +2,33 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.metrics.pairwise import euclidean_distances
 
-from dist_lp.blocked.neighbours.query import query
-from dist_lp.blocked.rows import whole
-from dist_lp.config.resources import Resources
+from dist_lp.estimators import graphs, in_store
+from dist_lp.estimators.folder import PrivateFolder
 from dist_lp.estimators.settings import Settings
 from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.pipelines.model import options_of
-from dist_lp.pipelines.session import open_session
-from dist_lp.storage.store import Store
 
 _BATCH_CELLS = 2**23
 
 
 def induce(
-    settings: Settings, folder: Path, train: Matrix, distributions: Array, rows: Matrix
+    settings: Settings,
+    folder: PrivateFolder | None,
+    train: Matrix,
+    distributions: Array,
+    rows: Matrix,
 ) -> Array:
     """Return rows that sum to 1. One that no label reaches is uniform."""
+    sums: Any
     if settings.kernel == "knn":
-        near = _nearest(settings, folder, rows)
+        if folder is None:
+            near = graphs.nearest(train, settings.n_neighbors, rows)
+        else:
+            near = in_store.nearest(settings, folder.path, rows)
         sums = sum(distributions[column] for column in near.T)
     elif settings.kernel == "rbf":
         weigh = partial(_rbf_sums, settings.gamma, train, distributions)
@@ -36,16 +39,6 @@ def induce(
     uniform = np.full((rows.shape[0], distributions.shape[1]), 1 / distributions.shape[1])
     shares: Array = np.divide(sums, totals, out=uniform, where=totals > 0)
     return shares
-
-
-def _nearest(settings: Settings, folder: Path, rows: Matrix) -> Array:
-    store = Store(folder)
-    manifest = store.manifest()
-    with open_session(store, Resources(workers=settings.workers)) as session:
-        work, options = session.reading(manifest), options_of(manifest)[0]
-        slots, _ = query(work, manifest, options, rows, settings.n_neighbors)
-    numbers: Array = whole(store, manifest, "ids")[slots]
-    return numbers
 
 
 def _rbf_sums(gamma: float, train: Matrix, distributions: Array, rows: Matrix) -> Array:

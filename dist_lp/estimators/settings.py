@@ -5,8 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from dist_lp.config.fields import count, fraction, real, whole
 from dist_lp.errors import OptionError
+from dist_lp.kernels.arrays import Array
 
 _TOLERANCES = (1e-12, 1e-3)  # the least that float64 can prove, and the default of `fit`
 
@@ -62,18 +65,22 @@ class Settings:
     def workers(self) -> int | None:
         return self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
 
-    def graph_options(self) -> dict[str, Any]:
-        if self.kernel == "knn":
-            return {"k": self.n_neighbors - 1, "weights": "binary"}
-        if self.gamma == 0:
-            return {"k": "all", "weights": "binary"}
-        return {"k": "all", "weights": "rbf", "gamma": self.gamma}
-
-    def solve_options(self, rows: int, labels: int, classes: int) -> dict[str, Any]:
-        """`tol` is a sum of absolute errors, and `fit` takes a relative error ε in the 2-norm.
+    def relative_tol(self, codes: Array) -> float:
+        """`tol` is a sum of absolute errors, and the solver takes a relative error ε in the 2-norm.
 
         A column with m labels has ‖F‖₂ ≤ √m, so the sum is at most ε √(rows · labels · classes).
         """
-        relative = self.tol / math.sqrt(rows * labels * classes)
-        tol = min(max(relative, _TOLERANCES[0]), _TOLERANCES[1])
-        return {"method": "zhou", "alpha": self.alpha, "tol": tol, "max_sweeps": self.max_iter}
+        cells = len(codes) * int(np.count_nonzero(codes >= 0)) * (int(codes.max()) + 1)
+        return min(max(self.tol / math.sqrt(cells), _TOLERANCES[0]), _TOLERANCES[1])
+
+    def fit_options(self, codes: Array) -> dict[str, Any]:
+        """Return the options of `fit` that stand for the kernel "knn"."""
+        return {
+            "k": self.n_neighbors - 1,
+            "weights": "binary",
+            "method": "zhou",
+            "alpha": self.alpha,
+            "tol": self.relative_tol(codes),
+            "max_sweeps": self.max_iter,
+            "workers": self.workers,
+        }

@@ -1,8 +1,6 @@
 """Label spreading (Zhou et al. 2004) with the interface of scikit-learn's."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -12,14 +10,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dist_lp.api.entry import fit
-from dist_lp.api.entry import open as open_store
-from dist_lp.api.model import Model
-from dist_lp.errors import DistLPWarning, InputError, warn
+from dist_lp.errors import InputError, warn
+from dist_lp.estimators import in_memory, in_store
 from dist_lp.estimators.folder import PrivateFolder
 from dist_lp.estimators.induction import induce
 from dist_lp.estimators.settings import Settings
 from dist_lp.kernels.arrays import Array, Matrix
+
+_MOST_IN_MEMORY = 5000  # rows with the kernel "knn". Past this, a store repays its files.
 
 
 class LabelSpreading(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -27,13 +25,20 @@ class LabelSpreading(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     In `y`, -1 marks a row without a label. `kernel` is "rbf" for the complete graph with weights
     exp(-gamma dist²), "knn" for edges between each row and its `n_neighbors` - 1 nearest others,
-    or a function of two matrices that returns the weights between their rows. Only "knn" and
-    sparse functions suit large data. `alpha` is how far labels spread. The solve ends when the
+    or a function of two matrices that returns the weights between their rows. Only "knn"
+    suits large data. `alpha` is how far labels spread. The solve ends when the
     scores' absolute errors provably sum to less than `tol`, or after `max_iter` sweeps.
 
     After `fit`, `label_distributions_` has each row's scores as shares, `transduction_` the class
     of the largest, and `n_iter_` the sweeps taken.
     """
+
+    classes_: Array
+    X_: Matrix
+    _settings: Settings
+    _folder: PrivateFolder | None
+    _known: Array  # the classes that have a label, in the order in which they came
+    _codes: Array  # each row's place in `_known`, or -1
 
     def __init__(
         self,
@@ -75,7 +80,7 @@ class LabelSpreading(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Return the mean of the training rows' distributions, weighted by the kernel."""
         check_is_fitted(self, "classes_")
         rows = validate_data(self, X, accept_sparse="csr", reset=False)
-        return induce(self._settings, self._folder.path, self.X_, self.label_distributions_, rows)
+        return induce(self._settings, self._folder, self.X_, self.label_distributions_, rows)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -93,28 +98,30 @@ class LabelSpreading(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes = unique_labels(known, *(np.asarray(part) for part in listed))
         classes = classes[classes != -1]
         rows, every = (X, codes) if first else (_stack(self.X_, X), np.append(self._codes, codes))
-        # A function may weigh a pair by all the rows, so new rows can change any of its weights.
-        if first or callable(settings.kernel) or settings != self._settings:
+        folder = None
+        if settings.kernel != "knn" or len(every) <= _MOST_IN_MEMORY:
+            spread = in_memory.spread(settings, rows, every)
+        elif first or self._folder is None or settings != self._settings:
             folder = PrivateFolder()
-            model = _fit(settings, folder, rows, every)
+            spread = in_store.spread(settings, folder.path, rows, every)
         else:
             folder = self._folder
-            model = _append(settings, folder, X, codes, len(self._codes))
+            spread = in_store.append(settings, folder.path, X, codes, len(self._codes))
         self._settings, self._folder, self._known, self._codes = settings, folder, known, every
         self.X_, self.classes_ = rows, classes
-        self._read(model)
+        self._read(spread)
         return self
 
-    def _read(self, model: Model) -> None:
-        facts, columns = model.info(), np.searchsorted(self.classes_, self._known)
+    def _read(self, spread: in_memory.Spread) -> None:
+        columns = np.searchsorted(self.classes_, self._known)
         self.label_distributions_ = np.zeros((len(self._codes), len(self.classes_)))
-        self.label_distributions_[:, columns] = _distributions(model)
+        self.label_distributions_[:, columns] = spread.distributions
         self.transduction_ = self.classes_[self.label_distributions_.argmax(axis=1)]
-        self.n_iter_ = min(max(1, facts.sweeps), self._settings.max_iter)
-        if not facts.converged:
+        self.n_iter_ = min(max(1, spread.sweeps), self._settings.max_iter)
+        if not spread.converged:
             message = f"max_iter={self.max_iter} was reached without convergence. Raise it, or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        if unreached := facts.statuses["unreached"]:
+        if unreached := np.count_nonzero(~spread.distributions.any(axis=1)):
             warn(
                 f"{unreached:,} rows have no path to a label. Their label_distributions_ are zero, "
                 "and their transduction_ is the first class. Label some, or link more rows."
@@ -141,53 +148,3 @@ def _stack(old: Matrix, new: Matrix) -> Any:
     if sparse.issparse(old) or sparse.issparse(new):
         return sparse.vstack([sparse.csr_matrix(old), sparse.csr_matrix(new)], format="csr")
     return np.vstack([old, new])
-
-
-def _fit(settings: Settings, folder: PrivateFolder, rows: Matrix, codes: Array) -> Model:
-    options = settings.solve_options(len(codes), np.count_nonzero(codes >= 0), codes.max() + 1)
-    if callable(settings.kernel):
-        options["edges"] = _weights(settings.kernel, rows)
-    else:
-        options |= {"features": rows, **settings.graph_options()}
-    with _without_warnings_of_flags():
-        return fit(folder.path, labels=codes, workers=settings.workers, **options)
-
-
-def _weights(kernel: Any, rows: Matrix) -> Any:
-    weights, count = sparse.csr_array(kernel(rows, rows)), rows.shape[0]
-    if weights.shape != (count, count):
-        raise InputError(
-            f"The kernel returned the shape {weights.shape} for {count:,} rows. It must return a "
-            "weight for each pair of rows of its two arguments."
-        )
-    return weights
-
-
-def _append(
-    settings: Settings, folder: PrivateFolder, rows: Matrix, codes: Array, start: int
-) -> Model:
-    model: Model = open_store(folder.path, workers=settings.workers)
-    labels = {start + int(row): int(codes[row]) for row in np.flatnonzero(codes >= 0)}
-    with _without_warnings_of_flags():
-        model.update(add_nodes=rows, add_labels=labels or None)
-    model.gc(keep=1, grace_hours=0)
-    return model
-
-
-@contextmanager
-def _without_warnings_of_flags() -> Iterator[None]:
-    """The engine's advice names flags and ids, which an estimator's user does not have."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DistLPWarning)
-        yield
-
-
-def _distributions(model: Model) -> Array:
-    """A row too far from every label to have a score takes the class of the nearest that has."""
-    scores: Array = model.scores().compute().astype(float).clip(0, None)
-    if len(silent := np.flatnonzero(~scores.any(axis=1))):
-        nearest = model.predictions()["label"].compute().to_numpy(int, na_value=-1)[silent]
-        scores[silent[nearest >= 0], nearest[nearest >= 0]] = 1
-    totals = scores.sum(axis=1, keepdims=True)
-    scores /= np.where(totals > 0, totals, 1)
-    return scores

@@ -10,8 +10,9 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.pipelines.report.markup import percent, plain, tag
 
 _WIDTH, _HEIGHT = 460, 230
-_LEFT, _RIGHT, _TOP, _BOTTOM = 50.0, 448.0, 12.0, 190.0  # of the area between the axes
+_LEFT, _RIGHT, _TOP, _BOTTOM = 58.0, 448.0, 12.0, 190.0  # of the area between the axes
 _LETTER, _NAME_COLUMNS = 7.5, 20
+_LEAST_ZOOM = 0.72  # of the heat map. On a narrower screen it scrolls.
 
 
 def bar(parts: Mapping[str, int], whole: int, height: int = 12) -> Element:
@@ -30,8 +31,12 @@ def key(colour: str, text: str) -> Element:
     return tag("span", swatch, text, class_="key")
 
 
-def histogram(layers: Mapping[str, Array], name: str) -> Element:
-    """Counts in equal bins from 0 to 1, stacked and named by their colours."""
+def histogram(layers: Mapping[str, Array], name: str, decades: int = 0) -> Element:
+    """Counts in bins up to 1, stacked and named by their colours. `decades` makes a log axis."""
+
+    def value(place: float) -> str:
+        return f"{10 ** (decades * (place - 1)) if decades else place:.2g}"
+
     totals = np.sum(list(layers.values()), axis=0)
     ticks, bins = _round_ticks(totals.max()), len(totals)
     step, scale = (_RIGHT - _LEFT) / bins, (_BOTTOM - _TOP) / ticks[-1]
@@ -40,10 +45,10 @@ def histogram(layers: Mapping[str, Array], name: str) -> Element:
         for place in np.flatnonzero(counts):
             height = max(counts[place] * scale, 0.75)
             floors[place] -= height
-            tip = tag("title", f"{place / bins:g} to {(place + 1) / bins:g}: {counts[place]:,}")
+            tip = tag("title", f"up to {value((place + 1) / bins)}: {counts[place]:,}")
             box = {"x": _LEFT + place * step + 1, "y": floors[place], "width": step - 2}
             marks.append(tag("rect", tip, **box, height=height, class_=colour))
-    across = {place / 5: f"{place / 5:g}" for place in range(6)}
+    across = {place / 5: value(place / 5) for place in range(6)}
     up = {tick / ticks[-1]: _short(tick) for tick in ticks}
     return _plot(f"Nodes by {name}", name, across, up, marks)
 
@@ -71,8 +76,8 @@ def error_curve(errors: Sequence[float], tolerance: float, unit: str) -> Element
 def heat_map(shares: Array, rows: Sequence[str], columns: Sequence[str]) -> Element:
     """Shares from 0 to 1. The diagonal is grey, so that the colour is left for the borders."""
     cell = min(64, max(34, 560 // len(columns)))
-    left = 16 + _LETTER * max(len(plain(name, _NAME_COLUMNS).encode("utf-8")[:21]) for name in rows)
-    top = 24 + 0.72 * _LETTER * max(min(len(plain(n).encode("utf-8")), 21) for n in columns)
+    left = 16 + max(map(_name_width, rows))
+    top = 24 + 0.72 * max(map(_name_width, columns))
     marks = list(_cells(shares, rows, columns, (left, top, cell)))
     for place, name in enumerate(rows):
         y = top + (place + 0.5) * cell + 4
@@ -82,7 +87,15 @@ def heat_map(shares: Array, rows: Sequence[str], columns: Sequence[str]) -> Elem
         marks.append(_name(name, transform=f"translate({x:.1f} {top - 8:.1f}) rotate(-45)"))
     width, height = left + cell * len(columns) + top - 24, top + cell * len(rows)
     size = {"viewBox": f"0 0 {width:.0f} {height:.0f}", "width": round(width)}
-    return tag("svg", *marks, **size, role="img", aria_label="Borders of classes", class_="map")
+    size["style"] = f"min-width: {_LEAST_ZOOM * width:.0f}px"
+    picture = tag("svg", *marks, **size, role="img", aria_label="Borders of classes", class_="map")
+    return tag("div", picture, class_="scroll")
+
+
+def _name_width(name: str) -> float:
+    """Allow for the widest that a letter of its kind may be."""
+    wide = (c.isupper() or c in "mw@%" or not c.isascii() for c in plain(name, _NAME_COLUMNS))
+    return _LETTER * sum(1.6 if is_wide else 1 for is_wide in wide)
 
 
 def _cells(

@@ -8,7 +8,7 @@ import numpy as np
 from dist_lp.kernels.arrays import Array
 from dist_lp.pipelines.report import charts
 from dist_lp.pipelines.report.markup import Child, facts, named, percent, section, table, tag
-from dist_lp.pipelines.report.tally import BINS, Tally
+from dist_lp.pipelines.report.tally import BINS, DECADES, Tally
 from dist_lp.results import STATUS_NAMES, Status
 from dist_lp.storage.manifest import Manifest
 
@@ -52,7 +52,10 @@ def _by_status(manifest: Manifest, counts: Array) -> Mapping[str, int]:
 
 def _mean(tally: Tally, classes: Array) -> str:
     predicted = tally.histogram[classes].sum()
-    return f"{tally.confidence[classes].sum() / predicted:.2f}" if predicted else "–"
+    if not predicted:
+        return "–"
+    mean = tally.confidence[classes].sum() / predicted
+    return f"{mean:.2f}" if mean >= 0.1 else f"{mean:.4f}"
 
 
 def _statuses(manifest: Manifest, tally: Tally) -> Element:
@@ -68,15 +71,15 @@ def _statuses(manifest: Manifest, tally: Tally) -> Element:
 
 def _confidence(manifest: Manifest, tally: Tally) -> Element:
     measure, counts = _measure(manifest), tally.histogram.sum(axis=0)
-    held_out = manifest.meta["calibration"]["labels"]
-    if manifest.meta["options"]["multi_label"]:
-        note = "Of the scored nodes. A score ranks labels, and is no probability."
-    elif held_out:
-        note = f"Of the predicted labels, calibrated on {held_out:,} held-out given ones."
-    else:
-        note = "Of the predicted labels. No given label was held out to calibrate it."
     if not counts.any():
         return section("confidence", measure.capitalize(), "No label was predicted.", wide=False)
+    if manifest.meta["options"]["multi_label"]:
+        note = "Of the scored nodes. A score ranks labels, and is no probability."
+        chart = charts.histogram({"scored": counts}, measure, DECADES)
+        return section("confidence", measure.capitalize(), note, chart, wide=False)
+    note = "Of the predicted labels. No given label was held out to calibrate it."
+    if held_out := manifest.meta["calibration"]["labels"]:
+        note = f"Of the predicted labels, calibrated on {held_out:,} held-out given ones."
     ranges = {"Under 0.5": counts[: BINS // 2], "0.9 or more": counts[BINS * 9 // 10 :]}
     shares = facts(
         (name, f"{part.sum():,} ({percent(part.sum() / counts.sum())})")
@@ -94,6 +97,8 @@ def _convergence(manifest: Manifest) -> Element:
         note = "The proven bound on the scores' relative error."
         if manifest.meta["options"]["keep_top"]:
             note += " Their sum is solved first, and then the first classes."
+        elif len(errors) < 0.9 * summary.get("sweeps", 0):
+            note += " Not every sweep is shown."
         each_sweep = len(errors) < 100 or len(errors) >= summary.get("sweeps", 0)
         chart = charts.error_curve(errors, tolerance, "sweep" if each_sweep else "recorded step")
     reached = "reached" if summary["converged"] else tag("span", "missed", class_="alarm")
@@ -101,7 +106,7 @@ def _convergence(manifest: Manifest) -> Element:
         [
             (f"Tolerance {tolerance:g}", reached),
             ("Error bound", f"{summary['error']:.2g}"),
-            ("Sweeps", f"{summary['sweeps']:,}" if "sweeps" in summary else None),
+            ("Sweeps in all", f"{summary['sweeps']:,}" if "sweeps" in summary else None),
         ]
     )
     return section("convergence", "Convergence", note, chart, outcome, wide=False)
@@ -118,12 +123,12 @@ def _classes(manifest: Manifest, tally: Tally) -> Element:
         [*row(named(tally.names[column]), np.array([column])), _closest(tally, place)]
         for place, column in enumerate(tally.shown)
     ]
-    note = "Largest first, in the colours of the statuses."
+    note = "Largest first."
     if manifest.meta["options"]["multi_label"]:
         note += " A node counts once, under its best label."
     if len(hidden := tally.hidden):
         rows.append([*row(tag("em", f"{len(hidden):,} more"), hidden, drawn=False), None])
-        note += f" The median class has {np.median(tally.sizes):,.0f} nodes."
+        note += f" The median size is {np.median(tally.sizes):,.0f}."
     mean = _measure(manifest).capitalize()
     headers = ("Class", "", "Nodes", "Share", "Given", mean, "Borders most on")
     return section("classes", "Classes", note, table(headers, rows, (2, 3, 4, 5)))

@@ -15,6 +15,7 @@ from dist_lp.storage.manifest import Manifest
 from dist_lp.storage.store import Store
 
 BINS = 20  # of equal width, from 0 to 1
+DECADES = 5  # that the bins span instead in a multi-label store, whose scores are often tiny
 SHOWN_CLASSES = 20
 PU_CLASSES = ("known positive", "found positive", "negative")
 
@@ -70,7 +71,10 @@ def _count(
         np.add.at(table, (classes[alive], statuses[alive]), 1)
         predicted = np.isin(statuses, (Status.CERTAIN, Status.UNCERTAIN)) & (classes >= 0)
         classes, confidences = classes[predicted], confidences[predicted].astype(float)
-        np.add.at(histogram, (classes, (confidences * BINS).astype(int).clip(0, BINS - 1)), 1)
+        places = confidences
+        if manifest.meta["options"].get("multi_label"):
+            places = 1 + np.log10(confidences.clip(10.0**-DECADES)) / DECADES
+        np.add.at(histogram, (classes, (places * BINS).astype(int).clip(0, BINS - 1)), 1)
         confidence += np.bincount(classes, confidences, count)
     return codes, table, histogram, confidence
 

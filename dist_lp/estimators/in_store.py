@@ -1,0 +1,67 @@
+"""Label spreading over the nearest neighbours of many rows, in a private store."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from dist_lp.api.entry import fit
+from dist_lp.api.entry import open as open_store
+from dist_lp.api.model import Model
+from dist_lp.blocked.neighbours.query import query
+from dist_lp.blocked.rows import whole
+from dist_lp.config.resources import Resources
+from dist_lp.errors import DistLPWarning
+from dist_lp.estimators.in_memory import Spread, as_shares
+from dist_lp.estimators.settings import Settings
+from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.pipelines.model import options_of
+from dist_lp.pipelines.session import open_session
+from dist_lp.storage.store import Store
+
+
+def spread(settings: Settings, folder: Path, rows: Matrix, codes: Array) -> Spread:
+    with _without_warnings_of_flags():
+        model = fit(folder, features=rows, labels=codes, **settings.fit_options(codes))
+    return _read(model, Store(folder))
+
+
+def append(settings: Settings, folder: Path, rows: Matrix, codes: Array, start: int) -> Spread:
+    """Add rows to a store that has `start` of them."""
+    model: Model = open_store(folder, workers=settings.workers)
+    labels = {start + int(row): int(codes[row]) for row in np.flatnonzero(codes >= 0)}
+    with _without_warnings_of_flags():
+        model.update(add_nodes=rows, add_labels=labels or None)
+    model.gc(keep=1, grace_hours=0)
+    return _read(model, Store(folder))
+
+
+def nearest(settings: Settings, folder: Path, rows: Matrix) -> Array:
+    """Return the numbers of the stored rows that are nearest to each of `rows`."""
+    store = Store(folder)
+    manifest = store.manifest()
+    with open_session(store, Resources(workers=settings.workers)) as session:
+        work, options = session.reading(manifest), options_of(manifest)[0]
+        slots, _ = query(work, manifest, options, rows, settings.n_neighbors)
+    numbers: Array = whole(store, manifest, "ids")[slots]
+    return numbers
+
+
+@contextmanager
+def _without_warnings_of_flags() -> Iterator[None]:
+    """The engine's advice names flags and ids, which an estimator's user does not have."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DistLPWarning)
+        yield
+
+
+def _read(model: Model, store: Store) -> Spread:
+    """A row whose scores are all within their error takes the class that the engine gave it."""
+    shares, facts, manifest = as_shares(model.scores().compute()), model.info(), store.manifest()
+    if "faint_slots" in manifest.arrays:
+        faint = whole(store, manifest, "ids")[store.get(manifest.arrays["faint_slots"])]
+        shares[faint] = 0
+        shares[faint, store.get(manifest.arrays["faint_classes"])] = 1
+    return Spread(shares, facts.sweeps, facts.converged)
