@@ -49,6 +49,14 @@ def read_degree(store: Store, fields: Fields) -> Array:
 
 
 def write_graph(draft: Draft, block: GraphBlock) -> dict[str, Item | None]:
+    return {
+        "indptr": draft.put("indptr", block.indptr),
+        "indices": draft.put("indices", block.indices),
+        **_write_weights(draft, block),
+    }
+
+
+def _write_weights(draft: Draft, block: GraphBlock) -> dict[str, Item | None]:
     from dist_lp.kernels.edges import row_sums
 
     weights = _narrowed(block.weights)
@@ -57,8 +65,6 @@ def write_graph(draft: Draft, block: GraphBlock) -> dict[str, Item | None]:
     if not np.isfinite(degree).all():
         raise InputError("A node's weights add up to more than 1e308. Scale the weights down.")
     return {
-        "indptr": draft.put("indptr", block.indptr),
-        "indices": draft.put("indices", block.indices),
         "weights": draft.put("weights", weights) if weighted else None,
         "degree": draft.put("degree", degree, packed=not weighted),
     }
@@ -121,9 +127,9 @@ def _set_block_edges(
     new = GraphBlock(
         *overwrite(indptr, old.indices, weights, *changes[:2], changes[2].astype(dtype))
     )
-    if "indptr" in fields and all(map(np.array_equal, new, (old.indptr, old.indices, weights))):
-        return {}
-    return write_graph(draft, new)
+    if "indptr" not in fields or not all(map(np.array_equal, new[:2], old[:2])):
+        return write_graph(draft, new)
+    return {} if np.array_equal(new.weights, weights) else _write_weights(draft, new)
 
 
 def edge_weights(store: Store, manifest: Manifest, sources: Array, targets: Array) -> Array:

@@ -1,6 +1,7 @@
 """What every blocked step is given: the store, a place to run tasks, and the memory plan."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _HELD_LIMIT = 600_000_000  # more scratch than this goes to the page cache, which is nearly as fast
+_SHORT_SECONDS = 0.5
+_AMPLE_ROOM = 4_000_000_000
 
 
 class Scratch:
@@ -92,9 +95,12 @@ class Work:
 
     @contextmanager
     def phase(self, name: str, total: int | None = None) -> Iterator[Advance]:
+        start = time.perf_counter()
         with self.progress.phase(name, total) as advance:
             yield advance
-            if self.plan.nodes > 100_000:
+            # Freed pages cost a fault each when they are used again, which short phases would feel.
+            long = time.perf_counter() - start > _SHORT_SECONDS
+            if self.plan.nodes > 100_000 and (long or self.plan.room < _AMPLE_ROOM):
                 release_memory()
 
     def map(self, phase: str, function: Callable[[T], R], items: Iterable[T]) -> list[R]:

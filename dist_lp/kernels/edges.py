@@ -133,24 +133,34 @@ def overwrite(
     indptr: Array, indices: Array, weights: Array, rows: Array, columns: Array, values: Array
 ) -> tuple[Array, Array, Array]:
     """Return CSR with entries set to `values`, or deleted where 0. They come sorted, and once."""
-    new_indptr = np.zeros(len(indptr), np.int64)
-    new_indices = np.empty(len(indices) + len(rows), np.int32)
-    new_weights = np.empty(len(new_indices), weights.dtype)
-    kept, change = 0, 0
-    for row in range(len(indptr) - 1):
-        e, stop = indptr[row], indptr[row + 1]
-        while change < len(rows) and rows[change] == row:
-            while e < stop and indices[e] <= columns[change]:
-                if indices[e] < columns[change]:
-                    new_indices[kept], new_weights[kept] = indices[e], weights[e]
-                    kept += 1
-                e += 1
-            if values[change] > 0:
-                new_indices[kept], new_weights[kept] = columns[change], values[change]
+    places, held = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
+    growth = np.zeros(len(indptr), np.int64)
+    for i, row in enumerate(rows):
+        start, stop = indptr[row], indptr[row + 1]
+        while start < stop:
+            middle = (start + stop) // 2
+            start, stop = (middle + 1, stop) if indices[middle] < columns[i] else (start, middle)
+        places[i], held[i] = start, start < indptr[row + 1] and indices[start] == columns[i]
+        growth[row + 1] += (values[i] > 0) - held[i]
+    for row in range(1, len(growth)):
+        growth[row] += growth[row - 1]
+    size = len(indices) + growth[-1]
+    new_indices, new_weights = np.empty(size, np.int32), np.empty(size, weights.dtype)
+    read, kept = 0, 0
+    for i in range(len(rows) + 1):
+        count = (places[i] if i < len(rows) else len(indices)) - read
+        _copy(indices[read : read + count], new_indices[kept:])
+        _copy(weights[read : read + count], new_weights[kept:])
+        read, kept = read + count, kept + count
+        if i < len(rows):
+            read += held[i]
+            if values[i] > 0:
+                new_indices[kept], new_weights[kept] = columns[i], values[i]
                 kept += 1
-            change += 1
-        for rest in range(e, stop):
-            new_indices[kept], new_weights[kept] = indices[rest], weights[rest]
-            kept += 1
-        new_indptr[row + 1] = kept
-    return new_indptr, new_indices[:kept].copy(), new_weights[:kept].copy()
+    return growth + indptr, new_indices, new_weights
+
+
+@kernel
+def _copy(source: Array, target: Array) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
