@@ -76,7 +76,9 @@ def test_the_demo_runs_from_an_installed_copy(source, site, tmp_path):
         "PYTHONPATH": str(site),
         "NUMBA_CACHE_DIR": str(site.with_name("kernels")),
     }
-    output = run(sys.executable, "-c", DEMO, site / "bin" / "dist-lp", cwd=tmp_path, env=environment)
+    output = run(
+        sys.executable, "-c", DEMO, site / "bin" / "dist-lp", cwd=tmp_path, env=environment
+    )
     assert output.count("accuracy") == 3
     modules = [line for line in output.splitlines() if line.startswith("module ")]
     assert modules

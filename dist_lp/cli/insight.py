@@ -1,5 +1,6 @@
 """Commands that question a model: how good its labels are, why, and what to label next."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -136,15 +137,19 @@ def suggest(store: str, at: int | None, **values: Any) -> None:
 @computing
 def predict(store: str, features: str, out: str, at: int | None, **values: Any) -> None:
     """Label the rows of FEATURES, and write them to OUT as export would. The store stays as is."""
+    from dist_lp.pipelines.export import _check_not_an_input
     from dist_lp.pipelines.insight import predict as pipeline
     from dist_lp.pipelines.tables import check_destination, write_table
 
     if out == "-" and values["as_json"]:
         raise OptionError("--json and the predictions cannot both go to stdout. Name a file.")
     check_destination(out)
+    if os.path.realpath(out) == os.path.realpath(features):
+        raise OptionError(f"{out} holds the rows to label. Name another path.")
     options = given(values, ExportOptions, ReadOptions)
     with session_of(store, values) as session:
         manifest = session.store.manifest(at)
+        _check_not_an_input(manifest, out)
         with pipeline.predict(session, manifest, features, options) as (rows, tables):
             write_table(tables, out, rows=rows, spreadsheet=bool(values["spreadsheet"]))
     if values["as_json"]:

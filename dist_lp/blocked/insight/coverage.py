@@ -18,23 +18,27 @@ from dist_lp.blocked.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.storage.manifest import Manifest
 
-_SURVIVAL = 0.95  # of a walk, at each step
+_SURVIVAL = 0.99  # of a walk, at each step
 _TOL = 0.02
 _ROUNDS = 25
 _SHORTLIST = 50  # candidates in a round, for each pick
 _NODE_BYTES = 80  # the seeds of a walk from every node, as a part sorts them
+_LEAST_WEIGHT = 1e-4
 
 
 def cover(work: Work, manifest: Manifest, doubt: Array, labelled: Array, count: int) -> Array:
-    """Return up to `count` slots, best first. `doubt` is positive in those that may be picked."""
+    """Return up to `count` slots, best first. `doubt` is NaN in those that may not be picked."""
     work.plan.require_in_all(_NODE_BYTES * manifest.slots, "Suggesting nodes")
-    starts = np.flatnonzero(doubt).astype(np.int32)
+    starts = np.flatnonzero(~np.isnan(doubt)).astype(np.int32)
+    weights = _weights(doubt, starts)
     count, picks = min(count, len(starts)), starts[:0]
     step = -(-count // _ROUNDS)
     while len(picks) < count:
         starts = starts[~np.isin(starts, picks)]
         ends = np.concatenate([labelled, picks])
-        system = System(_SURVIVAL, -0.5, starts, np.zeros_like(starts), doubt[starts], clamped=ends)
+        system = System(
+            _SURVIVAL, -0.5, starts, np.zeros_like(starts), weights[starts], clamped=ends
+        )
         visits = _visits(work, manifest, system)[starts]
         wanted = min(step, count - len(picks))
         last = min(len(starts), _SHORTLIST * wanted) - 1
@@ -42,6 +46,15 @@ def cover(work: Work, manifest: Manifest, doubt: Array, labelled: Array, count: 
         shortlist = starts[best[np.argsort(-visits[best], kind="stable")]]
         picks = np.append(picks, _apart(work, manifest, shortlist, wanted))
     return picks
+
+
+def _weights(doubt: Array, starts: Array) -> Array:
+    """Return each node's rank by doubt, from 0 to 1, squared. With few labels only ranks hold."""
+    _, places, sizes = np.unique(doubt[starts], return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(sizes) - sizes) / max(1, len(starts))
+    weights = np.zeros(len(doubt), np.float32)
+    weights[starts] = np.maximum(ranks**2, _LEAST_WEIGHT)[places]
+    return weights
 
 
 def _visits(work: Work, manifest: Manifest, system: System) -> Array:

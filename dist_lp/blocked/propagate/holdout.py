@@ -56,10 +56,20 @@ class Probes:
         echo = np.clip(self.signs * lanes[rows, self.lanes], 0, None)
         scores[rows, truth] -= echo
         scores = scores.clip(0, None)
-        gains, shares = given.read_out(method)
+        gains, shares = _read_outs_without(given, method, truth)
         values = gains * scores - shares * scores.sum(axis=1, keepdims=True)
         heard_others = scores.sum(axis=1) > 0.01 * echo  # else no other label is within reach
         ranked = np.sort(values[heard_others], axis=1)
-        margins = (ranked[:, -1] - ranked[:, -2]) / (scores[heard_others] @ gains)
+        margins = (ranked[:, -1] - ranked[:, -2]) / (scores * gains).sum(axis=1)[heard_others]
         correct = (values.argmax(axis=1) == truth)[heard_others]
         return {"curve": calibration.fit_curve(margins, correct), "labels": len(correct)}
+
+
+def _read_outs_without(given: Given, method: str, columns: Array) -> tuple[Array, Array]:
+    """Return a row of gains and of shares for each of `columns`, when that class has a label less.
+
+    Counting the hidden label would hold it against its own class, which matters with few labels.
+    """
+    counts = given.counts() - (np.arange(len(given.classes)) == columns[:, None])
+    gains = 1 / np.maximum(counts, 1) if method == "pagerank" else np.ones(counts.shape)
+    return gains, (method == "poisson") * counts / max(len(given.slots) - 1, 1)

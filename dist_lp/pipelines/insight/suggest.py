@@ -20,8 +20,6 @@ from dist_lp.pipelines.session import Session
 from dist_lp.results import Status
 from dist_lp.storage.manifest import Manifest
 
-_LEAST_DOUBT = 1e-3
-
 
 def suggest(session: Session, manifest: Manifest, options: Mapping[str, Any]) -> dict[str, Any]:
     check_names(options, ListOptions)
@@ -34,14 +32,20 @@ def suggest(session: Session, manifest: Manifest, options: Mapping[str, Any]) ->
 def _of_propagation(work: Work, manifest: Manifest, count: int) -> list[dict[str, Any]]:
     readout, blocks = ReadOut.of(work.store, manifest), range(len(manifest.blocks))
     doubt = np.concatenate(work.map("statuses", partial(_doubt, readout), blocks))
+    cut_off = np.flatnonzero(doubt == np.inf)
+    components = gather(work.store, manifest, "component", cut_off)
+    # A label on an island is wasted if the average label serves more nodes than live there.
+    served = manifest.meta["nodes"] / (len(readout.given.slots) + count)
+    doubt[cut_off[np.bincount(components)[components] < served]] = -np.inf
     return exported(readout, cover(work, manifest, doubt, readout.given.slots, count))
 
 
 def _doubt(readout: ReadOut, block: int) -> Array:
-    """Return the chance that each label is wrong: 0 only where there is nothing to ask."""
+    """Return the chance that each label is wrong: inf for none, NaN where it cannot be asked."""
     _, confidences, statuses = readout.verdict(block)
-    doubt: Array = np.maximum(1 - confidences, _LEAST_DOUBT).astype(np.float32)
-    doubt[(statuses == Status.GIVEN) | (statuses == REMOVED)] = 0
+    doubt: Array = (1 - confidences).astype(np.float32)
+    doubt[statuses == Status.UNREACHED] = np.inf
+    doubt[(statuses == Status.GIVEN) | (statuses == REMOVED)] = np.nan
     return doubt
 
 
@@ -54,8 +58,7 @@ def _of_pu(work: Work, manifest: Manifest, count: int) -> list[dict[str, Any]]:
         )
     known = input_order(store, manifest)[store.get(manifest.arrays["positives"])]
     doubt = np.abs(whole(store, manifest, "label") - whole(store, manifest, "score"))
-    doubt = np.maximum(doubt, _LEAST_DOUBT)
-    doubt[known] = 0
+    doubt[known] = np.nan
     slots = cover(work, manifest, doubt, known, count)
     labels, scores = (gather(store, manifest, name, slots).tolist() for name in ("label", "score"))
     rows = zip(ids_at(store, manifest, slots).to_pylist(), labels, scores, strict=True)

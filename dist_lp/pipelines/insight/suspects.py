@@ -19,6 +19,9 @@ from dist_lp.pipelines.insight.common import folds_of, heading
 from dist_lp.pipelines.session import Session
 from dist_lp.storage.manifest import Manifest
 
+# Whatever the store's method: with a larger α, the commonest class outvotes a label's neighbours.
+_SOLVE = SolveOptions(method="poisson", alpha=0.9, tol=1e-4)
+
 
 def suspects(session: Session, manifest: Manifest, options: Mapping[str, Any]) -> dict[str, Any]:
     check_names(options, ListOptions, HoldOutOptions)
@@ -36,9 +39,8 @@ def _of_propagation(work: Work, manifest: Manifest, count: int, folds: int) -> l
     Prior scores have no say: a model that was trained on a wrong label would vouch for it.
     """
     given, plain = Given.read(work.store, manifest), manifest.with_meta(prior=None)
-    solve = SolveOptions.pick(manifest.meta["options"])
     doubts, rivals = np.empty(len(given.slots)), np.empty(len(given.slots), int)
-    for fold in hold_out(work, plain, given, solve, folds_of(work, manifest, given, folds)):
+    for fold in hold_out(work, plain, given, _SOLVE, folds_of(work, manifest, given, folds)):
         doubts[fold.held], rivals[fold.held] = _doubts(given, fold)
     order = np.argsort(-doubts, kind="stable")
     listed = order[np.sort(np.unique(given.slots[order], return_index=True)[1])][:count]
@@ -62,14 +64,28 @@ def _of_pu(work: Work, manifest: Manifest, count: int) -> list[dict[str, Any]]:
             "`suspects` compares each known positive with the rows around it, and these positives "
             "have columns of their own. Give both kinds of rows the same columns."
         )
-    slots = input_order(work.store, manifest)[work.store.get(manifest.arrays["positives"])]
+    order, places = input_order(work.store, manifest), work.store.get(manifest.arrays["positives"])
+    slots = order[places]
     doubts = 1 - company(work, manifest, PUOptions.pick(manifest.meta["options"]).graph(), slots)
     listed = np.argsort(-doubts, kind="stable")[:count]
     ids = ids_at(work.store, manifest, slots[listed]).to_pylist()
+    if _came_apart(work, manifest, order, places):
+        ids = listed.tolist()
     return [
         {"id": node, "label": 1, "rival": 0, "doubt": float(doubt)}
         for node, doubt in zip(ids, doubts[listed], strict=True)
     ]
+
+
+def _came_apart(work: Work, manifest: Manifest, order: Array, places: Array) -> bool:
+    """Tell whether the positives came from --positives. They are then known by their row there.
+
+    Such rows are stored last, under the first row's id or numbered on from the unlabelled rows.
+    """
+    first, own = ids_at(work.store, manifest, order[[0, places[0]]]).to_pylist()
+    last = places[0] == manifest.summary["unlabelled"]
+    tables = sum(account["kind"] == "features" for account in manifest.summary.get("inputs", ()))
+    return bool(last and (own == first or tables == 2))
 
 
 def _doubts(given: Given, fold: Fold) -> tuple[Array, Array]:

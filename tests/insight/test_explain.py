@@ -1,0 +1,80 @@
+"""`explain`: a label's share is the score that it would give if it were the only source."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+
+import dist_lp
+from tests.oracle import METHODS, exact_scores
+
+
+def exact_shares(w, labels, method, alpha=0.99, weights=None):
+    """Return nodes by labels: each label as a class of its own."""
+    return exact_scores(w, {row: row for row in labels}, method, alpha, weights)
+
+
+def shares_of(found, labels):
+    assert all(labels[part["id"]] == part["label"] for part in found.contributions)
+    shares = {part["id"]: part["share"] for part in found.contributions}
+    assert list(shares.values()) == sorted(shares.values(), reverse=True)
+    return np.array([shares.get(row, 0) for row in sorted(labels)])
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("source", ["features", "edges"])
+def test_shares_are_exact_and_add_up(blobs, method, source):
+    weights = {row: 1 + row % 4 for row in blobs.labels}
+    table = pd.DataFrame({"label": blobs.labels, "weight": weights}).rename_axis("id").reset_index()
+    model = blobs.fit(source, labels=table, method=method)
+    exact = exact_shares(blobs.w, blobs.labels, method, weights=weights)
+    stored, exported = model.scores().compute(), model.predictions().compute()
+    for node in (3, 70, 149):
+        found = model.explain(node)
+        shares = shares_of(found, blobs.labels)
+        np.testing.assert_allclose(shares, exact[node], atol=1e-4 * exact[node].sum())
+        sums = np.bincount(np.arange(24) % 3, shares)
+        np.testing.assert_allclose(sums, stored[node], atol=2e-3 * sums.sum())
+        assert [found.label, found.status] == exported.loc[node, ["label", "status"]].tolist()
+        assert model.explain(node, count=2).contributions == found.contributions[:2]
+
+
+def test_shares_do_not_need_the_scores_that_keep_top_drops(blobs, executor):
+    found = blobs.fit(keep_top=2).explain(70)
+    exact = exact_shares(blobs.w, blobs.labels, "poisson")[70]
+    np.testing.assert_allclose(shares_of(found, blobs.labels), exact, rtol=1e-3)
+    assert len(found.scores) == 2
+
+
+def test_prior_scores_make_up_the_rest(blobs):
+    model = blobs.fit(prior_scores=blobs.prior())
+    found, exact = model.explain(70), exact_shares(blobs.w, blobs.labels, "zhou", 0.8)[70]
+    np.testing.assert_allclose(shares_of(found, blobs.labels), exact, atol=1e-4 * exact.sum())
+    rest = model.scores().compute()[70] - np.bincount(np.arange(24) % 3, exact)
+    from_prior = {score["label"]: score["from_prior"] for score in found.scores}
+    assert from_prior == pytest.approx(dict(zip(model.classes, rest, strict=True)), rel=1e-3)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_far_isolated_and_unreached_nodes(tmp_path, method):
+    w = np.zeros((104, 104))
+    w[np.r_[:99, 100], np.r_[1:100, 101]] = 1  # a path of 100, a pair, and two nodes alone
+    w += w.T
+    labels = {0: "a", 99: "b", 103: "a"}
+    model = dist_lp.fit(tmp_path / "store", edges=sp.csr_array(w), labels=labels, method=method)
+    exact = exact_shares(w, labels, method)
+    for node in (45, 100, 102, 103):
+        np.testing.assert_allclose(shares_of(model.explain(node), labels), exact[node], rtol=1e-3)
+
+
+def test_a_push_that_stops_early_is_still_close(tmp_path):
+    random = np.random.default_rng(0)
+    pairs = random.integers(20_000, size=(2, 200_000))
+    pairs[1] = (pairs[0] + pairs[1] % 400 + 1) % 20_000
+    labels = {int(row): int(row) // 5000 for row in random.choice(20_000, 200, replace=False)}
+    edges = sp.coo_array((np.ones(200_000), tuple(pairs)), shape=(20_000,) * 2)
+    model = dist_lp.fit(tmp_path / "store", edges=edges, labels=labels, block_rows=2048)
+    for node in (5000, 12_345):
+        shares = shares_of(model.explain(node), labels)
+        sums = np.bincount(np.array(sorted(labels)) // 5000, shares)
+        assert np.abs(sums - model.scores()[node].compute()).sum() < 5e-3 * sums.sum()
