@@ -18,7 +18,7 @@ def copy_columns(source: Array, columns: Array, target: Array, places: Array) ->
 
 @kernel
 def places_in(known: Array, values: Array) -> Array:
-    """Return each value's place in the rising `known`, or len(known). Runs of one value are quick."""
+    """Return the place of each value in the rising `known`, or len(known). Runs are quick."""
     places = np.empty(len(values), np.int32)
     place = 0
     for i in range(len(values)):
