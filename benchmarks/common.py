@@ -23,11 +23,15 @@ __all__ = [
     "Run",
     "cache_folder",
     "data_folder",
+    "export_accuracy",
+    "fit_and_export",
     "mnist_1m",
     "planted",
     "print_table",
     "run_process",
     "save_figures",
+    "timed",
+    "work_folder",
 ]
 
 DIST_LP = str(Path(sys.executable).with_name("dist-lp"))

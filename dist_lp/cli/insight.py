@@ -137,7 +137,7 @@ def suggest(store: str, at: int | None, **values: Any) -> None:
 @computing
 def predict(store: str, features: str, out: str, at: int | None, **values: Any) -> None:
     """Label the rows of FEATURES, and write them to OUT as export would. The store stays as is."""
-    from dist_lp.pipelines.export import _check_not_an_input
+    from dist_lp.pipelines.export import check_not_an_input
     from dist_lp.pipelines.insight import predict as pipeline
     from dist_lp.pipelines.tables import check_destination, write_table
 
@@ -149,7 +149,7 @@ def predict(store: str, features: str, out: str, at: int | None, **values: Any) 
     options = given(values, ExportOptions, ReadOptions)
     with session_of(store, values) as session:
         manifest = session.store.manifest(at)
-        _check_not_an_input(manifest, out)
+        check_not_an_input(manifest, out)
         with pipeline.predict(session, manifest, features, options) as (rows, tables):
             write_table(tables, out, rows=rows, spreadsheet=bool(values["spreadsheet"]))
     if values["as_json"]:

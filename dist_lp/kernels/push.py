@@ -1,13 +1,14 @@
 """A local push: over-relaxed Gauss-Seidel on just the rows whose residual is large.
 
-The variables are those of `kernels.sweep`. `residual` is kept true as `x` changes.
+The variables are those of `kernels.sweep`. As `x` changes, `residual` is kept true, and so are
+the `flags` of the rows where it passes `limit` in some lane.
 """
 
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.jit import kernel, reordering_kernel
-from dist_lp.kernels.vectors import Lanes, fma, load, prefetch, splat, store
+from dist_lp.kernels.vectors import Lanes, below, fma, load, prefetch, splat, store
 
 _AHEAD = 6  # rows by which prefetching leads
 _GROUP = 32  # flags that are tested at once
@@ -28,31 +29,20 @@ def flag_rows(residual: Array, degree: Array, limit: Array, flags: Array, lanes:
 
 
 @kernel
-def take_flagged(
-    residual: Array, limit: Array, flags: Array, first: int, rows: Array, lanes: Lanes
-) -> int:
-    """List in `rows` a block's flagged rows whose residual passes `limit`, and clear its flags.
+def list_flagged(flags: Array, rows: Array) -> int:
+    """List in `rows`, which has a spare place, the flags that are set. Returns how many.
 
-    Returns how many. Each row is written, and kept by a count, since a branch would mispredict.
+    Each row is written, and kept by a count, since a branch would mispredict.
     """
-    count, size = 0, len(rows) - 1
-    for start in range(0, size, _GROUP):
-        stop, any_set = min(start + _GROUP, size), np.uint8(0)
-        for row in range(np.uint64(first + start), np.uint64(first + stop)):
+    count = 0
+    for start in range(0, len(flags), _GROUP):
+        stop, any_set = min(start + _GROUP, len(flags)), np.uint8(0)
+        for row in range(np.uint64(start), np.uint64(stop)):
             any_set |= flags[row]
         for row in range(start, stop if any_set else start):
             rows[np.uint64(count)] = row
-            count += flags[np.uint64(first + row)]
-    flags[first : first + size] = 0
-    kept = 0
-    for i in range(count):
-        prefetch(residual, (first + rows[min(i + _AHEAD, count - 1)]) * len(lanes))
-        large = False
-        for lane in range(len(lanes)):
-            large |= abs(residual[np.uint64(first + rows[i]), lane]) > limit[lane]
-        rows[np.uint64(kept)] = rows[i]
-        kept += large
-    return kept
+            count += flags[np.uint64(row)]
+    return count
 
 
 @kernel
@@ -65,34 +55,39 @@ def push_rows(
     gain: Array,
     x: Array,
     residual: Array,
+    limit: Array,
     flags: Array,
     omega: float,
     lanes: Lanes,
 ) -> int:
-    """Push these rows of a block, and flag the rows that this touches. Returns the entries visited.
+    """Push these rows of a block, if still flagged. Returns the entries visited.
 
     W is symmetric, so a row lists those whose residuals its change moves. `gain` and `flags`
     cover all nodes.
     """
-    width, work = len(lanes), 0
+    width, work, most = len(lanes), 0, load(limit, 0, lanes)
     for i, row in enumerate(rows):
         prefetch(indptr, rows[min(i + 2 * _AHEAD, len(rows) - 1)])
         later = rows[min(i + _AHEAD, len(rows) - 1)]
         prefetch(x, (first + later) * width)
+        prefetch(residual, (first + later) * width)
         for e in (indptr[later], indptr[later + 1] - 1):
             prefetch(indices, e)
             prefetch(weights, e if len(weights) else 0)
+        if not flags[first + row]:
+            continue
         at, e, end = (first + row) * width, indptr[row], indptr[row + 1]
         own = load(residual, at, lanes)
         change = own * splat(omega if gain[first + row] > 0 else 1.0, own)
         store(x, at, load(x, at, lanes) + change)
         store(residual, at, own - change)
-        flags[first + row] = 1
+        flags[first + row] = below(most, abs(own - change)) != 0
         work += 1 + end - e
         while e < end:
             other, at = np.uint32(indices[np.uint64(e)]), indices[np.uint64(e)] * width
             share = gain[other] * weights[np.uint64(e)] if len(weights) else gain[other]
-            store(residual, at, fma(splat(share, own), change, load(residual, at, lanes)))
-            flags[other] = 1
+            moved = fma(splat(share, own), change, load(residual, at, lanes))
+            store(residual, at, moved)
+            flags[other] = below(most, abs(moved)) != 0
             e += 1
     return work

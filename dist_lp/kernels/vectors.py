@@ -120,6 +120,17 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def below(_: Any, a: Any, b: Any) -> Any:
+    """Return an integer whose bit i says whether a[i] < b[i]."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(a.count))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(a, a), generate
+
+
+@intrinsic
 def _absolute(_: Any, a: Any) -> Any:
     return a(a), lambda context, builder, signature, args: _call(builder, "fabs", a, args)
 

@@ -30,14 +30,14 @@ def prediction_tables(
 def export(work: Work, manifest: Manifest, out: str, options: ExportOptions) -> int:
     """Write the predictions to `out`, and return the number of rows."""
     check_destination(out)
-    _check_not_an_input(manifest, out)
+    check_not_an_input(manifest, out)
     with work.phase("export"):
         rows, tables = prediction_tables(work, manifest, options)
         write_table(tables, out, rows=rows, spreadsheet=options.spreadsheet)
     return rows
 
 
-def _check_not_an_input(manifest: Manifest, out: str) -> None:
+def check_not_an_input(manifest: Manifest, out: str) -> None:
     for account in manifest.summary.get("inputs", ()):
         if os.path.realpath(account["source"]) == os.path.realpath(out):
             raise OptionError(f"{out} holds this version's {account['kind']}. Name another path.")

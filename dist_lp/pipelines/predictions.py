@@ -73,27 +73,27 @@ class Predictions:
         if not self.readout.manifest.meta["options"]["multi_label"]:
             return len(self.order)
         unreached = int(np.count_nonzero(self.verdict.statuses == Status.UNREACHED))
-        return (len(self.order) - unreached) * _top(self.readout.manifest, self.options) + unreached
+        return (len(self.order) - unreached) * top_count(self.readout.manifest, self.options) + unreached
 
     def tables(self, room: int) -> Iterator[Any]:
         return map(self.table, stretches(self.readout.manifest, self.options, room))
 
     def table(self, stretch: slice) -> Any:
         manifest, slots = self.readout.manifest, self.order[stretch]
-        top = _top(manifest, self.options)
+        top = top_count(manifest, self.options)
         verdict = Verdict(*(values[slots] for values in self.verdict))
         best = take_rows(partial(self._best, top), manifest, slots) if top else None
         scores = take_rows(self.readout.scores, manifest, slots) if self.options.scores else None
-        return _table(manifest, take_ids(self.ids, slots), verdict, best, scores)
+        return prediction_table(manifest, take_ids(self.ids, slots), verdict, best, scores)
 
     @staticmethod
     def empty_table(manifest: Manifest, options: ExportOptions) -> Any:
         """Return a table without rows, from the manifest alone."""
         text = any(isinstance(fields["ids"], TextRef) for fields in manifest.blocks)
-        top, shape = _top(manifest, options), (0, len(manifest.meta["classes"]))
+        top, shape = top_count(manifest, options), (0, len(manifest.meta["classes"]))
         best = np.empty((0, 2 * top), np.float32) if top else None
         scores = np.empty(shape, manifest.meta["solution"]["precision"]) if options.scores else None
-        return _table(manifest, from_texts([]) if text else row_ids(0, 0), _blank(0), best, scores)
+        return prediction_table(manifest, from_texts([]) if text else row_ids(0, 0), _blank(0), best, scores)
 
     def _best(self, top: int, block: int) -> Array:
         return np.hstack(self.readout.best(block, top), dtype=np.float32, casting="unsafe")
@@ -103,7 +103,7 @@ def _blank(rows: int) -> Verdict:
     return Verdict(np.empty(rows, np.int32), np.empty(rows, np.float32), np.empty(rows, np.int8))
 
 
-def _table(
+def prediction_table(
     manifest: Manifest, ids: Ids, verdict: Verdict, best: Array | None, scores: Array | None
 ) -> Any:
     """`best` has each node's best classes, and then their scores."""
@@ -129,13 +129,13 @@ def stretches(manifest: Manifest, options: ExportOptions, room: int) -> list[sli
     """Cut the nodes into stretches whose tables fit `room`. Each that has scores reads them all."""
     if manifest.meta["options"]["multi_label"] and (options.scores or options.min_confidence):
         raise OptionError("A multi-label export has id,label,score. Choose its size with --top.")
-    row_bytes = 200 * _top(manifest, options) + 24 * len(manifest.meta["classes"]) * options.scores
+    row_bytes = 200 * top_count(manifest, options) + 24 * len(manifest.meta["classes"]) * options.scores
     rows = max(1, min(room // 2, 2**30) // (row_bytes + 200))
     rows = rows if row_bytes else min(rows, _MOST_ROWS)
     return [slice(start, start + rows) for start in range(0, manifest.meta["nodes"], rows)]
 
 
-def _top(manifest: Manifest, options: ExportOptions) -> int:
+def top_count(manifest: Manifest, options: ExportOptions) -> int:
     stored, classes = manifest.meta["options"], len(manifest.meta["classes"])
     wanted = options.top or ((stored["keep_top"] or DEFAULT_TOP) if stored["multi_label"] else 0)
     return int(min(wanted, classes, stored["keep_top"] or classes))

@@ -9,26 +9,24 @@ residuals above a limit, and lowers the limit until the labels' parts stop chang
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from dist_lp.blocked.propagate.columns import precision
 from dist_lp.blocked.propagate.engine import open_engine
 from dist_lp.blocked.propagate.part import Part
+from dist_lp.blocked.propagate.pushing import SMALL_WORK, push_flagged
 from dist_lp.blocked.propagate.system import System
 from dist_lp.blocked.rows import gather
 from dist_lp.blocked.work import Work
 from dist_lp.kernels.arrays import Array
-from dist_lp.kernels.push import flag_rows, push_rows, take_flagged
+from dist_lp.kernels.push import flag_rows
 from dist_lp.kernels.vectors import lanes
 from dist_lp.storage.manifest import Manifest
 
 _FIRST_LIMIT = 1e-3  # of the seed
 _FALL = 4.0  # from one limit to the next
 _FINE = 1e-3  # of the tolerance: a change below it ends the push in any case
-_SMALL_WORK = 2_000_000  # entries that a push may visit to get well below the tolerance
-_RELAXATION = 0.7  # of the way from Gauss-Seidel to Young's optimum for full sweeps
 
 
 def influence(
@@ -65,8 +63,7 @@ class _Push:
         flags, parts, visited = np.empty(part.rows, np.uint8), np.zeros(len(self.slots)), 0
         while limit[0] > np.finfo(part.dtype).tiny ** 0.9:
             flag_rows(residual, part.degree, limit, flags, lanes(1))
-            while entries := sum(map(partial(_push_block, part, limit, flags), part.blocks)):
-                visited += entries
+            visited += sum(push_flagged(part, limit, flags))
             heard = part.at(self.slots, heard=len(part.system.clamped) > 0)[:, 0]
             before, parts = parts, heard.clip(0) * self.factors
             if self._is_settled(np.abs(parts - before).sum(), parts.sum(), visited):
@@ -78,7 +75,7 @@ class _Push:
         if change < _FINE * self.tol * found:
             return True
         complete = found >= (1 - 10 * self.tol) * self.total
-        return complete and visited > _SMALL_WORK and change < _FALL * self.tol * found
+        return complete and visited > SMALL_WORK and change < _FALL * self.tol * found
 
 
 def _seeded(part: Part) -> Array:
@@ -88,16 +85,3 @@ def _seeded(part: Part) -> Array:
         rows, seeds = part.seeds(block)
         part.y[part.span(block)][rows] = seeds
     return part.y
-
-
-def _push_block(part: Part, limit: Array, flags: Array, block: int) -> int:
-    """Push a block's flagged rows that pass `limit`. Returns the entries visited."""
-    span, alpha = part.span(block), part.system.alpha
-    rows = np.empty(span.stop - span.start + 1, np.int64)
-    count = take_flagged(part.y, limit, flags, span.start, rows, lanes(1))
-    if not count:
-        return 0
-    omega = 1 + _RELAXATION * (2 / (1 + (1 - alpha**2) ** 0.5) - 1)
-    indptr, indices, weights = part.graph(block)
-    state = part.gain, part.x, part.y, flags
-    return push_rows(indptr, indices, weights, span.start, rows[:count], *state, omega, lanes(1))

@@ -8,9 +8,10 @@ import numpy as np
 from dist_lp.blocked.graph import entry_count
 from dist_lp.blocked.propagate.crew import Crew
 from dist_lp.blocked.propagate.part import Part
+from dist_lp.blocked.propagate.pushing import SMALL_WORK, push_flagged
 from dist_lp.blocked.propagate.system import System
 from dist_lp.kernels.arrays import Array
-from dist_lp.kernels.push import flag_rows, push_rows, take_flagged
+from dist_lp.kernels.push import flag_rows
 from dist_lp.kernels.tables import places_in
 from dist_lp.kernels.vectors import lanes
 from dist_lp.solvers.chebyshev import Goal, Residual, Step
@@ -20,8 +21,6 @@ _LOCAL_SHARE = 0.04  # of the rows: with a large residual in more, sweeps are ch
 _PUSH_SWEEPS = 2  # sweeps' worth of entries after which a push hands over to sweeps
 _MOST_LIMITS = 12
 _TAIL = 0.03  # of the busiest round's rows: in a large graph, fewer are not worth a round
-_RELAXATION = 0.7  # of the way from Gauss-Seidel to Young's optimum for full sweeps
-_SMALL_WORK = 2_000_000  # entries that a push may always visit: less than sweeps' overhead
 
 
 def start_level(crew: Crew, system: System) -> None:
@@ -78,7 +77,7 @@ def push(goal: Goal, part: Part) -> tuple[Residual | None, float]:
     entries, work = entry_count(part.manifest) + part.rows, 0
     for visited in _pushes(part, goal, residual, entries):
         work += visited
-        if work > max(_PUSH_SWEEPS * entries, _SMALL_WORK):
+        if work > max(_PUSH_SWEEPS * entries, SMALL_WORK):
             break
     return None, work / entries
 
@@ -94,35 +93,12 @@ def _pushes(part: Part, goal: Goal, residual: Residual, entries: int) -> Iterato
     flags = np.empty(part.rows, np.uint8)
     flag_rows(part.y, part.degree, limit, flags, width)
     for _ in range(_MOST_LIMITS):
-        if entries > _SMALL_WORK and np.count_nonzero(flags) > _LOCAL_SHARE * part.rows:
+        if entries > SMALL_WORK and np.count_nonzero(flags) > _LOCAL_SHARE * part.rows:
             return
-        yield from _push_flagged(part, limit, flags, _TAIL * (entries > _SMALL_WORK))
+        yield from push_flagged(part, limit, flags, _TAIL * (entries > SMALL_WORK))
         norms = np.sqrt(flag_rows(part.y, part.degree, limit, flags, width)[:count])
         over = norms / np.maximum(allowed, np.finfo(float).tiny)
         if (over <= 1).all():
             return
         limit[:count] /= np.where(over > 1, np.clip(1.2 * over**1.3, 1.5, 100), 1)
         flag_rows(part.y, part.degree, limit, flags, width)
-
-
-def _push_flagged(part: Part, limit: Array, flags: Array, tail: float) -> Iterator[int]:
-    alpha, width = part.system.alpha, lanes(part.x.shape[1])
-    omega = 1 + _RELAXATION * (2 / (1 + (1 - alpha**2) ** 0.5) - 1)
-    room = np.empty(min(part.manifest.block_rows, part.rows) + 1, np.int64)
-    spans = [part.span(block) for block in part.blocks]
-    pushed = most = 1
-    while pushed > tail * most:
-        pushed = 0
-        for block, span in enumerate(spans):
-            count = take_flagged(
-                part.y, limit, flags, span.start, room[: span.stop - span.start + 1], width
-            )
-            if count:
-                pushed += count
-                most = max(most, pushed)
-                part.changed.add(block)
-                indptr, indices, weights = part.graph(block)
-                state = part.gain, part.x, part.y, flags
-                yield push_rows(
-                    indptr, indices, weights, span.start, room[:count], *state, omega, width
-                )

@@ -15,7 +15,6 @@ from dist_lp.kernels.neighbours.lists import Lists, offer
 from dist_lp.kernels.neighbours.simd import (
     EIGHT,
     bare_kernel,
-    below,
     converted,
     inlined,
     lowest_bit,
@@ -32,7 +31,7 @@ from dist_lp.kernels.neighbours.tiles import (
     shift_row,
     transpose_line,
 )
-from dist_lp.kernels.vectors import Lanes, fma, load, maximum, prefetch, splat
+from dist_lp.kernels.vectors import Lanes, below, fma, load, maximum, prefetch, splat
 
 FARTHEST = 1e300
 _SINGLE_LIMIT = 1e36  # of a squared norm whose products fit float32

@@ -35,17 +35,6 @@ def inlined(function: F) -> F:
 
 
 @intrinsic
-def below(_: Any, a: Any, b: Any) -> Any:
-    """Return an integer whose bit i says whether a[i] < b[i]."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(a.count))
-        return builder.zext(bits, ir.IntType(64))
-
-    return types.int64(a, a), generate
-
-
-@intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], ir.IntType(1)(0))

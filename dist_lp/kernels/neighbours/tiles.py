@@ -11,7 +11,6 @@ from dist_lp.kernels.arrays import Array, aligned_zeros
 from dist_lp.kernels.neighbours.simd import (
     EIGHT,
     PANEL,
-    below,
     converted,
     count_bits,
     inlined,
@@ -19,7 +18,7 @@ from dist_lp.kernels.neighbours.simd import (
     total,
     zeros,
 )
-from dist_lp.kernels.vectors import Lanes, fma, load, splat, store
+from dist_lp.kernels.vectors import Lanes, below, fma, load, splat, store
 
 STRIP = 6
 _CACHE_BYTES = 400_000

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
-from dist_lp.pipelines.pu.evaluate import wilson
+from dist_lp.solvers.intervals import wilson
 
 _RESAMPLES = 400
 

@@ -14,7 +14,7 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import OptionError, StoreError
 from dist_lp.ids import Ids, row_ids
 from dist_lp.inputs.reader import Features, FeatureSchema
-from dist_lp.pipelines.predictions import Predictions, _table, _top, stretches
+from dist_lp.pipelines.predictions import Predictions, prediction_table, top_count, stretches
 from dist_lp.pipelines.session import Session
 from dist_lp.storage.manifest import Manifest
 
@@ -73,8 +73,8 @@ def _tables(guests: Guests, features: Features, options: ExportOptions) -> Itera
 def _guess_table(manifest: Manifest, ids: Ids, guess: Guess, options: ExportOptions) -> Any:
     guess.verdict.classes[guess.verdict.confidences < options.min_confidence] = -1
     best = None
-    if top := _top(manifest, options):
+    if top := top_count(manifest, options):
         ranked = np.argsort(-guess.shares, axis=1, kind="stable")[:, :top]
         best = np.hstack([ranked, np.take_along_axis(guess.shares, ranked, 1)]).astype(np.float32)
     scores = guess.scores.astype(manifest.meta["solution"]["precision"]) if options.scores else None
-    return _table(manifest, ids, guess.verdict, best, scores)
+    return prediction_table(manifest, ids, guess.verdict, best, scores)

@@ -69,23 +69,12 @@ def _of_pu(work: Work, manifest: Manifest, count: int) -> list[dict[str, Any]]:
     doubts = 1 - company(work, manifest, PUOptions.pick(manifest.meta["options"]).graph(), slots)
     listed = np.argsort(-doubts, kind="stable")[:count]
     ids = ids_at(work.store, manifest, slots[listed]).to_pylist()
-    if _came_apart(work, manifest, order, places):
+    if manifest.meta.get("own_table"):  # the user knows them by their row there
         ids = listed.tolist()
     return [
         {"id": node, "label": 1, "rival": 0, "doubt": float(doubt)}
         for node, doubt in zip(ids, doubts[listed], strict=True)
     ]
-
-
-def _came_apart(work: Work, manifest: Manifest, order: Array, places: Array) -> bool:
-    """Tell whether the positives came from --positives. They are then known by their row there.
-
-    Such rows are stored last, under the first row's id or numbered on from the unlabelled rows.
-    """
-    first, own = ids_at(work.store, manifest, order[[0, places[0]]]).to_pylist()
-    last = places[0] == manifest.summary["unlabelled"]
-    tables = sum(account["kind"] == "features" for account in manifest.summary.get("inputs", ()))
-    return bool(last and (own == first or tables == 2))
 
 
 def _doubts(given: Given, fold: Fold) -> tuple[Array, Array]:

@@ -20,6 +20,7 @@ from dist_lp.errors import InputError, OptionError
 from dist_lp.ids import TEXT, find, from_texts, show, take_ids
 from dist_lp.pipelines.pu.tables import Found
 from dist_lp.pipelines.session import Session
+from dist_lp.solvers.intervals import wilson
 from dist_lp.storage.manifest import Manifest
 
 _FOLDS = 5
@@ -118,11 +119,3 @@ def _against(
         value, *interval = [2 * j / (1 + j) for j in values] if name == "f1" else values
         report |= {name: value, f"{name}_interval": interval}
     return report
-
-
-def wilson(right: int, total: int) -> tuple[float, float]:
-    """Return Wilson's 95% interval for a share."""
-    z = 1.96
-    margin = z * (right * (total - right) / max(total, 1) + z**2 / 4) ** 0.5
-    low, high = ((right + z**2 / 2 + side * margin) / (total + z**2) for side in (-1, 1))
-    return max(low, 0.0), min(high, 1.0)

@@ -29,6 +29,7 @@ from dist_lp.storage.manifest import Manifest
 
 _RESERVE = RESERVE + 70_000_000  # POT and scikit-learn are loaded too
 _WIDE_INTERVAL = 0.3
+_OF_THE_INPUT = ("source", "schema", "reading", "own_table")
 _OF_THE_GRAPH = ("scale", "k", "search", "block_rows")
 
 
@@ -53,6 +54,7 @@ def fit_pu(session: Session, inputs: PUInputs, options: Mapping[str, Any]) -> Ma
                 source="features",
                 schema=source.schema.to_dict(),
                 reading=reading.inherited().to_dict(),
+                own_table=inputs.positives is not None,
             )
             accounts = model.account_facts(reader.accounts)
             del rows, source
@@ -86,7 +88,7 @@ def recompute_pu(
         forest = dict.fromkeys(name for name in base.arrays if name.startswith("forest_"))
         manifest = base.without_fields("spread").with_arrays(**forest).with_meta(forest_ratio=None)
         if not keep_graph:
-            carried = {name: base.meta[name] for name in ("source", "schema", "reading")}
+            carried = {name: base.meta[name] for name in _OF_THE_INPUT if name in base.meta}
             manifest = _lay_out(work, stored_features(work, base), settled).with_meta(**carried)
         manifest, facts = _label(work, manifest, store.get(base.arrays["positives"]), apart, asked)
         return session.commit(work, manifest, {"operation": "recompute", **facts}, base.version)
