@@ -73,7 +73,9 @@ class Predictions:
         if not self.readout.manifest.meta["options"]["multi_label"]:
             return len(self.order)
         unreached = int(np.count_nonzero(self.verdict.statuses == Status.UNREACHED))
-        return (len(self.order) - unreached) * top_count(self.readout.manifest, self.options) + unreached
+        return (len(self.order) - unreached) * top_count(
+            self.readout.manifest, self.options
+        ) + unreached
 
     def tables(self, room: int) -> Iterator[Any]:
         return map(self.table, stretches(self.readout.manifest, self.options, room))
@@ -93,7 +95,9 @@ class Predictions:
         top, shape = top_count(manifest, options), (0, len(manifest.meta["classes"]))
         best = np.empty((0, 2 * top), np.float32) if top else None
         scores = np.empty(shape, manifest.meta["solution"]["precision"]) if options.scores else None
-        return prediction_table(manifest, from_texts([]) if text else row_ids(0, 0), _blank(0), best, scores)
+        return prediction_table(
+            manifest, from_texts([]) if text else row_ids(0, 0), _blank(0), best, scores
+        )
 
     def _best(self, top: int, block: int) -> Array:
         return np.hstack(self.readout.best(block, top), dtype=np.float32, casting="unsafe")
@@ -129,7 +133,9 @@ def stretches(manifest: Manifest, options: ExportOptions, room: int) -> list[sli
     """Cut the nodes into stretches whose tables fit `room`. Each that has scores reads them all."""
     if manifest.meta["options"]["multi_label"] and (options.scores or options.min_confidence):
         raise OptionError("A multi-label export has id,label,score. Choose its size with --top.")
-    row_bytes = 200 * top_count(manifest, options) + 24 * len(manifest.meta["classes"]) * options.scores
+    row_bytes = (
+        200 * top_count(manifest, options) + 24 * len(manifest.meta["classes"]) * options.scores
+    )
     rows = max(1, min(room // 2, 2**30) // (row_bytes + 200))
     rows = rows if row_bytes else min(rows, _MOST_ROWS)
     return [slice(start, start + rows) for start in range(0, manifest.meta["nodes"], rows)]

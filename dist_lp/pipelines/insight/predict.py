@@ -14,7 +14,7 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import OptionError, StoreError
 from dist_lp.ids import Ids, row_ids
 from dist_lp.inputs.reader import Features, FeatureSchema
-from dist_lp.pipelines.predictions import Predictions, prediction_table, top_count, stretches
+from dist_lp.pipelines.predictions import Predictions, prediction_table, stretches, top_count
 from dist_lp.pipelines.session import Session
 from dist_lp.storage.manifest import Manifest
 
