@@ -25,6 +25,9 @@ def open_client(resources: Resources) -> Iterator[Client | None]:
     """
     with ExitStack() as stack:
         client: Client | None
+        if resources.cluster or resources.scheduler:
+            # A Client that fails to connect would stay Dask's scheduler for the caller's own work.
+            stack.enter_context(dask.config.set(scheduler=dask.config.get("scheduler", None)))
         if resources.cluster:
             recipe = read_recipe(Path(resources.cluster), resources)
             client = _start(recipe, stack)

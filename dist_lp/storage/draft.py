@@ -8,7 +8,7 @@ import os
 import threading
 import uuid
 import weakref
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -110,6 +110,9 @@ class Draft:
 
     def discard(self, item: Item) -> None:
         """Free the disk of scratch early. The commit would do it anyway."""
+        with self._lock:
+            flushes = list(self._flushes)
+        wait(flushes)  # one that found its file gone would fail the commit
         self._delete_arrays([ref.path for ref in refs_of(item) if ref.path.startswith(self.folder)])
 
     def checkpoint(self, key: str, manifest: Manifest) -> None:

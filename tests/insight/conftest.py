@@ -60,7 +60,7 @@ def run(tmp_path, monkeypatch, capfd):
         with pytest.raises(SystemExit) as ended:
             main(line.split())
         out, err = capfd.readouterr()
-        assert ended.value.code == status, err
+        assert ended.value.code == status, (line, err)
         return err if status else json.loads(out) if "--json" in line else out
 
     return run

@@ -171,10 +171,23 @@ def test_workers_with_another_version_or_none_are_reported(tmp_path):
 
 def test_losing_the_scheduler_ends_the_wait(tmp_path):
     address = f"tcp://127.0.0.1:{free_port()}"
+    resources = Resources(scheduler=address, workers=1)
+    with launched(address, tmp_path, [{}]) as (scheduler, _):
+        with open_runtime(resources):
+            pass  # the daemons are up, so a short timeout will do
+        with (
+            dask.config.set({"distributed.comm.timeouts.connect": "2s"}),
+            open_runtime(resources) as runtime,
+            pytest.raises(ClusterError, match="connection to the scheduler was lost"),
+        ):
+            runtime.map(time.sleep, [0] + [0.3] * 20, scheduler.kill)
+
+
+def test_a_failed_connection_leaves_dask_usable():
     with (
-        launched(address, tmp_path, [{}]) as (scheduler, _),
-        dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
-        open_runtime(Resources(scheduler=address, workers=1)) as runtime,
-        pytest.raises(ClusterError, match="connection to the scheduler was lost"),
+        dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}),
+        pytest.raises(ClusterError, match="Cannot connect"),
+        open_runtime(Resources(scheduler=f"tcp://127.0.0.1:{free_port()}")),
     ):
-        runtime.map(time.sleep, [0] + [0.3] * 20, scheduler.kill)
+        pass
+    assert dask.delayed(abs)(-1).compute() == 1
