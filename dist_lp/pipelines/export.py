@@ -15,6 +15,9 @@ from dist_lp.pipelines.predictions import Predictions, as_table, labels_of
 from dist_lp.pipelines.pu.tables import pu_tables
 from dist_lp.pipelines.tables import check_destination, write_table
 from dist_lp.storage.manifest import Manifest
+from dist_lp.storage.store import Store
+
+_RECENT_VERSIONS = 8
 
 
 def prediction_tables(
@@ -30,17 +33,22 @@ def prediction_tables(
 def export(work: Work, manifest: Manifest, out: str, options: ExportOptions) -> int:
     """Write the predictions to `out`, and return the number of rows."""
     check_destination(out)
-    check_not_an_input(manifest, out)
+    check_not_an_input(work.store, out)
     with work.phase("export"):
         rows, tables = prediction_tables(work, manifest, options)
         write_table(tables, out, rows=rows, spreadsheet=options.spreadsheet)
     return rows
 
 
-def check_not_an_input(manifest: Manifest, out: str) -> None:
-    for account in manifest.summary.get("inputs", ()):
-        if os.path.realpath(account["source"]) == os.path.realpath(out):
-            raise OptionError(f"{out} holds this version's {account['kind']}. Name another path.")
+def check_not_an_input(store: Store, out: str) -> None:
+    """Refuse a file that the first version, or one of the latest, was read from."""
+    if not os.path.exists(out):
+        return
+    versions = store.versions()
+    for manifest in map(store.kept_manifest, {versions[0], *versions[-_RECENT_VERSIONS:]}):
+        for account in manifest.summary.get("inputs", ()) if manifest else ():
+            if os.path.realpath(account["source"]) == os.path.realpath(out):
+                raise OptionError(f"{out} holds this store's {account['kind']}. Name another path.")
 
 
 def diff(work: Work, old: Manifest, new: Manifest) -> tuple[dict[str, int], Any]:
