@@ -53,7 +53,7 @@ def test_export_options(run):
     assert rows["label"].dropna().to_dict() == {"a": "x", "d": "y"}
     assert rows.loc["b", ["top1_label", "top2_label"]].tolist() == ["x", "y"]
     assert rows.loc["b", "score_x"] == pytest.approx(rows.loc["c", "score_y"], rel=1e-3)
-    assert "holds this version's labels" in run("export", "store", "labels.csv", status=2)
+    assert "holds this store's labels" in run("export", "store", "labels.csv", status=2)
 
 
 def test_update_history_diff_rollback_and_gc(run):
