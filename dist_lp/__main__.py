@@ -1,6 +1,6 @@
 """`python -m dist_lp` is `dist-lp`."""
 
-from dist_lp.cli import main
+from dist_lp.cli import command
 
 if __name__ == "__main__":
-    main()
+    command()

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -38,6 +39,15 @@ COMMANDS = [
 @click.version_option(__version__, prog_name="dist-lp")
 def cli() -> None:
     """Label millions of items from a few: label propagation and PU learning, out of core."""
+
+
+def command() -> None:
+    """Run as a process. Collecting garbage among the modules would slow its start and its end."""
+    gc.set_threshold(100_000, 2, 2)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -19,8 +19,11 @@ def judge(
     rows, classes = scores.shape
     winners = np.empty(rows, np.int32)
     margins, proofs = np.empty(rows, np.float32), np.empty(rows, np.float32)
-    all_bounds = bounds.sum()
-    worst = 2 * (gains * bounds).max() + (shares.max() - shares.min()) * all_bounds
+    all_bounds, widest, most, least = 0.0, 0.0, shares[0], shares[0]
+    for c in range(classes):
+        all_bounds, widest = all_bounds + bounds[c], max(widest, gains[c] * bounds[c])
+        most, least = max(most, shares[c]), min(least, shares[c])
+    worst = 2 * widest + (most - least) * all_bounds
     for row in range(rows):
         root = np.sqrt(degree[row]) if degree[row] > 0 else 1.0
         total, size = 0.0, 0.0

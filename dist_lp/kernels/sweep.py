@@ -84,7 +84,7 @@ def sweep(
     )
     slacks = np.empty(_RUN + 1, x.dtype)  # by the length of a row
     for length in range(_RUN + 1):
-        slacks[length] = (length + 7) * np.finfo(x.dtype).eps / 2
+        slacks[length] = (length + 7) * (2.0**-24 if x.itemsize == 4 else 2.0**-53)
     seed, seed_row = 0, seed_rows[0] if len(seed_rows) else -1
     for start in range(0, len(gain), _FOLD):
         stop = min(start + _FOLD, len(gain))

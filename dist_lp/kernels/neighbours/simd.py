@@ -11,6 +11,7 @@ import numba
 from llvmlite import binding, ir
 from numba import types
 
+from dist_lp.kernels.jit import compiled
 from dist_lp.kernels.vectors import Vector, intrinsic, lanes
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -18,7 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Six rows of this many float32 sums must fit the processor's vector registers.
 PANEL = lanes(32 if binding.get_host_cpu_features().get("avx512f") else 16)
 EIGHT = lanes(8)
-_BARE = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_BARE = {"_nrt": False, "no_cfunc_wrapper": True}
 
 
 def bare_kernel(function: F) -> F:
@@ -26,12 +27,13 @@ def bare_kernel(function: F) -> F:
 
     They are atomic, and would cost more than the work of a function that handles one pair.
     """
-    return cast(F, numba.njit(cache=True, nogil=True, **_BARE)(function))
+    return compiled(function, **_BARE)
 
 
 def inlined(function: F) -> F:
     """A part of a `bare_kernel`."""
-    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_BARE)(function))
+    compiler = numba.njit(forceinline=True, no_cpython_wrapper=True, error_model="numpy", **_BARE)
+    return cast(F, compiler(function))
 
 
 @intrinsic
