@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
 import dist_lp
 from benchmarks import common, script
@@ -108,7 +109,7 @@ def main():
         )
         store = Store(folder / "mnist", 2**31)
         ours, summary = timed(lambda: model.recompute(keep_graph=True), 5)
-        w = model.graph()
+        w = sp.csr_array(model.graph())
         system = script.poisson_system(w, given["id"].to_numpy(), given["label"].to_numpy())
         rows = [["dist-lp, threads", ours, summary.sweeps, 1.0]]
         for threads in sorted({1, script.CORES}):

@@ -7,24 +7,28 @@ the `flags` of the rows where it passes `limit` in some lane.
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
-from dist_lp.kernels.jit import kernel, reordering_kernel
+from dist_lp.kernels.jit import kernel
 from dist_lp.kernels.vectors import Lanes, below, fma, load, prefetch, splat, store
 
 _AHEAD = 6  # rows by which prefetching leads
 _GROUP = 32  # flags that are tested at once
+_RUN = 1024  # squares that are summed in the residual's own precision
 
 
-@reordering_kernel
+@kernel
 def flag_rows(residual: Array, degree: Array, limit: Array, flags: Array, lanes: Lanes) -> Array:
     """Flag the rows whose residual passes `limit` in some lane, and return Σ d r² by lane."""
-    squares = np.zeros(len(lanes))
-    for row in range(len(flags)):
-        large = False
-        for lane in range(len(lanes)):
-            value = residual[row, lane]
-            large |= abs(value) > limit[lane]
-            squares[lane] += degree[row] * value * value
-        flags[row] = large
+    width, most = len(lanes), load(limit, 0, lanes)
+    squares, held = np.zeros(width), np.empty_like(limit)
+    for start in range(0, len(flags), _RUN):
+        run = splat(0, most)
+        for row in range(np.uint64(start), np.uint64(min(start + _RUN, len(flags)))):
+            value = load(residual, np.int64(row) * width, lanes)
+            flags[row] = below(most, abs(value)) != 0
+            run = fma(splat(degree[row], most) * value, value, run)
+        store(held, 0, run)
+        for lane in range(width):
+            squares[lane] += held[lane]
     return squares
 
 

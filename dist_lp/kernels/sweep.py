@@ -10,11 +10,13 @@ import numpy as np
 
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.jit import kernel
-from dist_lp.kernels.vectors import Lanes, fma, load, maximum, prefetch, splat, store
+from dist_lp.kernels.vectors import Lanes, fma, load, maximum, prefetch, splat, store, total
 
 _RUN = 32  # entries summed at a time: rounding grows with a run's length, not with a hub's degree
 _AHEAD = 64  # entries by which prefetching leads
 _FOLD = 64  # rows whose sums wait in the first-level cache for their update
+_TERMS = 4096  # the most entries of such rows that `_column_sums` takes
+_SIXTEEN = (0,) * 16
 
 
 @kernel
@@ -39,7 +41,7 @@ def _row_sums(
         prefetch(x, (own + row) * width)
         prefetch(y, (own + row) * width)
         e, end = indptr[row], indptr[row + 1]
-        total, lost = zero, zero
+        whole, lost = zero, zero
         while True:
             part, stop = zero, min(e + _RUN, end)
             while e < stop:
@@ -50,9 +52,32 @@ def _row_sums(
             if e == end:
                 break
             part = part - lost  # Kahan's summation
-            grown = total + part
-            lost, total = (grown - total) - part, grown
-        store(out, row * width, total + (part - lost))
+            grown = whole + part
+            lost, whole = (grown - whole) - part, grown
+        store(out, row * width, whole + (part - lost))
+
+
+@kernel
+def _column_sums(
+    indptr: Array, indices: Array, weights: Array, x: Array, terms: Array, mask: Array, out: Array
+) -> None:
+    """As `_row_sums` for one float32 column, whose time would go on mispredicting rows' ends.
+
+    The terms are listed first. A row then adds its last 32 at once, masking those past its end.
+    """
+    start = np.uint64(indptr[0])
+    for e in range(np.uint64(indptr[-1] - indptr[0])):
+        weight = weights[start + e] if len(weights) else np.float32(1)
+        terms[e] = weight * x[np.uint32(indices[start + e]), 0]
+    for row in range(np.uint64(len(indptr) - 1)):
+        e, end, whole = indptr[row] - indptr[0], indptr[row + np.uint64(1)] - indptr[0], 0.0
+        while end - e > 32:
+            whole += total(load(terms, e, _SIXTEEN))
+            e += 16
+        at = 32 - (end - e)
+        low = load(terms, e, _SIXTEEN) * load(mask, at, _SIXTEEN)
+        high = load(terms, e + 16, _SIXTEEN) * load(mask, at + 16, _SIXTEEN)
+        out[row, 0] = whole + total(low + high)
 
 
 @kernel
@@ -85,10 +110,17 @@ def sweep(
     slacks = np.empty(_RUN + 1, x.dtype)  # by the length of a row
     for length in range(_RUN + 1):
         slacks[length] = (length + 7) * (2.0**-24 if x.itemsize == 4 else 2.0**-53)
+    terms, mask = np.zeros(_TERMS + 32, np.float32), np.zeros(64, np.float32)
+    for place in range(32):
+        mask[place] = 1
     seed, seed_row = 0, seed_rows[0] if len(seed_rows) else -1
     for start in range(0, len(gain), _FOLD):
         stop = min(start + _FOLD, len(gain))
-        _row_sums(indptr[start : stop + 1], indices, weights, x, y, first + start, products, lanes)
+        rows = indptr[start : stop + 1]
+        if width == 1 and x.itemsize == 4 and rows[-1] - rows[0] <= _TERMS:
+            _column_sums(rows, indices, weights, x, terms, mask, products)
+        else:
+            _row_sums(rows, indices, weights, x, y, first + start, products, lanes)
         squares, size, largest = zero, zero, zero
         for row in range(start, stop):
             i, at = np.uint64(row), (first + row) * width
@@ -121,14 +153,14 @@ def weighted_means(indptr: Array, indices: Array, weights: Array, rows: Array, x
     """Return D^-1 W x in the given rows of a block: what each one's neighbours say."""
     means = np.zeros((len(rows), x.shape[1]))
     for i, row in enumerate(rows):
-        total = 0.0
+        degree = 0.0
         for e in range(indptr[row], indptr[row + 1]):
             weight = weights[e] if len(weights) else 1.0
-            total += weight
+            degree += weight
             for lane in range(x.shape[1]):
                 means[i, lane] += weight * x[indices[e], lane]
-        for lane in range(x.shape[1] if total > 0 else 0):
-            means[i, lane] /= total
+        for lane in range(x.shape[1] if degree > 0 else 0):
+            means[i, lane] /= degree
     return means
 
 

@@ -131,6 +131,20 @@ def below(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """Add up the lanes by halves, in an order that no compiler may change."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word, sums, count = ir.IntType(32), args[0], vector.count
+        while count := count // 2:
+            halves = (ir.VectorType(word, count)(list(range(s, s + count))) for s in (0, count))
+            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, half) for half in halves))
+        return builder.extract_element(sums, word(0))
+
+    return vector.dtype(vector), generate
+
+
+@intrinsic
 def _absolute(_: Any, a: Any) -> Any:
     return a(a), lambda context, builder, signature, args: _call(builder, "fabs", a, args)
 

@@ -15,13 +15,11 @@ import numpy as np
 from dist_lp.blocked.propagate.columns import precision
 from dist_lp.blocked.propagate.engine import open_engine
 from dist_lp.blocked.propagate.part import Part
-from dist_lp.blocked.propagate.pushing import SMALL_WORK, push_flagged
+from dist_lp.blocked.propagate.pushing import SMALL_WORK, flag_large, push_flagged
 from dist_lp.blocked.propagate.system import System
 from dist_lp.blocked.rows import gather
 from dist_lp.blocked.work import Work
 from dist_lp.kernels.arrays import Array
-from dist_lp.kernels.push import flag_rows
-from dist_lp.kernels.vectors import lanes
 from dist_lp.storage.manifest import Manifest
 
 _FIRST_LIMIT = 1e-3  # of the seed
@@ -62,7 +60,7 @@ class _Push:
         limit = np.array([_FIRST_LIMIT * residual.max()], part.dtype)
         flags, parts, visited = np.empty(part.rows, np.uint8), np.zeros(len(self.slots)), 0
         while limit[0] > np.finfo(part.dtype).tiny ** 0.9:
-            flag_rows(residual, part.degree, limit, flags, lanes(1))
+            flag_large(part, limit, flags)
             visited += sum(push_flagged(part, limit, flags))
             heard = part.at(self.slots, heard=len(part.system.clamped) > 0)[:, 0]
             before, parts = parts, heard.clip(0) * self.factors

@@ -6,11 +6,22 @@ import numpy as np
 
 from dist_lp.blocked.propagate.part import Part
 from dist_lp.kernels.arrays import Array
-from dist_lp.kernels.push import list_flagged, push_rows
+from dist_lp.kernels.push import flag_rows, list_flagged, push_rows
 from dist_lp.kernels.vectors import lanes
 
 SMALL_WORK = 2_000_000  # entries that a push may always visit: less than sweeps' overhead
 _RELAXATION = 0.7  # of the way from Gauss-Seidel to Young's optimum for full sweeps
+
+
+def flag_large(part: Part, limit: Array, flags: Array) -> Array:
+    """Flag the rows whose residual passes `limit`, and return its 2-norm by lane."""
+
+    def squares(block: int) -> Array:
+        span = part.span(block)
+        return flag_rows(part.y[span], part.degree[span], limit, flags[span], lanes(len(limit)))
+
+    norms: Array = np.sqrt(np.sum(part.each(squares), axis=0))
+    return norms
 
 
 def push_flagged(part: Part, limit: Array, flags: Array, tail: float = 0) -> Iterator[int]:

@@ -8,12 +8,10 @@ import numpy as np
 from dist_lp.blocked.graph import entry_count
 from dist_lp.blocked.propagate.crew import Crew
 from dist_lp.blocked.propagate.part import Part
-from dist_lp.blocked.propagate.pushing import SMALL_WORK, push_flagged
+from dist_lp.blocked.propagate.pushing import SMALL_WORK, flag_large, push_flagged
 from dist_lp.blocked.propagate.system import System
 from dist_lp.kernels.arrays import Array
-from dist_lp.kernels.push import flag_rows
 from dist_lp.kernels.tables import places_in
-from dist_lp.kernels.vectors import lanes
 from dist_lp.solvers.chebyshev import Goal, Residual, Step
 
 _MOST_COMPONENTS = 100_000
@@ -84,21 +82,21 @@ def push(goal: Goal, part: Part) -> tuple[Residual | None, float]:
 
 def _pushes(part: Part, goal: Goal, residual: Residual, entries: int) -> Iterator[int]:
     """Push the rows above a falling limit until the goal is met. Yields the work as it is done."""
-    count, width = len(goal.tol), lanes(part.x.shape[1])
+    count = len(goal.tol)
     # A new column has no size yet, and its solution is at least as large as its residual.
     allowed = 0.97 * goal.allowed_norm(np.maximum(residual.size, residual.norm))
-    limit = np.full(len(width), np.inf, part.dtype)
+    limit = np.full(part.x.shape[1], np.inf, part.dtype)
     first = np.where(residual.norm > allowed, 1e-3, 2) * residual.largest
     limit[:count] = np.minimum(first, 0.7 * goal.bounds * (1 - goal.alpha))
     flags = np.empty(part.rows, np.uint8)
-    flag_rows(part.y, part.degree, limit, flags, width)
+    flag_large(part, limit, flags)
     for _ in range(_MOST_LIMITS):
         if entries > SMALL_WORK and np.count_nonzero(flags) > _LOCAL_SHARE * part.rows:
             return
         yield from push_flagged(part, limit, flags, _TAIL * (entries > SMALL_WORK))
-        norms = np.sqrt(flag_rows(part.y, part.degree, limit, flags, width)[:count])
+        norms = flag_large(part, limit, flags)[:count]
         over = norms / np.maximum(allowed, np.finfo(float).tiny)
         if (over <= 1).all():
             return
         limit[:count] /= np.where(over > 1, np.clip(1.2 * over**1.3, 1.5, 100), 1)
-        flag_rows(part.y, part.degree, limit, flags, width)
+        flag_large(part, limit, flags)

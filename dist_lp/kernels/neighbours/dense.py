@@ -19,7 +19,6 @@ from dist_lp.kernels.neighbours.simd import (
     inlined,
     lowest_bit,
     minimum,
-    total,
     zeros,
 )
 from dist_lp.kernels.neighbours.tiles import (
@@ -31,7 +30,7 @@ from dist_lp.kernels.neighbours.tiles import (
     shift_row,
     transpose_line,
 )
-from dist_lp.kernels.vectors import Lanes, below, fma, load, maximum, prefetch, splat
+from dist_lp.kernels.vectors import Lanes, below, fma, load, maximum, prefetch, splat, total
 
 FARTHEST = 1e300
 _SINGLE_LIMIT = 1e36  # of a squared norm whose products fit float32

@@ -75,17 +75,3 @@ def converted(_: Any, vector: Any, dtype: Any) -> Any:
 def zeros(_: Any, dtype: Any, width: Any) -> Any:
     result = Vector(dtype.instance_type, width.count)
     return result(dtype, width), lambda context, *_: context.get_value_type(result)(None)
-
-
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """Add up the lanes by halves, in an order that no compiler may change."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word, sums, count = ir.IntType(32), args[0], vector.count
-        while count := count // 2:
-            halves = (ir.VectorType(word, count)(list(range(s, s + count))) for s in (0, count))
-            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, half) for half in halves))
-        return builder.extract_element(sums, word(0))
-
-    return vector.dtype(vector), generate

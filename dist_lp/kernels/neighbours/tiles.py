@@ -15,10 +15,9 @@ from dist_lp.kernels.neighbours.simd import (
     count_bits,
     inlined,
     minimum,
-    total,
     zeros,
 )
-from dist_lp.kernels.vectors import Lanes, below, fma, load, splat, store
+from dist_lp.kernels.vectors import Lanes, below, fma, load, splat, store, total
 
 STRIP = 6
 _CACHE_BYTES = 400_000
