@@ -1,6 +1,6 @@
 """How well evaluate, confidence, tune, explain, suspects, suggest and predict do on real data.
 
-`--timing` times `explain` on an open MNIST-1M model instead.
+`benchmarks.explain` has the time that `explain` takes.
 """
 
 import argparse
@@ -173,30 +173,15 @@ def _spelled(values, worst):
     return "" if np.isnan(values).any() else f"{np.mean(values):.3f} ({worst(values):.3f})"
 
 
-def time_explain(store):
-    data = common.mnist_1m()
-    dist_lp.fit(store, features=data.features, labels=data.labels)
-    model = dist_lp.open(store)
-    ids = np.random.default_rng(0).choice(model.ids(), 21, replace=False)
-    first, *later = (common.timed(partial(model.explain, node))[0] for node in ids)
-    figures = {"first call": first, "median": float(np.median(later)), "slowest": max(later)}
-    common.print_table([f"{name}, s" for name in figures], [list(figures.values())])
-    common.save_figures("explain", figures)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--timing", action="store_true")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--data", nargs="+", choices=FEATURES + GRAPHS, default=FEATURES + GRAPHS)
     parser.add_argument("--only", nargs="+", choices=list(MEASURES), default=list(MEASURES))
     flags = parser.parse_args()
     warnings.simplefilter("ignore", dist_lp.DistLPWarning)
     with common.work_folder() as folder:
-        if flags.timing:
-            time_explain(Path(folder, "store"))
-        else:
-            measure_all(flags.data, flags.only, flags.seeds, Path(folder, "store"))
+        measure_all(flags.data, flags.only, flags.seeds, Path(folder, "store"))
 
 
 if __name__ == "__main__":

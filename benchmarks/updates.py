@@ -1,6 +1,5 @@
 """Updates of MNIST-1M against our own fit and solve, and the ageing of a store."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -47,13 +46,6 @@ def on_a_million(folder):
         process = run_process([DIST_LP, "update", store, *as_flags(kind, make(), folder), "--json"])
         model = dist_lp.open(store)
         model.recompute(keep_graph=True)  # loads the graph and the scores again
-        print(
-            name,
-            dict(summary.seconds),
-            summary.sweeps,
-            summary.pushed_sweeps,
-            json.loads(process.stdout)["seconds"],
-        )
         table.append(
             [
                 name,

@@ -47,8 +47,3 @@ def compiled(function: F, **options: Any) -> F:
 def kernel(function: F) -> F:
     """Compile on first use, cache on disk, and run without the GIL."""
     return compiled(function)
-
-
-def reordering_kernel(function: F) -> F:
-    """As `kernel`, but sums may be reordered and fused, which lets loops over them vectorise."""
-    return compiled(function, fastmath={"reassoc", "contract", "nsz"})
