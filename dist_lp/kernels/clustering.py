@@ -57,24 +57,30 @@ def vote(table: Array, seen: Array, clusters: Array, lanes: Lanes) -> int:
 @kernel
 def walk_clusters(table: Array, seen: Array, clusters: Array) -> Array:
     """Return the nodes cluster by cluster, the clusters in breadth-first order."""
-    nodes = len(table)
-    head, after = np.full(nodes, -1, np.int32), np.empty(nodes, np.int32)
+    nodes, width = table.shape
+    starts, members = np.zeros(nodes + 1, np.int32), np.empty(nodes, np.int32)
+    for node in range(nodes):
+        starts[clusters[node]] += 1
+    for cluster in range(nodes):
+        starts[cluster + 1] += starts[cluster]
     for node in range(nodes - 1, -1, -1):
-        after[node] = head[clusters[node]]
-        head[clusters[node]] = node
-    order = np.empty(nodes, np.int32)
+        starts[clusters[node]] -= 1
+        members[starts[clusters[node]]] = node
+    order, done = np.empty(nodes, np.int32), np.zeros(nodes, np.bool_)
     placed, visited, unplaced = 0, 0, 0
     while placed < nodes:
-        node = order[visited] if visited < placed else unplaced
-        links = min(seen[node], table.shape[1], 2) if visited < placed else 1
-        for link in range(links):
-            cluster = clusters[table[node, link] if visited < placed else node]
-            member, head[cluster] = head[cluster], -1
-            if visited == placed:
-                unplaced += 1
-                visited -= 1
-            while member >= 0:
-                order[placed] = member
-                placed, member = placed + 1, after[member]
-        visited += 1
+        if visited + 2 * _AHEAD < placed:
+            prefetch(table, order[visited + 2 * _AHEAD] * width)
+            for link in range(min(width, 2)):
+                prefetch(clusters, table[order[visited + _AHEAD], link])
+        afresh = visited == placed  # in another component
+        node = unplaced if afresh else order[visited]
+        for link in range(1 if afresh else min(seen[node], width, 2)):
+            cluster = clusters[node if afresh else table[node, link]]
+            if not done[cluster]:
+                done[cluster] = True
+                for place in range(starts[cluster], starts[cluster + 1]):
+                    order[placed] = members[place]
+                    placed += 1
+        unplaced, visited = unplaced + afresh, visited + (not afresh)
     return order
