@@ -1,7 +1,9 @@
 """Job files and cluster files: TOML whose every key is known."""
 
 import dataclasses
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,11 +17,22 @@ T = TypeVar("T", bound=Options)
 
 def read_document(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        # An editor's curly quotes and no-break spaces show only when they are spelled out.
+        lines = [text.split("\n")[int(n) - 1] for n in re.findall(r"at line (\d+)", str(error))]
+        odd = [unicodedata.name(mark, "") for mark in "".join(lines) if _is_typographic(mark)]
+        hint = f" That line holds a {odd[0].lower()}: type a plain one." if odd else ""
+        raise OptionError(f"{path} is not TOML: {error}.{hint}") from None
     except OSError as error:
         raise OptionError(f"Cannot read {path}: {error.strerror}.") from None
     except ValueError as error:
         raise OptionError(f"{path} is not TOML in UTF-8: {error}.") from None
+
+
+def _is_typographic(mark: str) -> bool:
+    return not mark.isascii() and unicodedata.category(mark) in ("Zs", "Pi", "Pf")
 
 
 @contextmanager

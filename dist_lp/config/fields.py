@@ -68,7 +68,7 @@ def refuse_unknown(keys: Iterable[str], known: Iterable[str], what: str = "optio
     names = list(known)
     for key in keys:
         if key not in names:
-            nearest = difflib.get_close_matches(key, names, n=1, cutoff=0)
+            nearest = difflib.get_close_matches(key.lower(), names, n=1, cutoff=0)
             hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
             raise OptionError(f"Unknown {what} {key!r}.{hint}")
 
@@ -85,7 +85,7 @@ class Options:
                 continue
             choices = field.metadata["choices"]
             try:
-                if choices and value not in choices:
+                if choices and not (isinstance(value, str) and value in choices):
                     raise ValueError("one of " + ", ".join(choices))
                 object.__setattr__(self, field.name, field.metadata["parse"](value))
             except ValueError as wanted:

@@ -213,7 +213,7 @@ def _not_a_number(cells: Cells, row: int) -> InputError:
     return NotANumberError(cause)
 
 
-def weights_of(cells: Cells, fix: str) -> Array:
+def weights_of(cells: Cells, fix: str, what: str = "weight") -> Array:
     """Return the cells as float64 weights, each finite and not negative."""
     try:
         weights = numbers(cells).astype(np.float64, copy=False)
@@ -224,6 +224,6 @@ def weights_of(cells: Cells, fix: str) -> Array:
         row = wrong.argmax()
         raise InputError(
             f"{cells.where(row)} holds {cells.shown(row)}, "
-            f"but a weight must be finite and not negative. {fix}"
+            f"but a {what} must be finite and not negative. {fix}"
         )
     return weights

@@ -169,9 +169,19 @@ def _is_certain_header(row: list[str], body: list[list[str]], expected: Expected
     numbered = [str(number) for number in range(len(row))]  # as pandas heads nameless columns
     if len(row) > 1 and row == ["", *numbered[:-1]]:
         return True
+    if expected.kind == "scores" and _heads_scores(row, body, expected):
+        return True
     if row == numbered and expected.kind in ("features", "scores"):
         return len(row) > 3 or any("." in cell for below in body for cell in below)
     return False
+
+
+def _heads_scores(row: list[str], body: list[list[str]], expected: Expected) -> bool:
+    """Classes may be numbers. They follow the ids' header, or are too large for probabilities."""
+    if len(row) > 1 and (not row[0] or key(row[0]) in expected.usual):
+        return True
+    classes = len(set(row)) == len(row) and all(map(str.isdecimal, row)) and set(row) - {"0", "1"}
+    return bool(classes) and any(below[0].startswith(("0.", "0,", ".")) for below in body)
 
 
 def _looks_like_data(row: list[str], body: list[list[str]]) -> bool:

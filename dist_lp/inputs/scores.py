@@ -1,5 +1,6 @@
 """Class scores from another model, which a fit can start from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,8 @@ from dist_lp.inputs.typed_tables import MatrixTable
 from dist_lp.inputs.workspace import Workspace
 from dist_lp.kernels.arrays import Array
 
+_FIX = "Give an id and a probability for each class, and name other columns in --drop-columns."
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -35,29 +38,40 @@ def read_scores(
     source: Any, workspace: Workspace, row_ids: Ids | None
 ) -> tuple[Scores, RowAccount]:
     table = _open(source, workspace)
-    like_features = workspace.options.id_column
-    usual = [
-        *names.ID,
-        *([] if like_features is None else [names.key(names.name_of(like_features))]),
-    ]
-    id_column = first_of(table.usual(usual), table.index, table.unnamed_index)
-    columns = table.others(id_column)
+    options = workspace.options
+    # These flags may be meant for another file, so they count only where they name a header.
+    named = [names.name_of(c) for c in (options.id_column, options.label_id_column) if c]
+    id_column = first_of(table.usual([*names.ID, *_headers(named)]), table.index)
+    if id_column is None and table.width > 1 and _holds_words(table, table.others()[0]):
+        id_column = table.others()[0]
+    id_column = first_of(id_column, table.unnamed_index)
+    dropped = [table.usual([header]) for header in _headers(options.drop_columns)]
+    columns = table.others(id_column, *dropped)
     if not columns:
         raise InputError(f"There are no scores in {table.name}. Give a column for each class.")
     listed, blocks, rows = IdColumn(), [np.empty((0, len(columns)))], 0
     for chunk in table.chunks(columns + ([] if id_column is None else [id_column])):
         if id_column is not None:
             listed.add(chunk.pop())
-        fix = "Give an id column, and a column of scores for each class."
-        blocks.append(np.column_stack([weights_of(cells, fix) for cells in chunk]))
+        blocks.append(np.column_stack([weights_of(cells, _FIX, "score") for cells in chunk]))
         rows += len(chunk[0])
         workspace.require(16 * rows * len(columns), f"The scores in {table.name}")
+    if not rows:
+        raise InputError(f"There are no rows in {table.name}. Give the scores of some nodes.")
     if id_column is None:
         ids = ids_in_row_order(table.name, rows, row_ids)
     else:
         ids = require_distinct(listed.finish(), table.name)
     scores = Scores(ids, _classes(table, columns), np.concatenate(blocks))
     return scores, account(table.name, "scores", rows, skipped=table.skipped)
+
+
+def _headers(columns: Iterable[str]) -> list[str]:
+    return [names.key(column) for column in columns if not column.isdecimal()]
+
+
+def _holds_words(table: Table, column: int) -> bool:
+    return not isinstance(table, MatrixTable) and not table.holds_numbers(column)
 
 
 def _open(source: Any, workspace: Workspace) -> Table:
