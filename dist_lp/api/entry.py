@@ -5,7 +5,7 @@ from typing import Any
 
 from dist_lp.api.model import Model
 from dist_lp.api.pu import PUModel
-from dist_lp.api.stored import split_resources
+from dist_lp.api.stored import split_resources, version_number
 from dist_lp.config.fields import check_names
 from dist_lp.config.propagation import GraphOptions, SolveOptions
 from dist_lp.config.reading import ReadOptions
@@ -46,7 +46,7 @@ def open(store: str | os.PathLike[str], at: int | None = None, **resources: Any)
     """
     check_names(resources, Resources)
     opened = Store(store)
-    manifest = opened.manifest(at)
+    manifest = opened.manifest(None if at is None else version_number(at))
     return (PUModel if manifest.kind == "pu" else Model)(
         opened, manifest, Resources.pick(resources)
     )

@@ -7,9 +7,10 @@ from typing import Any
 
 from dist_lp.blocked.work import Work
 from dist_lp.config.export import ExportOptions
-from dist_lp.config.fields import check_names
+from dist_lp.config.fields import check_names, whole
 from dist_lp.config.resources import Resources
 from dist_lp.config.upkeep import GcOptions
+from dist_lp.errors import OptionError
 from dist_lp.pipelines import versions
 from dist_lp.pipelines.session import open_session, require_kind
 from dist_lp.results import Summary
@@ -22,6 +23,13 @@ def split_resources(
 ) -> tuple[Resources, dict[str, Any]]:
     rest = {name: value for name, value in options.items() if name not in Resources.names()}
     return Resources.pick({**defaults.to_dict(), **options}), rest
+
+
+def version_number(value: Any) -> int:
+    try:
+        return whole(value)
+    except ValueError:
+        raise OptionError(f"A version is a whole number from 1 up, not {value!r}.") from None
 
 
 class StoredModel:
@@ -46,8 +54,8 @@ class StoredModel:
         """Write the predictions to a .csv, .parquet or .zarr path, as `dist-lp export` does."""
         from dist_lp.pipelines.export import export
 
-        check_names(options, ExportOptions)
-        with self._reading() as work:
+        check_names(options, ExportOptions, Resources)
+        with self._reading(**options) as work:
             export(work, self._manifest, os.fspath(out), ExportOptions.pick(options))
 
     def report(self, out: str | os.PathLike[str]) -> None:
@@ -66,12 +74,13 @@ class StoredModel:
         from dist_lp.api.lazy import to_pandas
         from dist_lp.pipelines.export import diff
 
-        after = self._manifest if new is None else self._store.manifest(new)
+        after = self._manifest if new is None else self._store.manifest(version_number(new))
         with self._reading() as work:
-            return to_pandas(diff(work, self._store.manifest(old), after)[1])
+            return to_pandas(diff(work, self._store.manifest(version_number(old)), after)[1])
 
     def rollback(self, version: int) -> Summary:
         """Store a new version that equals `version`, and move to it."""
+        version = version_number(version)
         require_kind(self._store.manifest(version), self._manifest.kind, "This model")
         return self._move_to(versions.rollback(self._store, version))
 
@@ -87,8 +96,8 @@ class StoredModel:
         return Summary(versions.collect(self._store, GcOptions.pick(options)))
 
     @contextmanager
-    def _reading(self) -> Iterator[Work]:
-        with open_session(self._store, self._resources) as session:
+    def _reading(self, **options: Any) -> Iterator[Work]:
+        with open_session(self._store, split_resources(options, self._resources)[0]) as session:
             yield session.reading(self._manifest)
 
     def _move_to(self, manifest: Manifest) -> Summary:

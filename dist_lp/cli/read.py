@@ -86,8 +86,12 @@ def diff(store: str, old: int, new: int, out: str | None, **values: Any) -> None
     from dist_lp.pipelines import export as pipeline
     from dist_lp.pipelines.tables import write_table
 
+    if out == "-" and values["as_json"]:
+        raise OptionError("--json and the changes cannot both go to stdout. Name a file.")
     with session_of(store, values) as session:
         before, after = session.store.manifest(old), session.store.manifest(new)
+        if out is not None:
+            pipeline.check_not_an_input(session.store, out)
         counts, table = pipeline.diff(session.reading(after), before, after)
     if out is not None:
         write_table([table], out, rows=len(table))

@@ -110,6 +110,14 @@ def _from_table(table: Table, options: ReadOptions) -> EdgeSource:
         return EdgeSource(table.name, False, lambda: iter(()))
     source, target = _end_columns(table, options)
     weight = _weight_column(table, options, source, target)
+    settled = options.source_column or options.weight_column
+    wide = len(table.others()) > 4  # a fourth column is often a time
+    if wide and table.nameless and weight is not None and not settled:
+        warn(
+            f"{table.name} has {len(table.others()):,} columns without names. Each row is read as "
+            "source, target, weight, and the rest is ignored: --weight-column settles that. Give "
+            "an adjacency matrix as .npy or .mtx, and transpose a table whose columns are edges."
+        )
 
     def stretches() -> Iterator[Stretch]:
         for chunk in table.chunks([source, target] + ([] if weight is None else [weight])):

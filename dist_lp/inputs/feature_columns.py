@@ -1,6 +1,7 @@
 """Which columns of a table are ids, which are features, and which of those are categories."""
 
 import dataclasses
+import re
 from dataclasses import dataclass
 
 from dist_lp.config.reading import ReadOptions
@@ -11,6 +12,8 @@ from dist_lp.inputs.label_columns import shared_id_column, shared_label_column
 from dist_lp.inputs.names import Expected, is_unnamed, key
 from dist_lp.inputs.schema import FeatureSchema
 from dist_lp.inputs.table import Table
+
+_LIKE_AN_ID = re.compile(r"(?i:.*[\W_]id|index|idx)|.*[a-z]I[dD]")
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ def first_columns(table: Table, options: ReadOptions, has_labels: bool) -> Featu
             f"{table.name}: the column {table.title(leak)} is used as a feature. "
             "If it holds the answers, name it in --drop-columns."
         )
+    if ids is None and table.header:
+        _warn_of_ids(table.name, [table.header[column] for column in used], options)
     if options.categorical == ("all",):
         return FeatureColumns(ids, used, [True] * len(used))
     if options.categorical == ("auto",):
@@ -59,6 +64,15 @@ def first_columns(table: Table, options: ReadOptions, has_labels: bool) -> Featu
     chosen = {table.named(name, "--categorical") for name in options.categorical}
     used += [column for column in table.partitions if column in chosen]
     return FeatureColumns(ids, used, [column in chosen for column in used])
+
+
+def _warn_of_ids(name: str, headers: list[str], options: ReadOptions) -> None:
+    likely = [h for h in headers if _LIKE_AN_ID.fullmatch(h) and h not in options.categorical]
+    if likely:
+        warn(
+            f"{name}: the column {quote(likely[0])} is used as a feature, and the rows are "
+            "numbered from 0. If it holds the ids, name it as the --id-column."
+        )
 
 
 def _dropped(table: Table, options: ReadOptions) -> list[int | None]:

@@ -114,4 +114,9 @@ def id_column(table: Table, options: ReadOptions) -> int:
             f"It is not clear which column of {table.name} holds the ids. {table.listing()} "
             "Name it with --id-column."
         )
+    if table.header is None and table.width > 1 and named is None:
+        warn(
+            f"{table.name} has {table.width:,} cells in a row, and only the first is read as an "
+            "id. Write one id a line, or name the column with --id-column."
+        )
     return found

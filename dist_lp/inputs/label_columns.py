@@ -62,7 +62,8 @@ def label_columns(table: Table, options: ReadOptions, in_features: bool) -> Labe
     if table.header is None:
         return _by_position(table, ids, label)
     if label is None:
-        label = table.usual(names.LABEL, [ids])
+        coordinate = None if table.usual(["x"]) is None else table.usual(["y"])
+        label = table.usual(names.LABEL, [ids, coordinate])
     if ids is None:
         like_features = (
             [] if options.id_column is None else [names.key(names.name_of(options.id_column))]

@@ -62,6 +62,7 @@ class Labels:
     labels: Ids
     weights: Array
     listed: Ids
+    id_header: str | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Listing:
     labels: Ids
     weights: Array | None = None
     skipped: int = 0
+    id_header: str | None = None
 
 
 def read_labels(
@@ -88,7 +90,8 @@ def read_labels(
     weights = np.ones(len(ids)) if listing.weights is None else listing.weights
     kept = _distinct_pairs(listing, ids, weights, multi_label)
     listed = listed if listing.ids is None else distinct(listed)
-    labels = Labels(take_ids(ids, kept), take_ids(listing.labels, kept), weights[kept], listed)
+    entries = take_ids(ids, kept), take_ids(listing.labels, kept), weights[kept]
+    labels = Labels(*entries, listed, listing.id_header)
     unlabelled = listing.rows - int(np.count_nonzero(np.diff(listing.owners, prepend=-1)))
     repeated, skipped = len(ids) - len(kept), listing.skipped + unlabelled
     return labels, account(listing.name, "labels", len(kept), repeated=repeated, skipped=skipped)
@@ -112,10 +115,7 @@ def _listing(
         return _from_values(_NAME, list(source.values()), id_arrays.as_ids(source), marks)
     if hasattr(source, "to_frame") and hasattr(source, "index"):
         series = source.compute() if hasattr(source, "compute") else source
-        in_order = row_ids is not None and len(row_ids) == len(series) and counts_rows(series.index)
-        return _from_values(
-            _NAME, series, None if in_order else id_arrays.as_ids(series.index), marks
-        )
+        return _from_values(_NAME, series, _series_ids(series.index, row_ids), marks)
     if files := svmlight_files(source, workspace):
         return _from_values(str(source), svmlight_labels(files, workspace), None, marks, True)
     listed = isinstance(source, list | tuple | range) and not _is_pairs(source, multi_label)
@@ -130,7 +130,8 @@ def _listing(
     values = matrix.load(workspace)
     if values.ndim == 1 or values.shape[1:] == (1,):
         return _from_values(matrix.name, values.ravel(), None, [*marks, "-1"])
-    if values.ndim == 2 and multi_label and np.isin(values, (0, 1)).all():
+    # A column for each class. As (id, label) pairs, zeros and ones fill two rows at most.
+    if values.ndim == 2 and (multi_label or len(values) > 2) and np.isin(values, (0, 1)).all():
         owners, classes = np.nonzero(values)
         return Listing(matrix.name, len(values), None, owners, id_arrays.as_ids(classes))
     if values.ndim > 2:
@@ -139,6 +140,23 @@ def _listing(
         )
     table = MatrixTable(sliced(values, matrix.name), workspace)
     return _from_table(table, workspace, marks, in_features)
+
+
+def _series_ids(index: Any, row_ids: Ids | None) -> Ids | None:
+    """Return the index as ids, or None if it only counts the rows, one for each node."""
+    ids = id_arrays.as_ids(index)
+    if row_ids is None or len(row_ids) != len(ids):
+        return ids
+    in_order = counts_rows(index)
+    numbered = in_order or (index.name is None and row_ids.equals(id_arrays.row_ids(0, len(ids))))
+    places = id_arrays.find(row_ids, ids) if numbered else np.empty(0)
+    if (places >= 0).all() and (np.diff(places) < 0).any():
+        warn(
+            "The labels' index and the nodes have the same ids in different orders. The labels "
+            f"are matched by {'position' if in_order else 'index'}. To settle it, pass "
+            "labels.to_numpy() to match by position, or labels.to_dict() to match by index."
+        )
+    return None if in_order else ids
 
 
 def _is_pairs(rows: Any, multi_label: bool) -> bool:
@@ -215,6 +233,7 @@ def _from_table(table: Table, workspace: Workspace, marks: list[str], in_feature
         labels.finish(),
         None if columns.weight is None else np.concatenate(weights),
         table.skipped,
+        None if columns.id is None or table.nameless else (table.header or [])[columns.id],
     )
 
 

@@ -19,10 +19,10 @@ import pyarrow.csv
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, warn
 from dist_lp.ids import TEXT, from_texts, is_blank, quote
-from dist_lp.inputs.cells import Cells
+from dist_lp.inputs.cells import Cells, is_in
 from dist_lp.inputs.files import File
 from dist_lp.inputs.layout import find_layout
-from dist_lp.inputs.names import Expected
+from dist_lp.inputs.names import Expected, is_number
 from dist_lp.inputs.records import COMMENT_MARKS, is_remark, read_line, split_row, unclosed_quote
 from dist_lp.inputs.table import Table, mostly_numbers
 from dist_lp.inputs.workspace import Workspace
@@ -45,7 +45,9 @@ class TextTable(Table):
         while self._ends_in_empty_column():
             self.width -= 1
         self.header = self.header and self.header[: self.width]
-        self._warned = False
+        self._warned = self._warned_of_header = False
+        # Files joined by `cat` repeat their header. One of numbers alone could be a row.
+        self._echo = self.header if not all(map(is_number, self.header or ())) else None
         # Editors strip trailing white space, and with it the cell of an absent label.
         self._pads = expected.kind == "labels" and self._layout.dialect.delimiter in (" ", "\t")
 
@@ -66,6 +68,7 @@ class TextTable(Table):
             for _ in range(layout.skip):
                 read_line(stream, self.name)
             while block := stream.read(size) + read_line(stream, self.name):
+                block = block.removeprefix("\ufeff").replace("\n\ufeff", "\n")  # of joined files
                 arrays, places, taken = self._parse_regular(
                     block, columns, number
                 ) or self._parse_lines(block, stream, columns, number)
@@ -112,7 +115,17 @@ class TextTable(Table):
             return None
         if is_blank(arrays[0]).any() and np.all([is_blank(a) for a in arrays], axis=0).any():
             return None
+        if self._may_repeat_header(block, arrays, columns):
+            return None
         return arrays, range(number, number + lines), int(lines)
+
+    def _may_repeat_header(
+        self, block: str, arrays: list[pa.Array], columns: Sequence[int]
+    ) -> bool:
+        if not self._echo or max(self._echo, key=len) not in block:
+            return False
+        pairs = zip(arrays, columns, strict=True)
+        return all(is_in(array, [self._echo[column]]).any() for array, column in pairs)
 
     def _arrow_columns(self, data: bytes, columns: list[int]) -> list[pa.Array]:
         wanted = dict.fromkeys(map(str, columns), TEXT)
@@ -147,7 +160,10 @@ class TextTable(Table):
                 raise unclosed_quote(self.name, number) from None
             if ignored and not line.isspace() and not is_remark(line.lstrip()):
                 self._warn_of_comment(line, number)
-            if self._is_row(cells):
+            if cells[: self.width] == self._echo:
+                self._warn_of_header(number)
+                self.skipped += 1
+            elif self._is_row(cells):
                 cells = cells if len(cells) == self.width else self._fitted(cells, number, line)
                 for values, column in zip(kept, columns, strict=True):
                     values.append(cells[column])
@@ -164,6 +180,14 @@ class TextTable(Table):
             warn(
                 f"{self.name}, line {number}, {quote(line.strip())}, is skipped as a comment, as "
                 "are any like it. If it is a row, put its first cell in quotes."
+            )
+
+    def _warn_of_header(self, number: int) -> None:
+        if not self._warned_of_header:
+            self._warned_of_header = True
+            warn(
+                f"{self.name}, line {number} repeats the header, and is skipped, as are any like "
+                "it. If it is a row, rename a column."
             )
 
     def _is_row(self, cells: list[str]) -> bool:

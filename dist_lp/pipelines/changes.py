@@ -175,7 +175,7 @@ class _Nodes:
 
 def _ids_of_rows(features: Features, ids: Any, base: Manifest) -> Ids:
     if ids is not None:
-        ids = as_ids(ids)
+        ids = as_ids([ids] if np.isscalar(ids) else ids)
         if len(ids) != features.rows or len(distinct(ids)) != len(ids):
             raise InputError(
                 f"There are {features.rows:,} new rows, but {len(distinct(ids)):,} distinct ids "

@@ -15,8 +15,9 @@ from dist_lp.config.fields import check_names, flag
 from dist_lp.config.propagation import GraphOptions, SolveOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, OptionError, warn
-from dist_lp.ids import Ids, concat_ids, find, is_text, row_ids, show, take_ids, to_numbers
+from dist_lp.ids import Ids, concat_ids, find, is_text, quote, row_ids, show, take_ids, to_numbers
 from dist_lp.inputs.locations import fingerprint
+from dist_lp.inputs.names import key
 from dist_lp.inputs.reader import Edges, Features, Labels, Reader, Scores
 from dist_lp.kernels.arrays import Array
 from dist_lp.pipelines import model
@@ -114,6 +115,8 @@ def _read_features(reader: Reader, inputs: FitInputs, options: SolveOptions) -> 
     features = reader.features(inputs.features, labels=inputs.labels)
     ids = row_ids(0, features.rows) if features.ids is None else features.ids
     labels = reader.labels(inputs.labels, multi_label=options.multi_label, row_ids=ids)
+    if features.ids is None and labels.id_header is not None:
+        _refuse_ids_as_feature(labels.id_header, features)
     positions = find(ids, labels.ids)
     known = positions >= 0
     if not known.any():
@@ -127,6 +130,16 @@ def _read_features(reader: Reader, inputs: FitInputs, options: SolveOptions) -> 
     return Read(features, Labels(*kept, kept[0]), positions[known], int(np.count_nonzero(~known)))
 
 
+def _refuse_ids_as_feature(id_header: str, features: Features) -> None:
+    for name in features.schema.names or ():
+        if key(name) == key(id_header):
+            raise InputError(
+                f"The column {quote(name)} holds the ids of the labels, but would be a feature in "
+                f"{features.matrix.name}. Name it as the --id-column, or in --drop-columns if the "
+                "labels' ids are row numbers."
+            )
+
+
 def _read_edges(reader: Reader, inputs: FitInputs, options: SolveOptions) -> Read:
     nodes = None if inputs.nodes is None else reader.ids(inputs.nodes)
     in_order = _edge_order(inputs, nodes)
@@ -135,6 +148,11 @@ def _read_edges(reader: Reader, inputs: FitInputs, options: SolveOptions) -> Rea
     edges = reader.edges(inputs.edges, extra_ids=listed)
     if not len(labels.ids):
         raise _no_match(labels.ids, edges.ids)
+    if not edges.count:
+        raise InputError(
+            f"There are no edges in {reader.accounts[-1].source}. Give rows of source,target "
+            "that join different nodes, with weights above 0."
+        )
     return Read(edges, labels, find(edges.ids, labels.ids), 0)
 
 

@@ -1,0 +1,91 @@
+"""Inputs that could pass for something else are read rightly, or get a warning or a refusal."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dist_lp
+from dist_lp.cli import main
+from dist_lp.errors import DistLPWarning, InputError, OptionError
+from dist_lp.ids import as_ids
+from tests.inputs.reading import edges, features, ids, labels, reader
+
+pytestmark = pytest.mark.filterwarnings("error::dist_lp.errors.DistLPWarning")
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_joined_files_lose_their_later_headers(write, mark):
+    path = write(f"{mark}source,target\n1,2\n{mark}source,target\n2,3\n")
+    with pytest.warns(DistLPWarning, match="line 3 repeats the header"), reader() as opened:
+        assert opened.edges(path).ids.to_pylist() == [1, 2, 3]
+    assert (opened.accounts[0].used, opened.accounts[0].skipped) == (2, 1)
+    assert edges(write(f"{mark}1,2\n{mark}2,3\n")) == [(1, 2), (2, 3)]
+
+
+def test_a_row_that_is_only_like_the_header_stays(write):
+    assert edges(write("from,to\nfrom,a\nb,to\n")) == [("from", "a"), ("b", "to")]
+    assert features(write("0,1,2,3\n0,1,2,3\n"))[1].tolist() == [[0, 1, 2, 3]]
+
+
+def test_a_coordinate_is_no_label(write):
+    assert labels(write("id,x,y,category\na,1,2,shop\n")) == [("a", "shop")]
+    with pytest.raises(InputError, match="--label-column"):
+        labels(write("id,x,y\na,1,0\nb,0,1\n"))
+
+
+def test_one_hot_labels_are_no_pairs():
+    assert labels(np.array([[0, 1], [0, 0], [1, 0]])) == [(0, 1), (2, 0)]
+    assert labels(np.array([[0, 1], [1, 1]])) == [(0, 1), (1, 1)]
+
+
+def test_a_series_in_another_order_says_how_it_is_matched():
+    with pytest.warns(DistLPWarning, match="matched by position"):
+        assert labels(pd.Series(["x", "y"]), row_ids=as_ids([1, 0])) == [(1, "x"), (0, "y")]
+    turned = pd.Series(["x", "y"], [1, 0])
+    with pytest.warns(DistLPWarning, match="matched by index"):
+        assert labels(turned, row_ids=as_ids([0, 1])) == [(1, "x"), (0, "y")]
+    assert labels(turned, row_ids=as_ids([1, 0])) == [(1, "x"), (0, "y")]
+
+
+def test_cells_that_are_left_out_get_a_warning(write):
+    with pytest.warns(DistLPWarning, match="only the first"):
+        assert ids(write("a,b,c\n")) == ["a"]
+    with pytest.warns(DistLPWarning, match="adjacency matrix"):
+        edges(pd.DataFrame(1 - np.eye(5)))
+    assert edges(write("1 2 3 4 5\n"), weight_column=3) == [(1, 2, 3)]
+
+
+@pytest.mark.parametrize("header", ["customer_id", "userId", "Index"])
+def test_a_feature_named_like_an_id_gets_a_warning(write, header):
+    with pytest.warns(DistLPWarning, match=f"'{header}' is used as a feature"):
+        features(write(f"acid,{header}\n1,2\n"))
+
+
+def test_the_ids_of_the_labels_are_no_feature(write, tmp_path):
+    files = {
+        "features": write("sku,height\n1,1\n2,1.1\n3,5\n4,5.1\n", "features.csv"),
+        "labels": write("SKU,label\n1,x\n3,y\n", "labels.csv"),
+    }
+    with pytest.raises(InputError, match=r"'sku' holds the ids.*--id-column"):
+        dist_lp.fit(tmp_path / "store", k=1, **files)
+    model = dist_lp.fit(tmp_path / "store", k=1, id_column="sku", **files)
+    assert model.predictions().compute()["label"].tolist() == list("xxyy")
+    model.add_nodes([[5.2]], ids="new")
+    assert model.ids()[-1] == "new"
+
+
+def test_a_file_without_edges_is_named(write, tmp_path):
+    with pytest.raises(InputError, match=r"no edges in .*table\.csv"):
+        dist_lp.fit(tmp_path / "store", edges=write("source,target\n"), labels={"a": "x"})
+
+
+def test_versions_and_outputs_are_checked(write, tmp_path):
+    store, given = tmp_path / "store", write("id,label\na,x\n")
+    dist_lp.fit(store, edges=[("a", "b")], labels=given).export(tmp_path / "o.csv", memory="1GB")
+    assert dist_lp.open(store, at="1").rollback(1.0)["version"] == 2
+    with pytest.raises(OptionError, match="whole number"):
+        dist_lp.open(store, at="latest")
+    for out in ([str(given)], ["-", "--json"]):
+        with pytest.raises(SystemExit, match="2"):
+            main(["diff", str(store), "1", "2", "--out", *out])
+    assert given.read_text() == "id,label\na,x\n"
