@@ -2,11 +2,13 @@
 
 import os
 import re
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import obstore
@@ -25,6 +27,8 @@ _S3_CREDENTIALS = (
     "AWS_METADATA_ENDPOINT",
     "AWS_SKIP_SIGNATURE",
 )
+# S3 may answer a create with 409, "try again", which obstore reports as if the name were taken.
+_CONFLICT_PAUSES = (0.05, 0.2, 0.5, 1.0, 2.0)
 
 
 def connect(url: str) -> Any:
@@ -40,8 +44,10 @@ def connect(url: str) -> Any:
             "AWS_METADATA_ENDPOINT to use the role of an EC2 instance."
         )
     retries: Any = {"max_retries": 6, "retry_timeout": timedelta(seconds=60)}
+    # A key is literal text, and obstore would decode a % in it and drop all after a #.
+    quoted = re.sub(r"(://[^/]*)(.*)", lambda found: found[1] + quote(found[2]), url)
     try:
-        return obstore.store.from_url(url, retry_config=retries)
+        return obstore.store.from_url(quoted, retry_config=retries)
     except (BaseError, ValueError) as error:
         raise StoreError(f"Cannot use {url}: {_cause(error)}. Try s3://bucket/path.") from None
 
@@ -98,9 +104,18 @@ class Bucket:
         """An object is durable once its upload has returned."""
 
     def publish(self, path: str, content: bytes, *, replace: bool) -> None:
-        if not replace and not self._honours_create:
+        if replace:
+            return self._put(path, content, "overwrite")
+        if not self._honours_create:
             self._probe_create()
-        self._put(path, content, "overwrite" if replace else "create")
+        for pause in _CONFLICT_PAUSES:
+            try:
+                return self._put(path, content, "create")
+            except FileExistsError:
+                if self.exists(path):
+                    raise
+            time.sleep(pause)
+        raise StorageError(f"Cannot write {self.location}/{path}: the server reports a conflict.")
 
     def names(self, folder: str) -> Sequence[str]:
         with reporting("list", f"{self.location}/{folder}"):

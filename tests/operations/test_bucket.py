@@ -90,6 +90,28 @@ def test_a_large_file_goes_up_and_comes_down(bucket, tmp_path, name):
     assert (listed.url, (tmp_path / "down").read_bytes()) == (f"{bucket}/{name}", content)
 
 
+@pytest.mark.parametrize("name", ["a#b", "a%20b", "a b é", "a?b"])
+def test_a_folders_name_is_taken_literally(bucket, name):
+    open_files(f"{bucket}/{name}").write("x", [b"1"])
+    assert [file.url for file in foreign.list_files(bucket)] == [f"{bucket}/{name}/x"]
+
+
+def test_a_create_is_tried_again_if_the_name_is_still_free(bucket, monkeypatch):
+    files, conflicts = open_files(bucket), [FileExistsError] * 2
+    put = files._put
+
+    def contended(path, content, mode):
+        if path == "versions/1.json" and conflicts:
+            raise conflicts.pop()
+        put(path, content, mode)
+
+    monkeypatch.setattr(files, "_put", contended)
+    files.publish("versions/1.json", b"first", replace=False)
+    with pytest.raises(FileExistsError):
+        files.publish("versions/1.json", b"second", replace=False)
+    assert files.read("versions/1.json").tobytes() == b"first"
+
+
 def test_zarr_inputs_are_read_in_place(bucket):
     values = np.arange(12.0).reshape(4, 3)
     zarr.create_array(foreign.zarr_store(f"{bucket}/x.zarr", read_only=False), data=values)
