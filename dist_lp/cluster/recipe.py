@@ -65,12 +65,14 @@ def read_recipe(path: Path, resources: Resources) -> Recipe:
         keys = keys_of(ClusterKeys, document | flags)
         cls = _cluster_class(keys.type)
         options = table(document, "options", _keywords_of(cls))
+        _check_types(options, n_workers=int, threads_per_worker=int)
         workers = keys.workers or options.get("n_workers")
         if issubclass(cls, LocalCluster):
             options = _local(keys, options)
             workers = options["n_workers"]
         elif hasattr(cls, "job_cls"):
-            options = _queued(keys, options, cls.job_cls.default_config_name())
+            queue = options.get("config_name") or cls.job_cls.default_config_name()
+            options = _queued(keys, options, queue)
             workers, options["n_workers"] = workers or 1, 0
             return Recipe(cls, options, workers, keys.timeout, -(-workers // options["processes"]))
         elif unused := sorted({"threads", "memory"} & document.keys()):
@@ -110,6 +112,15 @@ def _keywords_of(cls: type) -> list[str]:
     ]
 
 
+def _check_types(options: dict[str, Any], **types: type) -> None:
+    """Refuse wrong values of the keywords that are worked on here, before the class sees them."""
+    wanted = {int: "a whole number from 1 up", list: "a list", dict: "a table"}
+    for name, kind in types.items():
+        value = options.get(name)
+        if name in options and (type(value) is not kind or (type(value) is int and value < 1)):
+            raise OptionError(f"{name} must be {wanted[kind]}, not {value!r}.")
+
+
 def _local(keys: ClusterKeys, options: dict[str, Any]) -> dict[str, Any]:
     """LocalCluster's own ports are on loopback unless it is given a host or an interface."""
     threads = keys.threads or options.get("threads_per_worker")
@@ -133,6 +144,8 @@ def _queued(keys: ClusterKeys, options: dict[str, Any], queue: str) -> dict[str,
     def setting(name: str) -> Any:
         return options.get(name, dask.config.get(f"jobqueue.{queue}.{name}", None))
 
+    _check_types(options, processes=int, cores=int, scheduler_options=dict)
+    _check_types(options, worker_extra_args=list, job_script_prologue=list)
     processes = options.get("processes", 1)
     memory = f"{keys.memory * processes}B" if keys.memory else setting("memory")
     if memory is None:

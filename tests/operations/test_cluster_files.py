@@ -57,6 +57,11 @@ def test_a_class_is_started_by_name(tmp_path):
         ('type = "pathlib.Path"', "not a Dask cluster class"),
         ('type = "distributed.SpecCluster"\nthreads = 2', "its own keywords"),
         ("workers = 0", ": workers must be a whole number"),
+        ('[options]\nn_workers = "two"', "n_workers must be a whole number"),
+        ("[options]\nn_workers = -1", "n_workers must be a whole number"),
+        ('type = "slurm"\n[options]\nprocesses = 0', "processes must be a whole number"),
+        ('type = "slurm"\n[options]\nscheduler_options = 3', "scheduler_options must be a table"),
+        ('type = "slurm"\n[options]\njob_script_prologue = "module load x"', "must be a list"),
         ('timeout = "soon"', "timeout must be a time"),
         ("options = 3", "must be a table"),
         ("workers = ", "not TOML"),
@@ -65,6 +70,13 @@ def test_a_class_is_started_by_name(tmp_path):
 def test_a_wrong_file_is_refused(tmp_path, text, message):
     with pytest.raises(OptionError, match=rf"cluster\.toml.*{message}"):
         read_recipe(written(tmp_path, text), Resources())
+
+
+def test_a_queue_has_the_settings_of_its_config_name(tmp_path):
+    path = written(tmp_path, 'type = "slurm"\n[options]\nconfig_name = "large"')
+    with dask.config.set({"jobqueue.large": {"memory": "9GB", "cores": 3}}):
+        keywords = read_recipe(path, Resources()).keywords
+    assert (keywords["memory"], keywords["cores"]) == ("9GB", 3)
 
 
 def test_queued_workers_leave_loopback_only_if_the_file_says_so(tmp_path):
