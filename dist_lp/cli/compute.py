@@ -4,26 +4,25 @@ from typing import Any
 
 import click
 
-from dist_lp.cli.flags import computing, flags_of, given, session_of, store_argument
+from dist_lp.cli.flags import computing, file_flag, flags_of, given, session_of, store_argument
 from dist_lp.cli.output import print_summary
 from dist_lp.config.propagation import GraphOptions, SolveOptions
 from dist_lp.config.pu import TransportOptions
 from dist_lp.config.reading import ReadOptions
 
-_prior_flag = click.option(
+_prior_flag = file_flag(
     "--prior-scores",
-    metavar="FILE",
-    help="Another model's probabilities, a column for each class, to correct and smooth. They "
+    "Another model's probabilities, a column for each class, to correct and smooth. They "
     "make the defaults --method zhou --alpha 0.8.",
 )
 
 
 @click.command()
 @store_argument
-@click.option("--features", metavar="FILE", help="A table or matrix with a row for each node.")
-@click.option("--edges", metavar="FILE", help="A table source,target[,weight], or a matrix.")
-@click.option("--nodes", metavar="FILE", help="With --edges: all ids, those without an edge too.")
-@click.option("--labels", metavar="FILE", help="A table id,label[,weight].")
+@file_flag("--features", "A table or matrix with a row for each node.")
+@file_flag("--edges", "A table source,target[,weight], or a matrix.")
+@file_flag("--nodes", "With --edges: all ids, those without an edge too.")
+@file_flag("--labels", "A table id,label[,weight].")
 @_prior_flag
 @flags_of(SolveOptions, GraphOptions, ReadOptions)
 @computing
@@ -44,15 +43,13 @@ def fit(store: str, **values: Any) -> None:
 
 @click.command()
 @store_argument
-@click.option("--add-labels", metavar="FILE", help="Labels, which replace those the nodes have.")
-@click.option("--remove-labels", metavar="FILE", help="Ids whose labels go.")
-@click.option(
-    "--add-nodes", metavar="FILE", help="Features of new nodes; ids, in a store of edges."
-)
-@click.option("--remove-nodes", metavar="FILE", help="Ids of nodes that go.")
-@click.option("--add-edges", metavar="FILE", help="Edges, with any new nodes that they name.")
-@click.option("--remove-edges", metavar="FILE", help="Edges that go.")
-@click.option("--prior-scores", metavar="FILE", help="New probabilities for some nodes.")
+@file_flag("--add-labels", "Labels, which replace those the nodes have.")
+@file_flag("--remove-labels", "Ids whose labels go.")
+@file_flag("--add-nodes", "Features of new nodes; ids, in a store of edges.")
+@file_flag("--remove-nodes", "Ids of nodes that go.")
+@file_flag("--add-edges", "Edges, with any new nodes that they name.")
+@file_flag("--remove-edges", "Edges that go.")
+@file_flag("--prior-scores", "New probabilities for some nodes.")
 @flags_of(ReadOptions)
 @computing
 def update(store: str, **values: Any) -> None:

@@ -11,6 +11,7 @@ from dist_lp.cli.output import print_plan
 from dist_lp.cli.terminal import showing_progress
 from dist_lp.config.fields import Options, flag, switch
 from dist_lp.config.resources import Resources
+from dist_lp.errors import OptionError
 
 if TYPE_CHECKING:
     from dist_lp.pipelines.session import Session
@@ -23,6 +24,20 @@ at_flag = click.option(
 )
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on stdout.")
 dry_run_flag = click.option("--dry-run", is_flag=True, help="Print the memory plan, and stop.")
+
+
+def file_flag(name: str, text: str) -> Callable[[F], F]:
+    """Add a flag for an input. Given twice it is refused, as one file would go unread."""
+
+    def only(_: click.Context, __: click.Parameter, paths: tuple[str, ...]) -> str | None:
+        if len(paths) > 1:
+            raise OptionError(
+                f"{name} is given more than once. For several files, name their folder, or a glob "
+                "in quotes such as 'part-*.csv'."
+            )
+        return paths[0] if paths else None
+
+    return click.option(name, metavar="FILE", help=text, multiple=True, callback=only)
 
 
 def flags_of(*classes: type[Options]) -> Callable[[F], F]:

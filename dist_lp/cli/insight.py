@@ -6,7 +6,15 @@ from typing import Any
 
 import click
 
-from dist_lp.cli.flags import at_flag, computing, flags_of, given, session_of, store_argument
+from dist_lp.cli.flags import (
+    at_flag,
+    computing,
+    file_flag,
+    flags_of,
+    given,
+    session_of,
+    store_argument,
+)
 from dist_lp.cli.output import print_json, print_rows
 from dist_lp.config.export import ExportOptions
 from dist_lp.config.fields import flag
@@ -20,7 +28,7 @@ _NAMES = ("id", "label", "rival")  # columns of users' own values, which are pri
 
 @click.command()
 @store_argument
-@click.option("--truth", metavar="FILE", help="Compare with these labels: a table id,label.")
+@file_flag("--truth", "Compare with these labels: a table id,label.")
 @flags_of(HoldOutOptions, ReadOptions)
 @at_flag
 @computing

@@ -2,7 +2,7 @@
 
 import dataclasses
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -242,7 +242,8 @@ def _distinct_pairs(listing: Listing, ids: Ids, weights: Array, multi_label: boo
     classes, nodes = listing.labels.dictionary_encode(), ids.dictionary_encode()
     count = len(classes.dictionary)
     check_limit(listing.name, count, CLASSES, "classes", "Check --label-column.")
-    _warn_of_typos(listing.name, classes.dictionary.cast(TEXT).to_pylist())
+    _warn_of_marks(listing.name, classes.dictionary)
+    warn_of_near_classes(listing.name, classes.dictionary)
     if len(nodes.dictionary) == len(ids):
         return np.arange(len(ids))
     node = to_numbers(nodes.indices).astype(np.int64)
@@ -259,15 +260,19 @@ def _distinct_pairs(listing: Listing, ids: Ids, weights: Array, multi_label: boo
     return np.sort(kept)
 
 
-def _warn_of_typos(name: str, classes: Iterable[str]) -> None:
-    spellings: dict[str, list[str]] = {}
-    for label in classes:
-        spellings.setdefault(unicodedata.normalize("NFKC", label).casefold(), []).append(label)
+def _warn_of_marks(name: str, classes: Ids) -> None:
+    for label in classes.cast(TEXT).to_pylist():
         if label in _SUSPECT:
             warn(
                 f"In {name}, {quote(label)} is read as a class. "
                 f"If it means no label, pass --missing-label {label}."
             )
+
+
+def warn_of_near_classes(name: str, classes: Ids) -> None:
+    spellings: dict[str, list[str]] = {}
+    for label in classes.cast(TEXT).to_pylist():
+        spellings.setdefault(unicodedata.normalize("NFKC", label).casefold(), []).append(label)
     alike = [" and ".join(map(quote, group)) for group in spellings.values() if len(group) > 1]
     if alike:
         warn(

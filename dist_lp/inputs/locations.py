@@ -25,7 +25,7 @@ class Listed:
 
 def location_of(source: Any) -> str | None:
     """Return the path or URL that `source` is, or None if it is data in memory."""
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    return os.path.expanduser(source) if isinstance(source, str | os.PathLike) else None
 
 
 def is_remote(location: str) -> bool:

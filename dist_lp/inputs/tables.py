@@ -102,7 +102,7 @@ class Parts(Table):
                     return found
         raise InputError(
             f"{table.name} does not have the columns of {first.name}. {table.listing()} "
-            "Move it away, or pick the files with a glob such as 'folder/part-*.csv'."
+            "Move one away, or pick the files with a glob such as 'folder/part-*.csv'."
         )
 
     def _constant(self, file: File, column: int, like: Cells) -> Cells:

@@ -1,6 +1,6 @@
 """An update's changes: read, and checked against the version that they apply to."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,10 @@ from dist_lp.config.fields import flag
 from dist_lp.errors import InputError, OptionError
 from dist_lp.ids import Ids, as_ids, concat_ids, find, quote, row_ids, show, take_ids
 from dist_lp.inputs.id_lists import distinct
+from dist_lp.inputs.labels import warn_of_near_classes
 from dist_lp.inputs.reader import Edges, Features, FeatureSchema, Labels, Reader, Scores
 from dist_lp.kernels.arrays import Array
+from dist_lp.pipelines.given import spelled_like
 from dist_lp.storage.manifest import Manifest
 from dist_lp.storage.store import Store
 
@@ -119,6 +121,7 @@ def resolve(reader: Reader, store: Store, base: Manifest, changes: Changes) -> R
         several = base.meta["options"]["multi_label"]
         in_order = nodes.in_input_order(changes.add_labels) if in_order is None else in_order
         labels = reader.labels(changes.add_labels, multi_label=several, row_ids=in_order)
+        labels = _among_classes(labels, as_ids(base.meta["classes"]))
     labelled = nodes.require(labels.ids, "--add-labels")
     prior = None
     if changes.prior_scores is not None:
@@ -171,6 +174,13 @@ class _Nodes:
         if isinstance(labels, dict):
             return None
         return ordered_ids(self.store, self.base)
+
+
+def _among_classes(labels: Labels, classes: Ids) -> Labels:
+    names = spelled_like(labels.labels, classes)
+    if len(new := take_ids(names, find(classes, names) < 0).unique()):
+        warn_of_near_classes("the store and --add-labels", concat_ids([classes, new]))
+    return replace(labels, labels=names)
 
 
 def _ids_of_rows(features: Features, ids: Any, base: Manifest) -> Ids:

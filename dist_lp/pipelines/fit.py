@@ -18,7 +18,7 @@ from dist_lp.errors import InputError, OptionError, warn
 from dist_lp.ids import Ids, concat_ids, find, is_text, quote, row_ids, show, take_ids, to_numbers
 from dist_lp.inputs.locations import fingerprint
 from dist_lp.inputs.names import key
-from dist_lp.inputs.reader import Edges, Features, Labels, Reader, Scores
+from dist_lp.inputs.reader import Edges, Features, Labels, Reader
 from dist_lp.kernels.arrays import Array
 from dist_lp.pipelines import model
 from dist_lp.pipelines.given import make_given
@@ -58,6 +58,7 @@ class Read:
     labels: Labels
     positions: Array  # of each label's node, in input order
     unknown: int  # labels left out
+    order: Ids | None  # of rows without ids: that of the features, of a matrix or of --nodes
 
 
 def fit(session: Session, inputs: FitInputs, options: Mapping[str, Any]) -> Manifest:
@@ -75,7 +76,8 @@ def fit(session: Session, inputs: FitInputs, options: Mapping[str, Any]) -> Mani
     with session.reader(reading) as reader:
         with session.progress.phase("read"):
             read = read_inputs(reader, inputs, solve)
-            prior = _read_prior(reader, inputs, read.source)
+            scores = inputs.prior_scores
+            prior = None if scores is None else reader.scores(scores, row_ids=read.order)
         meta |= _source_meta(read.source)
         work = session.plan(_shape(read, graph, solve), graph.block_rows)
         with session.writing(work, resume=_identity(inputs, meta, reading)) as work:
@@ -127,7 +129,8 @@ def _read_features(reader: Reader, inputs: FitInputs, options: SolveOptions) -> 
             f"have no features: {show(take_ids(labels.ids, ~known))}."
         )
     kept = (take_ids(labels.ids, known), take_ids(labels.labels, known), labels.weights[known])
-    return Read(features, Labels(*kept, kept[0]), positions[known], int(np.count_nonzero(~known)))
+    unknown = int(np.count_nonzero(~known))
+    return Read(features, Labels(*kept, kept[0]), positions[known], unknown, ids)
 
 
 def _refuse_ids_as_feature(id_header: str, features: Features) -> None:
@@ -153,18 +156,7 @@ def _read_edges(reader: Reader, inputs: FitInputs, options: SolveOptions) -> Rea
             f"There are no edges in {reader.accounts[-1].source}. Give rows of source,target "
             "that join different nodes, with weights above 0."
         )
-    return Read(edges, labels, find(edges.ids, labels.ids), 0)
-
-
-def _read_prior(reader: Reader, inputs: FitInputs, source: Features | Edges) -> Scores | None:
-    """Scores without ids follow the features' rows, or those of a matrix or of --nodes."""
-    if inputs.prior_scores is None:
-        return None
-    if isinstance(source, Features):
-        in_order = row_ids(0, source.rows) if source.ids is None else source.ids
-    else:
-        in_order = _edge_order(inputs, None if inputs.nodes is None else reader.ids(inputs.nodes))
-    return reader.scores(inputs.prior_scores, row_ids=in_order)
+    return Read(edges, labels, find(edges.ids, labels.ids), 0, in_order)
 
 
 def _edge_order(inputs: FitInputs, nodes: Ids | None) -> Ids | None:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from dist_lp.blocked.propagate.labels import Given
-from dist_lp.ids import Ids, as_ids, concat_ids, find, take_ids, to_numbers
+from dist_lp.ids import TEXT, Ids, as_ids, concat_ids, find, from_texts, take_ids, to_numbers
+from dist_lp.inputs.cells import without_zero_fraction
 from dist_lp.kernels.arrays import Array
 from dist_lp.storage.manifest import Manifest, Panels
 
@@ -23,6 +24,23 @@ def make_given(slots: Array, labels: Ids, weights: Array, more: Ids | None = Non
 def label_names(given: Given) -> Ids:
     """Return the label of each entry."""
     return take_ids(as_ids(given.classes), given.columns)
+
+
+def spelled_like(labels: Ids, classes: Ids, *, any_case: bool = False) -> Ids:
+    """Write the labels as `classes` do: `3.0` stays text beside `3.5`, and is 3 in another file."""
+
+    def keys(names: Ids) -> list[str]:
+        texts = without_zero_fraction(names.cast(TEXT)).to_pylist()
+        return [text.casefold() if any_case else text for text in texts]
+
+    coded = labels.dictionary_encode()
+    unused = take_ids(classes, find(coded.dictionary, classes) < 0)
+    spellings = dict(zip(keys(unused), unused.cast(TEXT).to_pylist(), strict=True))
+    names, folded = coded.dictionary.cast(TEXT).to_pylist(), keys(coded.dictionary)
+    respelled = list(names)
+    for place in np.flatnonzero(find(classes, coded.dictionary) < 0):
+        respelled[place] = spellings.pop(folded[place], names[place])
+    return labels if respelled == names else from_texts(respelled).take(coded.indices)
 
 
 def changed_given(

@@ -10,10 +10,10 @@ from dist_lp.blocked.propagate.prior import set_prior
 from dist_lp.blocked.rows import ids_at, slots_of
 from dist_lp.blocked.work import Work
 from dist_lp.errors import InputError, warn
-from dist_lp.ids import Ids, as_ids, find, from_texts, is_text, row_ids, show, take_ids
+from dist_lp.ids import Ids, as_ids, find, row_ids, show, take_ids
 from dist_lp.inputs.reader import Scores
 from dist_lp.kernels.arrays import Array
-from dist_lp.pipelines.given import label_names, make_given
+from dist_lp.pipelines.given import label_names, make_given, spelled_like
 from dist_lp.storage.manifest import Manifest
 
 _DEFAULTS = {"method": "zhou", "alpha": 0.8}  # every node has a say, so it need not travel far
@@ -82,22 +82,13 @@ def _column_names(scores: Scores, usual: Ids) -> Ids:
     if names is not None and not (
         numbered and count == len(usual) and (find(names, usual) < 0).any()
     ):
-        return _spelled_like(names, usual)
+        return spelled_like(names, usual, any_case=True)
     if count != len(usual):
         raise InputError(
             f"--prior-scores has {count:,} columns without names, for {len(usual):,} classes. Give "
             "a column for each class, in sorted order, or head each column with its class."
         )
     return usual
-
-
-def _spelled_like(names: Ids, usual: Ids) -> Ids:
-    """A header in another case names the class that has no column of its own."""
-    if not (is_text(names) and is_text(usual)):
-        return names
-    lacking = {n.casefold(): n for n in take_ids(usual, find(names, usual) < 0).to_pylist()}
-    pairs = zip(names.to_pylist(), find(usual, names) >= 0, strict=True)
-    return from_texts(n if known else lacking.pop(n.casefold(), n) for n, known in pairs)
 
 
 def _probabilities(scores: Scores, manifest: Manifest) -> Array:

@@ -89,3 +89,49 @@ def test_versions_and_outputs_are_checked(write, tmp_path):
         with pytest.raises(SystemExit, match="2"):
             main(["diff", str(store), "1", "2", "--out", *out])
     assert given.read_text() == "id,label\na,x\n"
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "classes"),
+    [
+        ("a,3.0\nd,3.5", "b,3.0", ["3.0", "3.5"]),
+        ("a,3.0\nd,4.0", "b,3.0\nc,3.5", ["3", "3.5", "4"]),
+        ("a,3\nd,4", "b,3.0", [3, 4]),
+    ],
+)
+def test_a_number_is_one_class_across_files(write, tmp_path, first, later, classes):
+    model = dist_lp.fit(
+        tmp_path / "store", edges=[*zip("abc", "bcd", strict=True)], labels=write(first)
+    )
+    assert model.evaluate(write("b,3.0"))["accuracy"] == 1
+    model.add_labels(write(later))
+    assert model.classes == classes
+
+
+def test_a_new_class_in_another_case_gets_a_warning(tmp_path):
+    model = dist_lp.fit(tmp_path / "store", edges=[("a", "b")], labels={"a": "cat"})
+    with pytest.warns(DistLPWarning, match="'cat' and 'Cat'"):
+        model.add_labels({"b": "Cat"})
+
+
+def test_a_second_file_for_one_flag_is_refused(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["update", "store", "--add-labels", "monday.csv", "--add-labels", "tuesday.csv"])
+    assert "--add-labels is given more than once" in capsys.readouterr().err
+
+
+def test_a_tilde_is_the_home_folder(write, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write("1,2\n")
+    assert edges("~/table.csv") == [(1, 2)]
+
+
+def test_nodes_order_the_prior_scores_and_are_read_once(tmp_path):
+    given = {"edges": [("a", "d")], "labels": {"a": "x", "d": "y"}, "nodes": iter("cbad")}
+    model = dist_lp.fit(tmp_path / "store", prior_scores=np.eye(2)[[0, 1, 0, 1]], **given)
+    assert dict(model.predictions().compute()[["id", "label"]].values) == {
+        "a": "x",
+        "b": "y",
+        "c": "x",
+        "d": "y",
+    }

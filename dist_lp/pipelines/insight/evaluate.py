@@ -17,6 +17,7 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, warn
 from dist_lp.ids import Ids, as_ids, find, show, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
+from dist_lp.pipelines.given import spelled_like
 from dist_lp.pipelines.insight.common import enough, folds_of, heading, holding_out, warn_of_leak
 from dist_lp.pipelines.insight.figures import figures
 from dist_lp.pipelines.pu.evaluate import evaluate_pu
@@ -99,6 +100,7 @@ def _read_truth(
 
 def _columns(given: Given, labels: Ids) -> tuple[list[Any], Array]:
     """Return the store's classes, then those that only the truth has; and each label's place."""
+    labels = spelled_like(labels, as_ids(given.classes))
     columns = find(as_ids(given.classes), labels)
     others = take_ids(labels, columns < 0).dictionary_encode()
     if len(others):
