@@ -18,8 +18,7 @@ class CheckError(DistLPError):
 def measure(checks: Checks, work: Work, old: Manifest | None, new: Manifest) -> dict[str, Any]:
     """Return each check that applies, with the value found, its limit, and whether it passed."""
     values: dict[str, float] = {}
-    compares = checks.max_changed is not None or checks.max_removed is not None
-    if compares and old is not None:
+    if checks.compares and old is not None:
         with work.phase("check"):
             counts, _ = diff(work, old, new)
         values["max_changed"] = counts["changed"] / max(1, counts["compared"])

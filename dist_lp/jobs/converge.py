@@ -31,9 +31,10 @@ class Outcome(NamedTuple):
 
 @dataclass
 class JobSession(Session):
-    """Commits only on top of `base`, with which the inputs and the checks were compared."""
+    """Commits only on top of version `latest`, with which the inputs and checks were compared."""
 
-    base: Manifest | None = None
+    latest: int = 0
+    base: Manifest | None = None  # that version, unless a refit replaces a damaged one
     facts: dict[str, Any] = field(default_factory=dict)  # added to the version's summary
 
     def on_latest(self, change: Callable[[Manifest], Manifest]) -> Manifest:
@@ -43,10 +44,9 @@ class JobSession(Session):
     def commit(
         self, work: Work, manifest: Manifest, facts: Mapping[str, Any], base: int | None = None
     ) -> Manifest:
-        version = self.base.version if self.base else 0
-        if self.store.latest() != version:
+        if self.store.latest() != self.latest:
             raise ConflictError
-        return super().commit(work, manifest, {**facts, **self.facts}, version)
+        return super().commit(work, manifest, {**facts, **self.facts}, self.latest)
 
 
 def converge(session: JobSession, job: Job, *, refit: bool, same_source: bool = False) -> Outcome:
@@ -55,8 +55,10 @@ def converge(session: JobSession, job: Job, *, refit: bool, same_source: bool = 
     `same_source` says that only the labels can differ from what the session's base holds.
     """
     base, reason = session.base, "--refit was given" if refit else None
-    if base is None or base.kind != job.kind:
-        reason = "the store is new" if base is None else "the store held another kind of model"
+    if not session.latest:
+        reason = "the store is new"
+    elif base is not None and base.kind != job.kind:
+        reason = "the store held another kind of model"
     if job.kind == "pu" or "prior_scores" in job.inputs:
         return _converge_whole(session, job, reason)
     inputs = FitInputs(**job.inputs)

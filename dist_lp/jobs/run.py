@@ -65,11 +65,13 @@ class _Run:
             check_destination(self.job.outputs["path"])
         if "report" in self.job.outputs:
             check_report_path(self.job.outputs["report"])
-        memo = Memo(self.store)
+        memo, heading = Memo(self.store), set(self.record)
         for _ in range(_MOST_ATTEMPTS):
-            base = self.store.manifest() if self.store.latest() else None
-            with _unless_overtaken(self.store, base):
-                self._publish(self._converge(base, memo), memo)
+            for name in self.record.keys() - heading:  # left by an attempt that was overtaken
+                del self.record[name]
+            latest = self.store.latest()
+            with _unless_overtaken(self.store, latest):
+                self._publish(self._converge(latest, memo), memo)
                 break
         else:
             raise StorageError(
@@ -79,7 +81,17 @@ class _Run:
         if self.job.versions.keep is not None:
             self.record["dropped"] = list(collect(self.store, self.job.versions.keep).dropped)
 
-    def _converge(self, base: Manifest | None, memo: Memo) -> Outcome:
+    def _base(self, latest: int) -> Manifest | None:
+        """A refit does without a damaged version, unless a check must compare with it."""
+        try:
+            return self.store.manifest(latest) if latest else None
+        except DamagedStoreError:
+            if self.refit and (self.force or not self.job.checks.compares):
+                return None
+            raise
+
+    def _converge(self, latest: int, memo: Memo) -> Outcome:
+        base = self._base(latest)
         # Taken before reading: a file that changes meanwhile is then compared again next time.
         files = {name: fingerprint(location) for name, location in self.job.inputs.items()}
         labels, settings = files.pop("labels", None), self.job.settings()
@@ -89,7 +101,9 @@ class _Run:
         else:
             previous = base if base is not None and base.kind == self.job.kind else None
             gate, shared = partial(self._check, previous), self.session
-            session = JobSession(self.store, shared.runtime, False, gate, shared.progress, base)
+            session = JobSession(
+                self.store, shared.runtime, False, gate, shared.progress, latest, base
+            )
             outcome = converge(session, self.job, refit=self.refit, same_source=same_source)
             memo.note("source", _identity(outcome.manifest), files, settings)
             memo.note("all", _identity(outcome.manifest), labels, files, settings)
@@ -119,20 +133,22 @@ class _Run:
             self._writer(name)(work, manifest, location)
             written.append(location)
             memo.note(location, *wanted, _stamp(location))
+            if self.store.latest() != manifest.version:  # this may have replaced a newer export
+                raise ConflictError
 
     def _writer(self, name: str) -> Callable[[Work, Manifest, str], object]:
         return write_report if name == "report" else partial(export, options=self.job.export)
 
 
 @contextmanager
-def _unless_overtaken(store: Store, base: Manifest | None) -> Iterator[None]:
-    """Swallow the error of a run that another has overtaken, whose `gc` may have taken `base`."""
+def _unless_overtaken(store: Store, latest: int) -> Iterator[None]:
+    """Swallow the error of a run that another has overtaken, whose `gc` may have taken `latest`."""
     try:
         yield
     except ConflictError:
         pass
     except (DamagedStoreError, StoreError):
-        if store.latest() == (base.version if base else 0):
+        if store.latest() == latest:
             raise
 
 

@@ -1,5 +1,6 @@
 """A job file: what a store should hold, what to publish from it, and on which conditions."""
 
+import glob
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -17,10 +18,11 @@ from dist_lp.errors import OptionError
 from dist_lp.pipelines.fit import FitInputs
 from dist_lp.pipelines.prior import with_prior_defaults
 from dist_lp.storage.files import is_url, refuse_secrets
+from dist_lp.storage.foreign import matches
 
 _KEYS = ("store", "inputs", "options", "export", "checks", "versions")
-_FIT_INPUTS = tuple(field.name for field in fields(FitInputs))
 _PU_ONLY_INPUTS = ("positives", "unlabelled", "positive_ids")
+_INPUTS = (*(field.name for field in fields(FitInputs)), *_PU_ONLY_INPUTS)
 _OUTPUTS = ("path", "report")
 _SHAPES = (
     "[inputs] must have labels with features or edges; or, for PU learning, positives with "
@@ -41,6 +43,11 @@ class Checks(Options):
     max_removed: float | None = option(None, "Share of the nodes that may vanish.", parse=share)
     max_unreached: float | None = option(None, "Share that may be unreached.", parse=share)
     converged: bool = option(False, "The solve must reach its tolerance.", parse=switch)
+
+    @property
+    def compares(self) -> bool:
+        """Whether a check reads the version before."""
+        return self.max_changed is not None or self.max_removed is not None
 
 
 @dataclass(frozen=True)
@@ -81,7 +88,7 @@ def read_job(path: Path, overrides: Resources) -> Job:
         refuse_unknown(document, _KEYS, "key")
         if "store" not in document:
             raise OptionError('There is no store. Put store = "FOLDER" on the first line.')
-        inputs = _located(path, table(document, "inputs", [*_FIT_INPUTS, *_PU_ONLY_INPUTS]))
+        inputs = _located(path, table(document, "inputs", _INPUTS))
         classes: tuple[type[Options], ...] = (*_option_classes(_kind(inputs)), Resources)
         names = [name for cls in classes for name in cls.names()]
         options = table(document, "options", [*names, "prior_scores"])
@@ -107,6 +114,7 @@ def read_job(path: Path, overrides: Resources) -> Job:
             keys_of(Versions, table(document, "versions", Versions.names())),
         )
         job.settings()
+        _check_apart(job)
         if job.kind == "pu" and job.checks.max_unreached is not None:
             raise OptionError("max_unreached is for label propagation. Leave it out of a PU job.")
     return job
@@ -132,6 +140,22 @@ def _check_shape(inputs: Mapping[str, str]) -> None:
         raise OptionError("nodes goes with edges. Features name their nodes in an id column.")
 
 
+def _check_apart(job: Job) -> None:
+    """Refuse a job that would overwrite an input, or read what it wrote as one."""
+
+    def parts(location: str) -> list[str]:
+        return (location.rstrip("/") if is_url(location) else os.path.realpath(location)).split("/")
+
+    for name, source in job.inputs.items():
+        pattern = list(map(glob.escape, parts(source))) if os.path.exists(source) else parts(source)
+        for key, location in {"store": job.store, **job.outputs}.items():
+            if matches(parts(location), pattern):
+                raise OptionError(
+                    f"{key} is {location}, which is among the {name}, {source}. Name a place "
+                    "that no input covers."
+                )
+
+
 def _resources(path: Path, written: dict[str, Any], overrides: Resources) -> Resources:
     if overrides.scheduler or overrides.cluster:
         written |= {"scheduler": None, "cluster": None}
@@ -150,4 +174,8 @@ def _location(path: Path, name: str, value: Any) -> str:
     if is_url(value):
         refuse_secrets(value)
         return value
-    return os.path.join(path.parent, os.path.expanduser(value.removeprefix("file://")))
+    value = os.path.expanduser(value.removeprefix("file://"))
+    location = os.path.join(path.parent, value)
+    if name in _INPUTS and glob.has_magic(value) and not os.path.exists(location):
+        return os.path.join(glob.escape(str(path.parent)), value)
+    return location

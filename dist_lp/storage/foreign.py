@@ -35,7 +35,7 @@ def list_files(url: str) -> list[RemoteFile]:
     with reporting("list", url):
         found = [item for page in client.list(folder or None) for item in page]
         if has_magic(key):
-            found = [item for item in found if _matches(item["path"].split("/"), key.split("/"))]
+            found = [item for item in found if matches(item["path"].split("/"), key.split("/"))]
         elif not found:
             try:
                 found = [client.head(key)]
@@ -44,13 +44,13 @@ def list_files(url: str) -> list[RemoteFile]:
     return sorted(RemoteFile(f"{root}/{i['path']}", i["size"], i["e_tag"] or "") for i in found)
 
 
-def _matches(parts: list[str], pattern: list[str]) -> bool:
+def matches(parts: list[str], pattern: list[str]) -> bool:
     """Match as on a disk: `**` spans folders, and a matched folder brings all that is in it."""
     if not pattern or not parts:
         return not pattern
     if pattern[0] == "**":
-        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
-    return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+        return matches(parts, pattern[1:]) or matches(parts[1:], pattern)
+    return fnmatchcase(parts[0], pattern[0]) and matches(parts[1:], pattern[1:])
 
 
 def download(url: str, local_path: str | Path) -> None:

@@ -12,10 +12,10 @@ __all__ = ["DEFAULT_GRACE", "Collection", "Fault", "Verification", "collect", "h
 
 def history(store: Store) -> list[dict[str, Any]]:
     """Describe every version, oldest first. A damaged manifest has the summary `damaged`."""
-    return [_describe(store, version) for version in store.version_range()]
+    return [describe(store, version) for version in store.version_range()]
 
 
-def _describe(store: Store, version: int) -> dict[str, Any]:
+def describe(store: Store, version: int) -> dict[str, Any]:
     try:
         document = store.document(version_path(version))
     except (FileNotFoundError, DamagedStoreError):

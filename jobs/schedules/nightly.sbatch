@@ -7,6 +7,8 @@
 #SBATCH --mem=4G
 #SBATCH --time=04:00:00
 #SBATCH --output=dist-lp-%j.log
+# A job that is requeued runs this script again, and would start a second series.
+#SBATCH --no-requeue
 set -eu
 
 # First, so that a night that fails does not end the series.

@@ -12,10 +12,11 @@ from scipy import sparse
 import dist_lp
 from dist_lp.cli import main
 from dist_lp.config.resources import Resources
-from dist_lp.errors import InputError, OptionError, StoreError
+from dist_lp.errors import DamagedStoreError, InputError, OptionError, StoreError
 from dist_lp.jobs.checks import CheckError
 from dist_lp.jobs.run import run_job
 from dist_lp.jobs.spec import read_job
+from dist_lp.pipelines.export import export
 from tests.operations.workloads import assert_same_model, blobs, planted
 
 TOL = 1e-5
@@ -224,6 +225,20 @@ def test_a_failed_check_publishes_nothing(fitted, check):
     assert fitted.run()["action"] == "none"
 
 
+def test_a_slow_run_leaves_no_stale_export(fitted, monkeypatch):
+    def overtaken(*arguments, **keywords):
+        monkeypatch.undo()
+        fitted.save(labels=fitted.labels.assign(label="newer"))
+        fitted.run()
+        export(*arguments, **keywords)
+
+    monkeypatch.setattr("dist_lp.jobs.run.export", overtaken)
+    fitted.save(labels=fitted.labels.assign(label="older"))
+    record = fitted.run()
+    assert set(pd.read_csv(fitted.out).label) == {"newer"}
+    assert (record["version"], record["exported"]) == (3, [str(fitted.out)])
+
+
 def test_a_failed_run_is_recorded(fitted):
     (fitted.folder / "labels.csv").unlink()
     with pytest.raises(InputError, match=r"no file at .*labels\.csv"):
@@ -290,6 +305,12 @@ GOOD = 'store = "s"\n[inputs]\nedges = "e"\nlabels = "l"\n'
         (GOOD + 'positives = "p"', "for PU learning"),
         (GOOD.replace('"e"', "[1]"), "edges must be a path"),
         (GOOD.replace('store = "s"', ""), "There is no store"),
+        (GOOD + "[export]\npath = 'l/out.csv'", "path is .*among the labels"),
+        (GOOD + "[export]\nreport = 'x/../e/r.html'", "report is .*among the edges"),
+        (GOOD.replace('"l"', '"l.csv"') + "[export]\npath = 'l.csv'", "among the labels"),
+        (GOOD.replace('"l"', '"**/*.csv"') + "[export]\npath = 'a/b.csv'", "among the labels"),
+        (GOOD.replace('"l"', '"s3://b/l/"') + "[export]\npath = 's3://b/l/o.csv'", "among the"),
+        (GOOD.replace('"s"', '"e/s"'), "store is .*among the edges"),
     ],
 )
 def test_a_wrong_job_file_is_refused(tmp_path, text, message):
@@ -306,6 +327,28 @@ def test_paths_are_relative_to_the_job_file_and_flags_override_it(tmp_path, monk
     assert (job.store, job.inputs["edges"]) == (str(tmp_path / "s"), str(tmp_path / "e"))
     assert job.resources == Resources("1GB", 3, None, str(tmp_path / "c.toml"))
     assert read_job(path, Resources(scheduler="tcp://127.0.0.1:1")).resources.cluster is None
+
+
+def test_only_the_job_files_own_text_is_a_glob(tmp_path):
+    site = Site(tmp_path / "run [1]")
+    site.folder.mkdir()
+    edges, labels = planted(300)
+    site.save(edges=edges, labels=labels)
+    site.inputs["labels"] = "lab*.csv"
+    assert site.run()["nodes"] == len(pd.read_csv(site.out)) == 300
+
+
+@pytest.mark.parametrize("compares", [False, True])
+def test_a_refit_replaces_a_damaged_manifest(fitted, compares):
+    fitted.more = "[checks]\nmax_changed = 0.5" * compares
+    before = fitted.out.read_bytes()
+    fitted.out.unlink()
+    (fitted.store / "versions/00000001.json").write_text("{")
+    with pytest.raises(DamagedStoreError):
+        fitted.run(refit=compares)
+    record = fitted.run(refit=True, force=compares)
+    assert (record["version"], record["reason"]) == (2, "--refit was given")
+    assert fitted.out.read_bytes() == before
 
 
 def test_a_job_with_prior_scores_has_their_defaults(tmp_path):
