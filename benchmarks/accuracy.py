@@ -137,7 +137,7 @@ def print_tables(figures):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--data", nargs="+", choices=[*GRAPHS, *IMAGES], default=[*GRAPHS, *IMAGES])
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
