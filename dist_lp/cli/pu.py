@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from dist_lp.cli.flags import computing, flags_of, given, session_of, store_argument
+from dist_lp.cli.flags import computing, file_flag, flags_of, given, session_of, store_argument
 from dist_lp.cli.output import print_summary
 from dist_lp.config.pu import PUOptions
 from dist_lp.config.reading import ReadOptions
@@ -12,10 +12,10 @@ from dist_lp.config.reading import ReadOptions
 
 @click.command()
 @store_argument
-@click.option("--positives", metavar="FILE", help="Features of the rows known to be positive.")
-@click.option("--unlabelled", metavar="FILE", help="With --positives: features of the other rows.")
-@click.option("--features", metavar="FILE", help="Features of all rows, in one table or matrix.")
-@click.option("--positive-ids", metavar="FILE", help="With --features: the known positives' ids.")
+@file_flag("--positives", "Features of the rows known to be positive.")
+@file_flag("--unlabelled", "With --positives: features of the other rows.")
+@file_flag("--features", "Features of all rows, in one table or matrix.")
+@file_flag("--positive-ids", "With --features: the known positives' ids.")
 @flags_of(PUOptions, ReadOptions)
 @computing
 def pu(store: str, **values: Any) -> None:

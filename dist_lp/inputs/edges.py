@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dist_lp.ids import Ids, concat_ids, integer_rows, is_text, take_ids
+from dist_lp.errors import warn
+from dist_lp.ids import Ids, concat_ids, integer_rows, is_text, take_ids, to_numbers
 from dist_lp.inputs.accounts import RowAccount, account
 from dist_lp.inputs.cells import Cells, given_ids, integer_ids
 from dist_lp.inputs.edge_sources import EdgeSource, open_edges
@@ -19,19 +20,16 @@ from dist_lp.kernels.arrays import Array
 
 Batch = tuple[Array, Array, Array | None]
 _IDS_AT_ONCE = 2**18
+_FEW_EDGES = 10
 
 
 @dataclass(frozen=True)
 class Edges:
-    """`count` edges among `ids`, repeats included, without self-loops and weights of zero.
-
-    With `symmetric_listing` the source was a matrix, which may store both (i, j) and (j, i).
-    """
+    """`count` edges among `ids`, repeats included, without self-loops and weights of zero."""
 
     ids: Ids
     count: int
     weighted: bool
-    symmetric_listing: bool
     spool: Spool
 
     def batches(self, rows: int) -> Iterator[Batch]:
@@ -64,9 +62,23 @@ def read_edges(source: Any, workspace: Workspace, other_ids: Ids) -> tuple[Edges
         for sources, targets, *weights in coded.drain():
             spool.append(positions.take(sources), positions.take(targets), *weights)
     ids = concat_ids([ids, distinct(words)])
-    return Edges(
-        ids, counted.used, listing.weighted, listing.matrix_ids is not None, spool
-    ), counted
+    edges = Edges(ids, counted.used, listing.weighted, spool)
+    if listing.matrix_ids is None:
+        _warn_of_counts(edges, counted.rows, listing.name)
+    return edges, counted
+
+
+def _warn_of_counts(edges: Edges, rows: int, name: str) -> None:
+    """Some edge lists open with their numbers of nodes and edges, which look like an edge."""
+    if is_text(edges.ids) or edges.count < _FEW_EDGES:
+        return
+    sources, targets, _ = next(edges.batches(1))
+    nodes, count = to_numbers(edges.ids)[[sources[0], targets[0]]]
+    if count == rows - 1 and nodes >= len(edges.ids) - 2:
+        warn(
+            f"The first row of {name}, {nodes} {count}, is read as an edge, but may be the numbers "
+            "of nodes and edges. If so, put # before it."
+        )
 
 
 def _enter_nodes(numbering: Numbering, ids: Ids) -> Ids:

@@ -27,6 +27,13 @@ def test_a_row_that_is_only_like_the_header_stays(write):
     assert features(write("0,1,2,3\n0,1,2,3\n"))[1].tolist() == [[0, 1, 2, 3]]
 
 
+def test_counts_above_the_edges_get_a_warning(write):
+    ring = "".join(f"{node} {(node + 1) % 20}\n" for node in range(20)) + "0 5\n"
+    assert len(edges(write(ring))) == 21
+    with pytest.warns(DistLPWarning, match="20 21, is read as an edge"):
+        edges(write("20 21\n" + ring))
+
+
 def test_a_coordinate_is_no_label(write):
     assert labels(write("id,x,y,category\na,1,2,shop\n")) == [("a", "shop")]
     with pytest.raises(InputError, match="--label-column"):

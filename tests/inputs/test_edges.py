@@ -76,7 +76,7 @@ def test_adjacency_matrices(tmp_path):
         with reader() as opened:
             found = opened.edges(source)
             assert edge_list(found) == [(0, 1, 2), (1, 0, 2)]
-            assert found.symmetric_listing and len(found.ids) == 3
+            assert len(found.ids) == 3
     with pytest.raises(InputError, match="transpose"):
         edges(np.ones((2, 5)))
     with pytest.raises(InputError, match="row 0, column 1 holds -2"):
