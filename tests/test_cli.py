@@ -56,6 +56,13 @@ def test_export_options(run):
     assert "holds this store's labels" in run("export", "store", "labels.csv", status=2)
 
 
+def test_an_export_spares_the_inputs_of_a_dropped_version(run):
+    run(*FIT)
+    run("recompute", "store")
+    run("gc", "store", "--keep", "1")
+    assert "holds this store's labels" in run("export", "store", "labels.csv", status=2)
+
+
 def test_update_history_diff_rollback_and_gc(run):
     run(*FIT)
     Path("new.csv").write_text("id,label\nb,y\ng,z\n")

@@ -179,7 +179,7 @@ def _market(file: File, workspace: Workspace) -> Stored:
             rows, _, entries, _, _, symmetry = mminfo(io.BytesIO(stream.read(2**20)))
         _check_claim(file, rows, entries, workspace)
         with file.open_bytes() as stream:
-            matrix = mmread(io.BytesIO(stream.read()))
+            matrix = mmread(io.BytesIO(stream.read()), spmatrix=False)
     matrix = matrix if isinstance(matrix, np.ndarray) else _checked(matrix, file.name)
     return dataclasses.replace(sliced(matrix, file.name), symmetry=symmetry)
 

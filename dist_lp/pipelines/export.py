@@ -14,8 +14,10 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.pipelines.predictions import Predictions, as_table, labels_of
 from dist_lp.pipelines.pu.tables import pu_tables
 from dist_lp.pipelines.tables import check_destination, write_table
+from dist_lp.storage.files import is_url
 from dist_lp.storage.manifest import Manifest
 from dist_lp.storage.store import Store
+from dist_lp.storage.upkeep import describe
 
 _RECENT_VERSIONS = 8
 
@@ -42,11 +44,11 @@ def export(work: Work, manifest: Manifest, out: str, options: ExportOptions) -> 
 
 def check_not_an_input(store: Store, out: str) -> None:
     """Refuse a file that the first version, or one of the latest, was read from."""
-    if not os.path.exists(out):
+    if out == "-" or not (is_url(out) or os.path.exists(out)):
         return
     versions = store.versions()
-    for manifest in map(store.kept_manifest, {versions[0], *versions[-_RECENT_VERSIONS:]}):
-        for account in manifest.summary.get("inputs", ()) if manifest else ():
+    for version in {versions[0], *versions[-_RECENT_VERSIONS:]}:
+        for account in describe(store, version)["summary"].get("inputs", ()):
             if os.path.realpath(account["source"]) == os.path.realpath(out):
                 raise OptionError(f"{out} holds this store's {account['kind']}. Name another path.")
 

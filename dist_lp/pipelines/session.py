@@ -98,8 +98,9 @@ class Session:
             self.gate(work, manifest)
         with self.progress.phase("commit"):
             while True:
+                before = self.store.latest() if base is None else base
                 try:
-                    return work.draft.commit(manifest, (base or self.store.latest()) + 1)
+                    return work.draft.commit(manifest, before + 1)
                 except ConflictError:
                     if base is not None:
                         raise
