@@ -33,6 +33,7 @@ from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.kernels.neighbours.lists import Lists, offer_all
 from dist_lp.storage.manifest import Manifest
 
+_AIM = 0.97  # misses lie along the cells' borders, where they cost more accuracy than random ones
 _SAMPLE = 512
 _PROBE_BYTES = 16  # for each cell that a row may search
 _SLICE_ROWS = 8192  # sketched at a time
@@ -99,8 +100,9 @@ def _calibrate(
     sketch, own = map(np.concatenate, zip(*pieces, strict=True))
     rows, others = np.searchsorted(slots, sample), np.searchsorted(slots, wanted.ravel())
     sampled, neighbours = (Placed(sketch[side], own[side]) for side in (rows, others))
+    reaching = partial(calibrate, cells, sampled, own[others].reshape(wanted.shape), neighbours)
     with work.phase("neighbours"):
-        return calibrate(cells, sampled, own[others].reshape(wanted.shape), neighbours, RECALL)
+        return reaching(_AIM) or reaching(RECALL)
 
 
 def _place(cells: Cells, stored: Stored, slots: Array) -> Placed:
