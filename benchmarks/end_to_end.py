@@ -22,10 +22,8 @@ def against_script(name, data, warm_up, folder):
 
     common.fit_and_export(warm_up, folder)
     script(warm_up)
-    ours = sorted(
-        (common.fit_and_export(data, folder) for _ in range(3)), key=lambda run: run.seconds
-    )[1]
-    peer = script(data)
+    turns = [(common.fit_and_export(data, folder), script(data)) for _ in range(3)]
+    ours, peer = (sorted(runs, key=lambda run: run.seconds)[1] for runs in zip(*turns, strict=True))
     print(name, json.loads(ours.stdout)["seconds"], file=sys.stderr)
     return {
         "work": name,

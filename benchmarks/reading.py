@@ -86,7 +86,7 @@ def main() -> None:
     given = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
         rows = reading_rows(given.nodes, given.memory, Path(folder))
-        print(f"{5 * given.nodes:,} edges, whole processes, budget {given.memory / 1e6:,.0f} MB\n")
+        print(f"{5 * given.nodes:,} edges, whole processes, {given.memory / 1e6:,.0f} MB to read\n")
         print_table(["File, ids", "Reader", "Seconds", "Peak MB"], rows)
         fits = {ids: fit_seconds(given.fit_nodes, ids, Path(folder)) for ids in ("integer", "text")}
     print_table(
