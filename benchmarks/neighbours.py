@@ -8,19 +8,35 @@ Recall is measured on the same random rows for all, against brute force in float
 
 import argparse
 import math
+import os
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import faiss
 import numpy as np
 from pynndescent import NNDescent
+from threadpoolctl import threadpool_info
 
 import dist_lp
 from benchmarks.common import data_folder, mnist_1m, print_table, save_figures
 
 K, RECALL, JUDGED = 10, 0.95, 2000
 HEADERS = ["Search", "Settings", "Seconds", "Recall", "Times ours"]
+
+
+def load_faiss() -> Any:
+    """Its wheel's old OpenBLAS takes new processors for ancient ones. NumPy's knows them."""
+    known = {pool.get("architecture") for pool in threadpool_info()}
+    if known & {"SkylakeX", "Cooperlake", "SapphireRapids"}:
+        os.environ.setdefault("OPENBLAS_CORETYPE", "SkylakeX")
+    elif known & {"Haswell", "Zen"}:
+        os.environ.setdefault("OPENBLAS_CORETYPE", "Haswell")
+    import faiss
+
+    return faiss
+
+
+faiss = load_faiss()
 
 
 class Trial(NamedTuple):

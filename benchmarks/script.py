@@ -18,7 +18,8 @@ CORES = os.cpu_count() or 1
 def neighbour_graph(features):
     from pynndescent import NNDescent
 
-    index = NNDescent(features, n_neighbors=K + 1, n_jobs=-1, low_memory=False, random_state=0)
+    fastest = {"n_trees": 4, "n_jobs": -1, "low_memory": False}  # at a recall of 0.95
+    index = NNDescent(features, n_neighbors=K + 1, random_state=0, **fastest)
     neighbours, distances = (array[:, 1:] for array in index.neighbor_graph)
     weights = np.exp(-4 * (distances / np.where(distances[:, -1:] > 0, distances[:, -1:], 1)) ** 2)
     n = len(features)

@@ -5,13 +5,17 @@ solution of one column that is seeded at i. With clamped rows the same holds amo
 and a label's part is what its neighbours hold of that solution.
 
 That column is found by a push, which reads only the blocks that it reaches. It pushes the
-residuals above a limit, and lowers the limit until the labels' parts stop changing.
+residuals above a limit, and lowers the limit until the labels' parts stop changing. In a large
+graph, a push that spreads far is slower than whole sweeps, which then take over.
 """
 
+import math
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
+from dist_lp.blocked.graph import entry_count
 from dist_lp.blocked.propagate.columns import precision
 from dist_lp.blocked.propagate.engine import open_engine
 from dist_lp.blocked.propagate.part import Part
@@ -20,11 +24,13 @@ from dist_lp.blocked.propagate.system import System
 from dist_lp.blocked.rows import gather
 from dist_lp.blocked.work import Work
 from dist_lp.kernels.arrays import Array
+from dist_lp.solvers.chebyshev import steps
 from dist_lp.storage.manifest import Manifest
 
 _FIRST_LIMIT = 1e-3  # of the seed
 _FALL = 4.0  # from one limit to the next
 _FINE = 1e-3  # of the tolerance: a change below it ends the push in any case
+_SHORTFALL = 10  # tolerances by which the parts may miss their total
 
 
 def influence(
@@ -56,29 +62,55 @@ class _Push:
     tol: float
 
     def __call__(self, part: Part) -> Array:
+        large = entry_count(part.manifest) > SMALL_WORK
+        parts = self._pushed(part, SMALL_WORK if large else math.inf)
+        parts = self._swept(part) if parts is None else parts
+        parts = self._pushed(part, math.inf) if parts is None else parts
+        assert parts is not None
+        return parts
+
+    def _pushed(self, part: Part, most: float) -> Array | None:
+        """Return the parts, or None once the push has visited `most` entries."""
         residual = _seeded(part)
         limit = np.array([_FIRST_LIMIT * residual.max()], part.dtype)
         flags, parts, visited = np.empty(part.rows, np.uint8), np.zeros(len(self.slots)), 0
         while limit[0] > np.finfo(part.dtype).tiny ** 0.9:
             flag_large(part, limit, flags)
-            visited += sum(push_flagged(part, limit, flags))
-            heard = part.at(self.slots, heard=len(part.system.clamped) > 0)[:, 0]
-            before, parts = parts, heard.clip(0) * self.factors
+            for work in push_flagged(part, limit, flags):
+                if (visited := visited + work) > most:
+                    return None
+            before, parts = parts, self._parts(part)
             if self._is_settled(np.abs(parts - before).sum(), parts.sum(), visited):
                 break
             limit /= _FALL
         return parts
 
+    def _swept(self, part: Part) -> Array | None:
+        """Sweep on from the push. Return None if the parts do not add up, as far from labels."""
+        alpha = part.system.alpha
+        count = math.ceil(math.log(2.5 / (_SHORTFALL * self.tol)) / math.acosh(1 / alpha))
+        for step in islice(steps(-alpha, alpha), max(count, 1)):
+            part.sweep(step)
+        parts = self._parts(part)
+        missed = abs(parts.sum() / self.total - 1) if self.total else 0
+        return parts if missed <= _SHORTFALL * self.tol else None
+
+    def _parts(self, part: Part) -> Array:
+        heard = part.at(self.slots, heard=len(part.system.clamped) > 0)[:, 0]
+        parts: Array = heard.clip(0) * self.factors
+        return parts
+
     def _is_settled(self, change: float, found: float, visited: int) -> bool:
         if change < _FINE * self.tol * found:
             return True
-        complete = found >= (1 - 10 * self.tol) * self.total
+        complete = found >= (1 - _SHORTFALL * self.tol) * self.total
         return complete and visited > SMALL_WORK and change < _FALL * self.tol * found
 
 
 def _seeded(part: Part) -> Array:
     """Start a column from zero, and return its residual: the seeds."""
     part.load([0], part.manifest, "")
+    part.y.fill(0)
     for block in part.blocks:
         rows, seeds = part.seeds(block)
         part.y[part.span(block)][rows] = seeds
