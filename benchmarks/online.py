@@ -44,8 +44,10 @@ def iterate(s, y):
             return scores
 
 
-def compare(model, labels, seconds, stored_inverse):
+def compare(model, labels, change, stored_inverse):
     """The paper has the inverse at hand for a new label. A new node needs a new one."""
+    runs = [timed(change) for _ in range(REPEATS)]
+    seconds, solving = np.median([(whole, done.seconds["solve"]) for whole, done in runs], axis=0)
     s, y = system(model, labels)
     inverting, inverse = timed(lambda: np.linalg.inv(np.eye(len(y)) - ALPHA * s.toarray()))
     product, exact = timed(lambda: inverse @ ((1 - ALPHA) * y), 3)
@@ -53,7 +55,8 @@ def compare(model, labels, seconds, stored_inverse):
     errors = [
         np.abs(scores - exact).sum(axis=1).max() for scores in (model.scores().compute(), iterated)
     ]
-    return [seconds, plain, product + inverting * (not stored_inverse), plain / seconds, *errors]
+    dense = product + inverting * (not stored_inverse)
+    return [seconds, plain, dense, solving, plain / seconds, plain / solving, *errors]
 
 
 def experiment(folder, x, truth, scale):
@@ -66,16 +69,16 @@ def experiment(folder, x, truth, scale):
     def add_label():
         row = len(labels)
         labels[row] = int(truth[row])
-        model.add_labels({row: labels[row]})
+        return model.add_labels({row: labels[row]})
 
     new_rows = iter(range(first, len(truth)))
 
     def add_node():
         row = next(new_rows)
-        model.add_nodes(x[row : row + 1])
+        return model.add_nodes(x[row : row + 1])
 
-    yield "a label", compare(model, labels, timed(add_label, REPEATS)[0], True)
-    yield "a node", compare(model, labels, timed(add_node, REPEATS)[0], False)
+    yield "a label", compare(model, labels, add_label, True)
+    yield "a node", compare(model, labels, add_node, False)
 
 
 def plot(rows):
@@ -106,7 +109,9 @@ def main():
         "data",
         "added",
         *(f"{way}, s" for way in WAYS),
+        "our solve, s",
         "plain / ours",
+        "plain / our solve",
         "our ∞-error",
         "its ∞-error",
     ]
