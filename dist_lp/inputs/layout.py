@@ -1,6 +1,7 @@
 """Where a text table starts, and whether its first row is a header."""
 
 import csv
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from dist_lp.inputs.workspace import Workspace
 
 _SAMPLE_ROWS = 200
 _TITLE_ROWS = 20
+_RULE = re.compile(r":?-{3,}:?")  # under a header, in Markdown and the output of SQL shells
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,9 @@ def find_layout(
         header = _commented_header(lines[: first.start], dialect, width, expected)
     if header is None and _is_header(file.name, first.cells, body, expected, options.header):
         header, skip, skipped = first.cells, first.stop, first.start
+        if width > 1 and body and all(_RULE.fullmatch(cell) for cell in body[0] if cell):
+            body, skip = body[1:], rows[start + 1].stop
+            skipped += skip - first.stop
     else:
         body, skip, skipped = [first.cells, *body], first.start, first.start - (header is not None)
     comma = options.decimal == "comma" or (options.decimal == "auto" and has_decimal_commas(body))

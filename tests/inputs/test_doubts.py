@@ -34,6 +34,13 @@ def test_counts_above_the_edges_get_a_warning(write):
         edges(write("20 21\n" + ring))
 
 
+@pytest.mark.parametrize(
+    "text", ["| source | target |\n|:---|---:|\n| 1 | 2 |\n", "source,target\n------,------\n1,2\n"]
+)
+def test_a_rule_under_the_header_is_no_edge(write, text):
+    assert edges(write(text)) == [(1, 2)]
+
+
 def test_a_coordinate_is_no_label(write):
     assert labels(write("id,x,y,category\na,1,2,shop\n")) == [("a", "shop")]
     with pytest.raises(InputError, match="--label-column"):

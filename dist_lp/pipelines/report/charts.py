@@ -63,7 +63,7 @@ def error_curve(errors: Sequence[float], tolerance: float, unit: str) -> Element
     points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(places, heights, strict=True))
     marks = [
         tag("line", x1=_LEFT, x2=_RIGHT, y1=goal, y2=goal, class_="goal"),
-        tag("text", "tolerance", x=_LEFT + 6, y=goal - 5),
+        tag("text", "tolerance", x=_LEFT + 6, y=goal + 13 if goal < _TOP + 10 else goal - 5),
         tag("polyline", points=points, class_="curve"),
         tag("circle", cx=places[-1], cy=heights[-1], r=3.5, class_="certain"),
     ]
