@@ -45,7 +45,7 @@ class TextTable(Table):
         while self._ends_in_empty_column():
             self.width -= 1
         self.header = self.header and self.header[: self.width]
-        self._warned = self._warned_of_header = False
+        self._warned: set[str] = set()
         # Files joined by `cat` repeat their header. One of numbers alone could be a row.
         self._echo = self.header if not all(map(is_number, self.header or ())) else None
         # Editors strip trailing white space, and with it the cell of an absent label.
@@ -175,20 +175,23 @@ class TextTable(Table):
 
     def _warn_of_comment(self, line: str, number: int) -> None:
         """A line such as `#REF!,7` may be a row that went wrong."""
-        if not self._warned:
-            self._warned = True
-            warn(
-                f"{self.name}, line {number}, {quote(line.strip())}, is skipped as a comment, as "
-                "are any like it. If it is a row, put its first cell in quotes."
-            )
+        self._warn_once(
+            "comment",
+            f"{self.name}, line {number}, {quote(line.strip())}, is skipped as a comment, as "
+            "are any like it. If it is a row, put its first cell in quotes.",
+        )
 
     def _warn_of_header(self, number: int) -> None:
-        if not self._warned_of_header:
-            self._warned_of_header = True
-            warn(
-                f"{self.name}, line {number} repeats the header, and is skipped, as are any like "
-                "it. If it is a row, rename a column."
-            )
+        self._warn_once(
+            "header",
+            f"{self.name}, line {number} repeats the header, and is skipped, as are any like "
+            "it. If it is a row, rename a column.",
+        )
+
+    def _warn_once(self, kind: str, message: str) -> None:
+        if kind not in self._warned:
+            self._warned.add(kind)
+            warn(message)
 
     def _is_row(self, cells: list[str]) -> bool:
         """A lone `""` is a row, as pandas writes it. `#note` among wider rows is a comment."""

@@ -35,15 +35,10 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
         return super().load_overload(sig, _Ready(target_context))
 
 
-def compiled(function: F, **options: Any) -> F:
-    """As `kernel`, with further options for Numba."""
+def kernel(function: F, **options: Any) -> F:
+    """Compile on first use, cache on disk, and run without the GIL. `options` go to Numba."""
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     if dispatcher is not function:  # NUMBA_DISABLE_JIT leaves it as it is
         dispatcher._cache = _QuickCache(function)
         dispatcher._compilation_chain_init_hook = lambda: None  # it imports others' extensions
     return cast(F, dispatcher)
-
-
-def kernel(function: F) -> F:
-    """Compile on first use, cache on disk, and run without the GIL."""
-    return compiled(function)

@@ -10,13 +10,13 @@ import numpy as np
 
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.jit import kernel
-from dist_lp.kernels.vectors import Lanes, fma, load, maximum, prefetch, splat, store, total
+from dist_lp.kernels.vectors import Lanes, fma, lanes, load, maximum, prefetch, splat, store, total
 
 _RUN = 32  # entries summed at a time: rounding grows with a run's length, not with a hub's degree
 _AHEAD = 64  # entries by which prefetching leads
 _FOLD = 64  # rows whose sums wait in the first-level cache for their update
 _TERMS = 4096  # the most entries of such rows that `_column_sums` takes
-_SIXTEEN = (0,) * 16
+_SIXTEEN = lanes(16)
 
 
 @kernel

@@ -73,9 +73,8 @@ class Predictions:
         if not self.readout.manifest.meta["options"]["multi_label"]:
             return len(self.order)
         unreached = int(np.count_nonzero(self.verdict.statuses == Status.UNREACHED))
-        return (len(self.order) - unreached) * top_count(
-            self.readout.manifest, self.options
-        ) + unreached
+        top = top_count(self.readout.manifest, self.options)
+        return (len(self.order) - unreached) * top + unreached
 
     def tables(self, room: int) -> Iterator[Any]:
         return map(self.table, stretches(self.readout.manifest, self.options, room))

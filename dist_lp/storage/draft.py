@@ -40,7 +40,7 @@ class Draft:
         self.folder = f"data/{name}"
         # A worker flushes before its task returns. The owner flushes in the background.
         self._flusher = None if on_worker else ThreadPoolExecutor(8)
-        self._flushes: list[Future[None]] = []
+        self._flushes: dict[str, Future[None]] = {}  # by the folder that each ends with
         self._lock = threading.Lock()
         self._made_store = False
         self._checkpoint: str | None = None
@@ -110,10 +110,11 @@ class Draft:
 
     def discard(self, item: Item) -> None:
         """Free the disk of scratch early. The commit would do it anyway."""
+        paths = [ref.path for ref in refs_of(item) if ref.path.startswith(self.folder)]
         with self._lock:
-            flushes = list(self._flushes)
+            flushes = [self._flushes[path] for path in paths if path in self._flushes]
         wait(flushes)  # one that found its file gone would fail the commit
-        self._delete_arrays([ref.path for ref in refs_of(item) if ref.path.startswith(self.folder)])
+        self._delete_arrays(paths)
 
     def checkpoint(self, key: str, manifest: Manifest) -> None:
         """Record unfinished work, from which a later run with the same `key` can go on."""
@@ -187,13 +188,13 @@ class Draft:
             self.store.files.sync(paths)
         else:
             with self._lock:
-                self._flushes.append(self._flusher.submit(self.store.files.sync, paths))
+                self._flushes[paths[-1]] = self._flusher.submit(self.store.files.sync, paths)
 
     def _make_durable(self) -> None:
         self._flush([f"{self.folder}/zarr.json", self.folder, "data"])
         with self._lock:
-            flushes, self._flushes = self._flushes, []
-        for flush in flushes:
+            flushes, self._flushes = self._flushes, {}
+        for flush in flushes.values():
             flush.result()
 
     def _tidy(self, manifest: Manifest) -> None:

@@ -11,7 +11,7 @@ import numba
 from llvmlite import binding, ir
 from numba import types
 
-from dist_lp.kernels.jit import compiled
+from dist_lp.kernels.jit import kernel
 from dist_lp.kernels.vectors import Vector, intrinsic, lanes
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -27,7 +27,7 @@ def bare_kernel(function: F) -> F:
 
     They are atomic, and would cost more than the work of a function that handles one pair.
     """
-    return compiled(function, **_BARE)
+    return kernel(function, **_BARE)
 
 
 def inlined(function: F) -> F:
