@@ -63,6 +63,16 @@ def test_an_export_spares_the_inputs_of_a_dropped_version(run):
     assert "holds this store's labels" in run("export", "store", "labels.csv", status=2)
 
 
+def test_an_export_spares_the_inputs_of_its_own_old_version(run, tmp_path):
+    run(*FIT)
+    more = tmp_path / "more.csv"
+    more.write_text("id,label\nb,y\n")
+    run("update", "store", "--add-labels", str(more))
+    for _ in range(9):
+        run("rollback", "store", "1")
+    assert "holds this store's labels" in run("export", "store", str(more), "--at", "2", status=2)
+
+
 def test_update_history_diff_rollback_and_gc(run):
     run(*FIT)
     Path("new.csv").write_text("id,label\nb,y\ng,z\n")

@@ -157,7 +157,7 @@ def predict(store: str, features: str, out: str, at: int | None, **values: Any) 
     options = given(values, ExportOptions, ReadOptions)
     with session_of(store, values) as session:
         manifest = session.store.manifest(at)
-        check_not_an_input(session.store, out)
+        check_not_an_input(session.store, out, manifest.version)
         with pipeline.predict(session, manifest, features, options) as (rows, tables):
             write_table(tables, out, rows=rows, spreadsheet=bool(values["spreadsheet"]))
     if values["as_json"]:

@@ -91,7 +91,7 @@ def diff(store: str, old: int, new: int, out: str | None, **values: Any) -> None
     with session_of(store, values) as session:
         before, after = session.store.manifest(old), session.store.manifest(new)
         if out is not None:
-            pipeline.check_not_an_input(session.store, out)
+            pipeline.check_not_an_input(session.store, out, old, new)
         counts, table = pipeline.diff(session.reading(after), before, after)
     if out is not None:
         write_table([table], out, rows=len(table))

@@ -35,19 +35,19 @@ def prediction_tables(
 def export(work: Work, manifest: Manifest, out: str, options: ExportOptions) -> int:
     """Write the predictions to `out`, and return the number of rows."""
     check_destination(out)
-    check_not_an_input(work.store, out)
+    check_not_an_input(work.store, out, manifest.version)
     with work.phase("export"):
         rows, tables = prediction_tables(work, manifest, options)
         write_table(tables, out, rows=rows, spreadsheet=options.spreadsheet)
     return rows
 
 
-def check_not_an_input(store: Store, out: str) -> None:
-    """Refuse a file that the first version, or one of the latest, was read from."""
+def check_not_an_input(store: Store, out: str, *used: int) -> None:
+    """Refuse a file that a `used` version, the first, or one of the latest was read from."""
     if out == "-" or not (is_url(out) or os.path.exists(out)):
         return
     versions = store.versions()
-    for version in {versions[0], *versions[-_RECENT_VERSIONS:]}:
+    for version in {*used, versions[0], *versions[-_RECENT_VERSIONS:]}:
         for account in describe(store, version)["summary"].get("inputs", ()):
             if os.path.realpath(account["source"]) == os.path.realpath(out):
                 raise OptionError(f"{out} holds this store's {account['kind']}. Name another path.")
