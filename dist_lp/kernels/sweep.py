@@ -13,7 +13,7 @@ from dist_lp.kernels.jit import kernel
 from dist_lp.kernels.vectors import Lanes, fma, lanes, load, maximum, prefetch, splat, store, total
 
 _RUN = 32  # entries summed at a time: rounding grows with a run's length, not with a hub's degree
-_AHEAD = 64  # entries by which prefetching leads
+_AHEAD = 256  # entries by which prefetching leads
 STRIP = 64  # rows that are swept together, so that their sums stay in the first-level cache
 _TERMS = 4096  # the most entries of such rows that `_column_sums` takes
 _SIXTEEN = lanes(16)
@@ -38,8 +38,10 @@ def _row_sums(
     width, zero = len(lanes), splat(0, load(out, 0, lanes))
     lead = min(indptr[0] + _AHEAD, len(indices) - (indptr[-1] - indptr[0]))
     for row in range(len(indptr) - 1):
-        prefetch(x, (own + row) * width)
+        prefetch(x, (own + row + STRIP) * width)
         prefetch(y, (own + row) * width)
+        prefetch(indices, lead + 2 * _AHEAD)
+        prefetch(weights, lead if len(weights) else 0)
         e, end = indptr[row], indptr[row + 1]
         whole, lost = zero, zero
         while True:
