@@ -27,8 +27,8 @@ from dist_lp.kernels.vectors import lanes
 _WORTH_ORDERING = 50_000  # nodes: the scores of fewer fit the processor's cache in any order
 _LEAST_RANGE = 2**16  # nodes whose neighbours one task samples
 _WIDTH = 8  # neighbours in a sample
-_MOST_VOTES = 6
-_SETTLED_SHARE = 0.05
+_CLUSTER_SIZES = [min(256 * 3**number, 2**15) for number in range(9)]  # the most, in each vote
+_SETTLED_SHARE = 0.1
 _WALK_BYTES = 10  # for each cluster, besides its sample of other clusters
 
 
@@ -75,10 +75,12 @@ def _order(scratch: Scratch, nodes: int, room: int, samples: list[Handle]) -> Ha
             yield table, seen, first
             first += len(seen)
 
-    clusters = np.arange(nodes, dtype=np.int32)
-    for _ in range(_MOST_VOTES):
-        if sum(vote(*own, clusters, lanes(_WIDTH)) for own in scan()) < _SETTLED_SHARE * nodes:
+    clusters, sizes = np.arange(nodes, dtype=np.int32), np.ones(nodes, np.uint16)
+    for most in _CLUSTER_SIZES:
+        moved = sum(vote(*own, clusters, sizes, most, lanes(_WIDTH)) for own in scan())
+        if moved < _SETTLED_SHARE * nodes:
             break
+    del sizes
     count = number_clusters(clusters)
     order = np.empty(0, np.int32)  # as they are numbered, if there is no room to walk them
     if (width := min(_WIDTH, (room // 2 // count - _WALK_BYTES) // 4)) > 0:

@@ -6,7 +6,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.jit import kernel
 from dist_lp.kernels.vectors import Lanes, prefetch
 
-_AHEAD = 16
+_AHEAD = 64
 
 
 @kernel
@@ -25,28 +25,32 @@ def sample_neighbours(entries: Array, first: int, table: Array, seen: Array) -> 
 
 
 @kernel
-def vote(table: Array, seen: Array, first: int, clusters: Array, lanes: Lanes) -> int:
+def vote(
+    table: Array, seen: Array, first: int, clusters: Array, sizes: Array, most: int, lanes: Lanes
+) -> int:
     """Move each node to the commonest cluster in its sample. Returns how many moved.
 
-    Ties go to the lowest cluster, which lets clusters form in a few rounds.
+    Ties go to the lowest cluster, which lets clusters form in a few rounds. One that has `most`
+    nodes takes no more, or it would spread over the whole graph.
     """
     width, moved = len(lanes), 0
-    heard = np.empty(width, np.int32)
-    for node in range(len(table)):
-        later = min(node + _AHEAD // 2, len(table) - 1)
+    heard, own = np.empty(width, np.int32), clusters[first:]
+    for node in range(np.uint64(len(table))):
+        later = min(np.int64(node) + _AHEAD // 2, len(table) - 1)
         for a in range(width):
             prefetch(clusters, table[later, a])
-            heard[a] = clusters[table[node, a]] if a < seen[node] else -1 - a
+            heard[a] = clusters[np.uint32(table[node, a])] if a < seen[node] else -1 - a
         best = -1
         for a in range(width):
             votes = 0
             for b in range(width):
                 votes += heard[b] == heard[a]
             best = max(best, votes << 32 | 0x7FFFFFFF - heard[a] if heard[a] >= 0 else -1)
-        if best >= 0:
-            cluster = 0x7FFFFFFF - (best & 0xFFFFFFFF)
-            moved += cluster != clusters[first + node]
-            clusters[first + node] = cluster
+        old, new = np.uint32(own[node]), np.uint32(0x7FFFFFFF - (best & 0xFFFFFFFF))
+        if best >= 0 and new != old and sizes[new] < most:
+            own[node], moved = new, moved + 1
+            sizes[old] -= 1
+            sizes[new] += 1
     return moved
 
 
