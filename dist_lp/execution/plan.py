@@ -135,9 +135,9 @@ def _budget_for(held: int, threads: int, task_bytes: float) -> int:
 
 
 def _preferred_rows(shape: Shape) -> int:
-    """Small blocks make updates cheap; few blocks make manifests and task lists short."""
+    """Many blocks keep many workers busy. Few blocks mean few files, tasks and messages."""
     rows = 16_384
-    while shape.nodes > 128 * rows and rows < 2**20:
+    while shape.nodes > (16 if rows < 2**16 else 128) * rows and rows < 2**20:
         rows *= 2
     while rows * shape.row_bytes > 64_000_000 and rows > _SMALLEST_BLOCK:
         rows //= 2

@@ -47,7 +47,7 @@ class CsvText:
 
     def _cells(self, column: pa.Array) -> pa.Array:
         if pa.types.is_dictionary(column.type):
-            column = column.dictionary_decode()
+            return self._cells(column.dictionary).take(column.indices)
         if column.type not in (TEXT, pa.string()):
             return column.cast(TEXT)
         return self._quoted(self._inert(column.cast(TEXT).fill_null(_EMPTY)))
