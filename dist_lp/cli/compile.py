@@ -107,6 +107,8 @@ def _run_halo_kernels() -> None:
     words, slots = np.zeros(1, np.uint32), np.zeros(1, np.int32)
     halo.mark_halo(np.arange(2), slots, np.arange(2), 0, words)
     halo.renumber(slots, 0, 0, words, halo.count_before(words))
+    for dtype in ("float32", "float64"):
+        halo.copy_rows(np.zeros((1, 1), dtype), slots, np.zeros((1, 1), dtype))
 
 
 def _compile_other_widths() -> int:

@@ -19,16 +19,20 @@ class Peers:
         self.report, self.rank, self.size = report, rank, size
         self.others = [other for other in range(size) if other != rank]
 
-    def send(self, rank: int, array: Array) -> None:
+    def send(self, rank: int, array: Array, tag: int = 0) -> None:
         """Start sending an array to another task. Nothing may write to it until it arrives."""
         raise ValueError(f"A group of one has no task {rank}.")
 
-    def receive(self, rank: int) -> Array:
-        """Wait for the next array from another task."""
+    def receive(self, rank: int) -> tuple[Array, int]:
+        """Wait for the next array from another task, and its tag."""
         raise ValueError(f"A group of one has no task {rank}.")
+
+    def has_arrived(self, rank: int) -> bool:
+        """Tell whether `receive` would not have to wait."""
+        return False
 
     def all_gather(self, array: Array) -> Array:
         """Return the arrays that all tasks give to this call, stacked in order of rank."""
         for rank in self.others:
             self.send(rank, array)
-        return np.stack([array if r == self.rank else self.receive(r) for r in range(self.size)])
+        return np.stack([array if r == self.rank else self.receive(r)[0] for r in range(self.size)])

@@ -26,6 +26,7 @@ WORKER_CONFIG = {
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.pause": False,
     "distributed.worker.memory.terminate": 1.0,
+    "distributed.worker.profile.interval": "100ms",  # at 10 ms it takes a twentieth of a core
 }
 
 

@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import dask
 from distributed import Client, Future, KilledWorker
@@ -40,6 +40,7 @@ from dist_lp.storage.store import Store
 
 T = TypeVar("T")
 R = TypeVar("R")
+Shared: TypeAlias = "tasks.Sealed | Future[Any]"  # the function that all tasks of a map call
 
 _TICK = 0.2  # seconds between looks at the tasks and the workers
 _VERSION = "dist_lp.about:__version__"
@@ -116,7 +117,11 @@ class ClusterRuntime(Runtime):
         self, function: Callable[[T], R], items: Iterable[T], advance: Advance | None = None
     ) -> list[R]:
         listed = list(items)
-        return self._map(self._share(function), listed, advance or _unseen) if listed else []
+        if not listed:
+            return []
+        few = len(listed) <= self._worker_count  # so no worker would use its copy twice
+        shared = tasks.Sealed(function) if few else self._share(function)
+        return self._map(shared, listed, advance or _unseen)
 
     def stream(
         self, function: Callable[[T], R], items: Iterable[T], advance: Advance | None = None
@@ -177,7 +182,7 @@ class ClusterRuntime(Runtime):
         self.usage.tasks += 1
         return shared
 
-    def _map(self, shared: Future[Any], items: list[Any], advance: Advance) -> list[Any]:
+    def _map(self, shared: Shared, items: list[Any], advance: Advance) -> list[Any]:
         futures = self._deal(shared, items)
         unfinished = set(futures)
         self.usage.tasks += len(futures)
@@ -205,7 +210,7 @@ class ClusterRuntime(Runtime):
             advance()
         return values
 
-    def _deal(self, shared: Future[Any], items: list[Any]) -> list[Future[Any]]:
+    def _deal(self, shared: Shared, items: list[Any]) -> list[Future[Any]]:
         """Deal the items out in turn, and leave the scheduler free to move them.
 
         Unprompted, it would put a few large tasks all on the one worker that holds `shared`.

@@ -11,6 +11,7 @@ from distributed import get_worker
 
 from dist_lp.errors import DistLPError, held_warnings
 from dist_lp.execution.machine import reuse_freed_memory
+from dist_lp.storage.flushing import flushing_aside
 
 _turns: dict[tuple[str, int], threading.Semaphore] = {}
 
@@ -54,8 +55,10 @@ def run_item(item: Sealed, function: Sealed, threads: int) -> Done | Refused:
     messages: list[str] = []
     token = held_warnings.set(messages)
     try:
-        with _turns.setdefault((get_worker().address, threads), threading.Semaphore(threads)):
-            return Done(function.value(item.value), messages)
+        turn = _turns.setdefault((get_worker().address, threads), threading.Semaphore(threads))
+        with flushing_aside(), turn:
+            value = function.value(item.value)
+        return Done(value, messages)
     except DistLPError as error:
         return Refused(error)
     finally:

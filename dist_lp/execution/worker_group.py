@@ -27,6 +27,7 @@ from dist_lp.execution.peers import Peers
 from dist_lp.execution.runtime import WorkerLostError
 from dist_lp.execution.tasks import Done, Refused, Sealed
 from dist_lp.kernels.arrays import Array
+from dist_lp.storage.flushing import flushing_aside
 
 _EXTENSION = "dist_lp_groups"  # also the name of the workers' handler for messages
 _TICK = 0.1  # seconds between two checks by a task that waits
@@ -45,7 +46,7 @@ class _Inbox:
     """What has arrived for one task, and when each peer was last heard from."""
 
     def __init__(self, size: int, turn: threading.Lock) -> None:
-        self.arrays: list[queue.SimpleQueue[Array]] = [queue.SimpleQueue() for _ in range(size)]
+        self.arrays = [queue.SimpleQueue[tuple[Array, int]]() for _ in range(size)]
         self.heard = [time.monotonic()] * size
         self.turn = turn  # held by the task, so that its successor waits until its memory is free
 
@@ -57,12 +58,12 @@ class _Inboxes:
         self.by_group: dict[str, _Inbox] = {}
         self.turns: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
 
-    def deliver(self, group: str, sender: int, array: Array | None = None) -> None:
+    def deliver(self, group: str, sender: int, array: Array | None = None, tag: int = 0) -> None:
         """Take in a message. One without an array is a heartbeat."""
         if inbox := self.by_group.get(group):
             inbox.heard[sender] = time.monotonic()
             if array is not None:
-                inbox.arrays[sender].put(array)
+                inbox.arrays[sender].put((array, tag))
 
 
 def open_inbox(group: Group, dask_worker: Any) -> None:
@@ -85,7 +86,8 @@ def run_member(program: Sealed, group: Group, rank: int) -> Done | Refused:
     try:
         inbox = inboxes[group.name]
         with closing(_WorkerPeers(worker, group, rank, inbox)) as peers, inbox.turn:
-            value = copy.copy(program).value(peers)  # workers in one process share no state
+            with flushing_aside():
+                value = copy.copy(program).value(peers)  # workers in one process share no state
             peers.flush()
             return Done(value, [])
     except DistLPError as error:
@@ -104,11 +106,14 @@ class _WorkerPeers(Peers):
         self._start = partial(asyncio.run_coroutine_threadsafe, loop=worker.loop.asyncio_loop)
         self._heartbeats = [self._start(self._beat(other)) for other in self.others]
 
-    def send(self, rank: int, array: Array) -> None:
+    def send(self, rank: int, array: Array, tag: int = 0) -> None:
         self._check()
-        self._sending.append(self._start(self._send(rank, array)))
+        self._sending.append(self._start(self._send(rank, array, tag)))
 
-    def receive(self, rank: int) -> Array:
+    def has_arrived(self, rank: int) -> bool:
+        return not self._inbox.arrays[rank].empty()
+
+    def receive(self, rank: int) -> tuple[Array, int]:
         while True:
             with suppress(queue.Empty):
                 return self._inbox.arrays[rank].get(timeout=_TICK)
@@ -148,10 +153,10 @@ class _WorkerPeers(Peers):
         handler = getattr(self._worker.rpc(self._group.workers[rank]), _EXTENSION)
         return handler(group=self._group.name, sender=self.rank, **message)
 
-    async def _send(self, rank: int, array: Array) -> None:
+    async def _send(self, rank: int, array: Array, tag: int) -> None:
         async with self._in_order[rank]:
             try:
-                sent = self._deliver(rank, array=to_serialize(array))
+                sent = self._deliver(rank, array=to_serialize(array), tag=tag)
                 await asyncio.wait_for(sent, self._group.timeout)
             except OSError:  # timeouts too
                 raise self._lost(rank) from None

@@ -58,3 +58,14 @@ def renumber(slots: Array, first: int, stop: int, words: Array, before: Array) -
             lower = np.int64(words[slot >> 5]) & ((1 << (slot & 31)) - 1)
             rows[place] = stop - first + before[slot >> 5] + _bit_count(lower)
     return rows
+
+
+@kernel
+def copy_rows(source: Array, rows: Array, target: Array) -> None:
+    """Copy these rows of `source`, or else its first ones, in the columns that both have."""
+    width = np.uint64(min(source.shape[1], target.shape[1]))
+    for place in range(np.uint64(len(target))):
+        row, lane = np.uint64(rows[place]) if len(rows) else place, np.uint64(0)
+        while lane < width:
+            target[place, lane] = source[row, lane]
+            lane += np.uint64(1)

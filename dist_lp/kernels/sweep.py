@@ -92,13 +92,13 @@ def sweep(
     seed_rows: Array,
     seeds: Array,
     first: int,
-    strips: Array,
+    span: tuple[int, int],
     x: Array,
     y: Array,
     coefficients: tuple[float, float, float],
     lanes: Lanes,
 ) -> Array:
-    """Set y = keep · y + move · x + step · r in the strips that start at the rows `strips`.
+    """Set y = keep · y + move · x + step · r in the block's rows from span[0] up to span[1].
 
     Returns, by lane: Σ d r², Σ d x², and the largest |r| with its rounding error added.
     """
@@ -117,11 +117,11 @@ def sweep(
     for place in range(32):
         mask[place] = 1
     seed, seed_row = 0, seed_rows[0] if len(seed_rows) else -1
-    for start in strips:
+    for start in range(span[0], span[1], STRIP):
         while 0 <= seed_row < start:
             seed += 1
             seed_row = seed_rows[seed] if seed < len(seed_rows) else -1
-        stop = min(start + STRIP, len(gain))
+        stop = min(start + STRIP, span[1])
         rows = indptr[start : stop + 1]
         if width == 1 and x.itemsize == 4 and rows[-1] - rows[0] <= _TERMS:
             _column_sums(rows, indices, weights, x, terms, mask, products)

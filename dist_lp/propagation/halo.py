@@ -1,5 +1,6 @@
 """The halo of a partition: the rows of other partitions that its own rows read."""
 
+import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,16 +8,19 @@ import numpy as np
 from dist_lp.execution.peers import Peers
 from dist_lp.graph.blocks import read_graph
 from dist_lp.kernels.arrays import Array
-from dist_lp.kernels.halo import count_before, mark_halo, renumber
-from dist_lp.kernels.sweep import STRIP
+from dist_lp.kernels.halo import copy_rows, count_before, mark_halo, renumber
 from dist_lp.model.version import Version
+
+_MESSAGE_ROWS = 50_000  # to each peer on average, for which a sender waits
+_IN_ORDER = np.empty(0, np.int32)
 
 
 class Halo:
     """In an iterate, the halo's rows follow the partition's own, in order of slot.
 
     Each partition works out what to send from its own blocks: W is symmetric, so the rows that
-    another partition reads are those with an entry in its columns.
+    another partition reads are those with an entry in its columns. Rows are sent soon after they
+    are computed, so they travel while the rest are swept. Any thread may send and receive.
     """
 
     def __init__(self, version: Version, runs: Sequence[range], peers: Peers) -> None:
@@ -24,10 +28,10 @@ class Halo:
         cuts = np.array([version.span(run.start).start for run in runs] + [version.slots])
         self._peers, self._first, self._stop = peers, cuts[peers.rank], cuts[peers.rank + 1]
         self.rows = 0
-        self.boundary: dict[int, Array] = {}  # by block: which of its strips read the halo
         self._outgoing: dict[int, Array] = {}  # by peer: the own rows that it reads
-        self._incoming: dict[int, slice] = {}  # by peer: where its rows go
-        self._buffers: list[dict[int, Array]] = [{}, {}]
+        self._incoming: dict[int, range] = {}  # by peer: where its rows go
+        self._awaited: dict[int, int] = {}  # by peer: how many rows of this iterate are to come
+        self._lock = threading.Lock()
         if peers.others:
             self._find(version, runs[peers.rank], cuts)
 
@@ -37,23 +41,32 @@ class Halo:
             return slots
         return renumber(slots, self._first, self._stop, self._words, self._before)
 
-    def send(self, x: Array) -> None:
-        """Start sending the rows of `x` that other partitions read.
+    def begin(self) -> None:
+        """Start on an iterate, of which every partition will send all its rows once."""
+        self._awaited = {peer: len(rows) for peer, rows in self._incoming.items()}
 
-        Two buffers take turns, since fresh memory is slow. A peer has read the older one by now,
-        or its last halo would not have come.
-        """
-        self._buffers.reverse()
-        for peer, rows in self._outgoing.items():
-            buffer = self._buffers[0].get(peer)
-            if buffer is None or buffer.shape[1] != x.shape[1]:
-                buffer = self._buffers[0][peer] = np.empty((len(rows), x.shape[1]), x.dtype)
-            self._peers.send(peer, x.take(rows, 0, buffer, "clip"))
+    def send(self, x: Array, columns: int, start: int, stop: int, *, now: bool) -> bool:
+        """Send what others read of rows `start` up to `stop`, if it is enough or needed `now`."""
+        ends = np.array([start, stop], np.int32)
+        spans = {peer: rows.searchsorted(ends).tolist() for peer, rows in self._outgoing.items()}
+        if not now and sum(b - a for a, b in spans.values()) < _MESSAGE_ROWS * len(spans):
+            return False
+        for peer, (first, last) in spans.items():
+            if first < last:
+                message = np.empty((last - first, columns), x.dtype)
+                copy_rows(x, self._outgoing[peer][first:last], message)
+                with self._lock:
+                    self._peers.send(peer, message, first)
+        return True
 
-    def receive(self, x: Array) -> None:
-        """Wait for the other partitions' rows, and put them in `x`."""
-        for peer, rows in self._incoming.items():
-            x[rows] = self._peers.receive(peer)
+    def receive(self, x: Array, *, wait: bool) -> None:
+        """Put in `x` the rows that have arrived, or `wait` for all."""
+        with self._lock:
+            for peer, rows in self._incoming.items():
+                while self._awaited[peer] and (wait or self._peers.has_arrived(peer)):
+                    message, place = self._peers.receive(peer)
+                    copy_rows(message, _IN_ORDER, x[rows[place] : rows[place] + len(message)])
+                    self._awaited[peer] -= len(message)
 
     def _find(self, version: Version, blocks: range, cuts: Array) -> None:
         self._words = np.zeros(version.slots // 32 + 1, np.uint32)
@@ -61,8 +74,6 @@ class Halo:
         for block in blocks:
             indptr, indices, _ = read_graph(version, block)
             linked = mark_halo(indptr, indices, cuts, self._peers.rank, self._words)
-            strips = np.arange(0, linked.shape[1], STRIP)
-            self.boundary[block] = np.logical_or.reduceat(linked.any(axis=0), strips)
             for peer in np.flatnonzero(linked.any(axis=1)).tolist():
                 rows = np.flatnonzero(linked[peer]) + (version.span(block).start - self._first)
                 outgoing.setdefault(peer, []).append(rows.astype(np.int32))
@@ -71,4 +82,4 @@ class Halo:
         ends = below + (self._stop - self._first)
         self.rows = int(below[-1])
         self._outgoing = {peer: np.concatenate(rows) for peer, rows in outgoing.items()}
-        self._incoming = {peer: slice(ends[peer], ends[peer + 1]) for peer in outgoing}
+        self._incoming = {peer: range(ends[peer], ends[peer + 1]) for peer in outgoing}

@@ -7,6 +7,7 @@ update does so near its change only (`local.py`); any other sweeps the whole gra
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,10 @@ from dist_lp.propagation.reach import reached_components
 from dist_lp.propagation.sinks import RowsAt, Sink, WriteColumn
 from dist_lp.propagation.statuses import (
     UNDECIDED_ARRAYS,
+    UNPROVED_SHARE,
     StatusCounts,
     count_statuses,
+    goal_to_prove,
     label_undecided,
     recount_statuses,
 )
@@ -40,7 +43,6 @@ from dist_lp.results import Ending
 from dist_lp.solvers.calibration import DEFAULT_CURVE
 from dist_lp.solvers.chebyshev import Goal
 
-UNPROVED_SHARE = 0.02  # of the reachable nodes: above it, the solve goes on while that helps
 _MOST_ROUNDS = 5
 _LEEWAY = (1.2, 32.0)  # the least and the most that one update may loosen the bounds by
 
@@ -90,6 +92,7 @@ class _ModelSolve:
         goal = Goal(options.alpha, tol, np.append(self.targets[real], [np.inf] * len(extra)))
         enough = self.work.runtime.call(Operator.of, self.version, system, options.tol).dtype
         self.dtype = max(self.dtype, enough)
+        proving = partial(goal_to_prove, *self.given.read_out(options.method))
         sampled = self.given.slots[probes.entries if probes else slice(0)]
         solved = solve(
             self.work,
@@ -100,6 +103,7 @@ class _ModelSolve:
             columns=[*real, *extra],
             max_sweeps=options.max_sweeps,
             nearly_solved=nearly_solved,
+            tighten=proving if calibrate and not options.keep_top else None,
         )
         self._record(solved, real, goal)
         if probes:

@@ -8,8 +8,10 @@ short the partition spills its other arrays to files.
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import partial
-from typing import TypeVar
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,20 +21,22 @@ from dist_lp.execution.plan import MemoryPlan, refusal
 from dist_lp.execution.spill import Spill
 from dist_lp.graph.blocks import GRAPH_FIELDS, GraphBlock, read_graph
 from dist_lp.kernels.arrays import Array, aligned_zeros
-from dist_lp.kernels.sweep import STRIP, scale_rows, sweep, weighted_means
+from dist_lp.kernels.sweep import scale_rows, sweep, weighted_means
 from dist_lp.kernels.tables import places_in
 from dist_lp.kernels.vectors import lanes
 from dist_lp.model.column import Written
-from dist_lp.model.slots import balanced_runs, groups
+from dist_lp.model.slots import balanced_runs
+from dist_lp.model.version import Version
 from dist_lp.propagation.halo import Halo
 from dist_lp.propagation.reach import unreached
 from dist_lp.propagation.system import Operator, System, row_scales
 from dist_lp.solvers.chebyshev import Residual, Step
 
+T = TypeVar("T")
 R = TypeVar("R")
 WIDTHS = (1, 4, 8, 16)  # of a panel in memory: each is compiled on its own
 _WORTH_A_THREAD = 150_000  # entries
-_WAITING = 3  # threads in place of one, where each waits for the disk
+_HALO_COPIES = 3  # in x, and at worst in messages both ways
 _MOST_COMPONENTS = 100_000  # for which a first iterate is worked out
 
 
@@ -48,6 +52,24 @@ def _runs(sizes: Sequence[int], count: int) -> list[range]:
         run = runs[place]
         runs[place : place + 1] = run[: len(run) // 2], run[len(run) // 2 :]
     return runs
+
+
+class _Piece(NamedTuple):
+    """The rows of a block from `start` up to `stop`."""
+
+    block: int
+    start: int
+    stop: int
+
+
+def _equal_shares(
+    version: Version, blocks: range, sizes: Sequence[int], count: int
+) -> list[list[_Piece]]:
+    """Cut blocks of these sizes into at most `count` shares of equal size."""
+    cuts, firsts = np.linspace(0, sum(sizes), count + 1), np.cumsum(sizes) - sizes
+    ends = ((cuts[:, None] - firsts) / sizes).clip(0, 1) * list(map(version.rows, blocks))
+    shares = (map(_Piece, blocks, *pair) for pair in pairwise(ends.round().astype(int).tolist()))
+    return list(filter(None, ([p for p in share if p.start < p.stop] for share in shares)))
 
 
 class Partition:
@@ -72,14 +94,16 @@ class Partition:
         self.written: dict[int, Written] = {}
         self._seeds: dict[int, tuple[Array, Array]] = {}
         self._graphs: dict[int, GraphBlock] = {}
-        self._strips: dict[int, tuple[Array, Array]] = {}
+        self._columns = 0  # of the panel, without its padding
+        self._has_halo = False  # whether x holds the other partitions' rows
         self._lock = threading.Lock()
         self._spill = Spill()
         self.width, self.spilled, self._graph_room = self._share_memory(plan, row_bytes)
         own = sizes[self.blocks.start : self.blocks.stop]
-        shares = balanced_runs(own, min(plan.threads, 1 + sum(own) // _WORTH_A_THREAD))
-        self._shares = [self.blocks[share.start : share.stop] for share in shares]
-        self._pool = ThreadPoolExecutor(_WAITING * len(shares))
+        threads = min(plan.threads, 1 + sum(own) // _WORTH_A_THREAD)
+        self._shares = [self.blocks[run.start : run.stop] for run in balanced_runs(own, threads)]
+        self._pieces = _equal_shares(version, self.blocks, own, threads)
+        self._pool = ThreadPoolExecutor(threads)
         self.degree, self.gain = self._zeros("degrees", (2, self.rows))
         self.each(self._read_degrees)
         clamped = operator.clamped - self.first
@@ -88,15 +112,9 @@ class Partition:
     def close(self) -> None:
         self._pool.shutdown()
 
-    def each(self, function: Callable[[int], R], *, waits: bool = False) -> list[R]:
-        """Call `function` on each block, on this process's threads, or more if it `waits`."""
-        shares = self._shares
-        if waits:
-            shares = [own[r.start : r.stop] for own in shares for r in groups(len(own), _WAITING)]
-        run = partial(self._in_turn, function)
-        others = [self._pool.submit(run, share) for share in shares[1:]]
-        results = run(shares[0])
-        return results + [result for share in others for result in share.result()]
+    def each(self, function: Callable[[int], R]) -> list[R]:
+        """Call `function` on each block, on this process's threads."""
+        return self._on_threads(partial(self._in_turn, function), self._shares)
 
     def span(self, block: int) -> slice:
         """Return the rows of `x` that a block owns."""
@@ -112,9 +130,10 @@ class Partition:
             indptr, self.halo.renumbered(indices), weights.astype(self.dtype, copy=False)
         )
         with self._lock:
-            self._graph_room -= sum(array.nbytes for array in graph)
-            if self._graph_room >= 0:
-                self._graphs[block] = graph
+            if block not in self._graphs:  # two threads may share a block
+                self._graph_room -= sum(array.nbytes for array in graph)
+                if self._graph_room >= 0:
+                    self._graphs[block] = graph
         return graph
 
     def load(self, columns: Sequence[int], start: str = "") -> bool:
@@ -127,6 +146,7 @@ class Partition:
             self.x.fill(0)
         self.changed, self.pushed = set(), np.zeros(self.rows, bool)
         self._seeds = self._sparse_seeds(columns)
+        self._columns, self._has_halo = len(columns), False
         self.each(partial(self._load_block, columns, start))
         stored, wanted = self.operator.version.column(start), set(columns)
         panels = (stored.panels(block) for block in self.version.blocks)
@@ -169,6 +189,9 @@ class Partition:
 
     def sweep(self, steps: Sequence[Step], count: int) -> list[Residual]:
         """Run sweeps. Return the residual of the iterate that each read, in `count` columns."""
+        if self.peers.others and not self._has_halo:
+            self._with_halo(self.x, lambda piece: None)
+            self._has_halo = True
         norms = self.peers.all_gather(np.array([self._sweep(step) for step in steps]))[..., :count]
         roots, largest = np.sqrt(norms[:, :, :2].sum(axis=0)), norms[:, :, 2].max(axis=0)
         return [Residual(roots[k, 0], roots[k, 1], largest[k]) for k in range(len(steps))]
@@ -176,6 +199,10 @@ class Partition:
     def step_back(self) -> None:
         """Return to the iterate that the last sweep read, whose residual and halo are known."""
         self._swap()
+
+    def finish(self) -> None:
+        """Free the memory that only sweeps need."""
+        self.y = np.empty((0, 0), self.dtype)
 
     def scores(self, block: int, count: int) -> Array:
         """Return the block's rows of F, in the panel's first `count` columns."""
@@ -210,7 +237,7 @@ class Partition:
         graph = [self.version.column(name) for name in GRAPH_FIELDS]
         sizes = [sum(column.block_bytes(block) for column in graph) for block in self.blocks]
         widths, size, free = np.array(WIDTHS), self.dtype.itemsize, plan.free_in_solve
-        copies = self.rows * (1 + (self.rhs.dense is not None)) + 4 * self.halo.rows
+        copies = self.rows * (1 + (self.rhs.dense is not None)) + _HALO_COPIES * self.halo.rows
         streaming = 3 * plan.threads * (max(sizes) + 64 * self.version.block_rows)
         seeds = len(self.rhs.slots) * (64 + 12 * widths)
         least = self.rows * row_bytes + streaming + seeds + widths * copies * size
@@ -235,7 +262,11 @@ class Partition:
             return self._spill.zeros(name, shape, self.dtype)
         return aligned_zeros(shape, self.dtype)
 
-    def _in_turn(self, function: Callable[[int], R], items: Sequence[int]) -> list[R]:
+    def _on_threads(self, run: Callable[[T], list[R]], shares: Sequence[T]) -> list[R]:
+        others = [self._pool.submit(copy_context().run, run, share) for share in shares[1:]]
+        return run(shares[0]) + [result for share in others for result in share.result()]
+
+    def _in_turn(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         results = []
         for item in items:
             results.append(function(item))
@@ -311,30 +342,30 @@ class Partition:
 
     def _sweep(self, step: Step) -> Array:
         """Replace x by the next iterate, and keep the one just read in y. Return the own norms."""
-        self.halo.send(self.x)
-        norms = self.each(partial(self._sweep_block, step, False))
-        if self.peers.others:
-            self.halo.receive(self.x)
-            norms += self.each(partial(self._sweep_block, step, True))
+        norms = np.array(self._with_halo(self.y, partial(self._sweep_piece, step)))
         self._swap()
-        parts = np.array(norms)
-        return np.array([*parts[:, :2].sum(axis=0), parts[:, 2].max(axis=0)])
+        return np.array([*norms[:, :2].sum(axis=0), norms[:, 2].max(axis=0)])
 
-    def _sweep_block(self, step: Step, with_halo: bool, block: int) -> Array:
-        """Sweep the strips of a block that need the halo, or else those that do not."""
-        if block not in self._strips:
-            self._strips[block] = self._split_strips(block)
-        strips, span, width = self._strips[block][with_halo], self.span(block), self.x.shape[1]
-        if not len(strips):
-            return np.zeros((3, width))
-        rows = self.gain[span], self.degree[span], *self._seeds[block], span.start, strips
-        return sweep(*self.graph(block), *rows, self.x, self.y, step[:], lanes(width))
+    def _sweep_piece(self, step: Step, piece: _Piece) -> Array:
+        span, width = self.span(piece.block), lanes(self.x.shape[1])
+        rows = self.gain[span], self.degree[span], *self._seeds[piece.block], span.start, piece[1:]
+        return sweep(*self.graph(piece.block), *rows, self.x, self.y, step[:], width)
 
-    def _split_strips(self, block: int) -> tuple[Array, Array]:
-        """Return the first rows of the strips to sweep before the halo arrives, and after."""
-        strips = np.arange(0, self.version.rows(block), STRIP)
-        if not self.peers.others:
-            return strips, strips[:0]
-        self.graph(block)
-        late = self.halo.boundary[block] | (block not in self._graphs)  # read from disk only once
-        return strips[~late], strips[late]
+    def _with_halo(self, iterate: Array, compute: Callable[[_Piece], R]) -> list[R]:
+        """Call `compute` on each piece, and trade the rows that it leaves in `iterate`."""
+
+        def run(share: list[_Piece]) -> list[R]:
+            results, unsent = [], self.span(share[0].block).start + share[0].start
+            for piece in share:
+                results.append(compute(piece))
+                stop = self.span(piece.block).start + piece.stop
+                if self.halo.send(iterate, self._columns, unsent, stop, now=piece is share[-1]):
+                    unsent = stop
+                self.halo.receive(iterate, wait=False)
+                self._spill.release()
+            return results
+
+        self.halo.begin()
+        results = self._on_threads(run, self._pieces)
+        self.halo.receive(iterate, wait=True)
+        return results

@@ -67,9 +67,7 @@ class WriteColumn(Sink):
             array = self.draft.put_array(self.name, partition.scores(block, len(kept)))
             return {self.name: stored.panels(block).with_panel(array, kept)}
 
-        written = zip(
-            partition.blocks, partition.each(write, waits=bool(partition.peers.others)), strict=True
-        )
+        written = zip(partition.blocks, partition.each(write), strict=True)
         partition.record(whole := {block: items for block, items in written if items})
         rows = np.flatnonzero(partition.pushed)
         rows = rows[~np.isin((partition.first + rows) // stored.block_rows, list(whole))]
@@ -82,3 +80,4 @@ class WriteColumn(Sink):
     def checkpoint(self, partition: Partition, columns: Sequence[int]) -> None:
         partition.changed = set(partition.blocks)
         WriteColumn(self.draft, self.name, self.count).take(partition, columns)
+        self.draft.flush()

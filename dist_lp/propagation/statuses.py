@@ -9,15 +9,20 @@ import numpy as np
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.readout import judge
 from dist_lp.model.selection import Selection
 from dist_lp.model.slots import groups
 from dist_lp.model.version import Version
+from dist_lp.propagation.partition import Partition
 from dist_lp.propagation.reach import UNDECIDED, nearest_decided
 from dist_lp.propagation.readout import ReadOut
 from dist_lp.results import STATUS_NAMES, Status
+from dist_lp.solvers.chebyshev import Goal, Residual
 from dist_lp.storage.draft import Draft
 
 UNDECIDED_ARRAYS = "faint_slots", "faint_classes"  # the stored names of those nodes and classes
+UNPROVED_SHARE = 0.02  # of the reachable nodes: above it, a solve goes on while that helps
+_SAMPLE = 20_000  # slots
 _HALVINGS = 10  # the most that one round tightens the error bound by
 
 
@@ -43,6 +48,28 @@ class StatusCounts:
 
     def counts(self) -> dict[str, int]:
         return {name: int(self.statuses[status]) for status, name in enumerate(STATUS_NAMES)}
+
+
+def goal_to_prove(
+    gains: Array, shares: Array, partition: Partition, goal: Goal, residual: Residual
+) -> Goal:
+    """Return a goal that should prove enough labels, judging by a sample of a solved panel.
+
+    That spares writing the scores, counting the statuses, and taking the solve up again.
+    """
+    slots, classes = partition.version.slots, len(gains)
+    sample = partition.at(np.arange(0, slots, 1 + slots // _SAMPLE))[:, :classes]
+    sample = partition.peers.all_gather(sample).sum(axis=0).astype(partition.dtype)
+    sample, bounds = sample[sample.any(axis=1)], residual.largest[:classes] / (1 - goal.alpha)
+    proofs = judge(sample, np.ones(len(sample)), bounds, gains, shares)[2]
+    allowed = UNPROVED_SHARE * len(proofs) * (1 if slots < _SAMPLE else 0.8)
+    if np.count_nonzero(proofs <= 1) <= allowed:
+        return goal
+    factor = 0.9 * np.sort(proofs)[int(allowed)]
+    if factor < 0.5**_HALVINGS:  # ties, or scores that have yet to spread
+        return goal
+    targets = factor * np.maximum(bounds, bounds.mean())
+    return replace(goal, bounds=np.append(targets, goal.bounds[classes:]))
 
 
 def count_statuses(work: Work, version: Version) -> StatusCounts:

@@ -6,11 +6,9 @@ that runs twice, or a writer that dies, harms nothing.
 
 import json
 import os
-import threading
 import uuid
 import weakref
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -22,6 +20,7 @@ import numpy as np
 from dist_lp.errors import DistLPError, StorageError, StoreError
 from dist_lp.kernels.arrays import Array
 from dist_lp.storage.chunks import GROUP, metadata, write_array
+from dist_lp.storage.flushing import Flusher, task_flusher
 from dist_lp.storage.folder import Folder
 from dist_lp.storage.items import Item, ListsRef, Plain, Ref, SparseRef, TextRef, refs_of
 from dist_lp.storage.lease import HeldLease
@@ -43,10 +42,8 @@ class Draft:
         self.store = store
         self.name = name
         self.folder = f"data/{name}"
-        # A worker flushes before its task returns. The owner flushes in the background.
-        self._flusher = None if on_worker else ThreadPoolExecutor(8)
-        self._flushes: dict[str, Future[None]] = {}  # by the folder that each makes durable
-        self._lock = threading.Lock()
+        # A worker has flushed when its task returns, and the owner when it commits.
+        self._flusher = None if on_worker else Flusher()
         self._made_store = False
         self._checkpoints: set[str] = set()
         self._offered: set[str] = set()  # arrays that a checkpoint has named
@@ -121,10 +118,14 @@ class Draft:
     def discard(self, item: Item) -> None:
         """Delete an item that no version will name, without waiting for the commit to do so."""
         paths = [ref.path for ref in refs_of(item) if ref.path.startswith(self.folder)]
-        with self._lock:
-            flushes = [self._flushes[path] for path in paths if path in self._flushes]
-        wait(flushes)  # one that found its file gone would fail the commit
+        if flusher := self._flusher or task_flusher.get():
+            flusher.wait_for(paths)  # one that found its file gone would fail the commit
         self._delete_arrays(paths)
+
+    def flush(self) -> None:
+        """Wait until the arrays that this task, or else the owner, has put are durable."""
+        if flusher := self._flusher or task_flusher.get():
+            flusher.finish()
 
     def checkpoint(self, key: str, manifest: Manifest) -> None:
         """Record unfinished work, from which a later run with the same `key` can go on."""
@@ -185,7 +186,7 @@ class Draft:
     def abandon(self) -> None:
         """Remove what was written, unless a checkpoint or a version may name it."""
         assert self._flusher is not None
-        self._flusher.shutdown(cancel_futures=True)
+        self._flusher.close()
         files = self.store.files
         with suppress(OSError, DistLPError):
             self._lease.release()
@@ -202,24 +203,20 @@ class Draft:
         self.store.files.sync([ref.chunk_path, ref.metadata_path, ref.path])
 
     def _flush(self, folder: str, flush: Callable[[], None]) -> None:
-        if self._flusher is None:
-            flush()
+        if flusher := self._flusher or task_flusher.get():
+            flusher.start(folder, flush)
         else:
-            with self._lock:
-                self._flushes[folder] = self._flusher.submit(flush)
+            flush()
 
     def _make_durable(self) -> None:
         folders = [f"{self.folder}/zarr.json", self.folder, "data"]
         self._flush(self.folder, partial(self.store.files.sync, folders))
-        with self._lock:
-            flushes, self._flushes = self._flushes, {}
-        for flush in flushes.values():
-            flush.result()
+        self.flush()
 
     def _tidy(self, manifest: Manifest) -> None:
         """Delete unnamed arrays, the checkpoints and the lease. If that fails, `gc` does it."""
         assert self._flusher is not None
-        self._flusher.shutdown()
+        self._flusher.close()
         named = {ref.path for ref in manifest.refs()}
         self.store.cache.keep_only(named)
         files = self.store.files

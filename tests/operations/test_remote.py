@@ -97,7 +97,7 @@ def test_a_group_trades_arrays_in_order_and_reports(runtime):
         for step in range(20):
             peers.send(other, np.full(50_000 * (step % 2) + 1, step))
         peers.report(peers.rank)
-        steps = [int(peers.receive(other)[0]) for _ in range(20)]
+        steps = [int(peers.receive(other)[0][0]) for _ in range(20)]
         return steps, peers.all_gather(np.array([peers.rank])).tolist()
 
     reports = []

@@ -36,11 +36,11 @@ def die_at_halo(number):
 
     send, counter = Halo.send, itertools.count(1)
 
-    def send_or_die(halo, x):
-        if halo.rows and next(counter) == number:
+    def send_or_die(halo, *rows, now):
+        if halo.rows and now and next(counter) == number:
             print("struck", file=sys.stderr, flush=True)
             signal.raise_signal(signal.SIGKILL)
-        send(halo, x)
+        return send(halo, *rows, now=now)
 
     Halo.send = send_or_die
 

@@ -8,7 +8,7 @@ from sklearn.semi_supervised import LabelSpreading
 
 import dist_lp
 from dist_lp.execution.remote import ClusterRuntime
-from dist_lp.propagation import engine, model_solve, partition
+from dist_lp.propagation import engine, model_solve, partition, statuses
 from tests.oracle import METHODS, assert_solves, exact_scores, knn_graph, read_out
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
@@ -56,7 +56,8 @@ def test_scores_and_statuses_match_a_dense_solve(tmp_path_factory, monkeypatch, 
 
 @pytest.mark.parametrize("tol", [0.5, 0.1, 1e-6, 1e-10])
 def test_certain_labels_are_right_at_any_tolerance(tmp_path, monkeypatch, tol):
-    monkeypatch.setattr(model_solve, "UNPROVED_SHARE", 1.0)  # stop at the tolerance
+    for module in (model_solve, statuses):
+        monkeypatch.setattr(module, "UNPROVED_SHARE", 1.0)  # stop at the tolerance
     w, labels = random_problem(400, 5)
     model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, tol=tol)
     assert model.info().converged
