@@ -72,12 +72,14 @@ def edge_list(name, data, small, folder):
             before[workers] = common.fit_and_export(small, folder, *flags, out="out/")
             runs[workers] = common.fit_and_export(data, folder, *flags, out="out/")
         summary_of(runs[workers], f"{name} on {workers} workers")
+    thread = common.fit_and_export(data, folder, "--workers", 1, "--memory", MEMORY, out="out/")
     size = data.edges.stat().st_size + data.labels.stat().st_size
     threads, one, two = (runs[workers].seconds for workers in range(3))
     moved, peak = json.loads(runs[2].stdout)["client_bytes"], runs[2].peak_bytes
     return [
         [f"{name}, fit and export: two workers over two threads", two / threads, "at most 1.2"],
         [f"{name}: one worker over two", one / two, "at least 1.6"],
+        [f"{name}: one thread over two", thread.seconds / threads, ""],
         [f"{name}: client_bytes, % of the input", 100 * moved / size, "under 2"],
         [f"{name}: the client's peak, MB", peak / 1e6, "at most 400"],
         [f"{name}: that over its peak at 1M nodes", peak / before[2].peak_bytes, "at most 1.1"],

@@ -26,7 +26,7 @@ from dist_lp.propagation.system import Operator, System
 from dist_lp.solvers.chebyshev import Step
 from dist_lp.storage.store import Store
 
-LANES = 16  # ten classes and the probes, padded
+COLUMNS = 12  # ten classes and two probes
 SAMPLED_ITERATIONS = 20
 
 
@@ -90,7 +90,7 @@ def halo_megabytes(store):
     for count in (2, 4, 8, 16, 32, 64):
         runs = groups(len(version.blocks), count)
         rows = sum(Halo(version, runs, Peers(print, i, len(runs))).rows for i in range(len(runs)))
-        sizes[len(runs)] = rows * LANES * 4 / 1e6
+        sizes[len(runs)] = rows * COLUMNS * 4 / 1e6
     return sizes
 
 

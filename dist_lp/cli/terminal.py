@@ -45,7 +45,7 @@ class Bars(Display):
             yield lambda: bars.advance(task)
 
 
-class Lines(Display):
+class LogLines(Display):
     """A line for each long phase, for logs."""
 
     @contextmanager
@@ -59,7 +59,7 @@ class Lines(Display):
 @contextmanager
 def showing_progress() -> Iterator[None]:
     """Show phases as bars or as lines, unless the caller has a display of its own."""
-    token = display.set(display.get(Bars() if sys.stderr.isatty() else Lines()))
+    token = display.set(display.get(Bars() if sys.stderr.isatty() else LogLines()))
     try:
         yield
     finally:

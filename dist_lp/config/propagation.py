@@ -71,6 +71,11 @@ class SolveOptions(Options):
     numeric: bool = option(False, "The labels are numbers to estimate.", parse=switch)
     keep_top: int | None = option(None, "Store only each node's N best scores.", parse=count)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether a node has one answer and all its scores are kept, as proofs and models need."""
+        return not self.multi_label and not self.keep_top
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.keep_top == 1 and not self.multi_label:

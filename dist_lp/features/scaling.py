@@ -8,7 +8,7 @@ import numpy as np
 
 from dist_lp.execution.work import Work
 from dist_lp.features.pca import with_pca
-from dist_lp.features.survey import Chunk, Survey, survey
+from dist_lp.features.survey import ReadChunk, Survey, survey
 from dist_lp.features.transform import SLICE_VALUES, Transform, row_lengths
 from dist_lp.kernels.arrays import Array, Matrix, Sparse
 from dist_lp.kernels.ranks import rank_table
@@ -21,7 +21,7 @@ _RANK_ROWS = (500, 20_000)
 
 def fit_transform(
     work: Work,
-    chunks: Sequence[Chunk],
+    chunks: Sequence[ReadChunk],
     columns: int,
     sparse: bool,
     scale: str,

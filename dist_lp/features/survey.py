@@ -12,7 +12,7 @@ from dist_lp.execution.work import Work
 from dist_lp.features.transform import SLICE_VALUES, Transform
 from dist_lp.kernels.arrays import Array, Matrix
 
-Chunk = Callable[[], Matrix]
+ReadChunk = Callable[[], Matrix]
 
 
 class Columns(NamedTuple):
@@ -33,7 +33,7 @@ class Survey:
     """The chunks that are not empty, and what a first pass found in them."""
 
     work: Work
-    chunks: list[Chunk]
+    chunks: list[ReadChunk]
     sizes: list[int]
     columns: Columns
     sparse: bool
@@ -91,7 +91,7 @@ class Survey:
             yield da.concatenate(parts)
 
 
-def survey(work: Work, chunks: Sequence[Chunk], width: int, sparse: bool) -> Survey:
+def survey(work: Work, chunks: Sequence[ReadChunk], width: int, sparse: bool) -> Survey:
     work.plan.require(128 * width, f"Scaling {width:,} columns")
     columns, filled, sizes = _no_rows(width), [], []
     with work.phase("scale", len(chunks)) as advance:
@@ -108,7 +108,7 @@ def _no_rows(width: int) -> Columns:
     return Columns(np.full(width, np.inf), np.full(width, -np.inf), *np.zeros((2, width)))
 
 
-def _describe(sparse: bool, chunk: Chunk) -> tuple[int, Columns]:
+def _describe(sparse: bool, chunk: ReadChunk) -> tuple[int, Columns]:
     matrix = chunk()
     rows, width = matrix.shape
     columns = _no_rows(width)
@@ -121,17 +121,17 @@ def _describe(sparse: bool, chunk: Chunk) -> tuple[int, Columns]:
 
 
 def _total(
-    term: Callable[[Matrix], Array], transform: Transform, width: int, chunks: list[Chunk]
+    term: Callable[[Matrix], Array], transform: Transform, width: int, chunks: list[ReadChunk]
 ) -> Array:
     parts = (part for chunk in chunks for part in transform.scaled(chunk(), width))
     return reduce(np.add, map(term, parts))
 
 
-def _take(transform: Transform, pick: tuple[Chunk, Array]) -> list[Matrix]:
+def _take(transform: Transform, pick: tuple[ReadChunk, Array]) -> list[Matrix]:
     return list(transform.scaled(pick[0]()[pick[1]]))
 
 
-def _read(chunk: Chunk) -> Matrix:
+def _read(chunk: ReadChunk) -> Matrix:
     return chunk()
 
 

@@ -9,14 +9,13 @@ import numpy as np
 from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle, ranges
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GraphBlock, write_graph
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, EdgeArrays
 from dist_lp.kernels.edges import route, to_csr
 from dist_lp.model.column import Written
 from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
 
 T = TypeVar("T")
-Pairs = tuple[Array, Array, Array | None]  # sources, targets, and weights or None for ones
 
 
 _PAIR_BYTES = 96  # a task's working memory for one pair of a batch
@@ -31,7 +30,7 @@ def batch_pairs(work: Work) -> int:
 def assemble(
     work: Work,
     version: Version,
-    pairs: Callable[[T], Pairs],
+    pairs: Callable[[T], EdgeArrays],
     batches: Iterable[T],
     entries: int,
     merge: str,
@@ -53,7 +52,7 @@ def assemble(
     return version.with_blocks(built)
 
 
-def routed(pairs: Pairs, size: int, count: int) -> tuple[Array, Array, Array]:
+def routed(pairs: EdgeArrays, size: int, count: int) -> tuple[Array, Array, Array]:
     """As the kernel `route`, for `count` ranges of `size` rows."""
     sources, targets = (np.require(side, np.int32, ["C", "W"]) for side in pairs[:2])
     weights = np.empty(0, np.float32) if pairs[2] is None else pairs[2]
@@ -61,7 +60,7 @@ def routed(pairs: Pairs, size: int, count: int) -> tuple[Array, Array, Array]:
 
 
 def _send(
-    shuffle: Shuffle, block_rows: int, add: bool, pairs: Callable[[T], Pairs], batch: T
+    shuffle: Shuffle, block_rows: int, add: bool, pairs: Callable[[T], EdgeArrays], batch: T
 ) -> tuple[Outbox, Array]:
     """Send each block its entries of one batch. Also return how many each block gets."""
     sources, targets, weights = pairs(batch)

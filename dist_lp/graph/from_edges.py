@@ -10,11 +10,11 @@ import numpy as np
 from dist_lp.execution.scratch import Broadcast
 from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle
 from dist_lp.execution.work import Work
-from dist_lp.graph.assemble import Pairs, assemble
+from dist_lp.graph.assemble import assemble
 from dist_lp.graph.blocks import entry_count, read_graph
 from dist_lp.graph.ordering import locality_order
 from dist_lp.ids import Ids, concat_ids, pack_ids, take_ids, unpack_ids
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, EdgeArrays
 from dist_lp.model.column import Written
 from dist_lp.model.nodes import all_ids, input_order
 from dist_lp.model.slots import by_block
@@ -36,7 +36,7 @@ class EdgeSource(Protocol):
     def id_starts(self) -> Sequence[int]:
         """The number of the first node of each range of ids, and then the count of nodes."""
 
-    def pairs(self, part: int) -> Pairs: ...
+    def pairs(self, part: int) -> EdgeArrays: ...
 
     def id_range(self, number: int) -> Ids: ...
 
@@ -63,7 +63,7 @@ def assemble_edges(
     return assemble(work, version, pairs, range(source.parts), source.count, merge)
 
 
-def _as_slots(source: EdgeSource, slot_of: Array | Broadcast, part: int) -> Pairs:
+def _as_slots(source: EdgeSource, slot_of: Array | Broadcast, part: int) -> EdgeArrays:
     sources, targets, weights = source.pairs(part)
     return slot_of.take(sources), slot_of.take(targets), weights
 
@@ -124,7 +124,7 @@ class StoredEdges:
     def id_starts(self) -> Sequence[int]:
         return [*range(0, len(self.ids), self.version.block_rows), len(self.ids)]
 
-    def pairs(self, part: int) -> Pairs:
+    def pairs(self, part: int) -> EdgeArrays:
         sources, targets, weights = self.of_block(part)
         return sources, targets, weights if self.version.column("graph").weighted else None
 

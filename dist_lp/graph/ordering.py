@@ -12,8 +12,8 @@ import numpy as np
 from dist_lp.execution.scratch import Broadcast, Handle, Scratch
 from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle, ranges
 from dist_lp.execution.work import Work
-from dist_lp.graph.assemble import Pairs, routed
-from dist_lp.kernels.arrays import Array
+from dist_lp.graph.assemble import routed
+from dist_lp.kernels.arrays import Array, EdgeArrays
 from dist_lp.kernels.clustering import (
     cluster_links,
     number_clusters,
@@ -33,7 +33,7 @@ _WALK_BYTES = 10  # for each cluster, besides its sample of other clusters
 
 
 def locality_order(
-    work: Work, nodes: int, edges: int, pairs: Callable[[int], Pairs], parts: int
+    work: Work, nodes: int, edges: int, pairs: Callable[[int], EdgeArrays], parts: int
 ) -> Broadcast:
     """Return the slot of each node. `pairs` reads one of the `parts` of the edges."""
     scratch = work.scratch((4 * _WIDTH + 5) * nodes)
@@ -52,7 +52,7 @@ def locality_order(
     return Broadcast(scratch, slots)
 
 
-def _send(shuffle: Shuffle, size: int, pairs: Callable[[int], Pairs], part: int) -> Outbox:
+def _send(shuffle: Shuffle, size: int, pairs: Callable[[int], EdgeArrays], part: int) -> Outbox:
     entries, _, starts = routed((*pairs(part)[:2], None), size, shuffle.receivers)
     return shuffle.send(ranges(starts, entries))
 

@@ -1,13 +1,12 @@
 """A job's checks, which a version must pass before it is committed or exported."""
 
-from collections import Counter
 from typing import Any
 
 from dist_lp.errors import DistLPError, OptionError
 from dist_lp.execution.work import Work
 from dist_lp.jobs.spec import Checks
 from dist_lp.model.version import Version
-from dist_lp.operations.diff import diff
+from dist_lp.operations.diff import commonest_changes, diff
 from dist_lp.operations.evaluate import evaluate
 from dist_lp.operations.session import Session
 
@@ -33,12 +32,9 @@ def changes_between(work: Work, old: Version, new: Version) -> dict[str, Any]:
     """Count the labels, nodes and edges that differ, and list the commonest changes of label."""
     with work.phase("check"):
         counts, table = diff(work, old, new)
-    flips = Counter(zip(table["old"].to_pylist(), table["new"].to_pylist(), strict=True))
     edges = {"edges_before": old.summary.get("edges"), "edges_after": new.summary.get("edges")}
-    commonest = [
-        {"old": before, "new": after, "nodes": count}
-        for (before, after), count in flips.most_common(_COMMONEST_FLIPS)
-    ]
+    flips = commonest_changes(table, _COMMONEST_FLIPS)
+    commonest = [{name: flip[name] for name in ("old", "new", "nodes")} for flip in flips]
     return {**counts, **(edges if all(edges.values()) else {}), "commonest": commonest}
 
 

@@ -132,12 +132,12 @@ def _update_pu(session: JobSession, job: Job, base: Version, same_source: bool) 
     from dist_lp.operations.pu.fit import asked_options
     from dist_lp.operations.pu.inputs import PUInputs, as_given, read_pu_inputs
     from dist_lp.operations.pu.update import apply_pu_change
-    from dist_lp.pu.split import known_slots, shares_ids
+    from dist_lp.pu.split import known_slots
 
     _check_sources(job, base)
     if asked_options(job.options) != base.pu_asked:
         raise RefitError("the options changed")
-    if base.reading.distances or shares_ids(base):
+    if base.reading.distances or base.shares_ids:
         raise RefitError("the store keeps too little of its inputs to compare them")
     with session.reader(ReadOptions.pick(job.options)) as reader:
         with session.progress.phase("read"):

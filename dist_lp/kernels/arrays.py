@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Sparse: TypeAlias = Any  # scipy.sparse.csr_array, which ships no types
 Matrix: TypeAlias = Any  # an Array with two dimensions, or a Sparse
+EdgeArrays: TypeAlias = tuple[Array, Array, Array | None]  # sources, targets, and any weights
 
 
 def aligned_zeros(shape: tuple[int, int], dtype: Any) -> Array:

@@ -35,8 +35,8 @@ def vote(
     """
     width, moved = len(lanes), 0
     heard, own = np.empty(width, np.int32), clusters[first:]
-    for node in range(np.uint64(len(table))):
-        later = min(np.int64(node) + _AHEAD // 2, len(table) - 1)
+    for node in range(len(table)):
+        later = min(node + _AHEAD // 2, len(table) - 1)
         for a in range(width):
             prefetch(clusters, table[later, a])
             heard[a] = clusters[np.uint32(table[node, a])] if a < seen[node] else -1 - a

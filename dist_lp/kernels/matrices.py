@@ -59,3 +59,9 @@ def distinct(values: Array) -> Array:
     values = np.sort(values, axis=None)
     kept: Array = values[np.append(True, values[1:] != values[:-1])[: len(values)]]
     return kept
+
+
+def among(values: Array, rising: Array) -> Array:
+    """As `np.isin`, which would first sort or hash an array that rises already."""
+    values = values.astype(rising.dtype, copy=False)
+    return np.asarray(rising.searchsorted(values, "right") > rising.searchsorted(values))

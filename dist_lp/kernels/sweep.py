@@ -68,6 +68,9 @@ def _column_sums(
     The terms are listed first. A row then adds its last 32 at once, masking those past its end.
     """
     start = np.uint64(indptr[0])
+    for later in range(indptr[0] + 4 * _AHEAD, indptr[-1] + 4 * _AHEAD, 16):
+        prefetch(indices, later)
+        prefetch(weights, later if len(weights) else 0)
     for e in range(np.uint64(indptr[-1] - indptr[0])):
         weight = weights[start + e] if len(weights) else np.float32(1)
         terms[e] = weight * x[np.uint32(indices[start + e]), 0]

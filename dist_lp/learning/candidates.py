@@ -63,11 +63,6 @@ def relative(scores: Array, given: GivenLabels, method: str) -> Array:
     return class_values(scores, gains, shares) / np.where(sizes > 0, sizes, 1)[:, None]
 
 
-def can_blend(options: SolveOptions) -> bool:
-    """Models give one class or number for a node, and a probability for every class."""
-    return not options.multi_label and not options.keep_top
-
-
 @dataclass(frozen=True)
 class HoldOut:
     """Folds of the labels. No candidate sees the labels of the fold that it is scored on."""
@@ -92,7 +87,7 @@ class HoldOut:
         methods = SAME_SYSTEM if options.method in SAME_SYSTEM else (options.method,)
         parts: dict[str, list[Trial]] = {method: [] for method in methods}
         for fold in hold_out(work, version, given, options, self.folds):
-            scores = fold.scores[: None if can_blend(options) else 0]
+            scores = fold.scores[: None if options.is_plain else 0]
             for method in methods:
                 wrong = fold.answers(given, method) != given.columns[fold.held]
                 outputs = relative(scores, fold.kept, method).astype(np.float32)

@@ -15,7 +15,6 @@ from dist_lp.learning.candidates import (
     HoldOut,
     Trial,
     best_of,
-    can_blend,
 )
 from dist_lp.learning.confidence import fit_confidence
 from dist_lp.learning.inputs import with_inputs
@@ -39,7 +38,7 @@ def choose(held: HoldOut) -> tuple[Version, Trial]:
     learned = Learned(asked.method == AUTO, asked.alpha, propagation_name(options))
     result = trials[options]
     del trials
-    names = model_names(version, held.given) if learned.auto and can_blend(asked) else []
+    names = model_names(version, held.given) if learned.auto and asked.is_plain else []
     if names:
         version = with_inputs(held.work, version, nearby=TREES in names)
         names += [CORRECTED] * (asked.numeric and UNCORRECTED in names)

@@ -13,6 +13,7 @@ from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, Ids, concat_ids, find, from_numbers, is_text, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.id_index import candidates
+from dist_lp.model.selection import Selection
 from dist_lp.model.version import ID_TABLES, Version
 from dist_lp.storage.draft import Draft
 
@@ -51,9 +52,12 @@ def ordered_ids(version: Version) -> Ids:
 
 
 def ids_at(version: Version, slots: Array) -> Ids:
-    column = version.column("ids")
-    ids = _as_ids(column.rows(slots))
-    return ids.cast(TEXT) if column.is_text else ids
+    return ids_of(Selection(version, slots))
+
+
+def ids_of(rows: Selection) -> Ids:
+    ids = _as_ids(rows.read("ids"))
+    return ids.cast(TEXT) if rows.version.column("ids").is_text else ids
 
 
 def slots_of(version: Version, ids: Ids) -> Array:
@@ -71,7 +75,7 @@ def slots_of(version: Version, ids: Ids) -> Array:
 
 def _have_ids(version: Version, ranks: Array) -> Array:
     """Leave out removed nodes, and a format-1 table of positives, which repeats another's id."""
-    if version.own_table and not version.built_slots:
+    if version.shares_ids:
         return ~np.isin(ranks, version.array("positives"))
     return ranks >= 0
 

@@ -1,7 +1,7 @@
 """A version of a store as a typed value. Only this module reads or writes a manifest's `meta`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, asdict, dataclass, field, fields, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -119,6 +119,11 @@ class Version:
         if not self.learned.auto:
             return self.solve
         return replace(self.solve, method=AUTO, alpha=self.learned.alpha)
+
+    @property
+    def shares_ids(self) -> bool:
+        """Whether a table of positives has the first row's id throughout, as in format 1."""
+        return self.own_table and not self.built_slots
 
     @property
     def blocks(self) -> range:
@@ -246,8 +251,8 @@ def _from_json(value: Any, default: Any) -> Any:
 
 def _to_json(value: Any) -> Any:
     if isinstance(value, Search):
-        return {name: item for name, item in asdict(value).items() if item is not None}
-    return asdict(value) if hasattr(value, "__dataclass_fields__") else value
+        return {name: item for name, item in vars(value).items() if item is not None}
+    return dict(vars(value)) if hasattr(value, "__dataclass_fields__") else value
 
 
 def _same(old: Any, new: Array) -> bool:

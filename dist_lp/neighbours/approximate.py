@@ -19,7 +19,7 @@ from dist_lp.kernels.matrices import distinct, from_arrays, to_arrays
 from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.kernels.neighbours.lists import Lists, offer_all
 from dist_lp.model.version import Version
-from dist_lp.neighbours.cells import Cells
+from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.partitions import equal_ranges, least_partitions, write_partitions
 from dist_lp.neighbours.points import Points, Side
@@ -54,14 +54,16 @@ class _Search:
     index: NeighbourIndex
     scratch: Scratch
     shuffle: Shuffle
-    cells: Cells
+    cells: Centroids
     probing: Probing
     partitions: list[range]
     cells_of: list[Array]  # the cells that have rows in each partition
     cached: bool  # whether all tasks find all points in memory
 
 
-def approximate_lists(work: Work, index: NeighbourIndex, cells: Cells, seed: int) -> Version | None:
+def approximate_lists(
+    work: Work, index: NeighbourIndex, cells: Centroids, seed: int
+) -> Version | None:
     """Return the version with lists, or None if the recall would take nearly an exact search."""
     sample, true = _true_sample(work, index, seed)
     probing = _calibrate(work, index, cells, sample, true) if len(sample) else None
@@ -95,7 +97,7 @@ def _true_sample(work: Work, index: NeighbourIndex, seed: int) -> tuple[Array, N
 
 
 def _calibrate(
-    work: Work, index: NeighbourIndex, cells: Cells, sample: Array, true: Neighbours
+    work: Work, index: NeighbourIndex, cells: Centroids, sample: Array, true: Neighbours
 ) -> Probing | None:
     """Return the probing that finds enough of the sample's neighbours, if one is worth it."""
     wanted = true.slots[:, judged_places(index.width)]
@@ -109,12 +111,12 @@ def _calibrate(
         return probing_for(_AIM) or probing_for(RECALL)
 
 
-def _sketches_at(cells: Cells, index: NeighbourIndex, slots: Array) -> Sketches:
+def _sketches_at(cells: Centroids, index: NeighbourIndex, slots: Array) -> Sketches:
     return Sketches(cells.sketch(index.space, index.points_at(slots)), index.cells_at(slots))
 
 
 def _search(
-    work: Work, index: NeighbourIndex, cells: Cells, probing: Probing
+    work: Work, index: NeighbourIndex, cells: Centroids, probing: Probing
 ) -> tuple[Version, Array]:
     """Return the version with lists, and the slots whose lists are not yet full."""
     slots, scratch = index.version.slots, work.scratch()

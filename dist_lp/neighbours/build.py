@@ -12,7 +12,7 @@ from dist_lp.features.transform import Transform
 from dist_lp.model.records import Search
 from dist_lp.model.version import Version
 from dist_lp.neighbours.approximate import approximate_lists
-from dist_lp.neighbours.cells import Cells
+from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.exact import exact_lists, sorted_lists
 from dist_lp.neighbours.index import NeighbourIndex
 from dist_lp.neighbours.layout import lay_out
@@ -60,7 +60,7 @@ def find_lists(work: Work, version: Version, options: GraphOptions) -> Version:
     if _is_long(k, nodes):
         found = sorted_lists(work, index)
     elif k and nodes > limit.get(options.search, nodes):
-        cells = Cells.load(version)
+        cells = Centroids.load(version)
         found = None if cells is None else approximate_lists(work, index, cells, options.seed)
         if found is None and nodes > _SLOW_ROWS:
             warn(

@@ -28,7 +28,7 @@ def cell_rows(nodes: int, k: int) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class Centroids:
     """The centres of the cells, among sketches of the rows.
 
     Centres are clustered into groups, so that a row finds its cell without trying every centre.
@@ -41,7 +41,7 @@ class Cells:
     starts: Array | None = None  # each cell's first slot, and then the first that an update added
 
     @classmethod
-    def load(cls, version: Version) -> "Cells | None":
+    def load(cls, version: Version) -> "Centroids | None":
         if not version.array_names("cell_centres"):
             return None
         return cls(*(version.array(f"cell_{name}") for name in _FIELDS))
@@ -73,7 +73,7 @@ class Cells:
     ) -> tuple[Array, Array]:
         """Return each row's `most` nearest cells, and a ratio for each.
 
-        The ratio is the squared distance to the centre, over that to the nearest centre. Cells
+        The ratio is the squared distance to the centre, over that to the nearest centre. Centroids
         above `max_ratio` are given as -1. With `own`, a row tries only cells near its own.
         """
         tried = max(_CELLS_TRIED, 8 * most)
@@ -88,7 +88,7 @@ class Cells:
             ratios = np.where(squares == squares[:, :1], 1, squares / squares[:, :1])
         return np.where(ratios <= max_ratio, cells, -1), ratios
 
-    def with_sizes(self, sizes: Array) -> "Cells":
+    def with_sizes(self, sizes: Array) -> "Centroids":
         """Return the cells that hold this many rows each, in consecutive slots.
 
         Empty cells are dropped. Crowded ones are cut into copies: k-means cannot split equal rows.
@@ -100,7 +100,7 @@ class Cells:
         starts = (np.cumsum(sizes) - sizes)[kept] + number * sizes[kept] // copies[kept]
         groups = np.searchsorted(distinct(self.groups[kept]), self.groups[kept]).astype(np.int32)
         starts = np.append(starts, sizes.sum())
-        return Cells(self.origin, self.centres[kept], groups, self.axes, starts)
+        return Centroids(self.origin, self.centres[kept], groups, self.axes, starts)
 
     def may_hold(self, wanted: Array, span: slice) -> bool:
         """Say whether a row in these slots may be in one of the cells that `wanted` marks."""

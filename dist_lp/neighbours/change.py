@@ -15,7 +15,7 @@ from dist_lp.kernels.neighbours.lists import Lists, offer_all
 from dist_lp.model.nodes import append_nodes, remove_nodes
 from dist_lp.model.version import Version
 from dist_lp.neighbours.build import find_lists, list_length, warn_of_zeros
-from dist_lp.neighbours.cells import Cells
+from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.points import SLOT_BITS
 from dist_lp.neighbours.search import Entries, batch_rows, search, search_slots
@@ -111,7 +111,7 @@ def _add(
 
 def _append(work: Work, version: Version, features: Matrix, ids: Ids) -> Version:
     """Put rows in new slots, without lists."""
-    transform, cells = Transform.load(version), Cells.load(version)
+    transform, cells = Transform.load(version), Centroids.load(version)
     points = transform.apply(features)
     space = NeighbourIndex.open(version).space
     own_cells = None if cells is None else cells.assign(cells.sketch(space, space.points(points)))

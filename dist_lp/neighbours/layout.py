@@ -26,7 +26,7 @@ from dist_lp.model.column import Written
 from dist_lp.model.records import Search
 from dist_lp.model.slots import groups
 from dist_lp.model.version import Version
-from dist_lp.neighbours.cells import SKETCH_COLUMNS, Cells, cell_rows
+from dist_lp.neighbours.cells import SKETCH_COLUMNS, Centroids, cell_rows
 from dist_lp.neighbours.points import Space
 from dist_lp.neighbours.source import FeatureSource
 from dist_lp.neighbours.staging import Chunk, stage
@@ -121,7 +121,7 @@ def _count_cells(
 
 
 def _assign(
-    transform: Transform, space: Space, cells: Cells, step: int, chunks: list[Chunk]
+    transform: Transform, space: Space, cells: Centroids, step: int, chunks: list[Chunk]
 ) -> tuple[list[Handle], Array]:
     held, counts = [], np.zeros(len(cells), np.int64)
     for chunk in chunks:

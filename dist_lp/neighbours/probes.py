@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
-from dist_lp.neighbours.cells import Cells
+from dist_lp.neighbours.cells import Centroids
 
 RECALL = 0.95
 _STANDARD_ERRORS = 2.5  # by which a sample must exceed it
@@ -25,14 +25,14 @@ class Sketches(NamedTuple):
 
 
 class Probing(NamedTuple):
-    """Probe at most `most` cells, within `max_ratio` as `Cells.nearby` measures it."""
+    """Probe at most `most` cells, within `max_ratio` as `Centroids.nearby` measures it."""
 
     most: int
     max_ratio: float
     mean: float  # cells that a row of the sample probes
     mutual: bool  # whether all nodes probe, so that a pair can be found from either end
 
-    def probes(self, cells: Cells, rows: Sketches, active: Array) -> tuple[Array, Array]:
+    def probes(self, cells: Centroids, rows: Sketches, active: Array) -> tuple[Array, Array]:
         """Return the cell and the row of each probe by an active row, its own cell included."""
         near = cells.nearby(
             rows.sketch, rows.cells if self.mutual else None, self.most, self.max_ratio
@@ -44,7 +44,7 @@ class Probing(NamedTuple):
 
 
 def calibrate(
-    cells: Cells, sample: Sketches, wanted: Array, others: Sketches | None, recall: float
+    cells: Centroids, sample: Sketches, wanted: Array, others: Sketches | None, recall: float
 ) -> Probing | None:
     """Return the cheapest probing that finds `recall` of the true neighbours, if one is worth it.
 

@@ -17,7 +17,7 @@ from dist_lp.kernels.matrices import distinct
 from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.kernels.neighbours.lists import Lists, offer_all
 from dist_lp.model.slots import groups
-from dist_lp.neighbours.cells import Cells
+from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.points import SLOT_BITS, Points, Side
 from dist_lp.neighbours.probes import Probing, Sketches, calibrate, judged_places, measure_recall
@@ -53,7 +53,7 @@ def search(
     The nodes in slots below `open_slots` are also offered the query rows as neighbours.
     """
     active = np.flatnonzero(queries.tags >= 0)
-    cells = Cells.load(index.version)
+    cells = Centroids.load(index.version)
     few, fitted = len(active) <= _FEW, index.version.search
     small = few and index.version.slots <= _SMALL_STORE
     if cells is None or fitted.method == "exact" or small:
@@ -81,7 +81,7 @@ def search(
 
 
 def _calibrate(
-    work: Work, index: NeighbourIndex, cells: Cells, sample: Sketches, true: Lists
+    work: Work, index: NeighbourIndex, cells: Centroids, sample: Sketches, true: Lists
 ) -> Probing | None:
     """Return the probing that finds enough of a sample's true neighbours, if one is worth it."""
     k = true.keys.shape[1]
@@ -128,7 +128,7 @@ def _search_in_tasks(
     k: int,
     open_slots: int,
     probes: list[Groups],
-    cells: Cells | None,
+    cells: Centroids | None,
 ) -> Found:
     count = work.runtime.slots if _is_large(index, queries) else 1
     tasks = [(run, own) for run in groups(len(index.version.blocks), count) for own in probes]
@@ -145,7 +145,7 @@ def _search_blocks(
     queries: Points,
     k: int,
     open_slots: int,
-    cells: Cells | None,
+    cells: Centroids | None,
     task: tuple[range, Groups],
 ) -> Found:
     run, probes = task
@@ -174,7 +174,7 @@ def _all_rows(index: NeighbourIndex, run: range) -> Iterator[tuple[Array, Points
 
 
 def _probed_rows(
-    index: NeighbourIndex, run: range, cells: Cells, probes: Groups
+    index: NeighbourIndex, run: range, cells: Centroids, probes: Groups
 ) -> Iterator[tuple[Array, Points, Groups]]:
     """Yield the slots of the probed cells and their points by cell, a block's worth at a time."""
     probed, version = probes.sizes > 0, index.version

@@ -13,7 +13,7 @@ from dist_lp.kernels.matrices import is_dense, take
 from dist_lp.model.slots import groups
 from dist_lp.neighbours.cells import (
     SKETCH_COLUMNS,
-    Cells,
+    Centroids,
     add_rows,
     means,
     nearest_of,
@@ -31,7 +31,7 @@ _AXES = 128  # on which dense rows of over twice as many columns are projected
 
 def fit_cells(
     work: Work, space: Space, transform: Transform, chunks: list[Chunk], random_rows: Matrix
-) -> Cells:
+) -> Centroids:
     """Return a cell grown from each of some transformed rows, near cells next to each other."""
     seeds = space.points(random_rows)
     origin, axes = np.zeros(SKETCH_COLUMNS), None
@@ -48,7 +48,7 @@ def fit_cells(
     shares = [held[run.start : run.stop] for run in groups(len(held), tasks)]
     with work.phase("cells", _ROUNDS) as advance:
         for _ in range(_ROUNDS):
-            cells = Cells(origin, centres, _group_centres(centres))
+            cells = Centroids(origin, centres, _group_centres(centres))
             sums, found = zip(
                 *work.runtime.map(partial(_sum_by_cell, scratch, cells), shares), strict=True
             )
@@ -59,7 +59,7 @@ def fit_cells(
             advance()
         centres = centres[order_cells(nearest, len(centres))]
         scratch.clear(held)
-        return Cells(origin, centres, _group_centres(centres), axes)
+        return Centroids(origin, centres, _group_centres(centres), axes)
 
 
 def _principal_axes(rows: Array) -> Array:
@@ -88,7 +88,7 @@ def _sketch_sample(
     return scratch.put(sketch_of(space, points, origin, axes))
 
 
-def _sum_by_cell(scratch: Scratch, cells: Cells, share: list[Handle]) -> tuple[Array, Array]:
+def _sum_by_cell(scratch: Scratch, cells: Centroids, share: list[Handle]) -> tuple[Array, Array]:
     """Return the sum of each cell's rows, and each row's two nearest cells."""
     sums, found = np.zeros(cells.centres.shape), []
     for handle in share:

@@ -9,7 +9,6 @@ from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, Ids, as_ids, find, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.learning.candidates import HoldOut
-from dist_lp.learning.choice import held_out_blend
 from dist_lp.model.nodes import ids_at, slots_of
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
@@ -17,6 +16,7 @@ from dist_lp.propagation.labels import GivenLabels
 from dist_lp.solvers.intervals import wilson
 from dist_lp.targets.base import Facts
 from dist_lp.targets.choice import target_of
+from dist_lp.targets.classes import Classes
 from dist_lp.targets.given import spelled_like
 from dist_lp.targets.holdout import enough, folds_of, refuse_leak
 
@@ -25,7 +25,7 @@ _Z = 1.96
 
 def check_comparable(*versions: Version) -> None:
     for version in versions:
-        if version.kind == "pu" or version.solve.multi_label or version.solve.numeric:
+        if not target_of(version).has_one_class:
             raise OptionError(
                 f"--baseline compares versions that give each node one class, and version "
                 f"{version.number} does not. Evaluate each with --at and the same --truth."
@@ -75,12 +75,10 @@ def _is_right(version: Version, slots: Array, truth: Ids) -> Array:
 
 def _is_found(work: Work, version: Version, given: GivenLabels, folds: Sequence[Array]) -> Array:
     """Mark the entries of the folds that the version gets right without them, fold by fold."""
-    held, options = HoldOut(work, version, given, [np.sort(f) for f in folds]), version.solve
-    trial = (
-        held_out_blend(held) if version.learned.weights else held.propagate(options)[options.method]
-    )
+    held, target = HoldOut(work, version, given, [np.sort(f) for f in folds]), target_of(version)
+    assert isinstance(target, Classes)
     right = np.zeros(len(given.slots), bool)
-    right[held.held] = trial.losses == 0
+    right[held.held] = target.held_losses(held) == 0
     return np.asarray(right[np.concatenate(folds)])
 
 

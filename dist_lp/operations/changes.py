@@ -124,9 +124,8 @@ def resolve(reader: Reader, base: Version, changes: Changes) -> Resolved:
         )
     labels = Labels(row_ids(0, 0), row_ids(0, 0), np.empty(0), row_ids(0, 0))
     if changes.add_labels is not None:
-        kinds = {"multi_label": base.solve.multi_label, "numeric": base.solve.numeric}
         in_order = nodes.in_input_order(changes.add_labels) if in_order is None else in_order
-        labels = reader.labels(changes.add_labels, row_ids=in_order, **kinds)
+        labels = reader.labels(changes.add_labels, kind=base.solve, row_ids=in_order)
         labels = labels if base.solve.numeric else _among_classes(labels, as_ids(base.classes))
     labelled = nodes.require(labels.ids, "--add-labels")
     prior = None

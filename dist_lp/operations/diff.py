@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dist_lp.config.export import ExportOptions
 from dist_lp.execution.work import Work
-from dist_lp.ids import TEXT, Ids, concat_ids, find, from_numbers, row_ids, take_ids, to_numbers
+from dist_lp.ids import TEXT, Ids, concat_ids, find, from_numbers, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.texts import text_parts, texts_of
 from dist_lp.model.version import Version
@@ -15,11 +14,8 @@ from dist_lp.operations.export import check_not_an_input
 from dist_lp.operations.given_ids import as_given
 from dist_lp.operations.predictions import Predictions
 from dist_lp.operations.tables import write_table
-from dist_lp.propagation.labels import GivenLabels
-from dist_lp.targets.base import as_table, labels_of
+from dist_lp.targets.base import Facts, RecordBatch, as_table
 from dist_lp.targets.choice import target_of
-
-_LEAST_MOVE = 0.1  # standard deviations of the labels: a number that moves less is unchanged
 
 
 def diff(
@@ -54,12 +50,12 @@ def diff(
 
 def _answers(work: Work, version: Version) -> tuple[Ids, Any]:
     """Return the ids, and each node's number or its best label, which is dictionary-encoded."""
-    if not version.solve.numeric:
-        ids, names, codes = _coded_labels(work, version)
-        return ids, pa.DictionaryArray.from_arrays(labels_of(row_ids(0, len(names)), codes), names)
-    tables = Predictions(target_of(version), ExportOptions()).tables(work)
-    parts, values = zip(*((table["id"], table["value"]) for table in tables), strict=True)
-    return concat_ids(parts), pa.concat_arrays(values)
+    name, options = (target := target_of(version)).compared
+    ids, answers = [], []
+    for table in Predictions(target, options).tables(work):
+        ids.append(table["id"])
+        answers.append(table[name] if target.least_change() else table[name].dictionary_encode())
+    return concat_ids(ids), pa.chunked_array(answers).combine_chunks()
 
 
 def _differ(old: Version, was: Any, now: Any) -> Array:
@@ -71,7 +67,7 @@ def _differ(old: Version, was: Any, now: Any) -> Array:
         return np.asarray(before != np.append(np.where(same_as < 0, -2, same_as), -1)[after])
     if any(coded):
         return np.ones(len(was), bool)
-    least = _LEAST_MOVE * GivenLabels.read(old).scale()[1]
+    least = target_of(old).least_change() or 0
     before, after = (answers.to_numpy(zero_copy_only=False) for answers in (was, now))
     return np.asarray(~np.isclose(before, after, rtol=0, atol=least, equal_nan=True))
 
@@ -80,17 +76,11 @@ def _plain(answers: Any) -> Any:
     return answers.dictionary_decode() if pa.types.is_dictionary(answers.type) else answers
 
 
-def _coded_labels(work: Work, version: Version) -> tuple[Ids, Ids, Array]:
-    """Return the ids, the labels that occur, and each node's best among those, or -1."""
-    several = version.solve.multi_label
-    rows = Predictions(target_of(version), ExportOptions(top=1 if several else None))
-    ids, codes, names = [], [], None
-    absent = from_numbers(np.array([-1], np.int32))[0]
-    for table in rows.tables(work):
-        coded = table["label"].dictionary_encode()
-        known = coded.dictionary[:0] if names is None else names
-        names = concat_ids([known, take_ids(coded.dictionary, find(known, coded.dictionary) < 0)])
-        places = np.append(find(names, coded.dictionary), -1).astype(np.int32)
-        ids.append(table["id"])
-        codes.append(places[to_numbers(coded.indices.fill_null(absent))])
-    return concat_ids(ids), names, np.concatenate(codes)
+def commonest_changes(changes: RecordBatch, count: int) -> list[Facts]:
+    """Group a table of `diff` by `old` and `new`. Give each group's `nodes`, and its first row."""
+    others = [name for name in changes.column_names if name not in ("old", "new")]
+    groups = pa.Table.from_batches([changes]).group_by(["old", "new"], use_threads=False)
+    found = groups.aggregate([("id", "count"), *((name, "first") for name in others)])
+    found = found.sort_by([("id_count", "descending")])[:count]
+    names = {"id_count": "nodes"} | {f"{name}_first": name for name in others}
+    return list(found.rename_columns(names).to_pylist())

@@ -18,7 +18,6 @@ from dist_lp.operations.session import Session
 from dist_lp.operations.versions import heading
 from dist_lp.targets.base import Facts
 from dist_lp.targets.choice import target_of
-from dist_lp.targets.positives import Positives
 
 
 def evaluate(session: Session, version: Version, truth: Any, options: Mapping[str, Any]) -> Facts:
@@ -26,8 +25,7 @@ def evaluate(session: Session, version: Version, truth: Any, options: Mapping[st
     if truth is not None:
         slots, labels = _read_truth(session, version, truth, version.reading.changed(options))
         return heading(version) | target.against(slots, labels)
-    stores_columns = isinstance(target, Positives)
-    with session.trying(work, version) if stores_columns else nullcontext(work) as work:
+    with session.trying(work, version) if target.holds_out_in_store else nullcontext(work) as work:
         return heading(version) | target.held_out(work, HoldOutOptions.pick(options).folds)
 
 
@@ -46,12 +44,9 @@ def compare(
 def _read_truth(
     session: Session, version: Version, truth: Any, reading: ReadOptions
 ) -> tuple[Array, Ids]:
-    ids, multi_label = ordered_ids(version), version.solve.multi_label
-    exported = ids_at(version, Positives(version).unlabelled()) if version.kind == "pu" else ids
+    ids, exported = ordered_ids(version), ids_at(version, target_of(version).exported())
     with session.reader(reading) as reader:
-        read = reader.labels(
-            truth, multi_label=multi_label, numeric=version.solve.numeric, row_ids=exported
-        )
+        read = reader.labels(truth, kind=version.solve, row_ids=exported)
     places = find(ids, read.ids)
     known = places >= 0
     if not known.any():

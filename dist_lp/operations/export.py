@@ -25,7 +25,7 @@ from dist_lp.storage.exports import staged_folder
 from dist_lp.storage.files import is_url
 from dist_lp.storage.store import Store
 from dist_lp.storage.upkeep import describe
-from dist_lp.targets.base import Table
+from dist_lp.targets.base import RecordBatch
 from dist_lp.targets.choice import target_of
 
 _RECENT_VERSIONS = 8
@@ -92,11 +92,13 @@ def _export_folder(work: Work, predictions: Predictions, out: str, options: Outp
     return rows
 
 
-def _finished(finish: Callable[[Table], Table], read: Callable[[int], Table], number: int) -> Table:
+def _finished(
+    finish: Callable[[RecordBatch], RecordBatch], read: Callable[[int], RecordBatch], number: int
+) -> RecordBatch:
     return finish(read(number))
 
 
-def _columns(read: Callable[[int], Table], number: int) -> dict[str, Any]:
+def _columns(read: Callable[[int], RecordBatch], number: int) -> dict[str, Any]:
     return zarr_table.named_columns(read(number))
 
 

@@ -54,9 +54,7 @@ class FitInputs:
             raise OptionError("Give --labels: a table of id,label for the nodes that have one.")
 
     def read_labels(self, reader: Reader, solve: SolveOptions, order: RowIds) -> Labels:
-        return reader.labels(
-            self.labels, multi_label=solve.multi_label, numeric=solve.numeric, row_ids=order
-        )
+        return reader.labels(self.labels, kind=solve, row_ids=order)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from dist_lp.operations.csv_text import warn_of_formula
 from dist_lp.operations.tables import write_part
 from dist_lp.storage import zarr_table
 from dist_lp.storage.files import open_files
-from dist_lp.targets.base import Table
+from dist_lp.targets.base import RecordBatch
 
 # Reads one range of the rows of some arrays, by name. They are all of one length.
 ReadArrays: TypeAlias = Callable[[int], Mapping[str, Any]]
@@ -22,7 +22,7 @@ def write_parts(
     work: Work,
     folder: str,
     suffix: str,
-    read: Callable[[int], Table],
+    read: Callable[[int], RecordBatch],
     ranges: range,
     *,
     spreadsheet: bool,
@@ -60,7 +60,7 @@ def _has_files(folder: str) -> bool:
 
 
 def _write_part(
-    folder: str, suffix: str, spreadsheet: bool, read: Callable[[int], Table], number: int
+    folder: str, suffix: str, spreadsheet: bool, read: Callable[[int], RecordBatch], number: int
 ) -> tuple[int, str | None]:
     table = read(number)
     return len(table), write_part(table, folder, number, suffix, spreadsheet=spreadsheet)

@@ -10,10 +10,10 @@ from dist_lp.ids import as_integers
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.version import Version
 from dist_lp.readers import sides
-from dist_lp.targets.base import Table
+from dist_lp.targets.base import RecordBatch
 
 
-def as_given(version: Version) -> Callable[[Table], Table]:
+def as_given(version: Version) -> Callable[[RecordBatch], RecordBatch]:
     """Return the function that finishes a table whose first column holds the version's ids.
 
     In a two-sided graph, it moves each id's side to a last column.
@@ -34,11 +34,11 @@ def with_ids_checked(version: Version) -> Version:
     return replace(version, integer_slots=version.slots)
 
 
-def _unchanged(table: Table) -> Table:
+def _unchanged(table: RecordBatch) -> RecordBatch:
     return table
 
 
-def _with_sides(integers: bool, table: Table) -> Table:
+def _with_sides(integers: bool, table: RecordBatch) -> RecordBatch:
     ids, side = sides.split(table["id"])
     return table.set_column(0, "id", as_integers(ids) if integers else ids).append_column(
         "side", side

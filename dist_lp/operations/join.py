@@ -15,7 +15,7 @@ from dist_lp.ids import TEXT, Ids, concat_ids, find, show, take_ids
 from dist_lp.model.version import Version
 from dist_lp.readers.reader import Reader
 from dist_lp.readers.roles.joined import JoinedTable
-from dist_lp.targets.base import Table
+from dist_lp.targets.base import RecordBatch
 
 _CLASH = "_joined"  # follows the name of a column that the export has too
 _COPIES = 16  # of a joined row, from its file to the text that is written
@@ -24,11 +24,11 @@ _COPIES = 16  # of a joined row, from its file to the text that is written
 def join(
     work: Work,
     version: Version,
-    tables: Iterable[Table],
+    tables: Iterable[RecordBatch],
     source: Any,
     reading: ReadOptions,
     out: str,
-) -> Iterator[Table]:
+) -> Iterator[RecordBatch]:
     """Yield the tables with the source's columns last, in types that `out` can hold."""
     if isinstance(source, str | os.PathLike) and os.path.realpath(source) == os.path.realpath(out):
         raise OptionError(f"{out} holds the table to join. Name another path.")
@@ -43,7 +43,9 @@ def join(
         yield from _joined(tables, other, work.plan.room, plain)
 
 
-def _joined(tables: Iterable[Table], other: JoinedTable, room: int, plain: bool) -> Iterator[Table]:
+def _joined(
+    tables: Iterable[RecordBatch], other: JoinedTable, room: int, plain: bool
+) -> Iterator[RecordBatch]:
     step, rows, unmatched = max(1, room // _COPIES // other.row_bytes), 0, []
     for table in tables:
         places = find(other.ids, table["id"])

@@ -23,7 +23,7 @@ def nearest(session: Session, source: Any, options: Mapping[str, Any]) -> tuple[
         work = session.plan(Shape(rows, 32 * k + features.nbytes / rows), graph.block_rows)
         work.plan.require_in_all(2 * 16 * rows * k, f"A table of {k} neighbours for {rows:,} rows")
         with session.writing(work) as work:
-            work.draft.durable = False
+            work.draft.durable, work.draft.private = False, work.runtime.is_local
             features, _ = embed_all(work, features, reader.options, resumable=False)
             version = build_lists(work, features, graph)
             ranks = np.append(version.column("rank").whole(), -1)  # a padding of -1 stays

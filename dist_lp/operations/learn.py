@@ -14,7 +14,8 @@ from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.local import Change
 from dist_lp.propagation.model_solve import solve_model
 from dist_lp.propagation.top import TOP_FIELDS
-from dist_lp.targets.holdout import enough, folds_of
+from dist_lp.targets.choice import target_of
+from dist_lp.targets.holdout import held_labels
 
 _LIBRARY_BYTES = 50_000_000  # scikit-learn and SciPy's optimisers
 _FOLDS = 5
@@ -46,8 +47,7 @@ def solve_and_learn(
     learned = version.learned
     if learned.weights:
         rest = version.nodes - len(given.slots) - unreached
-        counts = {"estimated": rest} if version.solve.numeric else {"certain": 0, "uncertain": rest}
-        facts["statuses"] = {"given": len(given.slots), **counts, "unreached": unreached}
+        facts["statuses"] = target_of(version).by_status([len(given.slots), 0, rest, unreached])
         facts["weights"] = dict(learned.weights)
     if learned.auto:
         facts |= {"chosen": learned.chosen, "candidates": list(learned.candidates)}
@@ -57,5 +57,4 @@ def solve_and_learn(
 def _hold_out(work: Work, version: Version, given: GivenLabels) -> HoldOut | None:
     if given.slots[0] == given.slots[-1] or (len(given.classes) == 1 and given.values is None):
         return None
-    folds = enough(folds_of(work, version, given, _FOLDS), _HELD_LABELS)
-    return HoldOut(work, version, given, folds)
+    return held_labels(work, version, given, _FOLDS, _HELD_LABELS)

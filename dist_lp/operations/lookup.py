@@ -13,11 +13,11 @@ from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.operations.given_ids import as_given
 from dist_lp.readers import sides
-from dist_lp.targets.base import Table
+from dist_lp.targets.base import RecordBatch
 from dist_lp.targets.choice import target_of
 
 
-def look_up(version: Version, ids: Any, options: ExportOptions) -> Table:
+def look_up(version: Version, ids: Any, options: ExportOptions) -> RecordBatch:
     """`ids` is one id or several, which may repeat."""
     target, wanted = target_of(version), as_ids([ids] if np.isscalar(ids) else ids)
     target.check(options)

@@ -27,7 +27,7 @@ NAMES = ("scores", "labels", "graph")
 def check_matrices(target: Target, suffix: str) -> None:
     if suffix != ".zarr":
         raise OptionError("--matrices adds arrays to a Zarr export. End the name with .zarr.")
-    if not target.has_scores or target.version.solve.numeric:
+    if not target.has_scores:
         target.refuse("export --matrices")
 
 

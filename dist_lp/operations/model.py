@@ -129,7 +129,7 @@ def solve(
         version, facts = solve_and_learn(work, version, given, change)
     else:
         version, facts = solve_model(work, version, given, options, change)
-    learns = options.method == AUTO and not options.multi_label and not options.keep_top
+    learns = options.method == AUTO and options.is_plain
     if change is None and version.column("described") and not learns:
         warn(
             "Beside edges, the features have no effect unless --method is auto, without "

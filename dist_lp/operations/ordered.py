@@ -19,7 +19,7 @@ from dist_lp.model.version import Version
 from dist_lp.storage.rows import Ragged, Rows, as_rows, as_value, offsets_of, stack, take
 
 Values: TypeAlias = Mapping[str, Rows]  # by name; each has a row for every node in question
-Read: TypeAlias = Callable[[Selection], Values]
+ReadValues: TypeAlias = Callable[[Selection], Values]
 
 _MOST_RANGE_NODES = 2**18
 _COPIES = 12  # of a range's values, from the messages to the text that is written
@@ -38,12 +38,19 @@ class Ordered:
         return range(len(self.inboxes))
 
     def read(self, number: int) -> Values:
-        messages = map(self.scratch.get, self.inboxes[number].values())
-        return merged((places, _unflattened(arrays, self.empty)) for places, *arrays in messages)
+        messages = list(map(self.scratch.get, self.inboxes[number].values()))
+        parts = [_unflattened(arrays[1:], self.empty) for arrays in messages]
+        places = np.concatenate([arrays[0] for arrays in messages])
+        source = np.full(places.max() + 1, -1)
+        source[places] = np.arange(len(places))
+        source = source[source >= 0]
+        return {name: _take(stack([part[name] for part in parts]), source) for name in self.empty}
 
 
 @contextmanager
-def in_input_order(work: Work, version: Version, read: Read, row_bytes: float) -> Iterator[Ordered]:
+def in_input_order(
+    work: Work, version: Version, read: ReadValues, row_bytes: float
+) -> Iterator[Ordered]:
     """Call `read` on every block. A node's values take about `row_bytes`."""
     size = int(min(_MOST_RANGE_NODES, 1 + work.plan.task_room // (_COPIES * (row_bytes + 4))))
     scratch = work.scratch(int(version.nodes * (row_bytes + 4)))
@@ -54,17 +61,7 @@ def in_input_order(work: Work, version: Version, read: Read, row_bytes: float) -
     shuffle.clear(inboxes)
 
 
-def merged(parts: Iterable[tuple[Array, Values]]) -> Values:
-    """Join the parts' rows, in the order of their distinct and small `places`."""
-    places, values = zip(*parts, strict=True)
-    wanted = np.concatenate(places)
-    source = np.full(wanted.max() + 1, -1)
-    source[wanted] = np.arange(len(wanted))
-    source = source[source >= 0]
-    return {name: _take(stack([part[name] for part in values]), source) for name in values[0]}
-
-
-def some(values: Values, rows: Array) -> Values:
+def _some(values: Values, rows: Array) -> Values:
     return {name: _take(column, rows) for name, column in values.items()}
 
 
@@ -75,16 +72,16 @@ def _take(rows: Rows, places: Array) -> Rows:
 
 
 def _send(
-    shuffle: Shuffle, version: Version, read: Read, size: int, block: int
+    shuffle: Shuffle, version: Version, read: ReadValues, size: int, block: int
 ) -> tuple[Outbox, Values]:
     rows = Selection.of_block(version, block)
     values, ranks = read(rows), rows.read("rank")
     nodes = np.flatnonzero(ranks >= 0)
     outbox = shuffle.send(
-        (number, [places, *_flattened(some(values, nodes[own]))])
+        (number, [places, *_flattened(_some(values, nodes[own]))])
         for number, own, places in by_block(ranks[nodes], size)
     )
-    return outbox, some(values, nodes[:0])
+    return outbox, _some(values, nodes[:0])
 
 
 def _flattened(values: Values) -> Iterator[Array]:

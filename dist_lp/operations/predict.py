@@ -16,7 +16,7 @@ from dist_lp.operations.predictions import empty_table
 from dist_lp.operations.session import Session
 from dist_lp.operations.tables import check_destination, write_table
 from dist_lp.operations.texts import check_embedder, query_rows
-from dist_lp.targets.base import Table
+from dist_lp.targets.base import RecordBatch
 from dist_lp.targets.choice import target_of
 
 _SCORE_BYTES = 16  # for each score of each neighbour of a row, with its copies
@@ -24,7 +24,7 @@ _SCORE_BYTES = 16  # for each score of each neighbour of a row, with its copies
 
 def predict(
     session: Session, version: Version, source: Any, options: Mapping[str, Any]
-) -> Iterator[Table]:
+) -> Iterator[RecordBatch]:
     """Yield tables with the columns of an export, a batch of rows at a time."""
     if version.source == "edges" and not version.column("embedding"):
         raise StoreError(

@@ -12,13 +12,12 @@ from dist_lp.config.export import ExportOptions
 from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, from_numbers
 from dist_lp.kernels.arrays import Array
-from dist_lp.model.nodes import block_ids, input_order
+from dist_lp.model.nodes import ids_of, input_order
 from dist_lp.model.selection import Selection
-from dist_lp.model.slots import by_block
-from dist_lp.operations.ordered import Ordered, Values, in_input_order, merged, some
+from dist_lp.operations.ordered import Ordered, Values, in_input_order
 from dist_lp.progress import count_bytes
 from dist_lp.storage.rows import Ragged, as_rows, as_value
-from dist_lp.targets.base import Table, Target
+from dist_lp.targets.base import RecordBatch, Target
 
 _SORTING_BYTES = 32  # for each node, while its answers are put in input order
 
@@ -34,7 +33,7 @@ class Predictions:
         self.target.check(self.options)
 
     @contextmanager
-    def by_range(self, work: Work) -> Iterator[tuple[Callable[[int], Table], range]]:
+    def by_range(self, work: Work) -> Iterator[tuple[Callable[[int], RecordBatch], range]]:
         """Yield a function with which a task reads one range of the rows, and the ranges."""
         if (listed := self.target.listed(self.options)) is not None:
             parts = self.stretches(work.plan.task_room)
@@ -43,7 +42,7 @@ class Predictions:
         with in_input_order(work, self.target.version, self._read, self._row_bytes()) as ordered:
             yield partial(self._range_table, ordered), ordered.ranges
 
-    def tables(self, work: Work) -> Iterator[Table]:
+    def tables(self, work: Work) -> Iterator[RecordBatch]:
         """Yield all the rows to this process, a range at a time."""
         with self.by_range(work) as (read, ranges):
             for table in work.runtime.stream(read, ranges):
@@ -62,28 +61,20 @@ class Predictions:
         listed = self.target.listed(self.options)
         return input_order(self.target.version) if listed is None else listed
 
-    def stretch_table(self, order: Array, stretch: slice) -> Table:
-        """Return some rows without scratch space, by a pass over all blocks. `order` has slots."""
-        version = self.target.version
-        parts = (
-            (places, some(self._read(Selection.of_block(version, block)), rows))
-            for block, places, rows in by_block(order[stretch], version.block_rows)
-        )
-        return self._table(merged(parts))
+    def stretch_table(self, order: Array, stretch: slice) -> RecordBatch:
+        """Return the rows of some of the slots `order`, read by slot and without scratch space."""
+        return self._table(self._read(Selection(self.target.version, order[stretch])))
 
     def _read(self, rows: Selection) -> Values:
-        assert rows.block is not None
-        ids = block_ids(rows.version, rows.block)
-        ids = ids.cast(TEXT) if rows.version.column("ids").is_text else ids
-        return {**self.target.answers(rows, self.options), "id": as_rows(ids)}
+        return {**self.target.answers(rows, self.options), "id": as_rows(ids_of(rows))}
 
-    def _listed_table(self, listed: Array, parts: list[slice], number: int) -> Table:
+    def _listed_table(self, listed: Array, parts: list[slice], number: int) -> RecordBatch:
         return self.stretch_table(listed, parts[number])
 
-    def _range_table(self, ordered: Ordered, number: int) -> Table:
+    def _range_table(self, ordered: Ordered, number: int) -> RecordBatch:
         return self._table(ordered.read(number))
 
-    def _table(self, values: Values) -> Table:
+    def _table(self, values: Values) -> RecordBatch:
         answers: dict[str, Any] = dict(values)
         ids = answers.pop("id")
         ids = as_value(ids) if isinstance(ids, Ragged) else from_numbers(ids)
@@ -96,7 +87,7 @@ class Predictions:
         return answers + version.column("ids").nbytes / version.slots
 
 
-def empty_table(target: Target, options: ExportOptions) -> Table:
+def empty_table(target: Target, options: ExportOptions) -> RecordBatch:
     """Return an export's columns, without rows."""
     table = target.table_at(np.empty(0, np.int32), options)
     text = target.version.column("ids").is_text

@@ -88,6 +88,15 @@ def _check(
         )
     if graph.duplicates != old.duplicates and base.source == "edges":
         raise OptionError("The store holds each edge once. For another --duplicates, fit again.")
+    if base.reading.distances and (graph.k, graph.weights, graph.gamma) != (
+        old.k,
+        old.weights,
+        old.gamma,
+    ):
+        raise OptionError(
+            "The store holds the weights that its --distances became, and not the distances. "
+            "For another --k, --weights or --gamma, fit again."
+        )
     if solve.numeric != base.solve.numeric:
         raise OptionError("--numeric says how the labels are read. To change it, fit again.")
     if not solve.multi_label and (np.diff(given.slots) == 0).any():

@@ -13,7 +13,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.model.selection import Selection
 from dist_lp.model.texts import text_parts, texts_of
 from dist_lp.model.version import Version
-from dist_lp.targets.base import Facts, Table, Target, as_table
+from dist_lp.targets.base import Facts, RecordBatch, Target, as_table
 
 _GUESSES = 3
 
@@ -26,7 +26,7 @@ def with_texts(version: Version, records: list[Facts]) -> list[Facts]:
     return [record | {"text": text} for record, text in zip(records, texts, strict=True)]
 
 
-def sheet(target: Target, slots: Array, top: int | None = None) -> Table:
+def sheet(target: Target, slots: Array, top: int | None = None) -> RecordBatch:
     """Return each node's id, text, empty label and guesses, which `--add-labels` reads back."""
     guesses = target.sheet_columns(slots, top or _GUESSES)
     columns: Facts = {name: guesses.pop(name) for name in ("id", "side") if name in guesses}
@@ -36,11 +36,11 @@ def sheet(target: Target, slots: Array, top: int | None = None) -> Table:
     return as_table(columns | guesses)
 
 
-def review_queue(work: Work, target: Target, count: int, options: ExportOptions) -> Table:
+def review_queue(work: Work, target: Target, count: int, options: ExportOptions) -> RecordBatch:
     """Return a sheet of the `count` answers that are most in doubt, the worst first."""
     if options.scores or options.min_confidence:
         raise OptionError("--review writes guesses. Leave out --scores and --min-confidence.")
-    if target.version.solve.numeric:
+    if target.confidence_name is None:
         raise OptionError(
             "Every number's interval is equally wide, so none is more in doubt. For the nodes "
             "that are most worth measuring, use `dist-lp suggest --out`."

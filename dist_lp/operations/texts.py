@@ -32,8 +32,8 @@ from dist_lp.readers.reader import Features
 from dist_lp.readers.roles.texts import Texts
 from dist_lp.text.embedding import (
     LEAST_PART_ROWS,
-    Embedding,
     KnownVectors,
+    TextEmbedding,
     digests_of,
     with_embedder,
 )
@@ -104,7 +104,7 @@ def query_rows(work: Work, version: Version, features: Features, rows: int) -> I
     """Yield the features of rows that the store will not keep, in batches of `rows`."""
     if features.texts is None:
         return features.batches(rows)
-    parts = Embedding(work, version, KnownVectors([])).parts(features.texts, row_ids(0, 0))
+    parts = TextEmbedding(work, version, KnownVectors([])).parts(features.texts, row_ids(0, 0))
     vectors = (part.vectors for part in parts)
     return _combined(features, Weighing.load(version), lambda: vectors).batches(rows)
 
@@ -144,7 +144,7 @@ def _with_texts(
     if resumable and (begun := work.draft.resume(key)) is not None:
         earlier = [*earlier, Version.parse(work.store, begun)]
     known = KnownVectors([version for version in earlier if version.embedder == kept.embedder])
-    embedding, saved = Embedding(work, kept, known), 0
+    embedding, saved = TextEmbedding(work, kept, known), 0
     for part in embedding.parts(texts, ids):
         kept = with_part(work.draft, kept, len(text_parts(kept)), part)
         if resumable and embedding.counts["embedded"] > saved:

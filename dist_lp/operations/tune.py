@@ -15,7 +15,7 @@ from dist_lp.config.insight import HoldOutOptions
 from dist_lp.config.propagation import AUTO, METHODS, SolveOptions
 from dist_lp.execution.plan import Shape
 from dist_lp.execution.work import Work
-from dist_lp.learning.candidates import ALPHAS, HoldOut, best_of, can_blend
+from dist_lp.learning.candidates import ALPHAS, best_of
 from dist_lp.learning.models import model_names
 from dist_lp.model.records import Learned, Solution
 from dist_lp.model.version import Version
@@ -25,7 +25,7 @@ from dist_lp.operations.trials import Choice, Trials
 from dist_lp.operations.versions import heading
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.top import TOP_FIELDS
-from dist_lp.targets.holdout import enough, folds_of
+from dist_lp.targets.holdout import held_labels
 
 _KS = (3, 5, 10, 20)
 _WEIGHTS = ("gaussian", "binary")
@@ -71,7 +71,7 @@ def _plan(session: Session, base: Version) -> Work:
 def _search(work: Work, base: Version, folds: int) -> Trials:
     """Try the solves on the stored graph, the graphs with the best solve, and the solves again."""
     given, stored, ks = GivenLabels.read(base), Choice.of(base), _ks(base)
-    held = HoldOut(work, base, given, enough(folds_of(work, base, given, folds)))
+    held = held_labels(work, base, given, folds)
     trials, plain = Trials(held, max(ks, default=0)), stored._replace(method=base.solve.method)
     plain = plain._replace(alpha=base.solve.alpha)
 
@@ -86,7 +86,7 @@ def _search(work: Work, base: Version, folds: int) -> Trials:
     for k, weights in product(ks, _WEIGHTS):
         trials.run(best._replace(k=k, weights=weights))
     _try_solves(trials, leader())
-    if can_blend(base.solve) and model_names(base, given):
+    if base.solve.is_plain and model_names(base, given):
         trials.run(leader()._replace(method=AUTO, alpha=SolveOptions.alpha))
     return trials
 

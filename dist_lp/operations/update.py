@@ -12,7 +12,7 @@ from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GRAPH_FIELDS, edge_weights, edges_at, set_edges
 from dist_lp.ids import Ids, is_text, to_numbers
 from dist_lp.kernels.arrays import Array
-from dist_lp.kernels.matrices import distinct
+from dist_lp.kernels.matrices import among, distinct
 from dist_lp.model.nodes import append_nodes, remove_nodes
 from dist_lp.model.version import Version
 from dist_lp.operations import model
@@ -81,11 +81,11 @@ def apply_change(
 
 
 def _new_labels(old: GivenLabels, change: Resolved, more: Ids | None) -> GivenLabels:
-    idle = np.count_nonzero(~np.isin(change.unlabelled, old.slots))
+    idle = np.count_nonzero(~among(change.unlabelled, old.slots))
     if idle:
         warn(f"{idle:,} of the ids in --remove-labels have no label.")
     cleared = np.concatenate([change.unlabelled, change.removed])
-    if not len(change.labelled) and change.prior is None and not np.isin(cleared, old.slots).any():
+    if not len(change.labelled) and change.prior is None and not among(cleared, old.slots).any():
         return old
     given = changed_given(
         old, cleared, change.labelled, change.labels.labels, change.labels.weights, more
@@ -171,12 +171,12 @@ def _resume(
 
 def _counts(old: GivenLabels, change: Resolved) -> dict[str, int]:
     labelled = np.unique(change.labelled)
-    replaced = int(np.isin(labelled, old.slots).sum())
+    replaced = int(among(labelled, old.slots).sum())
     cleared = np.setdiff1d(np.union1d(change.unlabelled, change.removed), labelled)
     return {
         "labels_added": len(labelled) - replaced,
         "labels_replaced": replaced,
-        "labels_removed": int(np.isin(cleared, old.slots).sum()),
+        "labels_removed": int(among(cleared, old.slots).sum()),
         "nodes_added": len(change.new_ids),
         "nodes_removed": len(change.removed),
         "edges_added": len(change.joined.keys),

@@ -227,7 +227,7 @@ def solve_model(
         counts = state.resume(change)
     unprovable = min(before.unprovable, counts.unproved)
     allowed = max(UNPROVED_SHARE, 1.1 * unprovable)
-    if counts.unproved > allowed and not options.multi_label and not options.keep_top:
+    if counts.unproved > allowed and options.is_plain:
         counts = state.prove(state.count() if change else counts, allowed)
         unprovable = counts.unproved  # ties, mostly: later updates need not try again
     solution = replace(state.version.solution, unproved=counts.unproved, unprovable=unprovable)
@@ -244,7 +244,7 @@ def _begin(
 ) -> _ModelSolve:
     solution, (errors, bounds, norms, sizes) = version.solution, _by_column(version, given)
     targets = np.full(len(bounds), np.inf)
-    if bounds.any() and not options.multi_label and not options.keep_top:
+    if bounds.any() and options.is_plain:
         # The unproved share grows about as the bounds do. Aim at half of what a fit allows.
         leeway = np.clip(UNPROVED_SHARE / 2 / max(solution.unproved, 1e-9), *_LEEWAY)
         targets = np.maximum(_LEEWAY[0] * bounds, leeway * bounds[bounds > 0].mean())

@@ -348,8 +348,9 @@ class Partition:
 
     def _sweep_piece(self, step: Step, piece: _Piece) -> Array:
         span, width = self.span(piece.block), lanes(self.x.shape[1])
-        rows = self.gain[span], self.degree[span], *self._seeds[piece.block], span.start, piece[1:]
-        return sweep(*self.graph(piece.block), *rows, self.x, self.y, step[:], width)
+        rows = self.gain[span], self.degree[span], *self._seeds[piece.block]
+        iterates = self.x, self.y, step[:], width
+        return sweep(*self.graph(piece.block), *rows, int(span.start), piece[1:], *iterates)
 
     def _with_halo(self, iterate: Array, compute: Callable[[_Piece], R]) -> list[R]:
         """Call `compute` on each piece, and trade the rows that it leaves in `iterate`."""

@@ -16,7 +16,7 @@ from dist_lp.model.column import Column
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
 from dist_lp.pu.split import Split, row_bytes, sample_of
-from dist_lp.solvers.pu.forest import SPARSE_COLUMNS, Draws, Forest, Trees, View, grow, merge
+from dist_lp.solvers.pu.forest import SPARSE_COLUMNS, Draws, Forest, GrownTrees, View, grow, merge
 
 _SAMPLE_ROWS = 24_000  # of each kind
 _LEAST_SAMPLE = 200
@@ -109,7 +109,7 @@ def _grow(
     return replace(version, forest_ratio=Draws.for_sample(len(known), len(others)).ratio), votes
 
 
-def _grow_some(scratch: Scratch, handle: Handle, positives: int, seeds: Array) -> Trees:
+def _grow_some(scratch: Scratch, handle: Handle, positives: int, seeds: Array) -> GrownTrees:
     return grow(np.require(scratch.get(handle)[0], requirements="W"), positives, seeds.tolist())
 
 

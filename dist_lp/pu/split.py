@@ -85,14 +85,9 @@ def stand_in_ids(count: int) -> Ids:
     return row_ids(_FIRST_STAND_IN, _FIRST_STAND_IN + count)
 
 
-def shares_ids(version: Version) -> bool:
-    """Tell whether a table of positives has the first row's id throughout, as in format 1."""
-    return version.own_table and not version.built_slots
-
-
 def with_own_ids(draft: Draft, version: Version) -> Version:
     """Give `stand_in_ids` to known positives that have none."""
-    if not shares_ids(version):
+    if not version.shares_ids:
         return version
     known = known_slots(version)
     ids = stand_in_ids(len(known)).cast(all_ids(version).type)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,7 @@ from dist_lp.ids import (
     to_numbers,
 )
 from dist_lp.kernels.arrays import Array
+from dist_lp.progress import count_bytes
 from dist_lp.readers.names import MISSING
 
 
@@ -163,6 +164,13 @@ class IdColumn:
             exact = as_integers(ids) if cells.written else None
             self._parts.append(ids if exact is None else exact)
             self._written &= cells.written
+
+    def extend(self, later: Self) -> None:
+        """Take over what a task has gathered of the rows that follow."""
+        count_bytes(sum(part.nbytes for part in later._parts))
+        self._parts += later._parts
+        self._written &= later._written
+        later._parts = []
 
     def finish(self) -> Ids:
         ids, self._parts = concat_ids(self._parts), []

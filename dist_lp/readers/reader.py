@@ -2,7 +2,7 @@
 
 from typing import Any, Self, TypeVar
 
-from dist_lp.config.propagation import GraphOptions
+from dist_lp.config.propagation import GraphOptions, SolveOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.schema import FeatureSchema
 from dist_lp.execution.runtime import Runtime
@@ -24,6 +24,7 @@ from dist_lp.storage.store import Store
 __all__ = ["Edges", "FeatureSchema", "Features", "Labels", "Reader", "RowAccount", "Scores"]
 
 T = TypeVar("T")
+_CLASSES = SolveOptions()
 
 
 class Reader:
@@ -100,19 +101,14 @@ class Reader:
         return plan.nodes if is_matrix else self._edges[id(source)][2]
 
     def labels(
-        self,
-        source: Any,
-        *,
-        multi_label: bool = False,
-        numeric: bool = False,
-        row_ids: RowIds = None,
+        self, source: Any, *, kind: SolveOptions = _CLASSES, row_ids: RowIds = None
     ) -> Labels:
         """Labels without ids take `row_ids`. Read features first if they share a table.
 
-        `numeric` labels are not checked as classes are.
+        `kind` says whether they are numbers, and whether a node may have several.
         """
         shared = any(same_source(source, other) for other in self._feature_sources)
-        kinds = {"multi_label": multi_label, "numeric": numeric, "in_features": shared}
+        kinds = {"multi_label": kind.multi_label, "numeric": kind.numeric, "in_features": shared}
         return self._counted(*read_labels(source, self._workspace, row_ids, **kinds))
 
     def ids(self, source: Any) -> Ids:

@@ -4,6 +4,8 @@ A store holds them as the texts `source:7` and `target:7`, so that only reading 
 know of sides. A user may write an id that way too.
 """
 
+from typing import Self
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -59,6 +61,10 @@ class NodeColumn:
                     f"{cells.where(row)} holds {cells.shown(row)}. Write source or target."
                 )
         return chunk[len(self.columns) :]
+
+    def extend(self, later: Self) -> None:
+        self._ids.extend(later._ids)
+        self._sides += later._sides
 
     def finish(self) -> Ids | None:
         if len(self.columns) < 2:

@@ -14,14 +14,15 @@ class Cache:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self._values: OrderedDict[Key, Any] = OrderedDict()
-        self._size = 0
+        self._pinned: dict[Key, Any] = {}
+        self._size = self._pinned_size = 0
         self._lock = threading.Lock()
 
     def get(self, key: Key) -> Any:
         with self._lock:
             if key in self._values:
                 self._values.move_to_end(key)
-            return self._values.get(key)
+            return self._values.get(key, self._pinned.get(key))
 
     def put(self, key: Key, value: Any) -> None:
         with self._lock:
@@ -29,6 +30,16 @@ class Cache:
                 self._values[key] = value
                 self._size += value.nbytes
                 self._trim()
+
+    def pin(self, key: Key, value: Any) -> bool:
+        """Keep a value that is stored nowhere else, if there is room. It is never dropped."""
+        with self._lock:
+            if self._pinned_size + value.nbytes > self.capacity:
+                return False
+            self._pinned[key] = value
+            self._pinned_size += value.nbytes
+            self._trim()
+            return True
 
     def keep_only(self, paths: set[str]) -> None:
         """Drop what was made from any other array."""
@@ -43,5 +54,5 @@ class Cache:
             self._trim()
 
     def _trim(self) -> None:
-        while self._values and self._size > self.capacity:
+        while self._values and self._size + self._pinned_size > self.capacity:
             self._size -= self._values.popitem(last=False)[1].nbytes

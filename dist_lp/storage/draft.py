@@ -49,6 +49,7 @@ class Draft:
         self._offered: set[str] = set()  # arrays that a checkpoint has named
         self._may_be_committed = False
         self.durable = True  # false for one that will be abandoned, whose arrays need no flush
+        self.private = False  # true if no other process reads it either, so memory will do
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _worker_draft, (self.store, self.name), {"durable": self.durable}
@@ -106,6 +107,8 @@ class Draft:
         array = np.ascontiguousarray(array)
         compressed = array.dtype.kind != "f" if compressed is None else compressed
         path = f"{self.folder}/{name}-{os.urandom(6).hex()}"
+        if self.private and keep and self.store.cache.pin((path,), array):
+            return Ref(path, array.shape, array.dtype.name, False, 0)
         ref = write_array(self.store.files, path, array, compressed=compressed)
         if self.durable:
             self._flush(path, partial(self._finish, ref))

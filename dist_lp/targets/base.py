@@ -1,7 +1,7 @@
 """What every kind of answer provides. Operations work through this, and know no kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, NoReturn, TypeAlias
 
@@ -11,16 +11,19 @@ import pyarrow as pa
 from dist_lp.config.export import ExportOptions
 from dist_lp.errors import StoreError
 from dist_lp.execution.work import Work
-from dist_lp.ids import Ids, as_ids
+from dist_lp.ids import Ids, as_ids, from_numbers, from_texts
 from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.model.nodes import ids_at
+from dist_lp.model.nodes import ids_at, input_order
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
-from dist_lp.results import REMOVED, Status
+from dist_lp.results import REMOVED, STATUS_NAMES, Status
 
 Answers: TypeAlias = dict[str, Array]  # arrays with a row for each node, named by the target
 Facts: TypeAlias = dict[str, Any]  # part of a summary
-Table: TypeAlias = Any  # pa.RecordBatch, which ships no types
+RecordBatch: TypeAlias = Any  # pa.RecordBatch, which ships no types
+
+
+CONFIDENCE = "confidence"  # the chance that an answer is right
 
 
 class Verdict(NamedTuple):
@@ -41,6 +44,17 @@ class Target(ABC):
 
     version: Version
     has_scores: ClassVar[bool] = False  # whether the stored F has a column for each class
+    has_one_class: ClassVar[bool] = False  # whether an answer is one of the given classes
+    holds_out_in_store: ClassVar[bool] = False  # whether `held_out` needs a draft
+
+    # What `diff` compares: a column of the export that has one row for each node.
+    compared: ClassVar[tuple[str, ExportOptions]] = "label", ExportOptions()
+
+    # How summaries and reports speak of the answers.
+    status_names: ClassVar[Mapping[Status, str]] = dict(zip(Status, STATUS_NAMES, strict=True))
+    score_name: ClassVar[str] = "Accuracy"  # of what a hold-out measures
+    confidence_name: ClassVar[str | None] = CONFIDENCE  # None if all answers are equally sure
+    classes_in_order: ClassVar[bool] = False  # whether they are listed in order, and not by size
 
     @abstractmethod
     def check(self, options: ExportOptions) -> None:
@@ -51,14 +65,14 @@ class Target(ABC):
         """Read out stored nodes."""
 
     @abstractmethod
-    def table(self, ids: Ids, answers: Answers) -> Table:
+    def table(self, ids: Ids, answers: Answers) -> RecordBatch:
         """Return the rows of an export. A node may have none, or several."""
 
     def listed(self, options: ExportOptions) -> Array | None:
         """Return the slots of an export that is a ranking, and not all nodes in input order."""
         return None
 
-    def table_at(self, slots: Array, options: ExportOptions) -> Table:
+    def table_at(self, slots: Array, options: ExportOptions) -> RecordBatch:
         """Return the rows of an export for some nodes, in the order of `slots`."""
         rows = Selection(self.version, slots)
         return self.table(ids_at(self.version, slots), self.answers(rows, options))
@@ -71,6 +85,30 @@ class Target(ABC):
     @abstractmethod
     def verdict(self, rows: Selection) -> Verdict:
         """Return one class for each node."""
+
+    def counted(self, rows: Selection) -> Verdict:
+        """Return the class that a report counts each node under."""
+        return self.verdict(rows)
+
+    def by_status(self, counts: Sequence[int] | Array) -> dict[str, int]:
+        """Name a count of nodes for each `Status`."""
+        return {name: int(counts[status]) for status, name in self.status_names.items()}
+
+    def status_column(self, statuses: Array) -> Any:
+        names = from_texts(self.status_names.get(status, status.name.lower()) for status in Status)
+        return pa.DictionaryArray.from_arrays(from_numbers(statuses.astype(np.int8)), names)
+
+    def exported(self) -> Array:
+        """Return the slots of the nodes that an export has, in input order."""
+        return input_order(self.version)
+
+    def least_change(self) -> float | None:
+        """Return how far an answer must move to count as changed, if answers are numbers."""
+        return None
+
+    def headline(self) -> tuple[str, str] | None:
+        """Return a figure that leads a report, in place of the mean confidence."""
+        return None
 
     def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
         """Return the answers for rows of raw features that are not in the store."""
@@ -119,7 +157,7 @@ class Target(ABC):
         raise StoreError(f"`{command}` does not apply to this store, which holds {kind}.")
 
 
-def as_table(columns: dict[str, Any]) -> Table:
+def as_table(columns: dict[str, Any]) -> RecordBatch:
     return pa.RecordBatch.from_arrays(list(columns.values()), names=list(columns))
 
 

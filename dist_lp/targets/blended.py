@@ -1,5 +1,7 @@
 """One class for each node, by the blend of propagation and models that `--method auto` chose."""
 
+import math
+
 import numpy as np
 
 from dist_lp.config.export import ExportOptions
@@ -15,9 +17,9 @@ from dist_lp.model.selection import Selection
 from dist_lp.propagation.readout import ranked
 from dist_lp.results import REMOVED, Status
 from dist_lp.targets.base import Answers, Facts, Verdict
-from dist_lp.targets.classes import Classes
+from dist_lp.targets.classes import Classes, confident
 from dist_lp.targets.figures import figures
-from dist_lp.targets.holdout import enough, folds_of
+from dist_lp.targets.holdout import held_labels
 
 
 class Blended(Classes):
@@ -42,13 +44,13 @@ class Blended(Classes):
         return self._answers(_verdict(chances, sure), chances, options)
 
     def held_out(self, work: Work, folds: int) -> Facts:
-        given = self.readout.given
-        held = HoldOut(
-            work, self.version, given, enough(folds_of(work, self.version, given, folds))
-        )
+        held = held_labels(work, self.version, given := self.readout.given, folds)
         answers = held_out_blend(held).outputs.argmax(axis=1)
         truth = given.columns[held.held]
         return {"basis": "held-out labels", **figures(truth, answers, given.classes)}
+
+    def held_losses(self, held: HoldOut) -> Array:
+        return held_out_blend(held).losses
 
     def explain(self, work: Work, slot: int, count: int | None) -> Facts:
         """List each member's own class, and what it adds to the log-odds of the best class.
@@ -76,8 +78,7 @@ class Blended(Classes):
 
     def suspects(self, work: Work, count: int, folds: int) -> list[Facts]:
         """The doubt is the best other class's share of its own and the label's probability."""
-        given = self.readout.given
-        held = HoldOut(work, self.version, given, folds_of(work, self.version, given, folds))
+        held = held_labels(work, self.version, given := self.readout.given, folds, math.inf)
         chances, truth = probabilities(held_out_blend(held).outputs), given.columns[held.held]
         own = chances[np.arange(len(truth)), truth]
         chances[np.arange(len(truth)), truth] = 0
@@ -101,8 +102,7 @@ class Blended(Classes):
         return np.where(np.isfinite(doubt), 1 - best[:, -1] + best[:, 0], doubt)
 
     def _answers(self, verdict: Verdict, chances: Array, options: ExportOptions) -> Answers:
-        verdict.classes[verdict.confidences < options.min_confidence] = -1
-        answers = verdict._asdict()
+        answers = confident(verdict, options)
         if top := self.top(options):
             answers["ranked"], answers["shares"] = ranked(chances, top)
         return answers | ({"scores": chances} if options.scores else {})

@@ -1,38 +1,37 @@
 """One class for each node, by label propagation."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
-from typing import Any, ClassVar
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 
 from dist_lp.config.export import ExportOptions
 from dist_lp.errors import InputError, warn
 from dist_lp.execution.work import Work
-from dist_lp.ids import Ids, as_ids, find, from_numbers, from_texts, show, take_ids, to_numbers
+from dist_lp.ids import Ids, as_ids, find, from_numbers, show, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.selection import Selection
 from dist_lp.model.slots import take_rows
 from dist_lp.propagation.folds import hold_out, pair_up
-from dist_lp.propagation.readout import ReadOut, ranked
-from dist_lp.results import STATUS_NAMES, Status
+from dist_lp.propagation.readout import ranked
+from dist_lp.results import Status
 from dist_lp.solvers import calibration
-from dist_lp.targets.base import Answers, Facts, Table, Target, Verdict, as_table, labels_of
+from dist_lp.targets.base import Answers, Facts, RecordBatch, Verdict, as_table, labels_of
 from dist_lp.targets.confidence import break_ties, discount_outliers, ties, warn_of_one_class
 from dist_lp.targets.given import spelled_like
 from dist_lp.targets.holdout import enough, folds_of
+from dist_lp.targets.propagated import Propagated
+
+if TYPE_CHECKING:
+    from dist_lp.learning.candidates import HoldOut
 
 
-class Classes(Target):
+class Classes(Propagated):
     """The answers are a `Verdict`'s fields and, if asked for, `ranked`, `shares` and `scores`."""
 
-    has_scores: ClassVar[bool] = True
-
-    @cached_property
-    def readout(self) -> ReadOut:
-        return ReadOut.of(self.version)
+    has_scores = has_one_class = True
 
     @property
     def class_names(self) -> Sequence[Any]:
@@ -67,7 +66,7 @@ class Classes(Target):
         return Verdict(classes, confidences, statuses)
 
     def answers(self, rows: Selection, options: ExportOptions) -> Answers:
-        answers = _confident(self.verdict(rows), options)
+        answers = confident(self.verdict(rows), options)
         if top := self.top(options):
             answers["ranked"], answers["shares"] = self.readout.best(rows, top)
         if options.scores:
@@ -78,20 +77,20 @@ class Classes(Target):
         from dist_lp.targets.induction import induce
 
         verdict, shares, scores = induce(work, self.readout, self.verdict, features)
-        answers = _confident(verdict, options)
+        answers = confident(verdict, options)
         if top := self.top(options):
             answers["ranked"], answers["shares"] = ranked(shares, top)
         if options.scores:
             answers["scores"] = scores.astype(self.version.solution.precision)
         return answers
 
-    def table(self, ids: Ids, answers: Answers) -> Table:
-        names, statuses = self.version.classes, from_numbers(answers["statuses"].astype(np.int8))
+    def table(self, ids: Ids, answers: Answers) -> RecordBatch:
+        names = self.version.classes
         columns = {
             "id": ids,
             "label": labels_of(names, answers["classes"]),
             "confidence": from_numbers(answers["confidences"]),
-            "status": pa.DictionaryArray.from_arrays(statuses, from_texts(STATUS_NAMES)),
+            "status": self.status_column(answers["statuses"]),
         }
         for place, best in enumerate(reached_only(answers).T if "ranked" in answers else ()):
             columns[f"top{place + 1}_label"] = labels_of(names, best)
@@ -112,6 +111,10 @@ class Classes(Target):
         answers = np.concatenate([fold.answers(given, options.method) for fold in solved])
         truth = given.columns[np.concatenate(held)]
         return {"basis": "held-out labels", **figures(truth, answers, given.classes)}
+
+    def held_losses(self, held: "HoldOut") -> Array:
+        """Return 1 for each held label that is not found again, and 0 for the others."""
+        return held.propagate(self.version.solve)[self.version.solve.method].losses
 
     def against(self, slots: Array, truth: Ids) -> Facts:
         """Nodes with a given label are left out: the store only repeats it."""
@@ -135,29 +138,10 @@ class Classes(Target):
         """Return up to `count` classes that an export gives each node of a block, or -1."""
         return self.verdict(Selection.of_block(self.version, block)).classes[:, None]
 
-    def explain(self, work: Work, slot: int, count: int | None) -> Facts:
-        from dist_lp.targets.explanation import explain_scores
-
-        return explain_scores(work, self.readout, slot, count)
-
     def suspects(self, work: Work, count: int, folds: int) -> list[Facts]:
         from dist_lp.targets.suspects import suspect_labels
 
         return suspect_labels(work, self.version, count, folds)
-
-    def suggest(self, work: Work, count: int) -> Array:
-        from dist_lp.propagation.coverage import cover
-
-        doubt = np.concatenate(work.map("statuses", self._doubt, self.version.blocks))
-        cut_off, labelled = np.flatnonzero(doubt == np.inf), self.readout.given.slots
-        components = self.version.column("component").rows(cut_off)
-        # A label in a small component is wasted: the average label serves more nodes.
-        served = self.version.nodes / (len(labelled) + count)
-        doubt[cut_off[np.bincount(components)[components] < served]] = -np.inf
-        return cover(work, self.version, doubt, labelled, count, bool(self.version.learned.weights))
-
-    def _doubt(self, block: int) -> Array:
-        return self.doubt(Selection.of_block(self.version, block))
 
     def sheet_columns(self, slots: Array, guesses: int) -> dict[str, Any]:
         answers = self.answers(Selection(self.version, slots), ExportOptions(top=guesses))
@@ -175,7 +159,8 @@ def reached_only(answers: Answers) -> Array:
     return np.where((answers["statuses"] == Status.UNREACHED)[:, None], -1, answers["ranked"])
 
 
-def _confident(verdict: Verdict, options: ExportOptions) -> Answers:
+def confident(verdict: Verdict, options: ExportOptions) -> Answers:
+    """Return a verdict as answers, without the labels that are less sure than was asked for."""
     verdict.classes[verdict.confidences < options.min_confidence] = -1
     return verdict._asdict()
 

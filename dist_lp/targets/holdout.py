@@ -1,5 +1,7 @@
 """Splitting the given labels into folds, to hold each out in turn."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from dist_lp.errors import OptionError
@@ -8,6 +10,9 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.model.version import Version
 from dist_lp.propagation.folds import deal
 from dist_lp.propagation.labels import GivenLabels
+
+if TYPE_CHECKING:
+    from dist_lp.learning.candidates import HoldOut
 
 _ENOUGH_HELD = 5000  # labels: an accuracy is then known to ±0.014, and further folds are skipped
 
@@ -32,6 +37,15 @@ def folds_of(work: Work, version: Version, given: GivenLabels, count: int) -> li
     return deal(work, given, ranks, count, version.graph.seed)
 
 
-def enough(folds: list[Array], labels: int = _ENOUGH_HELD) -> list[Array]:
+def enough(folds: list[Array], labels: float = _ENOUGH_HELD) -> list[Array]:
     """Return the first folds that hold enough labels to measure an accuracy."""
     return folds[: 1 + np.searchsorted(np.cumsum([len(fold) for fold in folds]), labels)]
+
+
+def held_labels(
+    work: Work, version: Version, given: GivenLabels, count: int, labels: float = _ENOUGH_HELD
+) -> "HoldOut":
+    """Return a hold-out of `count` folds, or of as few of them as hold so many `labels`."""
+    from dist_lp.learning.candidates import HoldOut
+
+    return HoldOut(work, version, given, enough(folds_of(work, version, given, count), labels))

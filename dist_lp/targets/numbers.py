@@ -1,9 +1,10 @@
 """A number for each node, with an interval: --numeric."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ import pyarrow as pa
 from dist_lp.config.export import ExportOptions
 from dist_lp.errors import InputError, OptionError
 from dist_lp.execution.work import Work
-from dist_lp.ids import Ids, as_ids, from_numbers, from_texts, to_numbers
+from dist_lp.ids import Ids, as_ids, to_numbers
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.learning.blend import Blend
 from dist_lp.learning.candidates import HoldOut
@@ -20,17 +21,23 @@ from dist_lp.learning.inputs import QueryInputs, StoredInputs
 from dist_lp.model.nodes import ids_at, slots_of
 from dist_lp.model.selection import Selection
 from dist_lp.results import REMOVED, Status
-from dist_lp.targets.base import Answers, Facts, Table, Target, Verdict, as_table
-from dist_lp.targets.classes import Classes
-from dist_lp.targets.holdout import enough, folds_of
+from dist_lp.targets.base import Answers, Facts, RecordBatch, Verdict, as_table
+from dist_lp.targets.holdout import held_labels
+from dist_lp.targets.propagated import Propagated
 
-_STATUS_NAMES = ("given", "certain", "estimated", "unreached")  # by `Status`; none is certain
+_LEAST_CHANGE = 0.1  # standard deviations of the labels
 
 
-class Numbers(Classes):
+class Numbers(Propagated):
     """The answers are `values` and `statuses`. Reports count the nodes in ranges of values."""
 
-    has_scores = False
+    compared = "value", ExportOptions()
+    status_names: ClassVar[Mapping[Status, str]] = {
+        Status.GIVEN: "given",
+        Status.UNCERTAIN: "estimated",
+        Status.UNREACHED: "unreached",
+    }
+    score_name, confidence_name, classes_in_order = "R²", None, True
 
     def check(self, options: ExportOptions) -> None:
         if options.scores or options.top or options.min_confidence:
@@ -51,14 +58,13 @@ class Numbers(Classes):
         nodes = QueryInputs.of(work, self.version, features)
         return _estimated(*Blend.of(self.version).answer(nodes))
 
-    def table(self, ids: Ids, answers: Answers) -> Table:
+    def table(self, ids: Ids, answers: Answers) -> RecordBatch:
         values, statuses = answers["values"], answers["statuses"]
         width, unreached = self.version.learned.half_width, statuses == Status.UNREACHED
         widths = np.where(statuses == Status.GIVEN, 0, np.nan if width is None else width)
         bounds = {"value": values, "low": values - widths, "high": values + widths}
         columns = {name: pa.array(v, mask=unreached | np.isnan(v)) for name, v in bounds.items()}
-        status = pa.DictionaryArray.from_arrays(from_numbers(statuses), from_texts(_STATUS_NAMES))
-        return as_table({"id": ids, **columns, "status": status})
+        return as_table({"id": ids, **columns, "status": self.status_column(statuses)})
 
     @property
     def class_names(self) -> Sequence[str]:
@@ -72,14 +78,15 @@ class Numbers(Classes):
         sure = np.select([statuses == Status.GIVEN, ranges >= 0], [1, COVERAGE])
         return Verdict(ranges.astype(np.int32), sure.astype(np.float32), statuses)
 
-    def sheet_columns(self, slots: Array, guesses: int) -> dict[str, Any]:
-        return Target.sheet_columns(self, slots, guesses)
+    def least_change(self) -> float:
+        return _LEAST_CHANGE * self.readout.given.scale()[1]
+
+    def headline(self) -> tuple[str, str]:
+        width = self.version.learned.half_width
+        return f"{COVERAGE:.0%} interval", "–" if width is None else f"±{width:.3g}"
 
     def held_out(self, work: Work, folds: int) -> Facts:
-        given = self.readout.given
-        held = HoldOut(
-            work, self.version, given, enough(folds_of(work, self.version, given, folds))
-        )
+        held = held_labels(work, self.version, self.readout.given, folds)
         truth = self._values[held.held]
         return {"basis": "held-out labels", **_figures(truth, self._held_estimates(held))}
 
@@ -119,8 +126,7 @@ class Numbers(Classes):
 
     def suspects(self, work: Work, count: int, folds: int) -> list[Facts]:
         """The doubt is the share of all labels that lie closer to their held-out estimates."""
-        given = self.readout.given
-        held = HoldOut(work, self.version, given, folds_of(work, self.version, given, folds))
+        held = held_labels(work, self.version, given := self.readout.given, folds, math.inf)
         truth, estimates = self._values[held.held], self._held_estimates(held)
         errors = np.abs(truth - estimates)
         doubts = np.searchsorted(np.sort(errors), errors) / len(errors)

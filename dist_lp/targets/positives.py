@@ -11,15 +11,17 @@ from dist_lp.ids import TEXT, Ids, find, from_numbers, from_texts, show, take_id
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.model.nodes import ids_at, input_order
 from dist_lp.model.selection import Selection
-from dist_lp.pu.split import known_slots, shares_ids, stand_in_ids
+from dist_lp.pu.split import known_slots, stand_in_ids
 from dist_lp.results import REMOVED, Status
-from dist_lp.targets.base import Answers, Facts, Table, Target, Verdict, as_table
+from dist_lp.targets.base import Answers, Facts, RecordBatch, Target, Verdict, as_table
 
 _POSITIVE, _NEGATIVE = ("1", "true", "True"), ("0", "false", "False", "-1")
 
 
 class Positives(Target):
     """The answers are `labels` and `scores`, and `known` for the rows that an export leaves out."""
+
+    holds_out_in_store = classes_in_order = True
 
     @property
     def class_names(self) -> Sequence[str]:
@@ -32,8 +34,7 @@ class Positives(Target):
                 "score, or take the best rows with --top."
             )
 
-    def unlabelled(self) -> Array:
-        """Return the slots of the rows that an export has, in input order."""
+    def exported(self) -> Array:
         order = input_order(self.version)
         return order[~np.isin(order, known_slots(self.version))]
 
@@ -41,7 +42,7 @@ class Positives(Target):
         return self._best_first()[: options.top] if options.top else None
 
     def _best_first(self) -> Array:
-        slots = self.unlabelled()
+        slots = self.exported()
         labels, scores = (self.version.column(name).whole()[slots] for name in ("label", "score"))
         return slots[np.lexsort((-labels, -scores))]
 
@@ -49,13 +50,13 @@ class Positives(Target):
         known = np.isin(rows.read("rank"), self.version.array("positives"))
         return {"labels": rows.read("label"), "scores": rows.read("score"), "known": known}
 
-    def table(self, ids: Ids, answers: Answers) -> Table:
+    def table(self, ids: Ids, answers: Answers) -> RecordBatch:
         rows = ~answers["known"]
         labels = from_numbers(answers["labels"][rows].astype(np.int64))
         scores = from_numbers(answers["scores"][rows].astype(np.float32))
         return as_table({"id": take_ids(ids, rows), "label": labels, "score": scores})
 
-    def table_at(self, slots: Array, options: ExportOptions) -> Table:
+    def table_at(self, slots: Array, options: ExportOptions) -> RecordBatch:
         """A known positive that is asked for by its id has label 1 and score 1."""
         answers = self.answers(Selection(self.version, slots), options)
         answers["known"] = np.zeros(len(slots), bool)
@@ -128,7 +129,7 @@ class Positives(Target):
         listed = np.argsort(-doubts, kind="stable")[:count]
         ids = ids_at(version, slots[listed])
         # The user knows the rows of a table of positives by their numbers there.
-        rows = listed if shares_ids(version) else find(stand_in_ids(version.slots), ids)
+        rows = listed if version.shares_ids else find(stand_in_ids(version.slots), ids)
         return [
             {"id": node if row < 0 else row, "label": 1, "rival": 0, "doubt": float(doubt)}
             for node, row, doubt in zip(ids.to_pylist(), rows.tolist(), doubts[listed], strict=True)

@@ -71,7 +71,7 @@ class KnownVectors:
 
 
 @dataclass
-class Embedding:
+class TextEmbedding:
     """One run's embedding, by the embedder of `version`. It counts what it meets."""
 
     work: Work

@@ -5,8 +5,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+import dist_lp
 from dist_lp.config.propagation import WEIGHTS, GraphOptions
 from dist_lp.errors import DistLPWarning, MemoryBudgetError, OptionError
+from dist_lp.execution.plan import MemoryPlan
 from dist_lp.features.transform import Transform
 from dist_lp.ids import from_texts
 from dist_lp.model.version import Version
@@ -201,3 +203,11 @@ def test_query(make_work, stored_form, form, weights):
     expected = cosines.clip(0) if weights == "cosine" else np.exp(-4 * (true / true[:, -1:]) ** 2)
     found = query_weights(work, version, options, form(rows), slots, distances)
     assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_knn_gives_the_same_when_only_some_arrays_stay_in_memory(monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(3000, 40))
+    expected = [array.compute() for array in dist_lp.knn(rows, block_rows=256)]
+    monkeypatch.setattr(MemoryPlan, "cache", rows.nbytes // 2)
+    for found, wanted in zip(dist_lp.knn(rows, block_rows=256), expected, strict=True):
+        np.testing.assert_array_equal(found.compute(), wanted)

@@ -94,6 +94,47 @@ def test_workers_read_an_array_of_features(cluster):
     assert "x*.npy, row 2500, column 3" in str(by_part.value)
 
 
+def write_table(rows=6000):
+    """A table whose later partitions bring new categories, missing cells and a text id."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(rows, 12)), columns=list("abcdefghijkl"))
+    table.loc[::2, "a"] += 3
+    table.loc[rows - 500 :: 7, "b"] = np.nan
+    table["kind"] = np.array(list("zyxw"))[np.arange(rows) * 4 // rows]
+    table["label"] = np.where(
+        np.arange(rows) % 45, "", np.where(np.arange(rows) % 2, "odd", "even")
+    )
+    table.insert(0, "id", [*map(str, range(rows - 1)), "last"])
+    table.to_csv("table.csv", index=False)
+    return table
+
+
+TABLE = {"features": "table.csv", "labels": "table.csv", "categorical": "kind", "missing": "mean"}
+
+
+def test_workers_read_a_table_of_features_and_labels(cluster):
+    table = write_table()
+    numbers = table[list("abcdefghijkl")]
+    rows = np.hstack([numbers.fillna(numbers.mean()), pd.get_dummies(table["kind"])])
+    labels = {row: label for row, label in enumerate(table["label"]) if label}
+    expected = dist_lp.fit("expected", features=rows, labels=labels)
+    with cluster.get_client():
+        model = dist_lp.fit("store", **TABLE)
+    for found in (model, dist_lp.fit("threads", **TABLE)):
+        assert list(found.ids()) == list(table["id"])
+        np.testing.assert_allclose(found.graph().toarray(), expected.graph().toarray(), atol=1e-6)
+        np.testing.assert_allclose(found.scores().compute(), expected.scores().compute(), atol=1e-4)
+    assert model.info().client_bytes < os.path.getsize("table.csv") / 2
+
+
+def test_an_error_in_a_table_of_features_names_the_first_bad_line(cluster):
+    table = write_table().astype({"c": object})
+    table.loc[[3998, 5500], "c"] = "tall"
+    table.to_csv("table.csv", index=False)
+    with cluster.get_client(), pytest.raises(InputError, match=r"table\.csv, line 4,?000\b"):
+        dist_lp.fit("store", **TABLE)
+
+
 def test_a_job_finds_its_changes_on_workers(cluster, tmp_path):
     edges, job = write_inputs("n"), tmp_path / "job.toml"
     job.write_text(
@@ -126,6 +167,7 @@ def test_a_worker_that_dies_in_any_step_costs_time_only(tmp_path, monkeypatch):
 
     def deadly(runtime, function, items, advance=None):
         items, name = list(items), getattr(function, "func", function).__name__
+        name = function.args[0].func.__name__ if name == "_attempt" else name
         share(runtime, function, items)
         if name in ("_parse", "_sort_range", "_build", "_write_part"):
             assert len(items) > 1

@@ -64,6 +64,17 @@ def test_certain_labels_are_right_at_any_tolerance(tmp_path, monkeypatch, tol):
     assert_solves(model, w, labels, "poisson", tol=tol)
 
 
+def test_a_fit_proves_its_labels_without_a_second_solve(tmp_path, monkeypatch):
+    solves, solve = [], model_solve.solve
+    monkeypatch.setattr(model_solve, "solve", lambda *a, **k: solves.append(0) or solve(*a, **k))
+    w, labels = random_problem(400, 5)
+    model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, tol=0.02)
+    assert len(solves) == 1
+    assert model.info().error < 0.02 / 2
+    assert model.info().statuses["uncertain"] <= 0.02 * 400
+    assert_solves(model, w, labels, "poisson", tol=0.02)
+
+
 @pytest.mark.parametrize("scale", [1e-60, 1e-100, 1e60])
 @pytest.mark.parametrize("method", METHODS)
 def test_weights_of_any_magnitude(tmp_path, scale, method):

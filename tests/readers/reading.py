@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dist_lp.config.propagation import SolveOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.execution.runtime import Runtime
 from dist_lp.readers.reader import Reader
@@ -28,7 +29,7 @@ def edges(source, **options):
 
 def labels(source, multi_label=False, row_ids=None, **options):
     with reader(**options) as opened:
-        found = opened.labels(source, multi_label=multi_label, row_ids=row_ids)
+        found = opened.labels(source, kind=SolveOptions(multi_label=multi_label), row_ids=row_ids)
         return list(zip(found.ids.to_pylist(), found.labels.to_pylist(), strict=True))
 
 

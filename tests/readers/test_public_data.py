@@ -2,6 +2,7 @@
 
 import pytest
 
+from dist_lp.config.propagation import SolveOptions
 from tests.readers.reading import reader
 
 pytestmark = pytest.mark.filterwarnings("error::dist_lp.errors.DistLPWarning")
@@ -15,9 +16,8 @@ GRAPHS = [
 def test_graphs(shared_data, name):
     folder = shared_data / "graphs" / name
     with reader(bipartite=name == "dblp_four_area") as opened:
-        labels = opened.labels(
-            folder / "nodes.csv.gz", multi_label=True, numeric=name == "us_counties"
-        )
+        kind = SolveOptions(**{"numeric" if name == "us_counties" else "multi_label": True})
+        labels = opened.labels(folder / "nodes.csv.gz", kind=kind)
         assert opened.edges(folder / "edges.csv.gz", extra_ids=labels.listed).count > 4000
         for path in folder.glob("features.*"):
             assert opened.features(path).rows == len(labels.listed)

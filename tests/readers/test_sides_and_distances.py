@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 import dist_lp
 from dist_lp.cli import main
-from dist_lp.errors import InputError
+from dist_lp.errors import InputError, OptionError
 
 pytestmark = pytest.mark.filterwarnings(
     "error::dist_lp.errors.DistLPWarning",
@@ -116,6 +116,8 @@ def test_distances_become_weights_in_fits_and_updates(write, tmp_path, options, 
     assert weights(model) == pytest.approx({(1, 2): 1, (2, 3): weigh(0.2), (4, 5): weigh(0.4)})
     with pytest.raises(InputError, match="column of distances"):
         model.add_edges([(5, 6)])
+    with pytest.raises(OptionError, match="not the distances"):
+        model.recompute(gamma=7)
 
 
 def test_a_dense_matrix_of_distances_gives_the_graph_of_the_features(tmp_path):

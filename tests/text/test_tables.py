@@ -171,6 +171,16 @@ def test_several_columns_make_one_text(store):
     assert model.explain("t21")["text"] == TABLE.text[21]
 
 
+def test_a_report_of_numbers_lists_no_texts_to_review(tmp_path, store):
+    lengths = TABLE.set_index("id")["text"].str.len()[:60].astype(float).to_dict()
+    dist_lp.fit(store, features=TABLE, labels=lengths, numeric=True, **TFIDF).report(
+        tmp_path / "r.html"
+    )
+    page = (tmp_path / "r.html").read_text()
+    assert "90% interval" in page
+    assert "Least confident" not in page
+
+
 def test_refusals_name_the_fix(model, store):
     with pytest.raises(InputError, match="--text-column"):
         dist_lp.fit(store, features=TABLE, labels=FEW)

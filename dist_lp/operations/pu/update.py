@@ -18,7 +18,7 @@ from dist_lp.operations.pu.labelling import label
 from dist_lp.operations.session import Session, require_kind, stored_shape
 from dist_lp.operations.texts import check_embedder, embed_changes
 from dist_lp.operations.update import change_graph, has_aged
-from dist_lp.pu.split import known_slots, shares_ids, with_own_ids
+from dist_lp.pu.split import known_slots, with_own_ids
 from dist_lp.readers.accounts import RowAccount
 
 
@@ -34,7 +34,7 @@ def update_pu(
             "--remove-nodes, --add-edges, --remove-edges."
         )
     if base.next_id is None and not is_text(ids := all_ids(base)):  # as in format 1
-        numbers = np.delete(to_numbers(ids), known_slots(base) if shares_ids(base) else [])
+        numbers = np.delete(to_numbers(ids), known_slots(base) if base.shares_ids else [])
         base = replace(base, next_id=int(numbers.max()) + 1)
     if base.reading.distances and "add_edges" in inputs:
         raise OptionError(

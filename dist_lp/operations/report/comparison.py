@@ -7,26 +7,15 @@ from typing import Any
 from dist_lp.errors import DamagedStoreError
 from dist_lp.execution.work import Work
 from dist_lp.model.version import Version
-from dist_lp.operations.diff import diff
+from dist_lp.operations.diff import commonest_changes, diff
 
 _SHOWN_MOVES = 10
 
 
 @dataclass(frozen=True)
-class Move:
-    """Nodes that went from one label to another. None is no label."""
-
-    old: Any
-    new: Any
-    nodes: int
-    example: Any  # the id of one of them
-    text: str | None  # its text, if the store keeps texts
-
-
-@dataclass(frozen=True)
 class Comparison:
     counts: Mapping[str, int]  # compared, changed, added and removed
-    moves: Sequence[Move]  # the most frequent
+    moves: Sequence[Mapping[str, Any]]  # see `commonest_changes`
     options: Mapping[str, tuple[Any, Any]]  # those that differ: the old and the new value
 
 
@@ -50,17 +39,4 @@ def compare(work: Work, version: Version) -> Comparison | str:
         raise
     before, after = old.options, version.options
     options = {name: (before.get(name), v) for name, v in after.items() if before.get(name) != v}
-    return Comparison(counts, _moves(changes), options)
-
-
-def _moves(changes: Any) -> list[Move]:
-    import pyarrow as pa
-
-    has_texts = "text" in changes.column_names
-    firsts = [(name, "first") for name in ("id", "text")[: 1 + has_texts]]
-    groups = pa.Table.from_batches([changes]).group_by(["old", "new"], use_threads=False)
-    moves = groups.aggregate([("id", "count"), *firsts]).sort_by([("id_count", "descending")])
-    return [
-        Move(row["old"], row["new"], row["id_count"], row["id_first"], row.get("text_first"))
-        for row in moves[:_SHOWN_MOVES].to_pylist()
-    ]
+    return Comparison(counts, commonest_changes(changes, _SHOWN_MOVES), options)

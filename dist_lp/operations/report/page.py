@@ -11,7 +11,8 @@ from dist_lp.about import __version__
 from dist_lp.config.fields import flag
 from dist_lp.model.version import Version
 from dist_lp.operations.report import charts, propagation, pu
-from dist_lp.operations.report.comparison import Comparison, Move
+from dist_lp.operations.report.comparison import Comparison
+from dist_lp.operations.report.counts import ClassCounts
 from dist_lp.operations.report.markup import (
     Child,
     facts,
@@ -22,7 +23,7 @@ from dist_lp.operations.report.markup import (
     table,
     tag,
 )
-from dist_lp.operations.report.tally import Tally
+from dist_lp.targets.base import Target
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _FEW_CLASSES = 7  # their borders fit half of the page
@@ -31,12 +32,13 @@ _OF_FEATURES = ("k", "weights", "gamma", "metric", "search", "scale", "pca")
 
 def render(
     name: str,
-    version: Version,
-    tally: Tally,
+    target: Target,
+    tally: ClassCounts,
     comparison: Comparison | str,
     doubted: Sequence[Mapping[str, Any]],
 ) -> str:
     """Return the page of the store called `name`. `doubted` are rows of a sheet, with texts."""
+    version = target.version
     kind = pu if version.kind == "pu" else propagation
     made = f"Made by {version.summary['operation']} on {version.created[:16].replace('T', ' at ')}"
     head = tag(
@@ -58,15 +60,15 @@ def render(
         "body",
         tag("h1", named(name), tag("span", f" version {version.number}")),
         tag("p", f"{made} UTC.", class_="note"),
-        facts(kind.headlines(version, tally), "tiles"),
-        tag("main", *kind.sections(version, tally), *shared),
+        facts(kind.headlines(target, tally), "tiles"),
+        tag("main", *kind.sections(target, tally), *shared),
         tag("footer", f"dist-lp {__version__}"),
     )
     page = tostring(tag("html", head, body, lang="en"), "unicode", method="html")
     return f"<!DOCTYPE html>\n{page}\n"
 
 
-def _borders(tally: Tally, wide: bool) -> Element:
+def _borders(tally: ClassCounts, wide: bool) -> Element:
     if tally.borders is None:
         return section("borders", "Borders", "This method stores no graph.", wide=wide)
     rows = [tally.names[column] for column in tally.shown]
@@ -99,12 +101,12 @@ def _changes(version: Version, comparison: Comparison | str, wide: bool) -> Elem
     for name, (old, new) in comparison.options.items():
         pairs.append((flag(name), f"{_value(old)} → {_value(new)}"))
     rows = [
-        (_label(move.old), _label(move.new), f"{move.nodes:,}", _example(move))
+        (_label(move["old"]), _label(move["new"]), f"{move['nodes']:,}", _example(move))
         for move in comparison.moves
     ]
     moves = table(("From", "To", "Nodes", "One id"), rows, (2, 3)) if rows else None
     note = f"Since version {version.number - 1}.{story}"
-    if sum(move.nodes for move in comparison.moves) < counts["changed"]:
+    if sum(move["nodes"] for move in comparison.moves) < counts["changed"]:
         note += " The most frequent changes are listed; dist-lp diff gives them all."
     return section("changes", "Changes", note, facts(pairs), moves, wide=wide)
 
@@ -122,10 +124,10 @@ def _options(version: Version) -> Element:
     return section("options", "Options", "As this version was computed.", facts(pairs))
 
 
-def _example(move: Move) -> Element:
-    if move.text is None:
-        return named(move.example)
-    return tag("span", named(move.example), " ", _text(move.text))
+def _example(move: Mapping[str, Any]) -> Element:
+    if "text" not in move:
+        return named(move["id"])
+    return tag("span", named(move["id"]), " ", _text(move["text"]))
 
 
 def _review(records: Sequence[Mapping[str, Any]]) -> Element | None:

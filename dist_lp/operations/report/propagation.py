@@ -1,6 +1,5 @@
 """The parts of the page that describe label propagation."""
 
-from collections.abc import Mapping
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -8,9 +7,10 @@ import numpy as np
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.version import Version
 from dist_lp.operations.report import charts
+from dist_lp.operations.report.counts import BINS, DECADES, ClassCounts
 from dist_lp.operations.report.markup import Child, facts, named, percent, section, table, tag
-from dist_lp.operations.report.tally import BINS, DECADES, Tally
-from dist_lp.results import STATUS_NAMES, Status
+from dist_lp.results import Status
+from dist_lp.targets.base import CONFIDENCE, Target
 
 _MEANINGS = {
     "given": "The label came with the input.",
@@ -26,30 +26,29 @@ _OF_BLEND = {
 }
 
 
-def headlines(version: Version, tally: Tally) -> list[tuple[str, Child]]:
-    counts = {name: version.summary[name] for name in ("nodes", "edges", "classes", "labels")}
-    last = f"Mean {_measure(version)}", _mean(tally, np.arange(len(tally.names)))
-    if version.solve.numeric:
-        width = version.learned.half_width
-        last = "90% interval", "–" if width is None else f"±{width:.3g}"
-        del counts["classes"]
+def headlines(target: Target, tally: ClassCounts) -> list[tuple[str, Child]]:
+    version = target.version
+    names = ["nodes", "edges", *["classes"] * target.has_scores, "labels"]
+    counts, mean = {n: version.summary[n] for n in names}, _mean(tally, np.arange(len(tally.names)))
+    last = target.headline() or (f"Mean {target.confidence_name}", mean)
     accuracy = version.calibration.accuracy
     first = [] if accuracy is None else [("Estimated accuracy", f"{accuracy:.0%}")]
     return [*first, *((name.capitalize(), f"{count:,}") for name, count in counts.items()), last]
 
 
-def sections(version: Version, tally: Tally) -> list[Element]:
+def sections(target: Target, tally: ClassCounts) -> list[Element]:
+    version, measure = target.version, target.confidence_name
     return [
-        _statuses(version, tally),
-        *([_candidates(version)] if version.learned.candidates else []),
-        *([] if version.solve.numeric else [_confidence(version, tally)]),
+        _statuses(target, tally),
+        *([_candidates(version, target.score_name)] if version.learned.candidates else []),
+        *([_confidence(version, measure, tally)] if measure else []),
         _convergence(version),
-        _classes(version, tally),
+        _classes(target, tally),
     ]
 
 
-def _candidates(version: Version) -> Element:
-    learned, score = version.learned, "R²" if version.solve.numeric else "Accuracy"
+def _candidates(version: Version, score: str) -> Element:
+    learned = version.learned
     ranked = sorted(learned.candidates, key=lambda candidate: -candidate["score"])
     rows = [(candidate["name"], f"{candidate['score']:.3f}") for candidate in ranked]
     members = f" of {', '.join(learned.weights)}" if len(learned.weights) > 1 else ""
@@ -57,21 +56,7 @@ def _candidates(version: Version) -> Element:
     return section("candidates", "Candidates", note, table(("Candidate", score), rows, (1,)))
 
 
-def _measure(version: Version) -> str:
-    return "best score" if version.solve.multi_label else "confidence"
-
-
-def _by_status(version: Version, counts: Array) -> Mapping[str, int]:
-    parts = dict(zip(STATUS_NAMES, counts.tolist(), strict=True))
-    if version.solve.numeric:
-        names = {"given": "given", "estimated": "uncertain", "unreached": "unreached"}
-        return {name: parts[status] for name, status in names.items()}
-    if not version.solve.multi_label:
-        return parts
-    return {"given": parts["given"], "scored": parts["certain"], "unreached": parts["unreached"]}
-
-
-def _mean(tally: Tally, classes: Array) -> str:
+def _mean(tally: ClassCounts, classes: Array) -> str:
     predicted = tally.histogram[classes].sum()
     if not predicted:
         return "–"
@@ -79,8 +64,9 @@ def _mean(tally: Tally, classes: Array) -> str:
     return f"{mean:.2f}" if mean >= 0.1 else f"{mean:.4f}"
 
 
-def _statuses(version: Version, tally: Tally) -> Element:
-    parts, nodes = _by_status(version, tally.statuses.sum(axis=0)), version.nodes
+def _statuses(target: Target, tally: ClassCounts) -> Element:
+    version = target.version
+    parts, nodes = target.by_status(tally.statuses.sum(axis=0)), version.nodes
     meanings = _MEANINGS | (_OF_BLEND if version.learned.chosen == "blend" else {})
     rows = [
         (charts.key(name, name), f"{count:,}", percent(count / nodes), meanings[name])
@@ -91,11 +77,11 @@ def _statuses(version: Version, tally: Tally) -> Element:
     return section("statuses", "Statuses", note, charts.bar(parts, nodes, 22), listed)
 
 
-def _confidence(version: Version, tally: Tally) -> Element:
-    measure, counts = _measure(version), tally.histogram.sum(axis=0)
+def _confidence(version: Version, measure: str, tally: ClassCounts) -> Element:
+    counts = tally.histogram.sum(axis=0)
     if not counts.any():
         return section("confidence", measure.capitalize(), "No label was predicted.", wide=False)
-    if version.solve.multi_label:
+    if measure != CONFIDENCE:
         note = "Of the scored nodes. A score ranks labels, and is no probability."
         chart = charts.histogram({"scored": counts}, measure, DECADES)
         return section("confidence", measure.capitalize(), note, chart, wide=False)
@@ -135,11 +121,11 @@ def _convergence(version: Version) -> Element:
     return section("convergence", "Convergence", note, chart, outcome, wide=False)
 
 
-def _classes(version: Version, tally: Tally) -> Element:
+def _classes(target: Target, tally: ClassCounts) -> Element:
     def row(name: Child, classes: Array, drawn: bool = True) -> list[Child]:
         counts = tally.statuses[classes].sum(axis=0)
-        picture = charts.bar(_by_status(version, counts), tally.sizes.max()) if drawn else None
-        sizes = f"{counts.sum():,}", percent(counts.sum() / version.nodes)
+        picture = charts.bar(target.by_status(counts), tally.sizes.max()) if drawn else None
+        sizes = f"{counts.sum():,}", percent(counts.sum() / target.version.nodes)
         return [name, picture, *sizes, f"{counts[Status.GIVEN]:,}", _mean(tally, classes)]
 
     rows = [
@@ -147,21 +133,20 @@ def _classes(version: Version, tally: Tally) -> Element:
         for place, column in enumerate(tally.shown)
     ]
     note = "Largest first."
-    if version.solve.multi_label:
+    if not target.has_one_class:
         note += " A node counts once, under its best label."
     if len(hidden := tally.hidden):
         rows.append([*row(tag("em", f"{len(hidden):,} more"), hidden, drawn=False), None])
         note += f" The median size is {np.median(tally.sizes):,.0f}."
-    mean = _measure(version).capitalize()
+    mean = (target.confidence_name or "").capitalize()
     headers = ("Class", "", "Nodes", "Share", "Given", mean, "Borders most on")
-    if version.solve.numeric:
-        ranges = [rows[place][:5] for place in np.argsort(tally.shown)]
-        listed = table(("Range", *headers[1:5]), ranges, (2, 3, 4))
+    if target.classes_in_order:
+        listed = table(("Range", *headers[1:5]), [own[:5] for own in rows], (2, 3, 4))
         return section("classes", "Values", "The nodes in each range of values.", listed)
     return section("classes", "Classes", note, table(headers, rows, (2, 3, 4, 5)))
 
 
-def _closest(tally: Tally, place: int) -> Child:
+def _closest(tally: ClassCounts, place: int) -> Child:
     assert tally.borders is not None
     shares = tally.borders[place].copy()
     shares[tally.shown[place]] = 0

@@ -4,14 +4,15 @@ from xml.etree.ElementTree import Element
 
 from dist_lp.model.version import Version
 from dist_lp.operations.report import charts
+from dist_lp.operations.report.counts import ClassCounts
 from dist_lp.operations.report.markup import Child, percent, section, table, tag
-from dist_lp.operations.report.tally import Tally
+from dist_lp.targets.base import Target
 
 _COLOURS = ("known", "found", "negative")
 
 
-def headlines(version: Version, tally: Tally) -> list[tuple[str, Child]]:
-    summary = version.summary
+def headlines(target: Target, tally: ClassCounts) -> list[tuple[str, Child]]:
+    summary = target.version.summary
     return [
         ("Known positives", f"{summary['positives']:,}"),
         ("Unlabelled rows", f"{summary['unlabelled']:,}"),
@@ -20,11 +21,12 @@ def headlines(version: Version, tally: Tally) -> list[tuple[str, Child]]:
     ]
 
 
-def sections(version: Version, tally: Tally) -> list[Element]:
+def sections(target: Target, tally: ClassCounts) -> list[Element]:
+    version = target.version
     return [_classes(version, tally), _scores(version, tally), _convergence(version)]
 
 
-def _classes(version: Version, tally: Tally) -> Element:
+def _classes(version: Version, tally: ClassCounts) -> Element:
     sizes = [version.summary["positives"], *tally.sizes[1:].tolist()]
     rows = [
         (
@@ -41,7 +43,7 @@ def _classes(version: Version, tally: Tally) -> Element:
     return section("classes", "Classes", note, table(("Class", "", "Rows", "Share"), rows, (2, 3)))
 
 
-def _scores(version: Version, tally: Tally) -> Element:
+def _scores(version: Version, tally: ClassCounts) -> Element:
     chart = charts.histogram({"negative": tally.histogram[2], "found": tally.histogram[1]}, "score")
     keys = tag("div", *map(charts.key, _COLOURS[1:], tally.names[1:]))
     note = f"Of the unlabelled rows. The cut lies at {version.summary['threshold']:.3g}."

@@ -6,8 +6,8 @@ from dist_lp.execution.work import Work
 from dist_lp.model.texts import text_parts
 from dist_lp.model.version import Version
 from dist_lp.operations.report.comparison import compare
+from dist_lp.operations.report.counts import count_classes
 from dist_lp.operations.report.page import render
-from dist_lp.operations.report.tally import take_tally
 from dist_lp.operations.sheets import review_queue
 from dist_lp.storage.exports import check_writable, is_folder, staged
 from dist_lp.targets.choice import target_of
@@ -26,9 +26,9 @@ def check_report_path(out: str) -> None:
 def write_report(work: Work, version: Version, out: str) -> None:
     check_report_path(out)
     name = work.store.location.rstrip("/").rpartition("/")[2]
-    doubted = []
-    if text_parts(version):
-        doubted = review_queue(work, target_of(version), _SHOWN_TEXTS, ExportOptions()).to_pylist()
-    page = render(name, version, take_tally(work, version), compare(work, version), doubted)
+    target, doubted = target_of(version), []
+    if text_parts(version) and target.confidence_name:
+        doubted = review_queue(work, target, _SHOWN_TEXTS, ExportOptions()).to_pylist()
+    page = render(name, target, count_classes(work, target), compare(work, version), doubted)
     with staged(out) as path:
         path.write_bytes(page.encode())

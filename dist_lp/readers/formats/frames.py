@@ -13,11 +13,11 @@ from dist_lp.errors import InputError
 from dist_lp.ids import to_arrow
 from dist_lp.readers.cells import Cells, tidy
 from dist_lp.readers.formats.matrices import Stored
-from dist_lp.readers.formats.table import Partition, Table, Tally
+from dist_lp.readers.formats.table import Table, TablePartition, Tally
 
 
 @dataclass(frozen=True)
-class Slices(Partition):
+class Slices(TablePartition):
     """`pieces(columns, rows)` yields those columns, about `rows` rows at a time.
 
     Rows are counted from 0, as Python counts them. `written` text may stand for integers.
@@ -45,7 +45,7 @@ class Slices(Partition):
 
 
 @dataclass(frozen=True)
-class MatrixRows(Partition):
+class MatrixRows(TablePartition):
     matrix: Stored
     chunk_bytes: int
 
@@ -53,7 +53,7 @@ class MatrixRows(Partition):
     def portable(self) -> bool:
         return self.matrix.portable
 
-    def split(self, size: int) -> Sequence[Partition]:
+    def split(self, size: int) -> Sequence[TablePartition]:
         return [replace(self, matrix=part) for part in self.matrix.split(size)]
 
     def read(

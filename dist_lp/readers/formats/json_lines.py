@@ -12,7 +12,7 @@ from dist_lp.ids import quote
 from dist_lp.readers.cells import Cells, tidy
 from dist_lp.readers.files import File
 from dist_lp.readers.formats.lines import Lines
-from dist_lp.readers.formats.table import Partition, Table, Tally
+from dist_lp.readers.formats.table import Table, TablePartition, Tally
 
 _SAMPLE_CHARACTERS = 2**22
 
@@ -26,7 +26,7 @@ def json_table(file: File, encoding: str, chunk_bytes: int) -> Table:
 
 
 @dataclass(frozen=True)
-class JsonLines(Partition):
+class JsonLines(TablePartition):
     text: Lines
     keys: list[str]
     chunk_bytes: int
@@ -35,7 +35,7 @@ class JsonLines(Partition):
     def portable(self) -> bool:
         return self.text.file.portable
 
-    def split(self, size: int) -> Sequence[Partition]:
+    def split(self, size: int) -> Sequence[TablePartition]:
         return [replace(self, text=text) for text in self.text.split(size)]
 
     def read(

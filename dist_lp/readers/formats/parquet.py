@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dist_lp.readers.cells import Cells, is_numeric, tidy
 from dist_lp.readers.files import File, reading
-from dist_lp.readers.formats.table import Partition, Table, Tally
+from dist_lp.readers.formats.table import Table, TablePartition, Tally
 
 _VARIABLE_ROWS = 2048  # read at once where a value's size is unknown until it is decoded
 
@@ -43,7 +43,7 @@ def parquet_table(file: File, chunk_bytes: int) -> Table:
 
 
 @dataclass(frozen=True)
-class RowGroups(Partition):
+class RowGroups(TablePartition):
     file: File
     groups: range
     first_row: int  # counted from 1
@@ -53,7 +53,7 @@ class RowGroups(Partition):
     def portable(self) -> bool:
         return self.file.portable
 
-    def split(self, size: int) -> Sequence[Partition]:
+    def split(self, size: int) -> Sequence[TablePartition]:
         with _opened(self.file) as parquet:
             groups = [parquet.metadata.row_group(group) for group in self.groups]
         parts, start, first_row, rows, held = [], self.groups.start, self.first_row, 0, 0

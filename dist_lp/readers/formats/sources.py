@@ -16,7 +16,7 @@ from dist_lp.readers.formats.json_lines import json_table
 from dist_lp.readers.formats.networks import open_network
 from dist_lp.readers.formats.parquet import parquet_table
 from dist_lp.readers.formats.sheets import sheet_as_text
-from dist_lp.readers.formats.table import Partition, Table, Tally
+from dist_lp.readers.formats.table import Table, TablePartition, Tally
 from dist_lp.readers.formats.text import text_table
 from dist_lp.readers.locations import location_of
 from dist_lp.readers.names import Expected, is_unnamed, key
@@ -57,17 +57,17 @@ def _file_table(file: File, expected: Expected, workspace: Workspace) -> Table:
 
 
 @dataclass(frozen=True)
-class Matched(Partition):
+class AlignedFile(TablePartition):
     """One file among several. `sources` has, for each column, the file's own or a constant."""
 
-    inner: Partition
+    inner: TablePartition
     sources: list[int | str]
 
     @property
     def portable(self) -> bool:
         return self.inner.portable
 
-    def split(self, size: int) -> Sequence[Partition]:
+    def split(self, size: int) -> Sequence[TablePartition]:
         return [replace(self, inner=part) for part in self.inner.split(size)]
 
     def read(
@@ -94,7 +94,7 @@ def _joined(name: str, tables: list[tuple[File, Table]]) -> Table:
     for file, table in tables:
         constants = [dict(file.folder_values).get(k, "") for k in keys]
         sources: list[int | str] = [*_matched_columns(table, first), *constants]
-        partitions += [Matched(partition, sources) for partition in table.partitions]
+        partitions += [AlignedFile(partition, sources) for partition in table.partitions]
     width = first.width + len(keys)
     header, added = first.header and first.header + keys, tuple(range(first.width, width))
     return replace(

@@ -31,7 +31,7 @@ class Tally:
             warn(message())
 
 
-class Partition(ABC):
+class TablePartition(ABC):
     """Consecutive rows of a table, which can be read without the others."""
 
     @property
@@ -45,7 +45,7 @@ class Partition(ABC):
     ) -> Iterator[list[Cells]]:
         """Yield the given columns, some rows at a time. No chunk is empty."""
 
-    def split(self, size: int) -> Sequence["Partition"]:
+    def split(self, size: int) -> Sequence["TablePartition"]:
         """Cut the rows into partitions of about `size` bytes, if the format allows it."""
         return [self]
 
@@ -57,7 +57,7 @@ class Table:
     name: str
     header: list[str] | None
     width: int
-    partitions: Sequence[Partition]
+    partitions: Sequence[TablePartition]
     index: int | None = None  # the column that names the rows, such as a pandas index
     folder_columns: tuple[int, ...] = ()  # the columns that come from key=value folders
     sample: list[list[str]] | None = None  # the first rows of a text file

@@ -25,7 +25,7 @@ from dist_lp.readers.files import File
 from dist_lp.readers.formats.dialects import COMMENT_MARKS, is_remark, with_attribute
 from dist_lp.readers.formats.layout import Layout, find_layout, first_lines
 from dist_lp.readers.formats.lines import Lines
-from dist_lp.readers.formats.table import Partition, Table, Tally
+from dist_lp.readers.formats.table import Table, TablePartition, Tally
 from dist_lp.readers.names import Expected, is_number
 
 Parsed = tuple[list[pa.Array], range | Array, int]  # columns, their line numbers, lines taken
@@ -63,7 +63,7 @@ def text_table(file: File, expected: Expected, options: ReadOptions, chunk_bytes
 
 
 @dataclass(frozen=True)
-class TextPartition(Partition):
+class TextPartition(TablePartition):
     """The rows in a byte range. Cells beyond `width` must be empty."""
 
     text: Lines
@@ -77,7 +77,7 @@ class TextPartition(Partition):
     def portable(self) -> bool:
         return self.text.file.portable
 
-    def split(self, size: int) -> Sequence[Partition]:
+    def split(self, size: int) -> Sequence[TablePartition]:
         ranges = [self.text] if self.layout.multiline else self.text.split(size, self.head_bytes)
         return [replace(self, text=text) for text in ranges]
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dist_lp.errors import DistLPError, InputError, held_warnings, warn
+from dist_lp.errors import DistLPError
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.shuffle import batched
 from dist_lp.ids import TEXT, Ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers.cells import Cells, given_ids, integer_ids
 from dist_lp.readers.formats.table import Tally
-from dist_lp.readers.formats.text import CutCellError
+from dist_lp.readers.partitioned import read_partitions
 from dist_lp.readers.roles.edge_plans import EdgePlan
 from dist_lp.readers.roles.numbering import IdPart
 from dist_lp.readers.workspace import Workspace
@@ -28,7 +28,7 @@ class EdgePart(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Parsed:
+class ParsedEdges:
     parts: list[EdgePart]
     text: bool  # whether the ids are text, or else integers
     skipped: int  # lines
@@ -38,56 +38,27 @@ class _TextIdError(DistLPError):
     """An id is no integer, so all are read as text."""
 
 
-class _Outcome(NamedTuple):
-    """What a task found. It returns its error, so that the one reported is the file's first."""
-
-    parts: list[EdgePart]
-    tally: Tally
-    warnings: list[str]
-    error: InputError | None
-
-
 def parse_edges(
     plan: EdgePlan, workspace: Workspace, scratch: Scratch, *, text: bool, on_workers: bool
-) -> Parsed:
+) -> ParsedEdges:
     """Parse the ids as integers, unless `text` is given or one of them is no integer."""
-
-    def parse(partitions: list[EdgePlan], text: bool) -> tuple[list[_Outcome], bool]:
-        run = workspace.runtime.map if on_workers else map
-        try:
-            return list(run(partial(_parse, scratch, workspace.part_bytes, text), partitions)), text
-        except _TextIdError:  # nearly always in the first rows
-            return parse(partitions, True)
-
-    outcomes, as_text = parse(plan.split(workspace.part_bytes) if on_workers else [plan], text)
-    if isinstance(next((o.error for o in outcomes if o.error), None), CutCellError):
-        outcomes, as_text = parse([plan], text)
-    warned: set[str] = set()
-    for outcome in outcomes:
-        if not outcome.tally.warned or outcome.tally.warned - warned:
-            for message in outcome.warnings:
-                warn(message)
-        warned |= outcome.tally.warned
-        if outcome.error:
-            raise outcome.error
-    parts = [part for outcome in outcomes for part in outcome.parts]
-    return Parsed(parts, as_text, sum(outcome.tally.skipped for outcome in outcomes))
-
-
-def _parse(scratch: Scratch, part_bytes: int, text: bool, partition: EdgePlan) -> _Outcome:
-    outcome = _Outcome([], Tally(), [], None)
-    token = held_warnings.set(outcome.warnings)
+    parse = partial(_parse, scratch, workspace.part_bytes, text)
     try:
-        for batch in batched(_chunks(partition, outcome.tally, text), _chunk_bytes, part_bytes):
-            sources, targets, weights = zip(*batch, strict=True)
-            held = None if weights[0] is None else scratch.put(np.concatenate(weights))
-            ends = IdPart.put(scratch, [*sources, *targets])
-            outcome.parts.append(EdgePart(ends, held))
-    except InputError as error:
-        return outcome._replace(error=error)
-    finally:
-        held_warnings.reset(token)
-    return outcome
+        found, skipped = read_partitions(parse, plan, workspace, in_tasks=on_workers)
+    except _TextIdError:  # nearly always in the first rows
+        return parse_edges(plan, workspace, scratch, text=True, on_workers=on_workers)
+    return ParsedEdges([part for parts in found for part in parts], text, skipped)
+
+
+def _parse(
+    scratch: Scratch, part_bytes: int, text: bool, partition: EdgePlan, tally: Tally
+) -> list[EdgePart]:
+    parts = []
+    for batch in batched(_chunks(partition, tally, text), _chunk_bytes, part_bytes):
+        sources, targets, weights = zip(*batch, strict=True)
+        held = None if weights[0] is None else scratch.put(np.concatenate(weights))
+        parts.append(EdgePart(IdPart.put(scratch, [*sources, *targets]), held))
+    return parts
 
 
 def _chunks(plan: EdgePlan, tally: Tally, text: bool) -> Iterator[tuple[Ids, Ids, Array | None]]:

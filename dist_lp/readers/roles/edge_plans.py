@@ -25,7 +25,7 @@ from dist_lp.readers.roles.edge_columns import edge_columns, two_kinds
 from dist_lp.readers.roles.edge_matrices import WEIGHT_FIX
 from dist_lp.readers.workspace import Workspace
 
-Chunk = tuple[Cells, Cells, Array | None]  # sources, targets, weights
+EdgeCells = tuple[Cells, Cells, Array | None]  # sources, targets, weights
 _NAME = "the edges"
 _LEAST_WEIGHT = 1e-30  # so that a far node keeps its edges
 
@@ -66,7 +66,7 @@ class EdgePlan:
         """Return a plan for each partition of about `size` bytes."""
         return [replace(self, rows=part, nodes=None) for part in self.rows.split(size)]
 
-    def read(self, tally: Tally) -> Iterator[Chunk]:
+    def read(self, tally: Tally) -> Iterator[EdgeCells]:
         """Yield the edges as they are listed, with self-loops, repeats and weights of zero."""
         for sources, targets, values in self.listed(tally):
             if self.options.bipartite:
@@ -75,7 +75,7 @@ class EdgePlan:
                 values = _weights(values, self.graph)
             yield sources, targets, values
 
-    def listed(self, tally: Tally) -> Generator[Chunk, None, None]:
+    def listed(self, tally: Tally) -> Generator[EdgeCells, None, None]:
         """Yield the ends and the values as the source has them."""
         if isinstance(self.rows, Stored):
             yield from self._entries(self.rows)
@@ -90,7 +90,7 @@ class EdgePlan:
             if len(chunk[0]):
                 yield chunk[0], chunk[1], values
 
-    def _entries(self, matrix: Stored) -> Iterator[Chunk]:
+    def _entries(self, matrix: Stored) -> Iterator[EdgeCells]:
         others = matrix.shape[1] + self.options.bipartite
         nearest = None if self.graph is None else self.graph.neighbours(others)
         found = edge_matrices.entries(matrix, self.chunk_bytes, nearest, self.options.bipartite)

@@ -21,7 +21,7 @@ from dist_lp.ids import (
     to_numbers,
     unpack_ids,
 )
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, EdgeArrays
 from dist_lp.readers.accounts import RowAccount, account
 from dist_lp.readers.roles.edge_parts import EdgePart, parse_edges
 from dist_lp.readers.roles.edge_plans import EdgePlan, matched_to
@@ -29,7 +29,6 @@ from dist_lp.readers.roles.ids import distinct, warn_of_strays
 from dist_lp.readers.roles.numbering import IdPart, Numbering, Positions, number_ids
 from dist_lp.readers.workspace import Workspace
 
-Pairs = tuple[Array, Array, Array | None]
 _FEW_EDGES = 10
 _NO_NODE = ("-1", "target:-1", "-999", "NULL", str(2**31 - 1), str(2**32 - 1), str(2**64 - 1))
 
@@ -62,7 +61,7 @@ class Edges:
     def id_bytes(self) -> int:
         return sum(handle.nbytes for handle in self._ranges)
 
-    def pairs(self, part: int) -> Pairs:
+    def pairs(self, part: int) -> EdgeArrays:
         """Return int32 sources and targets, and float64 weights or None. Do not write to them."""
         sources, targets, *weights = self.scratch.get(self._parts[part])
         return sources, targets, weights[0] if weights else None
@@ -82,7 +81,7 @@ class Edges:
         """The ids of all nodes."""
         return concat_ids([self.id_range(number) for number in range(len(self._ranges))])
 
-    def batches(self, rows: int) -> Iterator[Pairs]:
+    def batches(self, rows: int) -> Iterator[EdgeArrays]:
         """Yield all the edges, at most `rows` at a time."""
         for sources, targets, weights in map(self.pairs, range(self.parts)):
             for start in range(0, len(sources), rows):

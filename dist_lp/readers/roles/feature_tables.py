@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import InputError, warn
-from dist_lp.execution.scratch import Handle
+from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.ids import TEXT, Ids, find, from_texts, is_blank, normalise, show, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers.cells import (
@@ -22,6 +23,7 @@ from dist_lp.readers.cells import (
 from dist_lp.readers.formats.matrices import Stored
 from dist_lp.readers.formats.table import Table, Tally
 from dist_lp.readers.limits import CATEGORIES, check_limit
+from dist_lp.readers.partitioned import read_partitions
 from dist_lp.readers.roles.feature_columns import (
     FeatureColumns,
     first_columns,
@@ -48,21 +50,19 @@ class Categories:
         seen = without_zero_fraction(texts.dictionary).to_pylist()
         known = np.array([self.codes.setdefault(text, len(self.codes)) for text in seen], np.int32)
         blank = self.codes.setdefault("", len(self.codes)) if len(present) < len(cells) else 0
-        where = f"Column {cells.column} of {cells.source}"
-        fix = "Name it in --drop-columns, or in --text-column if it holds text."
-        check_limit(where, len(self.codes), CATEGORIES, "categories", fix)
+        _limit_categories(len(self.codes), cells.column, cells.source)
         codes = np.full(len(cells), blank, np.int32)
         codes[present] = known[to_numbers(texts.indices)]
         return codes
 
-    def places(self, categories: list[str], where: str) -> Array:
+    def places(self, categories: list[str]) -> Array:
         """Return each code's place among `categories`, or -1."""
-        seen = from_texts(self.codes)
-        places = find(from_texts(categories), seen)
-        if (places < 0).any():
-            unknown = show(take_ids(seen, places < 0))
-            warn(f"{where} has categories that the stored features lack, as all zeros: {unknown}.")
-        return places
+        return find(from_texts(categories), from_texts(self.codes))
+
+
+def _limit_categories(count: int, column: str, name: str) -> None:
+    fix = "Name it in --drop-columns, or in --text-column if it holds text."
+    check_limit(f"Column {column} of {name}", count, CATEGORIES, "categories", fix)
 
 
 def number_block(columns: list[Cells], rows: int, allow_missing: bool) -> Array:
@@ -88,18 +88,18 @@ def _parse_together(columns: list[Cells]) -> list[Array] | None:
     return None if parsed is None else list(parsed.reshape(len(columns), -1, 1))
 
 
-class ParsedTable:
-    """One pass over the table, which leaves (numbers, codes) for each chunk in scratch space."""
+class ParsedRows:
+    """One pass over a partition, which leaves (numbers, codes) for each chunk in scratch space."""
 
     def __init__(
-        self, table: Table, columns: FeatureColumns, workspace: Workspace, tally: Tally
+        self, scratch: Scratch, columns: FeatureColumns, fills: bool, table: Table, tally: Tally
     ) -> None:
-        self.scratch, self.rows, self.numeric = workspace.own_scratch, 0, 0
+        self.rows = self.numeric = 0
         self.chunks: list[Handle] = []
         self.dtypes: set[np.dtype[Any]] = set()
         self.means, self.ids = ColumnMeans(), IdColumn()
         self.encoders = [Categories() if chosen else None for chosen in columns.categorical]
-        self._fills = workspace.options.missing == "mean"
+        self._fills = fills
         self.texts: list[Handle] = []
         used = len(columns.used)
         wanted = columns.used + columns.texts + ([] if columns.id is None else [columns.id])
@@ -107,10 +107,10 @@ class ParsedTable:
             if columns.id is not None:
                 self.ids.add(chunk.pop())
             if columns.texts:
-                self.texts.append(put_texts(self.scratch, chunk[used:]))
-            self._add(chunk[:used], len(chunk[0]))
+                self.texts.append(put_texts(scratch, chunk[used:]))
+            self.chunks.append(scratch.put(*self._parse(chunk[:used], len(chunk[0]))))
 
-    def _add(self, chunk: list[Cells], rows: int) -> None:
+    def _parse(self, chunk: list[Cells], rows: int) -> tuple[Array, Array]:
         pairs = list(zip(chunk, self.encoders, strict=True))
         try:
             block = number_block([cells for cells, coder in pairs if not coder], rows, self._fills)
@@ -120,73 +120,124 @@ class ParsedTable:
                 "--drop-columns, or as the --id-column. If the row is a header, pass --header yes."
             ) from None
         if self.rows and block.shape[1] != self.numeric:
-            raise InputError(f"The vectors in {chunk[0].source} differ in length. Make them equal.")
+            raise _unequal_vectors(chunk[0].source)
         codes = [coder.encode(cells) for cells, coder in pairs if coder]
-        coded = np.array(codes, np.int32).reshape(len(codes), rows)
-        self.chunks.append(self.scratch.put(block, coded))
         self.rows, self.numeric = self.rows + rows, block.shape[1]
         self.dtypes.add(block.dtype)
         if self._fills:
             self.means.add(block)
+        return block, np.array(codes, np.int32).reshape(len(codes), rows)
+
+
+def _unequal_vectors(name: str) -> InputError:
+    return InputError(f"The vectors in {name} differ in length. Make them equal.")
 
 
 def read_feature_table(
-    table: Table, workspace: Workspace, has_labels: bool, schema: FeatureSchema | None, tally: Tally
-) -> tuple[Stored, Ids | None, FeatureSchema, Texts | None]:
-    options = workspace.options
+    table: Table,
+    workspace: Workspace,
+    has_labels: bool,
+    schema: FeatureSchema | None,
+    *,
+    in_tasks: bool,
+) -> tuple[Stored, Ids | None, FeatureSchema, Texts | None, int]:
+    """Return the matrix, the ids, the schema, the texts, and the number of skipped lines."""
+    options, fills = workspace.options, workspace.options.missing == "mean"
     if not table.width:
         raise InputError(f"There are no rows in {table.name}. Give a table of features.")
     if schema is None:
         columns = first_columns(table, options, has_labels)
     else:
         columns = later_columns(table, options, has_labels, schema)
-    parsed = ParsedTable(table, columns, workspace, tally)
-    if not parsed.rows and schema is None:
+    shared = in_tasks and not workspace.runtime.is_local
+    scratch = workspace.scratch() if shared else workspace.own_scratch
+    parse = partial(ParsedRows, scratch, columns, fills)
+    parts, skipped = read_partitions(parse, table, workspace, in_tasks=in_tasks)
+    parts = [part for part in parts if part.rows]
+    if not parts and schema is None:
         raise InputError(f"There are no rows in {table.name}. Give a table of features.")
-    if schema is None:
-        categories = [sorted(coder.codes) if coder else None for coder in parsed.encoders]
-        width = parsed.numeric + sum(len(names or ()) for names in categories)
-        schema = dataclasses.replace(schema_of(table, columns, width), categories=categories)
-    if options.missing == "mean" and schema.means is None:
-        schema = dataclasses.replace(schema, means=parsed.means.result().tolist())
-    ids = None if columns.id is None else require_distinct(parsed.ids.finish(), table.name)
+    if len({part.numeric for part in parts}) > 1:
+        raise _unequal_vectors(table.name)
+    schema = _with_categories(table, columns, parts, schema)
+    means, gathered = ColumnMeans(), IdColumn()
+    for part in parts:
+        means.extend(part.means)
+        gathered.extend(part.ids)
+    if fills and schema.means is None:
+        schema = dataclasses.replace(schema, means=means.result().tolist())
+    ids = None if columns.id is None else require_distinct(gathered.finish(), table.name)
     if ids is not None:
         warn_of_strays(ids, table.name)
-    texts = Texts.stored(parsed.scratch, parsed.texts) if columns.texts else None
-    return _encoded(table, columns, parsed, schema, workspace), ids, schema, texts
+    handles = [handle for part in parts for handle in part.texts]
+    texts = Texts.stored(scratch, handles) if columns.texts else None
+    matrix = _encoded(table.name, scratch, parts, schema, np.array(schema.means) if fills else None)
+    return matrix, ids, schema, texts, skipped
+
+
+def _with_categories(
+    table: Table, columns: FeatureColumns, parts: list[ParsedRows], schema: FeatureSchema | None
+) -> FeatureSchema:
+    """Return the schema of a first table, or check a later table against its `schema`."""
+    categories: list[list[str] | None] = [None] * len(columns.used)
+    for index in np.flatnonzero(columns.categorical).tolist():
+        coders = (part.encoders[index] for part in parts)
+        seen = list({name: 0 for coder in coders if coder for name in coder.codes})
+        _limit_categories(len(seen), title := table.title(columns.used[index]), table.name)
+        stored = schema.categories[index] if schema and schema.categories else None
+        categories[index] = known = sorted(seen) if schema is None else stored or []
+        if len(new := take_ids(from_texts(seen), find(from_texts(known), from_texts(seen)) < 0)):
+            warn(
+                f"Column {title} has categories that the stored features lack, as all zeros: "
+                f"{show(new)}."
+            )
+    width = sum(part.numeric for part in parts[:1]) + sum(len(own or ()) for own in categories)
+    if schema is None:
+        return dataclasses.replace(schema_of(table, columns, width), categories=categories)
+    if parts and width != schema.columns:
+        raise other_width(table.name, width, schema.columns)
+    return schema
 
 
 def _encoded(
-    table: Table,
-    columns: FeatureColumns,
-    parsed: ParsedTable,
-    schema: FeatureSchema,
-    workspace: Workspace,
+    name: str, scratch: Scratch, parts: list[ParsedRows], schema: FeatureSchema, fill: Array | None
 ) -> Stored:
-    places, width = [], parsed.numeric
-    for index, coder in enumerate(parsed.encoders):
-        if coder and schema.categories:
-            categories = schema.categories[index] or []
-            found = coder.places(categories, f"Column {table.title(columns.used[index])}")
-            places.append(np.where(found < 0, -1, width + found))
-            width += len(categories)
-    if parsed.rows and width != schema.columns:
-        raise other_width(table.name, width, schema.columns)
-    dtype = np.result_type(*(parsed.dtypes or [np.float64]))
-    fill = np.array(schema.means) if workspace.options.missing == "mean" else None
+    """Return the matrix, with a column for each category. A task can read each of its parts."""
+    dtype = np.result_type(*({dtype for part in parts for dtype in part.dtypes} or [np.float64]))
+    pieces, rows = [], 0
+    for part in parts:
+        places, width = [], part.numeric
+        for coder, categories in zip(part.encoders, schema.categories or (), strict=False):
+            if coder:
+                found = coder.places(categories or [])
+                places.append(np.where(found < 0, -1, width + found))
+                width += len(categories or ())
+        blocks = partial(_blocks, scratch, part.chunks, places, width, fill)
+        pieces.append(Stored(name, (part.rows, width), dtype, blocks, first_row=rows))
+        rows += part.rows
 
-    def blocks(rows: int) -> Iterator[Array]:
-        for block, codes in map(parsed.scratch.get, parsed.chunks):
-            if fill is not None and block.dtype.kind == "f":
-                block = filled(block, fill)
-            if not places:
-                yield block
-                continue
-            for start in range(0, len(block), rows):
-                part = slice(start, start + rows)
-                yield _one_hot(block[part], codes[:, part], places, width)
+    def all_blocks(rows: int) -> Iterator[Array]:
+        return (block for piece in pieces for block in piece.blocks(rows))
 
-    return Stored(table.name, (parsed.rows, schema.columns), dtype, blocks)
+    return Stored(name, (rows, schema.columns), dtype, all_blocks, parts=tuple(pieces))
+
+
+def _blocks(
+    scratch: Scratch,
+    chunks: list[Handle],
+    places: list[Array],
+    width: int,
+    fill: Array | None,
+    rows: int,
+) -> Iterator[Array]:
+    for block, codes in map(scratch.get, chunks):
+        if fill is not None and block.dtype.kind == "f":
+            block = filled(block, fill)
+        if not places:
+            yield block
+            continue
+        for start in range(0, len(block), rows):
+            part = slice(start, start + rows)
+            yield _one_hot(block[part], codes[:, part], places, width)
 
 
 def _one_hot(block: Array, codes: Array, places: list[Array], width: int) -> Array:

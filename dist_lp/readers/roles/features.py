@@ -16,7 +16,7 @@ from dist_lp.readers.formats.frames import matrix_table
 from dist_lp.readers.formats.matrices import Stored, open_matrix
 from dist_lp.readers.formats.sources import open_table
 from dist_lp.readers.formats.svmlight import svmlight_files, svmlight_matrix
-from dist_lp.readers.formats.table import Table, Tally
+from dist_lp.readers.formats.table import Table
 from dist_lp.readers.limits import FEATURE_COLUMNS, NODES, check_limit
 from dist_lp.readers.roles.feature_columns import expected_features, other_width
 from dist_lp.readers.roles.feature_tables import read_feature_table
@@ -134,19 +134,23 @@ def read_features(
 ) -> tuple[Features, RowAccount]:
     """`has_labels` says that the source is that of the labels too."""
     found, first_index = _open(source, workspace, has_labels, schema)
-    tally = Tally()
+    portable, skipped = found.portable and workspace.workers_see(source), 0
     if isinstance(found, Table):
-        features = Features(*read_feature_table(found, workspace, has_labels, schema, tally))
+        # Later rows are few, and their store may be read-only, so the workers have no scratch.
+        portable &= schema is None or workspace.runtime.is_local
+        matrix, ids, read_as, texts, skipped = read_feature_table(
+            found, workspace, has_labels, schema, in_tasks=portable
+        )
+        features = Features(matrix, ids, read_as, texts, portable=portable)
     else:
         features = _from_matrix(found, workspace, schema, first_index)
-        if found.portable and workspace.workers_see(source):
-            features = dataclasses.replace(features, portable=True)
+        features = dataclasses.replace(features, portable=portable)
     name = found.name
     check_limit(name, features.rows, NODES, "rows", "Split the data among several stores.")
     check_limit(name, features.columns, FEATURE_COLUMNS, "columns", "Hash them into fewer.")
     if schema is None and features.ids is None and features.schema.names is None:
         _warn_of_ids(features, workspace, isinstance(found, Table))
-    return features, account(name, "features", features.rows, skipped=tally.skipped)
+    return features, account(name, "features", features.rows, skipped=skipped)
 
 
 def _warn_of_ids(features: Features, workspace: Workspace, is_table: bool) -> None:

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_lp import ids as id_arrays
+from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, warn
 from dist_lp.ids import Ids, is_blank, show, take_ids, to_arrow, to_numbers
 from dist_lp.kernels.arrays import Array
@@ -29,10 +31,11 @@ from dist_lp.readers.formats.sources import open_table
 from dist_lp.readers.formats.svmlight import svmlight_files, svmlight_labels
 from dist_lp.readers.formats.table import Table, Tally
 from dist_lp.readers.names import Expected
+from dist_lp.readers.partitioned import read_partitions
 from dist_lp.readers.roles.feature_columns import expected_features
 from dist_lp.readers.roles.ids import distinct, warn_of_strays
 from dist_lp.readers.roles.label_checks import check_classes
-from dist_lp.readers.roles.label_columns import label_columns
+from dist_lp.readers.roles.label_columns import LabelColumns, label_columns
 from dist_lp.readers.roles.row_order import RowIds, ids_in_row_order
 from dist_lp.readers.workspace import Workspace
 
@@ -99,6 +102,9 @@ class _NumberColumn:
             )
         self._parts.append(values)
 
+    def extend(self, later: Self) -> None:
+        self._parts += later._parts
+
     def finish(self) -> Ids:
         return id_arrays.from_numbers(np.concatenate(self._parts))
 
@@ -159,7 +165,9 @@ def _listing(
         named = (options.label_id_column, options.label_column)
         expected = Expected("labels", (*names.LOOSE_ID, *names.LABEL, *names.LABEL_WEIGHT), named)
         expected = expected_features(options, True, None) if in_features else expected
-        return _from_table(open_table(source, expected, workspace), workspace, kind, in_features)
+        table = open_table(source, expected, workspace)
+        in_tasks = table.portable and workspace.workers_see(source)
+        return _from_table(table, workspace, kind, in_features, in_tasks=in_tasks)
     values = matrix.load(workspace)
     if values.ndim == 1 or values.shape[1:] == (1,):
         return _from_values(matrix.name, values.ravel(), None, kind.in_array())
@@ -173,7 +181,7 @@ def _listing(
             f"{matrix.name} has the shape {values.shape}. Give one label for each row."
         )
     table = matrix_table(sliced(values, matrix.name), workspace.chunk_bytes)
-    return _from_table(table, workspace, kind, in_features)
+    return _from_table(table, workspace, kind, in_features, in_tasks=False)
 
 
 def _series_ids(index: Any, row_ids: RowIds) -> Ids | None:
@@ -226,37 +234,59 @@ def _group(value: Any) -> list[Any]:
     return list(value) if isinstance(value, _SEVERAL) else [value]
 
 
-def _from_table(table: Table, workspace: Workspace, kind: _Kind, in_features: bool) -> Listing:
-    labels, rows, tally = kind.column(), 0, Tally()
-    owners, weights = [np.empty(0, np.int64)], [np.empty(0)]
+class _LabelRows:
+    """The ids, labels and weights of one partition of a table."""
+
+    def __init__(
+        self, kind: _Kind, columns: LabelColumns, options: ReadOptions, table: Table, tally: Tally
+    ) -> None:
+        self.ids, self.rows = sides.NodeColumn(table, columns.id, options), 0
+        self.labels: Any = kind.column()
+        self.owners, self.weights = [np.empty(0, np.int64)], [np.empty(0)]
+        wanted = [column for column in (columns.label, columns.weight) if column is not None]
+        chunks = table.chunks(self.ids.columns + wanted, tally)
+        if table.usual([names.GUESS]) is not None:
+            chunks = (list(map(unescaped, chunk)) for chunk in chunks)
+        for cells, *weight in map(self.ids.add, chunks):
+            present = kind.present(cells)
+            if weight:
+                given = weights_of(weight[0].take(present), "Mend the row, or remove the column.")
+                present = present[given > 0]
+                self.weights.append(given[given > 0])
+            self.labels.add(cells.take(present))
+            self.owners.append(self.rows + present)
+            self.rows += len(cells)
+
+    def extend(self, later: Self) -> None:
+        self.ids.extend(later.ids)
+        self.labels.extend(later.labels)
+        self.owners += [self.rows + owners for owners in later.owners]
+        self.weights += later.weights
+        self.rows += later.rows
+
+
+def _from_table(
+    table: Table, workspace: Workspace, kind: _Kind, in_features: bool, *, in_tasks: bool
+) -> Listing:
     if not table.width:
-        return Listing(table.name, 0, id_arrays.row_ids(0, 0), owners[0], labels.finish())
+        none = id_arrays.row_ids(0, 0)
+        return Listing(table.name, 0, none, np.empty(0, np.int64), kind.column().finish())
     columns = label_columns(table, workspace.options, in_features)
-    ids = sides.NodeColumn(table, columns.id, workspace.options)
-    wanted = [column for column in (columns.label, columns.weight) if column is not None]
-    chunks = table.chunks(ids.columns + wanted, tally)
-    if table.usual([names.GUESS]) is not None:
-        chunks = (list(map(unescaped, chunk)) for chunk in chunks)
-    for cells, *weight in map(ids.add, chunks):
-        present = kind.present(cells)
-        if weight:
-            given = weights_of(weight[0].take(present), "Mend the row, or remove the column.")
-            present = present[given > 0]
-            weights.append(given[given > 0])
-        labels.add(cells.take(present))
-        owners.append(rows + present)
-        rows += len(cells)
-    listed = ids.finish()
+    read = partial(_LabelRows, kind, columns, workspace.options)
+    (found, *others), skipped = read_partitions(read, table, workspace, in_tasks=in_tasks)
+    for later in others:
+        found.extend(later)
+    listed = found.ids.finish()
     if listed is not None and not in_features:
         warn_of_strays(listed, table.name)
     return Listing(
         table.name,
-        rows,
+        found.rows,
         listed,
-        np.concatenate(owners),
-        labels.finish(),
-        None if columns.weight is None else np.concatenate(weights),
-        tally.skipped,
+        np.concatenate(found.owners),
+        found.labels.finish(),
+        None if columns.weight is None else np.concatenate(found.weights),
+        skipped,
         None if columns.id is None or table.nameless else (table.header or [])[columns.id],
     )
 

@@ -1,6 +1,6 @@
 """Missing features: refused, or filled in with their column's mean."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,6 +24,10 @@ class ColumnMeans:
         known, (rows, columns) = np.isfinite(block.data), block.shape
         self._sums += np.bincount(block.indices[known], block.data[known], columns)
         self._counts += rows - np.bincount(block.indices[~known], minlength=columns)
+
+    def extend(self, other: Self) -> None:
+        self._sums += other._sums
+        self._counts += other._counts
 
     def result(self) -> Array:
         return np.atleast_1d(self._sums / np.maximum(self._counts, 1))

@@ -78,7 +78,7 @@ class Forest(NamedTuple):
         return votes
 
 
-class Trees(NamedTuple):
+class GrownTrees(NamedTuple):
     """Some trees, and for each sampled row the sum and number of votes by those not grown on it."""
 
     forest: Forest
@@ -104,7 +104,7 @@ class Draws:
         return self.unlabelled / self.positives
 
 
-def grow(rows: Array, positives: int, seeds: Sequence[int]) -> Trees:
+def grow(rows: Array, positives: int, seeds: Sequence[int]) -> GrownTrees:
     """Grow one tree for each seed. The first `positives` of the float32 `rows` are the known.
 
     The trees are extremely randomised, which makes their votes smooth. Where there are rows enough
@@ -142,10 +142,10 @@ def grow(rows: Array, positives: int, seeds: Sequence[int]) -> Trees:
         sums += unseen * tree.votes(rows)
         counts += unseen
         trees.append(tree)
-    return Trees(_joined(trees), sums, counts)
+    return GrownTrees(_joined(trees), sums, counts)
 
 
-def merge(parts: Sequence[Trees], rows: Array) -> tuple[Forest, Array]:
+def merge(parts: Sequence[GrownTrees], rows: Array) -> tuple[Forest, Array]:
     """Return the whole forest, and each sampled row's vote by the trees that did not see it."""
     forest = _joined([part.forest for part in parts])
     sums = np.sum([part.sums for part in parts], axis=0)

@@ -11,7 +11,7 @@ import numpy as np
 
 from dist_lp.kernels.arrays import Array, Sparse
 from dist_lp.solvers.pu.hull import Hull, Mixture
-from dist_lp.solvers.pu.penalties import Groups, Smoothness
+from dist_lp.solvers.pu.penalties import GroupPenalty, Smoothness
 from dist_lp.solvers.pu.transport import Marginals, Transport, cheapest_plan
 
 
@@ -22,7 +22,7 @@ class Problem:
     cost: Array
     marginals: Marginals
     smoothness: Smoothness | None = None
-    groups: Groups | None = None
+    groups: GroupPenalty | None = None
 
     @property
     def norm_weight(self) -> float:

@@ -28,7 +28,7 @@ class Smoothness:
 
 
 @dataclass(frozen=True)
-class Groups:
+class GroupPenalty:
     """η Σ_i Σ_g Ω(T[i, g]), where row i's two groups are the positives and the dummy.
 
     Ω is the ℓ2 norm, which is convex, or with `root` the square root of the group's sum, which is

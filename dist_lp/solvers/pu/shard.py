@@ -8,7 +8,7 @@ from dist_lp.config.pu import PUOptions
 from dist_lp.kernels.arrays import Array, Matrix, Sparse
 from dist_lp.solvers.pu.frank_wolfe import Problem, solve
 from dist_lp.solvers.pu.gromov import solve_gromov
-from dist_lp.solvers.pu.penalties import Groups, Smoothness
+from dist_lp.solvers.pu.penalties import GroupPenalty, Smoothness
 from dist_lp.solvers.pu.transport import Marginals, Transport
 
 _PAPER_ROWS = 800  # the weights η mean at every size what they mean at this one
@@ -16,7 +16,7 @@ _TILE_ROWS = 256
 
 
 @dataclass(frozen=True)
-class Convergence:
+class ShardConvergence:
     """How a problem was solved; or many, with their mean objective and gap and their most steps."""
 
     objective: float
@@ -31,7 +31,7 @@ class Shares:
 
     shares: Array
     margins: Array
-    convergence: Convergence
+    convergence: ShardConvergence
 
 
 def solve_shard(rows: Matrix, positives: Matrix, prior: float, options: PUOptions) -> Shares:
@@ -44,7 +44,7 @@ def solve_shard(rows: Matrix, positives: Matrix, prior: float, options: PUOption
     else:
         found = solve(pose(rows, positives, marginals, options), tol, max_steps)
     shares = np.round(found.plan.sum(axis=1) / marginals.row_mass, 7).clip(0, 1)
-    convergence = Convergence(found.objective, found.gap, found.converged, found.steps)
+    convergence = ShardConvergence(found.objective, found.gap, found.converged, found.steps)
     return Shares(shares.astype(np.float32), found.margins, convergence)
 
 
@@ -53,7 +53,7 @@ def pose(rows: Matrix, positives: Matrix, marginals: Marginals, options: PUOptio
     if options.eta_gl:
         root = options.group_norm == "sqrt"  # that term grows as √n against the cost
         eta = options.eta_gl * (np.sqrt(_PAPER_ROWS / marginals.rows) if root else 1)
-        groups = Groups(float(eta), root, marginals.row_mass)
+        groups = GroupPenalty(float(eta), root, marginals.row_mass)
     smoothness = _smoothness(rows, positives, options)
     return Problem(distances(rows, positives), marginals, smoothness, groups)
 

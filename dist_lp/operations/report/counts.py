@@ -6,25 +6,20 @@ from functools import partial
 
 import numpy as np
 
-from dist_lp.config.export import ExportOptions
 from dist_lp.execution.work import Work
 from dist_lp.graph.borders import border_shares
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.selection import Selection
-from dist_lp.model.version import Version
 from dist_lp.results import REMOVED, Status
-from dist_lp.targets.base import Target, Verdict
-from dist_lp.targets.choice import target_of
-from dist_lp.targets.classes import reached_only
-from dist_lp.targets.tags import Tags
+from dist_lp.targets.base import CONFIDENCE, Target, Verdict
 
 BINS = 20  # of equal width, from 0 to 1
-DECADES = 5  # that the bins span instead in a multi-label store, whose scores are often tiny
+DECADES = 5  # that the bins span instead for scores that are no chances, and often tiny
 SHOWN_CLASSES = 20
 
 
 @dataclass(frozen=True)
-class Tally:
+class ClassCounts:
     """A node counts under one class. It is predicted if it is neither given nor unreached."""
 
     names: Sequence[str]
@@ -44,24 +39,25 @@ class Tally:
         return np.setdiff1d(np.arange(len(self.names)), self.shown)
 
 
-def take_tally(work: Work, version: Version) -> Tally:
-    target = target_of(version)
+def count_classes(work: Work, target: Target) -> ClassCounts:
+    version = target.version
     names, read = [str(name) for name in target.class_names], partial(_verdict, target)
     with work.phase("count", len(version.blocks)) as advance:
         verdicts = work.runtime.stream(read, version.blocks, advance)
-        codes, statuses, histogram, confidence = _count(version, verdicts, len(names))
+        codes, statuses, histogram, confidence = _count(target, verdicts, len(names))
     shown = np.argsort(-statuses[:-1].sum(axis=1), kind="stable")[:SHOWN_CLASSES]
-    if version.kind == "pu":
+    if target.classes_in_order:
         shown.sort()
     borders = None
     if bool(version.column("graph")):
         borders = border_shares(work, version, codes, shown, len(names))
-    return Tally(names, statuses, histogram, confidence, shown, borders)
+    return ClassCounts(names, statuses, histogram, confidence, shown, borders)
 
 
 def _count(
-    version: Version, verdicts: Iterable[Verdict], count: int
+    target: Target, verdicts: Iterable[Verdict], count: int
 ) -> tuple[Array, Array, Array, Array]:
+    version = target.version
     codes = np.empty(version.slots, np.int32)
     table, histogram = np.zeros((count + 1, len(Status)), int), np.zeros((count, BINS), int)
     confidence = np.zeros(count)
@@ -72,7 +68,7 @@ def _count(
         predicted = np.isin(statuses, (Status.CERTAIN, Status.UNCERTAIN)) & (classes >= 0)
         classes, confidences = classes[predicted], confidences[predicted].astype(float)
         places = confidences
-        if version.solve.multi_label:
+        if target.confidence_name != CONFIDENCE:
             places = 1 + np.log10(confidences.clip(10.0**-DECADES)) / DECADES
         np.add.at(histogram, (classes, (places * BINS).astype(int).clip(0, BINS - 1)), 1)
         confidence += np.bincount(classes, confidences, count)
@@ -80,12 +76,4 @@ def _count(
 
 
 def _verdict(target: Target, block: int) -> Verdict:
-    """In a multi-label store, a node counts under its best label, with that label's score."""
-    rows = Selection.of_block(target.version, block)
-    if not isinstance(target, Tags):
-        return target.verdict(rows)
-    answers = target.answers(rows, ExportOptions(top=1))
-    statuses = np.where(
-        answers["statuses"] == Status.UNCERTAIN, Status.CERTAIN, answers["statuses"]
-    )
-    return Verdict(reached_only(answers)[:, 0], answers["shares"][:, 0], statuses)
+    return target.counted(Selection.of_block(target.version, block))
