@@ -37,6 +37,7 @@ R = TypeVar("R")
 WIDTHS = (1, 4, 8, 16)  # of a panel in memory: each is compiled on its own
 _WORTH_A_THREAD = 150_000  # entries
 _HALO_COPIES = 3  # in x, and at worst in messages both ways
+_FRAGMENTED = 0.1  # of the memory: the gaps that freed arrays leave between the blocks that stay
 _MOST_COMPONENTS = 100_000  # for which a first iterate is worked out
 
 
@@ -250,7 +251,7 @@ class Partition:
             raise refusal(plan.budget, plan.budget - free + int(needed[1, 0]), "The solve")
         spilled = bool(whole <= 1 and spilling > whole)
         choice = (spilling if spilled else whole) - 1
-        rest = free - int(own[int(spilled), choice])
+        rest = max(0, int((1 - _FRAGMENTED) * free - own[int(spilled), choice]))
         cache = max(0, min(plan.cache, rest - 2 * sum(sizes)))
         self.version.store.cache.resize(cache)
         if cache < plan.cache:
@@ -347,10 +348,11 @@ class Partition:
         return np.array([*norms[:, :2].sum(axis=0), norms[:, 2].max(axis=0)])
 
     def _sweep_piece(self, step: Step, piece: _Piece) -> Array:
-        span, width = self.span(piece.block), lanes(self.x.shape[1])
-        rows = self.gain[span], self.degree[span], *self._seeds[piece.block]
-        iterates = self.x, self.y, step[:], width
-        return sweep(*self.graph(piece.block), *rows, int(span.start), piece[1:], *iterates)
+        span, (seeded, seeds) = self.span(piece.block), self._seeds[piece.block]
+        rows = self.gain[span], self.degree[span], seeded, seeds, int(span.start)
+        iterates = self.x, self.y, step[:], lanes(self.x.shape[1])
+        indptr, indices, weights = self.graph(piece.block)
+        return sweep(indptr, indices, weights, *rows, (piece.start, piece.stop), *iterates)
 
     def _with_halo(self, iterate: Array, compute: Callable[[_Piece], R]) -> list[R]:
         """Call `compute` on each piece, and trade the rows that it leaves in `iterate`."""
