@@ -27,7 +27,7 @@ from dist_lp.kernels.vectors import lanes
 _WORTH_ORDERING = 50_000  # nodes: the scores of fewer fit the processor's cache in any order
 _LEAST_RANGE = 2**16  # nodes whose neighbours one task samples
 _WIDTH = 8  # neighbours in a sample
-_CLUSTER_SIZES = [min(256 * 3**number, 2**15) for number in range(9)]  # the most, in each vote
+_CLUSTER_SIZES = [2 ** min(10 + number, 15) for number in range(8)]  # the most, in each vote
 _SETTLED_SHARE = 0.1
 _WALK_BYTES = 10  # for each cluster, besides its sample of other clusters
 

@@ -7,6 +7,7 @@ from dist_lp.kernels.jit import kernel
 from dist_lp.kernels.vectors import Lanes, prefetch
 
 _AHEAD = 64
+_BATCH = 32  # nodes that vote at once, so that their reads of memory overlap
 
 
 @kernel
@@ -33,24 +34,32 @@ def vote(
     Ties go to the lowest cluster, which lets clusters form in a few rounds. One that has `most`
     nodes takes no more, or it would spread over the whole graph.
     """
-    width, moved = len(lanes), 0
-    heard, own = np.empty(width, np.int32), clusters[first:]
-    for node in range(len(table)):
-        later = min(node + _AHEAD // 2, len(table) - 1)
-        for a in range(width):
-            prefetch(clusters, table[later, a])
-            heard[a] = clusters[np.uint32(table[node, a])] if a < seen[node] else -1 - a
-        best = -1
-        for a in range(width):
-            votes = 0
-            for b in range(width):
-                votes += heard[b] == heard[a]
-            best = max(best, votes << 32 | 0x7FFFFFFF - heard[a] if heard[a] >= 0 else -1)
-        old, new = np.uint32(own[node]), np.uint32(0x7FFFFFFF - (best & 0xFFFFFFFF))
-        if best >= 0 and new != old and sizes[new] < most:
-            own[node], moved = new, moved + 1
-            sizes[old] -= 1
-            sizes[new] += 1
+    width, moved, own = len(lanes), 0, clusters[first:]
+    heard, wanted = np.empty((_BATCH, width), np.int32), np.empty(_BATCH, np.uint32)
+    for start in range(0, len(table), _BATCH):
+        nodes = range(np.uint64(start), np.uint64(min(start + _BATCH, len(table))))
+        for place, node in enumerate(nodes):
+            later = min(start + place + _BATCH, len(table) - 1)
+            for a in range(width):
+                prefetch(clusters, table[later, a])
+                cluster = clusters[np.uint32(table[node, a])]
+                heard[place, a] = cluster if a < seen[node] else -1
+        for place, node in enumerate(nodes):
+            best = 0x7FFFFFFF - int(own[node])
+            for a in range(width):
+                votes, cluster = 0, heard[place, a]
+                for b in range(width):
+                    votes += heard[place, b] == cluster
+                best = max(best, votes << 32 | 0x7FFFFFFF - cluster if cluster >= 0 else -1)
+            wanted[place] = 0x7FFFFFFF - (best & 0xFFFFFFFF)
+            prefetch(sizes, wanted[place])
+            prefetch(sizes, own[node])
+        for place, node in enumerate(nodes):
+            old, new = np.uint32(own[node]), wanted[place]
+            moves = (new != old) & (sizes[new] < most)  # a branch would mispredict
+            own[node], moved = new if moves else old, moved + moves
+            sizes[old] -= moves
+            sizes[new] += moves
     return moved
 
 
