@@ -48,7 +48,7 @@ def cli() -> None:
 
 def command() -> None:
     """Run as a process. Collecting garbage among the modules would slow its start and its end."""
-    gc.set_threshold(100_000, 2, 2)
+    gc.set_threshold(500_000, 2, 2)
     compiling = logging.getLogger("dist_lp.kernels.cache")  # it says why a first run waits
     compiling.setLevel(logging.INFO)
     compiling.addHandler(logging.StreamHandler())

@@ -72,7 +72,7 @@ class _Push:
         partition.load([0])
         partition.y.fill(0)
         partition.add_seeds(partition.y)  # the residual of a column of zeros
-        limit = np.array([_FIRST_LIMIT * partition.y.max()], partition.dtype)
+        limit = np.full(partition.y.shape[1], _FIRST_LIMIT * partition.y.max(), partition.dtype)
         flags, parts, visited = np.empty(partition.rows, np.uint8), np.zeros(len(self.slots)), 0
         while limit[0] > np.finfo(partition.dtype).tiny ** 0.9:
             flag_large(partition, limit, flags)

@@ -35,6 +35,7 @@ from dist_lp.solvers.chebyshev import Residual, Step
 T = TypeVar("T")
 R = TypeVar("R")
 WIDTHS = (1, 4, 8, 16)  # of a panel in memory: each is compiled on its own
+_FEW_SLOTS = 2_500  # for which a narrow panel saves less time than it takes to compile
 _WORTH_A_THREAD = 150_000  # entries
 _HALO_COPIES = 3  # in x, and at worst in messages both ways
 _FRAGMENTED = 0.1  # of the memory: the gaps that freed arrays leave between the blocks that stay
@@ -139,7 +140,8 @@ class Partition:
 
     def load(self, columns: Sequence[int], start: str = "") -> bool:
         """Take up a panel, from what the stored column `start` holds of it. Tell if it held any."""
-        shape = self.rows + self.halo.rows, panel_width(len(columns))
+        width = self.width if self.version.slots < _FEW_SLOTS else panel_width(len(columns))
+        shape = self.rows + self.halo.rows, width
         if self.x.shape != shape:
             self.x = self.y = np.empty((0, 0), self.dtype)  # free the old panel first
             self.x, self.y = aligned_zeros(shape, self.dtype), self._zeros("y", shape)
