@@ -41,10 +41,11 @@ def read_partitions(
         outcomes = list(run(partial(_attempt, read), [plan]))
     warned: set[str] = set()
     for outcome in outcomes:
-        if not outcome.tally.warned or outcome.tally.warned - warned:
-            for message in outcome.warnings:
+        repeats = [text for kind, text in outcome.tally.warned.items() if kind in warned]
+        for message in outcome.warnings:
+            if message not in repeats:
                 warn(message)
-        warned |= outcome.tally.warned
+        warned.update(outcome.tally.warned)
         if outcome.error:
             raise outcome.error
     return [o.result for o in outcomes], sum(o.tally.skipped for o in outcomes)

@@ -119,6 +119,8 @@ def solve(
         ending, share = None, _AIM if len(history) > 1 else _ACCEPT
         if tighten is not None and goal.is_met(last, share):
             goal, tighten = tighten(goal, last), None
+            high = _FIRST_GUESS * alpha  # what is left of the residual may need a shorter interval
+            schedule, age = steps(-alpha, high), 0
         if goal.is_met(last, share):
             ending = Ending.CONVERGED
         elif _has_stalled(history, alpha, roundoff):

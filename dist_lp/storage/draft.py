@@ -107,15 +107,16 @@ class Draft:
         array = np.ascontiguousarray(array)
         compressed = array.dtype.kind != "f" if compressed is None else compressed
         path = f"{self.folder}/{name}-{os.urandom(6).hex()}"
-        if self.private and keep and self.store.cache.pin((path,), array):
+        # A view would keep the whole of its base alive, unseen by the cache's count.
+        if keep and array.base is not None and getattr(array.base, "nbytes", 0) != array.nbytes:
+            array = array.copy()
+        if keep and self.private and self.store.cache.pin((path,), array):
             return Ref(path, array.shape, array.dtype.name, False, 0)
         ref = write_array(self.store.files, path, array, compressed=compressed)
         if self.durable:
             self._flush(path, partial(self._finish, ref))
         if keep:
-            # A view would keep the whole of its base alive, unseen by the cache's count.
-            whole = array.base is None or getattr(array.base, "nbytes", 0) == array.nbytes
-            self.store.cache.put((ref.path,), array if whole else array.copy())
+            self.store.cache.put((path,), array)
         return ref
 
     def discard(self, item: Item) -> None:

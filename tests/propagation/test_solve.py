@@ -75,6 +75,14 @@ def test_a_fit_proves_its_labels_without_a_second_solve(tmp_path, monkeypatch):
     assert_solves(model, w, labels, "poisson", tol=0.02)
 
 
+def test_proving_a_well_connected_graph_takes_few_sweeps_at_any_alpha(tmp_path):
+    rng, nodes = np.random.default_rng(0), np.arange(2000)
+    others = np.append(nodes + 1, nodes + rng.integers(2, 2000, 2000)) % 2000
+    labels = {int(node): turn % 3 for turn, node in enumerate(rng.choice(2000, 6, replace=False))}
+    model = dist_lp.fit(tmp_path, edges=(np.tile(nodes, 2), others), labels=labels, alpha=0.9999)
+    assert model.info().sweeps < 60
+
+
 @pytest.mark.parametrize("scale", [1e-60, 1e-100, 1e60])
 @pytest.mark.parametrize("method", METHODS)
 def test_weights_of_any_magnitude(tmp_path, scale, method):

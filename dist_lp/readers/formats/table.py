@@ -18,17 +18,17 @@ class Tally:
     """What one pass over a table has met besides rows: skipped lines, and kinds of warning."""
 
     skipped: int = 0
-    warned: set[str] = field(default_factory=set)
+    warned: dict[str, str] = field(default_factory=dict)  # the message of each kind
 
     @classmethod
     def quiet(cls) -> "Tally":
         """Return one for an extra pass, which leaves the warnings to the main one."""
-        return cls(warned={"comment", "header", "key"})
+        return cls(warned=dict.fromkeys(("comment", "header", "key"), ""))
 
     def warn_once(self, kind: str, message: Callable[[], str]) -> None:
         if kind not in self.warned:
-            self.warned.add(kind)
-            warn(message())
+            self.warned[kind] = message()
+            warn(self.warned[kind])
 
 
 class TablePartition(ABC):
