@@ -63,15 +63,20 @@ def size_offsets(logits: Array, counts: Array) -> Array:
     A model that saw 20 labels of each class takes the classes for equally large. Their real sizes
     are estimated from `logits`, those of random nodes (Saerens et al. 2002). The correction is
     shrunk by the part of the mismatch that chance explains in so many labels, `counts`.
+
+    Some members of a blend expect the labels' shares, and others expect equal classes. So a size
+    between those two needs no correction. A rare class would otherwise be raised without bound.
     """
     from scipy.special import softmax
 
     seen, offsets = counts > 0, np.zeros(len(counts))
     shares = counts[seen] / counts.sum()
+    least, most = np.minimum(shares, shares.mean()), np.maximum(shares, shares.mean())
     for _ in range(_SHIFT_STEPS):
         sizes = softmax(logits[:, seen] + offsets[seen], axis=1).mean(axis=0) + 1 / len(logits)
-        offsets[seen] = np.log(sizes / shares)
-    mismatch = counts.sum() * np.sum((shares - sizes) ** 2 / sizes)  # Pearson's χ²
+        expected = sizes.clip(least, most)
+        offsets[seen] = np.log(sizes / expected)
+    mismatch = counts.sum() * np.sum((expected - sizes) ** 2 / sizes)  # Pearson's χ²
     return np.asarray(offsets * max(0, 1 - (len(shares) - 1) / max(mismatch, 1e-9)))
 
 

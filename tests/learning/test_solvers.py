@@ -68,3 +68,10 @@ def test_class_sizes_are_corrected_only_for_labels_that_misstate_them():
     offsets = blending.size_offsets(evidence, np.array([100, 100]))
     assert offsets[0] - offsets[1] == pytest.approx(np.log(4), abs=0.1)
     assert not blending.size_offsets(evidence + np.log([79, 21]), np.array([79, 21])).any()
+
+
+def test_a_class_with_one_label_is_not_raised_to_the_share_that_a_model_guesses():
+    rng = np.random.default_rng(3)
+    logits = np.column_stack([4 * np.eye(4)[rng.integers(4, size=5000)], np.ones(5000)])
+    offsets = blending.size_offsets(logits, np.array([100, 100, 100, 100, 1]))
+    assert offsets[4] <= offsets[:4].min() + 0.05
