@@ -20,7 +20,6 @@ from dist_lp.learning.models import TREES, Examples, Parameters, map_training
 from dist_lp.model.column import Written
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
-from dist_lp.propagation.columns import solve_into
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.solvers import blending
 from dist_lp.storage.draft import Draft
@@ -98,10 +97,10 @@ def store_blend(work: Work, version: Version, given: GivenLabels) -> tuple[Versi
     if version.learned.curve:
         arrays["means"] = class_means(examples)
     if version.solve.numeric:
-        version = _spread(work, version, given, "spread_values", given.standardised())
+        version = numbers.spread(work, version, given, "spread_values", given.standardised())
     if CORRECTED in weights:
         arrays["errors"] = _errors(examples, models[UNCORRECTED], given)
-        version = _spread(work, version, given, "spread_errors", arrays["errors"])
+        version = numbers.spread(work, version, given, "spread_errors", arrays["errors"])
     version = version.with_arrays(draft, **{_PREFIX + name: a for name, a in arrays.items()})
     if len(examples.unlabelled):
         offsets = work.runtime.call(_size_offsets, version, examples)
@@ -120,11 +119,6 @@ def _size_offsets(version: Version, examples: Examples) -> Array:
 def _errors(examples: Examples, model: Parameters, given: GivenLabels) -> Array:
     fitted = examples.outputs_at(UNCORRECTED, model, given.slots)
     return np.asarray(given.standardised() - fitted[:, 0])
-
-
-def _spread(work: Work, version: Version, given: GivenLabels, name: str, values: Array) -> Version:
-    system = numbers.system_of(given, version.solve, values)
-    return solve_into(work, version, system, name, 2, min(version.solve.tol, numbers.TOLERANCE))
 
 
 def _write_block(draft: Draft, blend: Blend, block: int) -> tuple[Written, int]:

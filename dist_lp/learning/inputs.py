@@ -224,6 +224,7 @@ def _fit_embedding(work: Work, version: Version) -> Embedding:
     row_bytes = 32 * (features.values // version.slots + width)
     count = int(np.clip(work.plan.room // 2 // row_bytes, 2 * width, _SAMPLE_ROWS))
     slots = sample_slots(work, version, count)
+    slots = slots if len(slots) else np.arange(1)  # no node has features any more
     return work.map("features", partial(_fit_sample, version, width), [slots])[0]
 
 

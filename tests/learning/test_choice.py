@@ -169,3 +169,30 @@ def test_rows_without_ids_continue_the_numbering(tmp_path):
     for ids in (None, [100], None):
         model.add_nodes(x[:1], ids=ids)
     assert model.ids()[36:].tolist() == [36, 100, 101]
+
+
+@pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
+def test_one_label_of_a_new_class_takes_few_texts(shared_data, tmp_path):
+    news = pd.read_csv(shared_data / "text" / "agnews.csv.gz").head(1500)
+    labels = news["label"].groupby(news["label"]).head(50).to_dict()
+    options = {"text_column": "text", "embedder": "tfidf"}
+    model = dist_lp.fit(tmp_path / "store", features=news[["text"]], labels=labels, **options)
+    model.add_labels({1499: "other"})
+    assert (model.predictions().compute()["label"] == "other").mean() < 0.05
+
+
+def test_a_node_far_from_every_label_gets_the_nearest_number(tmp_path, executor):
+    path = np.column_stack([np.arange(299), np.arange(1, 300)])
+    labels = dict.fromkeys(range(10), 10.0) | dict.fromkeys(range(1000, 1010), 50.0)
+    edges = np.vstack([path, path + 1000, [[2000, 2001]]])
+    model = dist_lp.fit(tmp_path / "s", edges=edges, labels=labels, numeric=True, block_rows=256)
+    expected = np.repeat([10, 50, np.nan], [300, 300, 2])
+    np.testing.assert_allclose(model.predictions().compute()["value"], expected, rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::dist_lp.DistLPWarning")
+def test_a_graph_may_lose_all_its_nodes_with_features(network):
+    described = network.features[~network.features["id"].isin(network.classes.index[:300])]
+    model = network.fit(features=described)
+    model.remove_nodes(described["id"])
+    assert model.recompute().nodes == 300
