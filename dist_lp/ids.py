@@ -278,7 +278,7 @@ def quote(value: Any) -> str:
     return repr(value[:60] + "..." if isinstance(value, str) and len(value) > 60 else value)
 
 
-def show(ids: Ids, limit: int = 5) -> str:
-    """Spell the first few ids for a message."""
-    shown = ", ".join(map(quote, ids[:limit].to_pylist()))
-    return f"{shown} and {len(ids) - limit:,} more" if len(ids) > limit else shown or "none"
+def show(ids: Ids, limit: int = 5, *, among: int = 0) -> str:
+    """Spell the first few ids for a message. They may be only the first `among` more."""
+    shown, more = ", ".join(map(quote, ids[:limit].to_pylist())), max(len(ids), among) - limit
+    return f"{shown} and {more:,} more" if more > 0 else shown or "none"

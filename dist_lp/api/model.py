@@ -33,7 +33,7 @@ class Model(StoredModel):
         return np.array(to_numpy(ordered_ids(self._version)))
 
     def scores(self) -> Any:
-        """Return F*, nodes by classes, as a Dask array."""
+        """Return F, nodes by classes, as a Dask array."""
         from dist_lp.api import lazy
 
         return lazy.scores(self._version, self._room())

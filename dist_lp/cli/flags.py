@@ -24,7 +24,7 @@ at_flag = click.option(
     "--at", type=int, metavar="VERSION", help="Read this version, not the newest."
 )
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on stdout.")
-dry_run_flag = click.option("--dry-run", is_flag=True, help="Print the memory plan, and stop.")
+dry_run_flag = click.option("--dry-run", is_flag=True, help="Print the plan, and store nothing.")
 
 
 def file_flag(name: str, text: str) -> Callable[[F], F]:

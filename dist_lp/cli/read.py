@@ -27,9 +27,9 @@ _SHOWN_CHANGES = 50
 @at_flag
 @computing("Export")
 def export(store: str, out: str, as_json: bool, **options: Any) -> None:
-    """Write a row for each node to OUT: .csv, .jsonl, .parquet, .zarr, or - for stdout.
+    """Write a row for each node to OUT: .csv, .tsv, .jsonl, .parquet, .zarr, or - for stdout.
 
-    A name that ends in /, such as out/ or out.csv/, is a folder of parts.
+    A name that ends in /, such as out/ or out.csv/, is a folder of parts. Text takes .gz too.
     """
     refuse_json_beside(out, as_json)
     summary = opened(store, options).export(out, **options)
@@ -51,7 +51,7 @@ def get(store: str, ids: tuple[str, ...], at: int | None, as_json: bool, **optio
     if as_json:
         print_json({"rows": json_rows(table)})
     else:
-        write_table([table], "-")
+        write_table([table], "-", spreadsheet=bool(options.get("spreadsheet")))
 
 
 @click.command()

@@ -15,6 +15,7 @@ from dist_lp.config.resources import format_size
 from dist_lp.errors import InputError, MemoryBudgetError
 
 RESERVE = 330_000_000
+LEARNING_RESERVE = 50_000_000  # more, for scikit-learn and SciPy's optimisers
 NODE_BYTES = 24
 EDGE_NODE_BYTES = 8  # all that a fit of edges needs. Only steps before and after a solve use them.
 MAX_SLOTS = 2**31 - 1  # slots are int32
@@ -32,6 +33,7 @@ class Shape:
     row_bytes: float  # of a node's features, neighbour list, edges and scores, on average
     reserve: int = RESERVE  # more for work that loads more libraries
     node_bytes: int = NODE_BYTES
+    loaded_later: int = 0  # what its steps will add to the reserve
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,8 @@ def plan_memory(shape: Shape, budget: int, threads: int, block_rows: int | None)
     def needed(rows: int, threads: int) -> int:
         block_bytes = min(rows, shape.nodes) * shape.row_bytes
         task_bytes = max(LEAST_TASK_ROOM, _BLOCK_COPIES * block_bytes)
-        return shape.reserve + _budget_for(shape.node_bytes * shape.nodes, threads, task_bytes)
+        held = shape.loaded_later + shape.node_bytes * shape.nodes
+        return shape.reserve + _budget_for(held, threads, task_bytes)
 
     smallest = block_rows or _SMALLEST_BLOCK
     least = needed(smallest, 1)

@@ -111,6 +111,7 @@ def _update(session: JobSession, job: Job, base: Version, same_source: bool) -> 
     if graph != stored_graph:
         raise RefitError("options of the graph changed")
     with session.reader(reading) as reader:
+        reader.fill_with(base.schema.means)
         with session.progress.phase("read"):
             read = read_inputs(reader, FitInputs(**job.inputs), graph, solve)
         change = find_changes(session, base, GivenLabels.read(base), read, same_source)
@@ -140,6 +141,7 @@ def _update_pu(session: JobSession, job: Job, base: Version, same_source: bool) 
     if base.reading.distances or base.shares_ids:
         raise RefitError("the store keeps too little of its inputs to compare them")
     with session.reader(ReadOptions.pick(job.options)) as reader:
+        reader.fill_with(base.schema.means)
         with session.progress.phase("read"):
             read, _ = read_pu_inputs(reader, PUInputs(**job.inputs), base.pu)
         change = find_changes(session, base, as_given(known_slots(base)), read, same_source)

@@ -45,7 +45,7 @@ def _read_truth(
     session: Session, version: Version, truth: Any, reading: ReadOptions
 ) -> tuple[Array, Ids]:
     ids, exported = ordered_ids(version), ids_at(version, target_of(version).exported())
-    with session.reader(reading) as reader:
+    with session.reader(reading, version) as reader:
         read = reader.labels(truth, kind=version.solve, row_ids=exported)
     places = find(ids, read.ids)
     known = places >= 0

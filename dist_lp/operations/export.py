@@ -16,7 +16,7 @@ from dist_lp.execution.work import Work
 from dist_lp.model.version import Version
 from dist_lp.operations.folders import write_arrays, write_parts
 from dist_lp.operations.given_ids import as_given
-from dist_lp.operations.matrices import NAMES, check_matrices, write_matrices
+from dist_lp.operations.matrices import NAMES, beside_matrices, write_matrices
 from dist_lp.operations.predictions import Predictions, empty_table
 from dist_lp.operations.sheets import review_queue
 from dist_lp.operations.tables import check_destination, is_parted, suffix_of, write_table
@@ -51,10 +51,10 @@ def export(
     `reading` says how to read the table to join, if not as the store's inputs were read.
     """
     check_destination(out)
-    predictions, sheet = Predictions(target_of(version), options), options.review is not None
+    target, sheet = target_of(version), options.review is not None
+    options = beside_matrices(target, options, suffix_of(out)) if options.matrices else options
+    predictions = Predictions(target, options)
     check_not_an_input(work.store, out, version.number, sheet=sheet)
-    if options.matrices:
-        check_matrices(predictions.target, suffix_of(out))
     try:
         work.scratch()
     except StorageError as error:
@@ -66,7 +66,7 @@ def export(
     if options.review is None:
         tables = predictions.tables(work)
     else:
-        tables = iter([review_queue(work, predictions.target, options.review, options)])
+        tables = iter([review_queue(work, target, options.review, options)])
     if options.join is not None:
         from dist_lp.operations.join import join
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from dist_lp.config.fields import flag
 from dist_lp.config.propagation import AUTO, GraphOptions, SolveOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, OptionError, warn
-from dist_lp.execution.plan import EDGE_NODE_BYTES, NODE_BYTES, Shape
+from dist_lp.execution.plan import EDGE_NODE_BYTES, LEARNING_RESERVE, NODE_BYTES, Shape
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import block_entries, entry_count
 from dist_lp.graph.from_edges import build_edge_graph
@@ -22,7 +23,7 @@ from dist_lp.operations import model
 from dist_lp.operations.node_features import node_ids, with_node_features
 from dist_lp.operations.prior import begin_prior, with_prior_defaults
 from dist_lp.operations.session import Session
-from dist_lp.operations.texts import Embedded, embed_all
+from dist_lp.operations.texts import Embedded, embed_all, text_bytes
 from dist_lp.readers.locations import fingerprint
 from dist_lp.readers.names import key
 from dist_lp.readers.reader import Edges, Features, Labels, Reader, Scores
@@ -92,7 +93,10 @@ def fit(session: Session, inputs: FitInputs, options: Mapping[str, Any]) -> Vers
             read = read_inputs(reader, inputs, graph, solve)
         graph, reading = read.graph, reader.options
 
-        work = session.plan(shape_of(read, graph, solve), graph.block_rows)
+        later = 0 if inputs.features is None else text_bytes(reading)
+        later += LEARNING_RESERVE * (solve.method == AUTO or solve.numeric)
+        shape = replace(shape_of(read, graph, solve), loaded_later=later)
+        work = session.plan(shape, graph.block_rows)
         with session.writing(
             work, resume=_identity(inputs, graph.to_dict() | solve.to_dict(), reading)
         ) as work:
@@ -102,19 +106,20 @@ def fit(session: Session, inputs: FitInputs, options: Mapping[str, Any]) -> Vers
             given = make_given(slots, read.labels.labels, read.labels.weights)
             if read.prior is not None:
                 version, given = begin_prior(work, version, given, read.prior)
-            repeats = (
-                read.source.count - entry_count(version) // 2
-                if isinstance(read.source, Edges)
-                else 0
-            )
-            accounts = model.account_facts(
-                reader.accounts, labels=("skipped", read.unknown), edges=("repeated", repeats)
-            )
+            accounts = input_facts(reader, read, version)
             del read
             reader.close()  # the solve needs its memory
             version, facts = model.solve(work, version, given)
             facts |= {**texts.facts, "inputs": accounts}
             return session.commit(work, version, {"operation": "fit", **facts})
+
+
+def input_facts(reader: Reader, read: Read, version: Version) -> list[dict[str, Any]]:
+    """Describe the inputs, with the rows that turned out to be repeated or of unknown nodes."""
+    repeats = read.source.count - entry_count(version) // 2 if isinstance(read.source, Edges) else 0
+    return model.account_facts(
+        reader.accounts, labels=("skipped", read.unknown), edges=("repeated", repeats)
+    )
 
 
 def store_graph(work: Work, read: Read, reading: ReadOptions) -> tuple[Version, Embedded]:
@@ -151,6 +156,7 @@ def _read_features(
         raise OptionError("--bipartite and --distances describe --edges, and none are given.")
     features = reader.features(inputs.features, labels=inputs.labels)
     ids = features.ids_or_numbers
+    reader.refer_to(partial(find, ids))
     labels = inputs.read_labels(reader, solve, ids)
     if features.ids is None and labels.id_header is not None:
         _refuse_ids_as_feature(labels.id_header, features)

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from dist_lp.errors import InputError, OptionError, warn
 from dist_lp.execution.plan import reading_memory
 from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, Ids, concat_ids, find, show, take_ids
+from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.readers.reader import Reader
 from dist_lp.readers.roles.joined import JoinedTable
@@ -34,6 +36,7 @@ def join(
         raise OptionError(f"{out} holds the table to join. Name another path.")
     with Reader(reading, reading_memory(work.runtime.memory), work.runtime) as reader:
         plain = not out.lower().endswith(".parquet")
+        reader.refer_to(partial(slots_of, version))
         other = reader.joined(source)
         if other.numbered and (version.source == "edges" or version.schema.id_position is not None):
             raise InputError(

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from dist_lp.config.propagation import AUTO
+from dist_lp.execution.plan import LEARNING_RESERVE
 from dist_lp.execution.work import Work
 from dist_lp.learning.blend import store_blend
 from dist_lp.learning.candidates import HoldOut
@@ -17,7 +18,6 @@ from dist_lp.propagation.top import TOP_FIELDS
 from dist_lp.targets.choice import target_of
 from dist_lp.targets.holdout import held_labels
 
-_LIBRARY_BYTES = 50_000_000  # scikit-learn and SciPy's optimisers
 _FOLDS = 5
 _HELD_LABELS = 2000  # enough to choose by
 _LEAST_LABELS = 10  # a choice by fewer is no choice, and the next update makes it again
@@ -30,7 +30,7 @@ def solve_and_learn(
 
     The models of an earlier choice are dropped.
     """
-    work.reserve(_LIBRARY_BYTES, "Work with learned models")
+    work.reserve(LEARNING_RESERVE, "Work with learned models")
     chooses = version.asked.method == AUTO or version.solve.numeric
     kept = version.learned.labels >= _LEAST_LABELS
     if chooses and not kept:

@@ -1,5 +1,6 @@
 """`get`: the rows of an export for some ids, without reading the others."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +20,8 @@ from dist_lp.targets.choice import target_of
 
 def look_up(version: Version, ids: Any, options: ExportOptions) -> RecordBatch:
     """`ids` is one id or several, which may repeat."""
-    target, wanted = target_of(version), as_ids([ids] if np.isscalar(ids) else ids)
+    several = isinstance(ids, Iterable) and not np.isscalar(ids)
+    target, wanted = target_of(version), as_ids(ids if several else [ids])
     target.check(options)
     slots = _slots_by_side(version, wanted)
     if (unknown := (slots < 0).all(axis=1)).any():

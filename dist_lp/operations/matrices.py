@@ -1,11 +1,13 @@
 """`export --matrices`: F, Y and W as Zarr arrays, in input order."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from dist_lp.config.export import OutputOptions
 from dist_lp.errors import OptionError
 from dist_lp.execution.scratch import Broadcast, Handle, Scratch
 from dist_lp.execution.work import Work
@@ -24,11 +26,20 @@ from dist_lp.targets.base import Target
 NAMES = ("scores", "labels", "graph")
 
 
-def check_matrices(target: Target, suffix: str) -> None:
+def beside_matrices(target: Target, options: OutputOptions, suffix: str) -> OutputOptions:
+    """Return the options of the table that goes with the matrices: it has one row for each node."""
     if suffix != ".zarr":
         raise OptionError("--matrices adds arrays to a Zarr export. End the name with .zarr.")
     if not target.has_scores:
         target.refuse("export --matrices")
+    if target.has_one_class:
+        return options
+    if (options.top or 1) > 1:
+        raise OptionError(
+            "Beside --matrices, a multi-label export has one row for each node, with its best "
+            "label. Leave out --top: the array `scores` has all the labels."
+        )
+    return replace(options, top=1)
 
 
 def write_matrices(work: Work, version: Version, folder: str) -> None:

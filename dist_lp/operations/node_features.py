@@ -38,7 +38,7 @@ def _check_match(version: Version, features: Features, slots: Array) -> None:
         return
 
     def shown(some: Any) -> str:
-        return show(ids_at(version, some[:6]))
+        return show(ids_at(version, some[:5]), among=len(some))
 
     numbered = "They have no ids, so their rows are numbered from 0. " * (features.ids is None)
     if not linked.any():

@@ -73,7 +73,7 @@ def _recompute(
 def _read_prior(session: Session, base: Version, source: Any) -> Scores | None:
     if source is None:
         return None
-    with session.reader(base.reading) as reader:
+    with session.reader(base.reading, base) as reader:
         return reader.scores(source, row_ids=ordered_ids(base))
 
 

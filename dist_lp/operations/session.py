@@ -54,12 +54,17 @@ class Session:
     gate: Gate | None = None
     progress: Progress = field(default_factory=Progress)
 
-    def reader(self, options: ReadOptions) -> "Reader":
+    def reader(self, options: ReadOptions, about: Version | None = None) -> "Reader":
+        """`about` is the version whose nodes the inputs name."""
+        from dist_lp.model.nodes import slots_of
         from dist_lp.readers.reader import Reader
 
         plan = plan_memory(Shape(0, 0), self.runtime.memory, self.runtime.threads, None)
         self.runtime.threads = plan.threads
-        return Reader(options, plan.free, self.runtime, self.store)
+        reader = Reader(options, plan.free, self.runtime, self.store)
+        if about is not None and about.column("ids").is_text:
+            reader.refer_to(partial(slots_of, about))
+        return reader
 
     def plan(self, shape: Shape, block_rows: int | None = None) -> Work:
         """Check the memory plan, and return work that may read."""

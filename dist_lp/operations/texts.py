@@ -35,6 +35,7 @@ from dist_lp.text.embedding import (
     KnownVectors,
     TextEmbedding,
     digests_of,
+    embedder_bytes,
     with_embedder,
 )
 from dist_lp.text.models import full_name
@@ -52,6 +53,11 @@ class Embedded:
 
     def into(self, version: Version) -> Version:
         return version if self.kept is None else with_texts_of(self.kept, version)
+
+
+def text_bytes(reading: ReadOptions) -> int:
+    """Return the memory that a fit needs for its embedder, if it has texts."""
+    return embedder_bytes(reading.embedder or DEFAULT_EMBEDDER) if reading.text_column else 0
 
 
 def embed_all(

@@ -42,7 +42,7 @@ def _update(
 ) -> Version:
     require_kind(base, "propagation", "`update`")
     check_embedder(base, options)
-    with session.reader(base.reading.changed(options)) as reader:
+    with session.reader(base.reading.changed(options), base) as reader:
         with session.progress.phase("read"):
             change = resolve(reader, base, changes)
         return apply_change(session, base, change, reader.accounts)

@@ -27,6 +27,9 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.progress import count_bytes
 from dist_lp.readers.names import MISSING
 
+# Gives a number for each id that is a node already, and -1 for the others.
+FindNodes = Callable[[Ids], Array]
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -102,16 +105,18 @@ def given_ids(cells: Cells) -> Ids:
     return cells.values if is_text(cells.values) else normalise(cells.values)
 
 
-def whole_numbers(texts: pa.Array) -> Ids | None:
+def whole_numbers(texts: pa.Array, find_nodes: FindNodes | None = None) -> Ids | None:
     """Return the texts as int64 if each is an integer, written as `1`, `1.0` or `1e+05`.
 
     pandas writes the second form, and R and numpy.savetxt the third. Among plain integers,
-    `4.000` may be four thousand, so it stays text.
+    `4.000` may be four thousand, so it stays text. So does `1.0` if a node has that very id.
     """
     if len(texts) > 16 and whole_numbers(texts[:16]) is None:
         return None
     if (integers := as_integers(texts)) is not None:
         return integers
+    if find_nodes and (find_nodes(take_ids(texts, _matches(texts, r"[.+]"))) >= 0).any():
+        return None
     if _matches(texts, r"\.000$").any() and not _matches(texts, r"\.").all():
         return None
     powers = _matches(texts, r"^-?\d(\.\d+)?[eE]\+\d+$")
@@ -144,10 +149,10 @@ def is_marked(cells: Cells, marks: Sequence[str]) -> Array:
     return marked
 
 
-def integer_ids(cells: Cells) -> Ids | None:
+def integer_ids(cells: Cells, find_nodes: FindNodes | None = None) -> Ids | None:
     ids = given_ids(cells)
     if cells.written:
-        return whole_numbers(ids)
+        return whole_numbers(ids, find_nodes)
     return None if is_text(ids) else ids
 
 
@@ -172,9 +177,9 @@ class IdColumn:
         self._written &= later._written
         later._parts = []
 
-    def finish(self) -> Ids:
+    def finish(self, find_nodes: FindNodes | None = None) -> Ids:
         ids, self._parts = concat_ids(self._parts), []
-        whole = whole_numbers(ids) if self._written and is_text(ids) else None
+        whole = whole_numbers(ids, find_nodes) if self._written and is_text(ids) else None
         return ids if whole is None else whole
 
 

@@ -1,5 +1,6 @@
 """The one way in: every command and the Python API read their inputs through a Reader."""
 
+from collections.abc import Sequence
 from typing import Any, Self, TypeVar
 
 from dist_lp.config.propagation import GraphOptions, SolveOptions
@@ -8,6 +9,7 @@ from dist_lp.config.schema import FeatureSchema
 from dist_lp.execution.runtime import Runtime
 from dist_lp.ids import Ids, concat_ids
 from dist_lp.readers.accounts import RowAccount
+from dist_lp.readers.cells import FindNodes
 from dist_lp.readers.formats.matrices import Stored
 from dist_lp.readers.locations import same_source
 from dist_lp.readers.roles.edge_plans import EdgePlan, plan_edges
@@ -52,6 +54,14 @@ class Reader:
     def close(self) -> None:
         self._edges.clear()
         self._workspace.close()
+
+    def refer_to(self, find_nodes: FindNodes) -> None:
+        """Say which nodes there are, so that an id such as `1.0` names the node of that name."""
+        self._workspace.find_nodes = find_nodes
+
+    def fill_with(self, means: Sequence[float] | None) -> None:
+        """Fill the gaps in features with these means, if there is one for each column."""
+        self._workspace.means = means
 
     def features(
         self, source: Any, *, labels: Any = None, schema: FeatureSchema | None = None

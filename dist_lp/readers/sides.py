@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError
-from dist_lp.ids import TEXT, Ids, from_texts, take_ids, to_numbers
-from dist_lp.readers.cells import Cells, IdColumn, is_in
+from dist_lp.ids import TEXT, Ids, from_texts, is_text, take_ids, to_numbers
+from dist_lp.readers.cells import Cells, FindNodes, IdColumn, is_in
 from dist_lp.readers.formats.table import Table
 
 SIDES = SOURCE, TARGET = ("source", "target")
@@ -21,7 +21,11 @@ _PREFIX = len("source:")
 
 
 def on_side(ids: Ids, side: str) -> Ids:
-    return pc.utf8_replace_slice(ids.cast(TEXT), 0, 0, f"{side}:")
+    """Put a side before each id that has none."""
+    sided = pc.utf8_replace_slice(ids.cast(TEXT), 0, 0, f"{side}:")
+    if not is_text(ids):
+        return sided
+    return pc.if_else(pc.match_substring_regex(ids, "^(source|target):"), ids, sided)
 
 
 def of_side(ids: Ids, side: str) -> Ids:
@@ -33,11 +37,7 @@ def named(ids: Ids, options: ReadOptions) -> Ids:
 
     The side of each is in the id itself, or else it is `--label-side`.
     """
-    if not options.bipartite:
-        return ids
-    texts = ids.cast(TEXT)
-    has_side = pc.match_substring_regex(texts, "^(source|target):")
-    return pc.if_else(has_side, texts, on_side(texts, options.label_side))
+    return on_side(ids, options.label_side) if options.bipartite else ids
 
 
 class NodeColumn:
@@ -66,9 +66,9 @@ class NodeColumn:
         self._ids.extend(later._ids)
         self._sides += later._sides
 
-    def finish(self) -> Ids | None:
+    def finish(self, find_nodes: FindNodes | None) -> Ids | None:
         if len(self.columns) < 2:
-            return named(self._ids.finish(), self._options) if self.columns else None
+            return named(self._ids.finish(find_nodes), self._options) if self.columns else None
         texts, colon = self._ids.finish().cast(TEXT), from_texts([":"])[0]
         return pc.binary_join_element_wise(pa.concat_arrays(self._sides), texts, colon)
 

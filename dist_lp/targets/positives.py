@@ -1,6 +1,7 @@
 """Positive or not, for each unlabelled row, by PU learning."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from dist_lp.ids import TEXT, Ids, find, from_numbers, from_texts, show, take_id
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.model.nodes import ids_at, input_order
 from dist_lp.model.selection import Selection
+from dist_lp.model.version import Version
 from dist_lp.pu.split import known_slots, stand_in_ids
 from dist_lp.results import REMOVED, Status
 from dist_lp.targets.base import Answers, Facts, RecordBatch, Target, Verdict, as_table
@@ -127,13 +129,8 @@ class Positives(Target):
             )
         doubts = doubts_of(work, version, slots)
         listed = np.argsort(-doubts, kind="stable")[:count]
-        ids = ids_at(version, slots[listed])
-        # The user knows the rows of a table of positives by their numbers there.
-        rows = listed if version.shares_ids else find(stand_in_ids(version.slots), ids)
-        return [
-            {"id": node if row < 0 else row, "label": 1, "rival": 0, "doubt": float(doubt)}
-            for node, row, doubt in zip(ids.to_pylist(), rows.tolist(), doubts[listed], strict=True)
-        ]
+        names = _names(version, slots)
+        return [{"id": names[i], "label": 1, "rival": 0, "doubt": float(doubts[i])} for i in listed]
 
     def suggest(self, work: Work, count: int) -> Array:
         from dist_lp.propagation.coverage import cover
@@ -146,3 +143,18 @@ class Positives(Target):
             )
         doubt = np.concatenate([self.doubt(Selection.of_block(version, b)) for b in version.blocks])
         return cover(work, version, doubt, known, count)
+
+
+def _names(version: Version, known: Array) -> list[Any]:
+    """Return the known positives' ids. The rows of a table of positives go by their numbers there.
+
+    Once an update has made positives of nodes too, those numbers are set apart from the ids.
+    """
+    if version.shares_ids:
+        return list(range(len(known)))
+    ids = ids_at(version, known)
+    rows = find(stand_in_ids(version.slots), ids)
+    if (rows >= 0).all() or (rows < 0).all():
+        return list(ids.to_pylist() if rows[0] < 0 else rows.tolist())
+    texts = zip(ids.cast(TEXT).to_pylist(), rows, strict=True)
+    return [node if row < 0 else f"positives:{row}" for node, row in texts]

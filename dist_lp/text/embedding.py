@@ -42,6 +42,11 @@ def with_embedder(work: Work, name: str, texts: Texts) -> Version:
     return replace(empty, embedder=embedder).with_arrays(work.draft, **{f"{PREFIX}idf": idf})
 
 
+def embedder_bytes(name: str) -> int:
+    """Return the memory that the embedder `name` takes once it is loaded."""
+    return LOADED_BYTES if name == TFIDF else loaded_bytes(find_model(name))
+
+
 def digests_of(texts: Ids) -> Array:
     hashed = (hashlib.blake2b(text.encode(), digest_size=8) for text in texts.to_pylist())
     return np.frombuffer(b"".join(digest.digest() for digest in hashed), "<i8")

@@ -90,6 +90,16 @@ def test_the_matrices_satisfy_the_system(store, tmp_path, executor):
         model.export(tmp_path / "out.csv", matrices=True)
 
 
+def test_the_matrices_of_a_multi_label_store_are_in_the_order_of_its_ids(tmp_path):
+    given = {"edges": (["a", "b", "c"], ["b", "c", "d"]), "labels": {"a": "x", "d": "y"}}
+    model, out = dist_lp.fit(tmp_path / "store", **given, multi_label=True), tmp_path / "out.zarr"
+    model.export(out, matrices=True)
+    assert zarr.open(out)["id"][:].tolist() == list("abcd")
+    assert_array_equal(zarr.open(out)["labels"][:] > 0, [[1, 0], [0, 0], [0, 0], [0, 1]])
+    with pytest.raises(OptionError, match="Leave out --top"):
+        model.export(out, matrices=True, top=2)
+
+
 def test_several_rows_for_a_node_fill_whole_chunks(tmp_path):
     edges, labels = planted(NODES)
     model = dist_lp.fit(tmp_path / "store", edges=edges, labels=labels, multi_label=True)

@@ -464,3 +464,14 @@ def test_a_removed_node_with_features_causes_no_later_refit(site):
     features = features[features.id != 7]
     site.does("update", 2, edges=edges, features=features, labels=labels)
     site.does("none", 2, features=features[::-1])
+
+
+def test_a_new_row_does_not_change_the_rows_whose_gaps_were_filled(tmp_path):
+    site, (features, labels) = Site(tmp_path), blobs(400)
+    features.iloc[::5, -1] = np.nan
+    site.options["missing"] = "mean"
+    site.save(features=features[:-1], labels=labels[labels["id"] < 399])
+    site.run()
+    site.save(features=features)
+    changes = site.run()["changes"]
+    assert (changes["nodes_added"], changes["nodes_removed"]) == (1, 0)

@@ -126,3 +126,11 @@ def test_marks_of_0_and_1_name_the_same_positives_as_a_list(tmp_path):
         options = {"positive_ids": given, "prior": 0.2, "method": "ot"}
         model = dist_lp.fit_pu(tmp_path / "store", features=features, **options)
         assert_array_equal(labels(model).index, np.flatnonzero(marks == 0))
+
+
+def test_suspects_tells_the_rows_of_a_table_of_positives_from_ids(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(330, 4)) + 3 * (np.arange(330) % 3 == 0)[:, None]
+    model = dist_lp.fit_pu(tmp_path / "s", positives=rows[270::3], unlabelled=rows[:270], prior=0.3)
+    assert sorted(model.suspects(99).ids) == list(range(20))
+    model.update(add_positives=[3])
+    assert set(model.suspects(99).ids) == {"3", *(f"positives:{row}" for row in range(20))}

@@ -4,8 +4,10 @@ import csv
 import gzip
 import io
 import json
+import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -156,3 +158,66 @@ def test_a_random_dialect_gives_the_same_model(tmp_path, seed):
     expected, found = dist_lp.fit(tmp_path / "a", **clean), dist_lp.fit(tmp_path / "b", **saved)
     assert found.ids().tolist() == expected.ids().tolist()
     assert_array_equal(found.scores().compute(), expected.scores().compute())
+
+
+def test_a_text_id_that_looks_like_a_float_names_its_own_node(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = {
+        "edges": "source,target\n250,250.0\n250.0,250.1\n250.1,V10\n7,8.0\n8.0,250",
+        "labels": "id,label\nV10,x",
+        "label": "id,label\n250.0,z",
+        "float": "id,label\n7.0,y",
+        "edge": "source,target\n7,250.0",
+        "gone": "id\n8.0",
+        "features": "id,a\n250,0\n250.0,1\nV10,2",
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    fitted(command, "store", "--edges", "edges", "--labels", "labels")
+    for change in (
+        "--add-labels label --add-edges edge",
+        "--add-labels float --remove-nodes gone",
+    ):
+        assert command("update", "store", *change.split())[0] == 0
+    model = dist_lp.open("store")
+    rows = model.predictions().compute().query("status == 'given'")
+    assert dict(zip(rows.id, rows.label, strict=True)) == {"250.0": "z", "7": "y", "V10": "x"}
+    pairs = {frozenset(pair) for pair in model.edges().compute()[["source", "target"]].to_numpy()}
+    assert {pair - {"250.0"} for pair in pairs if "250.0" in pair} == {
+        frozenset([node]) for node in ("250", "250.1", "7")
+    }
+    fitted(command, "rows", "--features", "features", "--labels", "label", "--k", 1)
+    assert dist_lp.open("rows").get("250.0")["status"].tolist() == ["given"]
+
+
+def test_a_byte_that_is_no_text_is_named_by_its_line(command, tmp_path):
+    rows = [b"source,target", *(b"%d,%d" % (n, n + 1) for n in range(60_000)), b"caf\xe9,1"]
+    (edges := tmp_path / "edges.csv").write_bytes(b"\n".join(rows))
+    (labels := tmp_path / "labels.csv").write_text("id,label\n1,x")
+    status, printed = command("fit", tmp_path / "store", "--edges", edges, "--labels", labels)
+    assert status == 2
+    assert "line 60002 cannot be decoded" in printed
+
+
+def test_the_edges_of_a_two_sided_graph_can_be_given_back(tmp_path):
+    given = {"edges": ([1, 1, 2], [1, 2, 2]), "labels": {1: "x"}}
+    model = dist_lp.fit(tmp_path / "store", **given, bipartite=True)
+    assert model.remove_edges(model.edges().compute().head(1)).edges == 2
+
+
+def test_pu_counts_repeated_edges_as_fit_does(tmp_path):
+    ring = np.column_stack([np.arange(100), (np.arange(100) + 1) % 100])
+    model = dist_lp.fit_pu(tmp_path / "s", edges=ring[[*range(100), 0, 1]], positive_ids=range(20))
+    [account] = [account for account in model.info()["inputs"] if account["kind"] == "edges"]
+    assert (account["used"], account["repeated"]) == (100, 2)
+
+
+def test_warnings_count_all_the_nodes_and_blame_no_wrong_file(tmp_path):
+    path = ["007", *map(str, range(100))]
+    features = pd.DataFrame({"id": [*path[:20], "x"], "a": np.arange(21.0)})
+    given = {"edges": (path[:-1], path[1:]), "features": features, "labels": {"1": "x", "9": "y"}}
+    with pytest.warns(dist_lp.DistLPWarning) as caught:
+        dist_lp.fit(tmp_path / "store", **given, method="poisson")
+    said = " ".join(str(warning.message) for warning in caught)
+    assert re.search("81 nodes of the edges have no row .* and 76 more", said)
+    assert "and the other inputs are integers, but not 'x'" in said

@@ -136,3 +136,12 @@ def test_few_new_nodes_leave_the_blocks_as_they_are(tmp_path):
     model.add_nodes(features[6000:].to_numpy())
     new = [ref for ref in Store(tmp_path).manifest().refs() if ref.path not in old]
     assert sum(ref.nbytes for ref in new if "/scores" not in ref.path) < 60_000
+
+
+def test_get_escapes_for_a_spreadsheet_and_refuses_no_id(tmp_path, capfd):
+    model = dist_lp.fit(tmp_path / "store", edges=(["=1+1"], ["b"]), labels={"b": "x"})
+    with pytest.raises(SystemExit):
+        main(["get", str(tmp_path / "store"), "=1+1", "--spreadsheet"])
+    assert capfd.readouterr().out.splitlines()[1].strip('"').startswith("'=1+1")
+    with pytest.raises(InputError, match="empty"):
+        model.get(None)

@@ -217,3 +217,12 @@ def test_texts_stand_beside_ids_and_stay_text(tmp_path, store):
     assert "<script>alert" not in page
     model.export(tmp_path / "out.jsonl", join=table)
     assert json.loads((tmp_path / "out.jsonl").read_text().splitlines()[0])["text"] == texts["t0"]
+
+
+def test_the_plan_counts_the_embedder_and_the_models(store):
+    table, topics = tickets(60)
+    given = {"features": table, "labels": topics[:12].to_dict(), "text_column": "text"}
+    with pytest.raises(dist_lp.DistLPError, match="Give --memory") as refusal:
+        dist_lp.fit(store, **given, embedder="tfidf", memory="400MB")
+    advised = str(refusal.value).split("--memory ")[1].split()[0]
+    assert dist_lp.fit(store, **given, embedder="tfidf", memory=advised).info().nodes == 60

@@ -58,7 +58,7 @@ def fit_pu(session: Session, inputs: PUInputs, options: Mapping[str, Any]) -> Ve
             own_table, reading = inputs.positives is not None, reader.options.inherited()
             version = replace(version, kind="pu", reading=reading, own_table=own_table)
             known = slots_in_order(work, version, read.positions)
-            accounts = model.account_facts(reader.accounts)
+            accounts = fit.input_facts(reader, read, version)
             del read
             reader.close()
             version, facts = label(work, version, known, asked)

@@ -42,7 +42,7 @@ def update_pu(
             "takes no --add-edges. Run `dist-lp pu` again on all the edges."
         )
     of_graph = {name: source for name, source in inputs.items() if "positives" not in name}
-    with session.reader(base.reading.changed(options)) as reader:
+    with session.reader(base.reading.changed(options), base) as reader:
         with session.progress.phase("read"):
             change = resolve(reader, base, Changes(**of_graph)) if of_graph else None
             new_ids = change.new_ids if change and len(change.new_ids) else None

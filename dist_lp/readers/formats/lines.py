@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, TextIO
 
@@ -44,9 +44,17 @@ class Lines:
                 yield io.TextIOWrapper(stream, "utf-8-sig" if self._is_utf8 else self.encoding)
         except UnicodeError as error:
             raise InputError(
-                f"{self.file.name} is not {self.encoding} text ({error}). Name its encoding, such "
-                "as --encoding cp1252 or --encoding utf-16, or save it as UTF-8."
+                f"{self.file.name} is not {self.encoding} text ({self._cause(error)}). Name its "
+                "encoding, such as --encoding cp1252 or --encoding utf-16, or save it as UTF-8."
             ) from None
+
+    def _cause(self, error: UnicodeError) -> str:
+        """Name the line, as the decoder knows only a position in its own buffer."""
+        with suppress(UnicodeError), self.file.open_bytes() as stream:
+            for number, line in enumerate(io.TextIOWrapper(stream, self.encoding, "replace"), 1):
+                if "\N{REPLACEMENT CHARACTER}" in line:
+                    return f"line {number} cannot be decoded"
+        return str(error)
 
     def read_line(self, stream: TextIO) -> str:
         line = stream.readline(LINE_CHARACTERS + 1)

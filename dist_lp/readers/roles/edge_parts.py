@@ -1,6 +1,6 @@
 """The first step of reading edges: tasks parse the partitions, and leave parts in scratch space."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.shuffle import batched
 from dist_lp.ids import TEXT, Ids
 from dist_lp.kernels.arrays import Array
-from dist_lp.readers.cells import Cells, given_ids, integer_ids
+from dist_lp.readers.cells import Cells, FindNodes, given_ids, integer_ids
 from dist_lp.readers.formats.table import Tally
 from dist_lp.readers.partitioned import read_partitions
 from dist_lp.readers.roles.edge_plans import EdgePlan
@@ -42,7 +42,8 @@ def parse_edges(
     plan: EdgePlan, workspace: Workspace, scratch: Scratch, *, text: bool, on_workers: bool
 ) -> ParsedEdges:
     """Parse the ids as integers, unless `text` is given or one of them is no integer."""
-    parse = partial(_parse, scratch, workspace.part_bytes, text)
+    read = _texts if text else partial(_integers, workspace.find_nodes)
+    parse = partial(_parse, scratch, workspace.part_bytes, read)
     try:
         found, skipped = read_partitions(parse, plan, workspace, in_tasks=on_workers)
     except _TextIdError:  # nearly always in the first rows
@@ -51,19 +52,15 @@ def parse_edges(
 
 
 def _parse(
-    scratch: Scratch, part_bytes: int, text: bool, partition: EdgePlan, tally: Tally
+    scratch: Scratch, part_bytes: int, read: Callable[[Cells], Ids], plan: EdgePlan, tally: Tally
 ) -> list[EdgePart]:
     parts = []
-    for batch in batched(_chunks(partition, tally, text), _chunk_bytes, part_bytes):
+    chunks = ((read(one), read(other), weights) for one, other, weights in plan.read(tally))
+    for batch in batched(chunks, _chunk_bytes, part_bytes):
         sources, targets, weights = zip(*batch, strict=True)
         held = None if weights[0] is None else scratch.put(np.concatenate(weights))
         parts.append(EdgePart(IdPart.put(scratch, [*sources, *targets]), held))
     return parts
-
-
-def _chunks(plan: EdgePlan, tally: Tally, text: bool) -> Iterator[tuple[Ids, Ids, Array | None]]:
-    read = _texts if text else _integers
-    return ((read(one), read(other), weights) for one, other, weights in plan.read(tally))
 
 
 def _chunk_bytes(chunk: tuple[Ids, Ids, Array | None]) -> int:
@@ -74,7 +71,7 @@ def _texts(cells: Cells) -> Ids:
     return given_ids(cells).cast(TEXT)
 
 
-def _integers(cells: Cells) -> Ids:
-    if (ids := integer_ids(cells)) is None:
+def _integers(find_nodes: FindNodes | None, cells: Cells) -> Ids:
+    if (ids := integer_ids(cells, find_nodes)) is None:
         raise _TextIdError
     return ids

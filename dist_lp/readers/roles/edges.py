@@ -131,7 +131,7 @@ def read_edges(
     skipped = rows - used - loops + parsed.skipped
     counted = account(plan.name, "edges", used, self_loops=loops, skipped=skipped)
     if numbering.ids:
-        doubts = plan.nodes is None, plan.two_kinds, len(numbering.ids) - 1
+        doubts = plan.nodes is None, plan.two_kinds, is_text(other_ids), len(numbering.ids) - 1
         runtime.call(_warn_of_doubts, counted, *doubts, edges)
     return edges, counted
 
@@ -161,12 +161,12 @@ def _finish(
 
 
 def _warn_of_doubts(
-    counted: RowAccount, unlisted: bool, two_kinds: bool, last: int, edges: Edges
+    counted: RowAccount, unlisted: bool, two_kinds: bool, other_texts: bool, last: int, edges: Edges
 ) -> None:
     """The ids that look wrong sort to either end, so the first and last ranges are searched."""
     name = counted.source
     ends = concat_ids([unpack_ids(edges.scratch.get(edges._ranges[r])) for r in sorted({0, last})])
-    warn_of_strays(ends, name)
+    warn_of_strays(ends, f"{name} and the other inputs" if other_texts else name)
     if unlisted and not edges.text:
         _warn_of_counts(edges, counted.rows, name)
     if unlisted:

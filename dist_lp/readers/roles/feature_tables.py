@@ -164,10 +164,11 @@ def read_feature_table(
         means.extend(part.means)
         gathered.extend(part.ids)
     if fills and schema.means is None:
-        schema = dataclasses.replace(schema, means=means.result().tolist())
-    ids = None if columns.id is None else require_distinct(gathered.finish(), table.name)
+        own, given = means.result().tolist(), list(workspace.means or ())
+        schema = dataclasses.replace(schema, means=given if len(given) == len(own) else own)
+    ids = None if columns.id is None else gathered.finish(workspace.find_nodes)
     if ids is not None:
-        warn_of_strays(ids, table.name)
+        warn_of_strays(require_distinct(ids, table.name), table.name)
     handles = [handle for part in parts for handle in part.texts]
     texts = Texts.stored(scratch, handles) if columns.texts else None
     matrix = _encoded(table.name, scratch, parts, schema, np.array(schema.means) if fills else None)

@@ -99,7 +99,7 @@ def read_ids(
         named = (options.id_column, options.label_id_column)
         expected = Expected("ids", (*names.LOOSE_ID, "ids", "label"), named)
         table = open_table(source, expected, workspace)
-        name, listed = table.name, _from_table(table, options, kind == POSITIVES, tally)
+        name, listed = table.name, _from_table(table, workspace, kind == POSITIVES, tally)
     else:
         several = hasattr(source, "__iter__") or isinstance(source, pa.Array)
         listed = as_ids(source if several else [source])
@@ -129,7 +129,8 @@ def _marks(values: Ids) -> Array | None:
     return yes if (yes | is_in(texts, _NO)).all() else None
 
 
-def _from_table(table: Table, options: ReadOptions, positives: bool, tally: Tally) -> Ids:
+def _from_table(table: Table, workspace: Workspace, positives: bool, tally: Tally) -> Ids:
+    options = workspace.options
     if not table.width:
         return as_ids([])
     mark = _mark_column(table, options) if positives else None
@@ -140,9 +141,9 @@ def _from_table(table: Table, options: ReadOptions, positives: bool, tally: Tall
         tally.skipped += len(chunk[0]) - len(filled)
         marks += [_marked_rows(cells) for cells in ids.add([c.take(filled) for c in chunk])]
     if mark is None:
-        return ids.finish()
+        return ids.finish(workspace.find_nodes)
     tally.skipped += int(np.count_nonzero(~np.concatenate(marks)))
-    return take_ids(ids.finish(), np.concatenate(marks))
+    return take_ids(ids.finish(workspace.find_nodes), np.concatenate(marks))
 
 
 def _mark_column(table: Table, options: ReadOptions) -> int | None:
