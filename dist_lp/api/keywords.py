@@ -150,7 +150,7 @@ class _ExportOptions(TypedDict, total=False):
     scores: bool | None
     """Add a column of F for each class."""
     top: int | None
-    """Give each node's N best labels; of a PU store, the N best rows."""
+    """Give each node's N best labels; in a PU export, the N best rows."""
     min_confidence: float | None
     """Leave the label empty below this confidence."""
     spreadsheet: bool | None
@@ -161,7 +161,7 @@ class _OutputOptions(TypedDict, total=False):
     scores: bool | None
     """Add a column of F for each class."""
     top: int | None
-    """Give each node's N best labels; of a PU store, the N best rows."""
+    """Give each node's N best labels; in a PU export, the N best rows."""
     min_confidence: float | None
     """Leave the label empty below this confidence."""
     spreadsheet: bool | None
@@ -176,7 +176,7 @@ class _OutputOptions(TypedDict, total=False):
 
 class _HoldOutOptions(TypedDict, total=False):
     folds: int | None
-    """Hold out the given labels in this many parts."""
+    """Hold out the given labels in this many parts; PU: always 5."""
 
 
 class _GcOptions(TypedDict, total=False):

@@ -113,7 +113,7 @@ class StoredModel(Versions):
 
         with self._session(options) as session:
             version, wanted, path = self._version, OutputOptions.pick(options), os.fspath(out)
-            work = session.reading(version, node_bytes(wanted))
+            work = session.reading(version, node_bytes=node_bytes(wanted))
             rows = export(work, version, path, wanted, version.reading.changed(options))
             facts = {"rows": rows, "out": path, **session.runtime.summary()}
         return Summary(versions.heading(version) | facts)

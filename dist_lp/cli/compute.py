@@ -1,5 +1,6 @@
 """Commands that store a version."""
 
+from dataclasses import fields
 from typing import Any
 
 import click
@@ -7,6 +8,7 @@ import click
 import dist_lp
 from dist_lp.cli.flags import computing, file_flag, flags_of, opened, store_argument
 from dist_lp.cli.output import print_summary
+from dist_lp.config.calls import CALLS
 from dist_lp.config.fields import flag
 from dist_lp.config.pu import TransportOptions
 from dist_lp.errors import OptionError
@@ -66,7 +68,19 @@ def update(store: str, as_json: bool, **options: Any) -> None:
 @computing("Recompute")
 def recompute(store: str, as_json: bool, **options: Any) -> None:
     """Start from zero, from the stored inputs. Options not given stay as stored."""
-    print_summary(opened(store, options).recompute(**options), as_json)
+    model = opened(store, options)
+    is_pu = isinstance(model, dist_lp.PUModel)
+    own = {
+        field.name
+        for kind in CALLS["RecomputePU" if is_pu else "Recompute"]
+        for field in fields(kind)
+    }
+    own |= {"keep_graph"} if is_pu else {"keep_graph", "prior_scores"}
+    if others := sorted(options.keys() - own):
+        raise OptionError(
+            f"{flag(others[0])} is not for a store made by `dist-lp {'pu' if is_pu else 'fit'}`."
+        )
+    print_summary(model.recompute(**options), as_json)
 
 
 @click.command()

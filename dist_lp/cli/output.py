@@ -134,7 +134,7 @@ def _accuracy(facts: Mapping[str, Any]) -> str:
 
 def _solve(facts: Mapping[str, Any]) -> str:
     pushed = facts.get("pushed_sweeps")
-    push = f" and a push worth {pushed:.2g}" if pushed else ""
+    push = f" and a push worth {round(pushed, 3 if pushed < 1 else 1):g}" if pushed else ""
     verdict = "" if facts["converged"] else ", ABOVE THE TOLERANCE"
     return f"{facts['sweeps']:,} sweeps{push}, proven error {facts['error']:.2g}{verdict}"
 

@@ -17,7 +17,7 @@ def share(value: Any) -> float:
 class ExportOptions(Options):
     scores: bool = option(False, "Add a column of F for each class.", parse=switch)
     top: int | None = option(
-        None, "Give each node's N best labels; of a PU store, the N best rows.", parse=count
+        None, "Give each node's N best labels; in a PU export, the N best rows.", parse=count
     )
     min_confidence: float = option(0.0, "Leave the label empty below this confidence.", parse=share)
     spreadsheet: bool = option(False, "Escape text that a spreadsheet would run.", parse=switch)

@@ -14,7 +14,9 @@ def fold_count(value: Any) -> int:
 
 @dataclass(frozen=True)
 class HoldOutOptions(Options):
-    folds: int = option(10, "Hold out the given labels in this many parts.", parse=fold_count)
+    folds: int = option(
+        10, "Hold out the given labels in this many parts; PU: always 5.", parse=fold_count
+    )
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from dist_lp.operations.texts import is_embedder_of
 from dist_lp.operations.update import apply_change
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.locations import expand, is_remote
-from dist_lp.readers.reader import Features, Reader
+from dist_lp.readers.reader import Reader
 from dist_lp.storage.draft import ConflictError
 
 
@@ -168,8 +168,7 @@ def _start(job: Job, base: Version, reader: Reader, read: Read) -> Version:
     updates, every = base.job_updates + 1, job.versions.recompute
     if every == "always" or (isinstance(every, int) and updates >= every):
         raise RefitError(f"recompute is {every}")
-    features = read.source if read.described is None else read.described[0]
-    schema = features.schema if isinstance(features, Features) else base.schema
+    schema = base.schema if read.features is None else read.features.schema
     return replace(base, job_updates=updates, reading=reader.options.inherited(), schema=schema)
 
 

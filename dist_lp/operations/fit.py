@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from dist_lp.config.fields import flag
 from dist_lp.config.propagation import AUTO, GraphOptions, SolveOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, OptionError, warn
-from dist_lp.execution.plan import EDGE_NODE_BYTES, LEARNING_RESERVE, NODE_BYTES, Shape
+from dist_lp.execution.plan import EDGE_NODE_BYTES, NODE_BYTES, Shape
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import block_entries, entry_count
 from dist_lp.graph.from_edges import build_edge_graph
@@ -70,6 +69,12 @@ class Read:
     graph: GraphOptions  # with the gamma that was found for distances
     described: tuple[Features, Array] | None = None  # features beside edges, and their positions
 
+    @property
+    def features(self) -> Features | None:
+        if self.described is not None:
+            return self.described[0]
+        return self.source if isinstance(self.source, Features) else None
+
 
 def with_defaults(inputs: Collection[str], options: Mapping[str, Any]) -> dict[str, Any]:
     """Add the defaults that depend on which inputs are given."""
@@ -93,8 +98,7 @@ def fit(session: Session, inputs: FitInputs, options: Mapping[str, Any]) -> Vers
             read = read_inputs(reader, inputs, graph, solve)
         graph, reading = read.graph, reader.options
 
-        later = 0 if inputs.features is None else text_bytes(reading)
-        later += LEARNING_RESERVE * (solve.method == AUTO or solve.numeric)
+        later = model.library_bytes(solve) + text_bytes(read.features, reading.embedder)
         shape = replace(shape_of(read, graph, solve), loaded_later=later)
         work = session.plan(shape, graph.block_rows)
         with session.writing(
@@ -156,7 +160,6 @@ def _read_features(
         raise OptionError("--bipartite and --distances describe --edges, and none are given.")
     features = reader.features(inputs.features, labels=inputs.labels)
     ids = features.ids_or_numbers
-    reader.refer_to(partial(find, ids))
     labels = inputs.read_labels(reader, solve, ids)
     if features.ids is None and labels.id_header is not None:
         _refuse_ids_as_feature(labels.id_header, features)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dist_lp.config.propagation import AUTO, GraphOptions
+from dist_lp.config.propagation import AUTO, GraphOptions, SolveOptions
 from dist_lp.errors import warn
+from dist_lp.execution.plan import LEARNING_RESERVE
 from dist_lp.execution.work import Work
 from dist_lp.features.transform import Transform
 from dist_lp.graph.blocks import entry_count
@@ -146,6 +147,11 @@ def solve(
         **facts,
         **(advice(version) if change is None else {}),
     }
+
+
+def library_bytes(options: SolveOptions) -> int:
+    """Return the memory of the libraries that a solve with these options loads."""
+    return LEARNING_RESERVE * (options.method == AUTO or options.numeric)
 
 
 def learned_bytes(classes: int, *, featured: bool) -> int:

@@ -18,6 +18,7 @@ from dist_lp.operations.tables import check_destination, write_table
 from dist_lp.operations.texts import check_embedder, query_rows
 from dist_lp.targets.base import RecordBatch
 from dist_lp.targets.choice import target_of
+from dist_lp.text.embedding import embedder_bytes
 
 _SCORE_BYTES = 16  # for each score of each neighbour of a row, with its copies
 
@@ -31,10 +32,12 @@ def predict(
             "The store was made from edges, and has no model of features to apply to new rows. "
             "Add the new nodes with `dist-lp update --add-edges`."
         )
-    work, target, export = session.reading(version), target_of(version), ExportOptions.pick(options)
+    later = embedder_bytes(version.embedder) if version.embedder.name else 0
+    work = session.reading(version, loaded_later=later)
+    target, export = target_of(version), ExportOptions.pick(options)
     target.check(export)
     check_embedder(version, options)
-    with session.reader(version.reading.changed(options)) as reader:
+    with session.reader(version.reading.changed(options), version) as reader:
         features, start = reader.features(source, schema=version.schema), 0
         if not features.rows:
             yield empty_table(target, export)

@@ -47,10 +47,10 @@ def begin_prior(
     slots = slots_of(version, scores.ids)
     known = slots >= 0
     if not known.any():
-        nodes = ids_at(version, given.slots[:5])
+        nodes = show(ids_at(version, given.slots[:5]), among=len(given.slots))
         raise InputError(
             f"No id of --prior-scores occurs in the graph. Its ids: {show(scores.ids)}. The "
-            f"graph's ids: {show(nodes)}. Write the ids alike in both."
+            f"labelled ids: {nodes}. Write the ids alike in both."
         )
     if not known.all():
         strays = take_ids(scores.ids, ~known)

@@ -17,7 +17,7 @@ from dist_lp.model.version import Version
 from dist_lp.operations import model
 from dist_lp.operations.fit import warn_of_feature_options
 from dist_lp.operations.prior import begin_prior, with_prior_defaults
-from dist_lp.operations.session import Session, require_kind, stored_shape
+from dist_lp.operations.session import Session, require_kind
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.top import TOP_FIELDS
 from dist_lp.readers.reader import Scores
@@ -50,13 +50,9 @@ def _recompute(
     options = graph.to_dict() | solve.to_dict()
     version = base.without_columns("scores", *TOP_FIELDS)
     version = replace(version, graph=graph, solve=solve, solution=Solution(), learned=Learned())
-    if keep_graph:
-        work = session.plan(stored_shape(base), base.block_rows)
-    else:
-        lists = 32 * graph.neighbours(base.slots) * (base.source == "features")
-        work = session.plan(
-            Shape(base.slots, stored_shape(base).row_bytes + lists), graph.block_rows
-        )
+    lists = 32 * graph.neighbours(base.slots) * (base.source == "features" and not keep_graph)
+    shape = Shape(base.slots, base.row_bytes() + lists, loaded_later=model.library_bytes(solve))
+    work = session.plan(shape, base.block_rows if keep_graph else graph.block_rows)
     identity = ["recompute", base.number, base.created, keep_graph, options]
     with session.writing(work, base.number, None if prior else identity) as work:
         begun = model.resumed(work)

@@ -16,7 +16,7 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.config.resources import Resources
 from dist_lp.errors import DamagedStoreError, StorageError, StoreError
 from dist_lp.execution.choice import open_runtime
-from dist_lp.execution.plan import NODE_BYTES, MemoryPlan, Shape, plan_memory, reading_memory
+from dist_lp.execution.plan import MemoryPlan, Shape, plan_memory, reading_memory
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work
 from dist_lp.model.version import Version
@@ -75,9 +75,9 @@ class Session:
         self.store.cache.resize(plan.cache)
         return Work(self.store, self.runtime, plan, self.progress)
 
-    def reading(self, version: Version, node_bytes: int = NODE_BYTES) -> Work:
-        """Return work that reads a stored version, and holds `node_bytes` for every node."""
-        work = self.plan(replace(stored_shape(version), node_bytes=node_bytes), version.block_rows)
+    def reading(self, version: Version, **needs: int) -> Work:
+        """Return work that reads a stored version. `needs` replace fields of its `Shape`."""
+        work = self.plan(replace(stored_shape(version), **needs), version.block_rows)
         self.runtime.check(partial(_sees, self.store, "zarr.json"))
         return work
 

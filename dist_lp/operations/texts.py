@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from dist_lp.config.reading import ReadOptions
-from dist_lp.config.text import DEFAULT_EMBEDDER
+from dist_lp.config.text import DEFAULT_EMBEDDER, Embedder
 from dist_lp.errors import DamagedStoreError, InputError, OptionError, StoreError
 from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, concat_ids, find, row_ids, take_ids
@@ -55,9 +55,11 @@ class Embedded:
         return version if self.kept is None else with_texts_of(self.kept, version)
 
 
-def text_bytes(reading: ReadOptions) -> int:
-    """Return the memory that a fit needs for its embedder, if it has texts."""
-    return embedder_bytes(reading.embedder or DEFAULT_EMBEDDER) if reading.text_column else 0
+def text_bytes(features: Features | None, embedder: str | Embedder | None) -> int:
+    """Return the memory of the embedder, if there are texts for it to embed."""
+    if features is None or features.texts is None or not features.rows:
+        return 0
+    return embedder_bytes(embedder or DEFAULT_EMBEDDER)
 
 
 def embed_all(

@@ -19,7 +19,7 @@ from dist_lp.operations import model
 from dist_lp.operations.changes import Changes, Pairs, Resolved, resolve
 from dist_lp.operations.prior import change_prior, prior_classes
 from dist_lp.operations.session import Session, require_kind, stored_shape
-from dist_lp.operations.texts import check_embedder, embed_changes
+from dist_lp.operations.texts import check_embedder, embed_changes, text_bytes
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.local import Change
 from dist_lp.propagation.reach import find_components, update_components
@@ -54,7 +54,9 @@ def apply_change(
     """Commit the version after `base`, or raise ConflictError."""
     old = GivenLabels.read(base)
     given = _new_labels(old, change, prior_classes(base))
-    work = session.plan(stored_shape(base, len(change.new_ids)), base.block_rows)
+    later = model.library_bytes(base.asked) + text_bytes(change.features, base.embedder)
+    shape = replace(stored_shape(base, len(change.new_ids)), loaded_later=later)
+    work = session.plan(shape, base.block_rows)
     pairs = len(change.cut.keys) + len(change.joined.keys)
     work.plan.require_in_all(pairs * PAIR_BYTES, f"An update of {pairs:,} edges")
     with session.writing(work, base.number) as work:

@@ -27,8 +27,8 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.progress import count_bytes
 from dist_lp.readers.names import MISSING
 
-# Gives a number for each id that is a node already, and -1 for the others.
-FindNodes = Callable[[Ids], Array]
+# Functions that each tell whether one of some ids names a node that a command has met elsewhere.
+Known = Sequence[Callable[[Ids], bool]]
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def given_ids(cells: Cells) -> Ids:
     return cells.values if is_text(cells.values) else normalise(cells.values)
 
 
-def whole_numbers(texts: pa.Array, find_nodes: FindNodes | None = None) -> Ids | None:
+def whole_numbers(texts: pa.Array, known: Known = ()) -> Ids | None:
     """Return the texts as int64 if each is an integer, written as `1`, `1.0` or `1e+05`.
 
     pandas writes the second form, and R and numpy.savetxt the third. Among plain integers,
@@ -115,8 +115,6 @@ def whole_numbers(texts: pa.Array, find_nodes: FindNodes | None = None) -> Ids |
         return None
     if (integers := as_integers(texts)) is not None:
         return integers
-    if find_nodes and (find_nodes(take_ids(texts, _matches(texts, r"[.+]"))) >= 0).any():
-        return None
     if _matches(texts, r"\.000$").any() and not _matches(texts, r"\.").all():
         return None
     powers = _matches(texts, r"^-?\d(\.\d+)?[eE]\+\d+$")
@@ -124,9 +122,16 @@ def whole_numbers(texts: pa.Array, find_nodes: FindNodes | None = None) -> Ids |
     large = to_numbers(take_ids(texts, powers).cast(pa.float64()))
     if plain is None or not ((np.abs(large) < 2**53) & (large == np.round(large))).all():
         return None
+    if any(has_node(like_floats(texts)) for has_node in known):
+        return None
     values = np.empty(len(texts), np.int64)
     values[powers], values[~powers] = large, to_numbers(plain)
     return from_numbers(values)
+
+
+def like_floats(texts: pa.Array) -> pa.Array:
+    """Return the texts that could be a whole number in another spelling, such as `1.0`."""
+    return take_ids(texts, _matches(texts, r"\d(\.0+|[eE]\+\d+)$"))
 
 
 def _matches(texts: pa.Array, pattern: str) -> Array:
@@ -149,10 +154,10 @@ def is_marked(cells: Cells, marks: Sequence[str]) -> Array:
     return marked
 
 
-def integer_ids(cells: Cells, find_nodes: FindNodes | None = None) -> Ids | None:
+def integer_ids(cells: Cells, known: Known = ()) -> Ids | None:
     ids = given_ids(cells)
     if cells.written:
-        return whole_numbers(ids, find_nodes)
+        return whole_numbers(ids, known)
     return None if is_text(ids) else ids
 
 
@@ -177,9 +182,9 @@ class IdColumn:
         self._written &= later._written
         later._parts = []
 
-    def finish(self, find_nodes: FindNodes | None = None) -> Ids:
+    def finish(self, known: Known = ()) -> Ids:
         ids, self._parts = concat_ids(self._parts), []
-        whole = whole_numbers(ids, find_nodes) if self._written and is_text(ids) else None
+        whole = whole_numbers(ids, known) if self._written and is_text(ids) else None
         return ids if whole is None else whole
 
 

@@ -1,15 +1,18 @@
 """The one way in: every command and the Python API read their inputs through a Reader."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self, TypeVar
 
 from dist_lp.config.propagation import GraphOptions, SolveOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.schema import FeatureSchema
 from dist_lp.execution.runtime import Runtime
-from dist_lp.ids import Ids, concat_ids
+from dist_lp.ids import Ids, concat_ids, find, is_text
+from dist_lp.kernels.arrays import Array
+from dist_lp.readers import sides
 from dist_lp.readers.accounts import RowAccount
-from dist_lp.readers.cells import FindNodes
+from dist_lp.readers.cells import like_floats
 from dist_lp.readers.formats.matrices import Stored
 from dist_lp.readers.locations import same_source
 from dist_lp.readers.roles.edge_plans import EdgePlan, plan_edges
@@ -39,6 +42,7 @@ class Reader:
         self._workspace = Workspace(options, memory, runtime, store)
         self._feature_sources: list[Any] = []
         self._edges: dict[int, tuple[Any, EdgePlan, EdgeOrder]] = {}  # by id() of the source
+        self._in_edges: Callable[[Ids], bool] | None = None
 
     @property
     def options(self) -> ReadOptions:
@@ -55,9 +59,12 @@ class Reader:
         self._edges.clear()
         self._workspace.close()
 
-    def refer_to(self, find_nodes: FindNodes) -> None:
-        """Say which nodes there are, so that an id such as `1.0` names the node of that name."""
-        self._workspace.find_nodes = find_nodes
+    def refer_to(self, find_nodes: Callable[[Ids], Array]) -> None:
+        """Say which nodes there are, so that an id such as `1.0` names the node of that name.
+
+        `find_nodes` gives -1 for any other id. The nodes of earlier inputs count without this.
+        """
+        self._workspace.known.append(partial(_finds, find_nodes))
 
     def fill_with(self, means: Sequence[float] | None) -> None:
         """Fill the gaps in features with these means, if there is one for each column."""
@@ -72,7 +79,9 @@ class Reader:
         """
         self._feature_sources.append(source)
         has_labels = labels is not None and same_source(source, labels)
-        return self._counted(*read_features(source, self._workspace, has_labels, schema))
+        features = self._counted(*read_features(source, self._workspace, has_labels, schema))
+        self._remember(features.ids)
+        return features
 
     def edges(
         self,
@@ -89,6 +98,8 @@ class Reader:
         plan, others = self.edge_plan(source, graph), [] if extra_ids is None else [extra_ids]
         if nodes is not None:
             others.append(self._counted(*read_ids(nodes, self._workspace, "nodes")))
+        known = self._workspace.known
+        known[:] = [search for search in known if search is not self._in_edges]
         on_workers = plan.rows.portable and self._workspace.workers_see(source)
         edges = self._counted(
             *read_edges(plan, self._workspace, concat_ids(others), on_workers=on_workers)
@@ -107,6 +118,8 @@ class Reader:
     def edge_order(self, source: Any, graph: GraphOptions | None = None) -> RowIds:
         """Return the `row_ids` for labels and scores of the graph of these edges."""
         plan = self.edge_plan(source, graph)
+        self._in_edges = plan.has_node  # for the inputs that are read before the edges
+        self._workspace.known.append(self._in_edges)
         is_matrix = isinstance(plan.rows, Stored) and not plan.options.bipartite
         return plan.nodes if is_matrix else self._edges[id(source)][2]
 
@@ -123,7 +136,8 @@ class Reader:
 
     def ids(self, source: Any) -> Ids:
         """Return the distinct ids of a table, a list or a single integer. A string is a path."""
-        return self._counted(*read_ids(source, self._workspace, "ids"))
+        self._remember(ids := self._counted(*read_ids(source, self._workspace, "ids")))
+        return ids
 
     def positives(self, source: Any, *, row_ids: RowIds = None) -> Ids:
         """Return the listed ids, or those marked 1 if there is a 0 or 1 for each id or row."""
@@ -135,6 +149,16 @@ class Reader:
     def joined(self, source: Any) -> JoinedTable:
         return JoinedTable(source, self._workspace)
 
+    def _remember(self, nodes: Ids | None) -> None:
+        if nodes is not None and is_text(nodes) and len(doubtful := like_floats(nodes)):
+            self.refer_to(partial(find, doubtful))
+
     def _counted(self, result: T, counted: RowAccount) -> T:
         self.accounts.append(counted)
         return result
+
+
+def _finds(find_nodes: Callable[[Ids], Array], ids: Ids) -> bool:
+    """The nodes may be those of a two-sided graph."""
+    spellings = ids, *(sides.on_side(ids, side) for side in sides.SIDES)
+    return any((find_nodes(own) >= 0).any() for own in spellings)

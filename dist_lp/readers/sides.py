@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError
 from dist_lp.ids import TEXT, Ids, from_texts, is_text, take_ids, to_numbers
-from dist_lp.readers.cells import Cells, FindNodes, IdColumn, is_in
+from dist_lp.readers.cells import Cells, IdColumn, Known, is_in
 from dist_lp.readers.formats.table import Table
 
 SIDES = SOURCE, TARGET = ("source", "target")
@@ -21,11 +21,20 @@ _PREFIX = len("source:")
 
 
 def on_side(ids: Ids, side: str) -> Ids:
-    """Put a side before each id that has none."""
-    sided = pc.utf8_replace_slice(ids.cast(TEXT), 0, 0, f"{side}:")
-    if not is_text(ids):
+    return pc.utf8_replace_slice(ids.cast(TEXT), 0, 0, f"{side}:")
+
+
+def edge_ends(sources: Ids, targets: Ids) -> tuple[Ids, Ids]:
+    """Give the ends of edges their sides, but for a row that names one node of each side."""
+    sided = on_side(sources, SOURCE), on_side(targets, TARGET)
+    if not (is_text(sources) and is_text(targets)):
         return sided
-    return pc.if_else(pc.match_substring_regex(ids, "^(source|target):"), ids, sided)
+    forward, backward = (
+        pc.and_(pc.starts_with(sources, f"{one}:"), pc.starts_with(targets, f"{other}:"))
+        for one, other in (SIDES, SIDES[::-1])
+    )
+    as_given = pc.or_(forward, backward)
+    return pc.if_else(as_given, sources, sided[0]), pc.if_else(as_given, targets, sided[1])
 
 
 def of_side(ids: Ids, side: str) -> Ids:
@@ -37,7 +46,11 @@ def named(ids: Ids, options: ReadOptions) -> Ids:
 
     The side of each is in the id itself, or else it is `--label-side`.
     """
-    return on_side(ids, options.label_side) if options.bipartite else ids
+    if not options.bipartite:
+        return ids
+    texts = ids.cast(TEXT)
+    has_side = pc.match_substring_regex(texts, "^(source|target):")
+    return pc.if_else(has_side, texts, on_side(texts, options.label_side))
 
 
 class NodeColumn:
@@ -66,10 +79,10 @@ class NodeColumn:
         self._ids.extend(later._ids)
         self._sides += later._sides
 
-    def finish(self, find_nodes: FindNodes | None) -> Ids | None:
+    def finish(self, known: Known) -> Ids | None:
         if len(self.columns) < 2:
-            return named(self._ids.finish(find_nodes), self._options) if self.columns else None
-        texts, colon = self._ids.finish().cast(TEXT), from_texts([":"])[0]
+            return named(self._ids.finish(known), self._options) if self.columns else None
+        texts, colon = self._ids.finish(known).cast(TEXT), from_texts([":"])[0]
         return pc.binary_join_element_wise(pa.concat_arrays(self._sides), texts, colon)
 
 

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,8 +17,8 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import MemoryBudgetError, StorageError
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.scratch import Scratch, ScratchFolder
+from dist_lp.ids import Ids
 from dist_lp.kernels.arrays import Array
-from dist_lp.readers.cells import FindNodes
 from dist_lp.readers.files import File
 from dist_lp.readers.locations import (
     expand,
@@ -36,7 +36,7 @@ class Workspace:
         self, options: ReadOptions, memory: int, runtime: Runtime, store: Store | None
     ) -> None:
         self.options, self.memory, self.runtime, self._store = options, memory, runtime, store
-        self.find_nodes: FindNodes | None = None  # if the ids that are read name existing nodes
+        self.known: list[Callable[[Ids], bool]] = []  # see `cells.Known`
         self.means: Sequence[float] | None = None  # to fill gaps with, if not the table's own
         self.threads = threads = runtime.threads
         self.chunk_bytes = min(max(memory // (128 * threads), 2**18), 2**22)

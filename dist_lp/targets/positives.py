@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dist_lp.config.export import ExportOptions
-from dist_lp.errors import InputError, OptionError, StoreError
+from dist_lp.errors import InputError, OptionError, StoreError, warn
 from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, Ids, find, from_numbers, from_texts, show, take_ids
 from dist_lp.kernels.arrays import Array, Matrix
@@ -35,6 +35,8 @@ class Positives(Target):
                 "A PU export has id,label,score, and takes no --min-confidence. Filter it by "
                 "score, or take the best rows with --top."
             )
+        if options.scores:
+            warn("--scores has no effect on a PU store, whose one score is always given.")
 
     def exported(self) -> Array:
         order = input_order(self.version)

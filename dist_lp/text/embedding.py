@@ -42,9 +42,11 @@ def with_embedder(work: Work, name: str, texts: Texts) -> Version:
     return replace(empty, embedder=embedder).with_arrays(work.draft, **{f"{PREFIX}idf": idf})
 
 
-def embedder_bytes(name: str) -> int:
-    """Return the memory that the embedder `name` takes once it is loaded."""
-    return LOADED_BYTES if name == TFIDF else loaded_bytes(find_model(name))
+def embedder_bytes(embedder: str | Embedder) -> int:
+    """Return the memory that an embedder, or the one of that name, takes once it is loaded."""
+    if isinstance(embedder, str):
+        return LOADED_BYTES if embedder == TFIDF else loaded_bytes(find_model(embedder))
+    return LOADED_BYTES if embedder.name == TFIDF else loaded_bytes(embedder)
 
 
 def digests_of(texts: Ids) -> Array:
@@ -132,8 +134,7 @@ class TextEmbedding:
     def _reserve_memory(self) -> None:
         """Take the embedder's memory out of the plan, as it stays loaded from now on."""
         embedder = self.version.embedder
-        size = LOADED_BYTES if embedder.name == TFIDF else loaded_bytes(embedder)
-        self.work.reserve(size, f"The embedder {embedder.name}")
+        self.work.reserve(embedder_bytes(embedder), f"The embedder {embedder.name}")
 
     def _warn_of_languages(self, rows: int) -> None:
         count = self.counts["non_english"]

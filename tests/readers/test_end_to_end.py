@@ -221,3 +221,45 @@ def test_warnings_count_all_the_nodes_and_blame_no_wrong_file(tmp_path):
     said = " ".join(str(warning.message) for warning in caught)
     assert re.search("81 nodes of the edges have no row .* and 76 more", said)
     assert "and the other inputs are integers, but not 'x'" in said
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        "--edges words",
+        "--edges words --bipartite",
+        "--edges floats --features features",
+        "--edges floats --nodes nodes",
+    ],
+)
+def test_ids_like_floats_are_names_if_another_input_has_them(
+    command, tmp_path, monkeypatch, inputs
+):
+    monkeypatch.chdir(tmp_path)
+    files = {
+        "words": "source,target\n250.0,250.1\n250.1,401.0\n401.0,V1",
+        "floats": "source,target\n250.0,401.0",
+        "features": "id,a\n250.0,0\n401.0,1\n250.1,2",
+        "nodes": "id\n250.0\n401.0\n250.1",
+        "labels": "id,label\n250.0,a\n401.0,b",
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    nodes = fitted(command, "store", *inputs.split(), "--labels", "labels")["nodes"]
+    assert command("update", "store", "--add-labels", "labels", "--add-edges", "floats")[0] == 0
+    rows = dist_lp.open("store").predictions().compute()
+    assert len(rows) == nodes
+    assert rows.query("status == 'given'")["id"].tolist() == ["250.0", "401.0"]
+
+
+def test_an_end_of_a_two_sided_edge_stays_on_its_side(tmp_path):
+    ends = ["u", "web", "target:kids"], ["source:web", "f", "f"]
+    model = dist_lp.fit(tmp_path / "store", edges=ends, labels={"u": "x"}, bipartite=True)
+    assert model.info().nodes == 5
+
+
+def test_recompute_says_that_a_flag_is_for_the_other_kind_of_store(command, tmp_path):
+    dist_lp.fit(tmp_path / "store", edges=([1], [2]), labels={1: "x"})
+    status, printed = command("recompute", tmp_path / "store", "--prior", 0.3)
+    assert status == 2
+    assert "--prior is not for a store made by `dist-lp fit`" in printed

@@ -222,7 +222,13 @@ def test_texts_stand_beside_ids_and_stay_text(tmp_path, store):
 def test_the_plan_counts_the_embedder_and_the_models(store):
     table, topics = tickets(60)
     given = {"features": table, "labels": topics[:12].to_dict(), "text_column": "text"}
-    with pytest.raises(dist_lp.DistLPError, match="Give --memory") as refusal:
-        dist_lp.fit(store, **given, embedder="tfidf", memory="400MB")
-    advised = str(refusal.value).split("--memory ")[1].split()[0]
-    assert dist_lp.fit(store, **given, embedder="tfidf", memory=advised).info().nodes == 60
+    calls = [
+        lambda memory: dist_lp.fit(store, **given, embedder="tfidf", memory=memory),
+        lambda memory: dist_lp.open(store).add_nodes(tickets(3, 60)[0], memory=memory),
+        lambda memory: dist_lp.open(store).recompute(memory=memory),
+    ]
+    for call in calls:
+        with pytest.raises(dist_lp.DistLPError, match=r"Work on .* Give --memory") as refusal:
+            call("370MB")
+        call(str(refusal.value).split("--memory ")[1].split()[0])
+    assert dist_lp.open(store).info().nodes == 63

@@ -24,7 +24,7 @@ from dist_lp.operations import fit, model
 from dist_lp.operations.pu.inputs import PUInputs, as_given, read_pu_inputs
 from dist_lp.operations.pu.labelling import label
 from dist_lp.operations.session import Session, require_kind, stored_shape
-from dist_lp.operations.texts import embed_all
+from dist_lp.operations.texts import embed_all, text_bytes
 from dist_lp.pu.shards import Sharding
 from dist_lp.pu.split import known_slots, with_own_ids
 from dist_lp.readers.locations import fingerprint
@@ -42,7 +42,7 @@ def fit_pu(session: Session, inputs: PUInputs, options: Mapping[str, Any]) -> Ve
     with session.reader(ReadOptions.pick(options)) as reader:
         with session.progress.phase("read"):
             read, apart = read_pu_inputs(reader, inputs, settled)
-        work = _plan(session, read, settled)
+        work = _plan(session, read, settled, reader.options)
         if apart is not None:
             work.plan.require(8 * apart.nbytes, "Holding the positives for --method gw")
         with session.writing(work, resume=_identity(inputs, settled, reader.options)) as work:
@@ -143,14 +143,16 @@ def _check_same_graph(old: PUOptions, new: PUOptions) -> None:
         )
 
 
-def _plan(session: Session, read: fit.Read, options: PUOptions) -> Work:
+def _plan(session: Session, read: fit.Read, options: PUOptions, reading: ReadOptions) -> Work:
     """Plan the memory, and refuse a shard that cannot fit before any work is done."""
     source, known = read.source, len(read.positions)
+    later = text_bytes(read.features, reading.embedder)
     if not isinstance(source, Features):
         solve = SolveOptions(method=AUTO) if read.described else SolveOptions()
-        shape = fit.shape_of(read, read.graph, solve)
+        shape = replace(fit.shape_of(read, read.graph, solve), loaded_later=later)
         return session.plan(for_pu(shape), options.block_rows)
-    work = session.plan(_shape(source.rows, source.nbytes, options), options.block_rows)
+    shape = replace(_shape(source.rows, source.nbytes, options), loaded_later=later)
+    work = session.plan(shape, options.block_rows)
     if options.method != "knn":
         counts = max(source.rows - known, 1), max(known, 1)
         Sharding.plan(work.plan, options, counts, source.nbytes // source.rows)

@@ -52,7 +52,15 @@ class _GraphInputs(FitInputs):
     """The inputs of a fit on edges, whose `labels` list the known positives."""
 
     def read_labels(self, reader: Reader, solve: SolveOptions, order: RowIds) -> Labels:
-        return _as_labels(reader.positives(self.labels, row_ids=order))
+        return _as_labels(_positive_ids(reader, self.labels, order))
+
+
+def _positive_ids(reader: Reader, source: Any, order: RowIds) -> Ids:
+    if not len(ids := reader.positives(source, row_ids=order)):
+        raise InputError(
+            f"There are no positives in {reader.accounts[-1].source}. List at least one."
+        )
+    return ids
 
 
 def read_pu_inputs(
@@ -102,7 +110,7 @@ def _read(features: Features, places: Array, graph: GraphOptions) -> Read:
 def _marked(reader: Reader, inputs: PUInputs, graph: GraphOptions) -> Read:
     features = reader.features(inputs.features)
     ids = features.ids_or_numbers
-    wanted = reader.positives(inputs.positive_ids, row_ids=ids)
+    wanted = _positive_ids(reader, inputs.positive_ids, ids)
     places = find(ids, wanted)
     found = places >= 0
     if not found.any():

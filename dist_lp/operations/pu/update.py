@@ -16,7 +16,7 @@ from dist_lp.operations.changes import Changes, Resolved, resolve
 from dist_lp.operations.pu.fit import for_pu, rebuild
 from dist_lp.operations.pu.labelling import label
 from dist_lp.operations.session import Session, require_kind, stored_shape
-from dist_lp.operations.texts import check_embedder, embed_changes
+from dist_lp.operations.texts import check_embedder, embed_changes, text_bytes
 from dist_lp.operations.update import change_graph, has_aged
 from dist_lp.pu.split import known_slots, with_own_ids
 from dist_lp.readers.accounts import RowAccount
@@ -71,6 +71,9 @@ def apply_pu_change(
             "them, run `dist-lp pu` again."
         )
     shape = stored_shape(base, len(change.new_ids) if change else 0)
+    shape = replace(
+        shape, loaded_later=text_bytes(change.features if change else None, base.embedder)
+    )
     work, old = session.plan(for_pu(shape), base.block_rows), known_slots(base)
     if idle := len(np.setdiff1d(dropped, old)):
         warn(f"{idle:,} of the ids in --remove-positives are not known positives.")

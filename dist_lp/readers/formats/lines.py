@@ -1,6 +1,7 @@
 """The decoded lines of a text file, whole or in byte ranges."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -51,8 +52,10 @@ class Lines:
     def _cause(self, error: UnicodeError) -> str:
         """Name the line, as the decoder knows only a position in its own buffer."""
         with suppress(UnicodeError), self.file.open_bytes() as stream:
-            for number, line in enumerate(io.TextIOWrapper(stream, self.encoding, "replace"), 1):
-                if "\N{REPLACEMENT CHARACTER}" in line:
+            for number, line in enumerate(
+                io.TextIOWrapper(stream, self.encoding, "surrogateescape"), 1
+            ):
+                if re.search("[\udc80-\udcff]", line):
                     return f"line {number} cannot be decoded"
         return str(error)
 

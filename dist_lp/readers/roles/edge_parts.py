@@ -1,6 +1,5 @@
 """The first step of reading edges: tasks parse the partitions, and leave parts in scratch space."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.shuffle import batched
 from dist_lp.ids import TEXT, Ids
 from dist_lp.kernels.arrays import Array
-from dist_lp.readers.cells import Cells, FindNodes, given_ids, integer_ids
+from dist_lp.readers.cells import Cells, Known, given_ids, integer_ids
 from dist_lp.readers.formats.table import Tally
 from dist_lp.readers.partitioned import read_partitions
 from dist_lp.readers.roles.edge_plans import EdgePlan
@@ -42,8 +41,7 @@ def parse_edges(
     plan: EdgePlan, workspace: Workspace, scratch: Scratch, *, text: bool, on_workers: bool
 ) -> ParsedEdges:
     """Parse the ids as integers, unless `text` is given or one of them is no integer."""
-    read = _texts if text else partial(_integers, workspace.find_nodes)
-    parse = partial(_parse, scratch, workspace.part_bytes, read)
+    parse = partial(_parse, scratch, workspace.part_bytes, text, workspace.known)
     try:
         found, skipped = read_partitions(parse, plan, workspace, in_tasks=on_workers)
     except _TextIdError:  # nearly always in the first rows
@@ -52,10 +50,10 @@ def parse_edges(
 
 
 def _parse(
-    scratch: Scratch, part_bytes: int, read: Callable[[Cells], Ids], plan: EdgePlan, tally: Tally
+    scratch: Scratch, part_bytes: int, text: bool, known: Known, plan: EdgePlan, tally: Tally
 ) -> list[EdgePart]:
-    parts = []
-    chunks = ((read(one), read(other), weights) for one, other, weights in plan.read(tally))
+    parts, read = [], _texts if text else partial(_integers, known)
+    chunks = ((read(one), read(other), weights) for one, other, weights in plan.read(tally, known))
     for batch in batched(chunks, _chunk_bytes, part_bytes):
         sources, targets, weights = zip(*batch, strict=True)
         held = None if weights[0] is None else scratch.put(np.concatenate(weights))
@@ -71,7 +69,7 @@ def _texts(cells: Cells) -> Ids:
     return given_ids(cells).cast(TEXT)
 
 
-def _integers(find_nodes: FindNodes | None, cells: Cells) -> Ids:
-    if (ids := integer_ids(cells, find_nodes)) is None:
+def _integers(known: Known, cells: Cells) -> Ids:
+    if (ids := integer_ids(cells, known)) is None:
         raise _TextIdError
     return ids

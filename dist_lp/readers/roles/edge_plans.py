@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +14,15 @@ from dist_lp.errors import InputError, warn
 from dist_lp.ids import Ids, concat_ids, find, from_numbers, row_ids, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names, sides
-from dist_lp.readers.cells import Cells, IdColumn, given_ids, integer_ids, is_marked, weights_of
+from dist_lp.readers.cells import (
+    Cells,
+    IdColumn,
+    Known,
+    given_ids,
+    integer_ids,
+    is_marked,
+    weights_of,
+)
 from dist_lp.readers.formats.frames import column_table
 from dist_lp.readers.formats.matrices import Stored, open_matrix
 from dist_lp.readers.formats.networks import open_network
@@ -66,14 +75,25 @@ class EdgePlan:
         """Return a plan for each partition of about `size` bytes."""
         return [replace(self, rows=part, nodes=None) for part in self.rows.split(size)]
 
-    def read(self, tally: Tally) -> Iterator[EdgeCells]:
+    def read(self, tally: Tally, known: Known = ()) -> Iterator[EdgeCells]:
         """Yield the edges as they are listed, with self-loops, repeats and weights of zero."""
         for sources, targets, values in self.listed(tally):
             if self.options.bipartite:
-                sources, targets = _on_side(sources, sides.SOURCE), _on_side(targets, sides.TARGET)
+                ends = sides.edge_ends(_ids(sources, known), _ids(targets, known))
+                sources, targets = map(_with_ids, (sources, targets), ends)
             if self.graph is not None and values is not None:
                 values = _weights(values, self.graph)
             yield sources, targets, values
+
+    def has_node(self, ids: Ids) -> bool:
+        """Tell whether an end of an edge is one of these texts. Edges of numbers have none."""
+        with closing(self.listed(Tally.quiet())) as chunks:
+            for number, ends in enumerate(chunk[:2] for chunk in chunks):
+                if not number and all(integer_ids(cells) is not None for cells in ends):
+                    return False
+                if any((find(ids, given_ids(cells)) >= 0).any() for cells in ends):
+                    return True
+        return False
 
     def listed(self, tally: Tally) -> Generator[EdgeCells, None, None]:
         """Yield the ends and the values as the source has them."""
@@ -111,9 +131,12 @@ class EdgePlan:
             yield sources, targets, values if self.weighted else None
 
 
-def _on_side(cells: Cells, side: str) -> Cells:
-    whole = integer_ids(cells)
-    ids = sides.on_side(given_ids(cells) if whole is None else whole, side)
+def _ids(cells: Cells, known: Known) -> Ids:
+    whole = integer_ids(cells, known)
+    return given_ids(cells) if whole is None else whole
+
+
+def _with_ids(cells: Cells, ids: Ids) -> Cells:
     return replace(cells, values=ids, written=False)
 
 

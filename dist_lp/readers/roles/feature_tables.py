@@ -166,7 +166,7 @@ def read_feature_table(
     if fills and schema.means is None:
         own, given = means.result().tolist(), list(workspace.means or ())
         schema = dataclasses.replace(schema, means=given if len(given) == len(own) else own)
-    ids = None if columns.id is None else gathered.finish(workspace.find_nodes)
+    ids = None if columns.id is None else gathered.finish(workspace.known)
     if ids is not None:
         warn_of_strays(require_distinct(ids, table.name), table.name)
     handles = [handle for part in parts for handle in part.texts]

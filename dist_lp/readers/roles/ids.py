@@ -141,9 +141,9 @@ def _from_table(table: Table, workspace: Workspace, positives: bool, tally: Tall
         tally.skipped += len(chunk[0]) - len(filled)
         marks += [_marked_rows(cells) for cells in ids.add([c.take(filled) for c in chunk])]
     if mark is None:
-        return ids.finish(workspace.find_nodes)
+        return ids.finish(workspace.known)
     tally.skipped += int(np.count_nonzero(~np.concatenate(marks)))
-    return take_ids(ids.finish(workspace.find_nodes), np.concatenate(marks))
+    return take_ids(ids.finish(workspace.known), np.concatenate(marks))
 
 
 def _mark_column(table: Table, options: ReadOptions) -> int | None:

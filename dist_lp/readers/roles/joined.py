@@ -34,7 +34,7 @@ class JoinedTable:
             raise InputError(f"{table.name} has nothing to join. Give rows of ids and columns.")
         self._starts = np.cumsum([0, *map(len, self._chunks)])
         rows = int(self._starts[-1])
-        listed = ids.finish(workspace.find_nodes)
+        listed = ids.finish(workspace.known)
         self.ids = row_ids(0, rows) if listed is None else require_distinct(listed, table.name)
         self.row_bytes = 1 + sum(chunk.nbytes for chunk in self._chunks) // rows
 

@@ -276,7 +276,7 @@ def _from_table(
     (found, *others), skipped = read_partitions(read, table, workspace, in_tasks=in_tasks)
     for later in others:
         found.extend(later)
-    listed = found.ids.finish(workspace.find_nodes)
+    listed = found.ids.finish(workspace.known)
     if listed is not None and not in_features:
         warn_of_strays(listed, table.name)
     return Listing(

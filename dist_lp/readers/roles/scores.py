@@ -58,7 +58,7 @@ def read_scores(source: Any, workspace: Workspace, row_ids: RowIds) -> tuple[Sco
     if id_column is None:
         ids = ids_in_row_order(table.name, rows, row_ids)
     else:
-        ids = require_distinct(listed.finish(workspace.find_nodes), table.name)
+        ids = require_distinct(listed.finish(workspace.known), table.name)
         warn_of_strays(ids, table.name)
     scores = Scores(ids, _classes(table, columns), np.concatenate(blocks))
     return scores, account(table.name, "scores", rows, skipped=tally.skipped)
