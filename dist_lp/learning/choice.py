@@ -38,22 +38,40 @@ def choose(held: HoldOut) -> tuple[Version, Trial]:
     learned = Learned(asked.method == AUTO, asked.alpha, propagation_name(options))
     result = trials[options]
     del trials
-    names = model_names(version, held.given) if learned.auto and asked.is_plain else []
-    if names:
+    version = replace(version, solve=replace(options, tol=asked.tol))
+    version = replace(version, learned=replace(learned, candidates=listed))
+    return _with_models(held.on(version), options, result)
+
+
+def reweigh(held: HoldOut) -> Version:
+    """Fit a chosen blend's weights again. Models that now have enough labels may enter it."""
+    learned, options = held.version.learned, replace(held.version.solve, tol=_TOLERANCE)
+    result = held.propagate(options)[options.method]
+    listed = [_listed(propagation_name(options), result)]
+    version = replace(held.version, learned=replace(learned, candidates=listed, curve=()))
+    return _with_models(held.on(version), options, result)[0]
+
+
+def _with_models(held: HoldOut, options: SolveOptions, result: Trial) -> tuple[Version, Trial]:
+    """Try the models beside the propagation `options`, whose trial is `result`."""
+    version, learned, numeric = held.version, held.version.learned, options.numeric
+    if names := model_names(version, held.given) if learned.auto and options.is_plain else []:
         version = with_inputs(held.work, version, nearby=TREES in names)
-        names += [CORRECTED] * (asked.numeric and UNCORRECTED in names)
+        names += [CORRECTED] * (numeric and UNCORRECTED in names)
         members = {PROPAGATION: result} | held.on(version).learn(names, options)
         blend, weights = held.blend(members), held.weigh(members)
-        listed += [*(_listed(name, members[name]) for name in names), _listed(BLEND, blend)]
-        if weights.keys() - {PROPAGATION} and _blend_wins(version, blend, result):
+        listed = [*(_listed(name, members[name]) for name in names), _listed(BLEND, blend)]
+        learned = replace(learned, candidates=[*learned.candidates, *listed])
+        if learned.chosen == BLEND:
+            learned, result = replace(learned, weights=weights or learned.weights), blend
+        elif weights.keys() - {PROPAGATION} and _blend_wins(version, blend, result):
             learned, result = replace(learned, chosen=BLEND, weights=weights), blend
-    if asked.numeric:
+    if numeric:
         learned = replace(learned, weights=learned.weights or {PROPAGATION: 1.0})
         learned = with_interval(learned, held, result)
     elif learned.weights:
         learned = fit_confidence(held.on(version), learned, result)
-    learned = replace(learned, candidates=listed, labels=len(result.losses))
-    return replace(version, solve=replace(options, tol=asked.tol), learned=learned), result
+    return replace(version, learned=replace(learned, labels=len(result.losses))), result
 
 
 def unchosen(version: Version) -> Version:

@@ -28,6 +28,7 @@ from dist_lp.storage.draft import Draft
 NEARBY_WIDTH = 16
 _WIDTH = 128
 _WIDEST = 384  # for sparse features and many classes, each of which needs some directions
+_WIDEST_TABLE = 512  # columns, which may all be kept
 _SAMPLE_ROWS = 20_000
 _SLICE_VALUES = 2**21
 _DIFFUSION_TOL = 0.03
@@ -164,6 +165,12 @@ def with_inputs(work: Work, version: Version, *, nearby: bool = False) -> Versio
     return version
 
 
+def is_projected(version: Version) -> bool:
+    """Tell whether the embedding's columns are directions, of which the first matter most."""
+    components = version.array(_PREFIX + "components")
+    return components is not None and len(components) > 0
+
+
 def without_inputs(version: Version) -> Version:
     """Drop the columns that a change to the graph or the features has made stale."""
     return version.without_columns("embedding", "diffused", "nearby")
@@ -231,7 +238,11 @@ def _fit_embedding(work: Work, version: Version) -> Embedding:
 def _fit_sample(version: Version, width: int, slots: Array) -> Embedding:
     sample = Transform.load(version).apply(version.column("features").rows(slots))
     weighted = version.scaling.scale != "none"
-    return Embedding.fit(sample, width, version.graph.seed, weighted=weighted)
+    is_table = not version.embedder.name and version.column("features").width <= _WIDEST_TABLE
+    widest = _WIDEST_TABLE if is_table else 0
+    if version.solve.numeric:  # a projection to rows of length 1 would lose their scale
+        width = max(width, widest)
+    return Embedding.fit(sample, width, version.graph.seed, widest=widest, weighted=weighted)
 
 
 def _embed(version: Version, features: Matrix) -> Array:

@@ -14,6 +14,7 @@ from dist_lp.learning.inputs import (
     NEARBY_WIDTH,
     Inputs,
     StoredInputs,
+    is_projected,
     means_over,
     sample_keys,
     sample_slots,
@@ -35,7 +36,7 @@ _MOST_UNLABELLED = 10_000
 _TREE_LABELS = 200  # the least in all, and
 _TREE_LABELS_A_CLASS = 40  # the least for the average class
 _TREE_CLASSES = 30
-_TREE_WIDTH = 64  # of a node's own features
+_TREE_WIDTH = 64  # of the directions of a projected embedding
 
 
 def map_training(work: Work, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -129,7 +130,8 @@ class Examples:
             near = means_over(nodes.edges, self.slots) @ self.targets
             far = (means_over(nodes.edges, self._around[0]) @ self._heard).toarray()
             degree = np.log1p(nodes.edges.sum(axis=1))
-            features = nodes.own[:, :_TREE_WIDTH], nodes.nearby, nodes.diffused[:, :NEARBY_WIDTH]
+            own = nodes.own[:, : _TREE_WIDTH if is_projected(self.version) else None]
+            features = own, nodes.nearby, nodes.diffused[:, :NEARBY_WIDTH]
             return np.column_stack([*features, degree, near, far])
         if self.version.solve.numeric:
             return np.hstack([nodes.own, nodes.diffused])

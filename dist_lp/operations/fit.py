@@ -254,8 +254,8 @@ def shape_of(read: Read, graph: GraphOptions, solve: SolveOptions) -> Shape:
     score_bytes = 4 * classes if solve.keep_top is None else 8 * min(solve.keep_top, classes)
     source = read.source
     if solve.method == AUTO:
-        featured = isinstance(source, Features) or read.described is not None
-        score_bytes += model.learned_bytes(classes, featured=featured)
+        columns = None if read.features is None else read.features.columns
+        score_bytes += model.learned_bytes(classes, columns)
     if isinstance(source, Edges):
         row_bytes = 32 + score_bytes + (24 * source.count + source.id_bytes) / source.nodes
         row_bytes += read.described[0].nbytes / source.nodes if read.described else 0

@@ -4,11 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from dist_lp.config.propagation import AUTO
+from dist_lp.errors import warn
 from dist_lp.execution.plan import LEARNING_RESERVE
 from dist_lp.execution.work import Work
 from dist_lp.learning.blend import store_blend
 from dist_lp.learning.candidates import HoldOut
-from dist_lp.learning.choice import choose, held_out_blend, unchosen, with_interval
+from dist_lp.learning.choice import BLEND, choose, held_out_blend, reweigh, unchosen, with_interval
 from dist_lp.model.records import Solution
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
@@ -21,6 +22,7 @@ from dist_lp.targets.holdout import held_labels
 _FOLDS = 5
 _HELD_LABELS = 2000  # enough to choose by
 _LEAST_LABELS = 10  # a choice by fewer is no choice, and the next update makes it again
+_REWEIGH, _CHOOSE_ANEW = 1.25, 3  # the growth of the labels at which each is due
 
 
 def solve_and_learn(
@@ -38,6 +40,14 @@ def solve_and_learn(
         version, change = version.without_columns("scores", *TOP_FIELDS), None
         held = _hold_out(work, version, given)
         version = unchosen(version) if held is None else choose(held)[0]
+    elif chooses and change is not None and _has_outgrown(version, given, _REWEIGH):
+        if version.learned.chosen == BLEND and (held := _hold_out(work, version, given)):
+            version, kept = reweigh(held), False
+        elif version.learned.auto and _has_outgrown(version, given, _CHOOSE_ANEW):
+            warn(
+                f"--method auto made its choice on {version.learned.labels:,} labels, and there "
+                f"are now {len(given.slots):,}. Run `dist-lp recompute` to let it choose anew."
+            )
     version, facts = solve_model(work, version, given, version.solve, change)
     version, unreached = store_blend(work, version, given)
     if kept and version.solve.numeric and (held := _hold_out(work, version, given)):
@@ -52,6 +62,11 @@ def solve_and_learn(
     if learned.auto:
         facts |= {"chosen": learned.chosen, "candidates": list(learned.candidates)}
     return version, facts
+
+
+def _has_outgrown(version: Version, given: GivenLabels, factor: float) -> bool:
+    """Tell whether a hold-out would now have `factor` times as many labels as it had."""
+    return min(len(given.slots), _HELD_LABELS) >= factor * version.learned.labels
 
 
 def _hold_out(work: Work, version: Version, given: GivenLabels) -> HoldOut | None:

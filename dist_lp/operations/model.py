@@ -14,6 +14,7 @@ from dist_lp.features.transform import Transform
 from dist_lp.graph.blocks import entry_count
 from dist_lp.graph.from_edges import StoredEdges, build_edge_graph
 from dist_lp.model.nodes import input_order
+from dist_lp.model.records import Calibration
 from dist_lp.model.texts import with_texts_of
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
@@ -21,7 +22,9 @@ from dist_lp.propagation.local import Change
 from dist_lp.propagation.model_solve import solve_model
 from dist_lp.propagation.prior import move_prior
 from dist_lp.propagation.reach import find_components
+from dist_lp.propagation.repeats import repeat_too_often
 from dist_lp.readers.accounts import RowAccount
+from dist_lp.solvers.calibration import DEFAULT_CURVE
 from dist_lp.targets.confidence import accuracy_facts, advice, measured
 
 if TYPE_CHECKING:
@@ -123,7 +126,7 @@ def solve(
 ) -> tuple[Version, dict[str, Any]]:
     """Store the labels and their scores. Returns the facts that every summary has."""
     version = given.write(work.draft, version)
-    options = version.asked
+    options, held_out = version.asked, version.learned.labels
     if options.method == AUTO or options.numeric or version.column("estimates"):
         from dist_lp.operations.learn import solve_and_learn
 
@@ -136,8 +139,8 @@ def solve(
             "Beside edges, the features have no effect unless --method is auto, without "
             "--multi-label and --keep-top. They are stored for a later `dist-lp recompute`."
         )
-    if change is None:
-        version = measured(version)
+    if change is None or version.learned.labels != held_out:
+        version = measured(_without_flattery(work, version, given))
     return version, {
         **accuracy_facts(version),
         "edges": entry_count(version) // 2,
@@ -149,14 +152,30 @@ def solve(
     }
 
 
+def _without_flattery(work: Work, version: Version, given: GivenLabels) -> Version:
+    """Drop the leave-one-out estimate if twins have answered for the hidden labels."""
+    if version.learned.weights or not work.runtime.call(repeat_too_often, version, given.slots):
+        return version
+    warn(
+        "Many labelled rows have the same features as another labelled row, and the other rows "
+        "do not. So the fit cannot estimate its accuracy. `dist-lp evaluate` can."
+    )
+    return replace(version, calibration=Calibration(DEFAULT_CURVE))
+
+
 def library_bytes(options: SolveOptions) -> int:
     """Return the memory of the libraries that a solve with these options loads."""
     return LEARNING_RESERVE * (options.method == AUTO or options.numeric)
 
 
-def learned_bytes(classes: int, *, featured: bool) -> int:
-    """Return about what `auto` stores for each node: the estimates, and the models' inputs."""
-    return 4 * classes + 1100 * featured
+def learned_bytes(classes: int, columns: int | None) -> int:
+    """Return about what `auto` stores for each node: the estimates, and the models' inputs.
+
+    `columns` are those of the features, if there are any. Up to 512 of them may all be kept.
+    """
+    if columns is None:
+        return 4 * classes
+    return 4 * classes + max(1100, 8 * columns if columns <= 512 else 0)
 
 
 def account_facts(

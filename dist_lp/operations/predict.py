@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dist_lp.config.export import ExportOptions
-from dist_lp.errors import OptionError, StoreError
+from dist_lp.errors import OptionError, StoreError, warn
 from dist_lp.execution.work import Work
 from dist_lp.ids import row_ids
 from dist_lp.model.version import Version
@@ -37,6 +37,12 @@ def predict(
     target, export = target_of(version), ExportOptions.pick(options)
     target.check(export)
     check_embedder(version, options)
+    if version.source == "edges":
+        warn(
+            "The store's models learned from nodes with edges, and these rows have none. So the "
+            "answers are less often right than their confidence or interval says. For better ones, "
+            "give the rows and their edges to `dist-lp update`."
+        )
     with session.reader(version.reading.changed(options), version) as reader:
         features, start = reader.features(source, schema=version.schema), 0
         if not features.rows:

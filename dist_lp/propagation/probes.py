@@ -83,12 +83,10 @@ class Probes:
         kept = np.sort(values[reached & counted], axis=1)[:, -(options.keep_top or 0) :]
         margins, purities = calibration.margins_and_purities(kept)
         curve = calibration.fit_curve(margins, correct[reached & counted], purities)
-        if 2 * np.count_nonzero(reached & counted) <= counted.sum():  # too far apart to judge
+        if not counted.all() or reached.mean() <= 0.5:  # too few, or too far apart, to judge
             return Calibration(curve)
-        baseline = np.bincount(truth[counted]).max() / counted.sum()
-        return Calibration(
-            curve, int(counted.sum()), float(correct[counted].mean()), float(baseline)
-        )
+        baseline = np.bincount(truth).max() / len(truth)
+        return Calibration(curve, len(truth), float(correct.mean()), float(baseline))
 
 
 def _read_outs_without(given: GivenLabels, method: str, columns: Array) -> tuple[Array, Array]:

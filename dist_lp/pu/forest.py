@@ -9,9 +9,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from dist_lp.errors import warn
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.kernels.digest import row_digests
 from dist_lp.model.column import Column
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
@@ -24,6 +26,7 @@ _TREES = 200
 _MANY_ROWS = 100_000  # above which half as many trees vote
 _LOW_VOTE = 0.25  # as a share of the mean vote on the rows that a tree drew
 _TREES_PER_TASK = 25
+_MANY_REPEATS = 0.05  # of the known positives
 _MOST_CHANGED = 0.01  # of either kind of sampled row: up to here, an update keeps the forest
 
 
@@ -98,15 +101,36 @@ def _grow(
     view, scratch = View.of(sample), work.scratch()
     rows = view.apply(sample)
     del sample
+    distinct, places = _without_repeats(rows, len(known))
+    rows, positives = rows[distinct], len(distinct) - len(others)
     count = _TREES // 2 if version.nodes > _MANY_ROWS else _TREES
     seeds = np.random.default_rng([split.seed, 3]).integers(2**32, size=count)
-    task = partial(_grow_some, scratch, handle := scratch.put(rows), len(known))
+    task = partial(_grow_some, scratch, handle := scratch.put(rows), positives)
     forest, votes = merge(work.map("forest", task, seeds.reshape(-1, _TREES_PER_TASK)), rows)
     scratch.clear([handle])
     arrays = view._asdict() | forest._asdict()
     arrays |= {"known": split.ranks[known], "unlabelled": split.ranks[others]}
     version = version.with_arrays(work.draft, **{f"forest_{n}": a for n, a in arrays.items()})
-    return replace(version, forest_ratio=Draws.for_sample(len(known), len(others)).ratio), votes
+    ratio = Draws.for_sample(positives, len(others)).ratio
+    return replace(version, forest_ratio=ratio), votes[places]
+
+
+def _without_repeats(rows: Array, positives: int) -> tuple[Array, Array]:
+    """Return the rows to grow trees on, and the place among those of each row or its twin.
+
+    A tree that has seen a known positive would know its twin, whose vote would not be held out.
+    Rows that the unlabelled ones share are common, not repeated, and all stay.
+    """
+    digests, leaders = row_digests(rows), np.arange(len(rows))
+    own = np.flatnonzero(~np.isin(digests[:positives], digests[positives:]))
+    _, first, group = np.unique(digests[own], return_index=True, return_inverse=True)
+    leaders[own] = own[first][group]
+    if (repeats := len(own) - len(first)) > _MANY_REPEATS * positives:
+        warn(
+            f"{repeats:,} of {positives:,} known positives repeat the features of another. The "
+            "forest counts each once, but `evaluate` will be too high. Give each positive once."
+        )
+    return np.unique(leaders, return_inverse=True)
 
 
 def _grow_some(scratch: Scratch, handle: Handle, positives: int, seeds: Array) -> GrownTrees:

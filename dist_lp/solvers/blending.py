@@ -12,6 +12,7 @@ from dist_lp.kernels.arrays import Array
 _USUAL_WEIGHT = 1.5  # of a candidate of spread 1: few labels leave the weights near this
 _PENALTY = 0.05
 _LEAST_SHARE = 0.03  # a candidate with less of the say is not worth running on every node
+_LEAST_SPREAD = 0.05  # or outputs that are nearly alike in the folds would get a huge weight
 _PARTS = 5
 _SHIFT_STEPS = 3  # of expectation maximisation: more would let a weak model's errors grow
 
@@ -20,7 +21,7 @@ def spreads(outputs: Array) -> Array:
     """Return each candidate's scale: how far apart its outputs lie."""
     apart = np.ptp(outputs, axis=2) if outputs.shape[2] > 1 else np.abs(outputs[:, :, 0])
     spread = apart.mean(axis=1)
-    return np.where(spread > 0, spread, 1)
+    return np.where(spread > 0, spread.clip(_LEAST_SPREAD), 1)
 
 
 def weigh_classes(outputs: Array, truth: Array) -> Array:

@@ -10,10 +10,12 @@ from dist_lp.solvers.linear import unit_rows
 _MOST_COLUMNS = 20_000  # of sparse features: those that are most often filled
 _WIDEST_COLUMN = 10  # times the usual spread: a wider one, such as an income, would swamp the rest
 _FURTHEST = 6  # standard deviations: a value beyond would outweigh all the other labels
+_OUTLIERS = 0.01  # of the rows, at either end
+_UNRELATED = 0.5  # of the variance that dropping random columns would lose
 
 
 class Embedding(NamedTuple):
-    """A few columns are standardised. Many are projected on `components`, to rows of length 1.
+    """A few columns are standardised. Many may be projected on `components`, to rows of length 1.
 
     Many sparse columns are taken for counts of words, and are first weighted by tf-idf.
     """
@@ -24,18 +26,28 @@ class Embedding(NamedTuple):
     components: Array  # without rows, if the columns are few
 
     @classmethod
-    def fit(cls, sample: Matrix, width: int, seed: int, *, weighted: bool = False) -> "Embedding":
-        """Fit rows of at most `width` values. `weighted` says that tf-idf is already done."""
+    def fit(
+        cls, sample: Matrix, width: int, seed: int, *, widest: int = 0, weighted: bool = False
+    ) -> "Embedding":
+        """Fit rows of at most `width` values. `weighted` says that tf-idf is already done.
+
+        Up to `widest` dense columns are all kept if they are too unrelated to be projected.
+        """
         kept = np.arange(sample.shape[1])
         if isinstance(sample, np.ndarray) or sample.shape[1] <= width:
             sample = _dense(sample)
-            mean, spread = sample.mean(axis=0), sample.std(axis=0)
+            mean, spread = _means_and_spreads(sample)
             varied = spread > 1e-9 * np.abs(mean)
-            if sample.shape[1] <= width:
-                return cls(kept, varied / np.where(varied, spread, 1), mean, np.empty((0, 0)))
+            standard = cls(kept, varied / np.where(varied, spread, 1), mean, np.empty((0, 0)))
+            if len(kept) <= width:
+                return standard
             usual = np.median(spread[varied]) if varied.any() else 1.0
             factor = 1 / np.maximum(spread, _WIDEST_COLUMN * usual)
-            return cls(kept, factor, mean, _directions((sample - mean) * factor, width, seed))
+            directions = _directions(rows := (sample - mean) * factor, width, seed)
+            lost = 1 - np.sum((rows @ directions) ** 2) / (np.sum(rows**2) or 1)
+            if len(kept) <= widest and lost > _UNRELATED * (1 - width / len(kept)):
+                return standard
+            return cls(kept, factor, mean, directions)
         filled = np.bincount(sample.indices, minlength=sample.shape[1])
         count = np.clip(np.count_nonzero(filled), 1, _MOST_COLUMNS)
         kept = np.sort(np.argsort(-filled, kind="stable")[:count])
@@ -56,6 +68,15 @@ class Embedding(NamedTuple):
             projected = counts @ self.components - self.mean @ self.components
             projected[np.diff(counts.indptr) == 0] = 0  # a row without words says nothing
         return unit_rows(projected).astype(np.float32)
+
+
+def _means_and_spreads(sample: Array) -> tuple[Array, Array]:
+    """A few gross outliers, such as -9999 for no value, do not count."""
+    inner = sample.clip(*np.quantile(sample, [_OUTLIERS, 1 - _OUTLIERS], axis=0))
+    plain, robust = (np.array([rows.mean(axis=0), rows.std(axis=0)]) for rows in (sample, inner))
+    gross = (plain[1] > _FURTHEST * robust[1]) & (np.ptp(inner, axis=0) > 0)
+    mean, spread = np.where(gross, robust, plain)
+    return mean, spread
 
 
 def _dense(rows: Matrix) -> Array:

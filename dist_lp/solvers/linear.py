@@ -11,6 +11,8 @@ from dist_lp.kernels.arrays import Array
 
 _LOGISTIC_PENALTY = 0.1  # on the squared coefficients, for rows of about length 1
 _RIDGE_PENALTY = 0.3
+_ENOUGH_TO_CHOOSE = 20  # labels
+_CLEAR_GAIN = 0.8  # of the squared error
 _MOST_STEPS = 100
 
 
@@ -43,11 +45,20 @@ def fit_centroids(rows: Array, targets: Array, unlabelled: Array) -> Array:
 
 
 def fit_ridge(rows: Array, values: Array, weights: Array) -> Array:
-    """Fit weighted least squares, with a penalty on the coefficients but not on the offset."""
-    design = np.column_stack([rows, np.ones(len(rows))])
-    weighted = design.T * weights
-    penalty = np.diag([_RIDGE_PENALTY] * rows.shape[1] + [0])
-    return np.linalg.solve(weighted @ design + penalty, weighted @ values)[:, None]
+    """Fit weighted least squares, with a penalty on the coefficients but not on the offset.
+
+    The usual penalty gives way to one under which the leave-one-out error is clearly lower.
+    """
+    from sklearn.linear_model import Ridge, RidgeCV
+
+    penalty, rows = _RIDGE_PENALTY, rows.astype(float)
+    if len(rows) >= _ENOUGH_TO_CHOOSE:
+        penalties = _RIDGE_PENALTY * 10.0 ** np.array([0, -4, -3, -2, -1, 1, 2])
+        trials = RidgeCV(penalties, store_cv_results=True).fit(rows, values, weights)
+        errors = trials.cv_results_.mean(axis=0)
+        penalty = penalties[errors.argmin() if errors.min() < _CLEAR_GAIN * errors[0] else 0]
+    model = Ridge(penalty).fit(rows, values, weights)
+    return np.append(model.coef_, model.intercept_)[:, None]
 
 
 def _class_means(rows: Array, outputs: Array) -> Array:

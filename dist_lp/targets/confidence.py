@@ -9,6 +9,7 @@ from dist_lp.graph.blocks import edges_at
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
+from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.readout import Judgement, ReadOut
 from dist_lp.results import Status
 from dist_lp.solvers.intervals import wilson
@@ -65,7 +66,7 @@ def discount_outliers(version: Version, confidences: Array, distances: Array) ->
 
 
 def measured(version: Version) -> Version:
-    """Complete the calibration of a version that was solved from zero, and warn if it is poor."""
+    """Complete the calibration after a hold-out, and warn if it is poor."""
     if version.solve.numeric or version.solve.multi_label:
         return version
     found, learned = version.calibration, version.learned
@@ -126,7 +127,13 @@ def warn_of_one_class(version: Version) -> None:
 def _warn_of_weak_labels(version: Version) -> None:
     """Warn unless the held-out labels were predicted clearly better than by one fixed class."""
     warn_of_one_class(version)
-    found = version.calibration
+    found, counts = version.calibration, GivenLabels.read(version).counts()
+    labels, alone = counts.sum(), np.count_nonzero(counts == 1)
+    if labels >= _ENOUGH_TO_JUDGE and labels / 2 < alone < labels:
+        warn(
+            f"{alone:,} of the {labels:,} labels are the only one of their class. If they are a "
+            "random sample, many classes have no label yet, and the confidences are too high."
+        )
     if found.accuracy is None or found.baseline is None or found.labels < _ENOUGH_TO_JUDGE:
         return
     error = (found.accuracy * (1 - found.accuracy) / found.labels) ** 0.5

@@ -10,6 +10,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.model.version import Version
 from dist_lp.propagation.folds import deal
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.repeats import group_ranks
 
 if TYPE_CHECKING:
     from dist_lp.learning.candidates import HoldOut
@@ -33,7 +34,7 @@ def folds_of(work: Work, version: Version, given: GivenLabels, count: int) -> li
             "Only one node is labelled, so none can be held out. Add labels, or measure the "
             "store with `dist-lp evaluate --truth FILE`."
         )
-    ranks = version.column("rank").rows(given.slots)
+    ranks = work.runtime.call(group_ranks, version, given.slots)
     return deal(work, given, ranks, count, version.graph.seed)
 
 
