@@ -69,7 +69,9 @@ class Corpus:
         return 100 * float(np.mean(guesses[scored] == self.truth[scored]))
 
     def score(self, model: Any, known: Any) -> float:
-        return self.accuracy(model.predictions().compute().label.to_numpy(str), known)
+        return self.accuracy(
+            model.predictions().compute().label.to_numpy(object, na_value=""), known
+        )
 
     def regression(self, rows: Any, known: Any, strength: float) -> Any:
         return LogisticRegression(C=strength, max_iter=300).fit(rows[known], self.truth[known])
@@ -89,7 +91,7 @@ def accuracy(folder: Path, seeds: range) -> list[Row]:
         draws, outside = list(map(corpus.draw, seeds)), corpus.truth == OUT_OF_SCOPE
         for known in draws:
             answers = corpus.fit(known).predictions().compute()
-            scores.append(corpus.accuracy(answers.label.to_numpy(str), known))
+            scores.append(corpus.accuracy(answers.label.to_numpy(object, na_value=""), known))
             if outside.any():
                 free = (answers.status != "given").to_numpy()
                 areas.append(100 * roc_auc_score(~outside[free], answers.confidence[free]))
