@@ -234,7 +234,7 @@ def solve_model(
     version = replace(state.version, solution=replace(solution, statuses=counts.statuses.tolist()))
     if system.dense is not None:
         version = version.without_columns(system.dense)
-    if counts.undecided and not options.multi_label:
+    if counts.undecided:
         version = label_undecided(work, version)
     return version, _facts(state, counts)
 

@@ -206,3 +206,15 @@ def test_multi_label_adds_up_each_label(tmp_path):
     assert list(rows.columns) == ["id", "label", "score"]
     assert len(rows) == 160
     assert set(rows["label"][rows["id"] == 0]) == {"a", "b"}
+
+
+@pytest.mark.parametrize("method", ["poisson", "zhou"])
+@pytest.mark.parametrize("keep_top", [None, 2])
+def test_a_far_node_of_a_multi_label_store_takes_the_nearest_label(tmp_path, method, keep_top):
+    path = np.column_stack([np.arange(600), np.arange(1, 601)])
+    table = [(0, "a"), (0, "b"), (10, "y"), (10, "z")]
+    options = {"method": method, "keep_top": keep_top, "block_rows": 256}
+    model = dist_lp.fit(tmp_path, edges=path, labels=table, multi_label=True, **options)
+    best = model.predictions(top=2).compute().groupby("id")["label"].first()
+    assert set(best[10:]) <= {"y", "z"}
+    assert model.get(600)["label"].tolist() in (["y"], ["y", "z"])
