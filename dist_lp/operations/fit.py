@@ -298,12 +298,16 @@ def _check_labelled_edges(version: Version, slots: Array) -> None:
 
 
 def _check_scored_edges(version: Version, slots: Array) -> None:
-    if not version.column("degree").rows(slots).any():
+    alone = slots[version.column("degree").rows(slots) == 0]
+    if not len(alone):
+        return
+    ids = show(ids_at(version, alone))
+    if len(alone) == len(slots):
         raise InputError(
-            "No id of --prior-scores occurs in the edges. Its ids: "
-            f"{show(ids_at(version, slots))}. The edges' ids: {show(_some_linked_ids(version))}. "
-            "Write the ids alike in both."
+            f"No id of --prior-scores occurs in the edges. Its ids: {ids}. "
+            f"The edges' ids: {show(_some_linked_ids(version))}. Write the ids alike in both."
         )
+    warn(f"{len(alone):,} ids of --prior-scores have no edge, and are isolated nodes: {ids}.")
 
 
 def _some_linked_ids(version: Version) -> Ids:

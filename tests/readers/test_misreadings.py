@@ -35,7 +35,8 @@ def test_labels_without_ids_count_as_the_edges_do(write, tmp_path):
 def test_prior_scores_of_a_node_without_an_edge(tmp_path):
     scores = pd.DataFrame({"id": ["a", "c"], "x": [0.9, 0.2], "y": [0.1, 0.8]})
     given = {"edges": [("a", "b"), ("d", "e")], "labels": {"a": "x", "d": "y"}}
-    assert answers(dist_lp.fit(tmp_path / "store", prior_scores=scores, **given))["c"] == "y"
+    with pytest.warns(dist_lp.DistLPWarning, match="--prior-scores have no edge.*c"):
+        assert answers(dist_lp.fit(tmp_path / "store", prior_scores=scores, **given))["c"] == "y"
     with pytest.raises(InputError, match="No id of --prior-scores"):
         dist_lp.fit(tmp_path / "store", prior_scores=scores.assign(id=["A", "C"]), **given)
 
