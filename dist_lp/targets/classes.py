@@ -66,12 +66,23 @@ class Classes(Propagated):
         return Verdict(classes, confidences, statuses)
 
     def answers(self, rows: Selection, options: ExportOptions) -> Answers:
-        answers = confident(self.verdict(rows), options)
+        verdict, answers = self.verdict(rows), {}
         if top := self.top(options):
-            answers["ranked"], answers["shares"] = self.readout.best(rows, top)
+            answers["ranked"], answers["shares"] = self._best(rows, top, verdict.classes)
         if options.scores:
             answers["scores"] = self.readout.scores(rows)
-        return answers
+        return confident(verdict, options) | answers
+
+    def _best(self, rows: Selection, count: int, classes: Array) -> tuple[Array, Array]:
+        """An undecided node whose scores do not lead to its class lists that class alone."""
+        best, shares = self.readout.best(rows, count)
+        if (undecided := self.version.array("faint_slots")) is not None:
+            _, places = rows.find(undecided)
+            places = places[best[places, 0] != classes[places]]
+            best, shares = best.copy(), shares.copy()
+            best[places], shares[places] = -1, 0
+            best[places, 0] = classes[places]
+        return best, shares
 
     def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
         from dist_lp.targets.induction import induce

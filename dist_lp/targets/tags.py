@@ -40,16 +40,6 @@ class Tags(Classes):
         wanted = options.top or self.version.solve.keep_top or DEFAULT_TOP
         return super().top(replace(options, top=wanted))
 
-    def answers(self, rows: Selection, options: ExportOptions) -> Answers:
-        """An undecided node whose scores do not lead to its nearest label lists that one alone."""
-        answers = super().answers(rows, options)
-        if (undecided := self.version.array("faint_slots")) is not None:
-            _, places = rows.find(undecided)
-            places = places[answers["ranked"][places, 0] != answers["classes"][places]]
-            answers["ranked"][places], answers["shares"][places] = -1, 0
-            answers["ranked"][places, 0] = answers["classes"][places]
-        return answers
-
     def table(self, ids: Ids, answers: Answers) -> RecordBatch:
         best = reached_only(answers)
         pairs = np.nonzero((best >= 0) | (np.arange(best.shape[1]) == 0))

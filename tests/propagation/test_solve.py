@@ -217,4 +217,12 @@ def test_a_far_node_of_a_multi_label_store_takes_the_nearest_label(tmp_path, met
     model = dist_lp.fit(tmp_path, edges=path, labels=table, multi_label=True, **options)
     best = model.predictions(top=2).compute().groupby("id")["label"].first()
     assert set(best[10:]) <= {"y", "z"}
-    assert model.get(600)["label"].tolist() in (["y"], ["y", "z"])
+    assert model.get(600)["label"][0] == "y"
+
+
+def test_the_best_class_of_a_far_node_is_its_label(tmp_path):
+    path = np.column_stack([np.arange(600), np.arange(1, 601)])
+    model = dist_lp.fit(tmp_path, edges=path, labels={0: "a", 10: "y"})
+    assert set(model.predictions(top=2).compute()["top1_label"][10:]) == {"y"}
+    sure = model.predictions(top=1, min_confidence=0.9).compute().iloc[-1:]
+    assert (sure["label"].isna().item(), sure["top1_label"].item()) == (True, "y")
