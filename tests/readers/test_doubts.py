@@ -145,7 +145,8 @@ def test_a_tilde_is_the_home_folder(write, tmp_path, monkeypatch):
 
 def test_nodes_order_the_prior_scores_and_are_read_once(tmp_path):
     given = {"edges": [("a", "d")], "labels": {"a": "x", "d": "y"}, "nodes": iter("cbad")}
-    model = dist_lp.fit(tmp_path / "store", prior_scores=np.eye(2)[[0, 1, 0, 1]], **given)
+    with pytest.warns(DistLPWarning, match="2 ids of --prior-scores have no edge.*'c', 'b'"):
+        model = dist_lp.fit(tmp_path / "store", prior_scores=np.eye(2)[[0, 1, 0, 1]], **given)
     assert dict(model.predictions().compute()[["id", "label"]].values) == {
         "a": "x",
         "b": "y",
