@@ -1,6 +1,8 @@
 import atexit
 import os
 import socket
+import sys
+import uuid
 from pathlib import Path
 
 import pytest
@@ -71,3 +73,36 @@ def executor(request):
         return
     with request.getfixturevalue("cluster").get_client() as client:
         yield client
+
+
+@pytest.fixture(autouse=True)
+def own_environment(monkeypatch):
+    """No test inherits a real queue, and scripts find this interpreter's commands."""
+    for name in list(os.environ):
+        if name.startswith(("SLURM_", "SBATCH_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    from tests.services import running_minio
+
+    with running_minio(tmp_path_factory.mktemp("minio")) as environment:
+        yield environment
+
+
+@pytest.fixture
+def bucket(minio, own_environment, monkeypatch):
+    """The URL of an empty folder on MinIO, whose credentials are in the environment."""
+    for name, value in minio.items():
+        monkeypatch.setenv(name, value)
+    return f"s3://test/{uuid.uuid4().hex}"
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    from tests.services import running_slurm
+
+    with running_slurm() as prefix:
+        yield prefix

@@ -12,14 +12,14 @@ from dist_lp.config.export import ExportOptions
 from dist_lp.graph.from_edges import StoredEdges
 from dist_lp.ids import from_numbers, take_ids
 from dist_lp.kernels.arrays import Array
+from dist_lp.methods.base import as_table
+from dist_lp.methods.choice import method_of
 from dist_lp.model.nodes import input_order
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.operations.given_ids import as_given
 from dist_lp.operations.predictions import Predictions, empty_table
 from dist_lp.propagation.readout import ReadOut
-from dist_lp.targets.base import as_table
-from dist_lp.targets.choice import target_of
 
 delayed: Any = dask.delayed  # type: ignore[attr-defined]
 
@@ -59,7 +59,7 @@ def _partition(table: Callable[[Any, Any], Any], part: Any, loaded: Any) -> Any:
 
 
 def predictions(version: Version, options: ExportOptions, room: int) -> Any:
-    rows, finish = Predictions(target_of(version), options), as_given(version)
+    rows, finish = Predictions(method_of(version), options), as_given(version)
     table, empty = partial(_finished, finish, rows), finish(empty_table(rows.target, options))
     return frame(rows.order, table, rows.stretches(room), empty)
 
@@ -69,7 +69,7 @@ def _finished(finish: Callable[[Any], Any], rows: Predictions, order: Array, str
 
 
 def edges(version: Version) -> Any:
-    no_ids = empty_table(target_of(version), ExportOptions())["id"]
+    no_ids = empty_table(method_of(version), ExportOptions())["id"]
     empty = as_table({"source": no_ids, "target": no_ids, "weight": from_numbers(np.empty(0))})
     return frame(partial(StoredEdges.of, version), _edge_table, version.blocks, empty)
 
@@ -83,7 +83,7 @@ def _edge_table(stored: StoredEdges, block: int) -> Any:
 def scores(version: Version, room: int) -> Any:
     import dask.array as da
 
-    if not (target := target_of(version)).has_scores:
+    if not (target := method_of(version)).has_scores:
         target.refuse("scores")
     nodes, classes = version.nodes, len(version.classes)
     dtype = np.dtype(version.solution.precision)

@@ -130,10 +130,10 @@ def _update(session: JobSession, job: Job, base: Version, same_source: bool) -> 
 
 
 def _update_pu(session: JobSession, job: Job, base: Version, same_source: bool) -> Outcome:
+    from dist_lp.methods.pu.split import known_slots
     from dist_lp.operations.pu.fit import asked_options
     from dist_lp.operations.pu.inputs import PUInputs, as_given, read_pu_inputs
     from dist_lp.operations.pu.update import apply_pu_change
-    from dist_lp.pu.split import known_slots
 
     _check_sources(job, base)
     if asked_options(job.options) != base.pu_asked:

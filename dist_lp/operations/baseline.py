@@ -9,23 +9,23 @@ from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, Ids, as_ids, find, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.learning.candidates import HoldOut
+from dist_lp.methods.base import Facts
+from dist_lp.methods.choice import method_of
+from dist_lp.methods.classes import Classes
+from dist_lp.methods.given import spelled_like
+from dist_lp.methods.holdout import enough, folds_of, refuse_leak
 from dist_lp.model.nodes import ids_at, slots_of
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.solvers.intervals import wilson
-from dist_lp.targets.base import Facts
-from dist_lp.targets.choice import target_of
-from dist_lp.targets.classes import Classes
-from dist_lp.targets.given import spelled_like
-from dist_lp.targets.holdout import enough, folds_of, refuse_leak
 
 _Z = 1.96
 
 
 def check_comparable(*versions: Version) -> None:
     for version in versions:
-        if not target_of(version).has_one_class:
+        if not method_of(version).has_one_class:
             raise OptionError(
                 f"--baseline compares versions that give each node one class, and version "
                 f"{version.number} does not. Evaluate each with --at and the same --truth."
@@ -69,13 +69,13 @@ def compare_held_out(work: Work, new: Version, old: Version, folds: int) -> Fact
 def _is_right(version: Version, slots: Array, truth: Ids) -> Array:
     classes = as_ids(version.classes)
     columns = find(classes, spelled_like(truth, classes))
-    answers = target_of(version).verdict(Selection(version, slots)).classes
+    answers = method_of(version).verdict(Selection(version, slots)).classes
     return np.asarray((columns >= 0) & (answers == columns))
 
 
 def _is_found(work: Work, version: Version, given: GivenLabels, folds: Sequence[Array]) -> Array:
     """Mark the entries of the folds that the version gets right without them, fold by fold."""
-    held, target = HoldOut(work, version, given, [np.sort(f) for f in folds]), target_of(version)
+    held, target = HoldOut(work, version, given, [np.sort(f) for f in folds]), method_of(version)
     assert isinstance(target, Classes)
     right = np.zeros(len(given.slots), bool)
     right[held.held] = target.held_losses(held) == 0

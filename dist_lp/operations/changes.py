@@ -10,13 +10,13 @@ from dist_lp.errors import InputError, OptionError
 from dist_lp.graph.blocks import edge_weights
 from dist_lp.ids import Ids, as_ids, concat_ids, find, quote, row_ids, show, take_ids
 from dist_lp.kernels.arrays import Array
+from dist_lp.methods.given import spelled_like
 from dist_lp.model.nodes import ids_at, ordered_ids, slots_of
 from dist_lp.model.version import Version
 from dist_lp.readers import sides
 from dist_lp.readers.reader import Edges, Features, Labels, Reader, Scores
 from dist_lp.readers.roles.ids import distinct
 from dist_lp.readers.roles.label_checks import warn_of_near_classes
-from dist_lp.targets.given import spelled_like
 
 _NO_SLOTS = np.empty(0, np.int64)
 _EDGE_BATCH = 2**20

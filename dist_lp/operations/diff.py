@@ -8,14 +8,14 @@ import pyarrow as pa
 from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, Ids, concat_ids, find, from_numbers, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
+from dist_lp.methods.base import Facts, RecordBatch, as_table
+from dist_lp.methods.choice import method_of
 from dist_lp.model.texts import text_parts, texts_of
 from dist_lp.model.version import Version
 from dist_lp.operations.export import check_not_an_input
 from dist_lp.operations.given_ids import as_given
 from dist_lp.operations.predictions import Predictions
 from dist_lp.operations.tables import write_table
-from dist_lp.targets.base import Facts, RecordBatch, as_table
-from dist_lp.targets.choice import target_of
 
 
 def diff(
@@ -50,7 +50,7 @@ def diff(
 
 def _answers(work: Work, version: Version) -> tuple[Ids, Any]:
     """Return the ids, and each node's number or its best label, which is dictionary-encoded."""
-    name, options = (target := target_of(version)).compared
+    name, options = (target := method_of(version)).compared
     ids, answers = [], []
     for table in Predictions(target, options).tables(work):
         ids.append(table["id"])
@@ -67,7 +67,7 @@ def _differ(old: Version, was: Any, now: Any) -> Array:
         return np.asarray(before != np.append(np.where(same_as < 0, -2, same_as), -1)[after])
     if any(coded):
         return np.ones(len(was), bool)
-    least = target_of(old).least_change() or 0
+    least = method_of(old).least_change() or 0
     before, after = (answers.to_numpy(zero_copy_only=False) for answers in (was, now))
     return np.asarray(~np.isclose(before, after, rtol=0, atol=least, equal_nan=True))
 

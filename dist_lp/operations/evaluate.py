@@ -11,17 +11,17 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, warn
 from dist_lp.ids import Ids, find, show, take_ids
 from dist_lp.kernels.arrays import Array
+from dist_lp.methods.base import Facts
+from dist_lp.methods.choice import method_of
 from dist_lp.model.nodes import ids_at, input_order, ordered_ids
 from dist_lp.model.version import Version
 from dist_lp.operations.baseline import check_comparable, compare_held_out, compare_on_truth
 from dist_lp.operations.session import Session
 from dist_lp.operations.versions import heading
-from dist_lp.targets.base import Facts
-from dist_lp.targets.choice import target_of
 
 
 def evaluate(session: Session, version: Version, truth: Any, options: Mapping[str, Any]) -> Facts:
-    work, target = session.reading(version), target_of(version)
+    work, target = session.reading(version), method_of(version)
     if truth is not None:
         slots, labels = _read_truth(session, version, truth, version.reading.changed(options))
         return heading(version) | target.against(slots, labels)
@@ -44,7 +44,7 @@ def compare(
 def _read_truth(
     session: Session, version: Version, truth: Any, reading: ReadOptions
 ) -> tuple[Array, Ids]:
-    ids, exported = ordered_ids(version), ids_at(version, target_of(version).exported())
+    ids, exported = ordered_ids(version), ids_at(version, method_of(version).exported())
     with session.reader(reading, version) as reader:
         read = reader.labels(truth, kind=version.solve, row_ids=exported)
     places = find(ids, read.ids)

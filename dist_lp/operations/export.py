@@ -13,6 +13,8 @@ from dist_lp.errors import OptionError, StorageError, warn
 from dist_lp.execution.plan import EDGE_NODE_BYTES, NODE_BYTES
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work
+from dist_lp.methods.base import RecordBatch
+from dist_lp.methods.choice import method_of
 from dist_lp.model.version import Version
 from dist_lp.operations.folders import write_arrays, write_parts
 from dist_lp.operations.given_ids import as_given
@@ -25,8 +27,6 @@ from dist_lp.storage.exports import staged_folder
 from dist_lp.storage.files import is_url
 from dist_lp.storage.store import Store
 from dist_lp.storage.upkeep import describe
-from dist_lp.targets.base import RecordBatch
-from dist_lp.targets.choice import target_of
 
 _RECENT_VERSIONS = 8
 
@@ -51,7 +51,7 @@ def export(
     `reading` says how to read the table to join, if not as the store's inputs were read.
     """
     check_destination(out)
-    target, sheet = target_of(version), options.review is not None
+    target, sheet = method_of(version), options.review is not None
     options = beside_matrices(target, options, suffix_of(out)) if options.matrices else options
     predictions = Predictions(target, options)
     check_not_an_input(work.store, out, version.number, sheet=sheet)

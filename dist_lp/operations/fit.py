@@ -16,6 +16,7 @@ from dist_lp.graph.blocks import block_entries, entry_count
 from dist_lp.graph.from_edges import build_edge_graph
 from dist_lp.ids import Ids, concat_ids, find, is_text, quote, show, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
+from dist_lp.methods.given import make_given
 from dist_lp.model.nodes import ids_at, slots_in_order
 from dist_lp.model.version import Version
 from dist_lp.operations import model
@@ -27,7 +28,6 @@ from dist_lp.readers.locations import fingerprint
 from dist_lp.readers.names import key
 from dist_lp.readers.reader import Edges, Features, Labels, Reader, Scores
 from dist_lp.readers.roles.row_order import RowIds, ids_in_row_order
-from dist_lp.targets.given import make_given
 
 _FOR_DISTANCES = ("k", "weights", "gamma")
 _FOR_FEATURES = ("metric", "search", "scale", "pca")

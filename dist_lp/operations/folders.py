@@ -8,11 +8,11 @@ import numpy as np
 
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
+from dist_lp.methods.base import RecordBatch
 from dist_lp.operations.csv_text import warn_of_formula
 from dist_lp.operations.tables import write_part
 from dist_lp.storage import zarr_table
 from dist_lp.storage.files import open_files
-from dist_lp.targets.base import RecordBatch
 
 # Reads one range of the rows of some arrays, by name. They are all of one length.
 ReadArrays: TypeAlias = Callable[[int], Mapping[str, Any]]

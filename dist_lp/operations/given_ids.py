@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from dist_lp.ids import as_integers
+from dist_lp.methods.base import RecordBatch
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.version import Version
 from dist_lp.readers import sides
-from dist_lp.targets.base import RecordBatch
 
 
 def as_given(version: Version) -> Callable[[RecordBatch], RecordBatch]:

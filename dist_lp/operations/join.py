@@ -13,11 +13,11 @@ from dist_lp.errors import InputError, OptionError, warn
 from dist_lp.execution.plan import reading_memory
 from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, Ids, concat_ids, find, show, take_ids
+from dist_lp.methods.base import RecordBatch
 from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.readers.reader import Reader
 from dist_lp.readers.roles.joined import JoinedTable
-from dist_lp.targets.base import RecordBatch
 
 _CLASH = "_joined"  # follows the name of a column that the export has too
 _COPIES = 16  # of a joined row, from its file to the text that is written

@@ -10,14 +10,14 @@ from dist_lp.execution.work import Work
 from dist_lp.learning.blend import store_blend
 from dist_lp.learning.candidates import HoldOut
 from dist_lp.learning.choice import BLEND, choose, held_out_blend, reweigh, unchosen, with_interval
+from dist_lp.methods.choice import method_of
+from dist_lp.methods.holdout import held_labels
 from dist_lp.model.records import Solution
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.local import Change
 from dist_lp.propagation.model_solve import solve_model
 from dist_lp.propagation.top import TOP_FIELDS
-from dist_lp.targets.choice import target_of
-from dist_lp.targets.holdout import held_labels
 
 _FOLDS = 5
 _HELD_LABELS = 2000  # enough to choose by
@@ -57,7 +57,7 @@ def solve_and_learn(
     learned = version.learned
     if learned.weights:
         rest = version.nodes - len(given.slots) - unreached
-        facts["statuses"] = target_of(version).by_status([len(given.slots), 0, rest, unreached])
+        facts["statuses"] = method_of(version).by_status([len(given.slots), 0, rest, unreached])
         facts["weights"] = dict(learned.weights)
     if learned.auto:
         facts |= {"chosen": learned.chosen, "candidates": list(learned.candidates)}

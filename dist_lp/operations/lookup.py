@@ -10,18 +10,18 @@ from dist_lp.config.export import ExportOptions
 from dist_lp.errors import InputError
 from dist_lp.ids import Ids, as_ids, show, take_ids
 from dist_lp.kernels.arrays import Array
+from dist_lp.methods.base import RecordBatch
+from dist_lp.methods.choice import method_of
 from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.operations.given_ids import as_given
 from dist_lp.readers import sides
-from dist_lp.targets.base import RecordBatch
-from dist_lp.targets.choice import target_of
 
 
 def look_up(version: Version, ids: Any, options: ExportOptions) -> RecordBatch:
     """`ids` is one id or several, which may repeat."""
     several = isinstance(ids, Iterable) and not np.isscalar(ids)
-    target, wanted = target_of(version), as_ids(ids if several else [ids])
+    target, wanted = method_of(version), as_ids(ids if several else [ids])
     target.check(options)
     slots = _slots_by_side(version, wanted)
     if (unknown := (slots < 0).all(axis=1)).any():

@@ -13,6 +13,7 @@ from dist_lp.execution.scratch import Broadcast, Handle, Scratch
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import entry_count, read_graph
 from dist_lp.kernels.arrays import Array
+from dist_lp.methods.base import Method
 from dist_lp.model.nodes import input_order
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
@@ -21,12 +22,11 @@ from dist_lp.operations.ordered import Ordered, Values, in_input_order
 from dist_lp.propagation.readout import ReadOut
 from dist_lp.storage import zarr_table
 from dist_lp.storage.rows import Ragged
-from dist_lp.targets.base import Target
 
 NAMES = ("scores", "labels", "graph")
 
 
-def beside_matrices(target: Target, options: OutputOptions, suffix: str) -> OutputOptions:
+def beside_matrices(target: Method, options: OutputOptions, suffix: str) -> OutputOptions:
     """Return the options of the table that goes with the matrices: it has one row for each node."""
     if suffix != ".zarr":
         raise OptionError("--matrices adds arrays to a Zarr export. End the name with .zarr.")

@@ -13,6 +13,7 @@ from dist_lp.execution.work import Work
 from dist_lp.features.transform import Transform
 from dist_lp.graph.blocks import entry_count
 from dist_lp.graph.from_edges import StoredEdges, build_edge_graph
+from dist_lp.methods.confidence import accuracy_facts, advice, measured
 from dist_lp.model.nodes import input_order
 from dist_lp.model.records import Calibration
 from dist_lp.model.texts import with_texts_of
@@ -25,7 +26,6 @@ from dist_lp.propagation.reach import find_components
 from dist_lp.propagation.repeats import repeat_too_often
 from dist_lp.readers.accounts import RowAccount
 from dist_lp.solvers.calibration import DEFAULT_CURVE
-from dist_lp.targets.confidence import accuracy_facts, advice, measured
 
 if TYPE_CHECKING:
     from dist_lp.neighbours.source import FeatureSource

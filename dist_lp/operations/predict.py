@@ -8,6 +8,8 @@ from dist_lp.config.export import ExportOptions
 from dist_lp.errors import OptionError, StoreError, warn
 from dist_lp.execution.work import Work
 from dist_lp.ids import row_ids
+from dist_lp.methods.base import RecordBatch
+from dist_lp.methods.choice import method_of
 from dist_lp.model.version import Version
 from dist_lp.neighbours.index import NeighbourIndex
 from dist_lp.neighbours.search import batch_rows
@@ -16,8 +18,6 @@ from dist_lp.operations.predictions import empty_table
 from dist_lp.operations.session import Session
 from dist_lp.operations.tables import check_destination, write_table
 from dist_lp.operations.texts import check_embedder, query_rows
-from dist_lp.targets.base import RecordBatch
-from dist_lp.targets.choice import target_of
 from dist_lp.text.embedding import embedder_bytes
 
 _SCORE_BYTES = 16  # for each score of each neighbour of a row, with its copies
@@ -34,7 +34,7 @@ def predict(
         )
     later = embedder_bytes(version.embedder) if version.embedder.name else 0
     work = session.reading(version, loaded_later=later)
-    target, export = target_of(version), ExportOptions.pick(options)
+    target, export = method_of(version), ExportOptions.pick(options)
     target.check(export)
     check_embedder(version, options)
     if version.source == "edges":

@@ -12,12 +12,12 @@ from dist_lp.config.export import ExportOptions
 from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, from_numbers
 from dist_lp.kernels.arrays import Array
+from dist_lp.methods.base import Method, RecordBatch
 from dist_lp.model.nodes import ids_of, input_order
 from dist_lp.model.selection import Selection
 from dist_lp.operations.ordered import Ordered, Values, in_input_order
 from dist_lp.progress import count_bytes
 from dist_lp.storage.rows import Ragged, as_rows, as_value
-from dist_lp.targets.base import RecordBatch, Target
 
 _SORTING_BYTES = 32  # for each node, while its answers are put in input order
 
@@ -26,7 +26,7 @@ _SORTING_BYTES = 32  # for each node, while its answers are put in input order
 class Predictions:
     """The rows of an export. It pickles, so tasks can use it."""
 
-    target: Target
+    target: Method
     options: ExportOptions
 
     def __post_init__(self) -> None:
@@ -87,7 +87,7 @@ class Predictions:
         return answers + version.column("ids").nbytes / version.slots
 
 
-def empty_table(target: Target, options: ExportOptions) -> RecordBatch:
+def empty_table(target: Method, options: ExportOptions) -> RecordBatch:
     """Return an export's columns, without rows."""
     table = target.table_at(np.empty(0, np.int32), options)
     text = target.version.column("ids").is_text

@@ -10,11 +10,11 @@ from dist_lp.errors import InputError, warn
 from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, as_ids, find, row_ids, show, take_ids
 from dist_lp.kernels.arrays import Array
+from dist_lp.methods.given import label_names, make_given, spelled_like
 from dist_lp.model.nodes import ids_at, slots_of
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.reader import Scores
-from dist_lp.targets.given import label_names, make_given, spelled_like
 
 _DEFAULTS = {"method": "zhou", "alpha": 0.8}  # every node has a say, so it need not travel far
 _ROUNDING = 1e-3

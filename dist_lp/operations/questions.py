@@ -6,6 +6,8 @@ import numpy as np
 
 from dist_lp.errors import InputError
 from dist_lp.ids import as_ids, quote, show
+from dist_lp.methods.base import Facts
+from dist_lp.methods.choice import method_of
 from dist_lp.model.nodes import ordered_ids, slots_of
 from dist_lp.model.version import Version
 from dist_lp.operations.export import check_not_an_input
@@ -14,12 +16,10 @@ from dist_lp.operations.sheets import sheet, with_texts
 from dist_lp.operations.tables import check_destination, write_table
 from dist_lp.operations.versions import heading
 from dist_lp.readers import sides
-from dist_lp.targets.base import Facts
-from dist_lp.targets.choice import target_of
 
 
 def explain(session: Session, version: Version, node: Any, count: int | None) -> Facts:
-    work, target = session.reading(version), target_of(version)
+    work, target = session.reading(version), method_of(version)
     [slot] = slots_of(version, sides.named(as_ids([node]), version.reading)).tolist()
     if slot < 0:
         raise InputError(
@@ -34,7 +34,7 @@ def explain(session: Session, version: Version, node: Any, count: int | None) ->
 
 
 def suspects(session: Session, version: Version, count: int, folds: int) -> Facts:
-    found = target_of(version).suspects(session.reading(version), count, folds)
+    found = method_of(version).suspects(session.reading(version), count, folds)
     found = found if version.own_table else with_texts(version, found)
     return heading(version) | {"ids": [node["id"] for node in found], "suspects": found}
 
@@ -44,7 +44,7 @@ def suggest(session: Session, version: Version, count: int, out: str | None) -> 
     if out is not None:
         check_destination(out)
         check_not_an_input(version.store, out, version.number, sheet=True)
-    target = target_of(version)
+    target = method_of(version)
     slots = target.suggest(session.reading(version), count)
     found = with_texts(version, target.describe(slots))
     facts = heading(version) | {"ids": [node["id"] for node in found], "suggestions": found}

@@ -10,10 +10,10 @@ from dist_lp.errors import OptionError
 from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, as_ids
 from dist_lp.kernels.arrays import Array
+from dist_lp.methods.base import Facts, Method, RecordBatch, as_table
 from dist_lp.model.selection import Selection
 from dist_lp.model.texts import text_parts, texts_of
 from dist_lp.model.version import Version
-from dist_lp.targets.base import Facts, RecordBatch, Target, as_table
 
 _GUESSES = 3
 
@@ -26,7 +26,7 @@ def with_texts(version: Version, records: list[Facts]) -> list[Facts]:
     return [record | {"text": text} for record, text in zip(records, texts, strict=True)]
 
 
-def sheet(target: Target, slots: Array, top: int | None = None) -> RecordBatch:
+def sheet(target: Method, slots: Array, top: int | None = None) -> RecordBatch:
     """Return each node's id, text, empty label and guesses, which `--add-labels` reads back."""
     guesses = target.sheet_columns(slots, top or _GUESSES)
     columns: Facts = {name: guesses.pop(name) for name in ("id", "side") if name in guesses}
@@ -36,7 +36,7 @@ def sheet(target: Target, slots: Array, top: int | None = None) -> RecordBatch:
     return as_table(columns | guesses)
 
 
-def review_queue(work: Work, target: Target, count: int, options: ExportOptions) -> RecordBatch:
+def review_queue(work: Work, target: Method, count: int, options: ExportOptions) -> RecordBatch:
     """Return a sheet of the `count` answers that are most in doubt, the worst first."""
     if options.scores or options.min_confidence:
         raise OptionError("--review writes guesses. Leave out --scores and --min-confidence.")
@@ -50,7 +50,7 @@ def review_queue(work: Work, target: Target, count: int, options: ExportOptions)
     return sheet(target, slots[np.lexsort((ranks, -doubts))[:count]], options.top)
 
 
-def _most_doubted(target: Target, count: int, block: int) -> tuple[Array, Array, Array]:
+def _most_doubted(target: Method, count: int, block: int) -> tuple[Array, Array, Array]:
     rows = Selection.of_block(target.version, block)
     doubts, ranks = target.doubt(rows), rows.read("rank")
     worst = np.lexsort((ranks, -doubts))[:count]

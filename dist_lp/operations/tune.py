@@ -17,6 +17,7 @@ from dist_lp.execution.plan import Shape
 from dist_lp.execution.work import Work
 from dist_lp.learning.candidates import ALPHAS, best_of
 from dist_lp.learning.models import model_names
+from dist_lp.methods.holdout import held_labels
 from dist_lp.model.records import Learned, Solution
 from dist_lp.model.version import Version
 from dist_lp.operations import model
@@ -25,7 +26,6 @@ from dist_lp.operations.trials import Choice, Trials
 from dist_lp.operations.versions import heading
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.top import TOP_FIELDS
-from dist_lp.targets.holdout import held_labels
 
 _KS = (3, 5, 10, 20)
 _WEIGHTS = ("gaussian", "binary")

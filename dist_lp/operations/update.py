@@ -13,6 +13,7 @@ from dist_lp.graph.blocks import GRAPH_FIELDS, edge_weights, edges_at, set_edges
 from dist_lp.ids import Ids, is_text, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import among, distinct
+from dist_lp.methods.given import carry_columns, changed_given
 from dist_lp.model.nodes import append_nodes, remove_nodes
 from dist_lp.model.version import Version
 from dist_lp.operations import model
@@ -25,7 +26,6 @@ from dist_lp.propagation.local import Change
 from dist_lp.propagation.reach import find_components, update_components
 from dist_lp.propagation.region import ChangedRows, most_entries
 from dist_lp.readers.accounts import RowAccount
-from dist_lp.targets.given import carry_columns, changed_given
 
 _CHURN_SHARE = 0.5  # of the nodes: once so many have come or gone, the order is made anew
 _LEAST_CHURN = 2000

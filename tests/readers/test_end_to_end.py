@@ -14,7 +14,6 @@ from numpy.testing import assert_array_equal
 import dist_lp
 from dist_lp.cli import main
 from dist_lp.storage.user_files import upload
-from tests.operations.conftest import bucket, minio, own_environment  # noqa: F401
 from tests.readers.reading import edges
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.errors.DistLPWarning")
@@ -103,7 +102,7 @@ def test_negative_weights_are_refused(command, shared_data, write, tmp_path):
     assert status == 2 and "row 1, column 8 holds -0.83" in message
 
 
-def test_files_in_a_bucket(bucket, write):  # noqa: F811
+def test_files_in_a_bucket(bucket, write):
     for name, content in (("part-0.csv", "1,2\n"), ("part-1.csv", "2,3\n"), ("_SUCCESS", "x")):
         upload(write(content), f"{bucket}/edges/{name}")
     assert edges(f"{bucket}/edges") == edges(f"{bucket}/edges/*.csv") == [(1, 2), (2, 3)]

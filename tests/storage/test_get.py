@@ -18,7 +18,7 @@ from dist_lp.model.version import Version
 from dist_lp.storage import chunks
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.store import Store
-from tests.operations.workloads import blobs, planted
+from tests.workloads import blobs, planted
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
 

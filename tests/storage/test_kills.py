@@ -11,7 +11,7 @@ from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.items import patches_of
 from dist_lp.storage.store import Store
-from tests.operations.test_faults import assert_whole
+from tests.execution.test_faults import assert_whole
 from tests.storage import killed_commits
 
 SLOTS = 64

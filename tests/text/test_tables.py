@@ -83,7 +83,7 @@ def test_a_killed_fit_goes_on_from_its_last_part(tmp_path, store):
     topics[:15].rename("label").rename_axis("id").to_csv(tmp_path / "few.csv")
     inputs = {"features": tmp_path / "tickets.csv", "labels": tmp_path / "few.csv", **TFIDF}
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in inputs.items()]
-    victim = [sys.executable, Path(__file__).parents[1] / "operations/victim.py", "SIGKILL"]
+    victim = [sys.executable, Path(__file__).parents[1] / "victim.py", "SIGKILL"]
     command = [*victim, "embed", "5", "fit", store, *flags, "--workers=1"]
     assert subprocess.run(command, start_new_session=True, capture_output=True).returncode == -9
     assert dist_lp.fit(store, **inputs).info()["embedded"] == 1300 - 1024

@@ -15,6 +15,8 @@ from dist_lp.execution.plan import RESERVE, Shape
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import stack
+from dist_lp.methods.pu.shards import Sharding
+from dist_lp.methods.pu.split import known_slots, with_own_ids
 from dist_lp.model.nodes import input_order, slots_in_order
 from dist_lp.model.version import Version
 from dist_lp.neighbours.build import EXACT_ROWS
@@ -25,8 +27,6 @@ from dist_lp.operations.pu.inputs import PUInputs, as_given, read_pu_inputs
 from dist_lp.operations.pu.labelling import label
 from dist_lp.operations.session import Session, require_kind, stored_shape
 from dist_lp.operations.texts import embed_all, text_bytes
-from dist_lp.pu.shards import Sharding
-from dist_lp.pu.split import known_slots, with_own_ids
 from dist_lp.readers.locations import fingerprint
 from dist_lp.readers.reader import Features
 

@@ -13,14 +13,14 @@ from dist_lp.errors import InputError, OptionError, warn
 from dist_lp.ids import Ids, concat_ids, find, from_numbers, show, take_ids
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import in_form
+from dist_lp.methods.given import make_given
+from dist_lp.methods.pu.split import stand_in_ids
 from dist_lp.operations.fit import FitInputs, Read, read_inputs
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.pu.split import stand_in_ids
 from dist_lp.readers.formats.matrices import Stored
 from dist_lp.readers.reader import Features, Labels, Reader
 from dist_lp.readers.roles.feature_columns import WidthError
 from dist_lp.readers.roles.row_order import RowIds
-from dist_lp.targets.given import make_given
 
 
 @dataclass(frozen=True)

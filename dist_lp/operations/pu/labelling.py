@@ -12,11 +12,11 @@ from dist_lp.execution.work import Work
 from dist_lp.features.scaling import fit_transform
 from dist_lp.graph.blocks import entry_count
 from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.methods.pu.scoring import Scorer
+from dist_lp.methods.pu.split import Split
 from dist_lp.model.column import Written
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
-from dist_lp.pu.scoring import Scorer
-from dist_lp.pu.split import Split
 from dist_lp.solvers.pu.ranking import top
 from dist_lp.storage.draft import Draft
 

@@ -9,6 +9,7 @@ import numpy as np
 from dist_lp.errors import InputError, OptionError, warn
 from dist_lp.ids import Ids, is_text, row_ids, show, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
+from dist_lp.methods.pu.split import known_slots, with_own_ids
 from dist_lp.model.nodes import all_ids, ordered_ids, slots_of
 from dist_lp.model.version import Version
 from dist_lp.operations import model
@@ -18,7 +19,6 @@ from dist_lp.operations.pu.labelling import label
 from dist_lp.operations.session import Session, require_kind, stored_shape
 from dist_lp.operations.texts import check_embedder, embed_changes, text_bytes
 from dist_lp.operations.update import change_graph, has_aged
-from dist_lp.pu.split import known_slots, with_own_ids
 from dist_lp.readers.accounts import RowAccount
 
 

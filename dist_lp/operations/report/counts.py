@@ -9,9 +9,9 @@ import numpy as np
 from dist_lp.execution.work import Work
 from dist_lp.graph.borders import border_shares
 from dist_lp.kernels.arrays import Array
+from dist_lp.methods.base import CONFIDENCE, Method, Verdict
 from dist_lp.model.selection import Selection
 from dist_lp.results import REMOVED, Status
-from dist_lp.targets.base import CONFIDENCE, Target, Verdict
 
 BINS = 20  # of equal width, from 0 to 1
 DECADES = 5  # that the bins span instead for scores that are no chances, and often tiny
@@ -39,7 +39,7 @@ class ClassCounts:
         return np.setdiff1d(np.arange(len(self.names)), self.shown)
 
 
-def count_classes(work: Work, target: Target) -> ClassCounts:
+def count_classes(work: Work, target: Method) -> ClassCounts:
     version = target.version
     names, read = [str(name) for name in target.class_names], partial(_verdict, target)
     with work.phase("count", len(version.blocks)) as advance:
@@ -55,7 +55,7 @@ def count_classes(work: Work, target: Target) -> ClassCounts:
 
 
 def _count(
-    target: Target, verdicts: Iterable[Verdict], count: int
+    target: Method, verdicts: Iterable[Verdict], count: int
 ) -> tuple[Array, Array, Array, Array]:
     version = target.version
     codes = np.empty(version.slots, np.int32)
@@ -75,5 +75,5 @@ def _count(
     return codes, table, histogram, confidence
 
 
-def _verdict(target: Target, block: int) -> Verdict:
+def _verdict(target: Method, block: int) -> Verdict:
     return target.counted(Selection.of_block(target.version, block))

@@ -9,6 +9,7 @@ import numpy as np
 
 from dist_lp.about import __version__
 from dist_lp.config.fields import flag
+from dist_lp.methods.base import Method
 from dist_lp.model.version import Version
 from dist_lp.operations.report import charts, propagation, pu
 from dist_lp.operations.report.comparison import Comparison
@@ -23,7 +24,6 @@ from dist_lp.operations.report.markup import (
     table,
     tag,
 )
-from dist_lp.targets.base import Target
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _FEW_CLASSES = 7  # their borders fit half of the page
@@ -32,7 +32,7 @@ _OF_FEATURES = ("k", "weights", "gamma", "metric", "search", "scale", "pca")
 
 def render(
     name: str,
-    target: Target,
+    target: Method,
     tally: ClassCounts,
     comparison: Comparison | str,
     doubted: Sequence[Mapping[str, Any]],

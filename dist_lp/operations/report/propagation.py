@@ -5,12 +5,12 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
+from dist_lp.methods.base import CONFIDENCE, Method
 from dist_lp.model.version import Version
 from dist_lp.operations.report import charts
 from dist_lp.operations.report.counts import BINS, DECADES, ClassCounts
 from dist_lp.operations.report.markup import Child, facts, named, percent, section, table, tag
 from dist_lp.results import Status
-from dist_lp.targets.base import CONFIDENCE, Target
 
 _MEANINGS = {
     "given": "The label came with the input.",
@@ -26,7 +26,7 @@ _OF_BLEND = {
 }
 
 
-def headlines(target: Target, tally: ClassCounts) -> list[tuple[str, Child]]:
+def headlines(target: Method, tally: ClassCounts) -> list[tuple[str, Child]]:
     version = target.version
     names = ["nodes", "edges", *["classes"] * target.has_scores, "labels"]
     counts, mean = {n: version.summary[n] for n in names}, _mean(tally, np.arange(len(tally.names)))
@@ -36,7 +36,7 @@ def headlines(target: Target, tally: ClassCounts) -> list[tuple[str, Child]]:
     return [*first, *((name.capitalize(), f"{count:,}") for name, count in counts.items()), last]
 
 
-def sections(target: Target, tally: ClassCounts) -> list[Element]:
+def sections(target: Method, tally: ClassCounts) -> list[Element]:
     version, measure = target.version, target.confidence_name
     return [
         _statuses(target, tally),
@@ -64,7 +64,7 @@ def _mean(tally: ClassCounts, classes: Array) -> str:
     return f"{mean:.2f}" if mean >= 0.1 else f"{mean:.4f}"
 
 
-def _statuses(target: Target, tally: ClassCounts) -> Element:
+def _statuses(target: Method, tally: ClassCounts) -> Element:
     version = target.version
     parts, nodes = target.by_status(tally.statuses.sum(axis=0)), version.nodes
     meanings = _MEANINGS | (_OF_BLEND if version.learned.chosen == "blend" else {})
@@ -121,7 +121,7 @@ def _convergence(version: Version) -> Element:
     return section("convergence", "Convergence", note, chart, outcome, wide=False)
 
 
-def _classes(target: Target, tally: ClassCounts) -> Element:
+def _classes(target: Method, tally: ClassCounts) -> Element:
     def row(name: Child, classes: Array, drawn: bool = True) -> list[Child]:
         counts = tally.statuses[classes].sum(axis=0)
         picture = charts.bar(target.by_status(counts), tally.sizes.max()) if drawn else None

@@ -2,16 +2,16 @@
 
 from xml.etree.ElementTree import Element
 
+from dist_lp.methods.base import Method
 from dist_lp.model.version import Version
 from dist_lp.operations.report import charts
 from dist_lp.operations.report.counts import ClassCounts
 from dist_lp.operations.report.markup import Child, percent, section, table, tag
-from dist_lp.targets.base import Target
 
 _COLOURS = ("known", "found", "negative")
 
 
-def headlines(target: Target, tally: ClassCounts) -> list[tuple[str, Child]]:
+def headlines(target: Method, tally: ClassCounts) -> list[tuple[str, Child]]:
     summary = target.version.summary
     return [
         ("Known positives", f"{summary['positives']:,}"),
@@ -21,7 +21,7 @@ def headlines(target: Target, tally: ClassCounts) -> list[tuple[str, Child]]:
     ]
 
 
-def sections(target: Target, tally: ClassCounts) -> list[Element]:
+def sections(target: Method, tally: ClassCounts) -> list[Element]:
     version = target.version
     return [_classes(version, tally), _scores(version, tally), _convergence(version)]
 

@@ -3,6 +3,7 @@
 from dist_lp.config.export import ExportOptions
 from dist_lp.errors import OptionError
 from dist_lp.execution.work import Work
+from dist_lp.methods.choice import method_of
 from dist_lp.model.texts import text_parts
 from dist_lp.model.version import Version
 from dist_lp.operations.report.comparison import compare
@@ -10,7 +11,6 @@ from dist_lp.operations.report.counts import count_classes
 from dist_lp.operations.report.page import render
 from dist_lp.operations.sheets import review_queue
 from dist_lp.storage.exports import check_writable, is_folder, staged
-from dist_lp.targets.choice import target_of
 
 _SHOWN_TEXTS = 10
 
@@ -26,7 +26,7 @@ def check_report_path(out: str) -> None:
 def write_report(work: Work, version: Version, out: str) -> None:
     check_report_path(out)
     name = work.store.location.rstrip("/").rpartition("/")[2]
-    target, doubted = target_of(version), []
+    target, doubted = method_of(version), []
     if text_parts(version) and target.confidence_name:
         doubted = review_queue(work, target, _SHOWN_TEXTS, ExportOptions()).to_pylist()
     page = render(name, target, count_classes(work, target), compare(work, version), doubted)

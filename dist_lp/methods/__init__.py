@@ -1,0 +1,1 @@
+"""Methods: one for each way to learn. See `base.Method`."""

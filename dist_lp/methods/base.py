@@ -1,0 +1,168 @@
+"""What every kind of answer provides. Operations work through this, and know no kind."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, NoReturn, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from dist_lp.config.export import ExportOptions
+from dist_lp.errors import StoreError
+from dist_lp.execution.work import Work
+from dist_lp.ids import Ids, as_ids, from_numbers, from_texts
+from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.model.nodes import ids_at, input_order
+from dist_lp.model.selection import Selection
+from dist_lp.model.version import Version
+from dist_lp.results import REMOVED, STATUS_NAMES, Status
+
+Answers: TypeAlias = dict[str, Array]  # arrays with a row for each node, named by the target
+Facts: TypeAlias = dict[str, Any]  # part of a summary
+RecordBatch: TypeAlias = Any  # pa.RecordBatch, which ships no types
+
+
+CONFIDENCE = "confidence"  # the chance that an answer is right
+
+
+class Verdict(NamedTuple):
+    """Each node's answer as one class, which is how reports and comparisons count nodes."""
+
+    classes: Array  # places in `Method.class_names`, or -1 for no answer
+    confidences: Array
+    statuses: Array
+
+
+@dataclass(frozen=True)
+class Method(ABC):
+    """One kind of answer, read from one version. It pickles, so tasks can use it.
+
+    `answers` and `predict` compute arrays, and `table` turns those into the rows of an export.
+    A question that a kind does not override is refused.
+    """
+
+    version: Version
+    has_scores: ClassVar[bool] = False  # whether the stored F has a column for each class
+    has_one_class: ClassVar[bool] = False  # whether an answer is one of the given classes
+    holds_out_in_store: ClassVar[bool] = False  # whether `held_out` needs a draft
+
+    # What `diff` compares: a column of the export that has one row for each node.
+    compared: ClassVar[tuple[str, ExportOptions]] = "label", ExportOptions()
+
+    # How summaries and reports speak of the answers.
+    status_names: ClassVar[Mapping[Status, str]] = dict(zip(Status, STATUS_NAMES, strict=True))
+    score_name: ClassVar[str] = "Accuracy"  # of what a hold-out measures
+    confidence_name: ClassVar[str | None] = CONFIDENCE  # None if all answers are equally sure
+    classes_in_order: ClassVar[bool] = False  # whether they are listed in order, and not by size
+
+    @abstractmethod
+    def check(self, options: ExportOptions) -> None:
+        """Refuse options of an export that mean nothing to this kind."""
+
+    @abstractmethod
+    def answers(self, rows: Selection, options: ExportOptions) -> Answers:
+        """Read out stored nodes."""
+
+    @abstractmethod
+    def table(self, ids: Ids, answers: Answers) -> RecordBatch:
+        """Return the rows of an export. A node may have none, or several."""
+
+    def listed(self, options: ExportOptions) -> Array | None:
+        """Return the slots of an export that is a ranking, and not all nodes in input order."""
+        return None
+
+    def table_at(self, slots: Array, options: ExportOptions) -> RecordBatch:
+        """Return the rows of an export for some nodes, in the order of `slots`."""
+        rows = Selection(self.version, slots)
+        return self.table(ids_at(self.version, slots), self.answers(rows, options))
+
+    @property
+    @abstractmethod
+    def class_names(self) -> Sequence[Any]:
+        """The names of the classes of `verdict`."""
+
+    @abstractmethod
+    def verdict(self, rows: Selection) -> Verdict:
+        """Return one class for each node."""
+
+    def counted(self, rows: Selection) -> Verdict:
+        """Return the class that a report counts each node under."""
+        return self.verdict(rows)
+
+    def by_status(self, counts: Sequence[int] | Array) -> dict[str, int]:
+        """Name a count of nodes for each `Status`."""
+        return {name: int(counts[status]) for status, name in self.status_names.items()}
+
+    def status_column(self, statuses: Array) -> Any:
+        names = from_texts(self.status_names.get(status, status.name.lower()) for status in Status)
+        return pa.DictionaryArray.from_arrays(from_numbers(statuses.astype(np.int8)), names)
+
+    def exported(self) -> Array:
+        """Return the slots of the nodes that an export has, in input order."""
+        return input_order(self.version)
+
+    def least_change(self) -> float | None:
+        """Return how far an answer must move to count as changed, if answers are numbers."""
+        return None
+
+    def headline(self) -> tuple[str, str] | None:
+        """Return a figure that leads a report, in place of the mean confidence."""
+        return None
+
+    def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
+        """Return the answers for rows of raw features that are not in the store."""
+        self.refuse("predict")
+
+    def held_out(self, work: Work, folds: int) -> Facts:
+        """Measure the answers by hiding some of what was given."""
+        self.refuse("evaluate")
+
+    def against(self, slots: Array, truth: Ids) -> Facts:
+        """Measure the answers at `slots` against their true labels."""
+        self.refuse("evaluate")
+
+    def explain(self, work: Work, slot: int, count: int | None) -> Facts:
+        """Say what a node's answer rests on."""
+        self.refuse("explain")
+
+    def suspects(self, work: Work, count: int, folds: int) -> list[Facts]:
+        """Describe the given labels that the others contradict most."""
+        self.refuse("suspects")
+
+    def suggest(self, work: Work, count: int) -> Array:
+        """Return the slots that are most worth labelling, best first."""
+        self.refuse("suggest")
+
+    def describe(self, slots: Array) -> list[Facts]:
+        """Return one record for each of some nodes, for a summary."""
+        return list(self.table_at(slots, ExportOptions()).to_pylist())
+
+    def doubt(self, rows: Selection) -> Array:
+        """Return the chance that each answer is wrong: inf for none, NaN for a given one."""
+        _, confidences, statuses = self.verdict(rows)
+        doubt: Array = (1 - confidences).astype(np.float32)
+        doubt[statuses == Status.UNREACHED] = np.inf
+        doubt[(statuses == Status.GIVEN) | (statuses == REMOVED)] = np.nan
+        return doubt
+
+    def sheet_columns(self, slots: Array, guesses: int) -> dict[str, Any]:
+        """Return the ids of some nodes, and what helps a person to label them."""
+        table = self.table_at(slots, ExportOptions())
+        names = ["id", "guess1", *table.column_names[2:]]
+        return dict(zip(names, table.columns, strict=True))
+
+    def refuse(self, command: str) -> NoReturn:
+        kind = type(self).__name__.lower()
+        raise StoreError(f"`{command}` does not apply to this store, which holds {kind}.")
+
+
+def as_table(columns: dict[str, Any]) -> RecordBatch:
+    return pa.RecordBatch.from_arrays(list(columns.values()), names=list(columns))
+
+
+def labels_of(classes: Any, columns: Array) -> Ids:
+    """Return the name of each column, and null for -1."""
+    valid = pa.py_buffer(np.packbits(columns >= 0, bitorder="little"))
+    places = pa.py_buffer(columns.clip(0).astype(np.int32))
+    return as_ids(classes).take(pa.Array.from_buffers(pa.int32(), len(columns), [valid, places]))

@@ -1,0 +1,114 @@
+"""One class for each node, by the blend of propagation and models that `--method auto` chose."""
+
+import math
+
+import numpy as np
+
+from dist_lp.config.export import ExportOptions
+from dist_lp.execution.work import Work
+from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.learning.blend import Blend
+from dist_lp.learning.candidates import HoldOut
+from dist_lp.learning.choice import held_out_blend
+from dist_lp.learning.confidence import probabilities
+from dist_lp.learning.inputs import QueryInputs, StoredInputs
+from dist_lp.methods.base import Answers, Facts, Verdict
+from dist_lp.methods.classes import Classes, confident
+from dist_lp.methods.figures import figures
+from dist_lp.methods.holdout import held_labels
+from dist_lp.model.nodes import ids_at
+from dist_lp.model.selection import Selection
+from dist_lp.propagation.readout import ranked
+from dist_lp.results import REMOVED, Status
+
+
+class Blended(Classes):
+    """The scores are probabilities. Nothing is proved of a model, so no node is `certain`."""
+
+    def verdict(self, rows: Selection) -> Verdict:
+        verdict, given = (
+            _verdict(rows.read("estimates"), rows.read("confidence")),
+            self.readout.given,
+        )
+        entries, labelled = rows.find(given.slots)
+        verdict.classes[labelled], verdict.confidences[labelled] = given.columns[entries], 1
+        verdict.statuses[labelled] = Status.GIVEN
+        verdict.statuses[rows.read("rank") < 0] = REMOVED
+        return verdict
+
+    def answers(self, rows: Selection, options: ExportOptions) -> Answers:
+        return self._answers(self.verdict(rows), rows.read("estimates"), options)
+
+    def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
+        chances, sure = Blend.of(self.version).answer(QueryInputs.of(work, self.version, features))
+        return self._answers(_verdict(chances, sure), chances, options)
+
+    def held_out(self, work: Work, folds: int) -> Facts:
+        held = held_labels(work, self.version, given := self.readout.given, folds)
+        answers = held_out_blend(held).outputs.argmax(axis=1)
+        truth = given.columns[held.held]
+        return {"basis": "held-out labels", **figures(truth, answers, given.classes)}
+
+    def held_losses(self, held: HoldOut) -> Array:
+        return held_out_blend(held).losses
+
+    def explain(self, work: Work, slot: int, count: int | None) -> Facts:
+        """List each member's own class, and what it adds to the log-odds of the best class.
+
+        The contributions are those of the labels to propagation's scores.
+        """
+        row, classes = Selection(self.version, np.array([slot])), self.version.classes
+        [chances] = row.read("estimates")
+        order = np.argsort(-chances, kind="stable")
+        best, rival = order[0], order[:2][-1]
+        parts = Blend.of(self.version).parts(StoredInputs(row)) if chances.any() else {}
+        return super().explain(work, slot, count) | {
+            "probabilities": [
+                {"label": classes[c], "probability": float(chances[c])} for c in order if chances[c]
+            ],
+            "members": [
+                {
+                    "name": name,
+                    "label": classes[logits.argmax()] if logits.any() else None,
+                    "lead": float(logits[best] - logits[rival]),
+                }
+                for name, [logits] in parts.items()
+            ],
+        }
+
+    def suspects(self, work: Work, count: int, folds: int) -> list[Facts]:
+        """The doubt is the best other class's share of its own and the label's probability."""
+        held = held_labels(work, self.version, given := self.readout.given, folds, math.inf)
+        chances, truth = probabilities(held_out_blend(held).outputs), given.columns[held.held]
+        own = chances[np.arange(len(truth)), truth]
+        chances[np.arange(len(truth)), truth] = 0
+        doubts = chances.max(axis=1) / (own + chances.max(axis=1))
+        listed = np.argsort(-doubts, kind="stable")[:count]
+        ids = ids_at(self.version, given.slots[held.held[listed]]).to_pylist()
+        return [
+            {
+                "id": node,
+                "label": given.classes[truth[row]],
+                "rival": given.classes[chances[row].argmax()] if doubts[row] else None,
+                "doubt": float(doubts[row]),
+            }
+            for node, row in zip(ids, listed, strict=True)
+        ]
+
+    def _doubt(self, block: int) -> Array:
+        """For `suggest`: a label teaches most between two classes, not far from all of them."""
+        doubt, chances = super()._doubt(block), self.version.column("estimates").block(block)
+        best = np.sort(chances, axis=1)[:, -2:]
+        return np.where(np.isfinite(doubt), 1 - best[:, -1] + best[:, 0], doubt)
+
+    def _answers(self, verdict: Verdict, chances: Array, options: ExportOptions) -> Answers:
+        answers = confident(verdict, options)
+        if top := self.top(options):
+            answers["ranked"], answers["shares"] = ranked(chances, top)
+        return answers | ({"scores": chances} if options.scores else {})
+
+
+def _verdict(chances: Array, confidences: Array) -> Verdict:
+    classes = np.where(confidences > 0, chances.argmax(axis=1), -1).astype(np.int32)
+    statuses = np.where(confidences > 0, Status.UNCERTAIN, Status.UNREACHED).astype(np.int8)
+    return Verdict(classes, confidences.copy(), statuses)

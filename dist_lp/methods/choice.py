@@ -1,0 +1,21 @@
+"""Which target a version has."""
+
+from dist_lp.methods.base import Method
+from dist_lp.methods.classes import Classes
+from dist_lp.methods.positives import Positives
+from dist_lp.methods.tags import Tags
+from dist_lp.model.version import Version
+
+
+def method_of(version: Version) -> Method:
+    if version.kind == "pu":
+        return Positives(version)
+    if version.solve.numeric:
+        from dist_lp.methods.numbers import Numbers
+
+        return Numbers(version)
+    if version.learned.weights:
+        from dist_lp.methods.blended import Blended
+
+        return Blended(version)
+    return Tags(version) if version.solve.multi_label else Classes(version)

@@ -1,0 +1,187 @@
+"""One class for each node, by label propagation."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dist_lp.config.export import ExportOptions
+from dist_lp.errors import InputError, warn
+from dist_lp.execution.work import Work
+from dist_lp.ids import Ids, as_ids, find, from_numbers, show, take_ids, to_numbers
+from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table, labels_of
+from dist_lp.methods.confidence import break_ties, discount_outliers, ties, warn_of_one_class
+from dist_lp.methods.given import spelled_like
+from dist_lp.methods.holdout import enough, folds_of
+from dist_lp.methods.propagated import Propagated
+from dist_lp.model.nodes import ids_at
+from dist_lp.model.selection import Selection
+from dist_lp.model.slots import take_rows
+from dist_lp.propagation.folds import hold_out, pair_up
+from dist_lp.propagation.readout import ranked
+from dist_lp.results import Status
+from dist_lp.solvers import calibration
+
+if TYPE_CHECKING:
+    from dist_lp.learning.candidates import HoldOut
+
+
+class Classes(Propagated):
+    """The answers are a `Verdict`'s fields and, if asked for, `ranked`, `shares` and `scores`."""
+
+    has_scores = has_one_class = True
+
+    @property
+    def class_names(self) -> Sequence[Any]:
+        return self.version.classes
+
+    def check(self, options: ExportOptions) -> None:
+        """Every option applies."""
+
+    def top(self, options: ExportOptions) -> int:
+        """Return how many of each node's best classes an export lists."""
+        classes = len(self.version.classes)
+        return min(options.top or 0, classes, self.version.solve.keep_top or classes)
+
+    def verdict(self, rows: Selection) -> Verdict:
+        judgement, version = self.readout.judge(rows), self.version
+        classes, statuses = judgement.classes, judgement.statuses
+        purities = self.readout.purities(rows)
+        confidences = calibration.confidence(judgement.margins, version.calibration.curve, purities)
+        if version.calibration.radius is not None:
+            confidences = discount_outliers(version, confidences, rows.read("distances"))
+        if len(version.classes) == 1:  # no rival speaks for or against it
+            confidences[:] = 0.5
+        if (tied := ties(judgement) & (judgement.proofs >= 0)).any():
+            classes[tied] = break_ties(self.readout, rows.slots[tied], classes[tied])
+            confidences[tied] = confidences[tied].clip(max=0.5)
+        if (undecided := self.version.array("faint_slots")) is not None:
+            entries, places = rows.find(undecided)
+            classes[places] = self.version.array("faint_classes")[entries]
+            confidences[places] = 1 / len(self.version.classes)
+        confidences[statuses == Status.GIVEN] = 1
+        confidences[statuses >= Status.UNREACHED] = 0
+        return Verdict(classes, confidences, statuses)
+
+    def answers(self, rows: Selection, options: ExportOptions) -> Answers:
+        verdict, answers = self.verdict(rows), {}
+        if top := self.top(options):
+            answers["ranked"], answers["shares"] = self._best(rows, top, verdict.classes)
+        if options.scores:
+            answers["scores"] = self.readout.scores(rows)
+        return confident(verdict, options) | answers
+
+    def _best(self, rows: Selection, count: int, classes: Array) -> tuple[Array, Array]:
+        """An undecided node whose scores do not lead to its class lists that class alone."""
+        best, shares = self.readout.best(rows, count)
+        if (undecided := self.version.array("faint_slots")) is not None:
+            _, places = rows.find(undecided)
+            places = places[best[places, 0] != classes[places]]
+            best, shares = best.copy(), shares.copy()
+            best[places], shares[places] = -1, 0
+            best[places, 0] = classes[places]
+        return best, shares
+
+    def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
+        from dist_lp.methods.induction import induce
+
+        verdict, shares, scores = induce(work, self.readout, self.verdict, features)
+        answers = confident(verdict, options)
+        if top := self.top(options):
+            answers["ranked"], answers["shares"] = ranked(shares, top)
+        if options.scores:
+            answers["scores"] = scores.astype(self.version.solution.precision)
+        return answers
+
+    def table(self, ids: Ids, answers: Answers) -> RecordBatch:
+        names = self.version.classes
+        columns = {
+            "id": ids,
+            "label": labels_of(names, answers["classes"]),
+            "confidence": from_numbers(answers["confidences"]),
+            "status": self.status_column(answers["statuses"]),
+        }
+        for place, best in enumerate(reached_only(answers).T if "ranked" in answers else ()):
+            columns[f"top{place + 1}_label"] = labels_of(names, best)
+            columns[f"top{place + 1}_score"] = from_numbers(answers["shares"][:, place])
+        for name, scores in zip(
+            names, answers["scores"].T if "scores" in answers else (), strict=False
+        ):
+            columns[f"score_{name}"] = from_numbers(scores)
+        return as_table(columns)
+
+    def held_out(self, work: Work, folds: int) -> Facts:
+        from dist_lp.methods.figures import figures
+
+        warn_of_one_class(self.version)
+        given, options = self.readout.given, self.version.solve
+        held = enough(folds_of(work, self.version, given, folds))
+        solved = hold_out(work, self.version, given, options, held)
+        answers = np.concatenate([fold.answers(given, options.method) for fold in solved])
+        truth = given.columns[np.concatenate(held)]
+        return {"basis": "held-out labels", **figures(truth, answers, given.classes)}
+
+    def held_losses(self, held: "HoldOut") -> Array:
+        """Return 1 for each held label that is not found again, and 0 for the others."""
+        return held.propagate(self.version.solve)[self.version.solve.method].losses
+
+    def against(self, slots: Array, truth: Ids) -> Facts:
+        """Nodes with a given label are left out: the store only repeats it."""
+        from dist_lp.methods.figures import figures
+
+        free = ~np.isin(slots, self.readout.given.slots)
+        if not free.any():
+            raise InputError(
+                "Every node of the truth has a given label, so none was predicted. Give the labels "
+                "of other nodes, or leave out --truth to hold out the given ones."
+            )
+        entries = np.flatnonzero(free)[np.argsort(slots[free], kind="stable")]
+        classes, columns = _true_columns(self.version.classes, take_ids(truth, entries))
+        nodes, rows = np.unique(slots[entries], return_inverse=True)
+        guess = partial(self.guesses, int(np.bincount(rows).max()))
+        answers = pair_up(rows, columns, take_rows(guess, self.version.block_rows, nodes))
+        given = int(np.count_nonzero(~free))
+        return {"basis": "truth", "given": given, **figures(columns, answers, classes)}
+
+    def guesses(self, count: int, block: int) -> Array:
+        """Return up to `count` classes that an export gives each node of a block, or -1."""
+        return self.verdict(Selection.of_block(self.version, block)).classes[:, None]
+
+    def suspects(self, work: Work, count: int, folds: int) -> list[Facts]:
+        from dist_lp.methods.suspects import suspect_labels
+
+        return suspect_labels(work, self.version, count, folds)
+
+    def sheet_columns(self, slots: Array, guesses: int) -> dict[str, Any]:
+        answers = self.answers(Selection(self.version, slots), ExportOptions(top=guesses))
+        first, best = answers["classes"][:, None], reached_only(answers)
+        # The exported label leads, as it may have won a tie.
+        others = np.take_along_axis(best, np.argsort(best == first, axis=1, kind="stable"), 1)
+        columns = {"id": ids_at(self.version, slots)}
+        for place, guess in enumerate(np.hstack([first, others[:, :-1]]).T):
+            columns[f"guess{place + 1}"] = labels_of(self.version.classes, guess)
+        return columns | {"confidence": from_numbers(answers["confidences"])}
+
+
+def reached_only(answers: Answers) -> Array:
+    """Return each node's best classes, which are -1 for a node that no label reaches."""
+    return np.where((answers["statuses"] == Status.UNREACHED)[:, None], -1, answers["ranked"])
+
+
+def confident(verdict: Verdict, options: ExportOptions) -> Answers:
+    """Return a verdict as answers, without the labels that are less sure than was asked for."""
+    verdict.classes[verdict.confidences < options.min_confidence] = -1
+    return verdict._asdict()
+
+
+def _true_columns(classes: Sequence[Any], labels: Ids) -> tuple[list[Any], Array]:
+    """Return the store's classes, then those that only the truth has; and each label's place."""
+    labels = spelled_like(labels, as_ids(classes))
+    columns = find(as_ids(classes), labels)
+    others = take_ids(labels, columns < 0).dictionary_encode()
+    if len(others):
+        warn(f"The truth has labels that the store was never given: {show(others.dictionary)}.")
+    columns[columns < 0] = len(classes) + to_numbers(others.indices)
+    return [*classes, *others.dictionary.to_pylist()], columns

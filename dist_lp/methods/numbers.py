@@ -1,0 +1,168 @@
+"""A number for each node, with an interval: --numeric."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from dist_lp.config.export import ExportOptions
+from dist_lp.errors import InputError, OptionError
+from dist_lp.execution.work import Work
+from dist_lp.ids import Ids, as_ids, to_numbers
+from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.learning.blend import Blend
+from dist_lp.learning.candidates import HoldOut
+from dist_lp.learning.choice import COVERAGE, held_out_blend
+from dist_lp.learning.inputs import QueryInputs, StoredInputs
+from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table
+from dist_lp.methods.holdout import held_labels
+from dist_lp.methods.propagated import Propagated
+from dist_lp.model.nodes import ids_at, slots_of
+from dist_lp.model.selection import Selection
+from dist_lp.results import REMOVED, Status
+
+_LEAST_CHANGE = 0.1  # standard deviations of the labels
+
+
+class Numbers(Propagated):
+    """The answers are `values` and `statuses`. Reports count the nodes in ranges of values."""
+
+    compared = "value", ExportOptions()
+    status_names: ClassVar[Mapping[Status, str]] = {
+        Status.GIVEN: "given",
+        Status.UNCERTAIN: "estimated",
+        Status.UNREACHED: "unreached",
+    }
+    score_name, confidence_name, classes_in_order = "R²", None, True
+
+    def check(self, options: ExportOptions) -> None:
+        if options.scores or options.top or options.min_confidence:
+            raise OptionError(
+                "A numeric export has id,value,low,high,status. Leave out --scores, --top and "
+                "--min-confidence."
+            )
+
+    def answers(self, rows: Selection, options: ExportOptions) -> Answers:
+        answers = _estimated(rows.read("estimates"), rows.read("confidence"))
+        entries, labelled = rows.find(self.readout.given.slots)
+        answers["values"][labelled] = self._values[entries]
+        answers["statuses"][labelled] = Status.GIVEN
+        answers["statuses"][rows.read("rank") < 0] = REMOVED
+        return answers
+
+    def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
+        nodes = QueryInputs.of(work, self.version, features)
+        return _estimated(*Blend.of(self.version).answer(nodes))
+
+    def table(self, ids: Ids, answers: Answers) -> RecordBatch:
+        values, statuses = answers["values"], answers["statuses"]
+        width, unreached = self.version.learned.half_width, statuses == Status.UNREACHED
+        widths = np.where(statuses == Status.GIVEN, 0, np.nan if width is None else width)
+        bounds = {"value": values, "low": values - widths, "high": values + widths}
+        columns = {name: pa.array(v, mask=unreached | np.isnan(v)) for name, v in bounds.items()}
+        return as_table({"id": ids, **columns, "status": self.status_column(statuses)})
+
+    @property
+    def class_names(self) -> Sequence[str]:
+        cuts = [f"{cut:.12g}" for cut in self._cuts]
+        between = [f"{low} to {high}" for low, high in pairwise(cuts)]
+        return [f"under {cuts[0]}", *between, f"{cuts[-1]} or more"]
+
+    def verdict(self, rows: Selection) -> Verdict:
+        values, statuses = self.answers(rows, ExportOptions()).values()
+        ranges = np.where(statuses < Status.UNREACHED, np.digitize(values, self._cuts), -1)
+        sure = np.select([statuses == Status.GIVEN, ranges >= 0], [1, COVERAGE])
+        return Verdict(ranges.astype(np.int32), sure.astype(np.float32), statuses)
+
+    def least_change(self) -> float:
+        return _LEAST_CHANGE * self.readout.given.scale()[1]
+
+    def headline(self) -> tuple[str, str]:
+        width = self.version.learned.half_width
+        return f"{COVERAGE:.0%} interval", "–" if width is None else f"±{width:.3g}"
+
+    def held_out(self, work: Work, folds: int) -> Facts:
+        held = held_labels(work, self.version, self.readout.given, folds)
+        truth = self._values[held.held]
+        return {"basis": "held-out labels", **_figures(truth, self._held_estimates(held))}
+
+    def against(self, slots: Array, truth: Ids) -> Facts:
+        """Given and unreached nodes are left out, and counted."""
+        values, statuses = self.answers(Selection(self.version, slots), ExportOptions()).values()
+        scored, width = statuses == Status.UNCERTAIN, self.version.learned.half_width
+        if not scored.any():
+            raise InputError(
+                "No node of the truth has an estimate: each is given or unreached. Give the "
+                "numbers of other nodes, or leave out --truth to hold out the given ones."
+            )
+        real, values = to_numbers(truth)[scored], values[scored]
+        return {
+            "basis": "truth",
+            "given": int(np.count_nonzero(statuses == Status.GIVEN)),
+            "unreached": int(np.count_nonzero(statuses == Status.UNREACHED)),
+            **_figures(real, values),
+            "coverage": None if width is None else float(np.mean(np.abs(real - values) <= width)),
+        }
+
+    def explain(self, work: Work, slot: int, count: int | None) -> Facts:
+        """The estimate is the labels' `mean`, plus what each member `adds`.
+
+        A contribution's share is its label's weight in propagation's mean.
+        """
+        found, given = super().explain(work, slot, count), self.readout.given
+        listed, (mean, spread) = found["contributions"], given.scale()
+        for entry in listed:
+            [place] = np.searchsorted(given.slots, slots_of(self.version, as_ids([entry["id"]])))
+            share = entry["share"] / found["scores"][0]["score"] if found["scores"] else 0.0
+            entry |= {"label": float(self._values[place]), "share": share}
+        row = Selection(self.version, np.array([slot]))
+        parts = Blend.of(self.version).parts(StoredInputs(row)) if row.read("confidence") else {}
+        members = [{"name": name, "adds": spread * part.item()} for name, part in parts.items()]
+        return {"mean": mean, "members": members, "contributions": listed}
+
+    def suspects(self, work: Work, count: int, folds: int) -> list[Facts]:
+        """The doubt is the share of all labels that lie closer to their held-out estimates."""
+        held = held_labels(work, self.version, given := self.readout.given, folds, math.inf)
+        truth, estimates = self._values[held.held], self._held_estimates(held)
+        errors = np.abs(truth - estimates)
+        doubts = np.searchsorted(np.sort(errors), errors) / len(errors)
+        listed = np.argsort(-errors, kind="stable")[:count]
+        ids = ids_at(self.version, given.slots[held.held[listed]]).to_pylist()
+        rows = zip(ids, *(a[listed].tolist() for a in (truth, estimates, doubts)), strict=True)
+        return [dict(zip(("id", "label", "rival", "doubt"), row, strict=True)) for row in rows]
+
+    def _held_estimates(self, held: HoldOut) -> Array:
+        mean, spread = held.given.scale()
+        return np.asarray(mean + spread * held_out_blend(held).outputs[:, 0].astype(float))
+
+    @property
+    def _values(self) -> Array:
+        return np.asarray(self.readout.given.values)
+
+    @cached_property
+    def _cuts(self) -> Array:
+        """Round numbers that cut the given values into at most about ten ranges."""
+        low, high = np.quantile(self._values, [0.01, 0.99])
+        least = (high - low or 1) / 10
+        steps = 10 ** np.floor(np.log10(least)) * np.array([1, 2, 5, 10])
+        step = steps[steps >= least][0]
+        return np.asarray(step * np.arange(np.floor(low / step), np.floor(high / step) + 1))
+
+
+def _estimated(estimates: Array, confidences: Array) -> Answers:
+    statuses = np.where(confidences > 0, Status.UNCERTAIN, Status.UNREACHED).astype(np.int8)
+    return {"values": estimates[:, 0].copy(), "statuses": statuses}
+
+
+def _figures(truth: Array, estimates: Array) -> Facts:
+    errors = truth - estimates
+    return {
+        "evaluated": len(truth),
+        "r2": float(1 - np.mean(errors**2) / truth.var()) if truth.var() else None,
+        "mae": float(np.abs(errors).mean()),
+        "rmse": float(np.sqrt(np.mean(errors**2))),
+    }

@@ -1,0 +1,144 @@
+"""How good a PU version's scores are: from the known positives alone, or against the truth.
+
+Known positives that are hidden among the unlabelled rows rank as the positives there do. That gives
+the recall r of the top share q of the rows. With the prior π their precision is π r / q, and the
+other figures follow. So an estimated prior's interval widens every figure but the recall.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from dist_lp.errors import OptionError
+from dist_lp.execution.work import Work
+from dist_lp.kernels.arrays import Array
+from dist_lp.methods.pu.scoring import Scorer, with_prior
+from dist_lp.methods.pu.split import Split, known_slots
+from dist_lp.model.version import Version
+from dist_lp.solvers.intervals import wilson
+from dist_lp.solvers.pu.ranking import depths, top
+
+_FOLDS = 5
+_ENOUGH_HIDDEN = 400  # positives: the recall is then known to ±0.05, and further folds are skipped
+_TOP_SIZES = (10, 50, 100, 500, 1_000, 5_000, 10_000, 100_000)
+_LEAST_EXPECTED = 10  # hidden positives in a top k that holds only positives
+
+
+def held_out(work: Work, version: Version) -> dict[str, Any]:
+    """Estimate the figures by scoring the rows again, with folds of the positives hidden."""
+    facts = version.summary
+    if version.array_names("apart") or facts["positives"] < _FOLDS:
+        raise OptionError(
+            f"An estimate needs at least {_FOLDS} known positives with the unlabelled rows' "
+            "columns, to hide some among them. Give --truth: a table id,label of 1 and 0."
+        )
+    found, depth = _hidden_results(work, version)
+    prior, n, count = facts["prior"], facts["unlabelled"], len(found)
+
+    def estimate(name: str, figure: Callable[[float, float], float], *measured: float) -> Any:
+        """`measured` is a value and its interval, and `figure` takes that and a prior."""
+        ends = product(measured, facts["prior_interval"] or [prior])
+        values = np.clip([figure(measured[0], prior), *(figure(*end) for end in ends)], 0, 1)
+        return _figure(name, values[0], values.min(), values.max())
+
+    report: dict[str, Any] = {"basis": "held-out positives", "evaluated": count, "prior": prior}
+    report |= {"prior_interval": facts["prior_interval"]} if facts["prior_interval"] else {}
+    share, recall = facts["found"] / n, _proportion(found)
+    for name in ("accuracy", "precision", "recall", "f1"):
+        report |= estimate(name, partial(_at_cut, name, share), *recall)
+    # The unlabelled rows hold positives too, and a positive lies above half of those.
+    report |= estimate("auc", lambda d, p: (1 - d - p / 2) / max(1 - p, 1e-9), *_mean(depth))
+    rates = (np.arange(count) + 1) / count / np.maximum(np.sort(depth), 1 / n)  # r / q
+    errors = np.subtract(wilson(count / 2, count), 0.5)  # at most those of a share of the hidden
+    report |= estimate("average_precision", partial(_average_precision, rates), 0.0, *errors)
+    report["precision_at_k"] = [
+        {"k": k} | estimate("precision", partial(_precision, k / n), *_proportion(depth * n <= k))
+        for k in _TOP_SIZES
+        if _LEAST_EXPECTED * prior * n / count <= k <= n
+    ]
+    return report
+
+
+def against(positive: Array, said: Array, scores: Array) -> dict[str, Any]:
+    """Measure labels and scores against the truth. All three arrays follow the same rows."""
+    from sklearn.metrics import average_precision_score, roc_auc_score
+
+    report: dict[str, Any] = {
+        "basis": "truth",
+        "evaluated": len(said),
+        "prior": float(positive.mean()),
+    }
+    report |= _figure("accuracy", *_proportion(said == positive))
+    report |= _figure("precision", *_proportion(positive[said]))
+    report |= _figure("recall", *_proportion(said[positive]))
+    jaccard = _proportion((said & positive)[said | positive])
+    report |= _figure("f1", *(2 * j / (1 + j) for j in jaccard))
+    if positive.any() and not positive.all():
+        ones, zeros = scores[positive], scores[~positive]
+        above, below = depths(ones, zeros), depths(zeros, ones)
+        error = 1.96 * np.sqrt(above.var() / len(above) + below.var() / len(below))  # DeLong
+        auc = roc_auc_score(positive, scores)
+        report |= _figure("auc", auc, max(auc - error, 0), min(auc + error, 1))
+        precision = average_precision_score(positive, scores)
+        interval = wilson(precision * len(above), len(above))  # Boyd et al. 2013
+        report |= _figure("average_precision", precision, *interval)
+    ranked = positive[np.lexsort((~said, -scores))]
+    report["precision_at_k"] = [
+        {"k": k} | _figure("precision", *_proportion(ranked[:k]))
+        for k in _TOP_SIZES
+        if k <= len(ranked)
+    ]
+    return report
+
+
+def _hidden_results(work: Work, version: Version) -> tuple[Array, Array]:
+    """Return, for each hidden positive, whether it was found and the share of rows above it."""
+    split, results = Split.of(version, known_slots(version), version.pu.seed), []
+    n, m = len(split.unlabelled), len(split.known)
+    size = max(1, min(m, n) // _FOLDS)
+    prior = (version.summary["prior"] * n + size) / (n + size)
+    options, weight = with_prior(version.pu, prior), version.summary.get("walk_weight")
+    for start in range(0, min(_FOLDS * size, _ENOUGH_HIDDEN), size):
+        fold = split.known[start : start + size]
+        trial = split.hiding(version, fold)
+        scores, ties = Scorer(work, version, trial, options, walk_weight=weight).scores()
+        chosen, _ = top(scores, ties, round(prior * len(scores)))
+        hidden = np.isin(trial.unlabelled, fold)
+        results.append((chosen[hidden], depths(scores[hidden], scores[~hidden])))
+    found, depth = map(np.concatenate, zip(*results, strict=True))
+    return found, depth
+
+
+def _at_cut(name: str, share: float, recall: float, prior: float) -> float:
+    hits = float(np.clip(prior * recall, prior + share - 1, share))
+    return {
+        "accuracy": 1 - prior - share + 2 * hits,
+        "precision": hits / share if share else 0.0,
+        "recall": hits / prior if prior else 0.0,
+        "f1": 2 * hits / (prior + share) if hits else 0.0,
+    }[name]
+
+
+def _precision(share: float, recall: float, prior: float) -> float:
+    return prior * recall / share
+
+
+def _average_precision(rates: Array, error: float, prior: float) -> float:
+    return float(np.minimum(1, prior * rates).mean()) + error
+
+
+def _proportion(marks: Array) -> tuple[float, float, float]:
+    count = int(np.count_nonzero(marks))
+    return count / max(len(marks), 1), *wilson(count, len(marks))
+
+
+def _mean(values: Array) -> tuple[float, float, float]:
+    mean, error = float(values.mean()), 1.96 * float(values.std()) / len(values) ** 0.5
+    return mean, mean - error, mean + error
+
+
+def _figure(name: str, value: float, low: float, high: float) -> dict[str, Any]:
+    return {name: float(value), f"{name}_interval": [float(low), float(high)]}

@@ -1,0 +1,141 @@
+"""The forest over stored rows: growing it on a bounded sample, and its vote on every row.
+
+A version keeps the trees in the arrays `forest_*`, and the votes in the column `vote`.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from dist_lp.errors import warn
+from dist_lp.execution.scratch import Handle, Scratch
+from dist_lp.execution.work import Work
+from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.kernels.digest import row_digests
+from dist_lp.methods.pu.split import Split, row_bytes, sample_of
+from dist_lp.model.column import Column
+from dist_lp.model.slots import by_block
+from dist_lp.model.version import Version
+from dist_lp.solvers.pu.forest import SPARSE_COLUMNS, Draws, Forest, GrownTrees, View, grow, merge
+
+_SAMPLE_ROWS = 24_000  # of each kind
+_LEAST_SAMPLE = 200
+_TREES = 200
+_MANY_ROWS = 100_000  # above which half as many trees vote
+_LOW_VOTE = 0.25  # as a share of the mean vote on the rows that a tree drew
+_TREES_PER_TASK = 25
+_MANY_REPEATS = 0.05  # of the known positives
+_MOST_CHANGED = 0.01  # of either kind of sampled row: up to here, an update keeps the forest
+
+
+@dataclass(frozen=True)
+class StoredForest:
+    """A forest, with all that turns stored rows into its votes."""
+
+    view: View
+    forest: Forest
+    ratio: float  # unlabelled rows per known positive, among those that a tree drew
+
+    def votes(self, rows: Matrix, quick: bool = False) -> Array:
+        """If `quick`, a quarter of the trees decide on the rows that are clearly not positive."""
+        floor = quick * _LOW_VOTE / (1 + self.ratio)
+        spans = self.view.spans(rows.shape[0])
+        votes = [self.forest.votes(self.view.apply(rows[span]), floor) for span in spans]
+        return np.concatenate(votes, dtype=np.float32)
+
+    @classmethod
+    def load(cls, version: Version) -> Self:
+        def arrays(names: tuple[str, ...]) -> list[Any]:
+            return [np.array(version.array(f"forest_{name}")) for name in names]
+
+        view, forest = View(*arrays(View._fields)), Forest(*arrays(Forest._fields))
+        return cls(view, forest, version.forest_ratio)
+
+
+def sample_size(work: Work, column: Column) -> int:
+    """Return how many rows of each kind may be held at once."""
+    seen = min(column.width, SPARSE_COLUMNS) if column.sparse else column.width
+    size = 6 * max(row_bytes(column), 4 * seen)
+    work.plan.require(min(_LEAST_SAMPLE, column.slots) * size, "A sample of the rows")
+    return min(_SAMPLE_ROWS, work.plan.task_room // size)
+
+
+def vote(
+    work: Work, version: Version, column: Column, split: Split, base: Version | None
+) -> tuple[Version, Array]:
+    """Store and return the vote on each slot, by trees that were not grown on its row.
+
+    `base` is the version that is being updated. Its forest is kept if its sample still holds.
+    """
+    size = sample_size(work, column)
+    known, others = split.known[:size], split.unlabelled[:size]
+    votes = np.full(version.slots, np.nan, np.float32)
+    if base is not None and _still_holds(base, split.ranks[known], split.ranks[others]):
+        votes[: base.slots] = base.column("vote").whole()
+    else:
+        version, votes[np.append(known, others)] = _grow(work, version, column, split, size)
+    rest = np.flatnonzero(np.isnan(votes))
+    parts = [rest[places] for _, places, _ in by_block(rest, version.block_rows)]
+    if parts:
+        task = partial(_votes_at, column, StoredForest.load(version))
+        votes[rest] = np.concatenate(work.map("forest", task, parts))
+    return version.with_column(work.draft, "vote", votes), votes
+
+
+def _still_holds(base: Version, known: Array, others: Array) -> bool:
+    samples = ((base.array("forest_known"), known), (base.array("forest_unlabelled"), others))
+    return all(
+        old is not None and len(np.setxor1d(old, new)) <= _MOST_CHANGED * len(new)
+        for old, new in samples
+    )
+
+
+def _grow(
+    work: Work, version: Version, column: Column, split: Split, size: int
+) -> tuple[Version, Array]:
+    """Store a new forest. Also returns its out-of-bag votes on its sample, positives first."""
+    known, others = split.known[:size], split.unlabelled[:size]
+    sample = sample_of(work, column, np.append(known, others))
+    view, scratch = View.of(sample), work.scratch()
+    rows = view.apply(sample)
+    del sample
+    distinct, places = _without_repeats(rows, len(known))
+    rows, positives = rows[distinct], len(distinct) - len(others)
+    count = _TREES // 2 if version.nodes > _MANY_ROWS else _TREES
+    seeds = np.random.default_rng([split.seed, 3]).integers(2**32, size=count)
+    task = partial(_grow_some, scratch, handle := scratch.put(rows), positives)
+    forest, votes = merge(work.map("forest", task, seeds.reshape(-1, _TREES_PER_TASK)), rows)
+    scratch.clear([handle])
+    arrays = view._asdict() | forest._asdict()
+    arrays |= {"known": split.ranks[known], "unlabelled": split.ranks[others]}
+    version = version.with_arrays(work.draft, **{f"forest_{n}": a for n, a in arrays.items()})
+    ratio = Draws.for_sample(positives, len(others)).ratio
+    return replace(version, forest_ratio=ratio), votes[places]
+
+
+def _without_repeats(rows: Array, positives: int) -> tuple[Array, Array]:
+    """Return the rows to grow trees on, and the place among those of each row or its twin.
+
+    A tree that has seen a known positive would know its twin, whose vote would not be held out.
+    Rows that the unlabelled ones share are common, not repeated, and all stay.
+    """
+    digests, leaders = row_digests(rows), np.arange(len(rows))
+    own = np.flatnonzero(~np.isin(digests[:positives], digests[positives:]))
+    _, first, group = np.unique(digests[own], return_index=True, return_inverse=True)
+    leaders[own] = own[first][group]
+    if (repeats := len(own) - len(first)) > _MANY_REPEATS * positives:
+        warn(
+            f"{repeats:,} of {positives:,} known positives repeat the features of another. The "
+            "forest counts each once, but `evaluate` will be too high. Give each positive once."
+        )
+    return np.unique(leaders, return_inverse=True)
+
+
+def _grow_some(scratch: Scratch, handle: Handle, positives: int, seeds: Array) -> GrownTrees:
+    return grow(np.require(scratch.get(handle)[0], requirements="W"), positives, seeds.tolist())
+
+
+def _votes_at(column: Column, forest: StoredForest, slots: Array) -> Array:
+    return forest.votes(column.rows(slots), quick=column.slots > _MANY_ROWS)

@@ -1,1 +1,0 @@
-"""Targets: one for each kind of answer that a store can give. See `base.Target`."""
