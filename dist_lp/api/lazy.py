@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_lp.config.export import ExportOptions
+from dist_lp.export.predictions import Predictions, empty_table
 from dist_lp.graph.from_edges import StoredEdges
 from dist_lp.ids import from_numbers, take_ids
 from dist_lp.kernels.arrays import Array
@@ -18,7 +19,6 @@ from dist_lp.model.nodes import input_order
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.operations.given_ids import as_given
-from dist_lp.operations.predictions import Predictions, empty_table
 from dist_lp.propagation.readout import ReadOut
 
 delayed: Any = dask.delayed  # type: ignore[attr-defined]

@@ -109,7 +109,7 @@ class StoredModel(Versions):
     @with_options
     def export(self, out: str | os.PathLike[str], **options: Unpack[keywords.Export]) -> Summary:
         """Write the predictions to a .csv, .jsonl, .parquet or .zarr path, or to a folder/."""
-        from dist_lp.operations.export import export, node_bytes
+        from dist_lp.export.write import export, node_bytes
 
         with self._session(options) as session:
             version, wanted, path = self._version, OutputOptions.pick(options), os.fspath(out)
@@ -130,7 +130,7 @@ class StoredModel(Versions):
         Returns `export`'s columns in pandas. With `out`, writes them there and returns a summary.
         """
         from dist_lp.api.lazy import to_pandas
-        from dist_lp.operations.predict import predict, predict_into
+        from dist_lp.export.predict import predict, predict_into
 
         with self._session(options) as session:
             if out is None:
@@ -163,7 +163,7 @@ class StoredModel(Versions):
 
         Unless `count` cuts the list short, a class's shares add up to the node's score for it.
         """
-        from dist_lp.operations.questions import explain
+        from dist_lp.export.questions import explain
 
         with self._session(options) as session:
             return Summary(explain(session, self._version, id, ExplainOptions(count).count))
@@ -171,7 +171,7 @@ class StoredModel(Versions):
     @with_options
     def suspects(self, count: int | None = None, **options: Unpack[keywords.HoldOut]) -> Summary:
         """Return the `ids` of the given labels that the others contradict most, 20 by default."""
-        from dist_lp.operations.questions import suspects
+        from dist_lp.export.questions import suspects
 
         listed, folds = ListOptions.pick({"count": count}).count, HoldOutOptions.pick(options).folds
         with self._session(options) as session:
@@ -188,7 +188,7 @@ class StoredModel(Versions):
 
         With `out`, also write them as a sheet to fill in, which `update(add_labels=)` reads back.
         """
-        from dist_lp.operations.questions import suggest
+        from dist_lp.export.questions import suggest
 
         listed = ListOptions.pick({"count": count}).count
         with self._session(options) as session:
@@ -198,7 +198,7 @@ class StoredModel(Versions):
     @with_options
     def report(self, out: str | os.PathLike[str], **options: Unpack[keywords.Run]) -> Summary:
         """Describe this version in one HTML page, as `dist-lp report` does."""
-        from dist_lp.operations.report.write import write_report
+        from dist_lp.report.write import write_report
 
         with self._session(options) as session:
             write_report(session.reading(self._version), self._version, os.fspath(out))
@@ -217,7 +217,7 @@ class StoredModel(Versions):
 
     def _get(self, ids: Any, options: Mapping[str, Any]) -> Any:
         """Return the Arrow table of `get`."""
-        from dist_lp.operations.lookup import look_up
+        from dist_lp.export.lookup import look_up
 
         return look_up(self._version, ids, ExportOptions.pick(options))
 
@@ -225,7 +225,7 @@ class StoredModel(Versions):
         self, old: int, new: int | None, out: str | None = None
     ) -> tuple[dict[str, int], Any]:
         """Return the counts and the Arrow table of `diff`, which is also written to any `out`."""
-        from dist_lp.operations.diff import diff
+        from dist_lp.export.diff import diff
 
         before, after = self._at(old), self._version if new is None else self._at(new)
         with self._session({}) as session:

@@ -45,7 +45,7 @@ def export(store: str, out: str, as_json: bool, **options: Any) -> None:
 @json_flag
 def get(store: str, ids: tuple[str, ...], at: int | None, as_json: bool, **options: Any) -> None:
     """Print these nodes' rows of `export`, as CSV. Put -- before an ID that starts with -."""
-    from dist_lp.operations.tables import json_rows, write_table
+    from dist_lp.export.tables import json_rows, write_table
 
     table = dist_lp.open(store, at)._get(ids, options)
     if as_json:

@@ -4,9 +4,9 @@ from typing import Any
 
 from dist_lp.errors import DistLPError, OptionError
 from dist_lp.execution.work import Work
+from dist_lp.export.diff import commonest_changes, diff
 from dist_lp.jobs.spec import Checks
 from dist_lp.model.version import Version
-from dist_lp.operations.diff import commonest_changes, diff
 from dist_lp.operations.evaluate import evaluate
 from dist_lp.operations.session import Session
 

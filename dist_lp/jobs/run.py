@@ -10,16 +10,16 @@ from dist_lp.api.entry import model_of
 from dist_lp.api.stored import Versions
 from dist_lp.errors import DamagedStoreError, DistLPError, InputError, StorageError, StoreError
 from dist_lp.execution.work import Work
+from dist_lp.export.tables import check_destination
 from dist_lp.jobs.checks import changes_between, enforce, measure
 from dist_lp.jobs.converge import JobSession, Outcome, converge
 from dist_lp.jobs.record import Memo, read_hold, recorded, write_hold
 from dist_lp.jobs.spec import Job
 from dist_lp.model.version import Version
-from dist_lp.operations.report.write import check_report_path
 from dist_lp.operations.session import Session, open_session, using
-from dist_lp.operations.tables import check_destination
 from dist_lp.operations.versions import summary_of
 from dist_lp.readers.locations import fingerprint
+from dist_lp.report.write import check_report_path
 from dist_lp.storage.draft import ConflictError
 from dist_lp.storage.store import Store
 

@@ -13,10 +13,10 @@ import dist_lp
 from dist_lp.cli import main
 from dist_lp.config.resources import Resources
 from dist_lp.errors import DamagedStoreError, InputError, OptionError, StoreError
+from dist_lp.export.write import export
 from dist_lp.jobs.checks import CheckError
 from dist_lp.jobs.run import run_job
 from dist_lp.jobs.spec import read_job
-from dist_lp.operations.export import export
 from tests.workloads import assert_same_model, blobs, planted
 
 TOL = 1e-5
@@ -232,7 +232,7 @@ def test_a_slow_run_leaves_no_stale_export(fitted, monkeypatch):
         fitted.run()
         export(*arguments, **keywords)
 
-    monkeypatch.setattr("dist_lp.operations.export.export", overtaken)
+    monkeypatch.setattr("dist_lp.export.write.export", overtaken)
     fitted.save(labels=fitted.labels.assign(label="older"))
     record = fitted.run()
     assert set(pd.read_csv(fitted.out).label) == {"newer"}

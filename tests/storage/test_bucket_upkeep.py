@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from dist_lp.errors import OptionError
-from dist_lp.operations.tables import write_table
+from dist_lp.export.tables import write_table
 from dist_lp.storage import user_files
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.files import open_files

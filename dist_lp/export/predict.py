@@ -7,16 +7,16 @@ from typing import Any
 from dist_lp.config.export import ExportOptions
 from dist_lp.errors import OptionError, StoreError, warn
 from dist_lp.execution.work import Work
+from dist_lp.export.predictions import empty_table
+from dist_lp.export.tables import check_destination, write_table
+from dist_lp.export.write import check_not_an_input
 from dist_lp.ids import row_ids
 from dist_lp.methods.base import RecordBatch
 from dist_lp.methods.choice import method_of
 from dist_lp.model.version import Version
 from dist_lp.neighbours.index import NeighbourIndex
 from dist_lp.neighbours.search import batch_rows
-from dist_lp.operations.export import check_not_an_input
-from dist_lp.operations.predictions import empty_table
 from dist_lp.operations.session import Session
-from dist_lp.operations.tables import check_destination, write_table
 from dist_lp.operations.texts import check_embedder, query_rows
 from dist_lp.text.embedding import embedder_bytes
 

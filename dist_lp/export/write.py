@@ -13,15 +13,15 @@ from dist_lp.errors import OptionError, StorageError, warn
 from dist_lp.execution.plan import EDGE_NODE_BYTES, NODE_BYTES
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work
+from dist_lp.export.folders import write_arrays, write_parts
+from dist_lp.export.matrices import NAMES, beside_matrices, write_matrices
+from dist_lp.export.predictions import Predictions, empty_table
+from dist_lp.export.sheets import review_queue
+from dist_lp.export.tables import check_destination, is_parted, suffix_of, write_table
 from dist_lp.methods.base import RecordBatch
 from dist_lp.methods.choice import method_of
 from dist_lp.model.version import Version
-from dist_lp.operations.folders import write_arrays, write_parts
 from dist_lp.operations.given_ids import as_given
-from dist_lp.operations.matrices import NAMES, beside_matrices, write_matrices
-from dist_lp.operations.predictions import Predictions, empty_table
-from dist_lp.operations.sheets import review_queue
-from dist_lp.operations.tables import check_destination, is_parted, suffix_of, write_table
 from dist_lp.storage import zarr_table
 from dist_lp.storage.exports import staged_folder
 from dist_lp.storage.files import is_url
@@ -68,7 +68,7 @@ def export(
     else:
         tables = iter([review_queue(work, target, options.review, options)])
     if options.join is not None:
-        from dist_lp.operations.join import join
+        from dist_lp.export.join import join
 
         tables = join(work, version, tables, options.join, reading or version.reading, out)
     tables = map(as_given(version), tables)

@@ -11,10 +11,10 @@ from dist_lp.about import __version__
 from dist_lp.config.fields import flag
 from dist_lp.methods.base import Method
 from dist_lp.model.version import Version
-from dist_lp.operations.report import charts, propagation, pu
-from dist_lp.operations.report.comparison import Comparison
-from dist_lp.operations.report.counts import ClassCounts
-from dist_lp.operations.report.markup import (
+from dist_lp.report import charts, propagation, pu
+from dist_lp.report.comparison import Comparison
+from dist_lp.report.counts import ClassCounts
+from dist_lp.report.markup import (
     Child,
     facts,
     named,
@@ -47,7 +47,7 @@ def render(
         tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("title", f"{plain(name)}, version {version.number}"),
-        tag("style", files("dist_lp.operations.report").joinpath("style.css").read_text("utf-8")),
+        tag("style", files("dist_lp.report").joinpath("style.css").read_text("utf-8")),
     )
     wide = len(tally.shown) > _FEW_CLASSES
     shared = (

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dist_lp.errors import DistLPWarning, OptionError
-from dist_lp.operations.tables import SUFFIXES, check_destination, write_table
+from dist_lp.export.tables import SUFFIXES, check_destination, write_table
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.manifest import Manifest
 from dist_lp.storage.store import Store
@@ -24,7 +24,7 @@ from dist_lp.storage.store import Store
 SCRIPT = """
 import sys, numpy as np, pyarrow as pa
 from dist_lp.ids import from_numbers, from_texts, row_ids
-from dist_lp.operations.tables import write_table
+from dist_lp.export.tables import write_table
 labels = pa.DictionaryArray.from_arrays(row_ids(0, 2), from_texts(["a,b", "\\x1b[2J"]))
 columns = [row_ids(0, 2), labels, from_numbers(np.array([0.5, 0.25]))]
 table = pa.Table.from_arrays(columns, ["id", "label", "score"])

@@ -3,13 +3,13 @@
 from dist_lp.config.export import ExportOptions
 from dist_lp.errors import OptionError
 from dist_lp.execution.work import Work
+from dist_lp.export.sheets import review_queue
 from dist_lp.methods.choice import method_of
 from dist_lp.model.texts import text_parts
 from dist_lp.model.version import Version
-from dist_lp.operations.report.comparison import compare
-from dist_lp.operations.report.counts import count_classes
-from dist_lp.operations.report.page import render
-from dist_lp.operations.sheets import review_queue
+from dist_lp.report.comparison import compare
+from dist_lp.report.counts import count_classes
+from dist_lp.report.page import render
 from dist_lp.storage.exports import check_writable, is_folder, staged
 
 _SHOWN_TEXTS = 10

@@ -7,9 +7,9 @@ import numpy as np
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import CONFIDENCE, Method
 from dist_lp.model.version import Version
-from dist_lp.operations.report import charts
-from dist_lp.operations.report.counts import BINS, DECADES, ClassCounts
-from dist_lp.operations.report.markup import Child, facts, named, percent, section, table, tag
+from dist_lp.report import charts
+from dist_lp.report.counts import BINS, DECADES, ClassCounts
+from dist_lp.report.markup import Child, facts, named, percent, section, table, tag
 from dist_lp.results import Status
 
 _MEANINGS = {

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
-from dist_lp.operations.report.markup import percent, plain, tag
+from dist_lp.report.markup import percent, plain, tag
 
 _WIDTH, _HEIGHT = 460, 230
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58.0, 448.0, 12.0, 190.0  # of the area between the axes

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_lp.errors import OptionError, StorageError
+from dist_lp.export.csv_text import CsvText, for_terminal, warn_of_formula
 from dist_lp.ids import quote
-from dist_lp.operations.csv_text import CsvText, for_terminal, warn_of_formula
 from dist_lp.storage import zarr_table
 from dist_lp.storage.exports import check_writable, is_folder, is_replaceable, staged, staged_folder
 from dist_lp.storage.files import open_files

@@ -4,9 +4,9 @@ from xml.etree.ElementTree import Element
 
 from dist_lp.methods.base import Method
 from dist_lp.model.version import Version
-from dist_lp.operations.report import charts
-from dist_lp.operations.report.counts import ClassCounts
-from dist_lp.operations.report.markup import Child, percent, section, table, tag
+from dist_lp.report import charts
+from dist_lp.report.counts import ClassCounts
+from dist_lp.report.markup import Child, percent, section, table, tag
 
 _COLOURS = ("known", "found", "negative")
 

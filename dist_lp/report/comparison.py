@@ -6,8 +6,8 @@ from typing import Any
 
 from dist_lp.errors import DamagedStoreError
 from dist_lp.execution.work import Work
+from dist_lp.export.diff import commonest_changes, diff
 from dist_lp.model.version import Version
-from dist_lp.operations.diff import commonest_changes, diff
 
 _SHOWN_MOVES = 10
 

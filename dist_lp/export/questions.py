@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from dist_lp.errors import InputError
+from dist_lp.export.sheets import sheet, with_texts
+from dist_lp.export.tables import check_destination, write_table
+from dist_lp.export.write import check_not_an_input
 from dist_lp.ids import as_ids, quote, show
 from dist_lp.methods.base import Facts
 from dist_lp.methods.choice import method_of
 from dist_lp.model.nodes import ordered_ids, slots_of
 from dist_lp.model.version import Version
-from dist_lp.operations.export import check_not_an_input
 from dist_lp.operations.session import Session
-from dist_lp.operations.sheets import sheet, with_texts
-from dist_lp.operations.tables import check_destination, write_table
 from dist_lp.operations.versions import heading
 from dist_lp.readers import sides
 

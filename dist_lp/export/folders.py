@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dist_lp.execution.work import Work
+from dist_lp.export.csv_text import warn_of_formula
+from dist_lp.export.tables import write_part
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import RecordBatch
-from dist_lp.operations.csv_text import warn_of_formula
-from dist_lp.operations.tables import write_part
 from dist_lp.storage import zarr_table
 from dist_lp.storage.files import open_files
 

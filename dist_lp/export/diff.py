@@ -6,16 +6,16 @@ import numpy as np
 import pyarrow as pa
 
 from dist_lp.execution.work import Work
+from dist_lp.export.predictions import Predictions
+from dist_lp.export.tables import write_table
+from dist_lp.export.write import check_not_an_input
 from dist_lp.ids import TEXT, Ids, concat_ids, find, from_numbers, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts, RecordBatch, as_table
 from dist_lp.methods.choice import method_of
 from dist_lp.model.texts import text_parts, texts_of
 from dist_lp.model.version import Version
-from dist_lp.operations.export import check_not_an_input
 from dist_lp.operations.given_ids import as_given
-from dist_lp.operations.predictions import Predictions
-from dist_lp.operations.tables import write_table
 
 
 def diff(
