@@ -29,7 +29,7 @@ from dist_lp.storage.items import (
 
 T = TypeVar("T")
 
-FORMAT = 2
+FORMAT = 3
 _ARRAY_PATH = re.compile(r"data/[\w-]+/[\w-]+")
 _DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
 

@@ -178,7 +178,7 @@ def test_frozen_stores_say_nothing_of_their_machine():
 def test_the_script_makes_stores_like_the_frozen_ones(tmp_path):
     command = [sys.executable, STORAGE / "freeze.py", tmp_path]
     subprocess.run(command, check=True)
-    current = FROZEN / f"format-{FORMAT}"
+    current = max(FROZEN.iterdir())
     assert {path.name for path in tmp_path.iterdir()} == {path.name for path in current.iterdir()}
     for versions in tmp_path.glob("*/versions"):
         assert_follows_the_format(versions.parent)
