@@ -15,8 +15,8 @@ import scipy.sparse as sp
 import dist_lp
 from benchmarks import common, script
 from benchmarks.common import mnist_1m, planted, timed
-from dist_lp.execution.peers import Peers
 from dist_lp.execution.plan import Shape, plan_memory
+from dist_lp.execution.runtime import Peers
 from dist_lp.graph.blocks import entry_count
 from dist_lp.model.slots import groups
 from dist_lp.model.version import Version

@@ -30,8 +30,7 @@ from dist_lp.execution.connect import (
     worker_timeout,
 )
 from dist_lp.execution.machine import memory_limit
-from dist_lp.execution.peers import Peers
-from dist_lp.execution.runtime import Runtime, WorkerLostError
+from dist_lp.execution.runtime import Peers, Runtime, WorkerLostError
 from dist_lp.execution.scratch import Scratch, ScratchFolder
 from dist_lp.execution.worker_group import Group, open_inbox, run_member
 from dist_lp.progress import Advance, Usage

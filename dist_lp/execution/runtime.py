@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
+
 from dist_lp.errors import ClusterError
-from dist_lp.execution.peers import Peers
 from dist_lp.execution.scratch import MOST_HELD, Scratch, ScratchFolder
+from dist_lp.kernels.arrays import Array
 from dist_lp.progress import Advance
 from dist_lp.storage.store import Store
 
@@ -19,6 +21,37 @@ class WorkerLostError(ClusterError):
     """A worker of a group has gone. The group's work can start again on the others."""
 
     silent = ""  # its address, if it was a peer that missed it
+
+
+class Peers:
+    """One task's view of its group, whose tasks run at once and one to a worker.
+
+    This class is a group of one, in the client's process.
+    Tasks are numbered by `rank`, from 0 to `size` - 1. The arrays that one task sends to another
+    arrive in order. `report` passes a value to the client while the task goes on.
+    """
+
+    def __init__(self, report: Callable[[Any], None], rank: int = 0, size: int = 1) -> None:
+        self.report, self.rank, self.size = report, rank, size
+        self.others = [other for other in range(size) if other != rank]
+
+    def send(self, rank: int, array: Array, tag: int = 0) -> None:
+        """Start sending an array to another task. Nothing may write to it until it arrives."""
+        raise ValueError(f"A group of one has no task {rank}.")
+
+    def receive(self, rank: int) -> tuple[Array, int]:
+        """Wait for the next array from another task, and its tag."""
+        raise ValueError(f"A group of one has no task {rank}.")
+
+    def has_arrived(self, rank: int) -> bool:
+        """Tell whether `receive` would not have to wait."""
+        return False
+
+    def all_gather(self, array: Array) -> Array:
+        """Return the arrays that all tasks give to this call, stacked in order of rank."""
+        for rank in self.others:
+            self.send(rank, array)
+        return np.stack([array if r == self.rank else self.receive(r)[0] for r in range(self.size)])
 
 
 class Runtime:
@@ -38,7 +71,7 @@ class Runtime:
 
     def scratch(self, store: Store, quota: int) -> Scratch:
         """Return scratch space for this run's tasks, of which `quota` bytes may stay in memory."""
-        self._scratch = self._scratch or ScratchFolder(store, shared=False)
+        self._scratch = self._scratch or ScratchFolder(store)
         return Scratch(self._scratch, min(quota, MOST_HELD))
 
     def agrees(self, question: Callable[[], object]) -> bool:

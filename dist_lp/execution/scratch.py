@@ -1,16 +1,18 @@
-"""Scratch space: arrays that pass from one step of a run to the next, and outlive no run."""
+"""Scratch space, which owns every temporary file of a run: arrays, copies of inputs and spills."""
 
 import json
 import math
+import mmap
 import os
 import tempfile
 import threading
 import uuid
 import weakref
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
@@ -25,6 +27,7 @@ from dist_lp.storage.store import Store, version_path
 Place: TypeAlias = tuple[Files, str]  # a folder among these files
 
 MOST_HELD = 600_000_000  # more scratch than this goes to the page cache, which is nearly as fast
+_PIECE_BYTES = 2**22
 
 
 class ScratchFolder:
@@ -32,9 +35,10 @@ class ScratchFolder:
 
     It lies in the store, where workers can reach it and where `gc` removes what a killed run
     has left. A run on one machine uses TMPDIR if the store is in a bucket or is read-only.
+    Without a store, the folder is in TMPDIR, and is this process's own.
     """
 
-    def __init__(self, store: Store | None, *, shared: bool) -> None:
+    def __init__(self, store: Store | None = None, *, shared: bool = False) -> None:
         self._store, self._shared = store, shared
         self._place: Place | None = None
         self._lock = threading.Lock()
@@ -52,6 +56,12 @@ class ScratchFolder:
             self._place = self._place or self._make()
         return self._place
 
+    def new_path(self) -> Path:
+        """Return an unused path for a local file, in a folder that is this process's own."""
+        files, _ = self.open()
+        assert isinstance(files, Folder)
+        return files.root / os.urandom(8).hex()
+
     def _make(self) -> Place:
         if self._store is None or not (self._shared or self._is_writable(self._store.files)):
             root = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dist-lp-"))
@@ -67,6 +77,19 @@ class ScratchFolder:
 
     def _is_writable(self, files: Files) -> bool:
         return self._new_store or (isinstance(files, Folder) and os.access(files.root, os.W_OK))
+
+
+@contextmanager
+def writing(path: Path | None = None) -> Iterator[BinaryIO]:
+    """Append to a file from `new_path`, or write to a nameless one, which even a kill removes."""
+    try:
+        with open(path, "ab") if path else tempfile.TemporaryFile() as file:
+            yield file
+    except OSError as error:
+        raise StorageError(
+            f"Cannot write a temporary file in {tempfile.gettempdir()}: {error.strerror}. "
+            "Set TMPDIR to a folder with more room."
+        ) from None
 
 
 def _release(lease: HeldLease) -> None:
@@ -198,6 +221,29 @@ class Broadcast:
             if self._array is None:
                 (self._array,) = self.scratch.get(self.handle)
         return look_up(self._array, np.require(keys, requirements=["C", "W"]), least)
+
+
+class Spill:
+    """Arrays in files. Their pages take memory only from their use until the next `release`."""
+
+    def __init__(self) -> None:
+        self._maps: dict[str, mmap.mmap] = {}
+
+    def zeros(self, name: str, shape: tuple[int, ...], dtype: Any) -> Array:
+        """Return a new array, in place of any other of this name."""
+        self._maps.pop(name, None)
+        count = math.prod(shape)
+        pieces = count * np.dtype(dtype).itemsize // _PIECE_BYTES + 1
+        with writing() as file:
+            # Written, not sparse: a full disk is then an error here, and no signal later.
+            file.writelines([bytes(_PIECE_BYTES)] * pieces)
+            file.flush()
+            self._maps[name] = mmap.mmap(file.fileno(), 0)
+        return np.frombuffer(self._maps[name], dtype, count).reshape(shape)
+
+    def release(self) -> None:
+        for mapped in self._maps.values():
+            mapped.madvise(mmap.MADV_DONTNEED)
 
 
 def _encode(arrays: Sequence[Array]) -> list[Any]:

@@ -23,8 +23,7 @@ from distributed.protocol.serialize import to_serialize
 
 from dist_lp.errors import DistLPError
 from dist_lp.execution.machine import release_memory, reuse_freed_memory
-from dist_lp.execution.peers import Peers
-from dist_lp.execution.runtime import WorkerLostError
+from dist_lp.execution.runtime import Peers, WorkerLostError
 from dist_lp.execution.tasks import Done, Refused, Sealed
 from dist_lp.kernels.arrays import Array
 from dist_lp.storage.flushing import flushing_aside

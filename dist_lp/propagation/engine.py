@@ -15,9 +15,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from dist_lp.errors import ClusterError, InputError
-from dist_lp.execution.peers import Peers
 from dist_lp.execution.plan import MemoryPlan
-from dist_lp.execution.runtime import WorkerLostError
+from dist_lp.execution.runtime import Peers, WorkerLostError
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.column import Written

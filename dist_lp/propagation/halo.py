@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dist_lp.execution.peers import Peers
+from dist_lp.execution.runtime import Peers
 from dist_lp.graph.blocks import read_graph
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.halo import copy_rows, count_before, mark_halo, renumber

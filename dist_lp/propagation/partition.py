@@ -16,9 +16,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from dist_lp.execution.machine import release_memory
-from dist_lp.execution.peers import Peers
 from dist_lp.execution.plan import MemoryPlan, refusal
-from dist_lp.execution.spill import Spill
+from dist_lp.execution.runtime import Peers
+from dist_lp.execution.scratch import Spill
 from dist_lp.graph.blocks import GRAPH_FIELDS, GraphBlock, read_graph
 from dist_lp.kernels.arrays import Array, aligned_zeros
 from dist_lp.kernels.sweep import scale_rows, sweep, weighted_means

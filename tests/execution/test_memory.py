@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 import dist_lp
 from benchmarks.common import run_process
 from dist_lp.execution.plan import MemoryPlan
-from dist_lp.execution.spill import Spill
+from dist_lp.execution.scratch import Spill
 from dist_lp.propagation import engine
 from tests.workloads import assert_same_model, command, planted
 
