@@ -21,6 +21,10 @@ class Folder:
         self.root = Path(location).expanduser().absolute()
         self.location = str(self.root)
 
+    def make(self) -> None:
+        with self._reporting("write", ""):
+            os.makedirs(self.root, exist_ok=True)
+
     def read(self, path: str) -> Array:
         with self._reporting("read", path), open(f"{self.location}/{path}", "rb") as file:
             content = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
