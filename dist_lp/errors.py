@@ -1,7 +1,10 @@
 """Errors and warnings. A message names the cause, with the values seen, and then the fix."""
 
+import re
 import warnings
 from contextvars import ContextVar
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 
 
 class DistLPError(Exception):
@@ -54,6 +57,11 @@ class DistLPWarning(UserWarning):
 
 # Set while a task runs on a worker, which hands the messages to its client.
 held_warnings: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
+
+
+def printable(text: str) -> str:
+    """Spell out what would drive a terminal or reorder its text. The newline stays."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def warn(message: str) -> None:

@@ -32,7 +32,10 @@ def flag_table(options):
     rows = ["| Flag | Meaning |", "| --- | --- |"]
     for option in options:
         value = "" if option.is_flag else f" {option.metavar or option.type.name.upper()}"
-        cells = f"`{option.opts[0]}{value}`", option.help or ""
+        cells = (
+            f"`{' / '.join([option.opts[0], *option.secondary_opts])}{value}`",
+            option.help or "",
+        )
         rows.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
     return "\n".join(rows)
 

@@ -48,9 +48,10 @@ def flags_of(*classes: type[Options]) -> Callable[[F], F]:
         for field in reversed([field for cls in classes for field in dataclasses.fields(cls)]):
             text, choices = field.metadata["help"], field.metadata["choices"]
             if field.metadata["parse"] is switch:
-                command = click.option(flag(field.name), is_flag=True, default=None, help=text)(
-                    command
-                )
+                names = flag(field.name)
+                if field.default:
+                    names += "/" + flag(f"no_{field.name}")
+                command = click.option(names, is_flag=True, default=None, help=text)(command)
                 continue
             text += "" if field.default in (None, ()) else f" Default: {field.default}."
             value = "|".join(choices) or field.name.rpartition("_")[2].upper()

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from dist_lp.cli.terminal import printable
 from dist_lp.config.fields import flag
 from dist_lp.config.resources import format_size
+from dist_lp.errors import printable
 
 _TEXT_WIDTH = 80
 _SHOWN_SOLVES = 3

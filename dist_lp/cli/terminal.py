@@ -1,6 +1,5 @@
 """What goes to stderr while a command runs: progress bars and warnings."""
 
-import re
 import sys
 import time
 import warnings
@@ -10,16 +9,10 @@ from typing import Any
 
 import click
 
-from dist_lp.errors import DistLPWarning
+from dist_lp.errors import DistLPWarning, printable
 from dist_lp.progress import Advance, Display, display
 
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _WORTH_A_LINE = 1.0  # seconds: in a log, shorter phases are left to the summary
-
-
-def printable(text: str) -> str:
-    """Spell out control characters but the newline, so that no text can drive the terminal."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 class Bars(Display):

@@ -55,6 +55,7 @@ class Method(ABC):
     score_name: ClassVar[str] = "Accuracy"  # of what a hold-out measures
     confidence_name: ClassVar[str | None] = CONFIDENCE  # None if all answers are equally sure
     classes_in_order: ClassVar[bool] = False  # whether they are listed in order, and not by size
+    report_template: ClassVar[str] = "labels.html"  # its sections, in report/templates
 
     @abstractmethod
     def check(self, options: ExportOptions) -> None:
@@ -101,6 +102,14 @@ class Method(ABC):
     def exported(self) -> Array:
         """Return the slots of the nodes that an export has, in input order."""
         return input_order(self.version)
+
+    def given_labels(self) -> tuple[Array, Ids]:
+        """Return the slot and the label of each given label, as a person writes it in a sheet."""
+        from dist_lp.methods.given import label_names
+        from dist_lp.propagation.labels import GivenLabels
+
+        given = GivenLabels.read(self.version)
+        return given.slots, label_names(given)
 
     def least_change(self) -> float | None:
         """Return how far an answer must move to count as changed, if answers are numbers."""

@@ -24,6 +24,7 @@ class Positives(Method):
     """The answers are `labels` and `scores`, and `known` for the rows that an export leaves out."""
 
     holds_out_in_store = classes_in_order = True
+    report_template = "positives.html"
 
     @property
     def class_names(self) -> Sequence[str]:
@@ -41,6 +42,10 @@ class Positives(Method):
     def exported(self) -> Array:
         order = input_order(self.version)
         return order[~np.isin(order, known_slots(self.version))]
+
+    def given_labels(self) -> tuple[Array, Ids]:
+        slots = known_slots(self.version)
+        return slots, from_numbers(np.ones(len(slots), np.int64))
 
     def listed(self, options: ExportOptions) -> Array | None:
         return self._best_first()[: options.top] if options.top else None

@@ -17,6 +17,7 @@ class RowAccount:
     repeated: int = 0
     self_loops: int = 0
     skipped: int = 0
+    location: str | None = None  # the absolute path, glob or URL, which no output may replace
 
 
 def account(

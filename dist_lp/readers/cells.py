@@ -25,6 +25,7 @@ from dist_lp.ids import (
 )
 from dist_lp.kernels.arrays import Array
 from dist_lp.progress import count_bytes
+from dist_lp.readers import escaping
 from dist_lp.readers.names import MISSING
 
 # Functions that each tell whether one of some ids names a node that a command has met elsewhere.
@@ -84,8 +85,7 @@ def unescaped(cells: Cells) -> Cells:
     """Drop the apostrophe with which a sheet keeps a spreadsheet from running a cell."""
     if not cells.written:
         return cells
-    escaped = "^'([=+@＝＋－＠-])"
-    return replace(cells, values=pc.replace_substring_regex(cells.values, escaped, r"\1"))
+    return replace(cells, values=escaping.unescaped(cells.values))
 
 
 def is_in(texts: pa.Array, choices: Sequence[str] | frozenset[str]) -> Array:

@@ -1,6 +1,7 @@
 """The one way in: every command and the Python API read their inputs through a Reader."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -14,7 +15,7 @@ from dist_lp.readers import sides
 from dist_lp.readers.accounts import RowAccount
 from dist_lp.readers.cells import like_floats
 from dist_lp.readers.formats.matrices import Stored
-from dist_lp.readers.locations import same_source
+from dist_lp.readers.locations import location_of, same_source
 from dist_lp.readers.roles.edge_plans import EdgePlan, plan_edges
 from dist_lp.readers.roles.edges import Edges, read_edges
 from dist_lp.readers.roles.features import Features, read_features
@@ -24,6 +25,7 @@ from dist_lp.readers.roles.labels import Labels, read_labels
 from dist_lp.readers.roles.row_order import EdgeOrder, RowIds
 from dist_lp.readers.roles.scores import Scores, read_scores
 from dist_lp.readers.workspace import Workspace
+from dist_lp.storage.files import absolute
 from dist_lp.storage.store import Store
 
 __all__ = ["Edges", "FeatureSchema", "Features", "Labels", "Reader", "RowAccount", "Scores"]
@@ -79,7 +81,9 @@ class Reader:
         """
         self._feature_sources.append(source)
         has_labels = labels is not None and same_source(source, labels)
-        features = self._counted(*read_features(source, self._workspace, has_labels, schema))
+        features = self._counted(
+            source, *read_features(source, self._workspace, has_labels, schema)
+        )
         self._remember(features.ids)
         return features
 
@@ -97,12 +101,12 @@ class Reader:
         """
         plan, others = self.edge_plan(source, graph), [] if extra_ids is None else [extra_ids]
         if nodes is not None:
-            others.append(self._counted(*read_ids(nodes, self._workspace, "nodes")))
+            others.append(self._counted(nodes, *read_ids(nodes, self._workspace, "nodes")))
         known = self._workspace.known
         known[:] = [search for search in known if search is not self._in_edges]
         on_workers = plan.rows.portable and self._workspace.workers_see(source)
         edges = self._counted(
-            *read_edges(plan, self._workspace, concat_ids(others), on_workers=on_workers)
+            source, *read_edges(plan, self._workspace, concat_ids(others), on_workers=on_workers)
         )
         self._edges[id(source)][2].check(lambda: edges.ids)
         return edges
@@ -132,19 +136,19 @@ class Reader:
         """
         shared = any(same_source(source, other) for other in self._feature_sources)
         kinds = {"multi_label": kind.multi_label, "numeric": kind.numeric, "in_features": shared}
-        return self._counted(*read_labels(source, self._workspace, row_ids, **kinds))
+        return self._counted(source, *read_labels(source, self._workspace, row_ids, **kinds))
 
     def ids(self, source: Any) -> Ids:
         """Return the distinct ids of a table, a list or a single integer. A string is a path."""
-        self._remember(ids := self._counted(*read_ids(source, self._workspace, "ids")))
+        self._remember(ids := self._counted(source, *read_ids(source, self._workspace, "ids")))
         return ids
 
     def positives(self, source: Any, *, row_ids: RowIds = None) -> Ids:
         """Return the listed ids, or those marked 1 if there is a 0 or 1 for each id or row."""
-        return self._counted(*read_ids(source, self._workspace, POSITIVES, row_ids))
+        return self._counted(source, *read_ids(source, self._workspace, POSITIVES, row_ids))
 
     def scores(self, source: Any, *, row_ids: RowIds = None) -> Scores:
-        return self._counted(*read_scores(source, self._workspace, row_ids))
+        return self._counted(source, *read_scores(source, self._workspace, row_ids))
 
     def joined(self, source: Any) -> JoinedTable:
         return JoinedTable(source, self._workspace)
@@ -153,7 +157,9 @@ class Reader:
         if nodes is not None and is_text(nodes) and len(doubtful := like_floats(nodes)):
             self.refer_to(partial(find, doubtful))
 
-    def _counted(self, result: T, counted: RowAccount) -> T:
+    def _counted(self, source: Any, result: T, counted: RowAccount) -> T:
+        if (location := location_of(source)) is not None:
+            counted = replace(counted, location=absolute(location))
         self.accounts.append(counted)
         return result
 

@@ -245,7 +245,7 @@ class _LabelRows:
         self.owners, self.weights = [np.empty(0, np.int64)], [np.empty(0)]
         wanted = [column for column in (columns.label, columns.weight) if column is not None]
         chunks = table.chunks(self.ids.columns + wanted, tally)
-        if table.usual([names.GUESS]) is not None:
+        if table.usual([names.GUESS, "confidence"]) is not None:  # a sheet, or an export
             chunks = (list(map(unescaped, chunk)) for chunk in chunks)
         for cells, *weight in map(self.ids.add, chunks):
             present = kind.present(cells)

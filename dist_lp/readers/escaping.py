@@ -1,0 +1,43 @@
+"""The apostrophe that keeps a spreadsheet from running or rewriting a cell of a CSV file.
+
+`unescaped` undoes `escaped` for every text, as one that looks escaped gets a second apostrophe.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dist_lp.ids import text_buffers
+
+_FORMULA = r"\s*[=+\-@＝＋－＠]|[\t\r]"
+_RUNS_NOTHING = r"^([+-]((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)?|@[\pL\pN_.]*)$"
+_FIRST_BYTES = np.isin(np.arange(256), list("' \n\f\t\r=+-@＝".encode()[:-2]))
+
+# What Excel reads as a number, a date or a truth value, and saves in its own spelling.
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_VALUE = (
+    r"(?i:[-+($€£]?\.?\d[-+\d.,:/ %)]*(e[-+]?\d+)?|true|false"
+    rf"|{_MONTH}[- ]?\d{{1,4}}|\d{{1,2}}[- ]?{_MONTH}([- ]?\d+)?)$"
+)
+_SHORT_INTEGER = r"^(0|-?[1-9]\d{0,10})$"  # of 12 digits, Excel saves 1.23457E+11
+
+_ESCAPED = rf"^'('*(?:{_FORMULA}|{_VALUE}))"
+
+
+def escaped(texts: pa.Array, *, values_too: bool = False) -> pa.Array:
+    """Escape formulas. With `values_too`, also what would be saved in another spelling."""
+    offsets, data = text_buffers(texts)
+    starts = offsets[:-1][offsets[:-1] < offsets[1:]]
+    if not values_too and not _FIRST_BYTES[data[starts]].any():
+        return texts
+    matches = pc.match_substring_regex
+    formulas = pc.and_not(matches(texts, f"^({_FORMULA})"), matches(texts, _RUNS_NOTHING))
+    chosen = pc.or_(formulas, matches(texts, _ESCAPED))
+    if values_too:
+        values = pc.and_not(matches(texts, f"^{_VALUE}"), matches(texts, _SHORT_INTEGER))
+        chosen = pc.or_(chosen, values)
+    return pc.if_else(chosen, pc.utf8_replace_slice(texts, 0, 0, "'"), texts)
+
+
+def unescaped(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(texts, _ESCAPED, r"\1", max_replacements=1)
