@@ -18,6 +18,7 @@ from dist_lp.errors import InputError
 Ids: TypeAlias = Any  # pa.Array, which ships no types
 TEXT = pa.large_string()
 INTEGER = pa.int64()
+LARGEST_ID = 2**63 - 1
 _CANONICAL = r"^(0|-?[1-9][0-9]{0,18})$"
 
 
@@ -113,7 +114,7 @@ def _from_objects(values: list[Any]) -> pa.Array:
     if any(issubclass(kind, list | tuple | set | dict | np.ndarray) for kind in kinds):
         raise InputError("Expected single integers or texts, but found lists of them.")
     whole = all(issubclass(kind, int | np.integer) and kind is not bool for kind in kinds)
-    if whole and (not values or -(2**63) <= min(values) <= max(values) < 2**63):
+    if whole and (not values or -(2**63) <= min(values) <= max(values) <= LARGEST_ID):
         return from_numbers(np.array(values, np.int64))
     texts = from_texts(map(_spelling, values))
     if any(issubclass(kind, str | bytes) for kind in kinds):
@@ -188,7 +189,7 @@ def integer_rows(texts: pa.Array) -> tuple[NDArray[np.int64], Ids]:
     """Return the rows whose text is exactly how an int64 is written, and those integers."""
     rows = np.flatnonzero(to_numbers(pc.match_substring_regex(texts, _CANONICAL)))
     values = take_ids(texts, rows).cast(pa.decimal128(20))
-    low, high = from_numbers(np.array([-(2**63), 2**63 - 1])).cast(pa.decimal128(20))
+    low, high = from_numbers(np.array([-(2**63), LARGEST_ID])).cast(pa.decimal128(20))
     fits = pc.and_(pc.greater_equal(values, low), pc.less_equal(values, high))
     return rows[to_numbers(fits)], values.filter(fits).cast(INTEGER)
 
@@ -265,7 +266,25 @@ def unpack_ids(arrays: Sequence[NDArray[Any]]) -> Ids:
 
 
 def row_ids(start: int, stop: int) -> Ids:
-    return from_numbers(np.arange(start, stop, dtype=np.int64))
+    """Return the ids of rows that came without any. Refused if they would pass the largest."""
+    if stop <= start:
+        return from_numbers(np.empty(0, np.int64))
+    if stop - 1 > LARGEST_ID:
+        raise InputError(
+            f"Rows without ids are numbered on from the highest id, {start - 1}, but no integer id "
+            f"can be above {LARGEST_ID}. Give the new rows ids. Nothing was changed."
+        )
+    return from_numbers(np.arange(stop - start, dtype=np.int64) + start)
+
+
+def with_reserved(ids: Ids, reserved: Ids) -> Ids:
+    """Return a user's ids, and then those that we give to other rows. None may be in both."""
+    if len(taken := take_ids(reserved, find(ids, reserved) >= 0)):
+        raise InputError(
+            f"These ids are reserved for the rows of --positives: {show(taken)}. Give the "
+            "unlabelled rows other ids."
+        )
+    return concat_ids([ids, reserved])
 
 
 def to_numpy(ids: Ids) -> NDArray[Any]:

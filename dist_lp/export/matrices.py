@@ -12,11 +12,11 @@ from dist_lp.errors import OptionError
 from dist_lp.execution.scratch import Broadcast, Handle, Scratch
 from dist_lp.execution.work import Work
 from dist_lp.export.folders import write_arrays
-from dist_lp.export.ordered import Ordered, Values, in_input_order
 from dist_lp.graph.blocks import entry_count, read_graph
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Method
 from dist_lp.model.nodes import input_order
+from dist_lp.model.ordered import Ordered, Values, in_input_order
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.readout import ReadOut

@@ -10,11 +10,11 @@ import numpy as np
 
 from dist_lp.config.export import ExportOptions
 from dist_lp.execution.work import Work
-from dist_lp.export.ordered import Ordered, Values, in_input_order
 from dist_lp.ids import TEXT, from_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Method, RecordBatch
 from dist_lp.model.nodes import ids_of, input_order
+from dist_lp.model.ordered import Ordered, Values, in_input_order
 from dist_lp.model.selection import Selection
 from dist_lp.progress import count_bytes
 from dist_lp.storage.rows import Ragged, as_rows, as_value

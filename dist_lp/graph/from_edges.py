@@ -7,19 +7,18 @@ from typing import Protocol
 
 import numpy as np
 
-from dist_lp.execution.scratch import Broadcast
-from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle
+from dist_lp.execution.scratch import Broadcast, Handle, Scratch
 from dist_lp.execution.work import Work
 from dist_lp.graph.assemble import assemble
 from dist_lp.graph.blocks import entry_count, read_graph
 from dist_lp.graph.ordering import locality_order
-from dist_lp.ids import Ids, concat_ids, pack_ids, take_ids, unpack_ids
+from dist_lp.ids import Ids, to_arrow
 from dist_lp.kernels.arrays import Array, EdgeArrays
-from dist_lp.model.column import Written
-from dist_lp.model.nodes import all_ids, input_order
-from dist_lp.model.slots import by_block
+from dist_lp.model.nodes import ids_of, input_order, ordered_ids
+from dist_lp.model.ordered import Ordered, Values, in_input_order, place_rows
+from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
-from dist_lp.storage.draft import Draft
+from dist_lp.storage.rows import as_rows, as_value
 
 
 class EdgeSource(Protocol):
@@ -46,13 +45,20 @@ def build_edge_graph(work: Work, source: EdgeSource, merge: str) -> Version:
     nodes = source.id_starts[-1]
     version = Version(work.store, work.plan.block_rows).with_slots(nodes)
     slot_of = locality_order(work, nodes, source.count, source.pairs, source.parts)
-    shuffle = work.shuffle(len(version.blocks))
-    send = partial(_send_nodes, shuffle, source, slot_of, version.block_rows)
-    inboxes = shuffle.deliver(work.map("order", send, range(len(source.id_starts) - 1)))
-    written = work.map("order", partial(_write_nodes, work.draft, shuffle), inboxes)
-    shuffle.clear(inboxes)
-    version = replace(version.with_blocks(written), nodes=nodes, next_rank=nodes)
+    ranges = range(len(source.id_starts) - 1)
+    version = place_rows(work, version, partial(_read_nodes, source, slot_of), ranges, "order")
+    version = replace(version, nodes=nodes, next_rank=nodes)
     return assemble_edges(work, version, source, slot_of, merge)
+
+
+def rebuild_edge_graph(work: Work, old: Version) -> Version:
+    """Return a version with the nodes and edges of `old`, laid out anew."""
+    scratch = work.scratch(4 * old.slots)
+    positions = Broadcast(scratch, work.runtime.call(_put_positions, scratch, old))
+    with in_input_order(work, old, _read_ids, old.column("ids").nbytes / old.slots, "order") as ids:
+        version = build_edge_graph(work, _StoredGraph(old, ids, positions), "max")
+    scratch.clear([positions.handle])
+    return version
 
 
 def assemble_edges(
@@ -68,53 +74,48 @@ def _as_slots(source: EdgeSource, slot_of: Array | Broadcast, part: int) -> Edge
     return slot_of.take(sources), slot_of.take(targets), weights
 
 
-def _send_nodes(
-    shuffle: Shuffle, source: EdgeSource, slot_of: Broadcast, block_rows: int, number: int
-) -> Outbox:
-    """Send each block the rows, the ranks and the ids of its nodes in one range of ids."""
+def _read_nodes(source: EdgeSource, slot_of: Broadcast, number: int) -> tuple[Array, Values]:
     ranks = np.arange(source.id_starts[number], source.id_starts[number + 1], dtype=np.int32)
-    ids = source.id_range(number)
-    return shuffle.send(
-        (block, [rows, ranks[places], *pack_ids(take_ids(ids, places))])
-        for block, places, rows in by_block(slot_of.take(ranks), block_rows)
-    )
+    return slot_of.take(ranks), {"ids": as_rows(source.id_range(number)), "rank": ranks}
 
 
-def _write_nodes(draft: Draft, shuffle: Shuffle, inbox: Inbox) -> Written:
-    messages = [arrays for _, arrays in shuffle.receive(inbox)]
-    rows, ranks = (np.concatenate([arrays[column] for arrays in messages]) for column in (0, 1))
-    order = np.empty(len(rows), np.int64)
-    order[rows] = np.arange(len(rows))
-    ids = take_ids(concat_ids([unpack_ids(arrays[2:]) for arrays in messages]), order)
-    return {"ids": draft.put("ids", ids), "rank": draft.put("rank", ranks[order])}
+def _read_ids(rows: Selection) -> Values:
+    return {"ids": as_rows(ids_of(rows))}
+
+
+def _positions(version: Version) -> Array:
+    """Return the place in input order of the node in each slot."""
+    positions = np.full(version.slots, -1, np.int32)
+    positions[input_order(version)] = np.arange(version.nodes, dtype=np.int32)
+    return positions
+
+
+def _put_positions(scratch: Scratch, version: Version) -> Handle:
+    return scratch.put(_positions(version))
+
+
+def _edges_once(
+    version: Version, positions: Array | Broadcast, block: int
+) -> tuple[Array, Array, Array]:
+    """Return the edges whose earlier node is in the block: positions of both, and weights."""
+    graph = read_graph(version, block, keep=False)
+    sources = positions.take(graph.entry_rows + version.span(block).start)
+    targets = positions.take(graph.indices)
+    once = sources < targets
+    return sources[once], targets[once], graph.values[once]
 
 
 @dataclass(frozen=True)
-class StoredEdges:
-    """A version's edges, each once, over its nodes in input order."""
+class _StoredGraph:
+    """A version as an `EdgeSource`."""
 
     version: Version
-    ids: Ids
-    positions: Array  # by slot: the node's place in `ids`
-
-    @classmethod
-    def of(cls, version: Version) -> "StoredEdges":
-        order = input_order(version)
-        positions = np.full(version.slots, -1, np.int32)
-        positions[order] = np.arange(len(order), dtype=np.int32)
-        return cls(version, take_ids(all_ids(version), order), positions)
+    ids: Ordered
+    positions: Broadcast
 
     @property
     def count(self) -> int:
         return entry_count(self.version) // 2
-
-    def of_block(self, block: int) -> tuple[Array, Array, Array]:
-        """Return the edges whose earlier node is in the block: positions of both, and weights."""
-        graph = read_graph(self.version, block, keep=False)
-        sources = self.positions[self.version.span(block)][graph.entry_rows]
-        targets = self.positions[graph.indices]
-        once = sources < targets
-        return sources[once], targets[once], graph.values[once]
 
     @property
     def parts(self) -> int:
@@ -122,12 +123,31 @@ class StoredEdges:
 
     @property
     def id_starts(self) -> Sequence[int]:
-        return [*range(0, len(self.ids), self.version.block_rows), len(self.ids)]
+        return self.ids.starts
 
     def pairs(self, part: int) -> EdgeArrays:
-        sources, targets, weights = self.of_block(part)
+        sources, targets, weights = _edges_once(self.version, self.positions, part)
         return sources, targets, weights if self.version.column("graph").weighted else None
 
     def id_range(self, number: int) -> Ids:
-        start = number * self.version.block_rows
-        return self.ids[start : start + self.version.block_rows]
+        return to_arrow(as_value(self.ids.read(number)["ids"]))
+
+
+@dataclass(frozen=True)
+class StoredEdges:
+    """A version's edges, each once, for a caller who wants them all with the ids in memory."""
+
+    version: Version
+    ids: Ids  # in input order
+    positions: Array  # by slot: the node's place in `ids`
+
+    @classmethod
+    def of(cls, version: Version) -> "StoredEdges":
+        return cls(version, ordered_ids(version), _positions(version))
+
+    @property
+    def count(self) -> int:
+        return entry_count(self.version) // 2
+
+    def of_block(self, block: int) -> tuple[Array, Array, Array]:
+        return _edges_once(self.version, self.positions, block)

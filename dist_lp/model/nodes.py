@@ -5,6 +5,7 @@ slot of a removed node. Ranks rise with arrival and may have gaps.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,19 @@ import numpy as np
 from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, Ids, concat_ids, find, from_numbers, is_text, take_ids
 from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.matrices import among
 from dist_lp.model.id_index import candidates
+from dist_lp.model.ordered import Ordered, Values, in_input_order
 from dist_lp.model.selection import Selection
+from dist_lp.model.slots import groups
 from dist_lp.model.version import ID_TABLES, Version
 from dist_lp.storage.draft import Draft
 
+_MANY_SHARE = 1 / 16  # of the nodes: for more, a table over all of them is the quickest way
+
 
 def input_order(version: Version) -> Array:
-    """Return the slots of the nodes, in input order."""
+    """Return the slots of all nodes, in input order. See `in_input_order` for ranges of them."""
     slot_of_rank = np.full(version.next_rank + 1, -1, np.int32)
     for block in version.blocks:
         span, rank = version.span(block), version.column("rank").block(block)
@@ -29,12 +35,54 @@ def input_order(version: Version) -> Array:
 
 
 def slots_in_order(work: Work, version: Version, positions: Array) -> Array:
-    """Return the slots of the nodes at these places in input order. A task looks them up."""
-    return work.runtime.call(_slots_in_order, version, positions)
+    """Return the slots of the nodes at these places in input order.
+
+    Tasks look them up. None holds more than a block, and a few numbers for each place.
+    """
+    if len(positions) >= _MANY_SHARE * version.nodes:
+        return work.runtime.call(_slots_by_table, version, positions)
+    wanted, places = np.unique(positions, return_inverse=True)
+    if version.nodes == version.next_rank:  # no gaps, so a place is a rank
+        runs = groups(len(version.blocks), work.runtime.slots)
+        found = work.runtime.map(partial(_find_ranks, version, wanted), runs)
+    else:
+        with in_input_order(work, version, read_slots, 4, "order") as ordered:
+            found = work.runtime.map(partial(_find_positions, ordered, wanted), ordered.ranges)
+    slots = np.empty(len(wanted), np.int32)
+    for own_places, own_slots in found:
+        slots[own_places] = own_slots
+    return slots[places]
 
 
-def _slots_in_order(version: Version, positions: Array) -> Array:
+def read_slots(rows: Selection) -> Values:
+    """For `in_input_order`: each node's slot."""
+    return {"slot": rows.slots}
+
+
+def _slots_by_table(version: Version, positions: Array) -> Array:
     return np.asarray(input_order(version)[positions])
+
+
+def _find_ranks(version: Version, ranks: Array, blocks: range) -> tuple[Array, Array]:
+    """Return the places among the rising `ranks` of those in these blocks, and their slots."""
+    # A table of the ranks' last bits rules out most rows, far sooner than a search would.
+    last_bits = np.zeros(1 << (16 * len(ranks)).bit_length(), bool)
+    mask, places, slots = len(last_bits) - 1, [], []
+    last_bits[ranks & mask] = True
+    for block in blocks:
+        own = version.column("rank").block(block)
+        rows = np.flatnonzero(last_bits[own & mask])
+        rows = rows[among(own[rows], ranks)]
+        places.append(np.searchsorted(ranks, own[rows]))
+        slots.append(rows + version.span(block).start)
+    return np.concatenate(places), np.concatenate(slots)
+
+
+def _find_positions(ordered: Ordered, positions: Array, number: int) -> tuple[Array, Array]:
+    """As `_find_ranks`, in one range of the input order."""
+    places = np.arange(*np.searchsorted(positions, ordered.starts[number : number + 2]))
+    slots = np.asarray(ordered.read(number)["slot"])
+    return places, slots[positions[places] - ordered.starts[number]]
 
 
 def block_ids(version: Version, block: int) -> Ids:

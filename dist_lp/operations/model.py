@@ -12,16 +12,15 @@ from dist_lp.execution.plan import LEARNING_RESERVE
 from dist_lp.execution.work import Work
 from dist_lp.features.transform import Transform
 from dist_lp.graph.blocks import entry_count
-from dist_lp.graph.from_edges import StoredEdges, build_edge_graph
+from dist_lp.graph.from_edges import rebuild_edge_graph
 from dist_lp.methods.confidence import accuracy_facts, advice, measured
-from dist_lp.model.nodes import input_order
+from dist_lp.model.moves import carry, moved_slots
 from dist_lp.model.records import Calibration
 from dist_lp.model.texts import with_texts_of
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.local import Change
 from dist_lp.propagation.model_solve import solve_model
-from dist_lp.propagation.prior import move_prior
 from dist_lp.propagation.reach import find_components
 from dist_lp.propagation.repeats import repeat_too_often
 from dist_lp.readers.accounts import RowAccount
@@ -78,7 +77,7 @@ def rebuild(
     version = begun
     if version is None or not has_graph(version):
         if old.source == "edges":
-            version = build_edge_graph(work, StoredEdges.of(old), "max")
+            version = rebuild_edge_graph(work, old)
         else:
             from dist_lp.neighbours.source import stored_features
 
@@ -86,20 +85,9 @@ def rebuild(
             source, options = stored_features(work, old), old.graph
             version = feature_graph(work, source, options, begun, transform)
         version = finish_graph(work, version)
-    moved = np.empty(old.slots, np.int32)
-    moved[input_order(old)] = input_order(version)
-    given = replace(given, slots=moved[given.slots])
-    if old.prior_classes:
-        sources = np.empty(version.slots, np.int32)
-        sources[input_order(version)] = input_order(old)
-        version = move_prior(work, old, version, sources)
-    if old.column("described") and not version.column("described"):
-        from dist_lp.learning.features import place_features
-        from dist_lp.neighbours.source import stored_features
-
-        order = input_order(old)
-        slots = np.where(old.column("described").rows(order), moved[order], -1)
-        version = place_features(work, version, stored_features(work, old), slots)
+    given = replace(given, slots=moved_slots(work, old, version, given.slots))
+    described = ["features", "described"] if old.column("described") else []
+    version = carry(work, old, version, ["prior", *described])
     version = with_settings_of(old, version)
     return version, given.take(np.lexsort((given.columns, given.slots)))
 

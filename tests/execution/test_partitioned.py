@@ -14,10 +14,10 @@ import dist_lp
 from dist_lp.config.resources import Resources
 from dist_lp.errors import InputError
 from dist_lp.execution.remote import ClusterRuntime
-from dist_lp.export import ordered
 from dist_lp.graph import ordering
 from dist_lp.jobs.run import run_job
 from dist_lp.jobs.spec import read_job
+from dist_lp.model import ordered
 from dist_lp.readers.workspace import Workspace
 from tests.execution.test_remote import LOOPBACK
 from tests.workloads import assert_same_model, planted

@@ -15,8 +15,9 @@ import dist_lp
 from dist_lp.config.export import ExportOptions
 from dist_lp.errors import DistLPWarning, OptionError, StorageError, StoreError
 from dist_lp.execution.remote import ClusterRuntime
-from dist_lp.export import folders, ordered
+from dist_lp.export import folders
 from dist_lp.methods.choice import method_of
+from dist_lp.model import ordered
 from dist_lp.model.nodes import input_order
 from dist_lp.model.version import Version
 from dist_lp.storage.files import open_files

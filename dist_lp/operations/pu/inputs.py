@@ -10,7 +10,7 @@ import numpy as np
 from dist_lp.config.propagation import GraphOptions, SolveOptions
 from dist_lp.config.pu import PUOptions
 from dist_lp.errors import InputError, OptionError, warn
-from dist_lp.ids import Ids, concat_ids, find, from_numbers, show, take_ids
+from dist_lp.ids import Ids, find, from_numbers, show, take_ids, with_reserved
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import in_form
 from dist_lp.methods.given import make_given
@@ -138,7 +138,7 @@ def _stacked(unlabelled: Features, positives: Features) -> Features:
     if entries is not None:
         entries += positives.matrix.entries or positives.rows * positives.columns
     shape = (unlabelled.rows + positives.rows, unlabelled.columns)
-    ids = concat_ids([unlabelled.ids_or_numbers, stand_in_ids(positives.rows)])
+    ids = with_reserved(unlabelled.ids_or_numbers, stand_in_ids(positives.rows))
     texts = unlabelled.texts and positives.texts and unlabelled.texts.followed_by(positives.texts)
     matrix = Stored("the features", shape, dtype, blocks, entries)
     return Features(matrix, ids, unlabelled.schema, texts)

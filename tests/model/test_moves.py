@@ -1,0 +1,73 @@
+"""Input order by block, and carrying rows to a rebuilt version, against plain indexing."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from dist_lp.execution.plan import Shape, plan_memory
+from dist_lp.execution.runtime import Runtime
+from dist_lp.execution.work import Work
+from dist_lp.ids import as_ids
+from dist_lp.model import ordered
+from dist_lp.model.moves import carry, moved_slots
+from dist_lp.model.nodes import slots_in_order
+from dist_lp.model.version import Version
+from dist_lp.storage.draft import Draft
+from dist_lp.storage.store import Store
+
+SLOTS = 1000
+
+
+@pytest.fixture
+def work(tmp_path, monkeypatch):
+    monkeypatch.setattr(ordered, "_MOST_RANGE_NODES", 70)
+    store, runtime = Store(tmp_path), Runtime(2, 2**31)
+    draft = Draft.begin(store)
+    yield Work(store, runtime, plan_memory(Shape(SLOTS, 100), 2**31, 2, None), writing=draft)
+    draft.abandon()
+    runtime.close()
+
+
+def with_ranks(work, ranks, block_rows):
+    version = Version(work.store, block_rows).with_slots(len(ranks))
+    version = version.with_column(work.draft, "rank", ranks.astype(np.int32))
+    return replace(version, nodes=int((ranks >= 0).sum()), next_rank=int(ranks.max()) + 1)
+
+
+@pytest.fixture(params=["all nodes", "some removed"])
+def versions(request, work):
+    """An old and a new version, each with its slots in input order."""
+    rng = np.random.default_rng(0)
+    ranks = rng.permutation(SLOTS)
+    if request.param == "some removed":
+        ranks[(ranks % 7 == 0) | ((ranks > 200) & (ranks < 400))] = -1
+    old_order = np.argsort(ranks)[(ranks < 0).sum() :]
+    new_ranks = rng.permutation(len(old_order))
+    old, new = with_ranks(work, ranks, 128), with_ranks(work, new_ranks, 256)
+    return old, old_order, new, np.argsort(new_ranks)
+
+
+@pytest.mark.parametrize("count", [0, 1, 30, 2000])
+def test_places_in_input_order_are_found_and_moved(count, versions, work):
+    old, old_order, new, new_order = versions
+    places = np.random.default_rng(count).integers(0, old.nodes, count)
+    assert slots_in_order(work, old, places).tolist() == old_order[places].tolist()
+    assert moved_slots(work, old, new, old_order[places]).tolist() == new_order[places].tolist()
+
+
+def test_every_form_of_column_is_carried(versions, work):
+    old, old_order, new, new_order = versions
+    dense = np.random.default_rng(1).random((SLOTS, 3))
+    thin, names = dense * (dense > 0.6), np.char.add("n", np.arange(SLOTS).astype(str))
+    partly = np.where(np.arange(SLOTS)[:, None] < 5, dense, 0)
+    old = old.with_column(work.draft, "features", sparse.csr_array(thin))
+    old = old.with_column(work.draft, "points", dense).with_column(work.draft, "ids", as_ids(names))
+    old = old.with_rows(work.draft, "prior", np.arange(5), dense[:5])
+    new = carry(work, old, new, ["features", "points", "ids", "prior", "cell"])
+    assert np.array_equal(new.column("features").rows(new_order).toarray(), thin[old_order])
+    assert np.array_equal(new.column("points").rows(new_order), dense[old_order])
+    assert np.array_equal(new.column("prior").rows(new_order), partly[old_order])
+    assert new.column("ids").rows(new_order).to_pylist() == names[old_order].tolist()
+    assert not new.column("cell")
