@@ -1,6 +1,6 @@
 """What the models see of a node. None of it depends on the labels.
 
-`embedding` is a node's features as a short row. `diffused` solves the usual system with the
+`embedding` is a node's features as a short row. `diffused` solves propagation's system with the
 embedding in place of Y, and `nearby` gives the mean of the neighbours' first few values.
 """
 
@@ -119,8 +119,8 @@ class QueryInputs:
     def diffused(self) -> Array:
         system, degree = _diffusion(self.version), _or_one(self.edges.sum(axis=1))
         own = (1 - system.alpha) * self.own * degree ** (system.power - 0.5)
-        heard = system.alpha * self.solved("diffused", self.own.shape[1])
-        return _as_seen(self.version, own + heard)
+        from_neighbours = system.alpha * self.solved("diffused", self.own.shape[1])
+        return _as_seen(self.version, own + from_neighbours)
 
     @property
     def nearby(self) -> Array:

@@ -98,17 +98,17 @@ class Examples:
     def train(self, name: str) -> Parameters:
         rows, seed = self.view(name, self.at(self.slots)), self.version.graph.seed
         if name == TREES:
-            rows[:, -self.targets.shape[1] :] -= self._echoes
+            rows[:, -self.targets.shape[1] :] -= self._self_contributions
             rows = rows.round(6)  # so that no trace of a node's own label is left by rounding
         if self.version.solve.numeric:
             weights = self.targets[:, 1]
             values = self.targets[:, 0] / weights
             if name == TREES:
-                return boosting.fit_numbers(rows, values, weights, seed)._asdict()
+                return boosting.fit_numbers(rows, values, weights, seed)
             return {"weights": linear.fit_ridge(rows, values, weights)}
         if name == TREES:
             truth, weights = self.targets.argmax(axis=1), self.targets.sum(axis=1)
-            return boosting.fit_classes(rows, truth, weights, self.targets.shape[1], seed)._asdict()
+            return boosting.fit_classes(rows, truth, weights, self.targets.shape[1], seed)
         fit = linear.fit_logistic if name.startswith("linear") else linear.fit_centroids
         return {"weights": fit(rows, self.targets, self.view(name, self.at(self.unlabelled)))}
 
@@ -116,7 +116,7 @@ class Examples:
         """Return a model's logits, or its estimates, for nodes that it was not trained on."""
         rows = self.view(name, nodes)
         if name == TREES:
-            return boosting.Trees(**model).apply(rows.round(6))
+            return boosting.apply(model, rows.round(6))
         return linear.apply(model["weights"], rows)
 
     def outputs_at(self, name: str, model: Parameters, slots: Array) -> Array:
@@ -128,7 +128,7 @@ class Examples:
         """Return the columns that a model sees."""
         if name == TREES:
             near = means_over(nodes.edges, self.slots) @ self.targets
-            far = (means_over(nodes.edges, self._around[0]) @ self._heard).toarray()
+            far = (means_over(nodes.edges, self._around[0]) @ self._neighbour_targets).toarray()
             degree = np.log1p(nodes.edges.sum(axis=1))
             own = nodes.own[:, : _TREE_WIDTH if is_projected(self.version) else None]
             features = own, nodes.nearby, nodes.diffused[:, :NEARBY_WIDTH]
@@ -151,12 +151,12 @@ class Examples:
         return slots, means_over(edges, slots), back.T
 
     @cached_property
-    def _heard(self) -> Matrix:
+    def _neighbour_targets(self) -> Matrix:
         """Each of those neighbours' mean of the targets around it."""
         return csr_array(self._around[2] @ csr_array(self.targets))
 
     @property
-    def _echoes(self) -> Array:
+    def _self_contributions(self) -> Array:
         """What each label sends back to itself in two hops, which its own row must not show."""
         _, out, back = self._around
         return np.asarray(out.multiply(back.T).sum(axis=1)[:, None] * self.targets)

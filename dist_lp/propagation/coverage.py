@@ -55,7 +55,7 @@ def cover(
         last = min(len(starts), _SHORTLIST * wanted) - 1
         best = np.argpartition(-visits, last)[: last + 1]
         shortlist = starts[best[np.argsort(-visits[best], kind="stable")]]
-        picks = np.append(picks, _apart(work, version, shortlist, wanted))
+        picks = np.append(picks, _well_spaced(work, version, shortlist, wanted))
     return picks
 
 
@@ -83,7 +83,7 @@ class _Visits(Sink):
         return np.asarray(partition.x[: partition.rows, 0] * partition.degree)
 
 
-def _apart(work: Work, version: Version, shortlist: Array, count: int) -> Array:
+def _well_spaced(work: Work, version: Version, shortlist: Array, count: int) -> Array:
     """Take the first `count` slots that are more than two edges apart, or else the next best."""
     taken: list[int] = []
     near: set[int] = set()

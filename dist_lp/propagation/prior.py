@@ -1,7 +1,7 @@
 """Starting from another model's probabilities Z: correct and smooth (Huang et al. 2020).
 
 Correct: spread the errors E = Y - Z of the labelled nodes, and add them to Z, each row scaled to
-the mean size of an error. Smooth: solve the usual system, with the result as Y's unlabelled rows.
+the mean size of an error. Smooth: solve the store's system, with the result as Y's unlabelled rows.
 
 `Version.prior_classes` names the columns of the column "prior". Rows that it lacks are zero.
 """

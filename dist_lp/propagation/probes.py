@@ -1,9 +1,9 @@
 """A leave-one-out estimate: each sampled label's scores as if it alone were held out.
 
-The system is linear, so those scores are what the node's neighbours say, less the echo of its
-own label. The echo is measured in an extra column of the solve, a probe. In a small graph each
-label has a probe of its own, which is exact. In a large one a probe carries many labels with
-opposite signs, so that what they send each other cancels on average.
+The system is linear, so those scores are the mean of the node's neighbours' scores, less what its
+own label contributes to those. That is measured in an extra column of the solve, a probe. In a
+small graph each label has a probe of its own, which is exact. In a large one a probe carries many
+labels with opposite signs, so that what they send each other cancels on average.
 """
 
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from dist_lp.solvers import calibration
 
 _MOST_SAMPLES = 3000
 _MOST_CELLS = 4_000_000  # samples x classes
-_PROBE_SHARE = 1 / 8  # of all labels in one probe, at most: more would blur the echo
+_PROBE_SHARE = 1 / 8  # of all labels in one probe, at most: more would blur each one's own part
 _MOST_PROBES = 112
 _CHEAP_WORK = 25_000_000  # entries x probes that a fit spends without notice
 
@@ -51,31 +51,33 @@ class Probes:
         values = self.signs * system.values[self.entries]
         return system.plus(system.slots[self.entries], first + self.columns, values)
 
-    def held_out(self, given: GivenLabels, heard: Array) -> tuple[Array, Array]:
-        """Return the samples' scores without their own labels, and the echo that was taken off.
+    def held_out(self, given: GivenLabels, neighbour_scores: Array) -> tuple[Array, Array]:
+        """Return the samples' scores without their own labels, and what those labels contributed.
 
-        `heard` has a row for each sample, with the classes and then the probes.
+        `neighbour_scores` has a row for each sample, with the classes and then the probes.
         """
         rows, truth = np.arange(len(self.entries)), given.columns[self.entries]
-        scores = heard[:, : len(given.classes)].copy()
-        measured = self.signs * heard[:, -self.count :][rows, self.columns]
+        scores = neighbour_scores[:, : len(given.classes)].copy()
+        measured = self.signs * neighbour_scores[:, -self.count :][rows, self.columns]
         # The other labels of a probe do not cancel exactly. Their net weight sends the node
         # about what that weight of any labels sends it.
         weights = given.weights[self.entries]
         net = self.signs * np.bincount(self.columns, self.signs * weights)[self.columns] - weights
         share = (net / np.maximum(given.weights.sum() - weights, 1e-300)).clip(-0.5, 0.5)
-        echo = ((measured - share * scores.sum(axis=1)) / (1 - share)).clip(0)
-        scores[rows, truth] -= echo
-        return scores.clip(0), echo
+        self_contribution = ((measured - share * scores.sum(axis=1)) / (1 - share)).clip(0)
+        scores[rows, truth] -= self_contribution
+        return scores.clip(0), self_contribution
 
-    def calibrate(self, given: GivenLabels, options: SolveOptions, heard: Array) -> Calibration:
+    def calibrate(
+        self, given: GivenLabels, options: SolveOptions, neighbour_scores: Array
+    ) -> Calibration:
         """Fit the confidence curve, and measure the accuracy."""
-        scores, echo = self.held_out(given, heard)
+        scores, self_contribution = self.held_out(given, neighbour_scores)
         truth = given.columns[self.entries]
         gains, shares = _read_outs_without(given, options.method, truth)
         sizes = (scores * gains).sum(axis=1, keepdims=True).clip(1e-300)
         values = (gains * scores - shares * scores.sum(axis=1, keepdims=True)) / sizes
-        reached = scores.sum(axis=1) > 0.01 * echo  # else no other label is within reach
+        reached = scores.sum(axis=1) > 0.01 * self_contribution  # by another label
         correct = reached & (values.argmax(axis=1) == truth)
         # A class's only label cannot be found again. If most are such, they were picked so.
         alone = given.counts()[truth] == 1

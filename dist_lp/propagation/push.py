@@ -14,7 +14,7 @@ from dist_lp.kernels.vectors import lanes
 from dist_lp.propagation.partition import Partition
 from dist_lp.solvers.chebyshev import Goal, Residual, Step
 
-SMALL_WORK = 2_000_000  # entries that a push may always visit: less than sweeps' overhead
+_SMALL_WORK = 2_000_000  # entries that a push may always visit: less than sweeps' overhead
 _RELAXATION = 0.7  # of the way from Gauss-Seidel to Young's optimum for full sweeps
 _FLAGGED_SHARE = 0.04  # of the rows: with a large residual in more, sweeps are cheaper
 _PUSH_SWEEPS = 2  # sweeps' worth of entries after which a push hands over to sweeps
@@ -22,7 +22,7 @@ _MOST_LIMITS = 12
 _TAIL = 0.03  # of the busiest round's rows: in a large graph, fewer are not worth a round
 
 
-def relaxation(alpha: float, one_sided: float = 1.0) -> float:
+def _relaxation(alpha: float, one_sided: float = 1.0) -> float:
     """Return the factor ω by which a push moves a row, in units of its residual.
 
     `one_sided` is |Σ d r| / Σ d |r|. A new label's residual has one sign and must travel far, which
@@ -43,7 +43,7 @@ def push(goal: Goal, partition: Partition) -> tuple[Residual | None, float]:
     entries, work = entry_count(partition.version) + partition.rows, 0
     for visited in _pushes(partition, goal, residual, entries):
         work += visited
-        if work > max(_PUSH_SWEEPS * entries, SMALL_WORK):
+        if work > max(_PUSH_SWEEPS * entries, _SMALL_WORK):
             break
     return None, work / entries
 
@@ -57,20 +57,20 @@ def _pushes(partition: Partition, goal: Goal, residual: Residual, entries: int) 
     first = np.where(residual.norm > allowed, 1e-3, 2) * residual.largest
     limit[:count] = np.minimum(first, 0.7 * goal.bounds * (1 - goal.alpha))
     flags = np.empty(partition.rows, np.uint8)
-    flag_large(partition, limit, flags)
-    omega, tail = relaxation(goal.alpha), 0.0
-    if entries > SMALL_WORK:
-        omega, tail = relaxation(goal.alpha, _one_sided(partition, flags)), _TAIL
+    _flag_large(partition, limit, flags)
+    omega, tail = _relaxation(goal.alpha), 0.0
+    if entries > _SMALL_WORK:
+        omega, tail = _relaxation(goal.alpha, _one_sided(partition, flags)), _TAIL
     for _ in range(_MOST_LIMITS):
-        if entries > SMALL_WORK and np.count_nonzero(flags) > _FLAGGED_SHARE * partition.rows:
+        if entries > _SMALL_WORK and np.count_nonzero(flags) > _FLAGGED_SHARE * partition.rows:
             return
-        yield from push_flagged(partition, limit, flags, omega, tail)
-        norms = flag_large(partition, limit, flags)[:count]
+        yield from _push_flagged(partition, limit, flags, omega, tail)
+        norms = _flag_large(partition, limit, flags)[:count]
         over = norms / np.maximum(allowed, np.finfo(float).tiny)
         if (over <= 1).all():
             return
         limit[:count] /= np.where(over > 1, np.clip(1.2 * over**1.3, 1.5, 100), 1)
-        flag_large(partition, limit, flags)
+        _flag_large(partition, limit, flags)
 
 
 def _one_sided(partition: Partition, flags: Array) -> float:
@@ -79,7 +79,7 @@ def _one_sided(partition: Partition, flags: Array) -> float:
     return float(np.abs(mass.sum(axis=0)).sum() / (np.abs(mass).sum() or 1))
 
 
-def flag_large(partition: Partition, limit: Array, flags: Array) -> Array:
+def _flag_large(partition: Partition, limit: Array, flags: Array) -> Array:
     """Flag the rows whose residual passes `limit`, and return its 2-norm by column."""
 
     def squares(block: int) -> Array:
@@ -92,8 +92,8 @@ def flag_large(partition: Partition, limit: Array, flags: Array) -> Array:
     return norms
 
 
-def push_flagged(
-    partition: Partition, limit: Array, flags: Array, omega: float, tail: float = 0
+def _push_flagged(
+    partition: Partition, limit: Array, flags: Array, omega: float, tail: float
 ) -> Iterator[int]:
     """Push in rounds, until one has at most `tail` of the busiest round's rows.
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dist_lp.kernels.arrays import Array
 
-_USUAL_WEIGHT = 1.5  # of a candidate of spread 1: few labels leave the weights near this
+_DEFAULT_WEIGHT = 1.5  # of a candidate of spread 1: few labels leave the weights near this
 _PENALTY = 0.05
 _LEAST_SHARE = 0.03  # a candidate with less of the say is not worth running on every node
 _LEAST_SPREAD = 0.05  # or outputs that are nearly alike in the folds would get a huge weight
@@ -19,8 +19,8 @@ _SHIFT_STEPS = 3  # of expectation maximisation: more would let a weak model's e
 
 def spreads(outputs: Array) -> Array:
     """Return each candidate's scale: how far apart its outputs lie."""
-    apart = np.ptp(outputs, axis=2) if outputs.shape[2] > 1 else np.abs(outputs[:, :, 0])
-    spread = apart.mean(axis=1)
+    ranges = np.ptp(outputs, axis=2) if outputs.shape[2] > 1 else np.abs(outputs[:, :, 0])
+    spread = ranges.mean(axis=1)
     return np.where(spread > 0, spread.clip(_LEAST_SPREAD), 1)
 
 
@@ -37,13 +37,16 @@ def weigh_classes(outputs: Array, truth: Array) -> Array:
     cells = np.arange(scaled.shape[1]), truth[truth >= 0]
 
     def loss(weights: Array) -> tuple[float, Array]:
-        logs, away = log_softmax(np.tensordot(weights, scaled, 1), axis=1), weights - _USUAL_WEIGHT
+        logs, away = (
+            log_softmax(np.tensordot(weights, scaled, 1), axis=1),
+            weights - _DEFAULT_WEIGHT,
+        )
         errors = np.exp(logs)
         errors[cells] -= 1
         value = _PENALTY * (away @ away) / 2 - logs[cells].sum()
         return value, np.tensordot(scaled, errors, 2) + _PENALTY * away
 
-    start = np.full(len(outputs), _USUAL_WEIGHT)
+    start = np.full(len(outputs), _DEFAULT_WEIGHT)
     weights = minimize(loss, start, jac=True, bounds=[(0, None)] * len(start)).x
     return np.asarray(np.where(weights < _LEAST_SHARE * weights.sum(), 0, weights) / scales)
 

@@ -47,7 +47,7 @@ def fit_centroids(rows: Array, targets: Array, unlabelled: Array) -> Array:
 def fit_ridge(rows: Array, values: Array, weights: Array) -> Array:
     """Fit weighted least squares, with a penalty on the coefficients but not on the offset.
 
-    The usual penalty gives way to one under which the leave-one-out error is clearly lower.
+    The default penalty gives way to one under which the leave-one-out error is clearly lower.
     """
     from sklearn.linear_model import Ridge, RidgeCV
 

@@ -30,14 +30,14 @@ def grown(monkeypatch):
 @pytest.mark.parametrize("present", [[1, 3], [0, 1, 3]])
 def test_trees_as_arrays_give_the_boosters_classes(grown, present):
     truth = np.array(present)[np.digitize(VALUES, [0, 1][: len(present) - 1])]
-    logits = boosting.fit_classes(ROWS, truth, WEIGHTS, 4, 0).apply(ROWS)
+    logits = boosting.apply(boosting.fit_classes(ROWS, truth, WEIGHTS, 4, 0), ROWS)
     expected = grown[0].predict_proba(ROWS)
     np.testing.assert_allclose(softmax(logits[:, present], axis=1), expected, atol=1e-5)
     assert np.isin(logits.argmax(axis=1), present).all()
 
 
 def test_trees_as_arrays_give_the_boosters_numbers(grown):
-    estimates = boosting.fit_numbers(ROWS, VALUES, WEIGHTS, 0).apply(ROWS)
+    estimates = boosting.apply(boosting.fit_numbers(ROWS, VALUES, WEIGHTS, 0), ROWS)
     np.testing.assert_allclose(estimates[:, 0], grown[0].predict(ROWS), atol=1e-5)
 
 

@@ -18,7 +18,16 @@ from dist_lp.methods.pu.split import Split, row_bytes, sample_of
 from dist_lp.model.column import Column
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
-from dist_lp.solvers.pu.forest import SPARSE_COLUMNS, Draws, Forest, GrownTrees, View, grow, merge
+from dist_lp.solvers.pu.forest import (
+    SPARSE_COLUMNS,
+    Draws,
+    GrownTrees,
+    View,
+    grow,
+    mean_votes,
+    merge,
+)
+from dist_lp.solvers.trees import Trees
 
 _SAMPLE_ROWS = 24_000  # of each kind
 _LEAST_SAMPLE = 200
@@ -35,14 +44,14 @@ class StoredForest:
     """A forest, with all that turns stored rows into its votes."""
 
     view: View
-    forest: Forest
+    forest: Trees
     ratio: float  # unlabelled rows per known positive, among those that a tree drew
 
     def votes(self, rows: Matrix, quick: bool = False) -> Array:
         """If `quick`, a quarter of the trees decide on the rows that are clearly not positive."""
         floor = quick * _LOW_VOTE / (1 + self.ratio)
         spans = self.view.spans(rows.shape[0])
-        votes = [self.forest.votes(self.view.apply(rows[span]), floor) for span in spans]
+        votes = [mean_votes(self.forest, self.view.apply(rows[span]), floor) for span in spans]
         return np.concatenate(votes, dtype=np.float32)
 
     @classmethod
@@ -50,7 +59,7 @@ class StoredForest:
         def arrays(names: tuple[str, ...]) -> list[Any]:
             return [np.array(version.array(f"forest_{name}")) for name in names]
 
-        view, forest = View(*arrays(View._fields)), Forest(*arrays(Forest._fields))
+        view, forest = View(*arrays(View._fields)), Trees(*arrays(Trees._fields))
         return cls(view, forest, version.forest_ratio)
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.solvers.trees import Trees
 
 SPARSE_COLUMNS = 1_000
 _SLICE_VALUES = 2**18
@@ -53,35 +54,24 @@ class View(NamedTuple):
         return [slice(start, start + step) for start in range(0, rows, step)]
 
 
-class Forest(NamedTuple):
-    """Trees in the layout of `kernels.pu_forest.leaf_sums`."""
+def mean_votes(forest: Trees, rows: Array, floor: float = 0.0) -> Array:
+    """Return the trees' mean estimate that each row is a known positive.
 
-    roots: Array
-    columns: Array
-    cuts: Array
-    rights: Array
-
-    def votes(self, rows: Array, floor: float = 0.0) -> Array:
-        """Return the trees' mean estimate that each row is a known positive.
-
-        A row whose vote by the first quarter of the trees is below `floor` keeps that vote.
-        """
-        from dist_lp.kernels.pu_forest import leaf_sums
-
-        rows, (roots, *nodes) = np.ascontiguousarray(rows, np.float32), self
-        first = -(-len(roots) // 4) if floor else len(roots)
-        votes: Array = leaf_sums(rows, roots[:first], *nodes) / first
-        if first < len(roots):
-            high = np.flatnonzero(votes >= floor)
-            rest = leaf_sums(rows[high], roots[first:], *nodes)
-            votes[high] = (votes[high] * first + rest) / len(roots)
-        return votes
+    A row whose vote by the first quarter of the trees is below `floor` keeps that vote.
+    """
+    count = len(forest.roots)
+    first = -(-count // 4) if floor else count
+    votes: Array = forest.sums(rows, slice(first)) / first
+    if first < count:
+        high = np.flatnonzero(votes >= floor)
+        votes[high] = (votes[high] * first + forest.sums(rows[high], slice(first, None))) / count
+    return votes
 
 
 class GrownTrees(NamedTuple):
     """Some trees, and for each sampled row the sum and number of votes by those not grown on it."""
 
-    forest: Forest
+    forest: Trees
     sums: Array
     counts: Array
 
@@ -130,28 +120,23 @@ def grow(rows: Array, positives: int, seeds: Sequence[int]) -> GrownTrees:
         target = (drawn < positives).astype(float)
         learner.fit(rows[drawn], target, sample_weight=times, check_input=False)
         nodes = learner.tree_
-        leaves = nodes.children_right < 0
-        tree = Forest(
-            np.zeros(1, np.uint32),
-            np.where(leaves, 0, nodes.feature).astype(np.uint32),
-            np.where(leaves, nodes.value[:, 0, 0], nodes.threshold).astype(np.float32),
-            np.where(leaves, 0, nodes.children_right - np.arange(len(leaves))).astype(np.uint32),
-        )
+        rights, values = nodes.children_right, nodes.value[:, 0, 0]
+        tree = Trees.single(rights < 0, nodes.feature, nodes.threshold, rights, values)
         unseen = np.ones(len(rows))
         unseen[drawn] = 0
-        sums += unseen * tree.votes(rows)
+        sums += unseen * tree.sums(rows)
         counts += unseen
         trees.append(tree)
-    return GrownTrees(_joined(trees), sums, counts)
+    return GrownTrees(Trees.joined(trees), sums, counts)
 
 
-def merge(parts: Sequence[GrownTrees], rows: Array) -> tuple[Forest, Array]:
+def merge(parts: Sequence[GrownTrees], rows: Array) -> tuple[Trees, Array]:
     """Return the whole forest, and each sampled row's vote by the trees that did not see it."""
-    forest = _joined([part.forest for part in parts])
+    forest = Trees.joined([part.forest for part in parts])
     sums = np.sum([part.sums for part in parts], axis=0)
     counts = np.sum([part.counts for part in parts], axis=0)
     votes: Array = sums / np.maximum(counts, 1)
-    votes[counts == 0] = forest.votes(rows[counts == 0])
+    votes[counts == 0] = mean_votes(forest, rows[counts == 0])
     return forest, votes
 
 
@@ -164,12 +149,3 @@ def posterior(votes: Array, prior: float, ratio: float) -> Array:
     odds = votes / np.maximum(1 - votes, 1e-9)
     chances: Array = np.minimum(0.99 + 0.01 * votes, prior * ratio * odds)
     return chances
-
-
-def _joined(forests: Sequence[Forest]) -> Forest:
-    starts = np.cumsum([0] + [len(forest.cuts) for forest in forests[:-1]])
-    moved = [
-        forest._replace(roots=(forest.roots + start).astype(np.uint32))
-        for forest, start in zip(forests, starts, strict=True)
-    ]
-    return Forest(*map(np.concatenate, zip(*moved, strict=True)))

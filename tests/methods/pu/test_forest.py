@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
 
 from dist_lp.kernels.interpolation import interpolate
-from dist_lp.solvers.pu.forest import grow, merge
+from dist_lp.solvers.pu.forest import grow, mean_votes, merge
 from dist_lp.solvers.pu.prior import estimate_prior
 
 
@@ -22,14 +22,14 @@ def test_votes_are_those_of_walking_each_tree_by_hand():
         return forest.cuts[node]
 
     expected = [np.mean([leaf(row, root) for root in forest.roots]) for row in rows]
-    assert_allclose(forest.votes(rows), expected, atol=1e-6)
+    assert_allclose(mean_votes(forest, rows), expected, atol=1e-6)
 
 
 def test_held_out_votes_know_nothing_of_their_own_row():
     rows = np.random.default_rng(0).normal(size=(900, 4)).astype(np.float32)
     forest, votes = merge([grow(rows, 300, range(40))], rows)
     known = np.arange(900) < 300
-    assert roc_auc_score(known, forest.votes(rows)) > 0.65
+    assert roc_auc_score(known, mean_votes(forest, rows)) > 0.65
     assert roc_auc_score(known, votes) == pytest.approx(0.5, abs=0.06)
 
 
@@ -65,10 +65,10 @@ def test_only_rows_with_a_low_first_vote_skip_the_other_trees():
     rows = np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32)
     rows[:100] += 2
     forest, quarter = (grow(rows, 100, range(count)).forest for count in (20, 5))
-    low = quarter.votes(rows) < 0.05
+    low = mean_votes(quarter, rows) < 0.05
     assert 100 < low.sum() < 500
-    expected = np.where(low, quarter.votes(rows), forest.votes(rows))
-    np.testing.assert_allclose(forest.votes(rows, 0.05), expected)
+    expected = np.where(low, mean_votes(quarter, rows), mean_votes(forest, rows))
+    np.testing.assert_allclose(mean_votes(forest, rows, 0.05), expected)
 
 
 def test_the_kernel_of_rank_scaling_interpolates_as_numpy_does():

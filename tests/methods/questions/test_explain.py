@@ -67,7 +67,7 @@ def test_far_isolated_and_unreached_nodes(tmp_path, method):
         np.testing.assert_allclose(shares_of(model.explain(node), labels), exact[node], rtol=1e-3)
 
 
-def test_a_push_that_stops_early_is_still_close(tmp_path):
+def test_shares_in_a_large_graph_are_close(tmp_path):
     random = np.random.default_rng(0)
     pairs = random.integers(20_000, size=(2, 200_000))
     pairs[1] = (pairs[0] + pairs[1] % 400 + 1) % 20_000
@@ -81,14 +81,14 @@ def test_a_push_that_stops_early_is_still_close(tmp_path):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_sweeps_take_over_from_a_long_push(blobs, method, monkeypatch):
+def test_sweeps_that_stop_early_are_still_close(blobs, method, monkeypatch):
     monkeypatch.setattr("dist_lp.propagation.influence.SMALL_WORK", 100)
     shares = shares_of(blobs.fit(method=method).explain(70), blobs.labels)
     exact = exact_shares(blobs.w, blobs.labels, method)[70]
     assert np.abs(shares - exact).sum() < 0.01 * exact.sum()
 
 
-def test_a_node_too_far_for_the_sweeps_is_still_explained(tmp_path, monkeypatch):
+def test_a_node_too_far_for_the_first_sweeps_is_still_explained(tmp_path, monkeypatch):
     monkeypatch.setattr("dist_lp.propagation.influence.SMALL_WORK", 100)
     w, labels = np.eye(140, k=1) + np.eye(140, k=-1), {0: "a", 139: "b"}
     model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, tol=1e-3)
