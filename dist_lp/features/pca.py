@@ -6,11 +6,12 @@ summed chunk by chunk or, if it is too large itself, applied to a few vectors in
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from dist_lp.errors import warn
-from dist_lp.features.survey import Survey
+from dist_lp.features.survey import ReadChunk, Survey
 from dist_lp.features.transform import Transform, project
 from dist_lp.kernels.arrays import Array, Matrix
 
@@ -36,33 +37,44 @@ def with_pca(data: Survey, scaling: Transform, count: int, seed: int) -> Transfo
     if small and not data.sparse and data.rows > 1:
         mean, components = _by_svd(data, scaling, count)
     else:
-        mean = data.total("pca", _column_sums, scaling) / data.rows
+        mean = data.total(_column_sums, scaling) / data.rows
         components = _by_scatter(data, scaling, mean, count, seed)
     signs = np.sign(components[np.abs(components).argmax(axis=0), np.arange(count)])
     return scaling.with_arrays(mean=mean, components=np.ascontiguousarray(components * signs))
 
 
 def _by_svd(data: Survey, scaling: Transform, count: int) -> tuple[Array, Array]:
+    import dask
+    import dask.array as da
+    from dask.delayed import delayed
     from dask_ml.decomposition import PCA
 
+    read = delayed(partial(_all_rows, scaling, data.chunks))
+    rows = da.from_delayed(read(), (data.rows, data.width), float)
+    runtime: Any = data.work.runtime
+    scheduler = dask.config.set(scheduler="synchronous" if runtime.is_local else runtime.client)
     # Identical rows make the share of variance explained 0 / 0, and it is not used.
-    with data.as_dask("pca", scaling) as rows, np.errstate(invalid="ignore"):
-        fitted = PCA(count, svd_solver="full").fit(rows.rechunk(-1))
+    with scheduler, data.work.phase("pca"), np.errstate(invalid="ignore"):
+        fitted = PCA(count, svd_solver="full").fit(rows)
         return np.asarray(fitted.mean_), fitted.components_.T
+
+
+def _all_rows(scaling: Transform, chunks: list[ReadChunk]) -> Array:
+    return np.concatenate([part for chunk in chunks for part in scaling.scaled(chunk())])
 
 
 def _by_scatter(data: Survey, scaling: Transform, mean: Array, count: int, seed: int) -> Array:
     plan, width = data.work.plan, data.width
     vector_bytes = 8 * _SCATTER_COPIES * width
     if width <= _WHOLE_SCATTER and vector_bytes * width <= plan.task_room:
-        scatter = data.total("pca", partial(_scatter, mean), scaling, width)
+        scatter = data.total(partial(_scatter, mean), scaling, width)
         return _leading(scatter, count)
     vectors = min(width, count + max(10, count // 2))
     plan.require(vector_bytes * vectors, f"--pca {count} of {width:,} columns")
     product = np.random.default_rng(seed).standard_normal((width, vectors))
     for _ in range(_PASSES):
         basis = np.ascontiguousarray(np.linalg.qr(product).Q)
-        product = data.total("pca", partial(_scatter_times, mean, basis), scaling, vectors)
+        product = data.total(partial(_scatter_times, mean, basis), scaling, vectors)
     return np.asarray(basis @ _leading(basis.T @ product, count))
 
 

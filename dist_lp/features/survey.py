@@ -1,31 +1,65 @@
-"""Passes over features that are read a chunk at a time, for fitting a transform."""
+"""Passes over features that are read a chunk at a time. The first finds each column's moments."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dist_lp.execution.work import Work
-from dist_lp.features.transform import SLICE_VALUES, Transform
+from dist_lp.features.transform import Transform
 from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.kernels.matrices import is_dense, stack
 
 ReadChunk = Callable[[], Matrix]
 
 
-class Columns(NamedTuple):
-    """What each column holds."""
+class Moments(NamedTuple):
+    """What each column of some rows holds."""
 
+    rows: int
     low: Array
     high: Array
-    total: Array
     nonzero: Array
+    mean: Array
+    squares: Array  # the sum of the squared gaps from the mean
 
-    def merged(self, other: "Columns") -> "Columns":
-        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        return Columns(low, high, self.total + other.total, self.nonzero + other.nonzero)
+    @classmethod
+    def of(cls, part: Matrix) -> "Moments":
+        """Describe float64 rows, of which there is at least one."""
+        rows, width = part.shape
+        low, high = part.min(axis=0), part.max(axis=0)
+        if not is_dense(part):
+            low, high = low.toarray().ravel(), high.toarray().ravel()
+        # Clipped, the mean of a constant column is exact, and so it has exactly no variance.
+        mean = np.clip(part.sum(axis=0) / rows, low, high)
+        if is_dense(part):
+            nonzero, gaps = np.count_nonzero(part, axis=0), part - mean
+            squares = np.einsum("ij,ij->j", gaps, gaps)
+        else:
+            nonzero, gaps = (
+                np.bincount(part.indices, minlength=width),
+                part.data - mean[part.indices],
+            )
+            squares = np.bincount(part.indices, gaps**2, width) + (rows - nonzero) * mean**2
+        return cls(rows, low, high, nonzero, mean, squares)
+
+    @property
+    def variance(self) -> Array:
+        return self.squares / self.rows
+
+    def merged(self, other: "Moments") -> "Moments":
+        """Describe both sets of rows together (Chan, Golub and LeVeque 1979)."""
+        rows, gap = self.rows + other.rows, other.mean - self.mean
+        return Moments(
+            rows,
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            self.nonzero + other.nonzero,
+            self.mean + gap * (other.rows / rows),
+            self.squares + other.squares + gap**2 * (self.rows * other.rows / rows),
+        )
 
 
 @dataclass(frozen=True)
@@ -35,30 +69,26 @@ class Survey:
     work: Work
     chunks: list[ReadChunk]
     sizes: list[int]
-    columns: Columns
+    moments: Moments
     sparse: bool
 
     @property
     def rows(self) -> int:
-        return sum(self.sizes)
+        return self.moments.rows
 
     @property
     def width(self) -> int:
-        return len(self.columns.low)
+        return len(self.moments.low)
 
-    def total(
-        self, phase: str, term: Callable[[Matrix], Array], transform: Transform, width: int = 1
-    ) -> Array:
+    def total(self, term: Callable[[Matrix], Array], transform: Transform, width: int = 1) -> Array:
         """Sum `term`, of up to `width` numbers a column, over slices of the scaled rows."""
         held = self.work.plan.room // (16 * self.width * width)  # sums that the client can hold
         tasks = max(1, min(self.work.runtime.slots, len(self.chunks), held))
         groups = [self.chunks[task::tasks] for task in range(tasks)]
-        return reduce(np.add, self.work.map(phase, partial(_total, term, transform, width), groups))
+        return reduce(np.add, self.work.map("pca", partial(_total, term, transform, width), groups))
 
     def sample(self, count: int, seed: int) -> Matrix:
         """Return up to `count` random rows as float64: the same, however the rows are chunked."""
-        from scipy.sparse import vstack
-
         chosen = np.random.default_rng(seed).choice(self.rows, min(count, self.rows), replace=False)
         chosen.sort()
         starts = np.cumsum([0, *self.sizes[:-1]])
@@ -66,58 +96,29 @@ class Survey:
         picks = zip(self.chunks, shares, starts, strict=True)
         wanted = [(chunk, rows - start) for chunk, rows, start in picks if len(rows)]
         parts = self.work.map("scale", partial(_take, Transform(sparse=self.sparse)), wanted)
-        slices = [piece for part in parts for piece in part]
-        return vstack(slices, format="csr") if self.sparse else np.concatenate(slices)
-
-    @contextmanager
-    def as_dask(self, phase: str, transform: Transform) -> Iterator[Any]:
-        """Yield dense transformed rows as a Dask array, which computes on the work's runtime."""
-        import dask
-        import dask.array as da
-        from dask.delayed import delayed
-
-        step, parts = max(1, SLICE_VALUES // self.width), []
-        for chunk, size in zip(self.chunks, self.sizes, strict=True):
-            matrix = delayed(_read)(partial(chunk))
-            for start in range(0, size, step):
-                part = delayed(partial(_slice, transform, slice(start, start + step)))(matrix)
-                parts.append(da.from_delayed(part, (min(step, size - start), self.width), float))
-        runtime: Any = self.work.runtime
-        scheduler = "threads" if runtime.is_local else runtime.client
-        with (
-            self.work.phase(phase),
-            dask.config.set(scheduler=scheduler, num_workers=runtime.threads),
-        ):
-            yield da.concatenate(parts)
+        return stack([piece for part in parts for piece in part])
 
 
 def survey(work: Work, chunks: Sequence[ReadChunk], width: int, sparse: bool) -> Survey:
+    """Read all the rows once. There must be at least one."""
     work.plan.require(128 * width, f"Scaling {width:,} columns")
-    columns, filled, sizes = _no_rows(width), [], []
+    moments, filled, sizes = None, [], []
     with work.phase("scale", len(chunks)) as advance:
-        described = work.runtime.stream(partial(_describe, sparse), chunks, advance)
-        for chunk, (size, found) in zip(chunks, described, strict=True):
-            if size:
-                columns = columns.merged(found)
+        described = work.runtime.stream(partial(_moments_of, sparse), chunks, advance)
+        for chunk, found in zip(chunks, described, strict=True):
+            if found is not None:
+                moments = found if moments is None else moments.merged(found)
                 filled.append(chunk)
-                sizes.append(size)
-    return Survey(work, filled, sizes, columns, sparse)
+                sizes.append(found.rows)
+    assert moments is not None
+    return Survey(work, filled, sizes, moments, sparse)
 
 
-def _no_rows(width: int) -> Columns:
-    return Columns(np.full(width, np.inf), np.full(width, -np.inf), *np.zeros((2, width)))
-
-
-def _describe(sparse: bool, chunk: ReadChunk) -> tuple[int, Columns]:
+def _moments_of(sparse: bool, chunk: ReadChunk) -> Moments | None:
     matrix = chunk()
-    rows, width = matrix.shape
-    columns = _no_rows(width)
-    for part in Transform(sparse=sparse).scaled(matrix) if rows else ():
-        low, high = part.min(axis=0), part.max(axis=0)
-        if sparse:
-            low, high = low.toarray().ravel(), high.toarray().ravel()
-        columns = columns.merged(Columns(low, high, part.sum(axis=0), (part != 0).sum(axis=0)))
-    return rows, columns
+    if not matrix.shape[0]:
+        return None
+    return reduce(Moments.merged, map(Moments.of, Transform(sparse=sparse).scaled(matrix)))
 
 
 def _total(
@@ -128,12 +129,5 @@ def _total(
 
 
 def _take(transform: Transform, pick: tuple[ReadChunk, Array]) -> list[Matrix]:
-    return list(transform.scaled(pick[0]()[pick[1]]))
-
-
-def _read(chunk: ReadChunk) -> Matrix:
-    return chunk()
-
-
-def _slice(transform: Transform, rows: slice, matrix: Matrix) -> Array:
-    return np.concatenate(list(transform.scaled(matrix[rows])))
+    chunk, rows = pick
+    return list(transform.scaled(chunk()[rows]))

@@ -28,19 +28,17 @@ class RankTable(NamedTuple):
         interpolate(rows := np.ascontiguousarray(rows), *self)
         return rows
 
-    def of_sparse(self, rows: Sparse) -> Sparse:
-        """Rank in place. The table must map zero to zero."""
-        low, high = self.offsets[rows.indices], self.offsets[rows.indices + 1] - 1
-        values = np.clip(rows.data, self.knots[low], self.knots[high])
+    def of_entries(self, columns: Array, values: Array) -> Array:
+        """Rank the stored values of sparse rows. The table must map zero to zero."""
+        low, high = self.offsets[columns], self.offsets[columns + 1] - 1
+        values = np.clip(values, self.knots[low], self.knots[high])
         while (high - low > 1).any():
             middle = (low + high) // 2
             above = values >= self.knots[middle]
             low, high = np.where(above, middle, low), np.where(above, high, middle)
         gap = np.where(high > low, self.knots[high] - self.knots[low], 1)
         share = (values - self.knots[low]) / gap
-        rows.data = (1 - share) * self.ranks[low] + share * self.ranks[high]
-        rows.eliminate_zeros()
-        return rows
+        return np.asarray((1 - share) * self.ranks[low] + share * self.ranks[high])
 
 
 def rank_table(sample: Sparse, low: Array, high: Array, *, keep_zeros: bool) -> RankTable:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dist_lp.execution.work import Work
+from dist_lp.features.embedding import Embedding
 from dist_lp.features.transform import Transform
 from dist_lp.graph.blocks import graph_rows, read_graph
 from dist_lp.kernels.arrays import Array, Matrix
@@ -21,7 +22,6 @@ from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.columns import solve_into
 from dist_lp.propagation.system import System
-from dist_lp.solvers.embedding import Embedding
 from dist_lp.solvers.linear import unit_rows
 from dist_lp.storage.draft import Draft
 

@@ -19,7 +19,8 @@ from dist_lp.execution.choice import open_runtime
 from dist_lp.execution.plan import RESERVE, Shape, plan_memory
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work
-from dist_lp.features.scaling import Transform, fit_transform
+from dist_lp.features.scaling import fit_transform
+from dist_lp.features.transform import Transform
 from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.store import Store
@@ -166,7 +167,7 @@ def test_a_saved_transform_applies_without_dask_ml(work, tmp_path):
     np.save(tmp_path / "X.npy", X)
     script = """if True:
         import sys, numpy as np
-        from dist_lp.features.scaling import Transform
+        from dist_lp.features.transform import Transform
         from dist_lp.model.version import Version
         from dist_lp.storage.store import Store
         store = Store("store")
@@ -175,3 +176,25 @@ def test_a_saved_transform_applies_without_dask_ml(work, tmp_path):
     """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert_array_equal(np.load(tmp_path / "out.npy"), transform.apply(X))
+
+
+@pytest.mark.parametrize(("name", "pca"), [*((name, None) for name in ORACLES), ("standard", 3)])
+def test_empty_columns_change_nothing_and_take_no_memory(work, name, pca):
+    def spread_out(X):
+        return sparse.csr_array(
+            (X.data, X.indices * 2_000_000 + 7, X.indptr), (len(X.indptr) - 1, 2**24)
+        )
+
+    X, later = sparse.csr_array(pixels()), pixels()[:20]
+    later[:, 2] = 9  # a column that was empty in the fit
+    later = sparse.csr_array(later)
+    expected = fit(work, X, name, pca).apply(later)
+    tracemalloc.start()
+    result = fit(work, spread_out(X), name, pca).apply(spread_out(later))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**22
+    if pca:
+        assert_allclose(result, expected, atol=1e-5)
+    else:
+        assert abs(result - spread_out(expected)).max() < 1e-6

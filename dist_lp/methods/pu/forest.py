@@ -5,67 +5,62 @@ A version keeps the trees in the arrays `forest_*`, and the votes in the column 
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from dist_lp.errors import warn
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.work import Work
+from dist_lp.features.transform import SLICE_VALUES, Transform, commonest_columns, take_columns
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.digest import row_digests
+from dist_lp.kernels.matrices import is_dense
 from dist_lp.methods.pu.split import Split, row_bytes, sample_of
 from dist_lp.model.column import Column
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
-from dist_lp.solvers.pu.forest import (
-    SPARSE_COLUMNS,
-    Draws,
-    GrownTrees,
-    View,
-    grow,
-    mean_votes,
-    merge,
-)
+from dist_lp.solvers.pu.forest import Draws, GrownTrees, grow, mean_votes, merge
 from dist_lp.solvers.trees import Trees
 
 _SAMPLE_ROWS = 24_000  # of each kind
 _LEAST_SAMPLE = 200
+_SPARSE_COLUMNS = 1_000  # that trees see: those that are most often filled
 _TREES = 200
 _MANY_ROWS = 100_000  # above which half as many trees vote
 _LOW_VOTE = 0.25  # as a share of the mean vote on the rows that a tree drew
 _TREES_PER_TASK = 25
 _MANY_REPEATS = 0.05  # of the known positives
 _MOST_CHANGED = 0.01  # of either kind of sampled row: up to here, an update keeps the forest
+_VIEW = Transform(dtype="float32").with_arrays(limit=np.full(1, 2.0))  # as trees see rows
 
 
 @dataclass(frozen=True)
 class StoredForest:
     """A forest, with all that turns stored rows into its votes."""
 
-    view: View
+    view: Transform
     forest: Trees
     ratio: float  # unlabelled rows per known positive, among those that a tree drew
 
     def votes(self, rows: Matrix, quick: bool = False) -> Array:
         """If `quick`, a quarter of the trees decide on the rows that are clearly not positive."""
         floor = quick * _LOW_VOTE / (1 + self.ratio)
-        spans = self.view.spans(rows.shape[0])
+        step = max(1, SLICE_VALUES // len(self.view.arrays["kept"]))
+        spans = [slice(start, start + step) for start in range(0, rows.shape[0], step)]
         votes = [mean_votes(self.forest, self.view.apply(rows[span]), floor) for span in spans]
         return np.concatenate(votes, dtype=np.float32)
 
     @classmethod
     def load(cls, version: Version) -> Self:
-        def arrays(names: tuple[str, ...]) -> list[Any]:
-            return [np.array(version.array(f"forest_{name}")) for name in names]
-
-        view, forest = View(*arrays(View._fields)), Trees(*arrays(Trees._fields))
+        view = _VIEW.load_steps(version, "forest_")
+        forest = Trees(*(np.array(version.array(f"forest_{name}")) for name in Trees._fields))
         return cls(view, forest, version.forest_ratio)
 
 
 def sample_size(work: Work, column: Column) -> int:
     """Return how many rows of each kind may be held at once."""
-    seen = min(column.width, SPARSE_COLUMNS) if column.sparse else column.width
+    seen = min(column.width, _SPARSE_COLUMNS) if column.sparse else column.width
     size = 6 * max(row_bytes(column), 4 * seen)
     work.plan.require(min(_LEAST_SAMPLE, column.slots) * size, "A sample of the rows")
     return min(_SAMPLE_ROWS, work.plan.task_room // size)
@@ -107,7 +102,7 @@ def _grow(
     """Store a new forest. Also returns its out-of-bag votes on its sample, positives first."""
     known, others = split.known[:size], split.unlabelled[:size]
     sample = sample_of(work, column, np.append(known, others))
-    view, scratch = View.of(sample), work.scratch()
+    view, scratch = _view_of(sample), work.scratch()
     rows = view.apply(sample)
     del sample
     distinct, places = _without_repeats(rows, len(known))
@@ -117,11 +112,24 @@ def _grow(
     task = partial(_grow_some, scratch, handle := scratch.put(rows), positives)
     forest, votes = merge(work.map("forest", task, seeds.reshape(-1, _TREES_PER_TASK)), rows)
     scratch.clear([handle])
-    arrays = view._asdict() | forest._asdict()
+    arrays = forest._asdict()
     arrays |= {"known": split.ranks[known], "unlabelled": split.ranks[others]}
     version = version.with_arrays(work.draft, **{f"forest_{n}": a for n, a in arrays.items()})
+    version = view.save_steps(work.draft, version, "forest_")
     ratio = Draws.for_sample(positives, len(others)).ratio
     return replace(version, forest_ratio=ratio), votes[places]
+
+
+def _view_of(sample: Matrix) -> Transform:
+    """Move the columns that trees see onto [0, 1], so that float32 keeps their gaps."""
+    if is_dense(sample):
+        kept, low, high = np.arange(sample.shape[1]), sample.min(axis=0), sample.max(axis=0)
+    else:
+        kept, _ = commonest_columns(sample, _SPARSE_COLUMNS)
+        seen = take_columns(sample, kept)
+        low, high = seen.min(axis=0).toarray().ravel(), seen.max(axis=0).toarray().ravel()
+    low, high = low.astype(float), high.astype(float)
+    return _VIEW.with_arrays(kept=kept, shift=low, factor=1 / np.where(high > low, high - low, 1))
 
 
 def _without_repeats(rows: Array, positives: int) -> tuple[Array, Array]:

@@ -10,48 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.kernels.arrays import Array
 from dist_lp.solvers.trees import Trees
 
-SPARSE_COLUMNS = 1_000
-_SLICE_VALUES = 2**18
 _LEAF_ROWS = 5  # the target is noisy by construction, so a leaf must average several rows
 _MOST_POSITIVE_DRAWS = 4_000
 _MOST_DRAWS = 12_000
 _FEW_ROWS = 5_000
 _DRAWS_PER_POSITIVE = 4
-
-
-class View(NamedTuple):
-    """The columns that trees see, each moved onto [0, 1] so that float32 keeps its gaps."""
-
-    kept: Array
-    shift: Array
-    factor: Array
-
-    @classmethod
-    def of(cls, sample: Matrix) -> "View":
-        """Of sparse rows, keep the columns that are most often filled."""
-        if not isinstance(sample, np.ndarray):
-            filled = np.bincount(sample.indices, minlength=sample.shape[1])
-            kept = np.sort(np.argsort(-filled, kind="stable")[:SPARSE_COLUMNS])
-            low, high = sample[:, kept].min(axis=0).toarray(), sample[:, kept].max(axis=0).toarray()
-        else:
-            kept, low, high = np.arange(sample.shape[1]), sample.min(axis=0), sample.max(axis=0)
-        low, high = low.ravel().astype(float), high.ravel().astype(float)
-        return cls(kept, low, 1 / np.where(high > low, high - low, 1))
-
-    def apply(self, matrix: Matrix) -> Array:
-        rows = np.empty((matrix.shape[0], len(self.kept)), np.float32)
-        for span in self.spans(len(rows)):
-            part = matrix[span]
-            part = part if isinstance(part, np.ndarray) else part[:, self.kept].toarray()
-            rows[span] = ((part - self.shift) * self.factor).clip(-1, 2)
-        return rows
-
-    def spans(self, rows: int) -> list[slice]:
-        step = max(1, _SLICE_VALUES // len(self.kept))
-        return [slice(start, start + step) for start in range(0, rows, step)]
 
 
 def mean_votes(forest: Trees, rows: Array, floor: float = 0.0) -> Array:

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dist_lp.features.transform import Transform, commonest_columns, take_columns
 from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.kernels.matrices import in_form, is_dense
 from dist_lp.solvers.linear import unit_rows
 
 _MOST_COLUMNS = 20_000  # of sparse features: those that are most often filled
-_WIDEST_COLUMN = 10  # times the usual spread: a wider one, such as an income, would swamp the rest
+_WIDEST_COLUMN = 10  # times the median spread: a wider one, such as an income, would swamp the rest
 _FURTHEST = 6  # standard deviations: a value beyond would outweigh all the other labels
 _OUTLIERS = 0.01  # of the rows, at either end
 _UNRELATED = 0.5  # of the variance that dropping random columns would lose
@@ -33,41 +35,39 @@ class Embedding(NamedTuple):
 
         Up to `widest` dense columns are all kept if they are too unrelated to be projected.
         """
-        kept = np.arange(sample.shape[1])
-        if isinstance(sample, np.ndarray) or sample.shape[1] <= width:
-            sample = _dense(sample)
+        if is_dense(sample) or sample.shape[1] <= width:
+            kept, sample = np.arange(sample.shape[1]), np.asarray(in_form(sample, False), float)
             mean, spread = _means_and_spreads(sample)
             varied = spread > 1e-9 * np.abs(mean)
             standard = cls(kept, varied / np.where(varied, spread, 1), mean, np.empty((0, 0)))
             if len(kept) <= width:
                 return standard
-            usual = np.median(spread[varied]) if varied.any() else 1.0
-            factor = 1 / np.maximum(spread, _WIDEST_COLUMN * usual)
+            median = np.median(spread[varied]) if varied.any() else 1.0
+            factor = 1 / np.maximum(spread, _WIDEST_COLUMN * median)
             directions = _directions(rows := (sample - mean) * factor, width, seed)
             lost = 1 - np.sum((rows @ directions) ** 2) / (np.sum(rows**2) or 1)
             if len(kept) <= widest and lost > _UNRELATED * (1 - width / len(kept)):
                 return standard
             return cls(kept, factor, mean, directions)
-        filled = np.bincount(sample.indices, minlength=sample.shape[1])
-        count = np.clip(np.count_nonzero(filled), 1, _MOST_COLUMNS)
-        kept = np.sort(np.argsort(-filled, kind="stable")[:count])
-        idf = 1 + np.log((1 + sample.shape[0]) / (1 + filled[kept]))
-        factor = np.ones(count) if weighted else idf
-        rows = _tfidf(sample[:, kept], factor)
+        kept, filled = commonest_columns(sample, _MOST_COLUMNS)
+        idf = 1 + np.log((1 + sample.shape[0]) / (1 + filled))
+        factor = np.ones(len(kept)) if weighted else idf
+        rows = Transform("tfidf", True, "float32", {"kept": kept, "factor": factor}).apply(sample)
         return cls(kept, factor, np.ravel(rows.mean(axis=0)), _directions(rows, width, seed))
 
     def apply(self, rows: Matrix) -> Array:
         """`rows` must be dense or sparse as the sample was."""
+        plain = Transform(dtype="float32").with_arrays(shift=self.mean, factor=self.factor)
         if not len(self.components):
-            standard = ((_dense(rows) - self.mean) * self.factor).clip(-_FURTHEST, _FURTHEST)
-            return np.asarray(standard / np.sqrt(len(self.mean)), np.float32)
-        if isinstance(rows, np.ndarray):
-            projected = ((rows - self.mean) * self.factor).astype(np.float32) @ self.components
-        else:
-            counts = _tfidf(rows[:, self.kept], self.factor)
-            projected = counts @ self.components - self.mean @ self.components
-            projected[np.diff(counts.indptr) == 0] = 0  # a row without words says nothing
-        return unit_rows(projected).astype(np.float32)
+            root = np.sqrt(len(self.mean))
+            return plain.with_arrays(factor=self.factor / root, limit=_FURTHEST / root).apply(rows)
+        if is_dense(rows):
+            return unit_rows(plain.with_arrays(components=self.components).apply(rows))
+        counts = take_columns(rows, self.kept)
+        steps = {"factor": self.factor, "mean": self.mean, "components": self.components}
+        projected = Transform("tfidf", True, "float32", steps).apply(counts)
+        projected[np.diff(counts.indptr) == 0] = 0  # a row without words says nothing
+        return unit_rows(projected)
 
 
 def _means_and_spreads(sample: Array) -> tuple[Array, Array]:
@@ -77,17 +77,6 @@ def _means_and_spreads(sample: Array) -> tuple[Array, Array]:
     gross = (plain[1] > _FURTHEST * robust[1]) & (np.ptp(inner, axis=0) > 0)
     mean, spread = np.where(gross, robust, plain)
     return mean, spread
-
-
-def _dense(rows: Matrix) -> Array:
-    return np.asarray(rows if isinstance(rows, np.ndarray) else rows.toarray(), float)
-
-
-def _tfidf(counts: Matrix, factor: Array) -> Matrix:
-    from scipy.sparse import csr_array
-    from sklearn.preprocessing import normalize
-
-    return normalize(csr_array(counts.multiply(factor))).astype(np.float32)
 
 
 def _directions(rows: Matrix, count: int, seed: int) -> Array:
