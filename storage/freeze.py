@@ -16,7 +16,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 import dist_lp
-from dist_lp.model import id_index
+from dist_lp.model import erasure, id_index
 from dist_lp.storage import chunks
 from dist_lp.storage.manifest import FORMAT
 
@@ -64,6 +64,7 @@ def two_paths(nodes):
     return [(0, 1), *((node, node + 2) for node in range(nodes - 2))]
 
 
+@patch.object(erasure, "SMALL_STORE", 0)
 def deltas(store):
     """Shards, an id index, and deltas of ids, ranks, W and F. The sizes are scaled down."""
     with patch.object(chunks, "CHUNK_BYTES", 64), patch.object(id_index, "MOST_UNINDEXED", 1):

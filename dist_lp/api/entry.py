@@ -35,7 +35,7 @@ def fit(
 
     resources = Resources.pick(options)
     inputs, opened = pipeline.FitInputs(labels, features, edges, nodes, prior_scores), Store(store)
-    with open_session(opened, resources) as session:
+    with open_session(opened, resources, vars(inputs).values()) as session:
         return Model(pipeline.fit(session, inputs, options), resources)
 
 

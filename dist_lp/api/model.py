@@ -82,7 +82,7 @@ class Model(StoredModel):
 
         nodes, edges = (add_nodes, remove_nodes), (add_edges, remove_edges)
         changes = Changes(add_labels, remove_labels, *nodes, *edges, ids, prior_scores)
-        with self._session(options) as session:
+        with self._session(options, vars(changes).values()) as session:
             return self._move_to(update(session, changes, options))
 
     @with_forwarded_options
@@ -128,7 +128,7 @@ class Model(StoredModel):
         """Start from zero, from the stored inputs. Options of `fit` replace the stored ones."""
         from dist_lp.operations.recompute import recompute
 
-        with self._session(options) as session:
+        with self._session(options, [prior_scores]) as session:
             return self._move_to(recompute(session, keep_graph, prior_scores, options))
 
     @with_options

@@ -56,7 +56,7 @@ class PUModel(StoredModel):
             "ids": ids,
         }
         given = {name: source for name, source in inputs.items() if source is not None}
-        with self._session(options) as session:
+        with self._session(options, given.values()) as session:
             return self._move_to(session.on_latest(partial(update_pu, session, given, options)))
 
     @with_options
@@ -94,5 +94,5 @@ def fit_pu(
     resources = Resources.pick(options)
     inputs = PUInputs(positives, unlabelled, features, positive_ids, edges, nodes)
     opened = Store(store)
-    with open_session(opened, resources) as session:
+    with open_session(opened, resources, vars(inputs).values()) as session:
         return PUModel(pipeline.fit_pu(session, inputs, options), resources)

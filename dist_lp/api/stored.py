@@ -1,7 +1,7 @@
 """What every stored model can do, whichever method made it."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Unpack
 
@@ -31,7 +31,7 @@ class Versions:
     """All the versions of a store. These calls work even if the newest one is damaged."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._store, self._resources = store, Resources()
 
     def history(self) -> list[Summary]:
         """Describe every version of the store, oldest first."""
@@ -59,7 +59,10 @@ class Versions:
     @with_options
     def gc(self, **options: Unpack[keywords.Gc]) -> Summary:
         """Delete files that no version needs; with `keep=N`, all but the newest N versions too."""
-        return Summary(versions.collect(self._store, GcOptions.pick(options)))
+        facts, erased = versions.collect(self._store, GcOptions.pick(options), self._resources)
+        if erased is not None:
+            self._move_to(erased)
+        return Summary(facts)
 
     def _move_to(self, version: Version) -> Summary:
         self._version = version
@@ -235,9 +238,9 @@ class StoredModel(Versions):
         return Version.open(self._store, version_number(number))
 
     @contextmanager
-    def _session(self, options: Mapping[str, Any]) -> Iterator[Session]:
+    def _session(self, options: Mapping[str, Any], inputs: Iterable[Any] = ()) -> Iterator[Session]:
         """Open a session with the model's resources, or with those among `options`."""
-        with open_session(self._store, self._resources.changed(options)) as session:
+        with open_session(self._store, self._resources.changed(options), inputs) as session:
             yield session
 
     def _room(self) -> int:

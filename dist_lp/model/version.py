@@ -140,6 +140,10 @@ class Version:
         """Return a column, which is false if the version lacks it."""
         return Column(self.store, name, self.block_rows, self.slots, self._blocks)
 
+    def block_items(self, block: int) -> Fields:
+        """Return how each column of a block is stored."""
+        return self._blocks[block]
+
     def array(self, name: str) -> Any:
         """Return an array of the whole model, or None if the version lacks it."""
         return self.store.get(self._arrays[name]) if name in self._arrays else None

@@ -4,8 +4,8 @@ import hashlib
 import json
 import random
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,8 +19,10 @@ from dist_lp.execution.choice import open_runtime
 from dist_lp.execution.plan import MemoryPlan, Shape, plan_memory, reading_memory
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work
+from dist_lp.model.erasure import erased, is_small, unerased
 from dist_lp.model.version import Version
 from dist_lp.progress import Progress
+from dist_lp.storage.access import as_private_as
 from dist_lp.storage.draft import ConflictError, Draft
 from dist_lp.storage.store import Store
 
@@ -53,6 +55,7 @@ class Session:
     runtime: Runtime
     gate: Gate | None = None
     progress: Progress = field(default_factory=Progress)
+    erases: bool = False  # whether a commit erases removed nodes even from a large store
 
     def reader(self, options: ReadOptions, about: Version | None = None) -> "Reader":
         """`about` is the version whose nodes the inputs name."""
@@ -112,12 +115,14 @@ class Session:
         """Store the next version. With `base`, raise ConflictError unless it directly follows."""
         from dist_lp.model.id_index import indexed, needs_indexing
 
-        if needs_indexing(version):
-            (version,) = work.map("index", partial(indexed, work.draft), [version])
         if version.reading.bipartite:
             from dist_lp.operations.given_ids import with_ids_checked
 
             version = self.runtime.call(with_ids_checked, version)
+        if unerased(version) and (self.erases or is_small(version)):
+            version = erased(work, version)
+        if needs_indexing(version):
+            (version,) = work.map("index", partial(indexed, work.draft), [version])
         seconds = {name: round(value, 3) for name, value in self.progress.seconds.items()}
         summary = {**facts, "nodes": version.nodes, "seconds": seconds, **self.runtime.summary()}
         if version.embedder.name:
@@ -169,14 +174,21 @@ def using(session: Session) -> Iterator[None]:
 
 
 @contextmanager
-def open_session(store: Store, resources: Resources) -> Iterator[Session]:
-    """Start a runtime for one operation, unless `using` has named a session."""
+def open_session(
+    store: Store, resources: Resources, inputs: Iterable[Any] = ()
+) -> Iterator[Session]:
+    """Start a runtime for one operation, unless `using` has named a session.
+
+    `inputs` are what the operation takes into the store, which is made as private as they are.
+    """
     if (current := _current.get()) is not None:
         yield current
         return
     if resources.memory is not None:
         reading_memory(resources.memory)  # refuse a hopeless budget before a cluster starts
-    with open_runtime(resources) as runtime:
+    changes_nothing = not inputs or (dry_run.get() and store.latest())
+    privacy = nullcontext() if changes_nothing else as_private_as(store, inputs)
+    with privacy, open_runtime(resources) as runtime:
         yield Session(store, runtime)
 
 

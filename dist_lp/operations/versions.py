@@ -1,10 +1,14 @@
-"""Describing a version, and making an old one the newest again."""
+"""Describing versions, making an old one the newest again, and dropping them."""
 
+from functools import partial
 from typing import Any
 
+from dist_lp.config.resources import Resources
 from dist_lp.config.upkeep import GcOptions
 from dist_lp.errors import warn
+from dist_lp.model.erasure import unerased
 from dist_lp.model.version import Version
+from dist_lp.operations.session import Session, open_session
 from dist_lp.storage import garbage, upkeep
 from dist_lp.storage.runs import read_run
 from dist_lp.storage.store import Store
@@ -47,5 +51,23 @@ def history(store: Store) -> list[dict[str, Any]]:
     ]
 
 
-def collect(store: Store, options: GcOptions) -> dict[str, Any]:
-    return garbage.collect(store, options.keep, 3600 * options.grace_hours).to_dict()
+def collect(
+    store: Store, options: GcOptions, resources: Resources
+) -> tuple[dict[str, Any], Version | None]:
+    """Run `gc`. Also return the version that it stored, if it had removed nodes to erase."""
+    keep, grace = options.keep, 3600 * options.grace_hours
+    first = garbage.collect(store, keep, grace)  # before any writing, since the disk may be full
+    if keep is None or not all(unerased(Version.open(store, number)) for number in first.kept):
+        return first.to_dict(), None
+    with open_session(store, resources) as session:
+        session.erases = True
+        erased = session.on_latest(partial(_store_again, session))
+    # The new version repeats the one before it, so it must not push an older one out.
+    second = garbage.collect(store, 1 if keep == 1 else keep + 1, grace)
+    return first.followed_by(second).to_dict(), erased
+
+
+def _store_again(session: Session, base: Version) -> Version:
+    with session.writing(session.reading(base), base.number) as work:
+        facts = upkeep.lasting_facts(base.summary) | {"operation": "erase"}
+        return session.commit(work, base, facts, base.number)

@@ -50,10 +50,14 @@ def _paths(source: Any) -> Iterator[Path]:
     location = os.path.expanduser(source).removeprefix("file://")
     location = "/dev/stdin" if location == "-" else location
     pattern = glob.escape(location) if os.path.exists(location) else location
-    for match in glob.glob(pattern, recursive=True):
-        for name in [match, *glob.glob(f"{glob.escape(match)}/**", recursive=True)]:
-            if os.path.isfile(name):
-                yield Path(name).resolve()
+    waiting, entered = glob.glob(pattern, recursive=True), set()
+    while waiting:
+        path = os.path.realpath(waiting.pop())
+        if os.path.isfile(path):
+            yield Path(path)
+        elif path not in entered:  # links may lead in a circle
+            entered.add(path)
+            waiting += glob.glob(f"{glob.escape(path)}/*")
 
 
 def _readers(path: Path, group: int) -> int:

@@ -257,3 +257,22 @@ class ColumnItems:
 
     def _first(self) -> Item:
         return next(item for item in self.items if item is not None)
+
+
+def rewritten(draft: Draft, name: str, item: Item, height: int, blank: Array) -> Item:
+    """Write a block whole, in arrays that hold only its present rows. Those at `blank` are zero."""
+    reader = draft.store.items
+    if not isinstance(item, Panels):
+        old = reader.whole(item, keep=False)
+        stays = np.delete(np.arange(len(old)), blank[blank < len(old)])
+        return draft.put_rows(name, overlay(len(old), [(stays, take(old, stays))]), keep=False)
+    stored = [*zip(item.arrays, item.columns, strict=True)]
+    stored += [(base_refs(patch.delta.rows)[0], patch.columns) for patch in item.patches]
+    panels = Panels()
+    for ref, held in stored:
+        done = panels.held | {-1}
+        if columns := tuple(column for column in held if column not in done):
+            matrix = reader.columns(item, height, columns, ref.dtype).copy()
+            matrix[blank] = 0
+            panels = panels.with_panel(draft.put_array(name, matrix, keep=False), columns)
+    return panels

@@ -16,7 +16,7 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -43,6 +43,14 @@ class Collection:
     files: int  # deleted
     freed_bytes: int
     writers: int  # running, or within the grace period. What they may need was spared.
+
+    def followed_by(self, later: "Collection") -> "Collection":
+        return replace(
+            later,
+            dropped=self.dropped + later.dropped,
+            files=self.files + later.files,
+            freed_bytes=self.freed_bytes + later.freed_bytes,
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -1,6 +1,7 @@
 """Looking after a store: its history, rolling back, and making a damaged store whole."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,7 @@ from dist_lp.storage.manifest import MALFORMED, Manifest
 from dist_lp.storage.store import Store, dropped_path, version_path
 from dist_lp.storage.verification import first_damaged, verify
 
-# What a summary says of the run that made the version, and so does not hold for a rollback to it.
+# What a summary says of the run that made the version, and so does not hold for a copy of it.
 _OF_THE_RUN = (
     "seconds",
     "inputs",
@@ -27,6 +28,10 @@ _OF_THE_RUN = (
     "embedded",
     "texts",
 )
+
+
+def lasting_facts(summary: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: fact for name, fact in summary.items() if name not in _OF_THE_RUN}
 
 
 def history(store: Store) -> list[dict[str, Any]]:
@@ -55,7 +60,7 @@ def rollback(store: Store, version: int) -> Manifest:
                 f"Version {version} is damaged: {path} is missing, cut or altered. Nothing was "
                 "changed. `dist-lp verify` shows which versions are whole."
             )
-        facts = {name: fact for name, fact in old.summary.items() if name not in _OF_THE_RUN}
+        facts = lasting_facts(old.summary)
         facts |= {"operation": "rollback", "restored": version, "bytes_written": 0}
         while True:
             with suppress(ConflictError):

@@ -1,0 +1,58 @@
+"""Erasing removed nodes.
+
+Removing a node only marks its slot. Its rows stay in the arrays that the version shares with earlier
+ones, as do its places in its neighbours' old rows. Erasing writes those blocks again without them.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from dist_lp.execution.work import Work
+from dist_lp.kernels.arrays import Array
+from dist_lp.model.column import Written
+from dist_lp.model.version import Version
+from dist_lp.storage.deltas import rewritten
+from dist_lp.storage.draft import Draft
+from dist_lp.storage.items import Item, patches_of
+
+SMALL_STORE = 2**21  # bytes: erasing then costs about as much as writing deltas
+
+_ERASED = "erased_slots"
+# Columns in which a removed node's row only says where it is, and where zero would mean a node.
+_STRUCTURE = ("rank", "neighbours", "distances", "component", "cell", "shard")
+
+
+def unerased(version: Version) -> int:
+    """Count the removed nodes of which the version's arrays may still hold something."""
+    return version.slots - version.nodes - version.array_values(_ERASED)
+
+
+def is_small(version: Version) -> bool:
+    return version.slots * version.row_bytes() <= SMALL_STORE
+
+
+def erased(work: Work, version: Version) -> Version:
+    """Return a version with the same nodes and answers, and nothing of any removed node."""
+    found = work.map("erase", partial(_erase_block, work.draft, version), version.blocks)
+    written, removed = zip(*found, strict=True)
+    return version.with_blocks(written).with_arrays(
+        work.draft, **{_ERASED: np.concatenate(removed)}
+    )
+
+
+def _erase_block(draft: Draft, version: Version, block: int) -> tuple[Written, Array]:
+    """Return the block's new items, and its slots of removed nodes."""
+    first = version.span(block).start
+    rows = np.flatnonzero(version.column("rank").block(block) < 0)
+    done = version.array(_ERASED)
+    holds_some = len(rows) > 0 and (done is None or not np.isin(rows + first, done).all())
+    written: Written = {}
+    replaced: dict[Item, Item] = {}  # two names for one array stay so
+    for name, item in version.block_items(block).items():
+        if holds_some or patches_of(item):
+            if item not in replaced:
+                blank = rows[:0] if name in _STRUCTURE else rows
+                replaced[item] = rewritten(draft, name, item, version.rows(block), blank)
+            written[name] = replaced[item]
+    return written, (rows + first).astype(np.int32)
