@@ -45,7 +45,9 @@ def fit(store, kind, ids):
     edges = pd.DataFrame([(ids[a], ids[b], VALUE if a == 50 else 1.0) for a, b in RING])
     edges.columns = ["source", "target", "weight"]
     if kind == "pu":
-        return dist_lp.fit_pu(store, features=rows, positive_ids=ids[30:70:2], prior=0.5, k=4)
+        return dist_lp.fit_pu(
+            store, features=rows, positive_ids=ids[30:70:2], prior=0.5, scale="none"
+        )
     texts = [f"{WORD if i == 50 else 'public'} {'card' if i % 2 else 'rate'}" for i in range(ROWS)]
     inputs = {
         "features": {"features": rows, "k": 4, "block_rows": 32, "method": "poisson"},
