@@ -16,7 +16,8 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 import dist_lp
-from dist_lp.model import erasure, id_index
+from dist_lp.model import id_index
+from dist_lp.operations import erasure
 from dist_lp.storage import chunks
 from dist_lp.storage.manifest import FORMAT
 

@@ -19,8 +19,8 @@ from dist_lp.execution.choice import open_runtime
 from dist_lp.execution.plan import MemoryPlan, Shape, plan_memory, reading_memory
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work
-from dist_lp.model.erasure import erased, is_small, unerased
 from dist_lp.model.version import Version
+from dist_lp.operations.erasure import erased, is_small, unerased
 from dist_lp.progress import Progress
 from dist_lp.storage.access import as_private_as
 from dist_lp.storage.draft import ConflictError, Draft

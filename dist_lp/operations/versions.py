@@ -6,8 +6,8 @@ from typing import Any
 from dist_lp.config.resources import Resources
 from dist_lp.config.upkeep import GcOptions
 from dist_lp.errors import warn
-from dist_lp.model.erasure import unerased
 from dist_lp.model.version import Version
+from dist_lp.operations.erasure import unerased
 from dist_lp.operations.session import Session, open_session
 from dist_lp.storage import garbage, upkeep
 from dist_lp.storage.runs import read_run

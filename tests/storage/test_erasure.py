@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import dist_lp
-from dist_lp.model import erasure
+from dist_lp.operations import erasure
 from dist_lp.storage.store import Store
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")

@@ -1,7 +1,7 @@
 """Erasing removed nodes.
 
-Removing a node only marks its slot. Its rows stay in the arrays that the version shares with earlier
-ones, as do its places in its neighbours' old rows. Erasing writes those blocks again without them.
+Removing a node only marks its slot. Its rows stay in the arrays that the version shares with older
+ones, as does its place in its neighbours' old rows. Erasing writes those blocks again.
 """
 
 from functools import partial
@@ -10,6 +10,7 @@ import numpy as np
 
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.matrices import is_dense
 from dist_lp.model.column import Written
 from dist_lp.model.version import Version
 from dist_lp.storage.deltas import rewritten
@@ -34,6 +35,8 @@ def is_small(version: Version) -> bool:
 
 def erased(work: Work, version: Version) -> Version:
     """Return a version with the same nodes and answers, and nothing of any removed node."""
+    if version.scaling.scale == "rank":
+        version = _without_knots(work, version)
     found = work.map("erase", partial(_erase_block, work.draft, version), version.blocks)
     written, removed = zip(*found, strict=True)
     return version.with_blocks(written).with_arrays(
@@ -56,3 +59,28 @@ def _erase_block(draft: Draft, version: Version, block: int) -> tuple[Written, A
                 replaced[item] = rewritten(draft, name, item, version.rows(block), blank)
             written[name] = replaced[item]
     return written, (rows + first).astype(np.int32)
+
+
+def _without_knots(work: Work, version: Version) -> Version:
+    """A rank scaling holds values of the rows. Drop those that only removed nodes have."""
+    from dist_lp.features.transform import Transform
+
+    transform = Transform.load(version)
+    offsets, knots, ranks = (transform.arrays[name] for name in ("offsets", "knots", "ranks"))
+    private = np.unique(knots[knots != 0])
+    found = work.map("erase", partial(_values_held, version, private, True), version.blocks)
+    private = np.unique(np.concatenate(found))
+    found = work.map("erase", partial(_values_held, version, private, False), version.blocks)
+    stays = ~np.isin(knots, np.setdiff1d(private, np.concatenate(found)))
+    counts = np.append(0, np.cumsum(stays))
+    stays[offsets[:-1][np.diff(counts[offsets]) == 0]] = True  # each column needs a knot
+    offsets = np.append(0, np.cumsum(stays))[offsets]
+    transform = transform.with_arrays(offsets=offsets, knots=knots[stays], ranks=ranks[stays])
+    return transform.save(work.draft, version)
+
+
+def _values_held(version: Version, values: Array, removed: bool, block: int) -> Array:
+    """Return those of the values that a block's removed nodes have, or else its other nodes."""
+    slots = np.flatnonzero((version.column("rank").block(block) < 0) == removed)
+    rows = version.column("features").rows(slots + version.span(block).start)
+    return np.intersect1d(values, rows if is_dense(rows) else rows.data)
