@@ -75,7 +75,7 @@ def test_a_removed_node_is_erased(tmp_path, monkeypatch, kind, small):
     pd.testing.assert_frame_equal(model.predictions().compute(), before)
     assert model.gc(keep=1).dropped == ()
     model.update(remove_nodes=[ids[0]])
-    assert sorted(model.ids()) == sorted(ids[1:50] + ids[51:])
+    assert sorted(model.predictions().compute()["id"]) == sorted(ids[1:50] + ids[51:])
 
 
 def test_a_node_that_came_in_a_delta_is_erased_once_no_kept_version_has_it(tmp_path, monkeypatch):
