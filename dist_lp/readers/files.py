@@ -62,13 +62,14 @@ class File:
     """`name` is what the user called the file. `place` is it, or a temporary copy of it.
 
     `stamp` changes when its content does. `folder_values` are the pairs of the key=value folders
-    that it lies in.
+    that it lies in. `schema` is that of the Delta table that it belongs to, without those keys.
     """
 
     name: str
     place: Path | RemoteFile
     stamp: str = ""
     folder_values: tuple[tuple[str, str], ...] = ()
+    schema: pa.Schema | None = None
 
     @property
     def portable(self) -> bool:

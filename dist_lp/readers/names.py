@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dist_lp.config.reading import ColumnChoice
 
-ID = ("id", "nodeid", "node", "vertexid", "vertex")
+ID = ("obsnames", "id", "nodeid", "node", "vertexid", "vertex")
 LOOSE_ID = (*ID, "itemid", "userid", "sampleid", "rowid", "index", "idx", "item", "user", "name")
 LABEL = (
     *("label", "labels", "class", "classid", "classlabel", "classname", "labelid", "y", "target"),

@@ -132,17 +132,21 @@ def zarr_store(location: str, *, read_only: bool) -> Any:
     return zarr.storage.ObjectStore(connect(location, writes=not read_only), read_only=read_only)
 
 
-def open_zarr(location: str | Path) -> Any:
-    """Open a Zarr array, or a group's array `X`, or a group's only array."""
+def open_zarr_node(location: str | Path) -> Any:
     import zarr
 
     store = zarr_store(str(location), read_only=True)
     try:
         with reporting("read", str(location)):
-            node = zarr.open(store, mode="r")
+            return zarr.open(store, mode="r")
     except (FileNotFoundError, ValueError) as error:
         raise InputError(f"{location} is not a Zarr array: {error}") from None
-    if isinstance(node, zarr.Array):
+
+
+def open_zarr(location: str | Path) -> Any:
+    """Open a Zarr array, or a group's array `X`, or a group's only array."""
+    node = open_zarr_node(location)
+    if not hasattr(node, "arrays"):
         return node
     arrays = dict(node.arrays())
     if "X" in arrays or len(arrays) == 1:

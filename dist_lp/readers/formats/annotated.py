@@ -1,29 +1,63 @@
-"""AnnData, in memory or in an .h5ad file: `X` has the features, and `obs` the ids and labels."""
+"""AnnData, in memory, in an .h5ad file or as Zarr. Only `X` and `obs` are opened."""
 
 import importlib
-from typing import Any
+from typing import Any, NamedTuple
 
-from dist_lp.readers.files import import_extra, reading
+from dist_lp.readers.files import File, import_extra, reading
+from dist_lp.readers.locations import location_of
+from dist_lp.readers.names import key
 from dist_lp.readers.workspace import Workspace
-from dist_lp.storage.user_files import RemoteFile, download
+from dist_lp.storage.user_files import RemoteFile, download, open_zarr_node
+
+_MALFORMED = (ValueError, KeyError, TypeError)
 
 
-def open_annotated(source: Any, workspace: Workspace) -> Any:
-    """Return the source as AnnData, whose X may still be on disk, or None if it is not that."""
+class Annotated(NamedTuple):
+    matrix: Any  # the features, which may still be on disk
+    obs: Any  # a DataFrame, whose index has the ids
+
+
+def open_annotated(source: Any, workspace: Workspace) -> Annotated | None:
+    """Return None if the source is no AnnData."""
     if hasattr(type(source), "obs_names"):
-        return source
-    files = workspace.files(source)
-    if len(files) != 1 or files[0].format != "h5ad":
+        return _annotated(source.X, source.obs)
+    location, files = location_of(source), workspace.files(source)
+    if len(files) == 1 and files[0].format == "h5ad":
+        return _h5ad(files[0], workspace)
+    if location is None or files:
         return None
-    file = files[0]
+    group = open_zarr_node(location)
+    if group.attrs.get("encoding-type") != "anndata":
+        return None
+    anndata = import_extra("anndata", f"{location} is AnnData")
+    with reading(location, *_MALFORMED):
+        return _in_group(anndata, group)
+
+
+def _h5ad(file: File, workspace: Workspace) -> Annotated:
     anndata = import_extra("anndata", f"{file.name} is HDF5, and is read only as AnnData (.h5ad)")
     path = file.place
     if isinstance(path, RemoteFile):
         download(file.name, path := workspace.new_path())
-    with reading(file.name, ValueError, KeyError, TypeError):
-        with importlib.import_module("h5py").File(path) as held:
-            if not {"X", "obs"} <= set(held):
-                raise file.unreadable("HDF5 without the X and obs of AnnData")
-        data = anndata.read_h5ad(path, backed="r")
+    with reading(file.name, *_MALFORMED):
+        group = workspace.opened.enter_context(importlib.import_module("h5py").File(path))
+        if not {"X", "obs"} <= set(group):
+            raise file.unreadable("HDF5 without the X and obs of AnnData")
+        if "encoding-type" in group["obs"].attrs:
+            return _in_group(anndata, group)
+        data = anndata.read_h5ad(path, backed="r")  # before anndata 0.7, obs needs the rest
     workspace.opened.callback(data.file.close)
-    return data
+    return _annotated(data.X, data.obs)
+
+
+def _in_group(anndata: Any, group: Any) -> Annotated:
+    matrix = group.get("X")
+    if hasattr(matrix, "keys"):
+        matrix = anndata.io.sparse_dataset(matrix)
+    return _annotated(matrix, anndata.io.read_elem(group["obs"]))
+
+
+def _annotated(matrix: Any, obs: Any) -> Annotated:
+    """The ids are `obs_names`, also beside a column that is called `id`."""
+    taken = any(key(str(column)) == "id" for column in obs.columns)
+    return Annotated(matrix, obs.rename_axis("obs_names" if taken else "id"))

@@ -1,22 +1,22 @@
-"""How the lines of a text table are written, and how one line is cut into cells."""
+"""How a text table is written, and how it is rewritten as plain CSV, line for line."""
 
-import csv
-import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dist_lp.readers.limits import LINE_CHARACTERS
+import numpy as np
+
+from dist_lp.kernels.arrays import Array
 
 COMMENT_MARKS = ("#", "%")
-_PLAIN_COMMENT = re.compile(r'[#%]([ #%-]|\s*$)|"?sep=."?$')  # the second is for Excel
+ATTRIBUTES = re.compile(r"(?m)(?<=[ \t,;|])\{(['\"].*)?\}[ \t]*$")
+_REMARK = r'[#%]([ #%-].*|[^\S\n]*)|"?sep=."?'  # the second is for Excel
+_AFTER_QUOTE = r'(?:[^"]++|"")*+("?)'  # the rest of a quoted cell, which may never be closed
 _DELIMITERS = ("\t", ";", ",", "|")
 _QUOTED = re.compile(r'"[^"]*"')
 _SEPARATING_COMMA = re.compile(r"(?<!\d),|,(?!\d)")
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-ATTRIBUTES = re.compile(r"(?m)(?<=[ \t,;|])\{(['\"].*)?\}[ \t]*$")
 
 
 @dataclass(frozen=True)
@@ -25,44 +25,92 @@ class Dialect:
 
     With `marked_ids`, a line such as `#python,#java` is data and only `# text` is a comment.
     `literal` text, such as word vectors, has neither quotes nor comments. Without `comments`,
-    a line that starts with # is a row, whatever follows.
+    a line that starts with # is a row, whatever follows. `attribute` is the one to keep of the
+    `{'weight': 9}` that networkx writes after each edge.
     """
 
     delimiter: str | None
     marked_ids: bool = False
     literal: bool = False
     comments: bool = True
+    attribute: str | None = None
+
+    @property
+    def separator(self) -> str:
+        """The one character between the cells of plain CSV."""
+        return self.delimiter or "\x1f"
+
+    @property
+    def _comment(self) -> str:
+        if self.literal or not self.comments:
+            return "(?!)"
+        return rf"^ *(?:{_REMARK})$" if self.marked_ids else rf"^ *(?:[#%].*|{_REMARK})$"
 
     def is_comment(self, line: str) -> bool:
-        line = line.lstrip(" ")
-        marked = line.startswith(COMMENT_MARKS) and not self.marked_ids
-        return self.comments and not self.literal and (marked or is_remark(line))
+        return re.match(self._comment, line) is not None
 
-    def cells(self, line: str, more: Iterator[str]) -> tuple[list[str], int]:
-        """Return the trimmed cells of the row that starts with `line`, and its number of lines.
+    def plain(self, text: str) -> tuple[str, tuple[int, str] | None]:
+        """Return whole lines with comments emptied and padding removed.
 
-        A quoted cell may go on in the lines of `more`. Raises csv.Error if it is never closed.
+        Return also the first comment that may be a row, such as `#REF!,7`: its line, from 0, and
+        its text.
         """
-        delimiter = self.delimiter
+        text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")  # of joined files
         if self.literal:
-            return line.rstrip(" \n").split(delimiter), 1
-        if delimiter == " ":
-            line = line.strip().replace("\t", " ") + "\n"
-        if '"' not in line:
-            cells = line.split(None if delimiter == " " else delimiter) if delimiter else [line]
-            return [cell.strip() for cell in cells], 1
-        csv.field_size_limit(max(csv.field_size_limit(), LINE_CHARACTERS))
-        lines, again = itertools.tee(itertools.chain([line], more))
-        reader = csv.reader(lines, delimiter=delimiter or "\x1f", skipinitialspace=True)
-        cells = next(reader)
-        if reader.line_num > 1 or cells[-1].endswith("\n"):  # a stray quote must not swallow rows
-            next(csv.reader(again, reader.dialect, strict=True))
-        return [cell.strip() for cell in cells], reader.line_num
+            return text.replace(" \n", "\n"), None
+        if self.attribute:
+            text = with_attribute(text, self.attribute)
+        if self.delimiter == " ":
+            text = text.replace("\t", " ")
+        if self._is_plain(text):
+            return text, None
+        doubtful: list[tuple[int, str]] = []
+
+        def kept(found: re.Match[str]) -> str:
+            if (comment := found["comment"]) and not doubtful and not is_remark(comment):
+                doubtful.append((text.count("\n", 0, found.start()), comment.strip()))
+            return found["cell"] or ""
+
+        if self.delimiter == " ":
+            cell_start, padding = "(?:^ *|(?<= ))", "|^ +| +$| +(?= )"
+        else:
+            cell_start, padding = rf"(?:^|(?<={re.escape(self.separator)})) *", ""
+        pattern = f'(?m)(?P<comment>{self._comment})|{cell_start}(?P<cell>"{_AFTER_QUOTE}){padding}'
+        return re.sub(pattern, kept, text), next(iter(doubtful), None)
+
+    def _is_plain(self, text: str) -> bool:
+        """Tell quickly that there is nothing to remove, as in nearly all of a large file."""
+        signs = [f"{before}{mark}" for mark in COMMENT_MARKS if mark in text for before in "\n "]
+        if self.delimiter == " ":
+            signs += ["  ", " \n", "\n "]
+        elif '"' in text and " " in text:
+            signs += [f'{self.separator} "', '\n "', '  "']
+        if text.startswith((*COMMENT_MARKS, " ", "sep=", '"sep=')):
+            return False
+        return not any(sign in text for sign in signs)
+
+    def row_starts(self, plain: str) -> Array:
+        """Return the line at which each whole row starts, and then the line after those rows.
+
+        A quoted cell may hold line breaks. If it is not closed at a cell's end, its row is not
+        whole, and nor is any below: a stray quote must not swallow rows.
+        """
+        continues = np.zeros(plain.count("\n") + 1, bool)
+        quoted = rf'"(?<![^{re.escape(self.separator)}\n]"){_AFTER_QUOTE}'
+        line = offset = 0
+        for cell in () if self.literal else re.finditer(quoted, plain):
+            if breaks := cell[0].count("\n"):
+                line, offset = line + plain.count("\n", offset, cell.start()), cell.start()
+                if not cell[1] or plain[cell.end()] not in (self.separator, "\n"):
+                    continues[line + 1 :] = True
+                    break
+                continues[line + 1 : line + 1 + breaks] = True
+        return np.flatnonzero(~continues)
 
 
 def is_remark(line: str) -> bool:
     """Whether a line can only be a comment, and not a row whose id starts with # or %."""
-    return _PLAIN_COMMENT.match(line) is not None
+    return re.match(rf" *(?:{_REMARK})$", line) is not None
 
 
 def dialect_of_texts(header: str, texts: tuple[str, ...]) -> Dialect | None:

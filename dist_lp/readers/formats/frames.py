@@ -1,7 +1,7 @@
 """Tables in memory: DataFrames, Arrow and Polars tables, columns, lists of rows and arrays."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -11,65 +11,48 @@ import pyarrow as pa
 
 from dist_lp.errors import InputError
 from dist_lp.ids import to_arrow
-from dist_lp.readers.cells import Cells, tidy
+from dist_lp.readers.cells import tidy
 from dist_lp.readers.formats.matrices import Stored
-from dist_lp.readers.formats.table import Table, TablePartition, Tally
+from dist_lp.readers.formats.table import Batch, Origin, Partition, Table, Tally
 
 
 @dataclass(frozen=True)
-class Slices(TablePartition):
+class Slices:
     """`pieces(columns, rows)` yields those columns, about `rows` rows at a time.
 
-    Rows are counted from 0, as Python counts them. `written` text may stand for integers.
+    Rows are counted from 0, as Python counts them.
     """
 
-    name: str
+    origin: Origin
     pieces: Callable[[Sequence[int], int], Iterator[Sequence[Any]]]
     chunk_bytes: int
-    written: bool = False
-    first_row: int = 0
+    matrix: Stored | None = None  # which the pieces are of, if they are of one
 
-    def read(
-        self, columns: Sequence[int], titles: list[str], tally: Tally
-    ) -> Iterator[list[Cells]]:
-        start = self.first_row
+    def split(self, size: int) -> list["Slices"]:
+        if self.matrix is None:
+            return [self]
+        return [_matrix_slices(part, self.chunk_bytes) for part in self.matrix.split(size)]
+
+    def batches(self, columns: Sequence[int], tally: Tally) -> Iterator[Batch]:
+        start = 0 if self.matrix is None else self.matrix.first_row
         for piece in self.pieces(columns, max(self.chunk_bytes // (8 * len(columns)), 256)):
             arrays = [tidy(to_arrow(values)) for values in piece]
-            places = range(start, start + len(arrays[0]))
-            start = places.stop
-            if places:
-                pairs = zip(arrays, titles, strict=True)
-                yield [
-                    Cells(a, title, self.name, places, written=self.written) for a, title in pairs
-                ]
-
-
-@dataclass(frozen=True)
-class MatrixRows(TablePartition):
-    matrix: Stored
-    chunk_bytes: int
-
-    @property
-    def portable(self) -> bool:
-        return self.matrix.portable
-
-    def split(self, size: int) -> Sequence[TablePartition]:
-        return [replace(self, matrix=part) for part in self.matrix.split(size)]
-
-    def read(
-        self, columns: Sequence[int], titles: list[str], tally: Tally
-    ) -> Iterator[list[Cells]]:
-        name, first_row = self.matrix.name, self.matrix.first_row
-        slices = Slices(name, self._pieces, self.chunk_bytes, first_row=first_row)
-        return slices.read(columns, titles, tally)
-
-    def _pieces(self, columns: Sequence[int], rows: int) -> Iterator[Sequence[Any]]:
-        for block in self.matrix.blocks(max(rows * len(columns) // self.matrix.shape[1], 256)):
-            yield [block[:, column] for column in columns]
+            yield Batch(arrays, range(start, start + len(arrays[0])))
+            start += len(arrays[0])
 
 
 def matrix_table(matrix: Stored, chunk_bytes: int) -> Table:
-    return Table(matrix.name, None, matrix.shape[1], [MatrixRows(matrix, chunk_bytes)])
+    partition = Partition(_matrix_slices(matrix, chunk_bytes), matrix.portable)
+    return Table(matrix.name, None, matrix.shape[1], [partition])
+
+
+def _matrix_slices(matrix: Stored, chunk_bytes: int) -> Slices:
+    return Slices(Origin(matrix.name), partial(_matrix_pieces, matrix), chunk_bytes, matrix)
+
+
+def _matrix_pieces(matrix: Stored, columns: Sequence[int], rows: int) -> Iterator[Sequence[Any]]:
+    for block in matrix.blocks(max(rows * len(columns) // matrix.shape[1], 256)):
+        yield [block[:, column] for column in columns]
 
 
 def memory_table(source: Any, name: str, chunk_bytes: int) -> Table:
@@ -105,12 +88,12 @@ def is_arrow_table(source: Any) -> bool:
 
 
 def column_table(
-    name: str, header: list[str] | None, columns: list[Any], chunk_bytes: int, written: bool = False
+    name: str, header: list[str] | None, columns: list[Any], chunk_bytes: int
 ) -> Table:
     if len({len(column) for column in columns}) > 1:
         raise InputError(f"The columns of {name} differ in length. Make them equal.")
-    slices = Slices(name, partial(_column_pieces, columns), chunk_bytes, written)
-    return Table(name, header, len(columns), [slices])
+    slices = Slices(Origin(name), partial(_column_pieces, columns), chunk_bytes)
+    return Table(name, header, len(columns), [Partition(slices)])
 
 
 def _column_pieces(held: list[Any], columns: Sequence[int], rows: int) -> Iterator[Sequence[Any]]:
@@ -126,7 +109,7 @@ def _frame_table(name: str, frame: Any, chunk_bytes: int) -> Table:
         name,
         None if nameless else header + levels,
         len(header) + len(levels),
-        [Slices(name, partial(_frame_pieces, frame), chunk_bytes)],
+        [Partition(Slices(Origin(name), partial(_frame_pieces, frame), chunk_bytes))],
         index=len(header) if len(levels) == 1 else None,
     )
 

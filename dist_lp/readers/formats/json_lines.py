@@ -1,18 +1,20 @@
-"""JSON lines: an object on each line, whose keys are the columns. Arrow parses them."""
+"""JSON lines: an object on each line, whose keys are the columns."""
 
-from bisect import bisect
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dist_lp.errors import InputError
-from dist_lp.ids import quote
-from dist_lp.readers.cells import Cells, tidy
-from dist_lp.readers.files import File
+from dist_lp.ids import quote, to_arrow
+from dist_lp.readers.cells import tidy
+from dist_lp.readers.files import File, reading
 from dist_lp.readers.formats.lines import Lines
-from dist_lp.readers.formats.table import Table, TablePartition, Tally
+from dist_lp.readers.formats.table import Batch, Origin, Partition, Table, Tally
 
 _SAMPLE_CHARACTERS = 2**22
 
@@ -21,89 +23,97 @@ def json_table(file: File, encoding: str, chunk_bytes: int) -> Table:
     text = Lines(file, encoding)
     with text.open() as stream:
         sample = next(text.blocks(stream, _SAMPLE_CHARACTERS))
-    keys = _parsed(sample, text, 1).column_names
-    return Table(file.name, keys, len(keys), [JsonLines(text, keys, chunk_bytes)])
+    keys, _ = _parsed(sample, text, 1, [])
+    return Table(
+        file.name, keys, len(keys), [Partition(JsonScan(text, keys, chunk_bytes), file.portable)]
+    )
 
 
 @dataclass(frozen=True)
-class JsonLines(TablePartition):
+class JsonScan:
     text: Lines
     keys: list[str]
     chunk_bytes: int
 
     @property
-    def portable(self) -> bool:
-        return self.text.file.portable
+    def origin(self) -> Origin:
+        return Origin(self.text.file.name, "line", offset=self.text.count_before)
 
-    def split(self, size: int) -> Sequence[TablePartition]:
+    def split(self, size: int) -> list["JsonScan"]:
         return [replace(self, text=text) for text in self.text.split(size)]
 
-    def read(
-        self, columns: Sequence[int], titles: list[str], tally: Tally
-    ) -> Iterator[list[Cells]]:
-        name, number = self.text.file.name, 1
+    def batches(self, columns: Sequence[int], tally: Tally) -> Iterator[Batch]:
+        wanted, line = [self.keys[column] for column in columns], 1
         with self.text.open() as stream:
             for block in self.text.blocks(stream, self.chunk_bytes):
-                lines = block.removesuffix("\n").split("\n")
-                places = number + np.flatnonzero([bool(line.strip()) for line in lines])
-                if len(places):
-                    found = self._columns(_parsed(block, self.text, number), len(places), tally)
-                    yield [
-                        Cells(
-                            found[column],
-                            title,
-                            name,
-                            places,
-                            "line",
-                            offset=self.text.count_before,
-                        )
-                        for column, title in zip(columns, titles, strict=True)
-                    ]
-                tally.skipped += len(lines) - len(places)
-                number += len(lines)
+                keys, batch = _parsed(block, self.text, line, wanted)
+                if late := set(keys) - set(self.keys):
+                    self._warn_of_key(min(late), tally)
+                yield batch
+                lines = block.count("\n")
+                line, tally.skipped = line + lines, tally.skipped + lines - len(batch.places)
 
-    def _columns(self, table: pa.Table, rows: int, tally: Tally) -> list[pa.Array]:
-        name, held = self.text.file.name, table.column_names
-        if len(table) != rows:
-            raise InputError(f"{name} is JSON, but not JSON lines. Write one object on each line.")
-        if late := set(held) - set(self.keys):
-            tally.warn_once(
-                "key",
-                lambda: (
-                    f"{name}: the key {quote(min(late))} is ignored, as the first lines lack "
-                    "it. To use it, give it to the first object, if only as null."
-                ),
-            )
-        return [tidy(table[k].combine_chunks() if k in held else pa.nulls(rows)) for k in self.keys]
+    def _warn_of_key(self, key: str, tally: Tally) -> None:
+        tally.warn_once(
+            "key",
+            lambda: (
+                f"{self.text.file.name}: the key {quote(key)} is ignored, as the first lines lack "
+                "it. To use it, give it to the first object, if only as null."
+            ),
+        )
 
 
-def _parsed(block: str, text: Lines, number: int) -> pa.Table:
-    """Parse the lines from line `number` on. Text that looks like a date stays text."""
-    try:
-        table = _read(block)
-        dates = [(f.name, pa.string()) for f in table.schema if pa.types.is_timestamp(f.type)]
-        return _read(block, pa.schema(dates)).select(table.column_names) if dates else table
-    except pa.ArrowInvalid as error:
-        lines = block.split("\n")
-        good = bisect(range(1, len(lines)), False, key=lambda n: _fails("\n".join(lines[:n])))
-        number, cause = number + good, str(error).partition(" in row ")[0]
-        raise InputError(
-            f"{text.file.name}, line {text.count_before() + number}: {quote(cause)}. "
-            "Write one JSON object on each line, with values of one type for each key."
-        ) from None
+def _parsed(block: str, text: Lines, first: int, wanted: list[str]) -> tuple[list[str], Batch]:
+    """Return the keys of the lines from line `first` on, and the wanted ones as a batch.
+
+    Arrow gives each key one type of 64 bits. Lines that do not fit that are read as objects.
+    """
+    lines = block.split("\n")
+    filled = np.flatnonzero([bool(line.strip()) for line in lines])
+    table = _typed(block, wanted) if len(filled) else None
+    if table is not None and len(table) == len(filled):
+        keys = table.column_names
+        arrays = [table[k].combine_chunks() if k in keys else pa.nulls(len(table)) for k in wanted]
+    else:
+        objects = [_object(lines[at], text, first + at) for at in filled]
+        keys = list(dict.fromkeys(key for found in objects for key in found))
+        with reading(text.file.name, OverflowError, UnicodeError):
+            arrays = [_column([found.get(key) for found in objects]) for key in wanted]
+    return keys, Batch(list(map(tidy, arrays)), first + filled)
 
 
-def _fails(block: str) -> bool:
-    try:
-        _read(f"{block}\n")
-    except pa.ArrowInvalid:
-        return True
-    return False
-
-
-def _read(block: str, schema: pa.Schema | None = None) -> pa.Table:
-    from pyarrow import json
+def _typed(block: str, wanted: list[str]) -> pa.Table | None:
+    """Return None if a key has mixed types, or a wanted one may have been rounded."""
+    from pyarrow.json import ParseOptions, ReadOptions, read_json
 
     data = block.encode()
-    options = json.ReadOptions(use_threads=False, block_size=len(data) + 1)
-    return json.read_json(pa.BufferReader(data), options, json.ParseOptions(schema))
+    options = ReadOptions(use_threads=False, block_size=len(data) + 1)
+    try:
+        table = read_json(pa.BufferReader(data), options)
+    except pa.ArrowInvalid:
+        return None
+    fields = [field for field in table.schema if field.name in wanted]
+    floats = (table[field.name] for field in fields if pa.types.is_floating(field.type))
+    if any(pc.max(pc.abs(column)).as_py() >= 2**53 for column in floats):
+        return None
+    if dates := [(f.name, pa.string()) for f in fields if pa.types.is_timestamp(f.type)]:
+        return read_json(pa.BufferReader(data), options, ParseOptions(pa.schema(dates)))
+    return table
+
+
+def _object(line: str, text: Lines, number: int) -> dict[str, Any]:
+    try:
+        found = json.loads(line)
+    except (ValueError, RecursionError):
+        found = None
+    if not isinstance(found, dict):
+        raise InputError(
+            f"{text.file.name}, line {text.count_before() + number} is not one JSON object, so "
+            "the file is not JSON lines. Write a whole object on each line."
+        )
+    return found
+
+
+def _column(values: list[Any]) -> pa.Array:
+    nested = any(isinstance(value, list | dict) for value in values)
+    return pa.array(values) if nested else to_arrow(values)

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from dist_lp.config.reading import ReadOptions
@@ -39,7 +40,6 @@ class Layout:
     skip: int = 0
     skipped: int = 0
     decimal_comma: bool = False
-    attribute: str | None = None  # the one to keep, in an edge list that networkx wrote
     multiline: bool = False  # whether a cell in the sample holds a line break
 
 
@@ -106,7 +106,7 @@ def find_layout(
 def _word_vectors(lines: list[str], options: ReadOptions) -> tuple[Layout, list[list[str]]] | None:
     """Recognise lines of a word and its numbers. word2vec writes their counts above them."""
     dialect = Dialect(" ", literal=True)
-    rows = [dialect.cells(line, iter(()))[0] for line in lines if not line.isspace()]
+    rows = [line.rstrip(" \n").split(" ") for line in lines if not line.isspace()]
     counts = rows.pop(0) if rows and re.fullmatch(r"\d+ \d+\s*", lines[0]) else None
     words = [row[0] for row in rows]
     if not rows or not all(len(row) == len(rows[0]) > 2 and is_number(row[-1]) for row in rows):
@@ -135,9 +135,9 @@ def _networkx_edges(
     held = (name for name in (chosen, *usual, "distance") if f"'{name}':" in text)
     attribute = next(held, "weight")
     plain = [with_attribute(line, attribute) for line in filled]
-    dialect = _find_dialect(plain, expected, options.delimiter)
-    layout = Layout(dialect, ["source", "target", attribute], 3, attribute=attribute)
-    return layout, [row.cells for row in _rows(plain, dialect)]
+    dialect = replace(_find_dialect(plain, expected, options.delimiter), attribute=attribute)
+    layout = Layout(dialect, ["source", "target", attribute], 3)
+    return layout, [row.cells for row in _rows(filled, dialect)]
 
 
 def _has_row_names(rows: list[Row], lines: list[str], expected: Expected) -> bool:
@@ -163,7 +163,7 @@ def _has_row_names(rows: list[Row], lines: list[str], expected: Expected) -> boo
 
 
 def _find_dialect(lines: list[str], expected: Expected, mark: str | None) -> Dialect:
-    filled = [line for line in lines if not line.isspace() and not is_remark(line.lstrip(" "))]
+    filled = [line for line in lines if not line.isspace() and not is_remark(line)]
     plain = [line for line in filled if not line.lstrip(" ").startswith(COMMENT_MARKS)]
     if plain and (named := dialect_of_texts(plain[0], expected.texts)):
         return replace(named, delimiter=mark or named.delimiter)
@@ -184,17 +184,19 @@ def _is_spaced(lines: list[str], expected: Expected) -> bool:
 
 
 def _rows(lines: list[str], dialect: Dialect) -> list[Row]:
-    rows: list[Row] = []
-    number, more = 0, iter(lines)
-    for line in more:
-        try:
-            comment = dialect.is_comment(line)
-            cells, taken = ([], 1) if comment else dialect.cells(line, more)
-        except csv.Error:  # cut off by the sample's end, or reported when the data is read
-            return rows or [Row(number, number + 1, line.split(dialect.delimiter))]
-        if any(cells):
-            rows.append(Row(number, number + taken, cells))
-        number += taken
+    """Cut the sample into its filled rows, which may differ in width."""
+    text, _ = dialect.plain("".join(lines))
+    plain, starts = text.split("\n"), dialect.row_starts(text).tolist()
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    spans = list(pairwise(starts))
+    cut = csv.reader(("\n".join(plain[a:b]) for a, b in spans), delimiter=dialect.separator)
+    rows = [
+        Row(*span, [cell.strip() for cell in cells])
+        for span, cells in zip(spans, cut, strict=True)
+        if any(map(str.strip, cells))
+    ]
+    if not rows and (unclosed := plain[starts[-1]]):  # reported when the data is read
+        return [Row(starts[-1], starts[-1] + 1, unclosed.split(dialect.separator))]
     return rows
 
 
@@ -227,9 +229,9 @@ def _commented_header(
     """Return the header in a line such as `# source target`, as SNAP and NumPy write it."""
     for line in reversed(above[-_TITLE_ROWS:]):
         if dialect.is_comment(line) and '"' not in line:
-            cells, _ = dialect.cells(line.lstrip("#% "), iter(()))
-            if len(cells) == width and _is_certain_header(cells, [], expected):
-                return cells
+            for row in _rows([line.lstrip("#% ")], dialect):
+                if len(row.cells) == width and _is_certain_header(row.cells, [], expected):
+                    return row.cells
     return None
 
 

@@ -71,7 +71,7 @@ class Lines:
     def blocks(self, stream: TextIO, size: int) -> Iterator[str]:
         """Yield whole lines, about `size` characters at a time."""
         while block := stream.read(size) + self.read_line(stream):
-            yield block
+            yield block if block.endswith("\n") else block + "\n"
 
     def count_before(self) -> int:
         """Count the file's lines above these. It reads them all, so only a message asks for it."""

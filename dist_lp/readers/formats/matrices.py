@@ -20,6 +20,7 @@ from dist_lp.readers.formats.npy import NpyArray, members, open_array
 from dist_lp.readers.limits import NODES, check_limit
 from dist_lp.readers.locations import location_of
 from dist_lp.readers.workspace import Workspace, read_array
+from dist_lp.storage.user_files import open_zarr
 
 
 @dataclass(frozen=True)
@@ -67,14 +68,11 @@ def open_matrix(source: Any, name: str, workspace: Workspace, member: str = "X")
     """
     location = location_of(source)
     if member == "X" and (data := open_annotated(source, workspace)) is not None:
-        return replace(_annotated(data.X, location or name), ids=as_ids(data.obs_names))
+        return replace(_annotated(data.matrix, location or name), ids=as_ids(data.obs.index))
     if location is None:
         return _in_memory(source, name)
     if not (files := workspace.files(location)):
-        from dist_lp.storage.user_files import open_zarr
-
-        array = open_zarr(location)
-        return replace(_chunked(array, location), portable=True, step=array.chunks[0])
+        return _zarr(open_zarr(location), location)
     if not all(file.format in ("npy", "npz", "market") for file in files):
         return None
     parts = [_in_file(file, workspace, member) for file in files]
@@ -97,6 +95,8 @@ def _annotated(matrix: Any, name: str) -> Stored:
     """Open the X of AnnData. On disk it is read by rows, unless it is stored by column."""
     if matrix is None:
         raise InputError(f"{name} has no X. Put the features there, or pass them as an array.")
+    if hasattr(matrix, "store_path"):
+        return _zarr(matrix, name)
     if not hasattr(matrix, "to_memory"):
         return _in_memory(matrix, name) or sliced(matrix, name)
     if matrix.format != "csr":
@@ -129,6 +129,10 @@ def _chunked(array: Any, name: str) -> Stored:
     if not array.shape:
         raise _single_value(name)
     return Stored(name, tuple(array.shape), np.dtype(array.dtype), partial(_chunks, array, name))
+
+
+def _zarr(array: Any, name: str) -> Stored:
+    return replace(_chunked(array, name), portable=True, step=array.chunks[0])
 
 
 def _chunks(array: Any, name: str, rows: int, span: range | None = None) -> Iterator[Array]:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from typing import Any
-from xml.etree.ElementTree import ParseError
+from xml.etree import ElementTree
 
 from dist_lp.errors import InputError
 from dist_lp.ids import as_ids, is_text
@@ -33,8 +33,7 @@ class Network:
 def open_network(source: Any, name: str, workspace: Workspace) -> Network | None:
     """Return the source as a network, or None if it is something else."""
     if hasattr(type(source), "is_multigraph"):
-        nodes, edges = dict(source.nodes(data=True)), list(source.edges(data=True))
-        return _network(name, nodes, edges, workspace, written=False)
+        return _network(name, *_nodes_and_edges(source), workspace, written=False)
     files = workspace.files(source)
     if len(files) != 1 or files[0].format not in _FORMATS:
         return None
@@ -43,16 +42,47 @@ def open_network(source: Any, name: str, workspace: Workspace) -> Network | None
     if file.format == "sif":
         return _network(file.name, *_sif(file, workspace.options.encoding), workspace, written=True)
     graph = _graph(file, workspace.options.encoding)
+    return _network(file.name, *_nodes_and_edges(graph), workspace, written=True)
+
+
+def _nodes_and_edges(graph: Any) -> tuple[dict[Any, Any], list[Any]]:
+    """networkx keeps a file's default attributes beside the graph, and does not apply them."""
+    of_nodes, of_edges = (graph.graph.get(f"{kind}_default") for kind in ("node", "edge"))
     nodes, edges = dict(graph.nodes(data=True)), list(graph.edges(data=True))
-    return _network(file.name, nodes, edges, workspace, written=True)
+    if isinstance(of_nodes, dict) and of_nodes:
+        nodes = {node: of_nodes | own for node, own in nodes.items()}
+    if isinstance(of_edges, dict) and of_edges:
+        edges = [(source, target, of_edges | own) for source, target, own in edges]
+    return nodes, edges
+
+
+def _graphml(nx: Any, file: File) -> Any:
+    """networkx would read only the first graph, and no default of a key that is `for="all"`."""
+    with file.open_bytes() as stream:
+        root = ElementTree.parse(stream).getroot()
+    if (count := len(root.findall("{*}graph"))) > 1:
+        raise InputError(f"{file.name} holds {count} graphs. Save each in a file of its own.")
+    shared = {
+        entry.get("attr.name"): entry.findtext("{*}default")
+        for entry in root.iterfind("{*}key")
+        if entry.get("for", "all") == "all" and entry.findtext("{*}default")
+    }
+    root.clear()
+    with file.open_bytes() as stream:
+        graph = nx.read_graphml(stream)
+    for kind in ("node_default", "edge_default"):
+        graph.graph[kind] = shared | graph.graph.get(kind, {})
+    return graph
 
 
 def _graph(file: File, encoding: str) -> Any:
     nx = import_extra("networkx", f"{file.name} is {_FORMATS[file.format]}")
-    with reading(file.name, nx.NetworkXException, ParseError, *_MALFORMED):
-        if file.format in ("graphml", "gexf"):
+    with reading(file.name, nx.NetworkXException, ElementTree.ParseError, *_MALFORMED):
+        if file.format == "graphml":
+            return _graphml(nx, file)
+        if file.format == "gexf":
             with file.open_bytes() as stream:
-                return getattr(nx, f"read_{file.format}")(stream)
+                return nx.read_gexf(stream)
         with Lines(file, encoding).open() as stream:
             text = stream.read()
         if file.format == "pajek":

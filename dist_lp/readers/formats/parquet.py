@@ -1,4 +1,4 @@
-"""Parquet files, read by row groups in chunks that are sized by their decoded bytes."""
+"""Parquet files, read by row groups in batches that are sized by their decoded bytes."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,52 +8,66 @@ from typing import Any
 
 import pyarrow as pa
 
-from dist_lp.readers.cells import Cells, is_numeric, tidy
+from dist_lp.ids import to_arrow
+from dist_lp.readers.cells import is_numeric, tidy
 from dist_lp.readers.files import File, reading
-from dist_lp.readers.formats.table import Table, TablePartition, Tally
+from dist_lp.readers.formats.table import Batch, Origin, Partition, Table, Tally
 
 _VARIABLE_ROWS = 2048  # read at once where a value's size is unknown until it is decoded
 
 
 @contextmanager
 def _opened(file: File) -> Iterator[Any]:
-    from pyarrow.parquet import ParquetFile
+    from pyarrow.parquet import ParquetFile  # pyarrow.dataset would import pandas
 
     buffer = 2**16 if isinstance(file.place, Path) else 2**20  # for each column
     with (
-        reading(file.name, KeyError, ValueError),
+        reading(file.name, KeyError, ValueError, TypeError),
         file.open_bytes() as stream,
         ParquetFile(stream, buffer_size=buffer, pre_buffer=False) as parquet,
     ):
         yield parquet
 
 
-def parquet_table(file: File, chunk_bytes: int) -> Table:
+def parquet_table(file: File, chunk_bytes: int, *, keep_row_numbers: bool = False) -> Table:
+    """An index that pandas kept only in the metadata, as a range, becomes a last column.
+
+    A nameless 0, 1, 2, ... is no index, unless `keep_row_numbers` is set.
+    """
     with _opened(file) as parquet:
-        schema, groups = parquet.schema_arrow, range(parquet.num_row_groups)
+        schema = file.schema or parquet.schema_arrow
+        groups, rows = range(parquet.num_row_groups), parquet.metadata.num_rows
         indexes = (schema.pandas_metadata or {}).get("index_columns", [])
-    named = len(indexes) == 1 and indexes[0] in schema.names
+        header, name, numbers = schema.names, indexes[0] if len(indexes) == 1 else None, None
+        if isinstance(name, dict):
+            stated = range(name["start"], name["stop"], name["step"])
+            name = "" if name["name"] is None else str(name["name"])
+            chosen = name or stated != range(rows) or keep_row_numbers
+            if chosen and len(stated) == rows and name not in header:
+                header, numbers = [*header, name], stated
+    scan = RowGroups(file, groups, 0, chunk_bytes, numbers)
     return Table(
         file.name,
-        [name.strip() for name in schema.names],
-        len(schema),
-        [RowGroups(file, groups, 1, chunk_bytes)],
-        index=schema.names.index(indexes[0]) if named else None,
+        [cell.strip() for cell in header],
+        len(header),
+        [Partition(scan, file.portable)],
+        index=header.index(name) if name in header else None,
     )
 
 
 @dataclass(frozen=True)
-class RowGroups(TablePartition):
+class RowGroups:
     file: File
     groups: range
-    first_row: int  # counted from 1
+    first_row: int
     chunk_bytes: int
+    index: range | None  # of the whole file: the column after those that are stored
 
     @property
-    def portable(self) -> bool:
-        return self.file.portable
+    def origin(self) -> Origin:
+        return Origin(self.file.name)
 
-    def split(self, size: int) -> Sequence[TablePartition]:
+    def split(self, size: int) -> list["RowGroups"]:
         with _opened(self.file) as parquet:
             groups = [parquet.metadata.row_group(group) for group in self.groups]
         parts, start, first_row, rows, held = [], self.groups.start, self.first_row, 0, 0
@@ -65,35 +79,47 @@ class RowGroups(TablePartition):
                 start, first_row, rows, held = stop, first_row + rows, 0, 0
         return parts or [self]
 
-    def read(
-        self, columns: Sequence[int], titles: list[str], tally: Tally
-    ) -> Iterator[list[Cells]]:
-        start = self.first_row
-        for pieces in self._decoded(columns):
-            arrays = [tidy(p[0] if len(p) == 1 else pa.concat_arrays(p)) for p in pieces]
-            places = range(start, start + len(arrays[0]))
-            start = places.stop
-            yield [Cells(a, t, self.file.name, places) for a, t in zip(arrays, titles, strict=True)]
+    def batches(self, columns: Sequence[int], tally: Tally) -> Iterator[Batch]:
+        pieces: list[list[pa.Array]] = []
+        start, held = self.first_row + 1, 0
+        for piece in self._decoded(columns):
+            pieces.append(piece)
+            held += sum(max(array.get_total_buffer_size(), 8 * len(array)) for array in piece)
+            if 2 * held >= self.chunk_bytes:
+                yield (batch := _joined(pieces, start))
+                pieces, start, held = [], start + len(batch.places), 0
+        if pieces:
+            yield _joined(pieces, start)
 
-    def _decoded(self, columns: Sequence[int]) -> Iterator[list[list[pa.Array]]]:
-        """Yield each column's pieces, whenever they add up to a chunk."""
+    def _decoded(self, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
+        """A column that its Delta table gained after the file was written is empty."""
         with _opened(self.file) as parquet:
-            schema = parquet.schema_arrow
-            fields = [schema.field(column) for column in columns]
+            schema, stored = self.file.schema or parquet.schema_arrow, parquet.schema_arrow.names
+            fields = {column: schema.field(column) for column in columns if column < len(schema)}
             rows = max(self.chunk_bytes // (8 * len(columns)), 256)
-            rows = rows if all(is_numeric(f.type) for f in fields) else min(rows, _VARIABLE_ROWS)
-            names = list({field.name for field in fields})
-            pieces: list[list[pa.Array]] = [[] for _ in fields]
-            held = 0
-            for batch in parquet.iter_batches(rows, list(self.groups), names, use_threads=False):
+            if not all(is_numeric(field.type) for field in fields.values()):
+                rows = min(rows, _VARIABLE_ROWS)
+            names = {field.name for field in fields.values()}.intersection(stored)
+            groups, start = list(self.groups), self.first_row
+            for batch in parquet.iter_batches(rows, groups, list(names), use_threads=False):
                 batch.validate(full=True)  # Arrow does not check that text is UTF-8
-                for field, column in zip(fields, pieces, strict=True):
-                    array = batch.column(field.name)
-                    coded = pa.types.is_dictionary(array.type)
-                    column.append(array.dictionary_decode() if coded else array)
-                    held += max(column[-1].get_total_buffer_size(), 8 * len(array))
-                if 2 * held >= self.chunk_bytes:
-                    yield pieces
-                    pieces, held = [[] for _ in fields], 0
-            if held:
-                yield pieces
+                found = {
+                    column: _without_dictionary(batch.column(field.name))
+                    if field.name in names
+                    else pa.nulls(len(batch), field.type)
+                    for column, field in fields.items()
+                }
+                if self.index is not None and len(fields) < len(columns):
+                    found[len(schema)] = to_arrow(self.index[start : start + len(batch)])
+                start += len(batch)
+                yield [found[column] for column in columns]
+
+
+def _without_dictionary(array: pa.Array) -> pa.Array:
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+
+
+def _joined(pieces: list[list[pa.Array]], start: int) -> Batch:
+    columns = zip(*pieces, strict=True)
+    arrays = [tidy(own[0] if len(own) == 1 else pa.concat_arrays(own)) for own in columns]
+    return Batch(arrays, range(start, start + len(arrays[0])))

@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import io
+import math
 import re
 import zipfile
 from typing import Any
@@ -13,6 +14,10 @@ from dist_lp.readers.files import File, reading
 from dist_lp.readers.limits import SHEET_CELLS, check_limit
 from dist_lp.readers.names import Expected
 from dist_lp.readers.workspace import Workspace, writing
+
+_STATED_CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
+_FILLED_CELL = re.compile(rb'<c\b[^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>\s*<[vif]')
+_LONGEST_TAG = 256
 
 
 def sheet_as_text(file: File, expected: Expected, workspace: Workspace) -> File:
@@ -50,16 +55,29 @@ def _spelled(cell: Any) -> str:
 
 
 def _check_size(book: str, stream: Any) -> None:
-    """The library allocates a sheet's whole rectangle, which one stray cell can make huge."""
+    """The library allocates the rectangle of the filled cells, which a stray one can make huge.
+
+    A sheet states a rectangle, but counts cells that are only formatted.
+    """
     if not zipfile.is_zipfile(stream):
         return
     with zipfile.ZipFile(stream) as archive:
         for name in archive.namelist():
             with archive.open(name) as member:
-                corner = re.search(
-                    rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', member.read(4096)
-                )
-            if corner:
-                columns = sum((c - 64) * 26**i for i, c in enumerate(reversed(corner[1])))
-                cells = columns * int(corner[2])
-                check_limit(book, cells, SHEET_CELLS, "cells", "Save the sheet as CSV.")
+                xml = member.read(4096)
+                if math.prod(_far_corner(_STATED_CORNER.findall(xml))) <= SHEET_CELLS:
+                    continue
+                columns = rows = 0
+                while xml:
+                    corner = _far_corner(_FILLED_CELL.findall(xml))
+                    columns, rows = max(columns, corner[0]), max(rows, corner[1])
+                    check_limit(book, columns * rows, SHEET_CELLS, "cells", "Save it as CSV.")
+                    more = member.read(2**22)
+                    xml = more and xml[-_LONGEST_TAG:] + more
+
+
+def _far_corner(cells: list[tuple[bytes, bytes]]) -> tuple[int, int]:
+    """Return the last column and the last row among cells such as (b"AB", b"12")."""
+    letters = max((column for column, _ in cells), key=lambda c: (len(c), c), default=b"")
+    column = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+    return column, max((int(row) for _, row in cells), default=0)

@@ -1,14 +1,10 @@
 """Open any source as a table."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from dist_lp.errors import InputError
-from dist_lp.ids import from_texts, take_ids
-from dist_lp.readers.cells import Cells
 from dist_lp.readers.files import File
 from dist_lp.readers.formats.annotated import open_annotated
 from dist_lp.readers.formats.frames import memory_table
@@ -16,7 +12,7 @@ from dist_lp.readers.formats.json_lines import json_table
 from dist_lp.readers.formats.networks import open_network
 from dist_lp.readers.formats.parquet import parquet_table
 from dist_lp.readers.formats.sheets import sheet_as_text
-from dist_lp.readers.formats.table import Table, TablePartition, Tally
+from dist_lp.readers.formats.table import Table
 from dist_lp.readers.formats.text import text_table
 from dist_lp.readers.locations import location_of
 from dist_lp.readers.names import Expected, is_unnamed, key
@@ -29,13 +25,20 @@ def open_table(source: Any, expected: Expected, workspace: Workspace) -> Table:
     if network := open_network(source, name, workspace):
         return network.nodes
     if (data := open_annotated(source, workspace)) is not None:
-        return memory_table(data.obs.rename_axis("id"), name, workspace.chunk_bytes)
+        return memory_table(data.obs, name, workspace.chunk_bytes)
     files = workspace.files(source)
     if not files:
         return memory_table(source, name, workspace.chunk_bytes)
     tables = [(file, _file_table(file, expected, workspace)) for file in files]
     if len(files) == 1 and not files[0].folder_values:
         return tables[0][1]
+    if any(table.index is not None for _, table in tables):  # so the part from 0 has ids too
+        tables = [
+            (file, parquet_table(file, workspace.chunk_bytes, keep_row_numbers=True))
+            if file.format == "parquet" and table.index is None
+            else (file, table)
+            for file, table in tables
+        ]
     return _joined(name, [pair for pair in tables if pair[1].width] or tables[:1])
 
 
@@ -56,35 +59,6 @@ def _file_table(file: File, expected: Expected, workspace: Workspace) -> Table:
     return text_table(file, expected, options, size)
 
 
-@dataclass(frozen=True)
-class AlignedFile(TablePartition):
-    """One file among several. `sources` has, for each column, the file's own or a constant."""
-
-    inner: TablePartition
-    sources: list[int | str]
-
-    @property
-    def portable(self) -> bool:
-        return self.inner.portable
-
-    def split(self, size: int) -> Sequence[TablePartition]:
-        return [replace(self, inner=part) for part in self.inner.split(size)]
-
-    def read(
-        self, columns: Sequence[int], titles: list[str], tally: Tally
-    ) -> Iterator[list[Cells]]:
-        wanted = [(self.sources[c], title) for c, title in zip(columns, titles, strict=True)]
-        own = {source: title for source, title in wanted if isinstance(source, int)} or {0: ""}
-        for chunk in self.inner.read(list(own), list(own.values()), tally):
-            found = dict(zip(own, chunk, strict=True))
-            yield [found[s] if isinstance(s, int) else _constant(s, t, chunk[0]) for s, t in wanted]
-
-
-def _constant(value: str, title: str, like: Cells) -> Cells:
-    values = take_ids(from_texts([value]), np.zeros(len(like), np.int64))
-    return replace(like, values=values, column=title, written=True)
-
-
 def _joined(name: str, tables: list[tuple[File, Table]]) -> Table:
     """Make one table of several files, with a column for each key of their key=value folders."""
     file, first = tables[0]
@@ -94,7 +68,7 @@ def _joined(name: str, tables: list[tuple[File, Table]]) -> Table:
     for file, table in tables:
         constants = [dict(file.folder_values).get(k, "") for k in keys]
         sources: list[int | str] = [*_matched_columns(table, first), *constants]
-        partitions += [AlignedFile(partition, sources) for partition in table.partitions]
+        partitions += [replace(partition, columns=sources) for partition in table.partitions]
     width = first.width + len(keys)
     header, added = first.header and first.header + keys, tuple(range(first.width, width))
     return replace(
