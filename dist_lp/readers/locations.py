@@ -4,20 +4,27 @@ import glob
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
 from dist_lp.errors import InputError
-from dist_lp.readers.files import File, import_extra, reading
+from dist_lp.readers import delta
+from dist_lp.readers.files import File
 from dist_lp.storage.user_files import ZARR_MARKS, holds_zarr, list_files
 
 
 def location_of(source: Any) -> str | None:
     """Return the path or URL that `source` is, or None if it is data in memory."""
-    return os.path.expanduser(source) if isinstance(source, str | os.PathLike) else None
+    if not isinstance(source, str | os.PathLike):
+        return None
+    location: str = os.path.expanduser(source)
+    if not location.startswith("file://"):
+        return location
+    path = re.sub("^file://(localhost(?=/))?", "", location)
+    return path if os.path.exists(path) else unquote(path)
 
 
 def is_remote(location: str) -> bool:
@@ -43,6 +50,7 @@ def is_zarr(location: str) -> bool:
 
 def expand(location: str) -> list[File]:
     """List the data files, in order of name, without markers such as `_SUCCESS` and `.crc`."""
+    location = location_of(location) or location
     try:
         files = _remote_files(location) if is_remote(location) else _local_files(location)
     except OSError as error:
@@ -50,54 +58,26 @@ def expand(location: str) -> list[File]:
             f"Cannot read {error.filename or location}: {error.strerror}. "
             "Make it readable, or move it out of the input."
         ) from None
-    found = {file.name: file for file in files}
     root = location if os.path.exists(location) else _before_wildcards(location)
-    listed = []
-    for name in _current(sorted(found, key=_natural), root):
-        parts = PurePosixPath(os.path.relpath(name, root or ".")).parts
-        pairs = [part.partition("=") for part in parts[:-1] if "=" in part]
+    if any("/.hoodie/" in file.name for file in files):
+        raise InputError(f"{root} is a Hudi table, and is not read. Export it as plain Parquet.")
+    tables = delta.tables_of(files, root)
+    listed = {}
+    for file in delta.outside(tables, files):
+        parts = PurePosixPath(os.path.relpath(file.name, root or ".")).parts
         if not any(map(_is_hidden, parts)):
-            values = tuple((k, _folder_value(v)) for k, _, v in pairs)
-            listed.append(replace(found[name], folder_values=values))
+            listed[file.name] = replace(file, folder_values=_folder_values(parts[:-1]))
+    for table in tables:
+        above = _folder_values(PurePosixPath(os.path.relpath(table, delta.real(root))).parts)
+        for file in delta.current_files(table, files, location, root):
+            listed[file.name] = replace(file, folder_values=above + file.folder_values)
     if not listed:
         raise InputError(f"There is no file at {location}. Check the path.")
-    return listed
+    return [listed[name] for name in sorted(listed, key=_natural)]
 
 
 def _is_hidden(name: str) -> bool:
     return name.startswith(("_", ".")) and "=" not in name
-
-
-def _current(names: list[str], root: str) -> list[str]:
-    """Leave out the files that a Delta table has superseded."""
-    if any("/.hoodie/" in name for name in names):
-        raise InputError(f"{root} is a Hudi table, and is not read. Export it as plain Parquet.")
-    tables = {name.partition("/_delta_log/")[0] for name in names if "/_delta_log/" in name}
-    if os.path.isdir(root) or not root:  # a glob, or one key=value folder, within a table
-        above = (Path(root).absolute(), *Path(root).absolute().parents)
-        tables |= {str(folder) for folder in above if os.path.isdir(folder / "_delta_log")}
-    for table in {_real(table) for table in tables}:
-        kept = set(map(_real, _delta_files(table)))
-        names = [n for n in names if _real(n) in kept or not _real(n).startswith(f"{table}/")]
-    return names
-
-
-def _real(name: str) -> str:
-    return name if is_remote(name) else os.path.realpath(name)
-
-
-def _delta_files(folder: str) -> list[str]:
-    delta = import_extra("deltalake", f"{folder} is a Delta table")
-    with reading(folder, delta.exceptions.DeltaError):
-        table = delta.DeltaTable(folder)
-        features = set(table.protocol().reader_features or ()) - {"timestampNtz"}
-        mapping = table.metadata().configuration.get("delta.columnMapping.mode", "none")
-        if features or mapping != "none":
-            raise InputError(
-                f"{folder} is a Delta table with {min(features, default='columnMapping')}, so its "
-                "files alone are not its rows. Export it as plain Parquet."
-            )
-        return list(table.file_uris())
 
 
 def _before_wildcards(location: str) -> str:
@@ -106,8 +86,9 @@ def _before_wildcards(location: str) -> str:
     return location
 
 
-def _folder_value(value: str) -> str:
-    return "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+def _folder_values(folders: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+    return tuple((k, "" if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v)) for k, v in pairs)
 
 
 def _local_files(location: str) -> list[File]:

@@ -7,7 +7,7 @@ from glob import has_magic
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dist_lp.errors import InputError
+from dist_lp.errors import InputError, StorageError
 from dist_lp.progress import count_bytes
 from dist_lp.storage.bucket import connect, refuse_secrets, reporting, writing
 from dist_lp.storage.files import is_url, open_files
@@ -52,6 +52,15 @@ def list_files(url: str) -> list[RemoteFile]:
 def holds_zarr(url: str) -> bool:
     """Say whether a URL is the folder of a Zarr array or group."""
     return not has_magic(url) and any(map(open_files(url).exists, ZARR_MARKS))
+
+
+def holds_delta_log(url: str) -> bool:
+    """Say whether a URL is the folder of a Delta table. One that may not be read is not."""
+    marks = ("_delta_log/_last_checkpoint", f"_delta_log/{0:020}.json")
+    try:
+        return any(map(open_files(url).exists, marks))
+    except StorageError:
+        return False
 
 
 def matches(parts: list[str], pattern: list[str]) -> bool:
@@ -143,14 +152,14 @@ def open_zarr_node(location: str | Path) -> Any:
         raise InputError(f"{location} is not a Zarr array: {error}") from None
 
 
-def open_zarr(location: str | Path) -> Any:
-    """Open a Zarr array, or a group's array `X`, or a group's only array."""
+def open_zarr(location: str | Path, member: str = "X") -> Any:
+    """Open a Zarr array, or a group's array `member`, or a group's only array."""
     node = open_zarr_node(location)
     if not hasattr(node, "arrays"):
         return node
     arrays = dict(node.arrays())
-    if "X" in arrays or len(arrays) == 1:
-        return arrays["X" if "X" in arrays else next(iter(arrays))]
+    if member in arrays or len(arrays) == 1:
+        return arrays[member if member in arrays else next(iter(arrays))]
     raise InputError(
         f"{location} is a Zarr group with the arrays {sorted(arrays)}. Give the path of one."
     )

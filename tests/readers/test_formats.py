@@ -1,12 +1,16 @@
 """Files and objects as other programs make them."""
 
+import json
 import re
 import sys
 import uuid
+from contextlib import nullcontext
 
 import anndata
+import h5py
 import networkx as nx
 import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -14,6 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 import scipy.io
 import scipy.sparse as sp
+import zarr
 
 from dist_lp.errors import InputError
 from dist_lp.readers.formats.table import Tally
@@ -197,3 +202,89 @@ def test_long_ids_in_parquet_come_in_small_chunks(tmp_path):
     with reader() as opened:
         sizes = [ends[0].values.nbytes for ends in opened.edge_plan(tmp_path / "x").read(Tally())]
     assert sum(sizes) > 40e6 and max(sizes) < 3e6
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_matrix])
+@pytest.mark.parametrize("kind", ["h5ad", "zarr"])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_anndata_gives_x_and_obs_names_alone(tmp_path, form, kind):
+    obs = pd.DataFrame({"id": [8, 9], "label": ["T", "B"]}, index=["a", "b"])
+    data = anndata.AnnData(form(ROWS), obs, layers={"counts": np.ones((2, 2))})
+    getattr(data, f"write_{kind}")(path := tmp_path / "cells")
+    with h5py.File(path, "r+") if kind == "h5ad" else nullcontext(zarr.open(path)) as group:
+        group["layers/counts"].attrs["encoding-type"] = "which no reader knows"
+    for source in (data, path):
+        names, matrix, _ = features(source)
+        assert (names, matrix.tolist()) == (["a", "b"], ROWS)
+        assert labels(source) == [("a", "T"), ("b", "B")]
+        assert labels(source, label_column="id") == [("a", 8), ("b", 9)]
+
+
+def test_a_file_url_is_its_path(write):
+    path = write("source,target\n1,2\n", "my data/e.csv")
+    for url in (path.as_uri(), f"file://{path}", f"file://localhost{path.parent}/*.csv"):
+        assert edges(url) == [(1, 2)]
+
+
+@pytest.mark.parametrize(
+    "index", [pd.RangeIndex(1, 5, name="id"), pd.RangeIndex(4, name="sku"), pd.RangeIndex(9, 1, -2)]
+)
+def test_an_index_that_parquet_keeps_only_in_its_metadata(tmp_path, index):
+    frame = pd.DataFrame({"x": [0.5, 1.5, 2.5, 3.5]}, index)
+    frame.to_parquet(tmp_path / "x", row_group_size=3)
+    assert pq.read_schema(tmp_path / "x").names == ["x"]
+    assert features(tmp_path / "x")[0] == ids(tmp_path / "x", id_column=2) == list(index)
+
+
+def test_parts_of_a_frame_keep_their_row_numbers(tmp_path):
+    frame = pd.DataFrame({"x": np.arange(9) / 2})
+    frame[:2].to_parquet(tmp_path / "a")
+    assert features(tmp_path)[0] is None
+    frame[7:].to_parquet(tmp_path / "b")
+    assert features(tmp_path)[0] == [0, 1, 7, 8]
+
+
+def test_json_lines_keep_long_ids_and_pass_over_unused_keys(write):
+    long = [2**63, 2**63 + 1, 10**30, 7]
+    rows = [{"id": number, "label": "x"} for number in long]
+    assert ids(write("\n".join(map(json.dumps, rows)))) == list(map(str, long))
+    notes = [1, "a", [2], {"b": None}]
+    rows = [{"id": n, "label": n % 2, "note": note} for n, note in enumerate(notes)]
+    assert labels(write("\n".join(map(json.dumps, rows)))) == [(0, 0), (1, 1), (2, 0), (3, 1)]
+
+
+GRAPHML = """<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
+<key id="w" for="{}" attr.name="weight" attr.type="double"><default>9</default></key>
+<key id="c" for="node" attr.name="label" attr.type="string"><default>x</default></key>
+<graph edgedefault="undirected">
+<node id="a"/><node id="b"><data key="c">y</data></node><node id="c"/>
+<edge source="a" target="b"/><edge source="b" target="c"><data key="w">1</data></edge>
+</graph>{}</graphml>"""
+
+
+def test_graphml_defaults_and_a_second_graph(write):
+    assert edges(write(GRAPHML.format("all", ""))) == EDGES
+    path = write(GRAPHML.format("edge", ""))
+    assert edges(path) == edges(nx.read_graphml(path)) == EDGES
+    assert labels(path) == [("a", "x"), ("b", "y"), ("c", "x")]
+    with pytest.raises(InputError, match="2 graphs"):
+        edges(write(GRAPHML.format("edge", '<graph edgedefault="undirected"/>')))
+
+
+def test_only_filled_cells_count_towards_a_sheet_s_limit(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["id", "label"])
+    book.active.append([1, "x"])
+    book.active["XFD1048576"].number_format = "0.00"
+    book.save(tmp_path / "labels.xlsx")
+    assert labels(tmp_path / "labels.xlsx") == [(1, "x")]
+    book.active["XFD1048576"] = 5
+    book.save(tmp_path / "labels.xlsx")
+    with pytest.raises(InputError, match="limit"):
+        labels(tmp_path / "labels.xlsx")
+
+
+def test_a_zarr_group_gives_x_as_features_and_y_as_labels(tmp_path):
+    zarr.save_group(tmp_path / "both", X=np.array(ROWS), y=np.array([7, 8]))
+    assert features(tmp_path / "both")[1].tolist() == ROWS
+    assert labels(tmp_path / "both") == [(0, 7), (1, 8)]

@@ -17,21 +17,24 @@ class Annotated(NamedTuple):
     obs: Any  # a DataFrame, whose index has the ids
 
 
+def is_annotated(source: Any, workspace: Workspace) -> bool:
+    if (location := location_of(source)) is None:
+        return hasattr(type(source), "obs_names")
+    if files := workspace.files(source):
+        return len(files) == 1 and files[0].format == "h5ad"
+    return bool(open_zarr_node(location).attrs.get("encoding-type") == "anndata")
+
+
 def open_annotated(source: Any, workspace: Workspace) -> Annotated | None:
-    """Return None if the source is no AnnData."""
-    if hasattr(type(source), "obs_names"):
+    if not is_annotated(source, workspace):
+        return None
+    if (location := location_of(source)) is None:
         return _annotated(source.X, source.obs)
-    location, files = location_of(source), workspace.files(source)
-    if len(files) == 1 and files[0].format == "h5ad":
+    if files := workspace.files(source):
         return _h5ad(files[0], workspace)
-    if location is None or files:
-        return None
-    group = open_zarr_node(location)
-    if group.attrs.get("encoding-type") != "anndata":
-        return None
     anndata = import_extra("anndata", f"{location} is AnnData")
     with reading(location, *_MALFORMED):
-        return _in_group(anndata, group)
+        return _in_group(anndata, open_zarr_node(location))
 
 
 def _h5ad(file: File, workspace: Workspace) -> Annotated:

@@ -15,7 +15,7 @@ from dist_lp.ids import Ids, as_ids
 from dist_lp.kernels.arrays import Array, Matrix, Sparse
 from dist_lp.progress import count_bytes
 from dist_lp.readers.files import File, reading
-from dist_lp.readers.formats.annotated import open_annotated
+from dist_lp.readers.formats.annotated import is_annotated, open_annotated
 from dist_lp.readers.formats.npy import NpyArray, members, open_array
 from dist_lp.readers.limits import NODES, check_limit
 from dist_lp.readers.locations import location_of
@@ -64,15 +64,18 @@ class Stored:
 def open_matrix(source: Any, name: str, workspace: Workspace, member: str = "X") -> Stored | None:
     """Return the source as a matrix, or None if it is a table or a list.
 
-    `name` stands for it in messages if it is in memory. `member` is its name in a .npz file.
+    `name` stands for it in messages if it is in memory. `member` is its name in a .npz file or a
+    Zarr group.
     """
     location = location_of(source)
-    if member == "X" and (data := open_annotated(source, workspace)) is not None:
+    if member != "X" and is_annotated(source, workspace):
+        return None
+    if (data := open_annotated(source, workspace)) is not None:
         return replace(_annotated(data.matrix, location or name), ids=as_ids(data.obs.index))
     if location is None:
         return _in_memory(source, name)
     if not (files := workspace.files(location)):
-        return _zarr(open_zarr(location), location)
+        return _zarr(open_zarr(location, member), location)
     if not all(file.format in ("npy", "npz", "market") for file in files):
         return None
     parts = [_in_file(file, workspace, member) for file in files]

@@ -199,7 +199,7 @@ class TextScan:
         if self.width == 1:  # a lone "" is a row, as pandas writes it
             lines = plain.split("\n")
             rows = np.flatnonzero(empty)
-            empty[rows] = [lines[at].strip() != '""' for at in places[rows] - places[0]]
+            empty[rows] = ['"' not in lines[at] for at in places[rows] - places[0]]
         if repeats.any():
             tally.warn_once(
                 "header",
