@@ -55,7 +55,7 @@ def find_changes(
     if isinstance(source, Features):
         (slot_of, new_ids, removed), rows = _match_rows(work, base, source, same_source)
     else:
-        slot_of, new_ids, removed = match_nodes(work, base, source)
+        slot_of, new_ids, removed = match_nodes(work, base, source.dictionary)
         if not same_source:
             cut, joined = changed_pairs(session, work, base, source, slot_of, len(new_ids))
     slots = _slots(work, slot_of, read.positions)

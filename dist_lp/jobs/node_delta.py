@@ -1,25 +1,26 @@
 """The nodes that differ between a job's inputs and a stored version.
 
-The ids of an edge list and the stored ids meet in tasks, each of which has one range of hashes.
+The stored ids go to tasks that each look them up in one range of an edge list's sorted ids.
 """
 
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from dist_lp.execution.scratch import Broadcast, Handle, Scratch
-from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle
+from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle, batched
 from dist_lp.execution.work import Work
-from dist_lp.graph.from_edges import EdgeSource
-from dist_lp.ids import TEXT, Ids, concat_ids, find, pack_ids, take_ids, unpack_ids
+from dist_lp.ids import Ids, concat_ids, find, pack_ids, take_ids, unpack_ids
 from dist_lp.jobs.edge_delta import MOST_CHANGED, RefitError
 from dist_lp.kernels.arrays import Array
-from dist_lp.model.id_index import hash_ids
-from dist_lp.model.nodes import block_ids
+from dist_lp.model.nodes import ids_of
+from dist_lp.model.selection import Selection
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
+from dist_lp.readers.roles.numbering import SortedIds
+
+_LEAST_BATCH = 2**16  # stored ids that are looked up at once
 
 
 class Matched(NamedTuple):
@@ -33,72 +34,50 @@ def limit_changes(base: Version, added: int, removed: int) -> None:
         raise RefitError(f"over {MOST_CHANGED:.0%} of the nodes changed")
 
 
-def match_nodes(work: Work, base: Version, edges: EdgeSource) -> Matched:
+def match_nodes(work: Work, base: Version, read: SortedIds) -> Matched:
     """The ids of both sides are integers, or those of both are text."""
-    shuffle, ranges = work.shuffle(len(base.blocks)), range(len(edges.id_starts) - 1)
-    scratch, nodes = shuffle.scratch, edges.id_starts[-1]
-    read = shuffle.deliver(work.map("match", partial(_send_read, shuffle, edges), ranges))
-    stored = shuffle.deliver(work.map("match", partial(_send_stored, shuffle, base), base.blocks))
-    found = work.map("match", partial(_match, shuffle), zip(read, stored, strict=True))
-    shuffle.clear([*read, *stored])
+    shuffle = work.shuffle(len(read.handles))
+    inboxes = shuffle.deliver(work.map("match", partial(_send, shuffle, base, read), base.blocks))
+    found = work.map("match", partial(_match, shuffle, read), enumerate(inboxes))
+    shuffle.clear(inboxes)
     handles, added, removed = zip(*found, strict=True)
     limit_changes(base, sum(added), sum(removed))
-    slots, ids, gone = work.runtime.call(_tabulate, scratch, nodes, base.slots, handles)
-    return Matched(Broadcast(scratch, slots), ids, gone)
+    slots, ids, gone = work.runtime.call(_tabulate, shuffle.scratch, read, base.slots, handles)
+    return Matched(Broadcast(shuffle.scratch, slots), ids, gone)
 
 
-def _send_read(shuffle: Shuffle, edges: EdgeSource, number: int) -> Outbox:
-    places = np.arange(*edges.id_starts[number : number + 2], dtype=np.int32)
-    return _send(shuffle, places, edges.id_range(number))
-
-
-def _send_stored(shuffle: Shuffle, base: Version, block: int) -> Outbox:
-    rows = np.flatnonzero(base.column("rank").block(block) >= 0)
-    ids = take_ids(block_ids(base, block), rows)
-    slots = (rows + base.span(block).start).astype(np.int32)
-    return _send(shuffle, slots, ids.cast(TEXT) if base.column("ids").is_text else ids)
-
-
-def _send(shuffle: Shuffle, numbers: Array, ids: Ids) -> Outbox:
+def _send(shuffle: Shuffle, base: Version, read: SortedIds, block: int) -> Outbox:
+    rows = Selection.of_block(base, block)
+    present = rows.read("rank") >= 0
+    slots, ids = rows.slots[present], take_ids(ids_of(rows), present)
     return shuffle.send(
-        (receiver, [numbers[own], *pack_ids(take_ids(ids, own))])
-        for receiver, own, _ in by_block(hash_ids(ids) % shuffle.receivers, 1)
+        (number, [slots[own], *pack_ids(take_ids(ids, own))])
+        for number, own, _ in by_block(read.range_of(ids), 1)
     )
 
 
-def _joined(messages: Iterator[list[Array]]) -> tuple[Array, Ids]:
-    numbers, ids = [np.empty(0, np.int32)], []
-    for own, *packed in messages:
-        numbers.append(own)
-        ids.append(unpack_ids(packed))
-    return np.concatenate(numbers), concat_ids(ids)
-
-
-def _match(shuffle: Shuffle, inboxes: tuple[Inbox, Inbox]) -> tuple[Handle, int, int]:
-    """Keep the slots of the nodes in both, and the nodes that only one has. Count those."""
-    (places, ids), (slots, stored) = (
-        _joined(arrays for _, arrays in shuffle.receive(inbox)) for inbox in inboxes
-    )
-    found = find(stored, ids)
-    new = found < 0
-    known, gone = [places[~new], slots[found[~new]]], np.delete(slots, found[~new])
-    handle = shuffle.scratch.put(*known, gone, places[new], *pack_ids(take_ids(ids, new)))
-    return handle, int(np.count_nonzero(new)), len(gone)
+def _match(shuffle: Shuffle, read: SortedIds, task: tuple[int, Inbox]) -> tuple[Handle, int, int]:
+    """Keep a range's slots, the slots that are gone, and the new ids. Count those two."""
+    number, inbox = task
+    ids, messages = read.read(number), (arrays for _, arrays in shuffle.receive(inbox))
+    slot_of, gone = np.full(len(ids), -1, np.int32), [np.empty(0, np.int32)]
+    for batch in batched(messages, lambda arrays: len(arrays[0]), max(len(ids), _LEAST_BATCH)):
+        slots = np.concatenate([arrays[0] for arrays in batch])
+        places = find(ids, concat_ids([unpack_ids(arrays[1:]) for arrays in batch]))
+        slot_of[places[places >= 0]] = slots[places >= 0]
+        gone.append(slots[places < 0])
+    removed, new = np.concatenate(gone), take_ids(ids, slot_of < 0)
+    return shuffle.scratch.put(slot_of, removed, *pack_ids(new)), len(new), len(removed)
 
 
 def _tabulate(
-    scratch: Scratch, nodes: int, first_new: int, handles: tuple[Handle, ...]
+    scratch: Scratch, read: SortedIds, first_new: int, handles: tuple[Handle, ...]
 ) -> tuple[Handle, Ids, Array]:
-    slot_of, removed, added = np.empty(nodes, np.int32), [], []
-    for places, slots, gone, *new in map(scratch.pop, handles):
-        slot_of[places] = slots
-        removed.append(gone.copy())
-        added.append([array.copy() for array in new])
-    places, ids = _joined(iter(added))
-    order = np.argsort(places)
-    slot_of[places[order]] = np.arange(first_new, first_new + len(order))
-    return (
-        scratch.put(slot_of),
-        take_ids(ids, order),
-        np.sort(np.concatenate(removed, dtype=np.int64)),
-    )
+    slot_of, removed, added = np.empty(read.starts[-1], np.int32), [], []
+    for start, (slots, gone, *new) in zip(read.starts[:-1], map(scratch.pop, handles), strict=True):
+        slot_of[start : start + len(slots)] = slots
+        removed.append(gone.astype(np.int64))
+        added.append(unpack_ids([array.copy() for array in new]))
+    ids = concat_ids(added)
+    slot_of[slot_of < 0] = np.arange(first_new, first_new + len(ids))
+    return scratch.put(slot_of), ids, np.sort(np.concatenate(removed))

@@ -59,10 +59,13 @@ def search_texts(cut_offsets: Array, cuts: Array, offsets: Array, data: Array) -
 
 
 @kernel
-def hash_texts(offsets: Array, data: Array, salt: int, hashes: Array) -> None:
+def hash_texts(offsets: Array, data: Array) -> Array:
+    """Return the 64-bit hashes from which the id index starts. storage/format.md fixes them."""
+    hashes = np.empty(len(offsets) - 1, np.uint64)
     for row in range(len(hashes)):
-        state = np.uint64(salt)
+        state = np.uint64(0)
         for at in range(offsets[row], offsets[row + 1]):
             state = (state ^ np.uint64(data[at])) * np.uint64(0x9E3779B97F4A7C15)
             state ^= state >> np.uint64(29)
-        hashes[row] = np.int64(state)
+        hashes[row] = state
+    return hashes

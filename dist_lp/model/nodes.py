@@ -18,9 +18,10 @@ from dist_lp.model.id_index import candidates
 from dist_lp.model.ordered import Ordered, Values, in_input_order
 from dist_lp.model.selection import Selection
 from dist_lp.model.slots import groups
-from dist_lp.model.version import ID_TABLES, Version
+from dist_lp.model.version import ID_INDEX, Version
 from dist_lp.storage.draft import Draft
 
+_LEAST_SCAN = 2**20  # slots whose ids are searched at once
 _MANY_SHARE = 1 / 16  # of the nodes: for more, a table over all of them is the quickest way
 
 
@@ -110,15 +111,32 @@ def ids_of(rows: Selection) -> Ids:
 
 def slots_of(version: Version, ids: Ids) -> Array:
     """Return the slot of each id, or -1 where no node has it."""
-    rank = version.column("rank")
-    all_count = version.nodes == version.slots and not version.own_table
-    if (slots := candidates(version, ids)) is not None:
-        slots = slots if all_count else slots[_have_ids(version, rank.rows(slots))]
-        return np.append(slots, -1)[find(ids_at(version, slots), ids)]
-    if all_count:
-        return find(all_ids(version), ids)
-    slots = np.flatnonzero(_have_ids(version, rank.whole()))
-    return np.append(slots, -1)[find(take_ids(all_ids(version), slots), ids)]
+    if (slots := candidates(version, ids)) is None:
+        return _scan(version, ids)
+    if not _all_have_ids(version):
+        slots = slots[_have_ids(version, version.column("rank").rows(slots))]
+    return np.append(slots, -1)[find(ids_at(version, slots), ids)]
+
+
+def _scan(version: Version, ids: Ids) -> Array:
+    """Search runs of blocks. They are longer than `ids`, so that the time stays linear."""
+    found = np.full(len(ids), -1, np.int64)
+    step = -(-max(_LEAST_SCAN, 4 * len(ids)) // version.block_rows)
+    for first in version.blocks[::step]:
+        blocks = version.blocks[first : first + step]
+        stored = concat_ids([block_ids(version, block) for block in blocks])
+        stored = stored.cast(TEXT) if version.column("ids").is_text else stored
+        slots = np.arange(len(stored)) + version.span(first).start
+        if not _all_have_ids(version):
+            ranks = np.concatenate([version.column("rank").block(block) for block in blocks])
+            kept = _have_ids(version, ranks)
+            stored, slots = take_ids(stored, kept), slots[kept]
+        np.maximum(found, np.append(slots, -1)[find(stored, ids)], out=found)
+    return found
+
+
+def _all_have_ids(version: Version) -> bool:
+    return version.nodes == version.slots and not version.own_table
 
 
 def _have_ids(version: Version, ranks: Array) -> Array:
@@ -140,7 +158,7 @@ def append_nodes(draft: Draft, version: Version, ids: Ids, **columns: Any) -> Ve
     if version.column("ids").is_text:
         ids = ids.cast(TEXT)
     elif is_text(ids):  # every id is text from now on, and so has another hash
-        version = version.with_arrays(draft, **dict.fromkeys(ID_TABLES))
+        version = version.without_arrays(ID_INDEX)
     version = version.with_slots(version.slots + len(ids))
     for name, rows in {"ids": ids, "rank": ranks, **columns}.items():
         version = version if rows is None else version.with_rows(draft, name, slots, rows)

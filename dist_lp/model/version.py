@@ -16,11 +16,11 @@ from dist_lp.model.column import Column, Written
 from dist_lp.model.records import Calibration, Learned, Scaling, Search, Solution
 from dist_lp.storage.chunks import damaged
 from dist_lp.storage.draft import Draft
-from dist_lp.storage.items import Fields, base_of, base_refs, entry_count, item_bytes
+from dist_lp.storage.items import Fields, Item, base_of, base_refs, entry_count, item_bytes
 from dist_lp.storage.manifest import MALFORMED, Manifest
 from dist_lp.storage.store import Store, version_path
 
-ID_TABLES = ("id_index", "id_index_recent")  # the arrays of `id_index.py`
+ID_INDEX = "id_index"  # how the names of the arrays of `id_index.py` start
 
 
 def meta_field(default: Any, key: str = "", *, always: bool = False) -> Any:
@@ -188,7 +188,7 @@ class Version:
         for block, items in written.items() if isinstance(written, Mapping) else enumerate(written):
             blocks[block] = _merged(blocks[block], items)
             if "ids" in items:  # other nodes may be in its slots now
-                arrays = _merged(arrays, dict.fromkeys(ID_TABLES))
+                arrays = _merged(arrays, dict.fromkeys(self.array_names(ID_INDEX)))
         return replace(self, _blocks=tuple(blocks), _arrays=arrays)
 
     def with_rows(
@@ -219,13 +219,19 @@ class Version:
             if dense and self.array_values(name) == value.size and _same(self.array(name), value):
                 continue
             items[name] = None if value is None else draft.put(name, value, compressed=dense)
-        return replace(self, _arrays=_merged(self._arrays, items))
+        return self.with_array_items(items)
+
+    def with_array_items(self, items: Mapping[str, Item | None]) -> Self:
+        """Add arrays of the whole model that tasks have written. None drops one."""
+        return replace(self, _arrays=_merged(self._arrays, dict(items)))
+
+    def without_arrays(self, prefix: str) -> Self:
+        return self.with_array_items(dict.fromkeys(self.array_names(prefix)))
 
     def with_arrays_of(self, source: "Version", prefix: str) -> Self:
         """Take the arrays of `source` whose names start with `prefix`, in the place of its own."""
         taken = {name: source._arrays[name] for name in source.array_names(prefix)}
-        dropped = dict.fromkeys(self.array_names(prefix))
-        return replace(self, _arrays=_merged(self._arrays, {**dropped, **taken}))
+        return self.without_arrays(prefix).with_array_items(taken)
 
 
 _MEMBERS = [member for member in fields(Version) if member.metadata]

@@ -113,7 +113,7 @@ class Session:
         self, work: Work, version: Version, facts: Mapping[str, Any], base: int | None = None
     ) -> Version:
         """Store the next version. With `base`, raise ConflictError unless it directly follows."""
-        from dist_lp.model.id_index import indexed, needs_indexing
+        from dist_lp.model.id_index import indexed
 
         if version.reading.bipartite:
             from dist_lp.operations.given_ids import with_ids_checked
@@ -121,8 +121,7 @@ class Session:
             version = self.runtime.call(with_ids_checked, version)
         if unerased(version) and (self.erases or is_small(version)):
             version = erased(work, version)
-        if needs_indexing(version):
-            (version,) = work.map("index", partial(indexed, work.draft), [version])
+        version = indexed(work, version)
         seconds = {name: round(value, 3) for name, value in self.progress.seconds.items()}
         summary = {**facts, "nodes": version.nodes, "seconds": seconds, **self.runtime.summary()}
         if version.embedder.name:

@@ -6,28 +6,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from dist_lp.execution.plan import Shape, plan_memory
-from dist_lp.execution.runtime import Runtime
-from dist_lp.execution.work import Work
 from dist_lp.ids import as_ids
-from dist_lp.model import ordered
 from dist_lp.model.moves import carry, moved_slots
 from dist_lp.model.nodes import slots_in_order
 from dist_lp.model.version import Version
-from dist_lp.storage.draft import Draft
-from dist_lp.storage.store import Store
 
 SLOTS = 1000
-
-
-@pytest.fixture
-def work(tmp_path, monkeypatch):
-    monkeypatch.setattr(ordered, "_MOST_RANGE_NODES", 70)
-    store, runtime = Store(tmp_path), Runtime(2, 2**31)
-    draft = Draft.begin(store)
-    yield Work(store, runtime, plan_memory(Shape(SLOTS, 100), 2**31, 2, None), writing=draft)
-    draft.abandon()
-    runtime.close()
 
 
 def with_ranks(work, ranks, block_rows):

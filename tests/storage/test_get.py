@@ -11,12 +11,8 @@ from pandas.testing import assert_frame_equal
 import dist_lp
 from dist_lp.cli import main
 from dist_lp.errors import InputError
-from dist_lp.ids import as_ids
 from dist_lp.model import id_index
-from dist_lp.model.nodes import append_nodes, remove_nodes, slots_of
-from dist_lp.model.version import Version
 from dist_lp.storage import chunks
-from dist_lp.storage.draft import Draft
 from dist_lp.storage.store import Store
 from tests.workloads import blobs, planted
 
@@ -89,44 +85,6 @@ def test_the_command_prints_what_export_does(tmp_path, capfd):
     assert json.loads(run("get", tmp_path, "d", "--json")[1]) == {"rows": [row]}
     status, out, error = run("get", tmp_path, "a", "nobody")
     assert (status, out, "'nobody'" in error) == (2, "", True)
-
-
-def test_the_index_finds_what_a_dict_does(tmp_path):
-    """Nodes come and go, some return, and integer ids turn into text midway."""
-    rng, draft = np.random.default_rng(0), Draft.begin(store := Store(tmp_path))
-    version, slots, tables = Version(store, 512), {}, set()
-    for step, count in enumerate([2000, *[5, 30] * 12]):
-        gone = rng.permutation(list(slots))[:3].tolist()
-        version = remove_nodes(draft, version, np.array([slots.pop(node) for node in gone], int))
-        new = [*gone[:1], *map(str, rng.integers(-(2**63), 2**63 - 1, count))]
-        ids = as_ids([*new, "é"] if step == 15 else [n if n == "é" else int(n) for n in new])
-        slots |= {str(node): version.slots + i for i, node in enumerate(ids.to_pylist())}
-        version = append_nodes(draft, version, ids)
-        version = id_index.indexed(draft, version) if id_index.needs_indexing(version) else version
-        tables.add(len(version.array_names("id_index")))
-        asked = [*gone, *new[-2:], *rng.permutation(list(slots))[:9], "é", "007"]
-        assert len(id_index.candidates(version, as_ids(asked))) < len(asked) + 12
-        assert slots_of(version, as_ids(asked)).tolist() == [slots.get(n, -1) for n in asked]
-    assert tables == {1, 2}
-    draft.abandon()
-
-
-@pytest.mark.parametrize("ids", [[7, -3, 2**62], ["a", "né", "007"]])
-def test_the_index_is_as_the_format_says(ids, tmp_path):
-    golden, draft = 0x9E3779B97F4A7C15, Draft.begin(store := Store(tmp_path))
-
-    def hashed(node):
-        x = 0 if isinstance(node, str) else node
-        for byte in node.encode() if isinstance(node, str) else b"":
-            x = (x ^ byte) * golden % 2**64
-            x ^= x >> 29
-        y = x * golden % 2**64
-        return (y ^ y >> 32) * golden % 2**64 >> 33
-
-    version = id_index.indexed(draft, append_nodes(draft, Version(store, 2), as_ids(ids)))
-    expected = sorted(hashed(node) << 32 | slot for slot, node in enumerate(ids))
-    assert version.array("id_index").entries.tolist() == expected
-    draft.abandon()
 
 
 def test_few_new_nodes_leave_the_blocks_as_they_are(tmp_path):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from dist_lp.readers.accounts import RowAccount, account
 from dist_lp.readers.roles.edge_parts import EdgePart, parse_edges
 from dist_lp.readers.roles.edge_plans import EdgePlan, matched_to
 from dist_lp.readers.roles.ids import distinct, warn_of_strays
-from dist_lp.readers.roles.numbering import IdPart, Numbering, Positions, number_ids
+from dist_lp.readers.roles.numbering import IdPart, Positions, SortedIds, number_ids
 from dist_lp.readers.workspace import Workspace
 
 _FEW_EDGES = 10
@@ -43,11 +44,17 @@ class Edges:
     scratch: Scratch
     count: int
     weighted: bool
-    text: bool
-    id_starts: Sequence[int]  # the position of each range's first id, and then `nodes`
-    _ranges: Sequence[Handle]
+    dictionary: SortedIds  # the nodes' ids. Their positions are the input order.
     _parts: Sequence[Handle]
     _others: Handle  # the positions of the other ids that were given, and those ids
+
+    @property
+    def text(self) -> bool:
+        return self.dictionary.text
+
+    @property
+    def id_starts(self) -> Sequence[int]:
+        return self.dictionary.starts
 
     @property
     def nodes(self) -> int:
@@ -59,7 +66,7 @@ class Edges:
 
     @property
     def id_bytes(self) -> int:
-        return sum(handle.nbytes for handle in self._ranges)
+        return sum(handle.nbytes for handle in self.dictionary.handles)
 
     def pairs(self, part: int) -> EdgeArrays:
         """Return int32 sources and targets, and float64 weights or None. Do not write to them."""
@@ -67,8 +74,7 @@ class Edges:
         return sources, targets, weights[0] if weights else None
 
     def id_range(self, number: int) -> Ids:
-        ids = unpack_ids(self.scratch.get(self._ranges[number]))
-        return ids.cast(TEXT) if self.text else ids
+        return self.dictionary.read(number)
 
     def positions(self, ids: Ids) -> Array:
         """Return the positions of ids that were given beside the edges, reading no others."""
@@ -79,7 +85,7 @@ class Edges:
     @cached_property
     def ids(self) -> Ids:
         """The ids of all nodes."""
-        return concat_ids([self.id_range(number) for number in range(len(self._ranges))])
+        return concat_ids([self.id_range(number) for number in range(len(self.id_starts) - 1)])
 
     def batches(self, rows: int) -> Iterator[EdgeArrays]:
         """Yield all the edges, at most `rows` at a time."""
@@ -98,42 +104,46 @@ def read_edges(
     text = len(_split_words(listed)[1]) > 0
     parsed = parse_edges(plan, workspace, scratch, text=text, on_workers=on_workers)
     others, words = (other_ids, other_ids[:0]) if parsed.text else _split_words(other_ids)
-    extra = [ids.cast(TEXT) if parsed.text else _split_words(ids)[0] for ids in (others, listed)]
-    step = workspace.part_bytes // 16
-    given = [[ids[at : at + step] for at in range(0, len(ids), step)] for ids in extra]
+    if parsed.text:
+        others, listed = others.cast(TEXT), listed.cast(TEXT)
+    else:
+        listed = _split_words(listed)[0]
+    other_parts = _id_parts(others, workspace, scratch)
     parts = [part.ends for part in parsed.parts]
-    parts += [IdPart.put(scratch, [ids]) for own in given for ids in own]
-    numbering = number_ids(parts, workspace, scratch) if parts else Numbering([], [], np.zeros)
+    parts += [*other_parts, *_id_parts(listed, workspace, scratch)]
+    numbering = number_ids(parts, workspace, scratch)
 
     rows = sum(part.ends.length for part in parsed.parts) // 2
     kept = workspace.scratch(rows * (16 if plan.weighted else 8))
     finish = partial(_finish, scratch, kept, numbering.positions)
-    tasks = list(enumerate([*parsed.parts, *[None] * len(given[0])]))
-    finished = runtime.map(finish, tasks)
+    finished = runtime.map(finish, enumerate([*parsed.parts, *(None for _ in other_parts)]))
     handles = [handle for handle, _, _ in finished]
     used, loops = sum(own[1] for own in finished), sum(own[2] for own in finished)
     scratch.clear(part.handle for part in parts)
 
     # Words among the other ids of a graph of integers come last, in the order given.
-    words, nodes = distinct(words), sum(numbering.sizes)
+    words, nodes = distinct(words), numbering.ids.starts[-1]
     positions = [scratch.pop(handle)[0] for handle in handles[len(parsed.parts) :]]
     positions.append(np.arange(nodes, nodes + len(words)))
     edges = Edges(
         kept,
         used,
         plan.weighted,
-        parsed.text or len(words) > 0,
-        np.cumsum([0, *numbering.sizes, *[len(words)][: len(words)]]).tolist(),
-        [*numbering.ids, *([kept.put(*pack_ids(words))] if len(words) else [])],
+        numbering.ids.with_words(words),
         handles[: len(parsed.parts)],
-        kept.put(np.concatenate(positions), *pack_ids(concat_ids([extra[0], words]))),
+        kept.put(np.concatenate(positions), *pack_ids(concat_ids([others, words]))),
     )
     skipped = rows - used - loops + parsed.skipped
     counted = account(plan.name, "edges", used, self_loops=loops, skipped=skipped)
-    if numbering.ids:
-        doubts = plan.nodes is None, plan.two_kinds, is_text(other_ids), len(numbering.ids) - 1
-        runtime.call(_warn_of_doubts, counted, *doubts, edges)
+    if nodes:
+        doubts = _Doubts(plan.nodes is None, plan.two_kinds, is_text(other_ids))
+        runtime.call(_warn_of_doubts, counted, doubts, numbering.ids, edges)
     return edges, counted
+
+
+def _id_parts(ids: Ids, workspace: Workspace, scratch: Scratch) -> list[IdPart]:
+    step = workspace.part_bytes // 16
+    return [IdPart.put(scratch, [ids[at : at + step]]) for at in range(0, len(ids), step)]
 
 
 def _split_words(ids: Ids) -> tuple[Ids, Ids]:
@@ -160,18 +170,22 @@ def _finish(
     return kept.put(*(array[:count] for array in arrays)), count, loops
 
 
-def _warn_of_doubts(
-    counted: RowAccount, unlisted: bool, two_kinds: bool, other_texts: bool, last: int, edges: Edges
-) -> None:
+class _Doubts(NamedTuple):
+    unlisted: bool  # the file does not list its nodes
+    two_kinds: bool  # its headers name two kinds of thing
+    other_texts: bool  # the other inputs' ids are text
+
+
+def _warn_of_doubts(counted: RowAccount, doubts: _Doubts, ids: SortedIds, edges: Edges) -> None:
     """The ids that look wrong sort to either end, so the first and last ranges are searched."""
     name = counted.source
-    ends = concat_ids([unpack_ids(edges.scratch.get(edges._ranges[r])) for r in sorted({0, last})])
-    warn_of_strays(ends, f"{name} and the other inputs" if other_texts else name)
-    if unlisted and not edges.text:
+    ends = concat_ids([ids.stored_range(number) for number in sorted({0, len(ids.handles) - 1})])
+    warn_of_strays(ends, f"{name} and the other inputs" if doubts.other_texts else name)
+    if doubts.unlisted and not edges.text:
         _warn_of_counts(edges, counted.rows, name)
-    if unlisted:
+    if doubts.unlisted:
         warn_of_padding(ends, name)
-    if two_kinds and (counted.self_loops or _sides_overlap(edges)):
+    if doubts.two_kinds and (counted.self_loops or _sides_overlap(edges)):
         warn_of_sides(name)
 
 
@@ -193,8 +207,8 @@ def warn_of_sides(name: str) -> None:
 def warn_of_padding(ids: Ids, name: str) -> None:
     """Neighbour searches fill up short lists with -1, and databases write NULL for no node."""
     marks = from_texts(_NO_NODE)
-    for mark in take_ids(marks, find(ids, marks) >= 0).to_pylist()[:1]:
-        mark = mark.rpartition(":")[2]
+    if found := take_ids(marks, find(ids, marks) >= 0).to_pylist():
+        mark = found[0].removeprefix("target:")
         warn(
             f"In {name}, {mark} is read as a node, which joins all that list it. If it stands for "
             f"no neighbour, pass --missing-node {mark}."

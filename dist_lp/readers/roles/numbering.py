@@ -5,7 +5,7 @@ that each sort one range of them and send the positions back.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -15,11 +15,15 @@ import pyarrow.compute as pc
 from dist_lp.execution.scratch import Broadcast, Handle, Scratch
 from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle, ranges
 from dist_lp.ids import (
+    TEXT,
     Ids,
+    as_ids,
     concat_ids,
     from_numbers,
+    integer_rows,
     is_text,
     pack_ids,
+    row_ids,
     take_ids,
     text_buffers,
     to_numbers,
@@ -72,14 +76,64 @@ def _sample(pieces: Sequence[Ids]) -> list[Array]:
     return pack_ids(concat_ids(taken))
 
 
+@dataclass(frozen=True)
+class SortedIds:
+    """Distinct ids in scratch space, in sorted ranges. Any task can read any range.
+
+    After integers, a last range may hold words in any order. All are then read as text.
+    """
+
+    scratch: Scratch
+    handles: list[Handle]  # of each range's ids, packed
+    starts: list[int]  # the position of each range's first id, and then the count of ids
+    cuts: Ids  # an id lies in the sorted range whose number is the count of cuts not above it
+    text: bool
+
+    def stored_range(self, number: int) -> Ids:
+        """Return a range's ids: integers as integers, even if words follow."""
+        return unpack_ids(self.scratch.get(self.handles[number]))
+
+    def read(self, number: int) -> Ids:
+        ids = self.stored_range(number)
+        return ids.cast(TEXT) if self.text else ids
+
+    def range_of(self, ids: Ids) -> Array:
+        """Return, for each id, the only range that could hold it."""
+        if is_text(self.cuts) or not is_text(ids):
+            return _ranges_of(ids.cast(self.cuts.type), self.cuts)
+        found = np.full(len(ids), len(self.handles) - 1)
+        rows, integers = integer_rows(ids)
+        found[rows] = _ranges_of(integers, self.cuts)
+        return found
+
+    def with_words(self, words: Ids) -> Self:
+        """Add distinct texts that are no integers, after integer ids."""
+        if not len(words):
+            return self
+        handles = [*self.handles, self.scratch.put(*pack_ids(words))]
+        starts = [*self.starts, self.starts[-1] + len(words)]
+        return replace(self, handles=handles, starts=starts, text=True)
+
+
+def _ranges_of(ids: Ids, cuts: Ids) -> Array:
+    if not len(cuts):
+        return np.zeros(len(ids), np.int32)
+    if is_text(cuts):
+        from dist_lp.kernels.texts import search_texts
+
+        return search_texts(*text_buffers(cuts), *text_buffers(ids))
+    return np.searchsorted(to_numbers(cuts), to_numbers(ids), "right")
+
+
 class Numbering(NamedTuple):
-    ids: list[Handle]  # the sorted ids, packed, in ranges
-    sizes: list[int]  # of those ranges
+    ids: SortedIds
     positions: Positions
 
 
 def number_ids(parts: Sequence[IdPart], workspace: Workspace, scratch: Scratch) -> Numbering:
     """The parts are all of integers or all of text, and none is empty."""
+    if not parts:
+        return Numbering(SortedIds(scratch, [], [0], row_ids(0, 0), text=False), np.zeros)
     if bounds := [part.bounds for part in parts if part.bounds]:
         least, span = min(bounds)[0], max(high for _, high in bounds) - min(bounds)[0] + 1
         if span <= min(workspace.memory // 16, 16 * sum(part.length for part in parts)):
@@ -93,8 +147,9 @@ def _by_table(
     handles, runtime = [part.handle for part in parts], workspace.runtime
     runs = [handles[run.start : run.stop] for run in groups(len(handles), runtime.slots)]
     marks = runtime.map(partial(_mark, scratch, span), runs)
-    ids, sizes, table = runtime.call(_tabulate, scratch, span, marks)
-    return Numbering(ids, sizes, partial(_look_up, handles, Broadcast(scratch, table), span.start))
+    held, starts, firsts, table = runtime.call(_tabulate, scratch, span, marks)
+    ids = SortedIds(scratch, held, starts, as_ids(firsts[1:]), text=False)
+    return Numbering(ids, partial(_look_up, handles, Broadcast(scratch, table), span.start))
 
 
 def _mark(scratch: Scratch, span: range, handles: list[Handle]) -> Handle:
@@ -108,19 +163,23 @@ def _mark(scratch: Scratch, span: range, handles: list[Handle]) -> Handle:
 
 def _tabulate(
     scratch: Scratch, span: range, marks: list[Handle]
-) -> tuple[list[Handle], list[int], Handle]:
-    """Return the ids that are marked, in ranges, and the position of each integer of `span`."""
+) -> tuple[list[Handle], list[int], list[int], Handle]:
+    """Return the marked ids in ranges, and each range's first position and first id.
+
+    Last comes a table with the position of each integer of `span`.
+    """
     bits = np.zeros(-(-len(span) // 8), np.uint8)
     for handle in marks:
         bits |= scratch.pop(handle)[0]
-    table, ids, sizes = np.empty(len(span), np.int32), [], list[int]()
+    table, ids, starts, firsts = np.empty(len(span), np.int32), [], [0], []
     for start in range(0, len(span), _RANGE_IDS):
         found = np.flatnonzero(np.unpackbits(bits[start // 8 : (start + _RANGE_IDS) // 8])) + start
-        table[found] = np.arange(sum(sizes), _checked(sum(sizes) + len(found)))
         if len(found):
+            starts.append(_checked(starts[-1] + len(found)))
+            table[found] = np.arange(starts[-2], starts[-1])
             ids.append(scratch.put(*pack_ids(from_numbers(found + span.start))))
-            sizes.append(len(found))
-    return ids, sizes, scratch.put(table)
+            firsts.append(span[found[0]])
+    return ids, starts, firsts, scratch.put(table)
 
 
 def _look_up(handles: list[Handle], table: Broadcast, least: int, part: int) -> Array:
@@ -137,8 +196,9 @@ def _by_shuffle(parts: Sequence[IdPart], workspace: Workspace, scratch: Scratch)
     ids, sizes, replies = zip(*runtime.map(partial(_sort_range, back), inboxes), strict=True)
     out.clear(inboxes)
     _checked(sum(sizes))
-    positions = _Replies(back, back.deliver(replies), places, np.cumsum([0, *sizes]).tolist())
-    return Numbering(list(ids), list(sizes), positions)
+    starts = np.cumsum([0, *sizes]).tolist()
+    positions = _Replies(back, back.deliver(replies), places, starts)
+    return Numbering(SortedIds(scratch, list(ids), starts, cuts, is_text(cuts)), positions)
 
 
 def _cuts(parts: Sequence[IdPart], part_bytes: int) -> Ids:
@@ -170,17 +230,15 @@ def _send(shuffle: Shuffle, cuts: Ids, part: IdPart) -> tuple[Outbox, Handle]:
 def _by_range(packed: list[Array], cuts: Ids) -> tuple[Iterable[Message], Array]:
     """Return the messages of some packed ids, and each id's place among all that they hold."""
     from dist_lp.kernels.numbering import group_texts
-    from dist_lp.kernels.texts import search_texts
 
     places = np.arange(len(packed[0]), dtype=np.int32)
     if not len(cuts):
         return [(0, packed)], places
+    receivers = _ranges_of(unpack_ids(packed), cuts)
     if not is_text(cuts):
-        receivers = np.searchsorted(to_numbers(cuts), packed[0], "right")
         shares = [(receiver, rows) for receiver, rows, _ in by_block(receivers, 1)]
         places[np.concatenate([rows for _, rows in shares])] = places.copy()
         return ((receiver, [packed[0].take(rows)]) for receiver, rows in shares), places
-    receivers = search_texts(*text_buffers(cuts), *text_buffers(unpack_ids(packed)))
     lengths, data = (np.require(array, requirements="W") for array in packed)
     lengths, data, starts, places = group_texts(lengths, data, receivers, len(cuts) + 1)
     texts = np.split(data, starts[1:-1, 1])
