@@ -154,7 +154,7 @@ class _ExportOptions(TypedDict, total=False):
     min_confidence: float | None
     """Leave the label empty below this confidence."""
     spreadsheet: bool | None
-    """Escape text that a spreadsheet would run."""
+    """In CSV and TSV, escape text that a spreadsheet would run. On by default."""
 
 
 class _OutputOptions(TypedDict, total=False):
@@ -165,13 +165,25 @@ class _OutputOptions(TypedDict, total=False):
     min_confidence: float | None
     """Leave the label empty below this confidence."""
     spreadsheet: bool | None
-    """Escape text that a spreadsheet would run."""
+    """In CSV and TSV, escape text that a spreadsheet would run. On by default."""
     join: Any | None
     """Add this table's other columns, matched by id."""
     review: int | None
     """Write only the N least confident rows, as a sheet to fill in."""
     matrices: bool | None
     """Add F, Y and W as arrays to a .zarr export."""
+    force: bool | None
+    """Write even over an input, or over a sheet with labels that the store lacks."""
+
+
+class _SheetOptions(TypedDict, total=False):
+    force: bool | None
+    """Write even over an input, or over a sheet with labels that the store lacks."""
+
+
+class _ReportOptions(TypedDict, total=False):
+    texts: bool | None
+    """Quote some texts, such as the least confident."""
 
 
 class _HoldOutOptions(TypedDict, total=False):
@@ -195,6 +207,8 @@ class Recompute(_SolveOptions, _GraphOptions, _Resources): ...
 class RecomputePU(_PUOptions, _Resources): ...
 class Predictions(_ExportOptions): ...
 class Export(_OutputOptions, _ReadOptions, _Resources): ...
+class Suggest(_SheetOptions, _Resources): ...
+class Report(_ReportOptions, _Resources): ...
 class Predict(_ExportOptions, _ReadOptions, _Resources): ...
 class Evaluate(_HoldOutOptions, _ReadOptions, _Resources): ...
 class HoldOut(_HoldOutOptions, _Resources): ...

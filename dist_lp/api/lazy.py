@@ -65,7 +65,7 @@ def predictions(version: Version, options: ExportOptions, room: int) -> Any:
 
 
 def _finished(finish: Callable[[Any], Any], rows: Predictions, order: Array, stretch: slice) -> Any:
-    return [finish(rows.stretch_table(order, stretch))]
+    return [finish(rows.table_at(order[stretch]))]
 
 
 def edges(version: Version) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from dist_lp.api import keywords
 from dist_lp.api.signatures import with_options
-from dist_lp.config.export import ExportOptions, OutputOptions
+from dist_lp.config.export import ExportOptions, OutputOptions, ReportOptions, SheetOptions
 from dist_lp.config.fields import whole
 from dist_lp.config.insight import ExplainOptions, HoldOutOptions, ListOptions
 from dist_lp.config.resources import Resources
@@ -185,7 +185,7 @@ class StoredModel(Versions):
         self,
         count: int | None = None,
         out: str | os.PathLike[str] | None = None,
-        **options: Unpack[keywords.Run],
+        **options: Unpack[keywords.Suggest],
     ) -> Summary:
         """Return the `ids` of a varied batch of nodes to label next, 20 by default.
 
@@ -196,15 +196,17 @@ class StoredModel(Versions):
         listed = ListOptions.pick({"count": count}).count
         with self._session(options) as session:
             path = None if out is None else os.fspath(out)
-            return Summary(suggest(session, self._version, listed, path))
+            force = SheetOptions.pick(options).force
+            return Summary(suggest(session, self._version, listed, path, force=force))
 
     @with_options
-    def report(self, out: str | os.PathLike[str], **options: Unpack[keywords.Run]) -> Summary:
+    def report(self, out: str | os.PathLike[str], **options: Unpack[keywords.Report]) -> Summary:
         """Describe this version in one HTML page, as `dist-lp report` does."""
         from dist_lp.report.write import write_report
 
         with self._session(options) as session:
-            write_report(session.reading(self._version), self._version, os.fspath(out))
+            work, texts = session.reading(self._version), ReportOptions.pick(options).texts
+            write_report(work, self._version, os.fspath(out), texts=texts)
         return Summary(versions.heading(self._version) | {"out": os.fspath(out)})
 
     def diff(self, old: int, new: int | None = None) -> Any:
@@ -225,14 +227,14 @@ class StoredModel(Versions):
         return look_up(self._version, ids, ExportOptions.pick(options))
 
     def _diff(
-        self, old: int, new: int | None, out: str | None = None
+        self, old: int, new: int | None, out: str | None = None, *, spreadsheet: bool = True
     ) -> tuple[dict[str, int], Any]:
         """Return the counts and the Arrow table of `diff`, which is also written to any `out`."""
         from dist_lp.export.diff import diff
 
         before, after = self._at(old), self._version if new is None else self._at(new)
         with self._session({}) as session:
-            return diff(session.reading(after), before, after, out)
+            return diff(session.reading(after), before, after, out, spreadsheet=spreadsheet)
 
     def _at(self, number: Any) -> Version:
         return Version.open(self._store, version_number(number))

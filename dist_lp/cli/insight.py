@@ -17,7 +17,7 @@ from dist_lp.cli.flags import (
 from dist_lp.cli.output import print_json, print_rows, shortened
 from dist_lp.config.fields import flag
 from dist_lp.config.insight import ExplainOptions, ListOptions
-from dist_lp.errors import OptionError
+from dist_lp.errors import OptionError, printable
 
 _SHOWN = 10  # rows of a long list, for people
 _NAMES = ("id", "label", "rival")  # columns of users' own values, which are printed as they are
@@ -121,7 +121,7 @@ def suspects(store: str, as_json: bool, **options: Any) -> None:
 @flags_of(ListOptions)
 @click.option("--out", metavar="FILE", help="Write a sheet to fill in, for --add-labels.")
 @at_flag
-@computing("Run")
+@computing("Suggest")
 def suggest(store: str, as_json: bool, **options: Any) -> None:
     """List the nodes that are most worth labelling next."""
     refuse_json_beside(options.get("out"), as_json)
@@ -130,8 +130,8 @@ def suggest(store: str, as_json: bool, **options: Any) -> None:
         return print_json(facts)
     if "out" in facts:
         return click.echo(
-            f"Wrote {len(facts['ids']):,} rows to {facts['out']}. Fill in the column label, and "
-            "give the file to `dist-lp update`.",
+            f"Wrote {len(facts['ids']):,} rows to {printable(facts['out'])}. Fill in the column "
+            "label, and give the file to `dist-lp update`.",
             err=facts["out"] == "-",
         )
     click.echo("Nodes to label, best first" if facts["ids"] else "Every node has a given label.")

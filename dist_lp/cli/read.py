@@ -1,5 +1,6 @@
 """Commands that read a store."""
 
+import json
 from typing import Any
 
 import click
@@ -45,23 +46,24 @@ def export(store: str, out: str, as_json: bool, **options: Any) -> None:
 @json_flag
 def get(store: str, ids: tuple[str, ...], at: int | None, as_json: bool, **options: Any) -> None:
     """Print these nodes' rows of `export`, as CSV. Put -- before an ID that starts with -."""
-    from dist_lp.export.tables import json_rows, write_table
+    from dist_lp.export.lines import json_lines
+    from dist_lp.export.tables import Output, Partitions, write_table
 
     table = dist_lp.open(store, at)._get(ids, options)
     if as_json:
-        print_json({"rows": json_rows(table)})
+        print_json({"rows": list(map(json.loads, b"".join(json_lines(table)).splitlines()))})
     else:
-        write_table([table], "-", spreadsheet=bool(options.get("spreadsheet")))
+        write_table(Partitions.of([table]), Output("-", ExportOptions.pick(options).spreadsheet))
 
 
 @click.command()
 @store_argument
 @click.argument("out")
 @at_flag
-@computing("Run")
+@computing("Report")
 def report(store: str, out: str, as_json: bool, **options: Any) -> None:
     """Describe a version in one HTML page, OUT, that needs no other file."""
-    summary = opened(store, options).report(out)
+    summary = opened(store, options).report(out, **options)
     if as_json:
         print_json(summary)
 
@@ -107,13 +109,22 @@ def _remarks(entry: dict[str, Any]) -> str:
 @click.argument("old", type=int)
 @click.argument("new", type=int)
 @click.option("--out", metavar="FILE", help="Write all the changes here, as export would.")
+@click.option("--spreadsheet/--no-spreadsheet", default=True, help="As for export.")
 @computing("Run")
 def diff(
-    store: str, old: int, new: int, as_json: bool, out: str | None = None, **options: Any
+    store: str,
+    old: int,
+    new: int,
+    as_json: bool,
+    spreadsheet: bool,
+    out: str | None = None,
+    **options: Any,
 ) -> None:
     """Show which nodes changed label from version OLD to NEW."""
     refuse_json_beside(out, as_json)
-    counts, table = opened(store, {**options, "at": new})._diff(old, new, out)
+    counts, table = opened(store, {**options, "at": new})._diff(
+        old, new, out, spreadsheet=spreadsheet
+    )
     if out == "-":
         return
     if as_json:

@@ -5,7 +5,7 @@
 
 from dataclasses import field, fields, make_dataclass
 
-from dist_lp.config.export import ExportOptions, OutputOptions
+from dist_lp.config.export import ExportOptions, OutputOptions, ReportOptions, SheetOptions
 from dist_lp.config.fields import Options
 from dist_lp.config.insight import HoldOutOptions
 from dist_lp.config.propagation import GraphOptions, SolveOptions
@@ -35,6 +35,8 @@ CALLS: dict[str, tuple[type[Options], ...]] = {
     "RecomputePU": (PUOptions, Resources),
     "Predictions": (ExportOptions,),
     "Export": (OutputOptions, ReadOptions, Resources),
+    "Suggest": (SheetOptions, Resources),
+    "Report": (ReportOptions, Resources),
     "Predict": (ExportOptions, ReadOptions, Resources),
     "Evaluate": (HoldOutOptions, ReadOptions, Resources),
     "HoldOut": (HoldOutOptions, Resources),

@@ -1,14 +1,15 @@
 """`diff`: comparing two versions by what they would export."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from dist_lp.execution.work import Work
+from dist_lp.export.guard import guarded
 from dist_lp.export.predictions import Predictions
-from dist_lp.export.tables import write_table
-from dist_lp.export.write import check_not_an_input
+from dist_lp.export.tables import Partitions, write_table
 from dist_lp.ids import TEXT, Ids, concat_ids, find, from_numbers, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts, RecordBatch, as_table
@@ -19,14 +20,15 @@ from dist_lp.operations.given_ids import as_given
 
 
 def diff(
-    work: Work, old: Version, new: Version, out: str | None = None
+    work: Work, old: Version, new: Version, out: str | None = None, *, spreadsheet: bool = True
 ) -> tuple[dict[str, int], Any]:
     """Return counts, and a table id,old,new of the nodes in both versions whose label differs.
 
     Where the store keeps texts, they are the table's last column.
     """
     if out is not None:
-        check_not_an_input(work.store, out, old.number, new.number)
+        output = guarded(work.store, work.runtime, out, versions=(old.number, new.number))
+        output.check()
     (old_ids, was), (new_ids, now) = _answers(work, old), _answers(work, new)
     before = find(old_ids, new_ids)
     shared = np.flatnonzero(before >= 0)
@@ -40,11 +42,11 @@ def diff(
     }
     labels = {"old": _plain(take_ids(was, changed)), "new": _plain(take_ids(now, changed))}
     table = as_table({"id": take_ids(new_ids, shared[changed]), **labels})
-    if has_texts := bool(text_parts(new)):
+    if text_parts(new):
         table = table.append_column("text", texts_of(new, table["id"]))
     table = as_given(new)(table)
     if out is not None:
-        write_table([table], out, spreadsheet=has_texts)
+        write_table(Partitions.of([table]), replace(output, spreadsheet=spreadsheet))
     return counts, table
 
 
@@ -52,9 +54,12 @@ def _answers(work: Work, version: Version) -> tuple[Ids, Any]:
     """Return the ids, and each node's number or its best label, which is dictionary-encoded."""
     name, options = (target := method_of(version)).compared
     ids, answers = [], []
-    for table in Predictions(target, options).tables(work):
-        ids.append(table["id"])
-        answers.append(table[name] if target.least_change() else table[name].dictionary_encode())
+    with Predictions(target, options).partitions(work) as tables:
+        for table in tables:
+            ids.append(table["id"])
+            answers.append(
+                table[name] if target.least_change() else table[name].dictionary_encode()
+            )
     return concat_ids(ids), pa.chunked_array(answers).combine_chunks()
 
 

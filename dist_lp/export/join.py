@@ -1,7 +1,6 @@
 """`export --join`: the user's own columns beside the predictions."""
 
 import json
-import os
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -9,9 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from dist_lp.config.reading import ReadOptions
-from dist_lp.errors import InputError, OptionError, warn
+from dist_lp.errors import InputError, warn
 from dist_lp.execution.plan import reading_memory
 from dist_lp.execution.work import Work
+from dist_lp.export.tables import Output, Partitions
 from dist_lp.ids import TEXT, Ids, concat_ids, find, show, take_ids
 from dist_lp.methods.base import RecordBatch
 from dist_lp.model.nodes import slots_of
@@ -24,26 +24,24 @@ _COPIES = 16  # of a joined row, from its file to the text that is written
 
 
 def join(
-    work: Work,
-    version: Version,
-    tables: Iterable[RecordBatch],
-    source: Any,
-    reading: ReadOptions,
-    out: str,
-) -> Iterator[RecordBatch]:
-    """Yield the tables with the source's columns last, in types that `out` can hold."""
-    if isinstance(source, str | os.PathLike) and os.path.realpath(source) == os.path.realpath(out):
-        raise OptionError(f"{out} holds the table to join. Name another path.")
-    with Reader(reading, reading_memory(work.runtime.memory), work.runtime) as reader:
-        plain = not out.lower().endswith(".parquet")
-        reader.refer_to(partial(slots_of, version))
-        other = reader.joined(source)
-        if other.numbered and (version.source == "edges" or version.schema.id_position is not None):
-            raise InputError(
-                f"{other.name} has no column of ids, and the store's ids are not row numbers. "
-                "Name its column of ids with --id-column."
-            )
-        yield from _joined(tables, other, work.plan.room, plain)
+    work: Work, version: Version, rows: Partitions, source: Any, reading: ReadOptions, out: Output
+) -> Partitions:
+    """Add the source's columns last, in types that `out` can hold. This process does the work."""
+
+    def tables() -> Iterator[RecordBatch]:
+        with Reader(reading, reading_memory(work.runtime.memory), work.runtime) as reader:
+            reader.refer_to(partial(slots_of, version))
+            other = reader.joined(source)
+            has_ids = version.source == "edges" or version.schema.id_position is not None
+            if other.numbered and has_ids:
+                raise InputError(
+                    f"{other.name} has no column of ids, and the store's ids are not row numbers. "
+                    "Name its column of ids with --id-column."
+                )
+            room = work.plan.room // work.plan.threads
+            yield from _joined(rows, other, room, plain=out.suffix != ".parquet")
+
+    return Partitions.of(tables(), work.plan.threads)
 
 
 def _joined(

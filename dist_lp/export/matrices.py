@@ -1,6 +1,6 @@
 """`export --matrices`: F, Y and W as Zarr arrays, in input order."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from dist_lp.config.export import OutputOptions
 from dist_lp.errors import OptionError
 from dist_lp.execution.scratch import Broadcast, Handle, Scratch
 from dist_lp.execution.work import Work
-from dist_lp.export.folders import write_arrays
+from dist_lp.export.tables import Partitions, write_arrays
 from dist_lp.graph.blocks import entry_count, read_graph
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Method
@@ -23,7 +23,7 @@ from dist_lp.propagation.readout import ReadOut
 from dist_lp.storage import zarr_table
 from dist_lp.storage.rows import Ragged
 
-NAMES = ("scores", "labels", "graph")
+_NAMES = ("scores", "labels", "graph")
 
 
 def beside_matrices(target: Method, options: OutputOptions, suffix: str) -> OutputOptions:
@@ -42,11 +42,12 @@ def beside_matrices(target: Method, options: OutputOptions, suffix: str) -> Outp
     return replace(options, top=1)
 
 
-def write_matrices(work: Work, version: Version, folder: str) -> None:
+def write_matrices(work: Work, version: Version, folder: str) -> Sequence[str]:
+    """Add the arrays to a Zarr group, and return their names."""
     read = partial(_scores_and_labels, ReadOut.of(version))
     with in_input_order(work, version, read, 16 * len(version.classes)) as ordered:
-        write_arrays(work, folder, ordered.read, ordered.ranges)
-    for name in NAMES[:2]:
+        write_arrays(Partitions(ordered.read, ordered.ranges, work.runtime), folder)
+    for name in _NAMES[:2]:
         zarr_table.set_attributes(folder, name, {"classes": list(version.classes)})
 
     scratch = work.scratch()
@@ -54,9 +55,11 @@ def write_matrices(work: Work, version: Version, folder: str) -> None:
     read = partial(_graph_rows, Broadcast(scratch, positions))
     row_bytes = 8 + 24 * entry_count(version) / version.nodes  # twice the mean, for the hubs
     with in_input_order(work, version, read, row_bytes) as ordered:
-        starts = write_arrays(work, folder, partial(_entries, ordered), ordered.ranges)
-        write_arrays(work, folder, partial(_row_ends, ordered, starts), ordered.ranges)
+        entries = Partitions(partial(_entries, ordered), ordered.ranges, work.runtime)
+        starts = write_arrays(entries, folder)
+        write_arrays(replace(entries, read=partial(_row_ends, ordered, starts)), folder)
     zarr_table.set_attributes(folder, "graph", {"shape": [version.nodes] * 2})
+    return _NAMES
 
 
 def _scores_and_labels(readout: ReadOut, rows: Selection) -> Values:

@@ -1,15 +1,15 @@
 """`predict`: label rows that are not in the store, which stays as it is."""
 
-import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from dist_lp.config.export import ExportOptions
-from dist_lp.errors import OptionError, StoreError, warn
+from dist_lp.errors import StoreError, warn
 from dist_lp.execution.work import Work
+from dist_lp.export.guard import guarded
 from dist_lp.export.predictions import empty_table
-from dist_lp.export.tables import check_destination, write_table
-from dist_lp.export.write import check_not_an_input
+from dist_lp.export.tables import Partitions, write_table
 from dist_lp.ids import row_ids
 from dist_lp.methods.base import RecordBatch
 from dist_lp.methods.choice import method_of
@@ -58,12 +58,10 @@ def predict_into(
     session: Session, version: Version, source: Any, out: str, options: Mapping[str, Any]
 ) -> int:
     """Write the predictions to `out`, and return the number of rows."""
-    check_destination(out)
-    if isinstance(source, str | os.PathLike) and os.path.realpath(out) == os.path.realpath(source):
-        raise OptionError(f"{out} holds the rows to label. Name another path.")
-    check_not_an_input(version.store, out, version.number)
-    tables = predict(session, version, source, options)
-    return write_table(tables, out, spreadsheet=ExportOptions.pick(options).spreadsheet)
+    inputs = {"the rows to label": source}
+    output = guarded(version.store, session.runtime, out, versions=(version.number,), inputs=inputs)
+    output = replace(output, spreadsheet=ExportOptions.pick(options).spreadsheet)
+    return write_table(Partitions.of(predict(session, version, source, options)), output)
 
 
 def _batch_rows(work: Work, version: Version) -> int:

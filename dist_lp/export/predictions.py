@@ -1,22 +1,21 @@
 """A version's predictions as Arrow tables, in input order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dist_lp.config.export import ExportOptions
 from dist_lp.execution.work import Work
+from dist_lp.export.tables import Partitions
 from dist_lp.ids import TEXT, from_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Method, RecordBatch
 from dist_lp.model.nodes import ids_of, input_order
-from dist_lp.model.ordered import Ordered, Values, in_input_order
+from dist_lp.model.ordered import Values, in_input_order
 from dist_lp.model.selection import Selection
-from dist_lp.progress import count_bytes
 from dist_lp.storage.rows import Ragged, as_rows, as_value
 
 _SORTING_BYTES = 32  # for each node, while its answers are put in input order
@@ -33,46 +32,33 @@ class Predictions:
         self.target.check(self.options)
 
     @contextmanager
-    def by_range(self, work: Work) -> Iterator[tuple[Callable[[int], RecordBatch], range]]:
-        """Yield a function with which a task reads one range of the rows, and the ranges."""
+    def partitions(self, work: Work) -> Iterator[Partitions]:
+        """Yield all the rows, which tasks can read a range at a time."""
         if (listed := self.target.listed(self.options)) is not None:
-            parts = self.stretches(work.plan.task_room)
-            yield partial(self._listed_table, listed, parts), range(len(parts))
+            slots = [listed[stretch] for stretch in self.stretches(work.plan.task_room)]
+            yield Partitions(self.table_at, slots, work.runtime)
             return
         with in_input_order(work, self.target.version, self._read, self._row_bytes()) as ordered:
-            yield partial(self._range_table, ordered), ordered.ranges
-
-    def tables(self, work: Work) -> Iterator[RecordBatch]:
-        """Yield all the rows to this process, a range at a time."""
-        with self.by_range(work) as (read, ranges):
-            for table in work.runtime.stream(read, ranges):
-                count_bytes(table.nbytes)
-                yield table
+            yield Partitions(ordered.read, ordered.ranges, work.runtime).then(self._table)
 
     def stretches(self, room: int) -> list[slice]:
-        """Cut the nodes into stretches of input order for `stretch_table`, which fit `room`."""
+        """Cut the nodes into stretches of `order`, whose rows fit `room`."""
         rows = max(1, int(min(room // 2, 2**30) // (3 * self._row_bytes() + _SORTING_BYTES)))
         listed = self.target.listed(self.options)
         count = self.target.version.nodes if listed is None else len(listed)
-        return [slice(start, start + rows) for start in range(0, count, rows)]
+        return [slice(start, start + rows) for start in range(0, max(count, 1), rows)]
 
     def order(self) -> Array:
         """Return the slots in the order of the rows."""
         listed = self.target.listed(self.options)
         return input_order(self.target.version) if listed is None else listed
 
-    def stretch_table(self, order: Array, stretch: slice) -> RecordBatch:
-        """Return the rows of some of the slots `order`, read by slot and without scratch space."""
-        return self._table(self._read(Selection(self.target.version, order[stretch])))
+    def table_at(self, slots: Array) -> RecordBatch:
+        """Return the rows of some slots, which needs no scratch space."""
+        return self._table(self._read(Selection(self.target.version, slots)))
 
     def _read(self, rows: Selection) -> Values:
         return {**self.target.answers(rows, self.options), "id": as_rows(ids_of(rows))}
-
-    def _listed_table(self, listed: Array, parts: list[slice], number: int) -> RecordBatch:
-        return self.stretch_table(listed, parts[number])
-
-    def _range_table(self, ordered: Ordered, number: int) -> RecordBatch:
-        return self._table(ordered.read(number))
 
     def _table(self, values: Values) -> RecordBatch:
         answers: dict[str, Any] = dict(values)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from dist_lp.errors import InputError
-from dist_lp.export.sheets import sheet, with_texts
-from dist_lp.export.tables import check_destination, write_table
-from dist_lp.export.write import check_not_an_input
+from dist_lp.export.guard import guarded
+from dist_lp.export.sheets import sheet, with_texts, write_sheet
+from dist_lp.export.tables import Partitions
 from dist_lp.ids import as_ids, quote, show
 from dist_lp.methods.base import Facts
 from dist_lp.methods.choice import method_of
@@ -39,16 +39,21 @@ def suspects(session: Session, version: Version, count: int, folds: int) -> Fact
     return heading(version) | {"ids": [node["id"] for node in found], "suspects": found}
 
 
-def suggest(session: Session, version: Version, count: int, out: str | None) -> Facts:
+def suggest(
+    session: Session, version: Version, count: int, out: str | None, *, force: bool = False
+) -> Facts:
     """With `out`, also write the nodes there as a sheet to fill in."""
     if out is not None:
-        check_destination(out)
-        check_not_an_input(version.store, out, version.number, sheet=True)
+        used = (version.number,)
+        output = guarded(
+            version.store, session.runtime, out, versions=used, sheet=True, force=force
+        )
+        output.check()
     target = method_of(version)
     slots = target.suggest(session.reading(version), count)
     found = with_texts(version, target.describe(slots))
     facts = heading(version) | {"ids": [node["id"] for node in found], "suggestions": found}
     if out is None:
         return facts
-    write_table([sheet(target, slots)], out, spreadsheet=True)
+    write_sheet(Partitions.of([sheet(target, slots)]), output)
     return facts | {"out": out}

@@ -1,19 +1,29 @@
 """Sheets for a person to fill in: `suggest --out` and `export --review`."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from dist_lp.config.export import ExportOptions
+from dist_lp.config.propagation import SolveOptions
+from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import OptionError
+from dist_lp.execution.plan import reading_memory
+from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work
-from dist_lp.ids import TEXT, as_ids
+from dist_lp.export.tables import Output, Partitions, write_table
+from dist_lp.ids import TEXT, Ids, as_ids, from_texts, quote
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts, Method, RecordBatch, as_table
+from dist_lp.methods.choice import method_of
+from dist_lp.model.nodes import slots_of
 from dist_lp.model.selection import Selection
 from dist_lp.model.texts import text_parts, texts_of
 from dist_lp.model.version import Version
+from dist_lp.readers.escaping import escaped, escaped_ids
+from dist_lp.storage.store import Store
 
 _GUESSES = 3
 
@@ -33,7 +43,64 @@ def sheet(target: Method, slots: Array, top: int | None = None) -> RecordBatch:
     if text_parts(target.version):
         columns["text"] = texts_of(target.version, columns["id"])
     columns["label"] = pa.nulls(len(slots), TEXT)
+    columns["guess1"] = columns["label"]  # this column marks a sheet, even one without guesses
     return as_table(columns | guesses)
+
+
+def write_sheet(rows: Partitions, out: Output) -> int:
+    """Write a sheet whose ids come back as they are, even if a spreadsheet saves it."""
+    rows = rows.then(_escaped if out.is_delimited else _without_padded_ids)
+    return write_table(rows, replace(out, spreadsheet=False))
+
+
+def _without_padded_ids(table: RecordBatch) -> RecordBatch:
+    """Readers trim cells, and only CSV and TSV have an escape for that."""
+    for node in table["id"].cast(TEXT).to_pylist():
+        if node != node.strip():
+            raise OptionError(
+                f"The id {quote(node)} starts or ends with a space, which only a .csv or .tsv "
+                "sheet keeps. Name such a file."
+            )
+    return table
+
+
+def _escaped(table: RecordBatch) -> RecordBatch:
+    columns = [escaped_ids(table["id"].cast(TEXT))]
+    for column in table.columns[1:]:
+        is_number = pa.types.is_primitive(column.type)
+        columns.append(column if is_number else escaped(column.cast(TEXT)))
+    names = escaped(from_texts(table.column_names)).to_pylist()
+    return pa.RecordBatch.from_arrays(columns, names)
+
+
+def labels_not_stored(store: Store, runtime: Runtime, location: str) -> tuple[int, int]:
+    """Count a table's labels that the newest version lacks: of its nodes, and of other ids."""
+    from dist_lp.readers.reader import Reader
+
+    version = Version.open(store) if store.latest() else None
+    reading = version.reading if version else ReadOptions()
+    with Reader(reading, reading_memory(runtime.memory), Runtime(1, runtime.memory)) as reader:
+        if version:
+            reader.refer_to(partial(slots_of, version))
+        written = reader.labels(location, kind=SolveOptions(multi_label=True))
+    if not version:
+        return 0, len(written.ids)
+    slots = slots_of(version, written.ids)
+    missing = _pairs(slots, written.labels) - _pairs(*method_of(version).given_labels())
+    return sum(slot >= 0 for slot, _ in missing), int(np.count_nonzero(slots < 0))
+
+
+def _pairs(slots: Array, labels: Ids) -> set[tuple[int, object]]:
+    return set(zip(slots.tolist(), map(_meaning, labels.to_pylist()), strict=True))
+
+
+def _meaning(label: object) -> object:
+    """Return the same for labels that `update` takes as one: Ship and ship, 1 and 01 and TRUE."""
+    text = str(label).casefold()
+    try:
+        return float(text)
+    except ValueError:
+        return {"true": 1.0, "false": 0.0}.get(text, text)
 
 
 def review_queue(work: Work, target: Method, count: int, options: ExportOptions) -> RecordBatch:

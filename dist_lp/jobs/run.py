@@ -10,7 +10,8 @@ from dist_lp.api.entry import model_of
 from dist_lp.api.stored import Versions
 from dist_lp.errors import DamagedStoreError, DistLPError, InputError, StorageError, StoreError
 from dist_lp.execution.work import Work
-from dist_lp.export.tables import check_destination
+from dist_lp.export.guard import guarded
+from dist_lp.export.tables import Output
 from dist_lp.jobs.checks import changes_between, enforce, measure
 from dist_lp.jobs.converge import JobSession, Outcome, converge
 from dist_lp.jobs.record import Memo, read_hold, recorded, write_hold
@@ -105,9 +106,13 @@ class _Run:
 
     def perform(self) -> None:
         if "path" in self.job.outputs:
-            check_destination(self.job.outputs["path"])
+            Output(self.job.outputs["path"]).check()
         if "report" in self.job.outputs:
             check_report_path(self.job.outputs["report"])
+        inputs = {f"the job's {name}": source for name, source in self.job.inputs.items()}
+        for name, location in self.job.outputs.items():
+            force = self.job.export.force if name == "path" else None
+            guarded(self.store, self.session.runtime, location, inputs=inputs, force=force)
         heading = set(self.record)
         for _ in range(_MOST_ATTEMPTS):
             for name in self.record.keys() - heading:  # left by an attempt that was overtaken

@@ -22,22 +22,34 @@ _VALUE = (
 _SHORT_INTEGER = r"^(0|-?[1-9]\d{0,10})$"  # of 12 digits, Excel saves 1.23457E+11
 
 _ESCAPED = rf"^'('*(?:{_FORMULA}|{_VALUE}))"
+_SPACE = r"[\s\pZ\x0b\x1c-\x1f\x85]"
+_PADDED = rf"(?s:'*{_SPACE}.*|.*{_SPACE}'*)"  # such an id stands between two apostrophes
+
+_matches = pc.match_substring_regex
 
 
-def escaped(texts: pa.Array, *, values_too: bool = False) -> pa.Array:
-    """Escape formulas. With `values_too`, also what would be saved in another spelling."""
+def escaped(texts: pa.Array) -> pa.Array:
+    """Escape the texts that a spreadsheet would run."""
     offsets, data = text_buffers(texts)
     starts = offsets[:-1][offsets[:-1] < offsets[1:]]
-    if not values_too and not _FIRST_BYTES[data[starts]].any():
+    if not _FIRST_BYTES[data[starts]].any():
         return texts
-    matches = pc.match_substring_regex
-    formulas = pc.and_not(matches(texts, f"^({_FORMULA})"), matches(texts, _RUNS_NOTHING))
-    chosen = pc.or_(formulas, matches(texts, _ESCAPED))
-    if values_too:
-        values = pc.and_not(matches(texts, f"^{_VALUE}"), matches(texts, _SHORT_INTEGER))
-        chosen = pc.or_(chosen, values)
-    return pc.if_else(chosen, pc.utf8_replace_slice(texts, 0, 0, "'"), texts)
+    formulas = pc.and_not(_matches(texts, f"^({_FORMULA})"), _matches(texts, _RUNS_NOTHING))
+    return pc.if_else(pc.or_(formulas, _matches(texts, _ESCAPED)), _marked(texts), texts)
+
+
+def escaped_ids(texts: pa.Array) -> pa.Array:
+    """Also escape what a spreadsheet would save in another spelling, or a reader would trim."""
+    values = pc.and_not(_matches(texts, f"^{_VALUE}"), _matches(texts, _SHORT_INTEGER))
+    enclosed = pc.replace_substring_regex(texts, "(?s)^(.+)$", r"'\1'", max_replacements=1)
+    marked = pc.if_else(values, _marked(texts), escaped(texts))
+    return pc.if_else(_matches(texts, f"^({_PADDED})$"), enclosed, marked)
 
 
 def unescaped(texts: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(texts, _ESCAPED, r"\1", max_replacements=1)
+    either = f"^'({_PADDED})'$|{_ESCAPED}"
+    return pc.replace_substring_regex(texts, either, r"\1\2", max_replacements=1)
+
+
+def _marked(texts: pa.Array) -> pa.Array:
+    return pc.utf8_replace_slice(texts, 0, 0, "'")

@@ -3,6 +3,7 @@
 from dist_lp.config.export import ExportOptions
 from dist_lp.errors import OptionError
 from dist_lp.execution.work import Work
+from dist_lp.export.guard import guarded
 from dist_lp.export.sheets import review_queue
 from dist_lp.methods.choice import method_of
 from dist_lp.model.texts import text_parts
@@ -23,12 +24,13 @@ def check_report_path(out: str) -> None:
         raise OptionError(f"{out} is a folder, so it is not replaced. Name another path.")
 
 
-def write_report(work: Work, version: Version, out: str) -> None:
+def write_report(work: Work, version: Version, out: str, *, texts: bool = False) -> None:
     check_report_path(out)
+    output = guarded(work.store, work.runtime, out, versions=(version.number,))
     name = work.store.location.rstrip("/").rpartition("/")[2]
     target, doubted = method_of(version), []
-    if text_parts(version) and target.confidence_name:
+    if texts and text_parts(version) and target.confidence_name:
         doubted = review_queue(work, target, _SHOWN_TEXTS, ExportOptions()).to_pylist()
     page = render(name, target, count_classes(work, target), compare(work, version), doubted)
-    with staged(out) as path:
+    with staged(out, output.sources) as path:
         path.write_bytes(page.encode())

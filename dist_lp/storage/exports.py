@@ -1,23 +1,27 @@
 """Where an export goes: it is written aside, then put in place whole, on a disk or at a URL."""
 
+import errno
 import json
 import os
 import re
 import shutil
+import stat
 import tempfile
+import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dist_lp.errors import DistLPError, OptionError, StorageError
 from dist_lp.storage import user_files
+from dist_lp.storage.access import allowed_mode
 from dist_lp.storage.chunks import GROUP
 from dist_lp.storage.files import is_url, open_files
 from dist_lp.storage.folder import Folder
-from dist_lp.storage.interface import FileInfo
+from dist_lp.storage.interface import FileInfo, Files
 
 MARK = "dist-lp-export"
 UPLOADING = f".{MARK}"  # marks a folder at a URL as ours while its files are replaced
@@ -26,6 +30,8 @@ _ASIDE = f".{MARK}-"
 _DONE = "_SUCCESS"
 _ABANDONED_SECONDS = 24 * 3600
 _COPIERS = 16
+_LOOKS = 5  # at a folder, which another export may replace during a look
+_SILENT_SECONDS = 30  # after which an export that was copying at a URL counts as dead
 
 
 def local_path(location: str) -> Path:
@@ -56,6 +62,10 @@ def is_file(location: str) -> bool:
 
 def is_replaceable(location: str) -> bool:
     """Say whether nothing is there but an empty folder, or one that an export wrote."""
+    return any(_looks_replaceable(location) for _ in range(_LOOKS))
+
+
+def _looks_replaceable(location: str) -> bool:
     files = open_files(location)
     names = {name for name in files.names("") if not name.startswith((_ASIDE, ".DS_Store"))}
     if not names:
@@ -73,8 +83,11 @@ def is_replaceable(location: str) -> bool:
 
 
 @contextmanager
-def staged(location: str) -> Iterator[Path]:
-    """Yield the path of a file or a folder to write. If all goes well, it becomes `location`."""
+def staged(location: str, sources: Sequence[str]) -> Iterator[Path]:
+    """Yield the path of a file or a folder to write. If all goes well, it becomes `location`.
+
+    On a disk, it is no more readable than the `sources`, or than what it replaces.
+    """
     target = None if is_url(location) else local_path(location)
     with _reporting(location):
         if target is not None:
@@ -85,34 +98,59 @@ def staged(location: str) -> Iterator[Path]:
             if target is None:
                 user_files.upload(path, location)
             else:
+                _restrict(path, target, sources)
                 _move(path, target)
 
 
 @contextmanager
-def staged_folder(location: str, *, zarr: bool) -> Iterator[str]:
+def staged_folder(location: str, sources: Sequence[str], *, zarr: bool) -> Iterator[str]:
     """Yield a folder that any process can write into. If all goes well, it becomes `location`.
 
     It starts with the file that tells readers that it is whole: zarr.json, or else _SUCCESS.
     """
     sign, content = ("zarr.json", GROUP) if zarr else (_DONE, MARK.encode())
-    with _staged_url(location, sign) if is_url(location) else staged(location) as folder:
+    with _staged_url(location, sign) if is_url(location) else staged(location, sources) as folder:
         open_files(str(folder)).write(sign, [content])
         yield str(folder)
 
 
+def _restrict(path: Path, target: Path, sources: Sequence[str]) -> None:
+    with suppress(FileNotFoundError):
+        older = target.stat()
+        path.chmod(stat.S_IMODE(older.st_mode))
+        if older.st_gid != path.stat().st_gid:
+            try:
+                os.chown(path, -1, older.st_gid)
+            except PermissionError:  # the rights of one group must not pass to another
+                path.chmod(stat.S_IMODE(older.st_mode) & ~stat.S_IRWXG)
+    allowed = allowed_mode(sources, target, path.stat().st_gid)
+    if allowed != 0o777:
+        for part in (path, *path.rglob("*")):
+            part.chmod(stat.S_IMODE(part.stat().st_mode) & allowed)
+
+
 def _move(path: Path, target: Path) -> None:
-    aside = Folder(str(path.parent))
+    """No rename replaces a full folder. So move it aside, and any that another export brings."""
+    aside, old = Folder(str(path.parent)), path.with_name("old")
     aside.sync([file.path for file in aside.walk("")])
-    if target.exists():
-        shutil.copymode(target, path)
-    old = path.with_name("old")
     try:
-        if path.is_dir() and target.is_dir():
-            target.rename(old)
-        path.replace(target)
+        while not _renamed(path, target):
+            shutil.rmtree(old, ignore_errors=True)
+            with suppress(FileNotFoundError):
+                target.rename(old)
     finally:
-        if old.exists() and not target.exists():
-            old.rename(target)
+        if path.exists() and old.exists():
+            _renamed(old, target)
+
+
+def _renamed(path: Path, target: Path) -> bool:
+    try:
+        path.replace(target)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            raise
+        return False
+    return True
 
 
 @contextmanager
@@ -123,18 +161,52 @@ def _staged_url(url: str, sign: str) -> Iterator[str]:
     files, aside = open_files(url), f"{_ASIDE}{uuid.uuid4().hex}"
     try:
         yield f"{files.location}/{aside}"
-        files.write(UPLOADING, [])
-        files.delete(["zarr.json", _DONE])
-        files.delete([file.path for file in files.walk("") if _is_replaced(file)])
         client = connect(files.location, writes=True)
         names = {file.path.removeprefix(f"{aside}/") for file in files.walk(aside)} - {sign}
-        with writing(url), ThreadPoolExecutor(_COPIERS) as pool:
+        with _taking_turns(files), writing(url), ThreadPoolExecutor(_COPIERS) as pool:
+            files.delete(["zarr.json", _DONE])
+            files.delete([file.path for file in files.walk("") if _is_replaced(file)])
             for wave in (names, [sign]):  # the server copies: no byte passes through here
                 list(pool.map(lambda name: client.copy(f"{aside}/{name}", name), wave))
-        files.delete([UPLOADING])
     finally:
         with suppress(OSError, DistLPError):
             files.delete([file.path for file in files.walk(aside)])
+
+
+@contextmanager
+def _taking_turns(files: Files) -> Iterator[None]:
+    """Hold the file UPLOADING, which has the time of its holder's last sign of life.
+
+    After a failure it stays, without a time, so that the next export replaces what is left.
+    """
+    while True:
+        try:
+            files.publish(UPLOADING, str(time.time()).encode(), replace=False)
+            break
+        except FileExistsError:
+            with suppress(FileNotFoundError):
+                if time.time() - float(files.read(UPLOADING).tobytes() or 0) > _SILENT_SECONDS:
+                    break
+            time.sleep(0.2)
+
+    def renew() -> None:
+        while not done.wait(_SILENT_SECONDS / 5):
+            files.write(UPLOADING, [str(time.time()).encode()])
+
+    done = threading.Event()
+    files.write(UPLOADING, [str(time.time()).encode()])
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(renew)
+            try:
+                yield
+            finally:
+                done.set()
+    except BaseException:
+        with suppress(DistLPError):
+            files.write(UPLOADING, [])
+        raise
+    files.delete([UPLOADING])
 
 
 def _is_replaced(file: FileInfo) -> bool:

@@ -4,7 +4,7 @@ Zarr has no nulls: a missing text is empty, a missing integer is -1, and a missi
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,19 +16,6 @@ from dist_lp.storage.exports import MARK, OTHERS
 from dist_lp.storage.user_files import zarr_store
 
 _LONGEST_NAME = 200
-
-
-def write_tables(folder: str, tables: Iterable[pa.Table]) -> None:
-    """Write tables one below the other. Each but the last must be as long as the first, a chunk."""
-    columns: Sequence[str] = ()
-    for table in tables:
-        arrays = {name: as_numpy(values) for name, values in named_columns(table).items()}
-        if not columns:
-            create_arrays(folder, arrays, 0, max(1, len(table)))
-            columns = table.column_names
-        for name, values in arrays.items():
-            _open(folder, name).append(values)
-    mark(folder, columns)
 
 
 def create_arrays(folder: str, like: Mapping[str, Array], rows: int, chunk: int) -> None:

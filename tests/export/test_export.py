@@ -15,7 +15,7 @@ import dist_lp
 from dist_lp.config.export import ExportOptions
 from dist_lp.errors import DistLPWarning, OptionError, StorageError, StoreError
 from dist_lp.execution.remote import ClusterRuntime
-from dist_lp.export import folders
+from dist_lp.export import tables
 from dist_lp.methods.choice import method_of
 from dist_lp.model import ordered
 from dist_lp.model.nodes import input_order
@@ -114,20 +114,20 @@ def test_several_rows_for_a_node_fill_whole_chunks(tmp_path):
 @pytest.mark.parametrize("place", ["disk", "bucket"])
 def test_a_folder_appears_whole_or_not_at_all(store, tmp_path, monkeypatch, request, place):
     root = str(tmp_path) if place == "disk" else request.getfixturevalue("bucket")
-    model, files, write_part = dist_lp.open(store), open_files(root), folders.write_part
+    model, files, write_part = dist_lp.open(store), open_files(root), tables._write_part
 
     def contents():
         return {file.path: files.read(file.path).tobytes() for file in files.walk("")}
 
-    def failing(table, folder, number, *arguments, **keywords):
+    def failing(out, folder, number, table):
         if number == 3:
             raise StorageError("full")
-        return write_part(table, folder, number, *arguments, **keywords)
+        return write_part(out, folder, number, table)
 
     model.export(f"{root}/out/")
     before = contents()
     assert len(before) == 5
-    monkeypatch.setattr(folders, "write_part", failing)
+    monkeypatch.setattr(tables, "_write_part", failing)
     with pytest.raises(StorageError, match="full"):
         model.export(f"{root}/out/", scores=True)
     assert contents() == before

@@ -3,7 +3,6 @@ import pyarrow as pa
 import pytest
 
 from dist_lp.errors import OptionError
-from dist_lp.export.tables import write_table
 from dist_lp.storage import user_files
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.files import open_files
@@ -11,8 +10,9 @@ from dist_lp.storage.garbage import collect
 from dist_lp.storage.manifest import Manifest
 from dist_lp.storage.store import Store
 from dist_lp.storage.verification import Fault, verify
+from tests.export.writing import write
 
-TABLE = pa.table({"id": [1, 2], "label": ["a", None], "score": [0.5, 0.25]})
+TABLE = pa.record_batch({"id": [1, 2], "label": ["a", None], "score": [0.5, 0.25]})
 
 
 def contents(location):
@@ -22,9 +22,9 @@ def contents(location):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.csv.gz", "out.parquet", "out.zarr"])
 def test_an_export_replaces_an_older_one_as_on_a_disk(bucket, tmp_path, name):
-    write_table([TABLE.append_column("extra", [[1, 2]])], f"{bucket}/{name}")
+    write([TABLE.append_column("extra", pa.array([1, 2]))], f"{bucket}/{name}")
     for folder in (bucket, tmp_path):
-        write_table([TABLE], f"{folder}/{name}")
+        write([TABLE], f"{folder}/{name}")
     assert contents(bucket) == contents(str(tmp_path))
 
 
@@ -32,7 +32,7 @@ def test_an_interrupted_zarr_upload_can_be_replaced(bucket):
     out = f"{bucket}/out.zarr"
     for path in (".dist-lp-export", "old/c/0"):
         open_files(out).write(path, [b""])
-    write_table([TABLE], out)
+    write([TABLE], out)
     assert list(user_files.open_zarr(f"{out}/id")[:]) == [1, 2]
     assert set(open_files(out).names("")) == {"zarr.json", "id", "label", "score"}
 
@@ -41,7 +41,7 @@ def test_an_export_replaces_no_other_data(bucket):
     for path in ("parts.parquet/0.parquet", "store.zarr/zarr.json", "file.zarr"):
         open_files(bucket).write(path, [b"{}"])
         with pytest.raises(OptionError, match="is not an export"):
-            write_table([TABLE], f"{bucket}/{path.split('/')[0]}")
+            write([TABLE], f"{bucket}/{path.split('/')[0]}")
     assert set(contents(bucket).values()) == {b"{}"}
 
 
