@@ -46,19 +46,22 @@ def flags_of(*classes: type[Options]) -> Callable[[F], F]:
 
     def decorate(command: F) -> F:
         for field in reversed([field for cls in classes for field in dataclasses.fields(cls)]):
-            text, choices = field.metadata["help"], field.metadata["choices"]
-            if field.metadata["parse"] is switch:
-                names = flag(field.name)
-                if field.default:
-                    names += "/" + flag(f"no_{field.name}")
-                command = click.option(names, is_flag=True, default=None, help=text)(command)
-                continue
-            text += "" if field.default in (None, ()) else f" Default: {field.default}."
-            value = "|".join(choices) or field.name.rpartition("_")[2].upper()
-            command = click.option(flag(field.name), metavar=value, help=text)(command)
+            command = _flag_of(field)(command)
         return command
 
     return decorate
+
+
+def _flag_of(field: dataclasses.Field[Any]) -> Callable[[F], F]:
+    names, text = flag(field.name), field.metadata["help"]
+    if field.metadata["parse"] is switch:
+        if field.default:
+            names += "/" + flag(f"no_{field.name}")
+        return click.option(names, is_flag=True, default=None, help=text)
+    if field.default not in (None, ()):
+        text += f" Default: {field.default}."
+    value = "|".join(field.metadata["choices"]) or field.name.rpartition("_")[2].upper()
+    return click.option(names, metavar=value, help=text)
 
 
 def computing(call: str) -> Callable[[F], F]:

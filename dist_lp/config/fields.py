@@ -24,8 +24,9 @@ def flag(name: str) -> str:
 
 
 def whole(value: Any) -> int:
-    if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        value = int(float(value)) if float(value).is_integer() else value
+    is_real = isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral)
+    if is_real and float(value).is_integer():
+        return int(float(value))
     try:
         return int(str(value))
     except ValueError:

@@ -215,7 +215,7 @@ class Broadcast:
 
     def take(self, keys: Array, least: int = 0) -> Array:
         """Return the entries at `keys`, which count from `least` and are not checked."""
-        from dist_lp.kernels.lookup import look_up
+        from dist_lp.kernels.tables import look_up
 
         with self._lock:
             if self._array is None:

@@ -11,7 +11,7 @@ from dist_lp.export.tables import Partitions
 from dist_lp.ids import as_ids, quote, show
 from dist_lp.methods.base import Facts
 from dist_lp.methods.choice import method_of
-from dist_lp.model.nodes import ordered_ids, slots_of
+from dist_lp.model.nodes import first_ids, slots_of
 from dist_lp.model.version import Version
 from dist_lp.operations.session import Session
 from dist_lp.operations.versions import heading
@@ -24,7 +24,7 @@ def explain(session: Session, version: Version, node: Any, count: int | None) ->
     if slot < 0:
         raise InputError(
             f"Version {version.number} has no node {quote(node)}. Write the id as the store "
-            f"does: {show(ordered_ids(version))}."
+            f"does: {show(first_ids(version, 5), among=version.nodes)}."
         )
     reasons = target.explain(work, slot, count)
     for name, records in reasons.items():

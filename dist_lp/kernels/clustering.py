@@ -35,7 +35,7 @@ def vote(
     nodes takes no more, or it would spread over the whole graph.
     """
     width, moved, own = len(lanes), 0, clusters[first:]
-    heard, wanted = np.empty((_BATCH, width), np.int32), np.empty(_BATCH, np.uint32)
+    ballots, wanted = np.empty((_BATCH, width), np.int32), np.empty(_BATCH, np.uint32)
     for start in range(0, len(table), _BATCH):
         nodes = range(np.uint64(start), np.uint64(min(start + _BATCH, len(table))))
         for place, node in enumerate(nodes):
@@ -43,13 +43,14 @@ def vote(
             for a in range(width):
                 prefetch(clusters, table[later, a])
                 cluster = clusters[np.uint32(table[node, a])]
-                heard[place, a] = cluster if a < seen[node] else -1
+                ballots[place, a] = cluster if a < seen[node] else -1
         for place, node in enumerate(nodes):
+            # The votes and the cluster share one number, whose maximum is the winner.
             best = 0x7FFFFFFF - int(own[node])
             for a in range(width):
-                votes, cluster = 0, heard[place, a]
+                votes, cluster = 0, ballots[place, a]
                 for b in range(width):
-                    votes += heard[place, b] == cluster
+                    votes += ballots[place, b] == cluster
                 best = max(best, votes << 32 | 0x7FFFFFFF - cluster if cluster >= 0 else -1)
             wanted[place] = 0x7FFFFFFF - (best & 0xFFFFFFFF)
             prefetch(sizes, wanted[place])
@@ -57,7 +58,8 @@ def vote(
         for place, node in enumerate(nodes):
             old, new = np.uint32(own[node]), wanted[place]
             moves = (new != old) & (sizes[new] < most)  # a branch would mispredict
-            own[node], moved = new if moves else old, moved + moves
+            own[node] = new if moves else old
+            moved += moves
             sizes[old] -= moves
             sizes[new] += moves
     return moved
@@ -70,7 +72,9 @@ def number_clusters(clusters: Array) -> int:
     for cluster in clusters:
         numbers[cluster] = 1
     for cluster in range(len(numbers)):
-        numbers[cluster], count = count, count + numbers[cluster]
+        used = numbers[cluster]
+        numbers[cluster] = count
+        count += used
     for node in range(len(clusters)):
         clusters[node] = numbers[clusters[node]]
     return count
@@ -86,7 +90,7 @@ def cluster_links(table: Array, seen: Array, first: int, clusters: Array) -> Arr
             own, other = clusters[first + node], clusters[table[node, link]]
             links[count, 0] = links[count + 1, 1] = own
             links[count, 1] = links[count + 1, 0] = other
-            count += 2 * (own != other)
+            count += 2 if own != other else 0
     return links[:count]
 
 
@@ -97,13 +101,16 @@ def walk_clusters(table: Array, seen: Array) -> Array:
     placed = visited = 0
     for root in range(len(table)):
         if not done[root]:
-            order[placed], done[root], placed = root, True, placed + 1
+            order[placed], done[root] = root, True
+            placed += 1
         while visited < placed:
-            cluster, visited = order[visited], visited + 1
+            cluster = order[visited]
+            visited += 1
             for link in range(min(seen[cluster], table.shape[1])):
                 other = table[cluster, link]
                 if not done[other]:
-                    order[placed], done[other], placed = other, True, placed + 1
+                    order[placed], done[other] = other, True
+                    placed += 1
     return order
 
 
@@ -115,7 +122,9 @@ def place_nodes(clusters: Array, count: int, order: Array) -> None:
         cursor[cluster] += 1
     for place in range(count):
         cluster = order[place] if len(order) else place
-        cursor[cluster], placed = placed, placed + cursor[cluster]
+        size = cursor[cluster]
+        cursor[cluster] = placed
+        placed += size
     for node in range(len(clusters)):
         cluster = clusters[node]
         clusters[node] = cursor[cluster]

@@ -66,7 +66,9 @@ def spread_nearest(
             waiting += 1
     while waiting:
         row = queue[head]
-        head, waiting, queued[row] = (head + 1) % rows, waiting - 1, False
+        head = (head + 1) % rows
+        waiting -= 1
+        queued[row] = False
         node, before = first + row, hops[first + row]
         for e in range(indptr[row], indptr[row + 1]):
             if hops[indices[e]] < hops[node] - 1:

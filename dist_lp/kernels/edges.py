@@ -164,3 +164,18 @@ def overwrite(
 def _copy(source: Array, target: Array) -> None:
     for i in range(len(source)):
         target[i] = source[i]
+
+
+@kernel
+def drop_void_edges(sources: Array, targets: Array, weights: Array) -> tuple[int, int]:
+    """Move the edges up over self-loops and weights of zero. Count those kept, and the loops."""
+    kept = loops = 0
+    for e in range(len(sources)):
+        source, target = sources[e], targets[e]
+        sources[kept], targets[kept], wanted = source, target, source != target
+        loops += not wanted
+        if len(weights):
+            weights[kept] = weights[e]
+            wanted &= weights[e] > 0
+        kept += wanted
+    return kept, loops

@@ -33,7 +33,8 @@ def group_texts(
         own, length = np.uint64(groups[row]), np.int64(lengths[row])
         place, target = cursor[own, 0], cursor[own, 1]
         places[row], new_lengths[np.uint64(place)] = place, length
-        cursor[own, 0], cursor[own, 1] = place + 1, (stop := target + length)
+        stop = target + length
+        cursor[own, 0], cursor[own, 1] = place + 1, stop
         while target < stop:
             new_data[np.uint64(target)] = data[source]
             target, source = target + 1, source + np.uint64(1)
@@ -66,7 +67,8 @@ def _keys(offsets: Array, words: Array, salt: np.uint64) -> Array:
         key, at = salt, offsets[row]
         while at < offsets[row + 1]:
             key = (key ^ _word(words, at, offsets[row + 1])) * _GOLDEN
-            key, at = (key ^ key >> np.uint64(32)) * _GOLDEN, at + 8
+            key = (key ^ key >> np.uint64(32)) * _GOLDEN
+            at += 8
         keys[row] = key
     return keys
 
@@ -92,7 +94,8 @@ def _encode(
             if 3 * count > 2 * len(table):
                 return -1
             table[place, 0], table[place, 1] = key, (length + 1) << 32 | count
-            firsts[count], count = row, count + 1
+            firsts[count] = row
+            count += 1
         codes[row] = table[place, 1] & 0xFFFFFFFF
     return count
 

@@ -23,9 +23,10 @@ class RankTable(NamedTuple):
 
     def of_dense(self, rows: Array) -> Array:
         """Rank float64 rows, in place if they are contiguous."""
-        from dist_lp.kernels.interpolation import interpolate
+        from dist_lp.kernels.tables import interpolate
 
-        interpolate(rows := np.ascontiguousarray(rows), *self)
+        rows = np.ascontiguousarray(rows)
+        interpolate(rows, *self)
         return rows
 
     def of_entries(self, columns: Array, values: Array) -> Array:

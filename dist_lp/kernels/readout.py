@@ -39,7 +39,7 @@ def judge(
         margins[row] = min(top - second, size) / size if size > 0 else 0.0
         if top - second > 2 * root * worst:  # proved against any rival
             continue
-        proof, speaks = 2.0, False
+        proof, above_error = 2.0, False
         for c in range(classes):
             gap = shares[best] - shares[c]
             error = (
@@ -50,8 +50,8 @@ def judge(
             if c != best:
                 lead = top - (gains[c] * scores[row, c] - shares[c] * total)
                 proof = min(proof, max(lead, 0.0) / max(root * error, 1e-300))
-            speaks |= scores[row, c] > root * bounds[c]
-        proofs[row] = proof if speaks or proof > 1 else -1.0
+            above_error |= scores[row, c] > root * bounds[c]
+        proofs[row] = proof if above_error or proof > 1 else -1.0
     return winners, margins, proofs
 
 

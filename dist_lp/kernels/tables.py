@@ -1,9 +1,11 @@
-"""Two array operations that NumPy is slow at, and that every read of the scores needs."""
+"""Reading and filling tables, where NumPy is slow or would first copy the indices to 64 bits."""
 
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.jit import kernel
+
+_INTERPOLATED_ROWS = 256  # at once
 
 
 @kernel
@@ -30,3 +32,46 @@ def places_in(known: Array, values: Array) -> Array:
             place = place if place < len(known) and known[place] == values[i] else len(known)
         places[i] = place
     return places
+
+
+@kernel
+def mark(seen: Array, keys: Array, least: int) -> None:
+    """Set `seen` at each key, counted from `least`."""
+    for key in keys:
+        seen[np.uint64(key - least)] = True
+
+
+@kernel
+def look_up(table: Array, keys: Array, least: int) -> Array:
+    """Return the table's entry for each key, counted from `least`."""
+    found = np.empty(len(keys), table.dtype)
+    for i in range(len(keys)):
+        found[i] = table[np.uint64(keys[i] - least)]
+    return found
+
+
+@kernel
+def interpolate(rows: Array, offsets: Array, knots: Array, values: Array) -> None:
+    """Do `np.interp` in place. Column c has the knots from `offsets[c]` to `offsets[c + 1]`.
+
+    A batch of rows bisects step by step without a branch, so that their loads overlap.
+    """
+    places, wanted = np.empty(_INTERPOLATED_ROWS, np.uint64), np.empty(_INTERPOLATED_ROWS)
+    for start in range(0, len(rows), _INTERPOLATED_ROWS):
+        batch = rows[start : start + _INTERPOLATED_ROWS]
+        for column in range(rows.shape[1]):
+            first, last = offsets[column], offsets[column + 1] - 1
+            for i in range(len(batch)):
+                places[i], wanted[i] = first, batch[i, column]
+            left = last - first + 1
+            while left > 1:
+                half = np.uint64(left // 2)
+                for i in range(len(batch)):
+                    places[i] += half * np.uint64(knots[places[i] + half] <= wanted[i])
+                left -= left // 2
+            for i in range(len(batch)):
+                low = np.int64(places[i])
+                value, beyond = values[low], wanted[i] - knots[low]
+                if low < last and beyond > 0:
+                    value += (values[low + 1] - value) / (knots[low + 1] - knots[low]) * beyond
+                batch[i, column] = value

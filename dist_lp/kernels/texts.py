@@ -41,7 +41,7 @@ def search_texts(cut_offsets: Array, cuts: Array, offsets: Array, data: Array) -
         if _shared(data, start, cuts, first, min(prefix, size)) == prefix:
             key, left = _key(data, start + prefix, start + size), count
             while left > 1:
-                low += left // 2 * (keys[low + left // 2] < key)
+                low += left // 2 * (keys[low + left // 2] < key)  # a branch would mispredict
                 left -= left // 2
             low = high = low + (keys[low] < key)
             while high < count and keys[high] == key:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dist_lp.execution.work import Work
-from dist_lp.ids import TEXT, Ids, concat_ids, find, from_numbers, is_text, take_ids
+from dist_lp.ids import TEXT, Ids, concat_ids, find, is_text, take_ids, to_arrow
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import among
 from dist_lp.model.id_index import candidates
@@ -87,7 +87,7 @@ def _find_positions(ordered: Ordered, positions: Array, number: int) -> tuple[Ar
 
 
 def block_ids(version: Version, block: int) -> Ids:
-    return _as_ids(version.column("ids").block(block))
+    return to_arrow(version.column("ids").block(block))
 
 
 def all_ids(version: Version) -> Ids:
@@ -100,12 +100,26 @@ def ordered_ids(version: Version) -> Ids:
     return take_ids(all_ids(version), input_order(version))
 
 
+def first_ids(version: Version, count: int) -> Ids:
+    """Return the ids of the first few nodes in input order."""
+    slots, ranks = np.empty(0, np.int64), np.empty(0, np.int32)
+    for block in version.blocks:
+        own = version.column("rank").block(block)
+        below = ranks[-1] if len(ranks) == count else version.next_rank
+        rows = np.flatnonzero((own >= 0) & (own < below))
+        slots = np.append(slots, rows + version.span(block).start)
+        ranks = np.append(ranks, own[rows])
+        first = np.argsort(ranks)[:count]
+        slots, ranks = slots[first], ranks[first]
+    return ids_at(version, slots)
+
+
 def ids_at(version: Version, slots: Array) -> Ids:
     return ids_of(Selection(version, slots))
 
 
 def ids_of(rows: Selection) -> Ids:
-    ids = _as_ids(rows.read("ids"))
+    ids = to_arrow(rows.read("ids"))
     return ids.cast(TEXT) if rows.version.column("ids").is_text else ids
 
 
@@ -115,7 +129,7 @@ def slots_of(version: Version, ids: Ids) -> Array:
         return _scan(version, ids)
     if not _all_have_ids(version):
         slots = slots[_have_ids(version, version.column("rank").rows(slots))]
-    return np.append(slots, -1)[find(ids_at(version, slots), ids)]
+    return _slots_among(slots, ids_at(version, slots), ids)
 
 
 def _scan(version: Version, ids: Ids) -> Array:
@@ -131,7 +145,14 @@ def _scan(version: Version, ids: Ids) -> Array:
             ranks = np.concatenate([version.column("rank").block(block) for block in blocks])
             kept = _have_ids(version, ranks)
             stored, slots = take_ids(stored, kept), slots[kept]
-        np.maximum(found, np.append(slots, -1)[find(stored, ids)], out=found)
+        np.maximum(found, _slots_among(slots, stored, ids), out=found)
+    return found
+
+
+def _slots_among(slots: Array, stored: Ids, ids: Ids) -> Array:
+    """Return the slot of each id, or -1. `stored` are the ids in `slots`."""
+    found = find(stored, ids)
+    found[found >= 0] = slots[found[found >= 0]]
     return found
 
 
@@ -169,7 +190,3 @@ def remove_nodes(draft: Draft, version: Version, slots: Array) -> Version:
     """Mark distinct slots as those of removed nodes."""
     marked = version.with_rows(draft, "rank", slots, np.full(len(slots), -1, np.int32))
     return replace(marked, nodes=version.nodes - len(slots))
-
-
-def _as_ids(stored: Any) -> Ids:
-    return from_numbers(stored) if isinstance(stored, np.ndarray) else stored

@@ -12,10 +12,10 @@ def by_block(slots: Array, block_rows: int) -> Iterator[tuple[int, Array, Array]
     blocks = slots // block_rows
     # A stable sort of 16-bit keys is a radix sort.
     order = np.argsort(blocks.astype(np.min_scalar_type(blocks.max(initial=0))), kind="stable")
-    ends = np.cumsum(np.bincount(blocks))
-    for block in np.flatnonzero(np.diff(ends, prepend=0)):
-        places = order[ends[block - 1] if block else 0 : ends[block]]
-        yield int(block), places, slots[places] - int(block) * block_rows
+    starts = np.append(0, np.cumsum(np.bincount(blocks)))
+    for block in np.flatnonzero(np.diff(starts)).tolist():
+        places = order[starts[block] : starts[block + 1]]
+        yield block, places, slots[places] - block * block_rows
 
 
 def take_rows(read_block: Callable[[int], Array], block_rows: int, slots: Array) -> Array:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from dist_lp.ids import as_ids
 from dist_lp.model.moves import carry, moved_slots
-from dist_lp.model.nodes import slots_in_order
+from dist_lp.model.nodes import first_ids, slots_in_order
 from dist_lp.model.version import Version
 
 SLOTS = 1000
@@ -39,6 +39,12 @@ def test_places_in_input_order_are_found_and_moved(count, versions, work):
     places = np.random.default_rng(count).integers(0, old.nodes, count)
     assert slots_in_order(work, old, places).tolist() == old_order[places].tolist()
     assert moved_slots(work, old, new, old_order[places]).tolist() == new_order[places].tolist()
+
+
+def test_the_first_ids_are_those_of_the_lowest_ranks(versions, work):
+    old, old_order, _, _ = versions
+    old = old.with_column(work.draft, "ids", 10 * np.arange(SLOTS))
+    assert first_ids(old, 5).to_pylist() == (10 * old_order[:5]).tolist()
 
 
 def test_every_form_of_column_is_carried(versions, work):

@@ -158,7 +158,7 @@ def _finish(
     scratch: Scratch, kept: Scratch, positions: Positions, task: tuple[int, EdgePart | None]
 ) -> tuple[Handle, int, int]:
     """Keep a part's edges, or other ids, as positions. Count the edges kept, and the self-loops."""
-    from dist_lp.kernels.lookup import drop_void_edges
+    from dist_lp.kernels.edges import drop_void_edges
 
     number, part = task
     if part is None:

@@ -133,12 +133,17 @@ class Numbering(NamedTuple):
 def number_ids(parts: Sequence[IdPart], workspace: Workspace, scratch: Scratch) -> Numbering:
     """The parts are all of integers or all of text, and none is empty."""
     if not parts:
-        return Numbering(SortedIds(scratch, [], [0], row_ids(0, 0), text=False), np.zeros)
+        return Numbering(SortedIds(scratch, [], [0], row_ids(0, 0), text=False), _no_positions)
     if bounds := [part.bounds for part in parts if part.bounds]:
-        least, span = min(bounds)[0], max(high for _, high in bounds) - min(bounds)[0] + 1
-        if span <= min(workspace.memory // 16, 16 * sum(part.length for part in parts)):
-            return _by_table(parts, workspace, scratch, range(least, least + span))
+        least, greatest = min(low for low, _ in bounds), max(high for _, high in bounds)
+        longest_table = min(workspace.memory // 16, 16 * sum(part.length for part in parts))
+        if greatest - least < longest_table:
+            return _by_table(parts, workspace, scratch, range(least, greatest + 1))
     return _by_shuffle(parts, workspace, scratch)
+
+
+def _no_positions(part: int) -> Array:
+    return np.empty(0, np.int32)
 
 
 def _by_table(
@@ -153,7 +158,7 @@ def _by_table(
 
 
 def _mark(scratch: Scratch, span: range, handles: list[Handle]) -> Handle:
-    from dist_lp.kernels.lookup import mark
+    from dist_lp.kernels.tables import mark
 
     seen = np.zeros(len(span), bool)
     for handle in handles:

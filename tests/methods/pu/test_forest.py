@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
 
-from dist_lp.kernels.interpolation import interpolate
+from dist_lp.kernels.tables import interpolate
 from dist_lp.solvers.pu.forest import grow, mean_votes, merge
 from dist_lp.solvers.pu.prior import estimate_prior
 
