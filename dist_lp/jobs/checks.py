@@ -1,20 +1,28 @@
 """A job's checks, which a version must pass before it is committed or exported."""
 
+import json
 from typing import Any
+
+import numpy as np
 
 from dist_lp.errors import DistLPError, OptionError
 from dist_lp.execution.work import Work
 from dist_lp.export.diff import commonest_changes, diff
+from dist_lp.ids import find
 from dist_lp.jobs.spec import Checks
+from dist_lp.methods.choice import method_of
+from dist_lp.model.nodes import ordered_ids
 from dist_lp.model.version import Version
 from dist_lp.operations.evaluate import evaluate
 from dist_lp.operations.session import Session
 
+_MOST_REMOVED = 0.5  # by default: a greater loss is more likely an input that was cut short
 _COMMONEST_FLIPS = 5
 _FAILURES = {
     "max_changed": "{value:.2%} of the labels changed",
     "max_removed": "{value:.2%} of the nodes are gone",
     "max_edges_removed": "{value:.2%} of the edges are gone",
+    "max_rows_removed": "{value:.2%} of the {of} are gone",
     "max_unreached": "{value:.2%} of the nodes are unreached",
     "min_accuracy": "the estimated accuracy is {value:.3f}",
     "max_accuracy_drop": "the estimated accuracy fell by {value:.3f}",
@@ -32,48 +40,101 @@ def changes_between(work: Work, old: Version, new: Version) -> dict[str, Any]:
     """Count the labels, nodes and edges that differ, and list the commonest changes of label."""
     with work.phase("check"):
         counts, table = diff(work, old, new)
-    edges = {"edges_before": old.summary.get("edges"), "edges_after": new.summary.get("edges")}
+    # An export may leave out nodes that are still there, such as known positives.
+    removed = _removed_nodes(work, old, new)
+    counts |= {"removed": removed, "added": new.nodes - old.nodes + removed}
+    if old.summary.get("edges"):
+        counts |= {
+            "edges_before": old.summary["edges"],
+            "edges_after": new.summary.get("edges") or 0,
+        }
     flips = commonest_changes(table, _COMMONEST_FLIPS)
     commonest = [{name: flip[name] for name in ("old", "new", "nodes")} for flip in flips]
-    return {**counts, **(edges if all(edges.values()) else {}), "commonest": commonest}
+    return {**counts, "commonest": commonest}
 
 
 def measure(
-    checks: Checks, session: Session, old: Version | None, new: Version, changes: dict[str, Any]
+    checks: Checks, session: Session, work: Work, old: Version | None, new: Version
 ) -> dict[str, Any]:
-    """Return each check that applies, with the value found, its limit, and whether it passed.
-
-    `changes` is the result of `changes_between`, or empty if there is nothing to compare with.
-    """
-    values: dict[str, float] = {}
-    if changes:
-        compared, removed = changes["compared"], changes["removed"]
-        values["max_changed"] = changes["changed"] / max(1, compared)
-        values["max_removed"] = removed / max(1, compared + removed)
-    if "edges_before" in changes:
-        values["max_edges_removed"] = max(0, 1 - changes["edges_after"] / changes["edges_before"])
-    if checks.max_unreached is not None:
-        values["max_unreached"] = new.summary["statuses"]["unreached"] / new.nodes
-    if checks.min_accuracy is not None or checks.max_accuracy_drop is not None:
-        values["min_accuracy"] = _accuracy(session, new)
-    if checks.max_accuracy_drop is not None and old is not None:
-        values["max_accuracy_drop"] = _accuracy(session, old) - values["min_accuracy"]
-    results = {
-        name: {"value": value, "limit": limit, "passed": _passes(name, value, limit)}
-        for name, value in values.items()
-        if (limit := getattr(checks, name)) is not None
-    }
+    """Return each check that applies, with the value found, its limit, and whether it passed."""
+    limits = {name: limit for name, limit in vars(checks).items() if limit is not None}
+    found: dict[str, dict[str, Any]] = {}
+    if old is not None:
+        limits = _default_limits(checks, old, new) | limits
+        found = _losses(work, old, new)
+    if old is not None and "max_changed" in limits:
+        with work.phase("check"):
+            counts, _ = diff(work, old, new)
+        found["max_changed"] = {"value": counts["changed"] / max(1, counts["compared"])}
+    if "max_unreached" in limits:
+        found["max_unreached"] = {"value": new.summary["statuses"]["unreached"] / new.nodes}
+    if "min_accuracy" in limits or "max_accuracy_drop" in limits:
+        accuracy = _accuracy(session, new)
+        found["min_accuracy"] = {"value": accuracy}
+        if old is not None and "max_accuracy_drop" in limits:
+            found["max_accuracy_drop"] = {"value": _accuracy(session, old) - accuracy}
     if checks.converged:
-        converged = new.summary["converged"]
-        results["converged"] = {"value": converged, "limit": True, "passed": converged}
-    return results
+        found["converged"] = {"value": new.summary["converged"]}
+    return {
+        name: facts | {"limit": limits[name], "passed": _passes(name, facts["value"], limits[name])}
+        for name, facts in found.items()
+        if name in limits
+    }
+
+
+def _default_limits(checks: Checks, old: Version, new: Version) -> dict[str, float]:
+    limits = {
+        "max_removed": _MOST_REMOVED,
+        "max_rows_removed": max(_MOST_REMOVED, checks.max_removed or 0),
+    }
+    # The number of edges that are found between rows follows the options, and no input.
+    if old.source == new.source == "edges" and old.graph.k == new.graph.k:
+        limits["max_edges_removed"] = _MOST_REMOVED
+    return limits
+
+
+def _losses(work: Work, old: Version, new: Version) -> dict[str, dict[str, Any]]:
+    """Measure how much of each input is gone."""
+    found: dict[str, dict[str, Any]] = {
+        "max_removed": {"value": _removed_nodes(work, old, new) / old.nodes}
+    }
+    if old.summary.get("edges") and new.summary.get("edges") is not None:
+        found["max_edges_removed"] = {"value": _fall(old.summary["edges"], new.summary["edges"])}
+    before, after = work.map("check", _row_counts, [old, new])
+    falls = {name: _fall(before[name], after[name]) for name in before.keys() & after.keys()}
+    worst = max(sorted(falls), key=falls.__getitem__)
+    return found | {"max_rows_removed": {"value": falls[worst], "of": worst}}
+
+
+def _fall(before: int, after: int) -> float:
+    return max(0, before - after) / max(1, before)
+
+
+def _removed_nodes(work: Work, old: Version, new: Version) -> int:
+    if new.summary.get("changes", {}).get("nodes_removed") == 0:
+        return 0
+    return work.runtime.call(_count_missing, old, new)
+
+
+def _count_missing(old: Version, new: Version) -> int:
+    return int(np.count_nonzero(find(ordered_ids(new), ordered_ids(old)) < 0))
+
+
+def _row_counts(version: Version) -> dict[str, int]:
+    """Count the rows of the inputs that can be cut short while all nodes and edges stay."""
+    counts = {"labels": len(method_of(version).given_labels()[0])}
+    for name, what in (("described", "rows of features"), ("prior", "prior scores")):
+        if column := version.column(name):
+            blocks = (column.block(b, keep=False) for b in version.blocks if column.has(b))
+            filled = (rows.any(axis=1) if rows.ndim > 1 else rows for rows in blocks)
+            counts[what] = int(sum(map(np.count_nonzero, filled)))
+    return counts
 
 
 def enforce(results: dict[str, Any]) -> None:
     """Raise CheckError if any of the results of `measure` has failed."""
     failed = [
-        _FAILURES[name].format(**found)
-        + ("" if name == "converged" else f", and {name} is {found['limit']:g}")
+        _FAILURES[name].format(**found) + f", and {name} is {json.dumps(found['limit'])}"
         for name, found in results.items()
         if not found["passed"]
     ]
@@ -85,7 +146,7 @@ def enforce(results: dict[str, Any]) -> None:
 
 
 def _passes(name: str, value: float, limit: float) -> bool:
-    return bool(value >= limit if name.startswith("min_") else value <= limit)
+    return bool(value <= limit if name.startswith("max_") else value >= limit)
 
 
 def _accuracy(session: Session, version: Version) -> float:

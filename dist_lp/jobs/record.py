@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import socket
 import time
 import uuid
@@ -10,15 +11,17 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from dist_lp.errors import DistLPError
+from dist_lp.errors import DistLPError, InputError, OptionError
 from dist_lp.jobs.checks import CheckError
 from dist_lp.jobs.spec import Job
+from dist_lp.readers.locations import expand
 from dist_lp.storage.runs import open_runs, read_run, write_run
 from dist_lp.storage.store import Store
 
 _LATEST = "latest"
 _MEMO = "memo"
 _HOLD = "hold"
+_PLACE = re.compile(r"[,:]? ((line|row) \d+(,\d{3})*)")  # as it follows a file's name
 
 
 @contextmanager
@@ -48,11 +51,30 @@ def recorded(store: Store, job: Job, record: dict[str, Any]) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        record["error"] = str(error) if isinstance(error, DistLPError) else type(error).__name__
+        record["error"] = _without_cells(error, job)
         with suppress(DistLPError):  # as on a full disk, which the first error reports
             finish(_status(error))
         raise
     finish("held" if "held" in record else "ok")
+
+
+def _without_cells(error: BaseException, job: Job) -> str:
+    """Describe an error for a record, which outlives the data. A refusal may quote an input."""
+    if not isinstance(error, DistLPError):
+        return type(error).__name__
+    message = str(error)
+    if not isinstance(error, InputError | OptionError):
+        return message
+    try:
+        locations = filter(None, [*job.inputs.values(), job.export.join])
+        names = [file.name for location in locations for file in expand(location)]
+    except DistLPError as unlisted:  # it says which input is missing, and has read none
+        return str(unlisted)
+    where = max((name for name in names if name in message), key=len, default="")
+    if where and (place := _PLACE.match(message.partition(where)[2])):
+        where += f", {place[1]}"
+    cause = f"An input was refused: {where}" if where else "The inputs or options were refused"
+    return f"{cause}. The run's own output says why."
 
 
 def _status(error: BaseException) -> str:

@@ -21,6 +21,7 @@ from dist_lp.operations.session import Session, open_session, using
 from dist_lp.operations.versions import summary_of
 from dist_lp.readers.locations import fingerprint
 from dist_lp.report.write import check_report_path
+from dist_lp.storage.access import as_private_as
 from dist_lp.storage.draft import ConflictError
 from dist_lp.storage.store import Store
 
@@ -42,7 +43,8 @@ def run_job(
     later runs leave the store as it is, until one is given `release`.
     """
     store, record = Store(job.store), {} if record is None else record
-    with recorded(store, job, record), ExitStack() as stack:
+    privacy = as_private_as(store, job.inputs.values())
+    with privacy, recorded(store, job, record), ExitStack() as stack:
         if rollback is not None:
             _roll_back(store, rollback, record["started"])
         elif release and read_hold(store):
@@ -66,7 +68,7 @@ def preview_job(job: Job, *, refit: bool = False) -> dict[str, Any]:
 
 def plan_job(job: Job) -> None:
     """In a dry run, stop with the memory plan of a fit from zero. Nothing is written."""
-    with open_session(Store(job.store), job.resources) as session:
+    with open_session(Store(job.store), job.resources, job.inputs.values()) as session:
         converge(JobSession(session.store, session.runtime), job, refit=True)
 
 
@@ -167,8 +169,9 @@ class _Run:
             return Outcome(base, "none", "no input file changed")
         previous = base if base is not None and base.kind == self.job.kind else None
         gate, shared = partial(self._check, previous), self.session
-        session = JobSession(self.store, shared.runtime, gate, shared.progress, latest, base)
-        session.resumable = not self.preview
+        session = JobSession(self.store, shared.runtime, gate, shared.progress)
+        session.latest, session.base, session.resumable = latest, base, not self.preview
+        session.erases = self.job.versions.keep is not None  # or else `gc` would add a version
         outcome = converge(session, self.job, refit=self.refit, same_source=same_source)
         if not self.preview:
             memo.note("source", _identity(outcome.version), files, settings)
@@ -179,12 +182,10 @@ class _Run:
         """Measure the checks on `new`, and raise if it must not be committed or exported."""
         if self.force or "held" in self.record:
             return
-        checks, record = self.job.checks, self.record
-        compare = partial(changes_between, work, old, new) if old is not None else dict[str, Any]
-        changes = compare() if checks.compares or self.preview else {}
-        record["checks"] = results = measure(checks, self.session, old, new, changes)
+        record = self.record
+        record["checks"] = results = measure(self.job.checks, self.session, work, old, new)
         if self.preview or not all(found["passed"] for found in results.values()):
-            record["would_change"] = changes or compare()
+            record["would_change"] = {} if old is None else changes_between(work, old, new)
             record["changes"] = new.summary.get("changes", {})
         if self.preview:
             record["action"] = new.summary["operation"]

@@ -43,6 +43,7 @@ class Checks(Options):
     max_changed: float | None = option(None, "Share of the labels that may flip.", parse=share)
     max_removed: float | None = option(None, "Share of the nodes that may vanish.", parse=share)
     max_edges_removed: float | None = option(None, "Share of the edges that may go.", parse=share)
+    max_rows_removed: float | None = option(None, "Share of the labels that may go.", parse=share)
     max_unreached: float | None = option(None, "Share that may be unreached.", parse=share)
     min_accuracy: float | None = option(None, "Least accuracy by hold-out.", parse=share)
     max_accuracy_drop: float | None = option(None, "How far that accuracy may fall.", parse=share)
@@ -50,9 +51,11 @@ class Checks(Options):
 
     @property
     def compares(self) -> bool:
-        """Whether a check reads the version before."""
-        limits = self.max_changed, self.max_removed, self.max_edges_removed, self.max_accuracy_drop
-        return any(limit is not None for limit in limits)
+        """Whether the job file names a check that reads the version before."""
+        losses = self.max_removed, self.max_edges_removed, self.max_rows_removed
+        return any(
+            limit is not None for limit in (*losses, self.max_changed, self.max_accuracy_drop)
+        )
 
 
 @dataclass(frozen=True)

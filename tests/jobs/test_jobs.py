@@ -475,3 +475,58 @@ def test_a_new_row_does_not_change_the_rows_whose_gaps_were_filled(tmp_path):
     site.save(features=features)
     changes = site.run()["changes"]
     assert (changes["nodes_added"], changes["nodes_removed"]) == (1, 0)
+
+
+@pytest.mark.parametrize("name", ["edges", "labels", "features", "prior_scores"])
+def test_an_input_that_is_cut_short_is_rejected_by_default(site, name):
+    edges, labels = planted(300)
+    inputs = {"edges": edges, "labels": labels, "nodes": pd.DataFrame({"id": range(300)})}
+    if name == "features":
+        inputs[name] = blobs(300)[0]
+    if name == "prior_scores":
+        inputs[name] = pd.DataFrame({"id": range(300)} | dict.fromkeys(labels.label, 0.2))
+    site.options["method"] = "poisson"
+    site.save(**inputs)
+    site.run()
+    site.save(**{name: inputs[name][: len(inputs[name]) // 3]})
+    with pytest.raises(CheckError, match=f"{name.replace('_', ' ')} are gone"):
+        site.run()
+    site.more = "[checks]\nmax_removed = 1\nmax_edges_removed = 1"
+    assert site.run()["version"] == 2
+
+
+def test_fewer_neighbours_are_no_loss_but_fewer_rows_are(site):
+    features, labels = blobs(300)
+    site.save(features=features, labels=labels)
+    site.run()
+    site.options["k"] = 2
+    assert site.run()["version"] == 2
+    site.save(features=features[features.id.isin(labels.id)])
+    with pytest.raises(CheckError, match="nodes are gone"):
+        site.run()
+
+
+def test_new_known_positives_are_not_removed_nodes(site):
+    site.options = {"prior": 0.3, "method": "knn"}
+    site.save(features=blobs(120)[0], positive_ids=pd.DataFrame({"id": range(10)}))
+    site.run()
+    site.save(positive_ids=pd.DataFrame({"id": range(80)}))
+    assert site.run(refit=True)["checks"]["max_removed"]["value"] == 0
+
+
+@pytest.mark.parametrize("row", ["1,2,secret", "1,2,3,secret,secret", "secret"])
+def test_a_record_has_the_place_of_a_malformed_row_and_not_its_cells(fitted, row):
+    with open(fitted.folder / "edges.csv", "a") as file:
+        file.write(f"{row}\n")
+    with pytest.raises(InputError):
+        fitted.run()
+    assert f"edges.csv, line {len(fitted.edges) + 2}" in fitted.records()[-1]["error"].replace(
+        "row", "line"
+    )
+    assert not any("secret" in path.read_text() for path in fitted.store.glob("runs/*"))
+
+
+def test_a_job_is_as_private_as_its_inputs(fitted):
+    (fitted.folder / "labels.csv").chmod(0o600)
+    fitted.run()
+    assert fitted.store.stat().st_mode & 0o077 == 0
