@@ -14,7 +14,7 @@ from dist_lp.execution.plan import reading_memory
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work
 from dist_lp.export.tables import Output, Partitions, write_table
-from dist_lp.ids import TEXT, Ids, as_ids, from_texts, quote
+from dist_lp.ids import TEXT, Ids, as_ids, from_texts
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts, Method, RecordBatch, as_table
 from dist_lp.methods.choice import method_of
@@ -49,19 +49,9 @@ def sheet(target: Method, slots: Array, top: int | None = None) -> RecordBatch:
 
 def write_sheet(rows: Partitions, out: Output) -> int:
     """Write a sheet whose ids come back as they are, even if a spreadsheet saves it."""
-    rows = rows.then(_escaped if out.is_delimited else _without_padded_ids)
+    if out.is_delimited:
+        rows = rows.then(_escaped)
     return write_table(rows, replace(out, spreadsheet=False))
-
-
-def _without_padded_ids(table: RecordBatch) -> RecordBatch:
-    """Readers trim cells, and only CSV and TSV have an escape for that."""
-    for node in table["id"].cast(TEXT).to_pylist():
-        if node != node.strip():
-            raise OptionError(
-                f"The id {quote(node)} starts or ends with a space, which only a .csv or .tsv "
-                "sheet keeps. Name such a file."
-            )
-    return table
 
 
 def _escaped(table: RecordBatch) -> RecordBatch:

@@ -22,8 +22,6 @@ _VALUE = (
 _SHORT_INTEGER = r"^(0|-?[1-9]\d{0,10})$"  # of 12 digits, Excel saves 1.23457E+11
 
 _ESCAPED = rf"^'('*(?:{_FORMULA}|{_VALUE}))"
-_SPACE = r"[\s\pZ\x0b\x1c-\x1f\x85]"
-_PADDED = rf"(?s:'*{_SPACE}.*|.*{_SPACE}'*)"  # such an id stands between two apostrophes
 
 _matches = pc.match_substring_regex
 
@@ -39,16 +37,13 @@ def escaped(texts: pa.Array) -> pa.Array:
 
 
 def escaped_ids(texts: pa.Array) -> pa.Array:
-    """Also escape what a spreadsheet would save in another spelling, or a reader would trim."""
+    """Also escape what a spreadsheet would save in another spelling."""
     values = pc.and_not(_matches(texts, f"^{_VALUE}"), _matches(texts, _SHORT_INTEGER))
-    enclosed = pc.replace_substring_regex(texts, "(?s)^(.+)$", r"'\1'", max_replacements=1)
-    marked = pc.if_else(values, _marked(texts), escaped(texts))
-    return pc.if_else(_matches(texts, f"^({_PADDED})$"), enclosed, marked)
+    return pc.if_else(values, _marked(texts), escaped(texts))
 
 
 def unescaped(texts: pa.Array) -> pa.Array:
-    either = f"^'({_PADDED})'$|{_ESCAPED}"
-    return pc.replace_substring_regex(texts, either, r"\1\2", max_replacements=1)
+    return pc.replace_substring_regex(texts, _ESCAPED, r"\1", max_replacements=1)
 
 
 def _marked(texts: pa.Array) -> pa.Array:

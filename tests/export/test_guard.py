@@ -159,24 +159,18 @@ def test_an_output_is_no_more_readable_than_its_sources():
 
 @given(st.lists(st.text("'=@-+ \t\r\n01.e/x", min_size=1, max_size=6) | st.text(min_size=1)))
 def test_escaping_is_undone(texts):
-    written = [text.strip() for text in escaped_ids(from_texts(texts)).to_pylist()]
-    assert unescaped(from_texts(written)).to_pylist() == texts
+    assert unescaped(escaped_ids(from_texts(texts))).to_pylist() == texts
 
 
-IDS = ["=x", "'=x", "''=x", "a\rb", "a\nb", "a\r\nb", " x", "x\r", "x", "@al", "-5", "'tis", 'a"b']
+IDS = ["=x", "'=x", "''=x", "a\rb", "a\nb", "a\r\nb", "x", "@al", "-5", "'tis", 'a"b']
 IDS += ["0054", "54", "123456789012345", "1e5", "1.10", "1.1", "3-4", "TRUE", "MARCH1", "NA", "#1"]
 
 
 @pytest.mark.parametrize("name", ["sheet.csv", "sheet.tsv", "sheet.jsonl", "sheet.parquet"])
 def test_every_id_survives_a_sheet(name):
-    model, ids = fit({"hub": "first"}, (["hub"] * len(IDS), IDS)), IDS
-    if not name.endswith("sv"):
-        with pytest.raises(OptionError, match="space"):
-            model.suggest(count=99, out=name)
-        ids = [node for node in IDS if node == node.strip()]
-        model.update(remove_nodes=sorted(set(IDS) - set(ids)))
+    model = fit({"hub": "first"}, (["hub"] * len(IDS), IDS))
     listed = model.suggest(count=99, out=name).ids
-    labels = [f"class{ids.index(node)}" for node in listed]
+    labels = [f"class{IDS.index(node)}" for node in listed]
     if name.endswith("sv"):
         separator = "," if name.endswith("csv") else "\t"
         with open(name, newline="") as file:
@@ -191,7 +185,7 @@ def test_every_id_survives_a_sheet(name):
     else:
         pd.read_parquet(name).assign(label=labels).to_parquet(name)
     model.update(add_labels=name)
-    assert list(model.get(ids)["label"]) == [f"class{number}" for number in range(len(ids))]
+    assert list(model.get(IDS)["label"]) == [f"class{number}" for number in range(len(IDS))]
 
 
 def test_a_table_without_ids_is_joined_as_it_was_fitted():
