@@ -20,3 +20,5 @@ class Embedder:
     weights: str = ""
     pooling: str = ""
     max_tokens: int = 0
+    lowercase: bool = False
+    prompt: str = ""  # put before every text

@@ -9,9 +9,9 @@ import numpy as np
 from dist_lp.execution.work import Work
 from dist_lp.features.pca import with_pca
 from dist_lp.features.survey import ReadChunk, Survey, survey
-from dist_lp.features.transform import SLICE_VALUES, Transform, narrowed, row_lengths
+from dist_lp.features.transform import SLICE_VALUES, Transform, row_lengths
 from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.kernels.matrices import distinct
+from dist_lp.kernels.matrices import distinct, narrowed
 from dist_lp.kernels.ranks import rank_table
 
 _RANK_VALUES = 2_000_000

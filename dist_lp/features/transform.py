@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from dist_lp.kernels.arrays import Array, Matrix, Sparse
-from dist_lp.kernels.matrices import in_form, is_dense, stack
+from dist_lp.kernels.matrices import column_places, in_form, is_dense, narrowed, stack
 from dist_lp.kernels.ranks import RankTable
 from dist_lp.model.records import Scaling
 from dist_lp.model.version import Version
@@ -92,7 +92,7 @@ class Transform:
         part.sum_duplicates()
         columns = part.indices
         if "used" in self.arrays:
-            columns = _places(columns, self.arrays["used"])
+            columns = column_places(columns, self.arrays["used"])
         if self.scale == "rank":
             part.data = self._rank_table().of_entries(columns, part.data)
         elif "factor" in self.arrays:
@@ -156,21 +156,6 @@ def take_columns(rows: Matrix, columns: Array) -> Matrix:
     if is_dense(rows) or rows.shape[1] <= max(SLICE_VALUES, rows.nnz):
         return rows[:, columns]
     return narrowed(rows, columns)[:, : len(columns)]
-
-
-def narrowed(rows: Sparse, used: Array) -> Sparse:
-    """Return the rising columns `used`, and a last one in which all other entries lie."""
-    from scipy.sparse import csr_array
-
-    entries = rows.data, _places(rows.indices, used), rows.indptr
-    return csr_array(entries, shape=(rows.shape[0], len(used) + 1))
-
-
-def _places(columns: Array, used: Array) -> Array:
-    """Return the place of each column in `used`, or else the place after the last."""
-    places = np.searchsorted(used, columns)
-    places[used.take(places, mode="clip") != columns] = len(used)
-    return places
 
 
 def _divisors(part: Matrix) -> Array:

@@ -86,7 +86,7 @@ def _match_rows(
     if not same_source and features.columns:
         _forget_changed_rows(work, base, features, slots)
     if not same_source and features.texts:
-        slots[changed_texts(base, features.texts, ids)] = -1
+        slots[changed_texts(work, base, features.texts, ids)] = -1
     new, gone = slots < 0, base.column("rank").whole() >= 0
     gone[slots[~new]] = False
     added, removed = int(np.count_nonzero(new)), np.flatnonzero(gone)
@@ -109,7 +109,7 @@ def _with_node_features(
         _forget_changed_rows(work, base, features, same)
     if features.texts:
         ids = features.ids_or_numbers
-        if (same < 0).any() or changed_texts(base, features.texts, ids).any():
+        if (same < 0).any() or changed_texts(work, base, features.texts, ids).any():
             raise RefitError("the features changed")  # a fit embeds only the new texts, too
     if not (changed := same < 0).any():
         return change
@@ -146,7 +146,7 @@ def _forget_changed_rows(work: Work, base: Version, features: Features, slots: A
 
 
 def _digests(weighing: Weighing | None, _: int, batch: Matrix) -> Array:
-    return row_digests(weighing.others(batch) if weighing else batch)
+    return row_digests(weighing.others.apply(batch) if weighing else batch)
 
 
 def _stored_digests(features: Column, columns: int, block: int) -> Array:

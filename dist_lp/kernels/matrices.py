@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.kernels.arrays import Array, Matrix, Sparse
 
 
 def is_dense(matrix: Matrix) -> bool:
@@ -65,3 +65,18 @@ def among(values: Array, rising: Array) -> Array:
     """As `np.isin`, which would first sort or hash an array that rises already."""
     values = values.astype(rising.dtype, copy=False)
     return np.asarray(rising.searchsorted(values, "right") > rising.searchsorted(values))
+
+
+def narrowed(rows: Sparse, used: Array) -> Sparse:
+    """Return the rising columns `used`, and a last one in which all other entries lie."""
+    from scipy.sparse import csr_array
+
+    entries = rows.data, column_places(rows.indices, used), rows.indptr
+    return csr_array(entries, shape=(rows.shape[0], len(used) + 1))
+
+
+def column_places(columns: Array, used: Array) -> Array:
+    """Return the place of each column in `used`, or else the place after the last."""
+    places = np.searchsorted(used, columns)
+    places[used.take(places, mode="clip") != columns] = len(used)
+    return places

@@ -42,6 +42,14 @@ class Ordered:
     def ranges(self) -> range:
         return range(len(self.inboxes))
 
+    def only(self, number: int) -> "Ordered":
+        """Return one range, which is less to send to its task."""
+        starts = self.starts[number : number + 2]
+        return replace(self, inboxes=[self.inboxes[number]], starts=starts)
+
+    def clear(self) -> None:
+        self.scratch.clear(handle for inbox in self.inboxes for handle in inbox.values())
+
     def read(self, number: int) -> Values:
         messages = list(map(self.scratch.get, self.inboxes[number].values()))
         parts = [_unflattened(arrays[1:], self.empty) for arrays in messages]
@@ -63,6 +71,15 @@ class Ordered:
 def in_input_order(
     work: Work, version: Version, read: ReadValues, row_bytes: float, phase: str = "export"
 ) -> Iterator[Ordered]:
+    """As `sorted_by_rank`, and the values are cleared afterwards."""
+    ordered = sorted_by_rank(work, version, read, row_bytes, phase)
+    yield ordered
+    ordered.clear()
+
+
+def sorted_by_rank(
+    work: Work, version: Version, read: ReadValues, row_bytes: float, phase: str
+) -> Ordered:
     """Call `read` on every block. A node's values take about `row_bytes`."""
     size = int(min(_MOST_RANGE_NODES, 1 + work.plan.task_room // (_COPIES * (row_bytes + 4))))
     scratch = work.scratch(int(version.nodes * (row_bytes + 4)))
@@ -70,8 +87,7 @@ def in_input_order(
     sent = work.map(phase, partial(_send_by_rank, shuffle, version, read, size), version.blocks)
     inboxes = [inbox for inbox in shuffle.deliver(own.outbox for own in sent) if inbox]
     counts = np.sum([own.counts for own in sent], axis=0)
-    yield Ordered(scratch, inboxes, sent[0].empty, offsets_of(counts[counts > 0]).tolist())
-    shuffle.clear(inboxes)
+    return Ordered(scratch, inboxes, sent[0].empty, offsets_of(counts[counts > 0]).tolist())
 
 
 def place_rows(

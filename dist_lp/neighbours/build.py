@@ -16,7 +16,7 @@ from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.exact import exact_lists, sorted_lists
 from dist_lp.neighbours.index import NeighbourIndex
 from dist_lp.neighbours.layout import lay_out
-from dist_lp.neighbours.source import FeatureSource
+from dist_lp.readers.reader import Features
 
 EXACT_ROWS = 20_000  # up to here, `auto` is exact
 EXACT_SPARSE_ROWS = 50_000
@@ -27,7 +27,7 @@ _SLOW_ROWS = 200_000  # for an exact search that was not asked for
 
 
 def build_lists(
-    work: Work, source: FeatureSource, options: GraphOptions, transform: Transform | None = None
+    work: Work, source: Features, options: GraphOptions, transform: Transform | None = None
 ) -> Version:
     """Return a version whose blocks hold the rows and their neighbours.
 

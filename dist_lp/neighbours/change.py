@@ -19,8 +19,8 @@ from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.points import SLOT_BITS
 from dist_lp.neighbours.search import Entries, batch_rows, search, search_slots
-from dist_lp.neighbours.source import FeatureSource
 from dist_lp.neighbours.weights import build_graph, relink
+from dist_lp.readers.reader import Features
 
 _SMALL_CHANGE = 1000  # lists, which are always searched one by one
 _LARGE_SHARE = 0.25  # of the lists; beyond it, all are searched again
@@ -31,7 +31,7 @@ def change_nodes(
     work: Work,
     version: Version,
     options: GraphOptions,
-    added: FeatureSource | None,
+    added: Features | None,
     added_ids: Ids | None,
     removed: Array,
 ) -> Version:
@@ -88,7 +88,7 @@ def _add(
     work: Work,
     version: Version,
     options: GraphOptions,
-    added: FeatureSource,
+    added: Features,
     ids: Ids,
     link: bool,
 ) -> Version:

@@ -23,14 +23,15 @@ from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import from_arrays, is_dense, stack, take, to_arrays
 from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.model.column import Written
+from dist_lp.model.moves import carry
 from dist_lp.model.records import Search
 from dist_lp.model.slots import groups
 from dist_lp.model.version import Version
 from dist_lp.neighbours.cells import SKETCH_COLUMNS, Centroids, cell_rows
 from dist_lp.neighbours.points import Space
-from dist_lp.neighbours.source import FeatureSource
-from dist_lp.neighbours.staging import Chunk, stage
+from dist_lp.neighbours.source import Chunk, StoredFeatures, stage
 from dist_lp.neighbours.training import fit_cells
+from dist_lp.readers.reader import Features
 from dist_lp.storage.draft import Draft
 
 _SLICE_BYTES = 8_000_000  # of rows that are sketched at a time
@@ -60,7 +61,7 @@ class _Writer:
 
 def lay_out(
     work: Work,
-    source: FeatureSource,
+    source: Features,
     options: GraphOptions,
     k: int,
     with_cells: bool,
@@ -88,16 +89,19 @@ def lay_out(
         version, starts = cells.save(work.draft, version), cells.starts
     runs = groups(len(version.blocks), len(chunks))
     shuffle = work.shuffle(len(runs), scratch)
-    writer = _Writer(work.draft, shuffle, chunks, transform, version, starts, source.ids is None)
+    numbered = source.ids is None and not isinstance(source, StoredFeatures)
+    writer = _Writer(work.draft, shuffle, chunks, transform, version, starts, numbered)
     version = _write_blocks(work, writer, shares, runs)
-    if source.ids is not None:
-        version = _write_ids(work, version, source.ids)
     search = Search(options.metric, space.unit)
     version = replace(version, nodes=source.rows, next_rank=source.rows, search=search)
+    if isinstance(source, StoredFeatures):
+        version = carry(work, source.origin, version, ["ids"])
+    elif source.ids is not None:
+        version = _write_ids(work, version, source.ids)
     return transform.save(work.draft, version)
 
 
-def _row_bytes(source: FeatureSource, options: GraphOptions) -> int:
+def _row_bytes(source: Features, options: GraphOptions) -> int:
     """Return the largest size that a row takes on its way: as given, transformed, or sketched."""
     given = source.nbytes // source.rows
     if source.sparse:

@@ -1,51 +1,88 @@
-"""Where rows of features come from: an input, or the store itself."""
+"""Rows of features as tasks read them. An input, embedded texts and stored rows are all `Features`.
+
+Where the workers cannot read a source, as when it is an array in the client's memory, the client
+reads it once and leaves it in scratch space.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
-from typing import Any, Protocol, TypeVar
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
+from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.work import Work
-from dist_lp.ids import Ids
 from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.kernels.matrices import stack, take
-from dist_lp.model.nodes import ids_at, input_order
-from dist_lp.model.slots import by_block
+from dist_lp.kernels.matrices import from_arrays, is_dense, stack, take, to_arrays
+from dist_lp.model.ordered import Ordered, Values, sorted_by_rank
+from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
+from dist_lp.readers.formats.matrices import Stored
+from dist_lp.readers.reader import Features
+from dist_lp.storage.rows import as_rows, as_value
 
 R = TypeVar("R")
+FeatureSource = Features
+
+_CHUNK_BYTES = 32_000_000
+_STORED_COPIES = 4  # so that stored rows, once in order, leave room for those that are staged
 
 
-class FeatureSource(Protocol):
-    @property
-    def rows(self) -> int: ...
+def matrix_of(
+    name: str,
+    columns: int,
+    dtype: Any,
+    parts: Sequence[tuple[int, Callable[[], Matrix]]],
+    entries: int | None = None,
+) -> Stored:
+    """Return a matrix of partitions: each a number of rows, and how a task reads them."""
+    partitions, height, dtype = [], 0, np.dtype(dtype)
+    for rows, read in parts:
+        blocks = partial(_blocks_of, [read])
+        partitions.append(Stored(name, (rows, columns), dtype, blocks, entries, first_row=height))
+        height += rows
+    blocks = partial(_blocks_of, [read for _, read in parts])
+    return Stored(name, (height, columns), dtype, blocks, entries, parts=tuple(partitions))
 
-    @property
-    def columns(self) -> int: ...
 
-    @property
-    def sparse(self) -> bool: ...
+def _blocks_of(reads: Sequence[Callable[[], Matrix]], _rows: int) -> Iterator[Matrix]:
+    return (read() for read in reads)
 
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
 
-    @property
-    def nbytes(self) -> int: ...
+@dataclass(frozen=True)
+class StoredFeatures(Features):
+    """The features of the nodes of `origin` as they were given, in input order, without ids."""
 
-    @property
-    def ids(self) -> Ids | None:
-        """None if rows are known by their numbers."""
+    origin: Version = field(kw_only=True)
+    ordered: Ordered = field(kw_only=True)
 
-    def batches(self, rows: int) -> Iterator[Matrix]:
-        """Yield all the rows in order, `rows` at a time: as arrays, or as CSR if `sparse`."""
 
-    def partitions(self, rows: int) -> Sequence[tuple[int, "FeatureSource"]]:
-        """Return first rows and parts of about `rows` rows. None if tasks cannot read them."""
+def stored_features(work: Work, version: Version) -> StoredFeatures:
+    """Input order cuts across all blocks, so the tasks first shuffle the rows into it."""
+    column = version.column("features")
+    row_bytes = _STORED_COPIES * column.nbytes / version.slots
+    ordered = sorted_by_rank(work, version, _block_features, row_bytes, "read")
+    sizes = np.diff(ordered.starts).tolist()
+    parts = [(rows, partial(_range_features, ordered.only(n))) for n, rows in enumerate(sizes)]
+    entries = column.values if column.sparse else None
+    matrix = matrix_of("the store", column.width, column.dtype, parts, entries)
+    return StoredFeatures(
+        matrix, None, version.schema, portable=True, origin=version, ordered=ordered
+    )
+
+
+def _block_features(rows: Selection) -> Values:
+    assert rows.block is not None
+    return {"features": as_rows(rows.version.column("features").block(rows.block, keep=False))}
+
+
+def _range_features(ordered: Ordered) -> Matrix:
+    return as_value(ordered.read(0)["features"])
 
 
 def map_batches(
-    work: Work, phase: str, function: Callable[[int, Matrix], R], source: FeatureSource, rows: int
+    work: Work, phase: str, function: Callable[[int, Matrix], R], source: Features, rows: int
 ) -> list[R]:
     """Call `function` on each batch's first row and its rows: in tasks, if they can read them."""
     each = partial(_each_batch, function, rows)
@@ -56,51 +93,56 @@ def map_batches(
 
 
 def _each_batch(
-    function: Callable[[int, Matrix], R], rows: int, part: tuple[int, FeatureSource]
+    function: Callable[[int, Matrix], R], rows: int, part: tuple[int, Features]
 ) -> list[R]:
     first, source = part
     return [function(first + i * rows, batch) for i, batch in enumerate(source.batches(rows))]
 
 
-class StoredFeatures:
-    """The features of a version's nodes as they were given, in input order."""
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows of a source, in scratch space. Calling it reads them."""
 
-    def __init__(self, work: Work, version: Version) -> None:
-        self._work, self._version = work, version
-        self._order = input_order(version)
-        features = version.column("features")
-        self.rows, self.columns = len(self._order), features.width
-        self.sparse, self.dtype = features.sparse, features.dtype
-        self.nbytes = (
-            features.nbytes if self.sparse else self.rows * self.columns * self.dtype.itemsize
-        )
+    scratch: Scratch
+    handle: Handle
+    span: slice
 
-    @cached_property
-    def ids(self) -> Ids:
-        return ids_at(self._version, self._order)
-
-    def batches(self, rows: int) -> Iterator[Matrix]:
-        """Input order cuts across all blocks, so each pass over them fills many batches."""
-        fit = self._work.plan.room // 8 // max(1, self.nbytes // max(self.rows, 1))
-        step = max(1, fit // rows) * rows
-        for start in range(0, self.rows, step):
-            matrix, places = self._gather(self._order[start : start + step])
-            for first in range(0, len(places), rows):
-                yield take(matrix, places[first : first + rows]).astype(self.dtype, copy=False)
-
-    def partitions(self, rows: int) -> Sequence[tuple[int, FeatureSource]]:
-        return ()
-
-    def _gather(self, slots: Array) -> tuple[Matrix, Array]:
-        """Return the rows at `slots` in the order of their blocks, and where each then is."""
-        pieces, places, done = [], np.empty(len(slots), np.int64), 0
-        for block, own, rows in by_block(slots, self._version.block_rows):
-            features = self._version.column("features").block(block, keep=False)
-            pieces.append(take(features, rows))
-            places[own] = np.arange(done, done + len(own))
-            done += len(own)
-        return stack(pieces), places
+    def __call__(self) -> Matrix:
+        return from_arrays(self.scratch.get(self.handle))
 
 
-def stored_features(work: Work, version: Version) -> FeatureSource:
-    return StoredFeatures(work, version)
+def stage(
+    work: Work, source: Features, row_bytes: int, sampled: int = 0, seed: int = 0
+) -> tuple[list[Chunk], Matrix]:
+    """Return the rows in chunks that can be read again and again, and `sampled` random ones."""
+    scratch = work.scratch(source.nbytes)
+    rows = max(1, min(work.plan.task_room // 8, _CHUNK_BYTES) // max(row_bytes, 1))
+    rng = np.random.default_rng(seed)
+    chosen = np.sort(rng.choice(source.rows, min(sampled, source.rows), replace=False))
+    put = partial(_put, scratch, chosen, source.nbytes if work.runtime.is_local else None)
+    staged = map_batches(work, "read", put, source, rows)
+    if isinstance(source, StoredFeatures):
+        source.ordered.clear()
+    chunks = [Chunk(scratch, handle, span) for handle, span, _ in staged]
+    return chunks, stack([sample for _, _, sample in staged])
+
+
+def _put(
+    scratch: Scratch, chosen: Array, whole_bytes: int | None, start: int, batch: Matrix
+) -> tuple[Handle, slice, Matrix]:
+    """A view of an array of `whole_bytes`, which is in memory anyway, stays where it is."""
+    span = slice(start, start + batch.shape[0])
+    first, last = np.searchsorted(chosen, [span.start, span.stop])
+    is_view = is_dense(batch) and getattr(batch.base, "nbytes", 0) == whole_bytes
+    handle = Handle(0, [batch]) if is_view else scratch.put(*to_arrays(batch))
+    return handle, span, take(batch, chosen[first:last] - start)
+
+
+def rows_between(chunks: Sequence[Chunk], start: int, stop: int) -> Callable[[], Matrix]:
+    """Return how a task reads these rows."""
+    own = [chunk for chunk in chunks if chunk.span.start < stop and start < chunk.span.stop]
+    return partial(_read_between, own, start, stop)
+
+
+def _read_between(chunks: Sequence[Chunk], start: int, stop: int) -> Matrix:
+    return stack([c()[max(start - c.span.start, 0) : stop - c.span.start] for c in chunks])

@@ -22,7 +22,7 @@ from dist_lp.neighbours.cells import (
 )
 from dist_lp.neighbours.ordering import order_cells
 from dist_lp.neighbours.points import Space
-from dist_lp.neighbours.staging import Chunk
+from dist_lp.neighbours.source import Chunk
 
 _SAMPLE_ROWS = 48  # for each cell
 _ROUNDS = 5

@@ -24,13 +24,13 @@ def with_node_features(work: Work, version: Version, features: Features, slots: 
     """Store each row of `features` with the node in its slot."""
     from dist_lp.learning.features import place_features
 
-    _check_match(version, features, slots)
+    work.runtime.call(_check_match, version, features.ids is None, slots)
     next_id = features.rows if features.ids is None else None
     version = replace(version, schema=features.schema, next_id=next_id)
     return place_features(work, version, features, slots)
 
 
-def _check_match(version: Version, features: Features, slots: Array) -> None:
+def _check_match(version: Version, numbered: bool, slots: Array) -> None:
     bare = version.column("degree").whole() > 0
     linked = bare[slots]
     bare[slots] = False
@@ -40,16 +40,16 @@ def _check_match(version: Version, features: Features, slots: Array) -> None:
     def shown(some: Any) -> str:
         return show(ids_at(version, some[:5]), among=len(some))
 
-    numbered = "They have no ids, so their rows are numbered from 0. " * (features.ids is None)
+    hint = "They have no ids, so their rows are numbered from 0. " if numbered else ""
     if not linked.any():
         raise InputError(
             f"No id of --features occurs in the edges. Their ids: {shown(slots)}. The edges' ids: "
-            f"{shown(np.flatnonzero(bare))}. {numbered}Write the ids alike in both, or name their "
+            f"{shown(np.flatnonzero(bare))}. {hint}Write the ids alike in both, or name their "
             "column with --id-column."
         )
     if numbered and not linked[0]:
-        numbered += "But no edge has the node 0. If the edges count from 1, add an id column."
+        hint += "But no edge has the node 0. If the edges count from 1, add an id column."
     warn(
         f"{np.count_nonzero(bare):,} nodes of the edges have no row in the features: "
-        f"{shown(np.flatnonzero(bare))}. {numbered}".strip()
+        f"{shown(np.flatnonzero(bare))}. {hint}".strip()
     )

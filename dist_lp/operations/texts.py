@@ -1,10 +1,8 @@
 """The step of `fit`, `pu`, `update` and `predict` that turns a table with texts into features."""
 
-import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -13,35 +11,34 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.config.text import DEFAULT_EMBEDDER, Embedder
 from dist_lp.errors import DamagedStoreError, InputError, OptionError, StoreError
 from dist_lp.execution.work import Work
-from dist_lp.ids import Ids, concat_ids, find, row_ids, take_ids
+from dist_lp.ids import Ids, concat_ids, find, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.texts import (
     merged_tail,
     read_field,
     text_parts,
-    with_part,
     with_texts_of,
     without_texts,
 )
 from dist_lp.model.version import Version
 from dist_lp.operations.changes import Resolved
 from dist_lp.readers import sides
-from dist_lp.readers.formats.matrices import Stored
 from dist_lp.readers.reader import Features
 from dist_lp.readers.roles.texts import Texts
 from dist_lp.text.embedding import (
-    LEAST_PART_ROWS,
-    KnownVectors,
-    TextEmbedding,
+    SMALL_PART_ROWS,
     digests_of,
+    embed_texts,
     embedder_bytes,
+    embedding_facts,
     with_embedder,
 )
 from dist_lp.text.models import full_name
-from dist_lp.text.weighing import Weighing
+from dist_lp.text.weighing import Weighing, stage_others
 
 Source = TypeVar("Source")
+_DIGEST_ROWS = 2**14
 
 
 @dataclass(frozen=True)
@@ -71,7 +68,7 @@ def embed_all(
     """
     if not isinstance(source, Features) or source.texts is None:
         return source, Embedded()
-    if source.texts.blank:
+    if not source.texts.nbytes:
         raise InputError(
             f"Every text in {source.matrix.name} is empty. Name another --text-column."
         )
@@ -79,11 +76,12 @@ def embed_all(
     with suppress(StoreError, DamagedStoreError):
         newest.append(Version.open(work.store))
     ids = sides.named(source.ids_or_numbers, reading)
-    kept, facts = _with_texts(work, kept, source.texts, ids, newest, resumable)
-    weighing = Weighing.fit(source, _vectors(kept))
-    kept = weighing.save(work.draft, kept)
-    features = _combined(source, weighing, partial(_vectors, kept))
-    return cast(Source, features), Embedded(kept, {"embedder": kept.embedder.name, **facts})
+    kept, parts = embed_texts(work, kept, source.texts, ids, newest, resumable)
+    others = stage_others(work, source)
+    weighing = Weighing.fit(work, source, others, parts)
+    facts = {"embedder": kept.embedder.name, **embedding_facts(parts)}
+    features = weighing.source(source, others, parts)
+    return cast(Source, features), Embedded(weighing.save(work.draft, kept), facts)
 
 
 def embed_changes(
@@ -102,19 +100,17 @@ def embed_changes(
     if features is None or features.texts is None or not features.rows:
         return kept, replace(change, features=None), {}
     # A row that is removed and added again, as by a job, may have kept its text.
-    first, earlier = len(text_parts(kept)), [base] if len(gone) else []
-    kept, facts = _with_texts(work, kept, features.texts, ids, earlier, True)
-    features = _combined(features, Weighing.load(base), partial(_vectors, kept, first))
-    return merged_tail(work.draft, kept, LEAST_PART_ROWS), replace(change, features=features), facts
+    kept, parts = embed_texts(work, kept, features.texts, ids, [base] if len(gone) else [], True)
+    features = Weighing.load(base).source(features, stage_others(work, features), parts)
+    kept = merged_tail(work.draft, kept, SMALL_PART_ROWS)
+    return kept, replace(change, features=features), embedding_facts(parts)
 
 
 def query_rows(work: Work, version: Version, features: Features, rows: int) -> Iterator[Array]:
     """Yield the features of rows that the store will not keep, in batches of `rows`."""
     if features.texts is None:
         return features.batches(rows)
-    parts = TextEmbedding(work, version, KnownVectors([])).parts(features.texts, row_ids(0, 0))
-    vectors = (part.vectors for part in parts)
-    return _combined(features, Weighing.load(version), lambda: vectors).batches(rows)
+    return Weighing.load(version).queries(work, version, features).batches(rows)
 
 
 def is_embedder_of(version: Version, name: str | None) -> bool:
@@ -130,52 +126,16 @@ def check_embedder(base: Version, options: Mapping[str, Any]) -> None:
         )
 
 
-def changed_texts(base: Version, texts: Texts, ids: Ids) -> Array:
+def changed_texts(work: Work, base: Version, texts: Texts, ids: Ids) -> Array:
     """Mark the rows whose id `base` lacks, or holds with another text."""
     parts = text_parts(base)
     known = concat_ids([read_field(base, part, "ids") for part in parts])
     places = find(known, sides.named(ids, base.reading))
     stored = np.concatenate([read_field(base, part, "digests") for part in parts])
-    digests = np.concatenate([digests_of(chunk) for chunk in texts.chunks()])
+    tasks = (own.for_tasks(work.runtime) for own in texts.split(_DIGEST_ROWS))
+    digests = np.concatenate(list(work.runtime.stream(_digests, tasks)))
     return np.asarray((places < 0) | (stored[places] != digests))
 
 
-def _with_texts(
-    work: Work, kept: Version, texts: Texts, ids: Ids, earlier: list[Version], resumable: bool
-) -> tuple[Version, dict[str, Any]]:
-    """Append the texts to the parts of `kept`, with a checkpoint after each that took work."""
-    key = hashlib.sha256(repr(kept.embedder).encode()).hexdigest()[:24]
-    resumable, empty = (
-        resumable and texts.rows > LEAST_PART_ROWS,
-        Version(work.store, kept.block_rows),
-    )
-    if resumable and (begun := work.draft.resume(key)) is not None:
-        earlier = [*earlier, Version.parse(work.store, begun)]
-    known = KnownVectors([version for version in earlier if version.embedder == kept.embedder])
-    embedding, saved = TextEmbedding(work, kept, known), 0
-    for part in embedding.parts(texts, ids):
-        kept = with_part(work.draft, kept, len(text_parts(kept)), part)
-        if resumable and embedding.counts["embedded"] > saved:
-            work.draft.checkpoint(key, with_texts_of(kept, empty).to_manifest())
-            saved = embedding.counts["embedded"]
-    return kept, embedding.facts
-
-
-def _vectors(version: Version, first: int = 0) -> Iterator[Array]:
-    return (read_field(version, part, "vectors") for part in text_parts(version)[first:])
-
-
-def _combined(
-    features: Features, weighing: Weighing, vectors: Callable[[], Iterator[Array]]
-) -> Features:
-    """Join the other columns to the vectors, whose parts are equally long but for the last."""
-
-    def blocks(_: int) -> Iterator[Array]:
-        others = None
-        for part in vectors():
-            others = others or features.batches(len(part))
-            yield weighing.rows(next(others), part)
-
-    shape = features.rows, features.columns + len(weighing.centre) + 1
-    matrix = Stored(features.matrix.name, shape, np.dtype(np.float32), blocks)
-    return Features(matrix, features.ids, features.schema)
+def _digests(texts: Texts) -> Array:
+    return digests_of(texts.read())

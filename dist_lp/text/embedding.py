@@ -1,35 +1,41 @@
-"""Embedding texts, as tasks. A text whose vector the store holds is not embedded again."""
+"""Embedding texts. A task embeds one part of them, and stores it.
+
+A text whose vector the store holds, or a killed run has left, is not embedded again.
+"""
 
 import hashlib
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from dist_lp.config.text import DEFAULT_EMBEDDER, TFIDF, Embedder
 from dist_lp.errors import warn
 from dist_lp.execution.work import Work
-from dist_lp.ids import Ids, is_blank
+from dist_lp.ids import Ids, is_blank, take_ids
 from dist_lp.kernels.arrays import Array
-from dist_lp.model.texts import PREFIX, TextPart, read_field, text_parts
+from dist_lp.model.texts import PREFIX, TextPart, read_field, text_parts, with_part, with_texts_of
 from dist_lp.model.version import Version
-from dist_lp.progress import Advance
 from dist_lp.readers.roles.texts import Texts
+from dist_lp.storage.draft import Draft
 from dist_lp.text.languages import count_non_english
-from dist_lp.text.models import find_model, loaded_bytes
-from dist_lp.text.sentences import Encoder
+from dist_lp.text.models import files_for_workers, find_model, loaded_bytes
+from dist_lp.text.sentences import encode_sentences
 from dist_lp.text.tfidf import LOADED_BYTES, encode_tfidf, fit_idf
 
-LEAST_PART_ROWS = 512
+Encode: TypeAlias = Callable[[list[str]], tuple[Array, int]]  # vectors, and how many texts were cut
+
+SMALL_PART_ROWS = 512  # so few are not worth a checkpoint, or a part of their own
+BATCH_ROWS = 256  # fixed, so that neither the workers nor the budget change a text's batch
+_PART_ROWS = 2048
 _PARTS = 64  # fewer would lose more work to a kill, and more would lengthen the manifest
-_TASK_ROWS = 256  # fixed, so that neither the workers nor the budget change a text's batch
+_WAVE_PARTS = 2  # for each thread, between checkpoints
 _ROW_BYTES = 16_000  # for a part's vectors, with their copies
 _NON_ENGLISH_SHARE = 0.05
-_loading = threading.Lock()
+_IDF = f"{PREFIX}idf"
 
 
 def with_embedder(work: Work, name: str, texts: Texts) -> Version:
@@ -37,9 +43,9 @@ def with_embedder(work: Work, name: str, texts: Texts) -> Version:
     empty = Version(work.store, work.plan.block_rows)
     if name != TFIDF:
         return replace(empty, embedder=find_model(name))
-    idf = fit_idf(texts)
+    idf = fit_idf(work.runtime, texts)
     embedder = Embedder(TFIDF, hashlib.sha256(idf.tobytes()).hexdigest()[:40])
-    return replace(empty, embedder=embedder).with_arrays(work.draft, **{f"{PREFIX}idf": idf})
+    return replace(empty, embedder=embedder).with_arrays(work.draft, **{_IDF: idf})
 
 
 def embedder_bytes(embedder: str | Embedder) -> int:
@@ -54,104 +60,142 @@ def digests_of(texts: Ids) -> Array:
     return np.frombuffer(b"".join(digest.digest() for digest in hashed), "<i8")
 
 
-class KnownVectors:
-    """The vectors in the parts of some versions, found by the digest of their text."""
+class StoredPart(NamedTuple):
+    """What a task says of the part that it has stored."""
 
-    def __init__(self, versions: Sequence[Version]) -> None:
-        self._parts = [(version, part) for version in versions for part in text_parts(version)]
-        digests = [read_field(*part, "digests") for part in self._parts]
-        self._starts = np.cumsum([0, *map(len, digests)])
-        listed = np.concatenate([np.empty(0, np.int64), *digests])
-        self._digests, self._places = np.unique(listed, return_index=True)
+    version: Version  # which holds nothing else
+    number: int
+    rows: int
+    total: Array  # of its vectors
+    counts: Counter[str]
 
-    def find(self, digests: Array) -> Iterator[tuple[Array, Array]]:
-        """Yield some rows of `digests` that are known, and their vectors."""
-        if not self._parts:
-            return
-        nearest = np.searchsorted(self._digests, digests).clip(max=len(self._digests) - 1)
-        rows = np.flatnonzero(self._digests[nearest] == digests)
-        places = self._places[nearest[rows]]
-        parts = np.searchsorted(self._starts, places, "right") - 1
-        for part in np.unique(parts):
-            vectors, own = read_field(*self._parts[part], "vectors"), parts == part
-            yield rows[own], vectors[places[own] - self._starts[part]]
+    def vectors(self) -> Array:
+        return np.asarray(read_field(self.version, self.number, "vectors"))
+
+    def into(self, version: Version) -> Version:
+        """Add it to a version that holds the parts before it."""
+        for name in self.version.array_names():
+            version = version.with_arrays_of(self.version, name)
+        return version
 
 
-@dataclass
-class TextEmbedding:
-    """One run's embedding, by the embedder of `version`. It counts what it meets."""
+def embed_texts(
+    work: Work, kept: Version, texts: Texts, ids: Ids, earlier: list[Version], resumable: bool
+) -> tuple[Version, list[StoredPart]]:
+    """Append the texts to the parts of `kept`, with the vectors that `earlier` versions hold."""
+    key = hashlib.sha256(repr(kept.embedder).encode()).hexdigest()[:24]
+    resumable = resumable and texts.rows > SMALL_PART_ROWS
+    if resumable and (begun := work.draft.resume(key)) is not None:
+        earlier = [*earlier, Version.parse(work.store, begun)]
+    empty = Version(work.store, kept.block_rows)
+    known = [with_texts_of(own, empty) for own in earlier if own.embedder == kept.embedder]
+    embed = _PartEmbedding(work.draft, empty, _load_embedder(work, kept), known)
+    starts, stored = range(0, texts.rows, rows := _part_rows(work, texts)), []
+    wave = _WAVE_PARTS * work.runtime.slots
+    with work.phase("embed", len(starts)) as advance:
+        for first in range(0, len(starts), wave):
+            tasks = []
+            for number, start in enumerate(starts[first : first + wave], len(text_parts(kept))):
+                own = texts.between(start, start + rows).for_tasks(work.runtime)
+                tasks.append((number, take_ids(ids, start + np.arange(own.rows)), own))
+            parts = work.runtime.map(embed, tasks, advance)
+            for part in parts:
+                kept = part.into(kept)
+            if resumable and any(part.counts["embedded"] for part in parts):
+                work.draft.checkpoint(key, with_texts_of(kept, empty).to_manifest())
+            stored += parts
+    _warn_of_languages(kept.embedder, sum(p.counts["non_english"] for p in stored), texts.rows)
+    return kept, stored
 
-    work: Work
-    version: Version
-    known: KnownVectors
-    counts: Counter[str] = field(default_factory=Counter)
 
-    def parts(self, texts: Texts, ids: Ids) -> Iterator[TextPart]:
-        """Yield all the rows with their vectors, as a phase with a progress bar."""
-        self._reserve_memory()
-        plan, row_bytes = self.work.plan, _ROW_BYTES + 8 * texts.nbytes // max(texts.rows, 1)
-        busy = 4 * _TASK_ROWS * self.work.runtime.slots
-        wanted = max(LEAST_PART_ROWS, texts.rows // _PARTS, busy)
-        rows = _TASK_ROWS * max(1, min(wanted, plan.room // 4 // row_bytes) // _TASK_ROWS)
-        with self.work.phase("embed", -(-texts.rows // _TASK_ROWS)) as advance:
-            for number, batch in enumerate(texts.batches(rows)):
-                digests = digests_of(batch)
-                vectors = self._vectors(batch, digests, advance)
-                yield TextPart(ids[number * rows : (number + 1) * rows], batch, digests, vectors)
-        self._warn_of_languages(texts.rows)
+def embedding_facts(parts: Sequence[StoredPart]) -> dict[str, Any]:
+    """Return what a summary says of a run that stored these parts."""
+    counts = sum((part.counts for part in parts), Counter[str]())
+    kinds = {name: counts[name] for name in ("empty", "cut", "non_english")}
+    return {"embedded": counts["embedded"], "texts": kinds}
 
-    @property
-    def facts(self) -> dict[str, Any]:
-        """What a summary says of this run."""
-        kinds = {name: self.counts[name] for name in ("empty", "cut", "non_english")}
-        return {"embedded": self.counts["embedded"], "texts": kinds}
 
-    def _vectors(self, texts: Ids, digests: Array, advance: Advance) -> Array:
-        found, missing = list(self.known.find(digests)), np.ones(len(texts), bool)
-        for rows, _ in found:
-            missing[rows] = False
-        new = np.flatnonzero(missing)
-        tasks = [new[start : start + _TASK_ROWS] for start in range(0, len(new), _TASK_ROWS)]
-        for _ in range(-(-len(texts) // _TASK_ROWS) - len(tasks)):
-            advance()
-        if tasks:
-            items = [texts.take(rows).to_pylist() for rows in tasks]
-            encoded = self.work.runtime.map(self._encode(), items, advance)
-            found += zip(tasks, (vectors for vectors, _ in encoded), strict=True)
-            self.counts.update(embedded=len(new), cut=sum(cut for _, cut in encoded))
-        self.counts.update(empty=int(is_blank(texts).sum()), non_english=count_non_english(texts))
+def query_vectors(work: Work, version: Version, texts: Texts) -> Iterator[Array]:
+    """Yield the vectors of texts that the store will not keep, a batch at a time."""
+    encode, non_english = _load_embedder(work, version), 0
+    tasks = (batch.for_tasks(work.runtime) for batch in texts.split(BATCH_ROWS))
+    with work.phase("embed", -(-texts.rows // BATCH_ROWS)) as advance:
+        for vectors, count in work.runtime.stream(partial(_query, encode), tasks, advance):
+            non_english += count
+            yield vectors
+    _warn_of_languages(version.embedder, non_english, texts.rows)
+
+
+def _query(encode: Encode, texts: Texts) -> tuple[Array, int]:
+    batch = texts.read()
+    return encode(batch.to_pylist())[0].astype(np.float16), count_non_english(batch)
+
+
+@dataclass(frozen=True)
+class _PartEmbedding:
+    draft: Draft
+    empty: Version
+    encode: Encode
+    known: list[Version]
+
+    def __call__(self, task: tuple[int, Ids, Texts]) -> StoredPart:
+        number, ids, source = task
+        texts = source.read()
+        digests = digests_of(texts)
+        found, new = self._look_up(digests, number)
+        counts = Counter(embedded=len(new), empty=int(is_blank(texts).sum()))
+        counts["non_english"] = count_non_english(texts)
+        for start in range(0, len(new), BATCH_ROWS):
+            rows = new[start : start + BATCH_ROWS]
+            some, cut = self.encode(take_ids(texts, rows).to_pylist())
+            found.append((rows, some))
+            counts["cut"] += cut
         vectors = np.empty((len(texts), found[0][1].shape[1]), np.float16)
         for rows, some in found:
             vectors[rows] = some
-        return vectors
+        counts["with_vector"] = int(vectors.any(axis=1).sum())
+        version = with_part(self.draft, self.empty, number, TextPart(ids, texts, digests, vectors))
+        return StoredPart(version, number, len(texts), vectors.sum(axis=0, dtype=float), counts)
 
-    def _encode(self) -> Callable[[list[str]], tuple[Array, int]]:
-        embedder = self.version.embedder
-        if embedder.name == TFIDF:
-            return partial(encode_tfidf, self.version.array(f"{PREFIX}idf"))
-        return partial(_encode_sentences, embedder)
-
-    def _reserve_memory(self) -> None:
-        """Take the embedder's memory out of the plan, as it stays loaded from now on."""
-        embedder = self.version.embedder
-        self.work.reserve(embedder_bytes(embedder), f"The embedder {embedder.name}")
-
-    def _warn_of_languages(self, rows: int) -> None:
-        count = self.counts["non_english"]
-        if self.version.embedder.name == DEFAULT_EMBEDDER and count > _NON_ENGLISH_SHARE * rows:
-            warn(
-                f"{count:,} of the {rows:,} texts do not look like English, which is all that "
-                f"{DEFAULT_EMBEDDER} knows. Fit with a multilingual model as --embedder, or tfidf."
-            )
+    def _look_up(self, digests: Array, number: int) -> tuple[list[tuple[Array, Array]], Array]:
+        """Return rows that are known with their vectors, and the other rows."""
+        found, missing = [], np.arange(len(digests))
+        parts = [(version, part) for version in self.known for part in text_parts(version)]
+        # A table that has changed little has most of these texts in the part of the same number.
+        for version, part in sorted(parts, key=lambda own: abs(own[1] - number)):
+            held, places = np.unique(read_field(version, part, "digests"), return_index=True)
+            if (hit := np.isin(digests[missing], held)).any():
+                rows, missing = missing[hit], missing[~hit]
+                vectors = read_field(version, part, "vectors")
+                found.append((rows, vectors[places[np.searchsorted(held, digests[rows])]]))
+            if not len(missing):
+                break
+        return found, missing
 
 
-def _encode_sentences(embedder: Embedder, texts: list[str]) -> tuple[Array, int]:
-    with _loading:
-        encoder = _encoder(embedder)
-    return encoder.encode(texts)
+def _load_embedder(work: Work, version: Version) -> Encode:
+    """Take the embedder's memory out of the plan, as it stays loaded from now on."""
+    embedder = version.embedder
+    size, what = embedder_bytes(embedder), f"The embedder {embedder.name}"
+    if embedder.name == TFIDF:
+        work.reserve(size, what)
+        return partial(encode_tfidf, version.array(_IDF))
+    files = files_for_workers(work.runtime, embedder)
+    work.reserve(size + 2 * sum(map(len, files.values())), what)
+    return partial(encode_sentences, embedder, files)
 
 
-@lru_cache(maxsize=1)
-def _encoder(embedder: Embedder) -> Encoder:
-    """Load a model once in each process, for all its tasks."""
-    return Encoder(embedder)
+def _part_rows(work: Work, texts: Texts) -> int:
+    """Return a whole number of batches: few enough to keep all threads busy, and to fit."""
+    busy = texts.rows / (2 * _WAVE_PARTS * work.runtime.slots)
+    wanted = -(-min(busy, max(_PART_ROWS, texts.rows / _PARTS)) // BATCH_ROWS)
+    fit = work.plan.task_room // 4 // (_ROW_BYTES + 8 * texts.nbytes // texts.rows) // BATCH_ROWS
+    return BATCH_ROWS * max(1, int(min(wanted, fit)))
+
+
+def _warn_of_languages(embedder: Embedder, count: int, rows: int) -> None:
+    if embedder.name == DEFAULT_EMBEDDER and count > _NON_ENGLISH_SHARE * rows:
+        warn(
+            f"{count:,} of the {rows:,} texts do not look like English, which is all that "
+            f"{DEFAULT_EMBEDDER} knows. Fit with a multilingual model as --embedder, or tfidf."
+        )

@@ -1,30 +1,25 @@
 """Finding a sentence model's files, in a folder or on the Hugging Face hub."""
 
 import hashlib
-import json
 from collections.abc import Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from dist_lp.config.text import TFIDF, Embedder
+from dist_lp.config.text import DEFAULT_EMBEDDER, TFIDF, Embedder
 from dist_lp.errors import OptionError
+from dist_lp.execution.runtime import Runtime
+from dist_lp.text.settings import FILES, original_of, read_settings, states_pooling
 
 TOKENIZER = "tokenizer.json"
 # The first of these that a model has is used. The quantized ones compute in 8 bits.
 _WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
-_POOLING, _LIMIT = "1_Pooling/config.json", "sentence_bert_config.json"
-_SETTINGS = (_POOLING, _LIMIT, "tokenizer_config.json", "README.md")
-_POOLING_FLAGS = {
-    "pooling_mode_cls_token": "cls",
-    "pooling_mode_max_tokens": "max",
-    "pooling_mode_mean_tokens": "mean",
-    "pooling_mode_mean_sqrt_len_tokens": "mean",  # the same, once the vector has length 1
-    "pooling_mode_weightedmean_tokens": "weightedmean",
-    "pooling_mode_lasttoken": "lasttoken",
-}
-_USUAL_TOKENS = 512
-_MOST_TOKENS = 2048  # attention takes memory by the square of the length
+_NOTES = ("tokenizer_config.json", "README.md", *FILES)
+# The default's repository leaves its settings to that of its original, which may be out of reach.
+_DEFAULT_ORIGINAL = "sentence-transformers/all-MiniLM-L6-v2"
+_DEFAULT_TOKENS = 256  # and it pools by the mean
+_DEFAULT_DIGEST = "cdac830411c9500aa45531edcdc32a268a30624c"  # of a copy of its files
 _RUNTIME_BYTES = 60_000_000
 _OR_TFIDF = "Or fit with --embedder tfidf, which needs no extra and no download."
 
@@ -37,37 +32,71 @@ def full_name(name: str) -> str:
 
 def find_model(name: str) -> Embedder:
     """Return the current revision of the model in the folder `name`, or of that name on the hub."""
-    _require_extra()
+    require_extra()
     if (folder := Path(name := full_name(name))).is_absolute():
-        settings = folder
         weights = _weights_in(folder, name)
         revision = _digest(folder, weights)
     else:
-        folder = _download(name, None, [TOKENIZER, *_SETTINGS, *_WEIGHTS[:2]])
+        notes = () if name == DEFAULT_EMBEDDER else _NOTES
+        folder = _download(name, None, [TOKENIZER, *notes, *_WEIGHTS[:2]])
         revision = folder.name
         if not any((folder / file).exists() for file in _WEIGHTS[:2]):
             _download(name, revision, _WEIGHTS[2:])
-        weights, settings = _weights_in(folder, name), _settings_folder(folder)
-    limit = _read(settings / _LIMIT).get("max_seq_length")
-    limit = limit or _read(folder / "tokenizer_config.json").get("model_max_length", _USUAL_TOKENS)
-    limit = _USUAL_TOKENS if limit > 1e9 else min(int(limit), _MOST_TOKENS)  # 1e30 means unstated
-    return Embedder(name, revision, weights, _pooling(settings, name), limit)
+        weights = _weights_in(folder, name)
+    return Embedder(name, revision, weights, **_settings(folder, name, revision))
+
+
+def _settings(folder: Path, name: str, revision: str) -> dict[str, Any]:
+    """An ONNX copy of a model often leaves its settings to the original."""
+    if states_pooling(folder):
+        return read_settings(folder, folder, name)
+    original = original_of(folder)
+    if name == DEFAULT_EMBEDDER or revision == _DEFAULT_DIGEST or original == _DEFAULT_ORIGINAL:
+        return read_settings(folder, folder, name, _DEFAULT_TOKENS)
+    if original is None:
+        return read_settings(folder, folder, name)
+    try:
+        return read_settings(folder, _snapshot(original, None, FILES), name)
+    except _HubError as error:
+        raise OptionError(
+            f"The embedder {name} leaves its settings to {original}, which cannot be fetched from "
+            f"the Hugging Face hub: {error} Give a folder that also holds that model's "
+            f"modules.json, sentence_bert_config.json and 1_Pooling/config.json. {_OR_TFIDF}"
+        ) from error
 
 
 def model_folder(model: Embedder) -> Path:
     """Return the folder that holds this very revision, after downloading it if need be."""
-    _require_extra()
-    folder = Path(model.name)
-    if not folder.is_absolute():
+    require_extra()
+    if not Path(model.name).is_absolute():
         return _download(model.name, model.revision, [TOKENIZER, f"{model.weights}*"])
-    present = all((folder / file).exists() for file in (TOKENIZER, model.weights))
-    if not present or _digest(folder, model.weights) != model.revision:
+    if (folder := local_folder(model)) is None:
         raise OptionError(
-            f"The folder {folder} does not hold the model that embedded the store's texts, and "
-            "two models' vectors cannot be mixed. Put that model there, on every worker, or run "
-            "`dist-lp fit` to embed all the texts again."
+            f"The folder {model.name} does not hold the model that embedded the store's texts, "
+            "and two models' vectors cannot be mixed. Put that model there, or run `dist-lp fit` "
+            "to embed all the texts again."
         )
     return folder
+
+
+def local_folder(model: Embedder) -> Path | None:
+    """Return the folder that holds this very revision on this machine, if one does."""
+    if not (folder := Path(model.name)).is_absolute():
+        from huggingface_hub import try_to_load_from_cache
+
+        cached = try_to_load_from_cache(model.name, TOKENIZER, revision=model.revision)
+        found = isinstance(cached, str) and (Path(cached).parent / model.weights).exists()
+        return Path(str(cached)).parent if found else None
+    present = all((folder / file).exists() for file in (TOKENIZER, model.weights))
+    return folder if present and _digest(folder, model.weights) == model.revision else None
+
+
+def files_for_workers(runtime: Runtime, model: Embedder) -> dict[str, bytes]:
+    """Return the model's files by name, or none if every worker has them. No worker downloads."""
+    if runtime.agrees(partial(_local_sizes, model)):
+        return {}
+    folder = model_folder(model)
+    return {str(p.relative_to(folder)): p.read_bytes() for p in _files(folder, model.weights)}
 
 
 def loaded_bytes(model: Embedder) -> int:
@@ -76,15 +105,29 @@ def loaded_bytes(model: Embedder) -> int:
     return _RUNTIME_BYTES + 2 * sum(file.stat().st_size for file in weights)
 
 
-def _require_extra() -> None:
+def _local_sizes(model: Embedder) -> list[int] | None:
+    folder = local_folder(model)
+    return folder and [path.stat().st_size for path in _files(folder, model.weights)]
+
+
+def _files(folder: Path, weights: str) -> list[Path]:
+    """A large model keeps its numbers in files beside the ONNX file."""
+    return [folder / TOKENIZER, *sorted(folder.glob(f"{weights}*"))]
+
+
+def require_extra() -> None:
     for package in ("onnxruntime", "tokenizers", "huggingface_hub"):
         if find_spec(package) is None:
             raise OptionError(
                 f"A sentence model needs {package}. Run: pip install 'dist-lp[text]'. {_OR_TFIDF}"
-            )
+            ) from ModuleNotFoundError(package, name=package)
 
 
-def _download(name: str, revision: str | None, files: Sequence[str]) -> Path:
+class _HubError(Exception):
+    pass
+
+
+def _snapshot(name: str, revision: str | None, files: Sequence[str]) -> Path:
     """Return the hub's cached folder, which is named after its commit, with those of the files."""
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
@@ -93,10 +136,16 @@ def _download(name: str, revision: str | None, files: Sequence[str]) -> Path:
         with disable_progress_bars():
             return Path(snapshot_download(name, revision=revision, allow_patterns=list(files)))
     except Exception as error:  # the hub's client passes on its HTTP library's errors too
-        cause = str(error).strip().partition("\n")[0]
+        raise _HubError(str(error).strip().partition("\n")[0]) from error
+
+
+def _download(name: str, revision: str | None, files: Sequence[str]) -> Path:
+    try:
+        return _snapshot(name, revision, files)
+    except _HubError as error:
         raise OptionError(
             f"The embedder {name} is no folder, and cannot be fetched from the Hugging Face hub: "
-            f"{cause} Check the name and the network, or give a folder that holds the model. "
+            f"{error} Check the name and the network, or give a folder that holds the model. "
             f"{_OR_TFIDF}"
         ) from error
 
@@ -111,39 +160,9 @@ def _weights_in(folder: Path, name: str) -> str:
     return found[0]
 
 
-def _settings_folder(folder: Path) -> Path:
-    """Return where the pooling is stated. An ONNX copy leaves it to the model that it copies."""
-    from huggingface_hub import metadata_load
-
-    if (folder / _POOLING).exists() or not (folder / "README.md").exists():
-        return folder
-    base = (metadata_load(folder / "README.md") or {}).get("base_model")
-    base = base[0] if isinstance(base, list) and base else base
-    return _download(base, None, [_POOLING, _LIMIT]) if base else folder
-
-
-def _pooling(settings: Path, name: str) -> str:
-    stated = _read(settings / _POOLING)
-    modes = [mode for flag, mode in _POOLING_FLAGS.items() if stated.get(flag)] or ["mean"]
-    mode = stated.get("pooling_mode") or "+".join(modes)
-    if mode not in _POOLING_FLAGS.values():
-        raise OptionError(
-            f"The embedder {name} pools its tokens by {mode}, which is not supported. Give a model "
-            "that pools by one of mean, cls, max, weightedmean and lasttoken."
-        )
-    return str(mode)
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes())) if path.exists() else {}
-    except ValueError as error:
-        raise OptionError(f"{path} is not valid JSON: {error}. Copy the model again.") from None
-
-
 def _digest(folder: Path, weights: str) -> str:
     digest = hashlib.sha256()
-    for path in [folder / TOKENIZER, *sorted(folder.glob(f"{weights}*"))]:
+    for path in _files(folder, weights):
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:40]

@@ -1,13 +1,17 @@
 """Running a sentence model with ONNX Runtime."""
 
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from dist_lp.config.text import Embedder
 from dist_lp.errors import OptionError
 from dist_lp.kernels.arrays import Array
-from dist_lp.text.models import TOKENIZER, model_folder
+from dist_lp.text.models import TOKENIZER, local_folder, model_folder, require_extra
+from dist_lp.text.settings import IN_GRAPH
 
 _BATCH_TOKENS = 512
 _CHARACTERS_PER_TOKEN = 20  # no model reads further than this, so the rest is not tokenized
@@ -29,8 +33,9 @@ class Encoder:
     its whole batch, so a text's vector depends slightly on the texts that come with it.
     """
 
-    def __init__(self, model: Embedder) -> None:
-        folder = model_folder(model)
+    def __init__(self, model: Embedder, folder: Path | None = None) -> None:
+        require_extra()
+        folder = folder or local_folder(model) or model_folder(model)
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
 
@@ -46,6 +51,11 @@ class Encoder:
             )
             self._inputs = [entry.name for entry in self._session.get_inputs()]
             outputs = [entry.name for entry in self._session.get_outputs()]
+            if model.pooling == IN_GRAPH and "sentence_embedding" not in outputs:
+                raise ValueError(
+                    "its modules.json has steps other than pooling, such as Dense, and its ONNX "
+                    "file has no output sentence_embedding that includes them"
+                )
             self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
             self.width: int = self._run(np.array([self._tokenizer.encode("a").ids])).shape[1]
         except Exception as error:  # ONNX Runtime's errors have no narrower base class
@@ -61,16 +71,18 @@ class Encoder:
         """
         rows = np.flatnonzero([bool(text.strip()) for text in texts])
         limit = self._model.max_tokens
-        tokens = [
-            self._tokenizer.encode(texts[int(row)][: limit * _CHARACTERS_PER_TOKEN]).ids
-            for row in rows
-        ]
+        tokens = [self._tokens(texts[int(row)]) for row in rows]
         lengths = np.array([len(ids) for ids in tokens], int)
         vectors = np.zeros((len(texts), self.width), np.float32)
         for batch in self._batches(lengths):
             vectors[rows[batch]] = self._run(np.array([tokens[index] for index in batch]))
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         return vectors, int(np.count_nonzero(lengths == limit))
+
+    def _tokens(self, text: str) -> list[int]:
+        model = self._model
+        text = model.prompt + text[: model.max_tokens * _CHARACTERS_PER_TOKEN]
+        return list(self._tokenizer.encode(text.lower() if model.lowercase else text).ids)
 
     def _batches(self, lengths: Array) -> Iterator[Array]:
         for length in np.unique(lengths[lengths > 0]):
@@ -87,3 +99,27 @@ class Encoder:
         }
         output: Array = self._session.run([self._output], {n: known[n] for n in self._inputs})[0]
         return output if output.ndim == 2 else _POOL[self._model.pooling](output)
+
+
+_loading = threading.Lock()
+_loaded: dict[Embedder, Encoder] = {}  # the last model that this process used
+
+
+def encode_sentences(
+    model: Embedder, files: Mapping[str, bytes], texts: Sequence[str]
+) -> tuple[Array, int]:
+    """Load the model once in each process: from `files` if there are any, or from this machine."""
+    with _loading:
+        if model not in _loaded:
+            _loaded.clear()
+            _loaded[model] = _from_files(model, files) if files else Encoder(model)
+        encoder = _loaded[model]
+    return encoder.encode(texts)
+
+
+def _from_files(model: Embedder, files: Mapping[str, bytes]) -> Encoder:
+    with tempfile.TemporaryDirectory(prefix="dist-lp-") as folder:
+        for name, content in files.items():
+            Path(folder, name).parent.mkdir(exist_ok=True)
+            Path(folder, name).write_bytes(content)
+        return Encoder(model, Path(folder))

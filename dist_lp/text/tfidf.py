@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from dist_lp.execution.runtime import Runtime
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers.roles.texts import LONGEST, Texts
 
@@ -20,13 +21,20 @@ _SAMPLE_BYTES = 2_000_000
 _BATCH_ROWS = 128
 
 
-def fit_idf(texts: Texts) -> Array:
+def fit_idf(runtime: Runtime, texts: Texts) -> Array:
     """Return each bucket's inverse document frequency, in an even sample of the texts."""
-    sample = texts.where(np.arange(texts.rows) % (1 + texts.nbytes // _SAMPLE_BYTES) == 0)
-    holders = np.zeros(_BUCKETS)
-    for batch in sample.batches(_BATCH_ROWS):
-        np.add.at(holders, _counts(batch.to_pylist()).indices, 1)
+    step = 1 + (texts.nbytes + 8 * texts.rows) // _SAMPLE_BYTES
+    sample = texts.where(np.arange(texts.rows) % step == 0)
+    shares = sample.split(max(_BATCH_ROWS, -(-sample.rows // runtime.slots)))
+    holders = sum(runtime.stream(_count_holders, (own.for_tasks(runtime) for own in shares)))
     return np.asarray(1 + np.log((1 + sample.rows) / (1 + holders)), np.float32)
+
+
+def _count_holders(share: Texts) -> Array:
+    texts, holders = share.read().to_pylist(), np.zeros(_BUCKETS, np.int32)
+    for start in range(0, len(texts), _BATCH_ROWS):
+        np.add.at(holders, _counts(texts[start : start + _BATCH_ROWS]).indices, 1)
+    return holders
 
 
 def encode_tfidf(idf: Array, texts: Sequence[str]) -> tuple[Array, int]:

@@ -5,55 +5,59 @@ centred, and each of these two groups is scaled to a mean squared length of `SHA
 once, with the store, so that a row's features never depend on the rows that come with it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from dist_lp.execution.work import Work
+from dist_lp.features.survey import survey
+from dist_lp.features.transform import Transform
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.texts import PREFIX
 from dist_lp.model.version import Version
+from dist_lp.neighbours.source import Chunk, matrix_of, rows_between, stage
+from dist_lp.readers.formats.matrices import Stored
 from dist_lp.readers.reader import Features
 from dist_lp.storage.draft import Draft
+from dist_lp.text.embedding import BATCH_ROWS, StoredPart, query_vectors
 
 SHARE = 0.15
 _MOST_DEVIATIONS = 4  # a number that lies further from the mean counts as this far
-_BATCH_VALUES = 2**18
+_TO_FLOAT32 = Transform(dtype="float32")
 
 
 class Weighing(NamedTuple):
-    """The other columns become (x - shift) · factor, within ± limit. Vectors lose `centre`."""
-
-    centre: Array
-    shift: Array
-    factor: Array
-    limit: Array
+    centre: Array  # what the vectors lose
+    others: Transform  # of the numbers and categories
 
     @classmethod
-    def fit(cls, features: Features, vectors: Iterable[Array]) -> "Weighing":
-        total, count = np.zeros(1), 1  # from 1, so that texts that are all alike keep a direction
-        for part in vectors:
-            total, count = total + part.sum(axis=0, dtype=float), count + part.any(axis=1).sum()
-        mean, variance = _moments(features)
+    def fit(
+        cls, work: Work, features: Features, chunks: list[Chunk], parts: Sequence[StoredPart]
+    ) -> "Weighing":
+        # Counted from 1, so that texts that are all alike keep a direction.
+        centre = sum(p.total for p in parts) / (1 + sum(p.counts["with_vector"] for p in parts))
+        moments = survey(work, chunks, features.columns, False).moments
         one_hot = sum(len(names or ()) for names in features.schema.categories or ())
         is_number: Array = np.arange(features.columns) < features.columns - one_hot
+        variance = moments.variance
         varies = variance > 0
         each = np.sqrt(SHARE / max(1, int(np.sum(varies & is_number))))
-        spread = np.where(is_number, variance, variance[~is_number].sum())
-        size = np.asarray(np.where(is_number, each, SHARE**0.5))
-        factor, limit = varies * size / np.sqrt(spread + ~varies), _MOST_DEVIATIONS * size
-        return cls((total / count).astype(np.float32), mean, factor, limit)
+        spread = np.sqrt(np.where(is_number, variance, variance[~is_number].sum()))
+        size = np.where(is_number, each, SHARE**0.5)
+        factor = np.divide(size, spread, out=np.zeros(len(size)), where=varies)
+        steps = {"shift": moments.mean, "factor": factor, "limit": _MOST_DEVIATIONS * size}
+        return cls(np.asarray(centre, np.float32), _TO_FLOAT32.with_arrays(**steps))
 
     @classmethod
     def load(cls, version: Version) -> "Weighing":
-        return cls(*(version.array(PREFIX + name) for name in cls._fields))
+        return cls(version.array(f"{PREFIX}centre"), _TO_FLOAT32.load_steps(version, PREFIX))
 
     def save(self, draft: Draft, version: Version) -> Version:
-        return version.with_arrays(draft, **{PREFIX + n: a for n, a in self._asdict().items()})
-
-    def others(self, rows: Array) -> Array:
-        """Return the weighed numbers and categories."""
-        return np.asarray(np.clip((rows - self.shift) * self.factor, -self.limit, self.limit), "f4")
+        version = version.with_arrays(draft, **{f"{PREFIX}centre": self.centre})
+        return self.others.save_steps(draft, version, PREFIX)
 
     def rows(self, others: Array, vectors: Array) -> Array:
         """Return whole rows of features: the other columns, the text's vector, and a last column.
@@ -63,15 +67,39 @@ class Weighing(NamedTuple):
         empty = ~vectors.any(axis=1, keepdims=True)
         centred = (vectors - self.centre) * ~empty
         centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
-        return np.hstack([self.others(others), centred, empty])
+        return np.hstack([self.others.apply(others), centred, empty])
+
+    def source(
+        self, features: Features, chunks: list[Chunk], parts: Sequence[StoredPart]
+    ) -> Features:
+        """Return the whole rows as a source, with a partition for each part of the texts."""
+        partitions, start = [], 0
+        for part in parts:
+            others = rows_between(chunks, start, start + part.rows)
+            partitions.append((part.rows, partial(self._read, others, part)))
+            start += part.rows
+        columns = features.columns + len(self.centre) + 1
+        matrix = matrix_of(features.matrix.name, columns, np.float32, partitions)
+        return Features(matrix, features.ids, features.schema, portable=True)
+
+    def queries(self, work: Work, version: Version, features: Features) -> Features:
+        """Return whole rows that the store will not keep. They are embedded as they are read."""
+
+        def blocks(_: int) -> Iterator[Array]:
+            assert features.texts is not None
+            vectors = query_vectors(work, version, features.texts)
+            for some, others in zip(vectors, features.batches(BATCH_ROWS), strict=True):
+                yield self.rows(others, some)
+
+        shape = features.rows, features.columns + len(self.centre) + 1
+        matrix = Stored(features.matrix.name, shape, np.dtype(np.float32), blocks)
+        return Features(matrix, features.ids, features.schema)
+
+    def _read(self, others: Callable[[], Array], part: StoredPart) -> Array:
+        return self.rows(others(), part.vectors())
 
 
-def _moments(features: Features) -> tuple[Array, Array]:
-    """Return each column's mean and variance, summed from the first row to keep the digits."""
-    first = next(features.batches(1))[0].astype(float)
-    sums = np.zeros((2, features.columns))
-    for batch in features.batches(1 + _BATCH_VALUES // (1 + features.columns)):
-        gaps = batch - first
-        sums += gaps.sum(axis=0), (gaps**2).sum(axis=0)
-    mean, square = sums / features.rows
-    return first + mean, np.maximum(square - mean**2, 0)
+def stage_others(work: Work, features: Features) -> list[Chunk]:
+    """Return the columns beside the texts."""
+    others = replace(features, texts=None)
+    return stage(work, others, 8 * others.columns)[0]

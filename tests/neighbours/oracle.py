@@ -1,7 +1,5 @@
 """Brute force in float64, and readers that put a store's lists and graph in input order."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
@@ -11,27 +9,16 @@ from dist_lp.model.nodes import input_order
 from dist_lp.neighbours.build import build_lists
 from dist_lp.neighbours.index import read_lists
 from dist_lp.neighbours.weights import build_graph
+from dist_lp.readers.formats.matrices import sliced
+from dist_lp.readers.reader import Features, FeatureSchema
 
 
-@dataclass
-class Source:
-    matrix: object
-    ids: object = None
-
-    def __post_init__(self):
-        self.rows, self.columns = self.matrix.shape
-        self.sparse, self.dtype = sparse.issparse(self.matrix), self.matrix.dtype
-        self.nbytes = 12 * self.matrix.nnz + 8 * self.rows if self.sparse else self.matrix.nbytes
-
-    def partitions(self, rows):
-        return ()
-
-    def batches(self, rows):
-        return (self.matrix[start : start + rows] for start in range(0, self.rows, rows))
+def source_of(matrix, ids=None):
+    return Features(sliced(matrix, "the rows"), ids, FeatureSchema(matrix.shape[1]))
 
 
 def fit(work, matrix, options, ids=None):
-    return build_graph(work, build_lists(work, Source(matrix, ids), options), options)
+    return build_graph(work, build_lists(work, source_of(matrix, ids), options), options)
 
 
 def dense(matrix):

@@ -12,7 +12,6 @@ from dist_lp.neighbours.change import change_nodes
 from dist_lp.neighbours.points import Space
 from dist_lp.neighbours.query import query
 from tests.neighbours.oracle import (
-    Source,
     all_distances,
     curved,
     fit,
@@ -20,6 +19,7 @@ from tests.neighbours.oracle import (
     lists_of,
     recall,
     rows_of_slots,
+    source_of,
     true_lists,
 )
 
@@ -32,7 +32,7 @@ CHECKED = np.arange(0, 6000, 7)
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_recall_is_reached_and_reported(make_work, metric, form):
     work, options = make_work(512), GraphOptions(search="approx", metric=metric)
-    version = build_lists(work, Source(form(ROWS)), options)
+    version = build_lists(work, source_of(form(ROWS)), options)
     measured, search = recall(work, version, ROWS, CHECKED, metric), version.search
     assert search.method == "approx" and search.recall >= 0.95
     assert measured >= 0.95 and measured == pytest.approx(search.recall, abs=0.015)
@@ -45,14 +45,14 @@ def test_partitions_on_disk_find_what_one_in_memory_finds(make_work, executor):
     results = []
     for free in (10**9, 4_000_000):
         work = make_work(256, free)
-        version = build_lists(work, Source(ROWS), APPROX)
+        version = build_lists(work, source_of(ROWS), APPROX)
         assert version.search.method == "approx"
         results.append(recall(work, version, ROWS, CHECKED))
     assert min(results) >= 0.95
 
 
 def test_auto_is_exact_for_small_data_and_orders_large_data(make_work):
-    assert build_lists(make_work(4096), Source(ROWS), GraphOptions()).search.recall == 1
+    assert build_lists(make_work(4096), source_of(ROWS), GraphOptions()).search.recall == 1
     work = make_work(4096)
     version = fit(work, curved(30_000, inner=3), GraphOptions())
     assert version.search.method == "approx"
@@ -63,7 +63,7 @@ def test_auto_is_exact_for_small_data_and_orders_large_data(make_work):
 
 def test_noise_is_searched_exactly(make_work):
     work, noise = make_work(512), np.random.default_rng(0).normal(size=(1500, 100))
-    version = build_lists(work, Source(noise), APPROX)
+    version = build_lists(work, source_of(noise), APPROX)
     assert version.search.method == "exact"
     assert_array_equal(lists_of(work, version)[0], true_lists(noise, 10)[0])
 
@@ -79,7 +79,7 @@ def test_hard_rows(make_work, name):
         "identical": np.ones_like(matrix),
     }[name]
     work = make_work(512)
-    version = build_lists(work, Source(matrix), APPROX)
+    version = build_lists(work, source_of(matrix), APPROX)
     assert version.search.method == "approx"
     assert recall(work, version, matrix, CHECKED) >= 0.95
 
@@ -87,7 +87,7 @@ def test_hard_rows(make_work, name):
 @pytest.mark.parametrize("rows", [2, 11, 60, 300])
 def test_few_rows(make_work, rows):
     work, options = make_work(), GraphOptions(k=1, search="approx")
-    version = build_lists(work, Source(ROWS[:rows]), options)
+    version = build_lists(work, source_of(ROWS[:rows]), options)
     assert recall(work, version, ROWS[:rows], np.arange(rows)) >= 0.95
 
 
@@ -102,7 +102,7 @@ def test_many_queries_go_through_the_cells(make_work):
 def test_reuters(make_work, shared_data):
     work = make_work(2048)
     counts = sparse.csr_array(sparse.load_npz(shared_data / "features" / "reuters21578.npz"))
-    version = build_lists(work, Source(counts), GraphOptions(k=3, metric="cosine"))
+    version = build_lists(work, source_of(counts), GraphOptions(k=3, metric="cosine"))
     unit = counts.astype(float) / np.sqrt((counts.astype(float) ** 2).sum(axis=1))[:, None]
     true = np.sort(1 - (unit.tocsr()[:200] @ unit.T).toarray(), axis=1)[:, 1:4]
     assert_allclose(lists_of(work, version)[1][:200], true, atol=1e-7)
@@ -110,7 +110,7 @@ def test_reuters(make_work, shared_data):
 
 def test_many_parts_leave_no_scratch_files(make_work):
     work, matrix = make_work(64, free=600_000), curved(3000, columns=64, inner=3)
-    version = build_lists(work, Source(matrix), GraphOptions(k=5, search="approx"))
+    version = build_lists(work, source_of(matrix), GraphOptions(k=5, search="approx"))
     assert version.search.method == "approx"
     assert recall(work, version, matrix, np.arange(3000)) >= 0.95
     files, folder = work.scratch().place()
@@ -119,7 +119,7 @@ def test_many_parts_leave_no_scratch_files(make_work):
 
 def test_a_few_queries_in_a_large_store_read_only_their_cells(make_work, monkeypatch):
     work, matrix, rows = make_work(4096), curved(30_000), curved(200, seed=1)
-    version = build_lists(work, Source(matrix), APPROX)
+    version = build_lists(work, source_of(matrix), APPROX)
     _, distances = query(work, version, APPROX, rows, 10)
     radii = np.sort(cdist(rows, matrix), axis=1)[:, 9:10]
     assert np.mean(distances <= radii * (1 + 1e-6)) >= 0.97
@@ -131,7 +131,7 @@ def test_a_few_queries_in_a_large_store_read_only_their_cells(make_work, monkeyp
 
 def test_wide_rows_choose_their_cells_by_a_projection(make_work):
     work, matrix = make_work(4096), curved(27_000, columns=260)
-    version = build_lists(work, Source(matrix), APPROX)
+    version = build_lists(work, source_of(matrix), APPROX)
     assert version.search.method == "approx" and version.array("cell_axes").shape == (260, 128)
     radii = np.sort(cdist(matrix[::200], matrix), axis=1)[:, 10:11]
     assert np.mean(lists_of(work, version)[1][::200] <= radii * (1 + 1e-6)) >= 0.95
@@ -140,7 +140,7 @@ def test_wide_rows_choose_their_cells_by_a_projection(make_work):
 
 def test_a_few_queries_read_only_the_blocks_of_their_cells(make_work, monkeypatch):
     work, matrix = make_work(256), curved(30_000, inner=2)
-    version = build_lists(work, Source(matrix), APPROX)
+    version = build_lists(work, source_of(matrix), APPROX)
     cells = version.column("cell").whole()
     assert_array_equal(version.array("cell_starts"), np.searchsorted(cells, range(cells[-1] + 2)))
     read, block = [], Column.block
@@ -152,7 +152,7 @@ def test_a_few_queries_read_only_the_blocks_of_their_cells(make_work, monkeypatc
 def test_the_few_rows_of_an_update_enter_the_lists_that_they_should(make_work):
     work, matrix = make_work(4096), curved(30_200)
     version = fit(work, matrix[:30_000], APPROX)
-    version = change_nodes(work, version, APPROX, Source(matrix[30_000:]), None, [])
+    version = change_nodes(work, version, APPROX, source_of(matrix[30_000:]), None, [])
     true = KDTree(matrix).query(matrix, 11)[1][:30_000, 1:]
     rows, places = np.nonzero(true >= 30_000)
     found = lists_of(work, version)[0][rows] == true[rows, places, None]

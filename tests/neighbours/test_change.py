@@ -9,11 +9,11 @@ from dist_lp.config.propagation import WEIGHTS, GraphOptions
 from dist_lp.errors import DistLPWarning
 from dist_lp.features.transform import Transform
 from dist_lp.ids import from_texts
-from dist_lp.model.nodes import input_order
+from dist_lp.model.nodes import input_order, ordered_ids
 from dist_lp.neighbours.change import change_nodes
 from dist_lp.neighbours.source import stored_features
 from dist_lp.neighbours.weights import build_graph
-from tests.neighbours.oracle import Source, curved, dense, fit, graph_of, lists_of, recall
+from tests.neighbours.oracle import curved, dense, fit, graph_of, lists_of, recall, source_of
 
 NONE = np.empty(0, np.int64)
 FORMS = [np.asarray, sparse.csr_array]
@@ -29,7 +29,7 @@ KINDS = {
 def change(work, version, options, matrix, new, gone, form=np.asarray):
     """Change both the store and the rows that it should hold."""
     slots = input_order(version)[gone]
-    version = change_nodes(work, version, options, Source(form(new)), None, slots)
+    version = change_nodes(work, version, options, source_of(form(new)), None, slots)
     return version, np.vstack([np.delete(matrix, gone, axis=0), new])
 
 
@@ -78,7 +78,7 @@ def test_batches_under_a_small_budget(make_work, executor, added):
 def test_only_changed_blocks_are_written(make_work):
     work, options = make_work(50), GraphOptions(k=3)
     before = fit(work, np.arange(500.0)[:, None], options)
-    after = change_nodes(work, before, options, Source(np.array([[120.4]])), None, [420])
+    after = change_nodes(work, before, options, source_of(np.array([[120.4]])), None, [420])
     assert after.changed_blocks(before) == [2, 8, 10]  # the last is the new node's
     assert (after.slots, after.nodes, after.next_rank) == (501, 500, 501)
 
@@ -87,11 +87,13 @@ def test_other_types_of_rows_and_ids(make_work):
     work, options = make_work(32), GraphOptions(k=4)
     old, new = (curved(70) * 100 + 120).astype(np.uint8), curved(40, 1).astype(np.float64) * 300
     ids = from_texts(f"new {i}" for i in range(40))
-    version = change_nodes(work, fit(work, old, options), options, Source(new), ids, [3])
+    version = change_nodes(work, fit(work, old, options), options, source_of(new), ids, [3])
     matrix = np.vstack([np.delete(old, 3, axis=0), new])
     check_fresh(make_work, work, version, options, matrix)
     source = stored_features(work, version)
-    assert source.ids.to_pylist() == [str(i) for i in range(70) if i != 3] + ids.to_pylist()
+    assert (
+        ordered_ids(version).to_pylist() == [str(i) for i in range(70) if i != 3] + ids.to_pylist()
+    )
     assert_array_equal(np.vstack([dense(batch) for batch in source.batches(16)]), matrix)
 
 
@@ -115,7 +117,7 @@ def test_a_new_row_of_zeros_is_counted(make_work):
     work, options = make_work(), GraphOptions(metric="cosine")
     version = fit(work, curved(100), options)
     with pytest.warns(DistLPWarning, match="1 of the rows is all zeros"):
-        change_nodes(work, version, options, Source(np.zeros((1, 24))), None, NONE)
+        change_nodes(work, version, options, source_of(np.zeros((1, 24))), None, NONE)
 
 
 def test_recall_holds_as_the_rows_turn_over_and_drift(make_work):
@@ -141,6 +143,8 @@ def test_a_large_change_of_an_approximate_store_searches_all_again(make_work):
 
 def test_the_store_does_not_share_memory_with_added_rows(make_work):
     work, options, new = make_work(50), GraphOptions(), curved(5, 1)
-    version = change_nodes(work, fit(work, curved(50), options), options, Source(new), None, NONE)
+    version = change_nodes(
+        work, fit(work, curved(50), options), options, source_of(new), None, NONE
+    )
     new[:] = 0
     assert_array_equal(next(stored_features(work, version).batches(55))[50:], curved(5, 1))

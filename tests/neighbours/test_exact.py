@@ -11,13 +11,13 @@ from dist_lp.errors import DistLPWarning, MemoryBudgetError, OptionError
 from dist_lp.execution.plan import MemoryPlan
 from dist_lp.features.transform import Transform
 from dist_lp.ids import from_texts
+from dist_lp.model.nodes import ordered_ids
 from dist_lp.model.version import Version
 from dist_lp.neighbours.build import build_lists, find_lists
 from dist_lp.neighbours.query import query, query_weights
 from dist_lp.neighbours.source import stored_features
 from dist_lp.neighbours.weights import build_graph
 from tests.neighbours.oracle import (
-    Source,
     all_distances,
     curved,
     dense,
@@ -25,6 +25,7 @@ from tests.neighbours.oracle import (
     graph_of,
     lists_of,
     rows_of_slots,
+    source_of,
     true_graph,
     true_lists,
 )
@@ -63,7 +64,7 @@ def check_lists(work, version, matrix, k, metric="euclidean"):
 @pytest.mark.parametrize("name", HARD)
 def test_lists_equal_brute_force(make_work, name, form):
     work, matrix = make_work(), HARD[name]
-    version = build_lists(work, Source(form(matrix)), GraphOptions(k=7))
+    version = build_lists(work, source_of(form(matrix)), GraphOptions(k=7))
     check_lists(work, version, matrix, 7)
 
 
@@ -95,14 +96,14 @@ def test_any_shape(make_work, rows, columns, k, block_rows, form):
 @pytest.mark.parametrize("form", FORMS)
 def test_many_parts_under_a_small_budget(make_work, executor, form):
     work, matrix = make_work(128, free=1_000_000), curved(1100)
-    check_lists(work, build_lists(work, Source(form(matrix)), GraphOptions()), matrix, 10)
+    check_lists(work, build_lists(work, source_of(form(matrix)), GraphOptions()), matrix, 10)
 
 
 def test_sparse_rows_with_a_billion_columns(make_work):
     narrow = sparse.random_array((200, 30), density=0.3, rng=0, format="csr")
     wide = sparse.csr_array((narrow.data, narrow.indices * 2**25, narrow.indptr), (200, 2**30))
     work = make_work()
-    check_lists(work, build_lists(work, Source(wide), GraphOptions()), narrow, 10)
+    check_lists(work, build_lists(work, source_of(wide), GraphOptions()), narrow, 10)
 
 
 @pytest.mark.parametrize("k", [5, "all"])
@@ -152,9 +153,9 @@ def test_k_shrinks_with_a_warning(make_work):
 
 def test_complete_graphs_that_are_too_large_are_refused(make_work):
     with pytest.raises(OptionError, match="at most 20,000 rows"):
-        build_lists(make_work(), Source(np.zeros((20_001, 1))), GraphOptions(k="all"))
+        build_lists(make_work(), source_of(np.zeros((20_001, 1))), GraphOptions(k="all"))
     with pytest.raises(MemoryBudgetError, match="--k all on 9,000 rows"):
-        build_lists(make_work(4096), Source(np.zeros((9000, 1))), GraphOptions(k="all"))
+        build_lists(make_work(4096), source_of(np.zeros((9000, 1))), GraphOptions(k="all"))
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -164,7 +165,8 @@ def test_features_come_back_as_given_and_are_stored_once(make_work, form):
     version = fit(work, form(matrix), GraphOptions(search="approx"), ids)
     assert all(fields["points"] == fields["features"] for fields in version.to_manifest().blocks)
     source = stored_features(work, version)
-    assert source.ids.equals(ids) and source.dtype == np.int16
+    rebuilt = build_lists(work, stored_features(work, version), GraphOptions())
+    assert ordered_ids(rebuilt).equals(ids) and source.dtype == np.int16
     assert_array_equal(np.vstack([dense(batch) for batch in source.batches(250)]), matrix)
 
 
@@ -180,7 +182,7 @@ def test_scaled_rows_are_searched(make_work, form):
 def test_the_search_resumes_from_its_checkpoint(make_work):
     work = make_work()
     work.resume_key = "job"
-    build_lists(work, Source(NORMAL), GraphOptions())
+    build_lists(work, source_of(NORMAL), GraphOptions())
     resumed = Version.parse(work.store, work.draft.resume("job"))
     assert not resumed.column("neighbours")
     check_lists(work, find_lists(work, resumed, GraphOptions()), NORMAL, 10)

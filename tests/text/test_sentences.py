@@ -1,6 +1,7 @@
 """The default sentence model, fetched from the hub, against ONNX Runtime run by hand."""
 
 import json
+import os
 import shutil
 import sys
 
@@ -11,6 +12,7 @@ import pytest
 from tokenizers import Tokenizer
 
 import dist_lp
+from dist_lp.config.text import DEFAULT_EMBEDDER
 from dist_lp.errors import DistLPWarning, MemoryBudgetError, OptionError
 from dist_lp.text.models import find_model, model_folder
 from dist_lp.text.sentences import Encoder
@@ -22,11 +24,123 @@ INPUTS = {"labels": TOPICS[:9].to_dict(), "text_column": "text"}
 
 @pytest.fixture
 def folder(default, tmp_path):
-    return shutil.copytree(model_folder(default), tmp_path / "model")
+    """The default's tokenizer and weights, without any settings."""
+    only = shutil.ignore_patterns("*config.json", "README.md")
+    return shutil.copytree(model_folder(default), tmp_path / "model", ignore=only)
+
+
+@pytest.fixture
+def other(folder):
+    """A model that is not known to be the default."""
+    with (folder / "tokenizer.json").open("a") as file:
+        file.write("\n")
+    return folder
+
+
+@pytest.fixture
+def offline(default, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+
+
+def save(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(content))
+
+
+def modules(*kinds):
+    names = ("Transformer", *kinds)
+    paths = ["", *(f"{kind.lower()}-step" for kind in kinds)]
+    listed = zip(names, paths, strict=True)
+    return [{"type": f"sentence_transformers.models.{n}", "path": path} for n, path in listed]
 
 
 def test_the_default_follows_the_model_that_it_copies(default):
     assert (default.pooling, default.max_tokens, len(default.revision)) == ("mean", 256, 40)
+
+
+def test_the_default_needs_no_other_repository(default, folder, offline, tmp_path, monkeypatch):
+    repository = model_folder(default).parents[1]
+    shutil.copytree(repository, tmp_path / "cache" / repository.name)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
+    assert find_model(DEFAULT_EMBEDDER) == default
+    save(folder, {"tokenizer_config.json": {"model_max_length": 512}})
+    assert find_model(str(folder)).max_tokens == 256
+
+
+CLS = {"pooling-step/config.json": {"pooling_mode_cls_token": True}}
+NO_LIMIT = {"tokenizer_config.json": {"model_max_length": None}}
+ROBERTA = {"model_type": "roberta", "max_position_embeddings": 130}
+
+
+@pytest.mark.parametrize(
+    ("files", "pooling", "limit"),
+    [
+        ({"modules.json": modules("Pooling", "Normalize"), **CLS}, "cls", 512),
+        ({"1_Pooling/config.json": {"pooling_mode": ["max"]}}, "max", 512),
+        ({"config.json": {"_name_or_path": "sentence-transformers/all-MiniLM-L6-v2"}}, "mean", 256),
+        ({"sentence_roberta_config.json": {"max_seq_length": 75}}, "mean", 75),
+        ({"sentence_bert_config.json": {"max_seq_length": None}, **NO_LIMIT}, "mean", 512),
+        ({"config.json": ROBERTA, **NO_LIMIT}, "mean", 128),
+        ({"tokenizer_config.json": {"model_max_length": 1e30}}, "mean", 512),
+    ],
+)
+def test_a_folder_is_run_by_its_own_settings(other, offline, files, pooling, limit):
+    save(other, files)
+    model = find_model(str(other))
+    assert (model.pooling, model.max_tokens) == (pooling, limit)
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"modules.json": modules("Pooling", "Dense"), **CLS}, "such as Dense"),
+        ({"modules.json": modules("Pooling")}, "lacks .*pooling-step"),
+        ({"modules.json": {"a": 1}}, "does not hold a model's settings"),
+        ({"1_Pooling/config.json": {"pooling_mode": ["cls", "max"]}}, r"by cls\+max"),
+        ({"config.json": {"_name_or_path": "some/original"}}, "leaves its settings to some/"),
+    ],
+)
+def test_settings_that_cannot_be_followed_are_refused(other, offline, tmp_path, files, cause):
+    save(other, files)
+    with pytest.raises(OptionError, match=cause):
+        dist_lp.fit(tmp_path / "store", features=TABLE, embedder=other, **INPUTS)
+    assert not list(tmp_path.glob("store/versions/*"))
+
+
+def test_a_default_prompt_and_lower_case_are_applied(other):
+    tokenizer = json.loads((other / "tokenizer.json").read_text())
+    tokenizer["normalizer"]["lowercase"] = False
+    save(other, {"tokenizer.json": tokenizer})
+    wanted, cased = Encoder(find_model(str(other))).encode(["query: my card", "Query: My"])[0]
+    prompts = {"prompts": {"q": "Query: "}, "default_prompt_name": "q"}
+    save(other, {"config_sentence_transformers.json": prompts})
+    save(other, {"sentence_bert_config.json": {"do_lower_case": True}})
+    found = Encoder(find_model(str(other))).encode(["My CARD", "My"])[0]
+    np.testing.assert_allclose(found[0], wanted, atol=1e-5)
+    assert found[1] @ cased < 0.9
+
+
+def test_the_clients_model_reaches_workers_without_network_or_cache(default, tmp_path, cluster):
+    def set_hub(values):
+        from huggingface_hub import constants
+
+        from dist_lp.text import sentences
+
+        sentences._loaded.clear()
+        before = constants.HF_HUB_OFFLINE, constants.HF_HUB_CACHE
+        constants.HF_HUB_OFFLINE, constants.HF_HUB_CACHE = values
+        return before
+
+    dist_lp.fit(tmp_path / "alone", features=TABLE, **INPUTS)
+    with cluster.get_client() as client:
+        before = client.run(set_hub, (True, os.fspath(tmp_path / "empty")))
+        try:
+            model = dist_lp.fit(tmp_path / "store", features=TABLE, **INPUTS)
+            assert model.predict(["I want my money back"]).label.tolist() == ["billing"]
+        finally:
+            client.run(set_hub, next(iter(before.values())))
+    pd.testing.assert_frame_equal(stored_rows(tmp_path / "store"), stored_rows(tmp_path / "alone"))
 
 
 @pytest.mark.parametrize("pooling", ["mean_tokens", "cls_token"])

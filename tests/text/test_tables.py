@@ -84,7 +84,7 @@ def test_a_killed_fit_goes_on_from_its_last_part(tmp_path, store):
     inputs = {"features": tmp_path / "tickets.csv", "labels": tmp_path / "few.csv", **TFIDF}
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in inputs.items()]
     victim = [sys.executable, Path(__file__).parents[1] / "victim.py", "SIGKILL"]
-    command = [*victim, "embed", "5", "fit", store, *flags, "--workers=1"]
+    command = [*victim, "embed", "3", "fit", store, *flags, "--workers=1"]
     assert subprocess.run(command, start_new_session=True, capture_output=True).returncode == -9
     assert dist_lp.fit(store, **inputs).info()["embedded"] == 1300 - 1024
     assert not list(store.glob("resume/*.json"))

@@ -33,7 +33,7 @@ from dist_lp.readers.roles.feature_columns import (
 )
 from dist_lp.readers.roles.ids import require_distinct, warn_of_strays
 from dist_lp.readers.roles.missing import ColumnMeans, filled, refuse_value
-from dist_lp.readers.roles.texts import Texts, put_texts
+from dist_lp.readers.roles.texts import TextChunk, Texts, put_texts
 from dist_lp.readers.roles.vectors import column_numbers
 from dist_lp.readers.workspace import Workspace
 
@@ -100,7 +100,7 @@ class ParsedRows:
         self.means, self.ids = ColumnMeans(), IdColumn()
         self.encoders = [Categories() if chosen else None for chosen in columns.categorical]
         self._fills = fills
-        self.texts: list[Handle] = []
+        self.texts: list[TextChunk] = []
         used = len(columns.used)
         wanted = columns.used + columns.texts + ([] if columns.id is None else [columns.id])
         for chunk in table.chunks(wanted, tally):
@@ -169,8 +169,8 @@ def read_feature_table(
     ids = None if columns.id is None else gathered.finish(workspace.known)
     if ids is not None:
         warn_of_strays(require_distinct(ids, table.name), table.name)
-    handles = [handle for part in parts for handle in part.texts]
-    texts = Texts.stored(scratch, handles) if columns.texts else None
+    chunks = [chunk for part in parts for chunk in part.texts]
+    texts = Texts(chunks, shared) if columns.texts else None
     matrix = _encoded(table.name, scratch, parts, schema, np.array(schema.means) if fills else None)
     return matrix, ids, schema, texts, skipped
 

@@ -1,13 +1,17 @@
 """The text columns of a table of features, as one text for each row."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_lp.errors import InputError
+from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.ids import TEXT, Ids, concat_ids, from_texts, is_blank, take_ids, text_buffers
 from dist_lp.kernels.arrays import Array
@@ -16,68 +20,88 @@ from dist_lp.readers.cells import Cells
 LONGEST = 32_000  # characters: more than an embedder reads, and what a spreadsheet's cell holds
 
 
+class TextChunk(NamedTuple):
+    rows: int
+    nbytes: int  # of the characters
+    read: Callable[[], Ids]
+
+
 @dataclass(frozen=True)
 class Texts:
-    """A text for each row. `chunks()` yields them all in order, as often as it is called."""
+    """A text for each row, in chunks that are read only when they are needed."""
 
-    rows: int
-    nbytes: int
-    chunks: Callable[[], Iterator[Ids]]
-
-    @classmethod
-    def stored(cls, scratch: Scratch, handles: list[Handle]) -> "Texts":
-        """Return the texts that `put_texts` has left in scratch space."""
-
-        def chunks() -> Iterator[Ids]:
-            for offsets, utf8 in map(scratch.get, handles):
-                buffers = [None, pa.py_buffer(offsets), pa.py_buffer(utf8)]
-                yield pa.Array.from_buffers(TEXT, len(offsets) - 1, buffers)
-
-        sizes = [(len(chunk), chunk.nbytes) for chunk in chunks()]
-        return cls(sum(rows for rows, _ in sizes), sum(size for _, size in sizes), chunks)
+    chunks: Sequence[TextChunk]
+    portable: bool = False  # whether the workers can read them
 
     @property
-    def blank(self) -> bool:
-        """Whether every text is empty."""
-        return all(is_blank(chunk).all() for chunk in self.chunks())
+    def rows(self) -> int:
+        return sum(chunk.rows for chunk in self.chunks)
 
-    def batches(self, rows: int) -> Iterator[Ids]:
-        """Yield batches of exactly `rows` texts, but for the last."""
-        held = from_texts([])
-        for chunk in self.chunks():
-            held = concat_ids([held, chunk])
-            while len(held) >= rows:
-                yield held[:rows]
-                held = held[rows:]
-        if len(held):
-            yield held
+    @property
+    def nbytes(self) -> int:
+        return sum(chunk.nbytes for chunk in self.chunks)
+
+    def read(self) -> Ids:
+        return concat_ids([from_texts([]), *(chunk.read() for chunk in self.chunks)])
+
+    def for_tasks(self, runtime: Runtime) -> "Texts":
+        """Return texts that a task can read: if need be, read here and sent along."""
+        if self.portable or runtime.is_local:
+            return self
+        copy = pa.concat_arrays([self.read()])  # a slice would pickle with all that it was cut from
+        return Texts([TextChunk(self.rows, self.nbytes, partial(concat_ids, [copy]))], True)
+
+    def between(self, start: int, stop: int) -> "Texts":
+        kept = []
+        for chunk, first in self._placed():
+            if own := range(chunk.rows)[max(start - first, 0) : max(stop - first, 0)]:
+                read = partial(_slice_of, chunk, own)
+                kept.append(TextChunk(len(own), chunk.nbytes * len(own) // chunk.rows, read))
+        return Texts(kept, self.portable)
+
+    def split(self, rows: int) -> Iterator["Texts"]:
+        """Yield parts of exactly `rows` texts, but for the last."""
+        return (self.between(start, start + rows) for start in range(0, self.rows, rows))
 
     def where(self, chosen: Array) -> "Texts":
         """Return the texts of the rows that a mask chooses."""
-
-        def chunks() -> Iterator[Ids]:
-            start = 0
-            for chunk in self.chunks():
-                yield take_ids(chunk, chosen[start : start + len(chunk)])
-                start += len(chunk)
-
-        rows = int(np.count_nonzero(chosen))
-        return Texts(rows, self.nbytes * rows // max(self.rows, 1), chunks)
+        kept = []
+        for chunk, first in self._placed():
+            if len(own := np.flatnonzero(chosen[first : first + chunk.rows])):
+                read = partial(_rows_of, chunk, own)
+                kept.append(TextChunk(len(own), chunk.nbytes * len(own) // chunk.rows, read))
+        return Texts(kept, self.portable)
 
     def followed_by(self, other: "Texts") -> "Texts":
-        def chunks() -> Iterator[Ids]:
-            yield from self.chunks()
-            yield from other.chunks()
+        return Texts([*self.chunks, *other.chunks], self.portable and other.portable)
 
-        return Texts(self.rows + other.rows, self.nbytes + other.nbytes, chunks)
+    def _placed(self) -> Iterator[tuple[TextChunk, int]]:
+        """Yield each chunk with its first row."""
+        firsts = accumulate((chunk.rows for chunk in self.chunks), initial=0)
+        return zip(self.chunks, firsts, strict=False)
 
 
-def put_texts(scratch: Scratch, columns: list[Cells]) -> Handle:
+def put_texts(scratch: Scratch, columns: list[Cells]) -> TextChunk:
     """Keep a chunk's texts, with each column on a line of its own."""
     lines = pc.binary_join_element_wise(*map(_as_text, columns), from_texts(["\n"])[0])
     texts = pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(lines), 0, LONGEST)
     offsets, utf8 = text_buffers(texts)
-    return scratch.put(offsets - offsets[0], utf8[offsets[0] : offsets[-1]].copy())
+    handle = scratch.put(offsets - offsets[0], utf8[offsets[0] : offsets[-1]].copy())
+    return TextChunk(len(texts), int(offsets[-1] - offsets[0]), partial(_get, scratch, handle))
+
+
+def _get(scratch: Scratch, handle: Handle) -> Ids:
+    offsets, utf8 = scratch.get(handle)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(utf8)]
+    return pa.Array.from_buffers(TEXT, len(offsets) - 1, buffers)
+
+
+def _slice_of(chunk: TextChunk, rows: range) -> Ids:
+    return chunk.read()[rows.start : rows.stop]
+
+
+def _rows_of(chunk: TextChunk, rows: Array) -> Ids:
+    return take_ids(chunk.read(), rows)
 
 
 def _as_text(cells: Cells) -> Ids:

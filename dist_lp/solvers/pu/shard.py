@@ -6,6 +6,7 @@ import numpy as np
 
 from dist_lp.config.pu import PUOptions
 from dist_lp.kernels.arrays import Array, Matrix, Sparse
+from dist_lp.kernels.matrices import distinct, narrowed
 from dist_lp.solvers.pu.frank_wolfe import Problem, solve
 from dist_lp.solvers.pu.gromov import solve_gromov
 from dist_lp.solvers.pu.penalties import GroupPenalty, Smoothness
@@ -63,6 +64,9 @@ def distances(rows: Matrix, others: Matrix) -> Array:
     if isinstance(rows, np.ndarray):
         centre = others.mean(axis=0)
         rows, others = rows - centre, others - centre
+    elif rows.shape[1] > rows.nnz + others.nnz:  # a product makes arrays as wide as the rows
+        used = distinct(np.concatenate([[0], rows.indices, others.indices]))
+        rows, others = narrowed(rows, used), narrowed(others, used)
     squares = _dense(rows @ (-2 * others).T)
     squares += (rows * rows).sum(axis=1)[:, None]
     squares += (others * others).sum(axis=1)
