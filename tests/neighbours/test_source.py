@@ -39,7 +39,7 @@ def test_features_beside_edges_are_placed_by_workers(cluster, tmp_path, rows):
     )
     inputs = {"edges": tmp_path / "e.csv", "features": tmp_path / "x.npy", "labels": LABELS}
     with cluster.get_client():
-        model = dist_lp.fit(tmp_path / "s", **inputs, method="spreading", alpha=0.5)
+        model = dist_lp.fit(tmp_path / "s", **inputs, method="zhou", alpha=0.5)
     assert model.info().client_bytes < 0.02 * rows.nbytes
     stored = stored_rows(tmp_path / "s")
     np.testing.assert_array_equal(stored.loc[range(ROWS)], rows)
@@ -52,9 +52,8 @@ def test_texts_and_their_vectors_stay_on_the_workers(cluster, tmp_path):
         path := tmp_path / "t.csv", index=False
     )
     inputs = {"features": path, "labels": LABELS, "text_column": "text", "embedder": "tfidf"}
-    dist_lp.fit(tmp_path / "alone", **inputs, method="spreading", alpha=0.5)
+    dist_lp.fit(tmp_path / "alone", **inputs, method="zhou", alpha=0.5)
     with cluster.get_client():
-        model = dist_lp.fit(tmp_path / "s", **inputs, method="spreading", alpha=0.5)
-    print(model.info().client_bytes, path.stat().st_size)
+        model = dist_lp.fit(tmp_path / "s", **inputs, method="zhou", alpha=0.5)
     assert model.info().client_bytes < 0.02 * path.stat().st_size
     pd.testing.assert_frame_equal(stored_rows(tmp_path / "s"), stored_rows(tmp_path / "alone"))
