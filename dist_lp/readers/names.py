@@ -39,6 +39,13 @@ _DISTANCE = re.compile(
     r"|(length|cost|km|miles|kilometres|kilometers|metres|meters)"
 )
 _TIMESTAMP = re.compile(r"([6-9]|[12]\d)\d{8}(\d{3}){0,3}(\.\d+)?|(19|20)\d\d[01]\d[0-3]\d(\d{6})?")
+# Words for the part that a node plays in an edge. They do not say what kind of thing it is.
+_ROLE = re.compile(
+    r"source|target|src|dst|dest|tgt|^from|^to(?![a-z]{3})|start|^end|origin|head|tail|left|right"
+    r"|first|second|other|parent|child|friend|follow|neighbo|send|rec[ei]|call|cit(ed|ing|er)|ref"
+    r"|manager|boss|partner|ego|alter|subject|object|node|vertex|prev|next|winner|loser|home|away"
+    r"|peer|contact|related|similar|link|^(in|out|one|two|.?)$"
+)
 _PAIRS = (("1", "2"), ("a", "b"), ("from", "to"), ("source", "target"), ("src", "dst"))
 
 
@@ -64,6 +71,17 @@ def paired_ends(header: list[str]) -> tuple[int, int] | None:
             if other != word and other in keys:
                 return column, keys.index(other)
     return None
+
+
+def two_kinds(headers: list[str]) -> bool:
+    """Whether the headers of an edge's ends name two kinds of thing, as userId and movieId do."""
+    groups = [group for header in headers for group in re.findall(r"_ID\((.+)\)$", header)]
+    if len(groups) == 2:  # as Neo4j writes them
+        return len(set(groups)) == 2
+    kinds = [re.sub(r"^id|(ids?|index|idx|name|key|code)?\d*$", "", key(h)) for h in headers]
+    shorter, longer = sorted(kinds, key=len)
+    alike = shorter in longer or shorter[:5] == longer[:5]
+    return not (alike or paired_ends(headers) or any(map(_ROLE.search, kinds)))
 
 
 def is_vector(cell: str) -> bool:

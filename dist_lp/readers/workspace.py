@@ -3,22 +3,19 @@
 import os
 import shutil
 import sys
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from dist_lp.config.reading import ReadOptions
-from dist_lp.errors import MemoryBudgetError, StorageError
+from dist_lp.errors import MemoryBudgetError
 from dist_lp.execution.runtime import Runtime
-from dist_lp.execution.scratch import Scratch, ScratchFolder
+from dist_lp.execution.scratch import Scratch, ScratchFolder, writing
 from dist_lp.ids import Ids
-from dist_lp.kernels.arrays import Array
 from dist_lp.readers.files import File
 from dist_lp.readers.locations import (
     expand,
@@ -41,11 +38,9 @@ class Workspace:
         self.threads = threads = runtime.threads
         self.chunk_bytes = min(max(memory // (128 * threads), 2**18), 2**22)
         self.part_bytes = min(max(memory // (32 * threads), 2**18), 2**24)  # one task's input
-        self._own_folder = ScratchFolder(None, shared=False)
+        self._own_folder = ScratchFolder()
         self.own_scratch = Scratch(self._own_folder, memory // 3)  # which no worker reads
         self._shared: list[Scratch] = []
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
-        self._made = 0
         self.opened = ExitStack()  # files that stay open while they are read
         self._files: dict[str, list[File]] = {}
 
@@ -65,10 +60,7 @@ class Workspace:
         return self.runtime.agrees(partial(fingerprint, location))
 
     def new_path(self) -> Path:
-        if self._folder is None:
-            self._folder = tempfile.TemporaryDirectory(prefix="dist-lp-")
-        self._made += 1
-        return Path(self._folder.name, str(self._made))
+        return self._own_folder.new_path()
 
     def files(self, source: Any) -> list[File]:
         """Return the source's files that hold anything: none for Zarr, or for data in memory."""
@@ -102,29 +94,4 @@ class Workspace:
         self._own_folder.close()
         while self._shared:
             self._shared.pop().drop()
-        if self._folder is not None:
-            self._folder.cleanup()
         pa.default_memory_pool().release_unused()
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[Any]:
-    """Append to a temporary file."""
-    try:
-        with open(path, "ab") as file:
-            yield file
-    except OSError as error:
-        raise StorageError(
-            f"Cannot write the temporary file {path}: {error.strerror}. "
-            "Set TMPDIR to a folder with more room."
-        ) from None
-
-
-def read_array(stream: Any, shape: tuple[int, ...], dtype: Any) -> Array:
-    array = np.empty(shape, dtype)
-    room = array.reshape(-1).view(np.uint8)
-    for start in range(0, len(room), 2**22):  # a decompressor copies all that it is asked for
-        part = room[start : start + 2**22]
-        if stream.readinto(part.data) != len(part):
-            raise EOFError("it ends before its data does")
-    return array

@@ -155,3 +155,15 @@ def test_the_fingerprint_follows_the_files(write):
     os.utime(path, ns=(1, 1))
     assert fingerprint(path.parent) != first
     assert fingerprint(PAIRS) is None
+
+
+@pytest.mark.parametrize("header", ["user,target", "user,film"])
+def test_a_target_that_alone_is_named_stays_the_target(write, header):
+    options = {} if "target" in header else {"target_column": "film"}
+    found = edges(write(f"{header}\n1,2\n"), bipartite=True, **options)
+    assert found == [("source:1", "target:2")]
+
+
+def test_a_refusal_lists_every_column_that_is_not_there(write):
+    with pytest.raises(InputError, match=r"(?s)'a' for --source-column.*'w' for --weight-column"):
+        edges(write("source,target\n1,2\n"), source_column="a", weight_column="w")

@@ -16,10 +16,10 @@ from dist_lp.kernels.arrays import Array, Matrix, Sparse
 from dist_lp.progress import count_bytes
 from dist_lp.readers.files import File, reading
 from dist_lp.readers.formats.annotated import is_annotated, open_annotated
-from dist_lp.readers.formats.npy import NpyArray, members, open_array
+from dist_lp.readers.formats.npy import NpyArray, members, open_array, read_array
 from dist_lp.readers.limits import NODES, check_limit
 from dist_lp.readers.locations import location_of
-from dist_lp.readers.workspace import Workspace, read_array
+from dist_lp.readers.workspace import Workspace
 from dist_lp.storage.user_files import open_zarr
 
 

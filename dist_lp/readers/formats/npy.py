@@ -12,11 +12,22 @@ from typing import Any
 import numpy as np
 
 from dist_lp.errors import InputError
+from dist_lp.execution.scratch import writing
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers.files import File, reading
-from dist_lp.readers.workspace import Workspace, read_array, writing
+from dist_lp.readers.workspace import Workspace
 
 _BEST_DEFLATE_RATIO = 1040
+
+
+def read_array(stream: Any, shape: tuple[int, ...], dtype: Any) -> Array:
+    array = np.empty(shape, dtype)
+    room = array.reshape(-1).view(np.uint8)
+    for start in range(0, len(room), 2**22):  # a decompressor copies all that it is asked for
+        part = room[start : start + 2**22]
+        if stream.readinto(part.data) != len(part):
+            raise EOFError("it ends before its data does")
+    return array
 
 
 def members(file: File) -> list[str]:

@@ -9,11 +9,12 @@ import zipfile
 from typing import Any
 
 from dist_lp.errors import warn
+from dist_lp.execution.scratch import writing
 from dist_lp.ids import quote
 from dist_lp.readers.files import File, reading
 from dist_lp.readers.limits import SHEET_CELLS, check_limit
 from dist_lp.readers.names import Expected
-from dist_lp.readers.workspace import Workspace, writing
+from dist_lp.readers.workspace import Workspace
 
 _STATED_CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 _FILLED_CELL = re.compile(rb'<c\b[^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>\s*<[vif]')

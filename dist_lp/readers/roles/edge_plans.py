@@ -30,7 +30,7 @@ from dist_lp.readers.formats.sources import open_table
 from dist_lp.readers.formats.table import Table, Tally
 from dist_lp.readers.names import Expected
 from dist_lp.readers.roles import edge_matrices
-from dist_lp.readers.roles.edge_columns import edge_columns, two_kinds
+from dist_lp.readers.roles.columns import edge_columns
 from dist_lp.readers.roles.edge_matrices import WEIGHT_FIX
 from dist_lp.readers.workspace import Workspace
 
@@ -65,11 +65,9 @@ class EdgePlan:
     def two_kinds(self) -> bool:
         """Whether the headers suggest a two-sided graph that is not read as one."""
         table = self.rows
-        return (
-            isinstance(table, Table)
-            and not self.options.bipartite
-            and two_kinds(table, list(self.columns[:2]))
-        )
+        if self.options.bipartite or not isinstance(table, Table) or table.nameless:
+            return False
+        return names.two_kinds([(table.header or [])[end] for end in self.columns[:2]])
 
     def split(self, size: int) -> list["EdgePlan"]:
         """Return a plan for each partition of about `size` bytes."""
@@ -160,7 +158,9 @@ def plan_edges(source: Any, workspace: Workspace, graph: GraphOptions | None = N
     if isinstance(rows, Stored):
         plan = _of_matrix(plan, rows, workspace)
     elif rows.width:
-        plan = replace(plan, columns=tuple(edge_columns(rows, options)))
+        roles = edge_columns(rows, options)
+        found = (roles["source"], roles["target"], roles["weight"])
+        plan = replace(plan, columns=tuple(column for column in found if column is not None))
     else:
         return replace(plan, rows=replace(rows, partitions=()))
     if options.bipartite and nodes is not None:

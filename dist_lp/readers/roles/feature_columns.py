@@ -12,7 +12,7 @@ from dist_lp.ids import quote
 from dist_lp.readers import names
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import Expected, is_unnamed, key
-from dist_lp.readers.roles.label_columns import shared_id_column, shared_label_column
+from dist_lp.readers.roles.columns import feature_columns
 
 _LIKE_AN_ID = re.compile(r"(?i:.*[\W_]id|index|idx)|.*[a-z]I[dD]")
 
@@ -47,11 +47,9 @@ def other_width(name: str, found: int, stored: int) -> InputError:
 
 
 def first_columns(table: Table, options: ReadOptions, has_labels: bool) -> FeatureColumns:
-    dropped = _dropped(table, options)
-    label = shared_label_column(table, options) if has_labels else None
-    ids = shared_id_column(table, options, has_labels)
-    texts = _text_columns(table, options.text_column)
-    used = table.others(ids, label, *dropped, *texts)
+    roles = feature_columns(table, options, has_labels=has_labels)
+    ids, texts = roles["id"], _text_columns(table, options.text_column)
+    used = table.others(*roles.taken, *_dropped(table, options), *texts)
     if options.embedder and not texts:
         raise OptionError("--embedder is for texts. Name their column with --text-column.")
     if not used and not texts:
@@ -105,12 +103,8 @@ def later_columns(
     # A remembered column number says nothing of a table with another shape.
     remembered = isinstance(options.id_column, dict)
     options = dataclasses.replace(options, id_column=None) if remembered else options
-    ids = shared_id_column(table, options, has_labels)
-    if schema.id_name and options.id_column is None:
-        stored = table.usual([key(schema.id_name)])
-        ids = ids if stored is None else stored
-    label = shared_label_column(table, options) if has_labels else None
-    free = table.others(ids, label, *_dropped(table, options), *texts)
+    roles = feature_columns(table, options, has_labels=has_labels, stored_id=schema.id_name)
+    ids, free = roles["id"], table.others(*roles.taken, *_dropped(table, options), *texts)
     if schema.names is not None and not table.nameless:
         return FeatureColumns(ids, _by_name(table, free, schema), kinds, texts)
     wanted = len(schema.positions) if schema.positions else schema.columns

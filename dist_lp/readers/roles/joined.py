@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from dist_lp.errors import InputError
+from dist_lp.execution.scratch import writing
 from dist_lp.ids import row_ids
 from dist_lp.readers import sides
 from dist_lp.readers.formats.sources import open_table
+from dist_lp.readers.roles.columns import feature_columns
 from dist_lp.readers.roles.feature_columns import expected_features
 from dist_lp.readers.roles.ids import require_distinct
-from dist_lp.readers.roles.label_columns import shared_id_column
-from dist_lp.readers.workspace import Workspace, writing
+from dist_lp.readers.workspace import Workspace
 
 
 class JoinedTable:
@@ -25,7 +26,7 @@ class JoinedTable:
     def __init__(self, source: Any, workspace: Workspace) -> None:
         expected = expected_features(workspace.options, True, None)  # as `fit` finds a header
         table = open_table(source, replace(expected, kind="joined rows"), workspace)
-        key = shared_id_column(table, workspace.options, False)
+        key = feature_columns(table, workspace.options, has_labels=False)["id"]
         ids = sides.NodeColumn(table, key, workspace.options)
         others = sorted({*table.others(*ids.columns), *table.folder_columns})
         titles = [table.header[c] if table.header else f"column{c + 1}" for c in others]

@@ -32,10 +32,11 @@ from dist_lp.readers.formats.svmlight import svmlight_files, svmlight_labels
 from dist_lp.readers.formats.table import Table, Tally
 from dist_lp.readers.names import Expected
 from dist_lp.readers.partitioned import read_partitions
+from dist_lp.readers.roles.columns import feature_columns, label_columns
 from dist_lp.readers.roles.feature_columns import expected_features
 from dist_lp.readers.roles.ids import distinct, warn_of_strays
 from dist_lp.readers.roles.label_checks import check_classes
-from dist_lp.readers.roles.label_columns import LabelColumns, label_columns
+from dist_lp.readers.roles.resolver import Role
 from dist_lp.readers.roles.row_order import RowIds, ids_in_row_order
 from dist_lp.readers.workspace import Workspace
 
@@ -238,12 +239,19 @@ class _LabelRows:
     """The ids, labels and weights of one partition of a table."""
 
     def __init__(
-        self, kind: _Kind, columns: LabelColumns, options: ReadOptions, table: Table, tally: Tally
+        self,
+        kind: _Kind,
+        columns: Mapping[Role, int],
+        options: ReadOptions,
+        table: Table,
+        tally: Tally,
     ) -> None:
-        self.ids, self.rows = sides.NodeColumn(table, columns.id, options), 0
+        self.ids, self.rows = sides.NodeColumn(table, columns.get("id"), options), 0
         self.labels: Any = kind.column()
         self.owners, self.weights = [np.empty(0, np.int64)], [np.empty(0)]
-        wanted = [column for column in (columns.label, columns.weight) if column is not None]
+        wanted = (
+            [columns["label"], columns["weight"]] if "weight" in columns else [columns["label"]]
+        )
         chunks = table.chunks(self.ids.columns + wanted, tally)
         if table.usual([names.GUESS, "confidence"]) is not None:  # a sheet, or an export
             chunks = (list(map(unescaped, chunk)) for chunk in chunks)
@@ -271,7 +279,10 @@ def _from_table(
     if not table.width:
         none = id_arrays.row_ids(0, 0)
         return Listing(table.name, 0, none, np.empty(0, np.int64), kind.column().finish())
-    columns = label_columns(table, workspace.options, in_features)
+    if in_features:
+        columns = feature_columns(table, workspace.options, has_labels=True).found
+    else:
+        columns = label_columns(table, workspace.options).found
     read = partial(_LabelRows, kind, columns, workspace.options)
     (found, *others), skipped = read_partitions(read, table, workspace, in_tasks=in_tasks)
     for later in others:
@@ -285,9 +296,9 @@ def _from_table(
         listed,
         np.concatenate(found.owners),
         found.labels.finish(),
-        None if columns.weight is None else np.concatenate(found.weights),
+        np.concatenate(found.weights) if "weight" in columns else None,
         skipped,
-        None if columns.id is None or table.nameless else (table.header or [])[columns.id],
+        None if "id" not in columns or table.nameless else (table.header or [])[columns["id"]],
     )
 
 

@@ -1,6 +1,5 @@
 """Class scores from another model, which a fit can start from."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,8 +16,8 @@ from dist_lp.readers.formats.matrices import open_matrix
 from dist_lp.readers.formats.sources import open_table
 from dist_lp.readers.formats.table import Table, Tally
 from dist_lp.readers.names import Expected
+from dist_lp.readers.roles.columns import score_columns
 from dist_lp.readers.roles.ids import require_distinct, warn_of_strays
-from dist_lp.readers.roles.label_columns import first_of
 from dist_lp.readers.roles.row_order import RowIds, ids_in_row_order
 from dist_lp.readers.workspace import Workspace
 
@@ -37,16 +36,8 @@ class Scores:
 def read_scores(source: Any, workspace: Workspace, row_ids: RowIds) -> tuple[Scores, RowAccount]:
     table = _open(source, workspace)
     options = workspace.options
-    # These flags may be meant for another file, so they count only where they name a header.
-    named = [names.name_of(c) for c in (options.id_column, options.label_id_column) if c]
-    id_column = first_of(table.usual([*names.ID, *_headers(named)]), table.index)
-    if id_column is None and table.width > 1 and not table.holds_numbers(table.others()[0]):
-        id_column = table.others()[0]
-    id_column = first_of(id_column, table.unnamed_index)
-    dropped = [table.usual([header]) for header in _headers(options.drop_columns)]
-    columns = table.others(id_column, sides.side_column(table, options), *dropped)
-    if not columns:
-        raise InputError(f"There are no scores in {table.name}. Give a column for each class.")
+    roles = score_columns(table, options)
+    id_column, columns = roles["id"], roles.free
     listed, tally = sides.NodeColumn(table, id_column, options), Tally()
     blocks, rows = [np.empty((0, len(columns)))], 0
     for chunk in map(listed.add, table.chunks(listed.columns + columns, tally)):
@@ -62,10 +53,6 @@ def read_scores(source: Any, workspace: Workspace, row_ids: RowIds) -> tuple[Sco
         warn_of_strays(ids, table.name)
     scores = Scores(ids, _classes(table, columns), np.concatenate(blocks))
     return scores, account(table.name, "scores", rows, skipped=tally.skipped)
-
-
-def _headers(columns: Iterable[str]) -> list[str]:
-    return [names.key(column) for column in columns if not column.isdecimal()]
 
 
 def _open(source: Any, workspace: Workspace) -> Table:

@@ -1,0 +1,180 @@
+"""Checks of the roles that columns were given. Each returns a message if something is amiss."""
+
+import re
+
+from dist_lp.readers import names
+from dist_lp.readers.roles.marks import mark_candidates
+from dist_lp.readers.roles.resolver import Columns
+
+_COMMUNITIES = (
+    "{} looks like a list of communities, with the members of one on each line. Write it as rows "
+    "of id,label, one for each member. If a line is an id and its label, name the label's column "
+    "with --label-column."
+)
+
+
+def _unclear(columns: Columns, what: str, fix: str) -> str:
+    table = columns.table
+    return f"It is not clear which {what.format(table.name)}. {table.listing()} {fix}"
+
+
+def no_label(columns: Columns) -> str | None:
+    if columns["label"] is not None:
+        return None
+    return _unclear(columns, "column of {} holds the labels", "Name it with --label-column.")
+
+
+def no_id(columns: Columns) -> str | None:
+    if columns["id"] is not None:
+        return None
+    return _unclear(columns, "column of {} holds the ids", "Name it with --id-column.")
+
+
+def no_ends(columns: Columns) -> str | None:
+    if len({columns["source"], columns["target"]} - {None}) == 2:
+        return None
+    return _unclear(
+        columns,
+        "two columns of {} hold the ends of an edge",
+        "Name them with --source-column and --target-column, and check --delimiter. An adjacency "
+        "matrix must name its rows as its columns.",
+    )
+
+
+def no_scores(columns: Columns) -> str | None:
+    if columns.free:
+        return None
+    return f"There are no scores in {columns.table.name}. Give a column for each class."
+
+
+def _unnamed_rows(columns: Columns) -> list[list[str]]:
+    """Return the first rows, unless an option has said what a column is."""
+    return [] if set(columns.found) - columns.guessed else columns.table.sample or []
+
+
+def indicators(columns: Columns) -> str | None:
+    """As ids and labels, rows of zeros and ones would name two nodes at most."""
+    rows = _unnamed_rows(columns)
+    cells = {cell for row in rows for cell in row}
+    if len(rows) <= 2 or not all(re.fullmatch(r"[01](\.0*(e\+00)?)?", cell) for cell in cells):
+        return None
+    return (
+        f"{columns.table.name} looks like a column of zeros and ones for each class. Save it as "
+        ".npy, or write it as rows of id,label. If it has ids, name the --label-column."
+    )
+
+
+def _community_sizes(columns: Columns) -> set[int]:
+    """Return the lengths of the lines, if each seems to list the members of one community."""
+    rows = [[cell for cell in row if cell] for row in _unnamed_rows(columns)]
+    cells, later = [cell for row in rows for cell in row], [c for row in rows for c in row[1:]]
+    sizes = set(map(len, rows))
+    named = len(sizes) > 1 and all(map(str.isdecimal, later))  # a line starts with its own name
+    alike = len({cell.isdecimal() for cell in cells}) == 1
+    distinct = len(set(later)) >= (0.5 if len(sizes) > 1 else 0.9) * len(later)
+    listed = len(rows) > 1 and len(cells) > 2 * len(rows) and (alike or named) and distinct
+    return sizes if listed else set()
+
+
+def communities(columns: Columns) -> str | None:
+    return _COMMUNITIES.format(columns.table.name) if _community_sizes(columns) - {3} else None
+
+
+def three_members(columns: Columns) -> str | None:
+    if not _community_sizes(columns):
+        return None
+    return f"{_COMMUNITIES.format(columns.table.name)} It is read as id, label and weight."
+
+
+def id_and_label_by_place(columns: Columns) -> str | None:
+    if not {"id", "label"} <= columns.guessed or _ids_are_the_index(columns):
+        return None
+    return (
+        f"{columns.table.name}: {columns.title('id')} is taken as the id and "
+        f"{columns.title('label')} as the label. To settle it, pass --label-id-column and "
+        "--label-column."
+    )
+
+
+def _ids_are_the_index(columns: Columns) -> bool:
+    table = columns.table
+    return "id" in columns.guessed and columns["id"] in (table.index, table.unnamed_index)
+
+
+def rows_in_order(columns: Columns) -> str | None:
+    """Labels have no column of ids, though there are columns that could be one."""
+    if not columns.free_data or not (columns["id"] is None or _ids_are_the_index(columns)):
+        return None
+    lacks = "header" if columns.table.header is None else "column called id"
+    taken = "rows are taken in order" if columns["id"] is None else "index is taken as the id"
+    return (
+        f"{columns.table.name} has no {lacks}, so its {taken}. "
+        "If a column holds the ids, name it with --label-id-column."
+    )
+
+
+def cells_beside_ids(columns: Columns) -> str | None:
+    table, options = columns.table, columns.options
+    if table.header or not columns.free or options.id_column or options.label_id_column:
+        return None
+    return (
+        f"{table.name} has {table.width:,} cells in a row, and only the first is read as an id. "
+        "Write one id a line, or name the column with --id-column."
+    )
+
+
+def unused_marks(columns: Columns) -> str | None:
+    if columns["mark"] is not None or not (likely := next(mark_candidates(columns), None)):
+        return None
+    return (
+        f"{columns.table.name}: every listed id is positive, whatever its column "
+        f"{columns.table.title(likely.column)} holds. List only the positives, or mark them 1 and "
+        "the others 0, and name that column with --label-column."
+    )
+
+
+def distances_unused(columns: Columns) -> str | None:
+    distance, weight = columns["distance"], columns["weight"]
+    if distance is None or weight not in (None, distance) or columns.options.distances:
+        return None
+    use = "ignored" if weight is None else "a weight, so the farthest pair weighs most"
+    return (
+        f"{columns.table.name}: column {columns.title('distance')} is {use}. "
+        "If it holds distances, pass --distances; if not, --weight-column none ignores it."
+    )
+
+
+def weights_by_place(columns: Columns) -> str | None:
+    table, options = columns.table, columns.options
+    if "weight" not in columns.guessed or not table.nameless:
+        return None
+    width, cells = len(table.others()), table.head(column := columns.found["weight"])
+    if width > 4 and not options.source_column:  # a fourth column is often a time
+        return (
+            f"{table.name} has {width:,} columns without names. Each row is read as source, "
+            "target, weight, and the rest is ignored: --weight-column settles that. Give an "
+            "adjacency matrix as .npy or .mtx, and transpose a table whose columns are edges."
+        )
+    if len(times := list(filter(names.is_timestamp, cells))) <= 0.9 * len(cells):
+        return None
+    return (
+        f"{table.name}: column {table.title(column)} is read as weights, but holds what look like "
+        f"times, such as {times[0]}. If they are, pass --weight-column none; if not, "
+        f"--weight-column {column + 1} ends this warning."
+    )
+
+
+def numbers_ignored(columns: Columns) -> str | None:
+    table, free = columns.table, columns.free_data
+    if not free or columns.options.distances or {"weight", "distance"} & set(columns.found):
+        return None
+    numeric = next(filter(table.holds_numbers, free[:20]), None)
+    if numeric is None and not table.nameless:
+        return None
+    message = (
+        f"{table.name}: column {table.title(free[0] if numeric is None else numeric)} is ignored, "
+        "so every edge weighs 1. To settle it, pass --weight-column with a column, or with none."
+    )
+    if numeric is None:
+        message += f" If it holds the other end, pass --target-column {free[0] + 1}."
+    return message

@@ -1,0 +1,216 @@
+"""Which column has which role, in each kind of table: the rules, in the order they are tried."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from dist_lp.config.reading import ColumnChoice, ReadOptions
+from dist_lp.readers import names
+from dist_lp.readers.formats.table import Table
+from dist_lp.readers.names import key, name_of
+from dist_lp.readers.roles import column_checks as checks
+from dist_lp.readers.roles.marks import mark_candidates
+from dist_lp.readers.roles.resolver import Columns, Finder, Kind, Role, Rule, resolve
+
+# In a table of features, `y` or `group` may well be a feature.
+_LABEL_AMONG_FEATURES = (*names.LABEL[: names.LABEL.index("y")], "target", "y")
+
+
+def feature_columns(
+    table: Table, options: ReadOptions, *, has_labels: bool, stored_id: str | None = None
+) -> Columns:
+    """The free columns are the features. `stored_id` headed the ids of a store's first rows."""
+    stated: list[Rule] = [("id", _option("id_column"))]
+    if stored_id and options.id_column is None:
+        stated.append(("id", _headed([key(stored_id)])))
+    if has_labels:
+        stated += [("id", _option("label_id_column")), ("label", _option("label_column"))]
+        stated.append(("label", _headed(_LABEL_AMONG_FEATURES)))
+    stated.append(("id", _headed(names.ID)))
+    kind = Kind(stated, [("id", _index)], [checks.no_label] if has_labels else [])
+    return resolve(table, options, kind, map(table.locate, options.drop_columns))
+
+
+def label_columns(table: Table, options: ReadOptions) -> Columns:
+    """Without an `id`, the labels are in the order of the rows of the features."""
+    named: list[Rule] = [("id", _option("label_id_column")), ("label", _option("label_column"))]
+    if table.header is None and table.width == 1 and not isinstance(options.label_id_column, str):
+        kind = Kind(named[1:], [("label", _first_free)])
+    elif table.header is None:
+        kind = Kind(
+            named,
+            [("id", _first_of_few), ("label", _first_of_few), ("weight", _third_of_three)],
+            [checks.indicators, checks.communities, checks.no_label],
+            [checks.three_members, checks.rows_in_order],
+        )
+    else:
+        ids = _headed([*_keys([options.id_column]), *names.LOOSE_ID])
+        headed: list[Rule] = [("label", _headed(names.LABEL)), ("id", ids), ("side", _side)]
+        kind = Kind(
+            [*named, *headed, ("weight", _headed(names.LABEL_WEIGHT))],
+            [("id", _first_of_two), ("label", _only_data), ("id", _index), ("id", _only_data)],
+            [checks.no_label],
+            [checks.id_and_label_by_place, checks.rows_in_order],
+        )
+    return resolve(table, options, kind)
+
+
+def id_columns(table: Table, options: ReadOptions, *, marked: bool) -> Columns:
+    """If the ids may be `marked`, a column can say which of them are positive."""
+    stated: list[Rule] = [("id", _named_id), ("id", _headed(names.LOOSE_ID)), ("side", _side)]
+    guesses: list[Rule] = [("id", _only_free), ("id", _first_without_header), ("id", _index)]
+    doubts = [checks.cells_beside_ids]
+    if marked:
+        stated.insert(0, ("mark", _option("label_column")))
+        guesses.insert(0, ("mark", _marks))
+        doubts.append(checks.unused_marks)
+    return resolve(table, options, Kind(stated, guesses, [checks.no_id], doubts))
+
+
+def score_columns(table: Table, options: ReadOptions) -> Columns:
+    """The free columns are the classes.
+
+    The options may be meant for another file, so they count only where they name a header.
+    """
+    ids = _headed([*names.ID, *_keys([options.id_column, options.label_id_column])])
+    guesses: list[Rule] = [("id", lambda _: table.index), ("id", _first_of_words), ("id", _index)]
+    kind = Kind([("id", ids), ("side", _side)], guesses, [checks.no_scores])
+    return resolve(table, options, kind, (table.usual([k]) for k in _keys(options.drop_columns)))
+
+
+def edge_columns(table: Table, options: ReadOptions) -> Columns:
+    chosen = (options.source_column, options.target_column)
+    if any(isinstance(end, dict) and table.locate(name_of(end)) is None for end in chosen):
+        # What the store remembers holds for both ends or for neither.
+        options = replace(options, source_column=None, target_column=None)
+    stated: list[Rule] = [
+        ("source", _option("source_column")),
+        ("target", _option("target_column")),
+        ("source", _headed(names.SOURCE)),
+        ("target", _headed(names.TARGET)),
+        ("distance", _distance),
+        ("similarity", _headed(names.WEIGHT)),
+    ]
+    guesses: list[Rule] = [("source", _end), ("target", _end)]
+    doubts = []
+    if name_of(options.weight_column or "") != "none":
+        stated.append(("weight", _option("weight_column")))
+        stated.append(("weight", _same_as("distance" if options.distances else "similarity")))
+        stated.append(("weight", _same_as("similarity")))
+        guesses.append(("weight", _unnamed_weight))
+        doubts = [checks.distances_unused, checks.weights_by_place, checks.numbers_ignored]
+    return resolve(table, options, Kind(stated, guesses, [checks.no_ends], doubts))
+
+
+def _option(name: str) -> Finder:
+    flag = "--" + name.replace("_", "-")
+    return lambda columns: columns.table.named(getattr(columns.options, name), flag)
+
+
+def _headed(headers: Sequence[str]) -> Finder:
+    """Find the best of the usual headers. A `y` beside an `x` is a coordinate."""
+
+    def find(columns: Columns) -> int | None:
+        table = columns.table
+        has_x = "y" in headers and table.usual(["x"]) is not None
+        return table.usual([h for h in headers if not (has_x and h == "y")], columns.taken)
+
+    return find
+
+
+def _same_as(role: Role) -> Finder:
+    return lambda columns: columns[role]
+
+
+def _keys(choices: Iterable[ColumnChoice | None]) -> list[str]:
+    named = (name_of(choice) for choice in choices if choice)
+    return [key(name) for name in named if not name.isdecimal()]
+
+
+def _side(columns: Columns) -> int | None:
+    return columns.table.usual(["side"]) if columns.options.bipartite else None
+
+
+def _index(columns: Columns) -> int | None:
+    table = columns.table
+    index = table.unnamed_index if table.index is None else table.index
+    return None if index in columns.spared else index
+
+
+def _first_free(columns: Columns) -> int | None:
+    return next(iter(columns.free), None)
+
+
+def _only_free(columns: Columns) -> int | None:
+    return columns.free[0] if len(columns.free) == 1 else None
+
+
+def _only_data(columns: Columns) -> int | None:
+    return columns.free_data[0] if len(columns.free_data) == 1 else None
+
+
+def _first_of_two(columns: Columns) -> int | None:
+    free = columns.free_data
+    return free[0] if len(free) == 2 and columns["label"] is None else None
+
+
+def _first_of_few(columns: Columns) -> int | None:
+    """Of a wide table without a header, only a label in column 2 shows where the ids are."""
+    return _first_free(columns) if columns.table.width <= 3 or columns["label"] == 1 else None
+
+
+def _third_of_three(columns: Columns) -> int | None:
+    in_order = columns.table.width == 3 and (columns["id"], columns["label"]) == (0, 1)
+    return 2 if in_order and columns.table.holds_numbers(2) else None
+
+
+def _first_without_header(columns: Columns) -> int | None:
+    return _first_free(columns) if columns.table.header is None else None
+
+
+def _first_of_words(columns: Columns) -> int | None:
+    table, first = columns.table, _first_free(columns)
+    return None if first is None or table.width == 1 or table.holds_numbers(first) else first
+
+
+def _named_id(columns: Columns) -> int | None:
+    """The options may be meant for another file, so a number yields to a usual header."""
+    table, choice = columns.table, columns.options.id_column or columns.options.label_id_column
+    if choice is None or (name_of(choice).isdecimal() and table.usual(names.LOOSE_ID) is not None):
+        return None
+    return table.locate(name_of(choice))
+
+
+def _marks(columns: Columns) -> int | None:
+    return next((own.column for own in mark_candidates(columns) if own.certain), None)
+
+
+def _distance(columns: Columns) -> int | None:
+    headers, taken = enumerate(columns.table.header or ()), columns.taken
+    return next((i for i, cell in headers if i not in taken and names.is_distance(cell)), None)
+
+
+def _end(columns: Columns) -> int | None:
+    """Find the next end by its place, or as one of two headers that are alike or name ids."""
+    table, free = columns.table, columns.free
+    ends = [end for end in (columns["source"], columns["target"]) if end is not None]
+    if table.header is None or table.nameless or len(ends + free) == 2:
+        return _first_free(columns)
+    if ends and "source" not in columns.guessed:
+        return None
+    header = table.header
+    ids = [c for c in sorted(ends + free) if re.search(r".(\b|_)(?i:id)$|.I[dD]$", header[c])]
+    pair = list(names.paired_ends(header) or ids)
+    return pair[len(ends)] if len(pair) == 2 else None
+
+
+def _unnamed_weight(columns: Columns) -> int | None:
+    """A distance is the only other number. Without names, the weight follows the ends."""
+    table, free = columns.table, columns.free_data
+    if columns["distance"] is not None or columns["target"] is None:
+        return None
+    numeric = [column for column in free[:20] if table.holds_numbers(column)]
+    if columns.options.distances and len(numeric) == 1:
+        return numeric[0]
+    follows = numeric and numeric[0] == free[0] > max(columns.found.values())
+    return free[0] if table.nameless and follows else None
