@@ -75,7 +75,7 @@ def _parsed(block: str, text: Lines, first: int, wanted: list[str]) -> tuple[lis
         keys = table.column_names
         arrays = [table[k].combine_chunks() if k in keys else pa.nulls(len(table)) for k in wanted]
     else:
-        objects = [_object(lines[at], text, first + at) for at in filled]
+        objects = [_object(lines[at], text, first + at) for at in filled.tolist()]
         keys = list(dict.fromkeys(key for found in objects for key in found))
         with reading(text.file.name, OverflowError, UnicodeError):
             arrays = [_column([found.get(key) for found in objects]) for key in wanted]

@@ -91,9 +91,9 @@ class Partition:
             cells = partial(Cells, places=places, **origin)
             if len(places):
                 yield [
-                    cells(found[column], title)
+                    cells(values=found[column], column=title)
                     if isinstance(column, int)
-                    else cells(_repeated(column, len(places)), title, written=True)
+                    else cells(values=_repeated(column, len(places)), column=title, written=True)
                     for column, title in zip(wanted, titles, strict=True)
                 ]
 

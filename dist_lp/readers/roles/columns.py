@@ -25,7 +25,7 @@ def feature_columns(
         stated.append(("id", _headed([key(stored_id)])))
     if has_labels:
         stated += [("id", _option("label_id_column")), ("label", _option("label_column"))]
-        stated.append(("label", _headed(_LABEL_AMONG_FEATURES)))
+        stated.append(("label", _label(_LABEL_AMONG_FEATURES)))
     stated.append(("id", _headed(names.ID)))
     kind = Kind(stated, [("id", _index)], [checks.no_label] if has_labels else [])
     return resolve(table, options, kind, map(table.locate, options.drop_columns))
@@ -45,7 +45,7 @@ def label_columns(table: Table, options: ReadOptions) -> Columns:
         )
     else:
         ids = _headed([*_keys([options.id_column]), *names.LOOSE_ID])
-        headed: list[Rule] = [("label", _headed(names.LABEL)), ("id", ids), ("side", _side)]
+        headed: list[Rule] = [("label", _label(names.LABEL)), ("id", ids), ("side", _side)]
         kind = Kind(
             [*named, *headed, ("weight", _headed(names.LABEL_WEIGHT))],
             [("id", _first_of_two), ("label", _only_data), ("id", _index), ("id", _only_data)],
@@ -108,12 +108,16 @@ def _option(name: str) -> Finder:
 
 
 def _headed(headers: Sequence[str]) -> Finder:
-    """Find the best of the usual headers. A `y` beside an `x` is a coordinate."""
+    return lambda columns: columns.table.usual(headers, columns.taken)
+
+
+def _label(headers: Sequence[str]) -> Finder:
+    """A `y` beside an `x` is a coordinate."""
 
     def find(columns: Columns) -> int | None:
         table = columns.table
-        has_x = "y" in headers and table.usual(["x"]) is not None
-        return table.usual([h for h in headers if not (has_x and h == "y")], columns.taken)
+        coordinate = None if table.usual(["x"]) is None else table.usual(["y"])
+        return table.usual(headers, [*columns.taken, coordinate])
 
     return find
 
