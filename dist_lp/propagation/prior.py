@@ -39,18 +39,6 @@ def prior_rows(version: Version, block: int) -> Array:
     return rows
 
 
-def move_prior(work: Work, old: Version, new: Version, sources: Array) -> Version:
-    """Copy Z to a graph that was built anew. `sources` has the old slot of each new one."""
-    tasks = [sources[new.span(block)] for block in new.blocks]
-    written = work.map("graph", partial(_moved_block, work.draft, old), tasks)
-    return new.with_blocks(written)
-
-
-def _moved_block(draft: Draft, old: Version, slots: Array) -> Written:
-    rows = take_rows(partial(prior_rows, old), old.block_rows, slots)
-    return {"prior": draft.put("prior", rows)}
-
-
 def correct(
     work: Work, version: Version, given: GivenLabels, options: SolveOptions, system: System
 ) -> tuple[Version, System]:
