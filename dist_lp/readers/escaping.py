@@ -1,6 +1,6 @@
 """The apostrophe that keeps a spreadsheet from running or rewriting a cell of a CSV file.
 
-`unescaped` undoes `escaped` for every text, as one that looks escaped gets a second apostrophe.
+`unescaped` undoes `escaped_ids` for every text, as one that looks escaped gets a second apostrophe.
 """
 
 import numpy as np
@@ -22,6 +22,7 @@ _VALUE = (
 _SHORT_INTEGER = r"^(0|-?[1-9]\d{0,10})$"  # of 12 digits, Excel saves 1.23457E+11
 
 _ESCAPED = rf"^'('*(?:{_FORMULA}|{_VALUE}))"
+_CODES = (("␍", "␍0"), ("\r", "␍1"))  # in a text file, a carriage return is read as a line feed
 
 _matches = pc.match_substring_regex
 
@@ -37,12 +38,16 @@ def escaped(texts: pa.Array) -> pa.Array:
 
 
 def escaped_ids(texts: pa.Array) -> pa.Array:
-    """Also escape what a spreadsheet would save in another spelling."""
-    values = pc.and_not(_matches(texts, f"^{_VALUE}"), _matches(texts, _SHORT_INTEGER))
+    """Also escape what a spreadsheet would save in another spelling, and carriage returns."""
+    for character, code in _CODES:
+        texts = pc.replace_substring(texts, character, code)
+    values = pc.and_not(_matches(texts, f"^(@|{_VALUE})"), _matches(texts, _SHORT_INTEGER))
     return pc.if_else(values, _marked(texts), escaped(texts))
 
 
 def unescaped(texts: pa.Array) -> pa.Array:
+    for character, code in reversed(_CODES):
+        texts = pc.replace_substring(texts, code, character)
     return pc.replace_substring_regex(texts, _ESCAPED, r"\1", max_replacements=1)
 
 

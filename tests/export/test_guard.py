@@ -157,7 +157,7 @@ def test_an_output_is_no_more_readable_than_its_sources():
     assert mode("out") == mode("out.zarr") == 0o700
 
 
-@given(st.lists(st.text("'=@-+ \t\r\n01.e/x", min_size=1, max_size=6) | st.text(min_size=1)))
+@given(st.lists(st.text("'=@-+ \t\r\n01.e/x␍", min_size=1, max_size=6) | st.text(min_size=1)))
 def test_escaping_is_undone(texts):
     assert unescaped(escaped_ids(from_texts(texts))).to_pylist() == texts
 

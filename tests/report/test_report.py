@@ -213,3 +213,15 @@ def test_a_job_keeps_its_report_current(tmp_path):
     out.unlink()
     assert command("run", job) == 0
     assert out.read_bytes() == written
+
+
+def test_texts_are_quoted_only_on_request(tmp_path, report):
+    table = pd.DataFrame({"text": [f"secret <b> {w}" for w in ["red apple", "blue car"] * 6]})
+    options = {"text_column": "text", "embedder": "tfidf", "method": "zhou"}
+    model = dist_lp.fit(tmp_path / "store", features=table, labels={0: "x"}, **options)
+    model.add_labels({1: "y"})
+    assert "secret" not in report(model).source
+    assert command("report", tmp_path / "store", tmp_path / "texts.html", "--texts") == 0
+    page = Page(tmp_path / "texts.html")
+    assert "secret <b>" in page.text("changes")
+    assert "secret <b>" in page.text("review")

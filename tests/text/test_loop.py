@@ -57,7 +57,6 @@ def test_the_review_queue_has_the_least_confident_rows_first(model, tmp_path):
     assert model.export(tmp_path / "all.csv", review=1000)["rows"] == ROWS - 9
 
 
-@pytest.mark.filterwarnings("ignore:A spreadsheet")
 def test_join_matches_by_id_and_keeps_cells_as_written(model, table, tmp_path):
     own = pd.DataFrame({"id": table.id, "zip": [f"{row:05}" for row in range(ROWS)]})
     own = own.assign(label="mine", note='two\nlines, "quoted"')

@@ -211,7 +211,7 @@ def test_texts_stand_beside_ids_and_stay_text(tmp_path, store):
     changed = model.diff(1)
     assert len(changed) >= 9
     assert changed.text.tolist() == texts[changed.id].tolist()
-    model.report(tmp_path / "report.html")
+    model.report(tmp_path / "report.html", texts=True)
     page = (tmp_path / "report.html").read_text()
     assert "&lt;script&gt;alert(1)" in page
     assert "<script>alert" not in page
