@@ -60,7 +60,8 @@ class Embedding(NamedTuple):
         plain = Transform(dtype="float32").with_arrays(shift=self.mean, factor=self.factor)
         if not len(self.components):
             root = np.sqrt(len(self.mean))
-            return plain.with_arrays(factor=self.factor / root, limit=_FURTHEST / root).apply(rows)
+            standard = plain.with_arrays(factor=self.factor / root, limit=_FURTHEST / root)
+            return np.asarray(standard.apply(rows))
         if is_dense(rows):
             return unit_rows(plain.with_arrays(components=self.components).apply(rows))
         counts = take_columns(rows, self.kept)

@@ -43,9 +43,13 @@ def with_embedder(work: Work, name: str, texts: Texts) -> Version:
     empty = Version(work.store, work.plan.block_rows)
     if name != TFIDF:
         return replace(empty, embedder=find_model(name))
-    idf = fit_idf(work.runtime, texts)
+    stored = work.runtime.call(_with_idf, work.draft, empty, fit_idf(work.runtime, texts))
+    return with_texts_of(stored, empty)
+
+
+def _with_idf(draft: Draft, version: Version, idf: Array) -> Version:
     embedder = Embedder(TFIDF, hashlib.sha256(idf.tobytes()).hexdigest()[:40])
-    return replace(empty, embedder=embedder).with_arrays(work.draft, **{_IDF: idf})
+    return replace(version, embedder=embedder).with_arrays(draft, **{_IDF: idf})
 
 
 def embedder_bytes(embedder: str | Embedder) -> int:
@@ -179,10 +183,15 @@ def _load_embedder(work: Work, version: Version) -> Encode:
     size, what = embedder_bytes(embedder), f"The embedder {embedder.name}"
     if embedder.name == TFIDF:
         work.reserve(size, what)
-        return partial(encode_tfidf, version.array(_IDF))
+        empty = Version(version.store, version.block_rows)
+        return partial(_encode_tfidf, empty.with_arrays_of(version, _IDF))
     files = files_for_workers(work.runtime, embedder)
     work.reserve(size + 2 * sum(map(len, files.values())), what)
     return partial(encode_sentences, embedder, files)
+
+
+def _encode_tfidf(version: Version, texts: list[str]) -> tuple[Array, int]:
+    return encode_tfidf(version.array(_IDF), texts)
 
 
 def _part_rows(work: Work, texts: Texts) -> int:

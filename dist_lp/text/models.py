@@ -106,8 +106,9 @@ def loaded_bytes(model: Embedder) -> int:
 
 
 def _local_sizes(model: Embedder) -> list[int] | None:
-    folder = local_folder(model)
-    return folder and [path.stat().st_size for path in _files(folder, model.weights)]
+    if (folder := local_folder(model)) is None:
+        return None
+    return [path.stat().st_size for path in _files(folder, model.weights)]
 
 
 def _files(folder: Path, weights: str) -> list[Path]:

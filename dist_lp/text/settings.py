@@ -71,7 +71,7 @@ def _transformer_settings(folder: Path) -> dict[str, Any]:
 
 def _pooling_settings(folder: Path, name: str) -> dict[str, Any]:
     if not (folder / "modules.json").exists():
-        return _read(folder / "1_Pooling/config.json")
+        return dict(_read(folder / "1_Pooling/config.json"))
     modules = _read(folder / "modules.json", list)
     kinds = [str(module.get("type")).rpartition(".")[2] for module in modules]
     if kinds[1:2] != ["Pooling"] or not _NO_EFFECT.issuperset(kinds[2:]):

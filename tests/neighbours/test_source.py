@@ -8,15 +8,13 @@ import dist_lp
 from tests.text.tickets import stored_rows, tickets
 
 ROWS = 1500
-LABELS = {0: "a", 1: "b"}
+QUICK = {"labels": {0: "a", 1: "b"}, "method": "zhou", "alpha": 0.5}
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.errors.DistLPWarning")
 
 
 @pytest.fixture
-def rows(tmp_path):
-    rows = np.random.default_rng(0).normal(size=(ROWS, 1000)).astype(np.float32)
-    np.save(tmp_path / "x.npy", rows)
-    return rows
+def rows():
+    return np.random.default_rng(0).normal(size=(ROWS, 1000)).astype(np.float32)
 
 
 def test_recompute_reads_the_stored_rows_on_workers(cluster, tmp_path, rows):
@@ -32,28 +30,38 @@ def test_recompute_reads_the_stored_rows_on_workers(cluster, tmp_path, rows):
     np.testing.assert_array_equal(stored_rows(tmp_path / "s").loc[ids[8:]], rows[8:])
 
 
-def test_features_beside_edges_are_placed_by_workers(cluster, tmp_path, rows):
-    ring = np.arange(ROWS + 1)
-    pd.DataFrame({"source": ring, "target": np.roll(ring, 2)}).to_csv(
-        tmp_path / "e.csv", index=False
-    )
-    inputs = {"edges": tmp_path / "e.csv", "features": tmp_path / "x.npy", "labels": LABELS}
+def growth(cluster, store, fit, sizes):
+    """Return what the client reads of each further byte. It also reads a sample of fixed size."""
     with cluster.get_client():
-        model = dist_lp.fit(tmp_path / "s", **inputs, method="zhou", alpha=0.5)
-    assert model.info().client_bytes < 0.02 * rows.nbytes
-    stored = stored_rows(tmp_path / "s")
+        small, large = (np.array(fit(store / str(size), size)) for size in sizes)
+    client_bytes, input_bytes = large - small
+    return client_bytes / input_bytes
+
+
+def test_features_beside_edges_are_placed_by_workers(cluster, tmp_path, rows):
+    def fit(store, count):
+        np.save(tmp_path / "x.npy", rows[:count])
+        ring = np.arange(ROWS + 1)
+        edges = pd.DataFrame({"source": ring, "target": np.roll(ring, 2)})
+        edges.to_csv(tmp_path / "e.csv", index=False)
+        model = dist_lp.fit(store, edges=tmp_path / "e.csv", features=tmp_path / "x.npy", **QUICK)
+        return model.info().client_bytes, rows[:count].nbytes
+
+    assert growth(cluster, tmp_path, fit, (300, ROWS)) < 0.02
+    stored = stored_rows(tmp_path / str(ROWS))
     np.testing.assert_array_equal(stored.loc[range(ROWS)], rows)
     assert not stored.loc[ROWS].any()
 
 
 def test_texts_and_their_vectors_stay_on_the_workers(cluster, tmp_path):
     table = tickets(600)[0].drop(columns="id").assign(price=np.arange(600) % 7)
-    table.assign(text=table.text + " " * 20_000 + "end").to_csv(
-        path := tmp_path / "t.csv", index=False
-    )
-    inputs = {"features": path, "labels": LABELS, "text_column": "text", "embedder": "tfidf"}
-    dist_lp.fit(tmp_path / "alone", **inputs, method="zhou", alpha=0.5)
-    with cluster.get_client():
-        model = dist_lp.fit(tmp_path / "s", **inputs, method="zhou", alpha=0.5)
-    assert model.info().client_bytes < 0.02 * path.stat().st_size
-    pd.testing.assert_frame_equal(stored_rows(tmp_path / "s"), stored_rows(tmp_path / "alone"))
+    table["text"] += " " * 5000 + "end"
+
+    def fit(store, count):
+        table[:count].to_csv(path := tmp_path / "t.csv", index=False)
+        model = dist_lp.fit(store, features=path, text_column="text", embedder="tfidf", **QUICK)
+        return model.info().get("client_bytes"), path.stat().st_size
+
+    assert growth(cluster, tmp_path, fit, (200, 600)) < 0.02
+    fit(tmp_path / "alone", 600)
+    pd.testing.assert_frame_equal(stored_rows(tmp_path / "600"), stored_rows(tmp_path / "alone"))
