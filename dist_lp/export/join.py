@@ -20,7 +20,8 @@ from dist_lp.readers.reader import Reader
 from dist_lp.readers.roles.joined import JoinedTable
 
 _CLASH = "_joined"  # follows the name of a column that the export has too
-_COPIES = 16  # of a joined row, from its file to the text that is written
+_COPIES = 6  # of the rows that are gathered in one pass over the joined table
+_WRITTEN_BYTES = 2**23  # of joined cells in a partition, at most
 
 
 def join(
@@ -38,8 +39,11 @@ def join(
                     f"{other.name} has no column of ids, and the store's ids are not row numbers. "
                     "Name its column of ids with --id-column."
                 )
-            room = work.plan.room // work.plan.threads
-            yield from _joined(rows, other, room, plain=out.suffix != ".parquet")
+            share = work.plan.room // (4 * _COPIES * work.plan.threads)
+            step = max(1, min(share, _WRITTEN_BYTES) // other.row_bytes)
+            for table in _joined(rows, other, work.plan.room, plain=out.suffix != ".parquet"):
+                for start in range(0, max(len(table), 1), step):
+                    yield table.slice(start, step)
 
     return Partitions.of(tables(), work.plan.threads)
 
@@ -57,7 +61,7 @@ def _joined(
             for name, column in zip(more.column_names, more.columns, strict=True):
                 while name in joined.column_names:
                     name += _CLASH
-                values = column.combine_chunks()
+                values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
                 joined = joined.append_column(name, _plain(values) if plain else values)
             yield joined
     _report(concat_ids(unmatched), rows, other)

@@ -46,9 +46,10 @@ def escaped_ids(texts: pa.Array) -> pa.Array:
 
 
 def unescaped(texts: pa.Array) -> pa.Array:
+    texts = pc.replace_substring_regex(texts, _ESCAPED, r"\1", max_replacements=1)
     for character, code in reversed(_CODES):
         texts = pc.replace_substring(texts, code, character)
-    return pc.replace_substring_regex(texts, _ESCAPED, r"\1", max_replacements=1)
+    return texts
 
 
 def _marked(texts: pa.Array) -> pa.Array:
