@@ -1,9 +1,9 @@
-"""What every kind of answer provides. Operations work through this, and know no kind."""
+"""A method: one way to learn. The pipeline and the commands work through this, and know none."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,18 +11,27 @@ import pyarrow as pa
 from dist_lp.config.export import ExportOptions
 from dist_lp.errors import StoreError
 from dist_lp.execution.work import Work
+from dist_lp.graph.blocks import GRAPH_FIELDS
 from dist_lp.ids import Ids, as_ids, from_numbers, from_texts
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.model.nodes import ids_at, input_order
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.results import REMOVED, STATUS_NAMES, Status
+from dist_lp.execution.plan import MemoryPlan, Shape
+from dist_lp.propagation.labels import GivenLabels
 
-Answers: TypeAlias = dict[str, Array]  # arrays with a row for each node, named by the target
+if TYPE_CHECKING:
+    from dist_lp.readers.inputs import Inputs, Read
+    from dist_lp.readers.reader import Labels, Reader
+    from dist_lp.readers.roles.row_order import RowIds
+
+Answers: TypeAlias = dict[str, Array]  # arrays with a row for each node, named by the method
 Facts: TypeAlias = dict[str, Any]  # part of a summary
 RecordBatch: TypeAlias = Any  # pa.RecordBatch, which ships no types
 
 
+SEEN_BY_MODELS = (*GRAPH_FIELDS, "features", "rank")  # the columns that their inputs come from
 CONFIDENCE = "confidence"  # the chance that an answer is right
 
 
@@ -36,13 +45,24 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class Method(ABC):
-    """One kind of answer, read from one version. It pickles, so tasks can use it.
+    """One way to learn, bound to one version. It pickles, so tasks can use it.
 
-    `answers` and `predict` compute arrays, and `table` turns those into the rows of an export.
-    A question that a kind does not override is refused.
+    The first group of methods is what `fit`, `update` and `recompute` call, in their order.
+    In the second, `answers` and `predict` compute arrays, and `table` turns those into the rows of
+    an export. A question that a method does not override is refused.
     """
 
     version: Version
+
+    command: ClassVar[str] = "fit"  # that makes its stores
+    label_kind: ClassVar[str] = "classes"  # labels pass only between methods of one kind
+    noun: ClassVar[str] = "labels"  # for what is given
+    not_given: ClassVar[str] = "have no label"
+    adding: ClassVar[tuple[str, ...]] = ("add_labels",)  # the flags of `update` for what is given
+    removing: ClassVar[tuple[str, ...]] = ("remove_labels",)
+    other_changes: ClassVar[tuple[str, ...]] = ()
+    input_arrays: ClassVar[tuple[str, ...]] = ()  # that hold inputs, and so survive a rebuild
+
     has_scores: ClassVar[bool] = False  # whether the stored F has a column for each class
     has_one_class: ClassVar[bool] = False  # whether an answer is one of the given classes
     holds_out_in_store: ClassVar[bool] = False  # whether `held_out` needs a draft
@@ -56,6 +76,81 @@ class Method(ABC):
     confidence_name: ClassVar[str | None] = CONFIDENCE  # None if all answers are equally sure
     classes_in_order: ClassVar[bool] = False  # whether they are listed in order, and not by size
     report_template: ClassVar[str] = "labels.html"  # its sections, in report/templates
+
+    # Learning
+
+    def default_options(self, inputs: Collection[str], options: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the defaults that depend on the names of a fit's inputs, and on other options."""
+        return {}
+
+    @abstractmethod
+    def with_options(self, options: Mapping[str, Any]) -> Version:
+        """Return the version with these options in place of its own, or refuse them."""
+
+    @abstractmethod
+    def read(self, reader: "Reader", inputs: "Inputs") -> "Read":
+        """Read the inputs of a fit."""
+
+    @property
+    def needs_graph(self) -> bool:
+        """Whether rows of features need their neighbours and W."""
+        return True
+
+    @abstractmethod
+    def row_bytes(self, read: "Read") -> int:
+        """Return about what a fit will store for each node."""
+
+    def with_needs(self, shape: Shape) -> Shape:
+        """Add to a job's shape the memory that learning holds."""
+        return shape
+
+    def check_plan(self, plan: MemoryPlan, read: "Read") -> None:
+        """Refuse a fit that cannot keep to its plan, before any work is done."""
+        return
+
+    @abstractmethod
+    def without_results(self) -> Version:
+        """Return the version with only its inputs and its graph."""
+
+    def resumed_from(self, begun: Version | None) -> Version:
+        """Return the version with only those results of the checkpoint `begun` that are sound."""
+        return self.without_results()
+
+    def with_inputs(self, work: Work, read: "Read") -> Version:
+        """Store any inputs of a fit that only this method has."""
+        return self.version
+
+    @abstractmethod
+    def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
+        """Store `given` and what is learned from it. Also return the facts of the summary."""
+
+    @property
+    @abstractmethod
+    def given(self) -> GivenLabels:
+        """What the version was given."""
+
+    def check_changes(self, names: Collection[str]) -> None:
+        """Refuse flags of `update` that this version cannot take."""
+        return
+
+    @abstractmethod
+    def read_added(self, reader: "Reader", sources: Mapping[str, Any], order: "RowIds") -> "Labels":
+        """Read the sources of the flags in `adding`. Rows without ids take those of `order`."""
+
+    @abstractmethod
+    def update(
+        self, work: Work, base: Version, given: GivenLabels, named: Array
+    ) -> tuple[Version, Facts]:
+        """As `fit`, from the results of `base`, which the version is but for its graph.
+
+        `named` are the slots that the update labels, unlabels or removes.
+        """
+
+    def label_counts(self, added: int, replaced: int, removed: int) -> dict[str, int]:
+        """Name what an update did to the given labels."""
+        return {"labels_added": added, "labels_replaced": replaced, "labels_removed": removed}
+
+    # Reading out
 
     @abstractmethod
     def check(self, options: ExportOptions) -> None:
@@ -164,6 +259,14 @@ class Method(ABC):
     def refuse(self, command: str) -> NoReturn:
         kind = type(self).__name__.lower()
         raise StoreError(f"`{command}` does not apply to this store, which holds {kind}.")
+
+
+def model_input_bytes(read: "Read") -> int:
+    """Return about what learned models see of each node. Up to 512 columns may all be kept."""
+    if read.features is None:
+        return 0
+    columns = read.features.columns
+    return max(1100, 8 * columns if columns <= 512 else 0)
 
 
 def as_table(columns: dict[str, Any]) -> RecordBatch:

@@ -1,8 +1,8 @@
-"""Which target a version has."""
+"""Which method a version has."""
 
 from dist_lp.methods.base import Method
 from dist_lp.methods.classes import Classes
-from dist_lp.methods.positives import Positives
+from dist_lp.methods.pu.method import Positives
 from dist_lp.methods.tags import Tags
 from dist_lp.model.version import Version
 

@@ -31,6 +31,7 @@ _LEAST_CHANGE = 0.1  # standard deviations of the labels
 class Numbers(Propagated):
     """The answers are `values` and `statuses`. Reports count the nodes in ranges of values."""
 
+    label_kind = "numbers"
     compared = "value", ExportOptions()
     status_names: ClassVar[Mapping[Status, str]] = {
         Status.GIVEN: "given",

@@ -1,17 +1,128 @@
-"""What all the kinds of answer that come from given labels have in common."""
+"""What all the methods that propagate given labels have in common."""
 
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
-from dist_lp.methods.base import Facts, Method
+from dist_lp.methods.base import Facts, Method, model_input_bytes
 from dist_lp.model.selection import Selection
 from dist_lp.propagation.readout import ReadOut
+from dist_lp.config.fields import flag
+from dist_lp.config.propagation import AUTO, GraphOptions, SolveOptions
+from dist_lp.errors import OptionError, warn
+from dist_lp.execution.plan import LEARNING_RESERVE, Shape
+from dist_lp.ids import as_ids, concat_ids, find, take_ids
+from dist_lp.model.records import Learned, Solution
+from dist_lp.model.version import Version
+from dist_lp.propagation.labels import GivenLabels
+
+if TYPE_CHECKING:
+    from dist_lp.readers.inputs import Inputs, Read
+    from dist_lp.readers.reader import Labels, Reader
+    from dist_lp.readers.roles.row_order import RowIds
+
+_PRIOR_DEFAULTS = {"method": "zhou", "alpha": 0.8}  # every node has a say, so it need not go far
+_FOR_DISTANCES = ("k", "weights", "gamma")
+_FOR_FEATURES = ("metric", "search", "scale", "pca")
 
 
 class Propagated(Method):
+    other_changes = ("prior_scores",)
+
+    def default_options(self, inputs: Collection[str], options: Mapping[str, Any]) -> dict[str, Any]:
+        if "prior_scores" in inputs:
+            return dict(_PRIOR_DEFAULTS)
+        learns = "features" in inputs and "edges" in inputs
+        learns |= bool(options.get("text_column")) or SolveOptions.pick(options).numeric
+        return {"method": AUTO} if learns else {}
+
+    def with_options(self, options: Mapping[str, Any]) -> Version:
+        version, merged = self.version, {**self.version.options, **options}
+        graph, solve = GraphOptions.pick(merged), SolveOptions.pick(merged)
+        if version.source == "edges":
+            _warn_of_feature_options(options)
+        if version.nodes and solve.numeric != version.solve.numeric:
+            raise OptionError("--numeric says how the labels are read. To change it, fit again.")
+        if version.nodes and not solve.multi_label and (np.diff(self.given.slots) == 0).any():
+            raise OptionError("Some nodes have several labels, so the store must stay --multi-label.")
+        return replace(version, graph=graph, solve=solve, learned=Learned())
+
+    def read(self, reader: "Reader", inputs: "Inputs") -> "Read":
+        from dist_lp.readers.inputs import read_inputs
+
+        def read_labels(source: Any, order: "RowIds") -> "Labels":
+            return reader.labels(source, kind=self.version.solve, row_ids=order)
+
+        return read_inputs(reader, inputs, self.version.graph, read_labels)
+
+    def row_bytes(self, read: "Read") -> int:
+        solve = self.version.solve
+        classes = 1 if solve.numeric else len(read.labels.labels.unique())
+        size = 4 * classes if solve.keep_top is None else 8 * min(solve.keep_top, classes)
+        if solve.method == AUTO:
+            size += 4 * classes + model_input_bytes(read)
+        return size
+
+    def with_needs(self, shape: Shape) -> Shape:
+        asked = self.version.asked
+        if asked.method != AUTO and not asked.numeric:
+            return shape
+        return replace(shape, loaded_later=shape.loaded_later + LEARNING_RESERVE)
+
+    def without_results(self) -> Version:
+        from dist_lp.propagation.top import TOP_FIELDS
+
+        version = self.version.without_columns("scores", *TOP_FIELDS)
+        return replace(version, solve=version.asked, solution=Solution(), learned=Learned())
+
+    def resumed_from(self, begun: Version | None) -> Version:
+        """Scores are a sound start for the solve, together with the choice that they were for.
+
+        The models' inputs are not, as a checkpoint may hold them half solved.
+        """
+        version = self.without_results()
+        if begun is None:
+            return version
+        version = version.without_columns("diffused", "nearby")
+        if not begun.column("scores"):
+            return version
+        version = version.with_columns_of(begun, "scores")
+        return replace(version, solve=begun.solve, learned=begun.learned)
+
+    def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
+        from dist_lp.methods.fitting import solve
+
+        return solve(work, self.version, given)
+
+    @cached_property
+    def given(self) -> GivenLabels:
+        return GivenLabels.read(self.version)
+
+    def read_added(self, reader: "Reader", sources: Mapping[str, Any], order: "RowIds") -> "Labels":
+        from dist_lp.methods.given import spelled_like
+        from dist_lp.readers.roles.label_checks import warn_of_near_classes
+
+        labels = reader.labels(sources["add_labels"], kind=self.version.solve, row_ids=order)
+        if self.version.solve.numeric:
+            return labels
+        classes = as_ids(self.version.classes)
+        names = spelled_like(labels.labels, classes)
+        if len(new := take_ids(names, find(classes, names) < 0).unique()):
+            warn_of_near_classes("the store and --add-labels", concat_ids([classes, new]))
+        return replace(labels, labels=names)
+
+    def update(
+        self, work: Work, base: Version, given: GivenLabels, named: Array
+    ) -> tuple[Version, Facts]:
+        from dist_lp.methods.fitting import resume
+
+        return resume(work, base, self.version, given, named)
+
     @cached_property
     def readout(self) -> ReadOut:
         return ReadOut.of(self.version)
@@ -34,3 +145,11 @@ class Propagated(Method):
 
     def _doubt(self, block: int) -> Array:
         return self.doubt(Selection.of_block(self.version, block))
+
+
+def _warn_of_feature_options(options: Mapping[str, Any]) -> None:
+    defaults, given = GraphOptions(), GraphOptions.pick(options)
+    names = _FOR_FEATURES if options.get("distances") else (*_FOR_DISTANCES, *_FOR_FEATURES)
+    unused = [flag(name) for name in names if getattr(given, name) != getattr(defaults, name)]
+    if unused:
+        warn(f"The graph is given as edges, so these have no effect: {', '.join(unused)}.")

@@ -177,6 +177,10 @@ class Version:
         """Replace some options of a propagation version."""
         return replace(self, graph=self.graph.changed(options), solve=self.solve.changed(options))
 
+    def with_graph_of(self, built: "Version") -> Self:
+        """Take the nodes, columns and arrays of a graph that was built, in place of its own."""
+        return replace(self, **{name: getattr(built, name) for name in _OF_THE_GRAPH})
+
     def with_slots(self, slots: int) -> Self:
         """Grow to `slots`, appending blocks that hold nothing yet."""
         missing = -(-slots // self.block_rows) - len(self._blocks)
@@ -208,6 +212,10 @@ class Version:
             [{name: draft.put(name, values[self.span(b)])} for b in self.blocks]
         )
 
+    def with_columns_of(self, source: "Version", *names: str) -> Self:
+        """Take columns of a version that has the same nodes in the same slots."""
+        return self.with_blocks([{name: b.get(name) for name in names} for b in source._blocks])
+
     def without_columns(self, *names: str) -> Self:
         return self.with_blocks([dict.fromkeys(names)] * len(self._blocks))
 
@@ -228,12 +236,20 @@ class Version:
     def without_arrays(self, prefix: str) -> Self:
         return self.with_array_items(dict.fromkeys(self.array_names(prefix)))
 
+    def without_arrays(self, *prefixes: str) -> Self:
+        kept = {name: item for name, item in self._arrays.items() if not name.startswith(prefixes)}
+        return replace(self, _arrays=kept)
+
     def with_arrays_of(self, source: "Version", prefix: str) -> Self:
         """Take the arrays of `source` whose names start with `prefix`, in the place of its own."""
         taken = {name: source._arrays[name] for name in source.array_names(prefix)}
         return self.without_arrays(prefix).with_array_items(taken)
 
 
+_OF_THE_GRAPH = (
+    *("block_rows", "slots", "_blocks", "_arrays", "nodes", "next_rank", "built_slots"),
+    *("integer_slots", "job_updates", "scaling", "search"),
+)
 _MEMBERS = [member for member in fields(Version) if member.metadata]
 
 

@@ -1,6 +1,8 @@
 """An update's changes: read, and checked against the version that they apply to."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,37 +12,19 @@ from dist_lp.errors import InputError, OptionError
 from dist_lp.graph.blocks import edge_weights
 from dist_lp.ids import Ids, as_ids, concat_ids, find, quote, row_ids, show, take_ids
 from dist_lp.kernels.arrays import Array
-from dist_lp.methods.given import spelled_like
+from dist_lp.methods.base import Method
+from dist_lp.methods.choice import method_of
+from dist_lp.operations.added_labels import added_after
 from dist_lp.model.nodes import ids_at, ordered_ids, slots_of
 from dist_lp.model.version import Version
 from dist_lp.readers import sides
 from dist_lp.readers.reader import Edges, Features, Labels, Reader, Scores
 from dist_lp.readers.roles.ids import distinct
-from dist_lp.readers.roles.label_checks import warn_of_near_classes
+from dist_lp.readers.roles.row_order import RowIds
 
 _NO_SLOTS = np.empty(0, np.int64)
 _EDGE_BATCH = 2**20
-
-
-@dataclass(frozen=True)
-class Changes:
-    """Each is a path, or anything else that a `Reader` takes. Removals come first."""
-
-    add_labels: Any = None
-    remove_labels: Any = None
-    add_nodes: Any = None
-    remove_nodes: Any = None
-    add_edges: Any = None
-    remove_edges: Any = None
-    ids: Any = None  # of the rows of `add_nodes`
-    prior_scores: Any = None  # for nodes old or new
-
-    def __post_init__(self) -> None:
-        kinds = [field.name for field in fields(self) if field.name != "ids"]
-        if all(getattr(self, kind) is None for kind in kinds):
-            raise OptionError(f"Nothing to update. Give one of {', '.join(map(flag, kinds))}.")
-        if self.ids is not None and self.add_nodes is None:
-            raise OptionError("`ids` names the rows of `add_nodes`, which is not given.")
+_OF_THE_GRAPH = ("add_nodes", "remove_nodes", "add_edges", "remove_edges")
 
 
 @dataclass(frozen=True)
@@ -64,6 +48,7 @@ class Pairs:
 
 
 NO_PAIRS = Pairs(_NO_SLOTS, np.empty(0))
+_NO_LABELS = Labels(row_ids(0, 0), row_ids(0, 0), np.empty(0), row_ids(0, 0))
 
 
 @dataclass(frozen=True)
@@ -80,41 +65,30 @@ class Resolved:
     labelled: Array  # the slot of each of `labels`
     prior: tuple[Scores, Array] | None = None  # with the slot of each row
     described: Array | None = None  # in a store of edges, the slot of each row of `features`
+    added_ids: Ids | None = None  # afterwards, of all nodes whose labels came from `update`
 
 
-def resolve(reader: Reader, base: Version, changes: Changes) -> Resolved:
-    """Read the changes, and refuse them all if one does not fit `base`."""
-    nodes = _Nodes(base)
-    of_edges = base.source == "edges"
-    if not of_edges and (changes.add_edges is not None or changes.remove_edges is not None):
-        raise InputError(
-            "This store's edges follow from its features, so they cannot be changed directly. "
-            "Add or remove nodes, or fit a store from --edges."
-        )
-    removed, unlabelled = (
-        _NO_SLOTS if source is None else nodes.require(reader.ids(source), flag(name))
-        for name, source in (
-            ("remove_nodes", changes.remove_nodes),
-            ("remove_labels", changes.remove_labels),
-        )
-    )
+def resolve(reader: Reader, base: Version, changes: Mapping[str, Any]) -> Resolved:
+    """Read the changes, and refuse them all if one does not fit `base`. Removals come first."""
+    method, nodes = method_of(base), _Nodes(base)
+    changes = {name: source for name, source in changes.items() if source is not None}
+    _check_names(method, changes)
+
+    def slots_in(name: str) -> Array:
+        if name not in changes:
+            return _NO_SLOTS
+        return nodes.require(reader.ids(changes[name]), flag(name))
+
+    removed = slots_in("remove_nodes")
+    unlabelled = np.concatenate([slots_in(name) for name in method.removing])
     cut = NO_PAIRS
-    if changes.remove_edges is not None:
-        cut = _cut(reader.edges(changes.remove_edges), nodes)
+    if "remove_edges" in changes:
+        cut = _cut(reader.edges(changes["remove_edges"]), nodes)
     nodes.removed = removed
-    features = described = None
-    if changes.add_nodes is not None and not base.column("features"):
-        nodes.add(reader.ids(changes.add_nodes))
-    elif changes.add_nodes is not None:
-        schema = base.schema
-        features = reader.features(changes.add_nodes, labels=changes.add_labels, schema=schema)
-        listed = sides.named(_ids_of_rows(features, changes.ids, base), reader.options)
-        nodes.add(take_ids(listed, ~nodes.lack_features(listed)) if of_edges else listed)
-        described = nodes.find(listed) if of_edges else None
-    in_order = listed if features else nodes.new_ids if len(nodes.new_ids) else None
+    features, described, in_order = _add_nodes(reader, nodes, changes)
     joined = NO_PAIRS
-    if changes.add_edges is not None:
-        edges = reader.edges(changes.add_edges, graph=base.graph)
+    if "add_edges" in changes:
+        edges = reader.edges(changes["add_edges"], graph=base.graph)
         nodes.add(take_ids(edges.ids, nodes.find(edges.ids) < 0))
         joined = _pairs(edges, nodes.find(edges.ids), base.graph.duplicates)
     if reader.options.bipartite != base.reading.bipartite:
@@ -122,29 +96,71 @@ def resolve(reader: Reader, base: Version, changes: Changes) -> Resolved:
             f"The store was fitted {'with' if base.reading.bipartite else 'without'} --bipartite, "
             "and an update must be read likewise. To change that, fit again."
         )
-    labels = Labels(row_ids(0, 0), row_ids(0, 0), np.empty(0), row_ids(0, 0))
-    if changes.add_labels is not None:
-        in_order = nodes.in_input_order(changes.add_labels) if in_order is None else in_order
-        labels = reader.labels(changes.add_labels, kind=base.solve, row_ids=in_order)
-        labels = labels if base.solve.numeric else _among_classes(labels, as_ids(base.classes))
-    labelled = nodes.require(labels.ids, "--add-labels")
+    labels, labelled = _NO_LABELS, _NO_SLOTS
+    if adding := {name: changes[name] for name in method.adding if name in changes}:
+        labels = method.read_added(reader, adding, in_order)
+        labelled = nodes.require(labels.ids, " or ".join(map(flag, adding)))
     prior = None
-    if changes.prior_scores is not None:
-        in_order = nodes.in_input_order(None) if in_order is None else in_order
-        scores = reader.scores(changes.prior_scores, row_ids=in_order)
+    if "prior_scores" in changes:
+        scores = reader.scores(changes["prior_scores"], row_ids=in_order)
         prior = scores, nodes.require(scores.ids, "--prior-scores")
+    added = added_after(base, np.concatenate([removed, unlabelled]), labels.ids)
     return Resolved(
-        removed,
-        unlabelled,
-        nodes.new_ids,
-        features,
-        cut,
-        joined,
-        labels,
-        labelled,
-        prior,
-        described,
+        removed=removed,
+        unlabelled=unlabelled,
+        new_ids=nodes.new_ids,
+        features=features,
+        cut=cut,
+        joined=joined,
+        labels=labels,
+        labelled=labelled,
+        prior=prior,
+        described=described,
+        added_ids=added,
     )
+
+
+def _check_names(method: Method, changes: Mapping[str, Any]) -> None:
+    own = [*method.adding, *method.removing]
+    known = [*own, *_OF_THE_GRAPH, *method.other_changes]
+    if wrong := sorted(changes.keys() - {*known, "ids"}):
+        raise OptionError(
+            f"This store was made by `dist-lp {method.command}`, so it takes no {flag(wrong[0])}. "
+            f"Give {' or '.join(map(flag, own))}."
+        )
+    if not changes.keys() - {"ids"}:
+        raise OptionError(f"Nothing to update. Give one of {', '.join(map(flag, known))}.")
+    if "ids" in changes and "add_nodes" not in changes:
+        raise OptionError("`ids` names the rows of `add_nodes`, which is not given.")
+    if method.version.source == "features" and changes.keys() & {"add_edges", "remove_edges"}:
+        raise InputError(
+            "This store's edges follow from its features, so they cannot be changed directly. "
+            "Add or remove nodes, or fit a store from --edges."
+        )
+    method.check_changes(changes.keys())
+
+
+def _add_nodes(
+    reader: Reader, nodes: "_Nodes", changes: Mapping[str, Any]
+) -> tuple[Features | None, Array | None, RowIds]:
+    """Return the features of `add_nodes`, and their slots in a store of edges.
+
+    Also return the ids that labels in row order belong to.
+    """
+    base = nodes.base
+    if "add_nodes" not in changes:
+        return None, None, partial(ordered_ids, base)
+    if not base.column("features"):
+        nodes.add(reader.ids(changes["add_nodes"]))
+        return None, None, nodes.new_ids if len(nodes.new_ids) else partial(ordered_ids, base)
+    labels = changes.get(method_of(base).adding[0])
+    features = reader.features(changes["add_nodes"], labels=labels, schema=base.schema)
+    listed = sides.named(_ids_of_rows(features, changes.get("ids"), base), reader.options)
+    if base.source == "features":
+        nodes.add(listed)
+        return features, None, listed
+    nodes.add(take_ids(listed, ~nodes.lack_features(listed)))
+    return features, nodes.find(listed), listed
 
 
 class _Nodes:
@@ -189,19 +205,6 @@ class _Nodes:
         lacking = slots >= 0
         lacking[lacking] = self.base.column("described").rows(slots[lacking]) == 0
         return lacking
-
-    def in_input_order(self, labels: Any) -> Ids | None:
-        """Return the ids that labels in row order would belong to. A mapping needs none."""
-        if isinstance(labels, dict):
-            return None
-        return ordered_ids(self.base)
-
-
-def _among_classes(labels: Labels, classes: Ids) -> Labels:
-    names = spelled_like(labels.labels, classes)
-    if len(new := take_ids(names, find(classes, names) < 0).unique()):
-        warn_of_near_classes("the store and --add-labels", concat_ids([classes, new]))
-    return replace(labels, labels=names)
 
 
 def _ids_of_rows(features: Features, ids: Any, base: Version) -> Ids:

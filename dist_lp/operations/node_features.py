@@ -15,11 +15,6 @@ from dist_lp.readers import sides
 from dist_lp.readers.reader import Features, Reader
 
 
-def node_ids(features: Features, reader: Reader) -> Ids:
-    """Return the node of each row. Rows without ids are numbered from 0."""
-    return sides.named(features.ids_or_numbers, reader.options)
-
-
 def with_node_features(work: Work, version: Version, features: Features, slots: Array) -> Version:
     """Store each row of `features` with the node in its slot."""
     from dist_lp.learning.features import place_features

@@ -16,12 +16,7 @@ from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.reader import Scores
 
-_DEFAULTS = {"method": "zhou", "alpha": 0.8}  # every node has a say, so it need not travel far
 _ROUNDING = 1e-3
-
-
-def with_prior_defaults(options: Mapping[str, Any]) -> dict[str, Any]:
-    return _DEFAULTS | dict(options)
 
 
 def prior_classes(version: Version) -> Ids | None:

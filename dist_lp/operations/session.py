@@ -191,6 +191,12 @@ def open_session(
         yield Session(store, runtime)
 
 
+def resumed(work: Work) -> Version | None:
+    """Return what an interrupted run of the same job left."""
+    manifest = None if work.resume_key is None else work.draft.resume(work.resume_key)
+    return None if manifest is None else Version.parse(work.store, manifest)
+
+
 def stored_shape(version: Version, added: int = 0) -> Shape:
     """Return the shape of a stored version, with `added` more nodes like its own."""
     return Shape(version.slots + added, version.row_bytes())

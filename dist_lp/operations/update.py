@@ -1,4 +1,4 @@
-"""`update`: apply any mix of changes as one version, resuming from the stored scores."""
+"""`update`: apply any mix of changes as one version, resuming from the stored results."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,38 +9,43 @@ import numpy as np
 
 from dist_lp.errors import InputError, warn
 from dist_lp.execution.work import Work
-from dist_lp.graph.blocks import GRAPH_FIELDS, edge_weights, edges_at, set_edges
-from dist_lp.ids import Ids, is_text, to_numbers
-from dist_lp.kernels.arrays import Array
-from dist_lp.kernels.matrices import among, distinct
-from dist_lp.methods.given import carry_columns, changed_given
+from dist_lp.graph.blocks import edge_weights, edges_at, set_edges
+from dist_lp.ids import is_text, to_numbers
+from dist_lp.kernels.matrices import among
+from dist_lp.methods.base import Method
+from dist_lp.methods.choice import method_of
+from dist_lp.methods.given import changed_given
 from dist_lp.model.nodes import append_nodes, remove_nodes
 from dist_lp.model.version import Version
-from dist_lp.operations import model
-from dist_lp.operations.changes import Changes, Pairs, Resolved, resolve
+from dist_lp.operations.added_labels import with_added_ids
+from dist_lp.operations.changes import Pairs, Resolved, resolve
+from dist_lp.operations.graph import rebuild
 from dist_lp.operations.prior import change_prior, prior_classes
 from dist_lp.operations.session import Session, require_kind, stored_shape
 from dist_lp.operations.texts import check_embedder, embed_changes, text_bytes
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.propagation.local import Change
-from dist_lp.propagation.reach import find_components, update_components
-from dist_lp.propagation.region import ChangedRows, most_entries
-from dist_lp.readers.accounts import RowAccount
+from dist_lp.readers.accounts import RowAccount, account_facts
 
 _CHURN_SHARE = 0.5  # of the nodes: once so many have come or gone, the order is made anew
 _LEAST_CHURN = 2000
 PAIR_BYTES = 160  # the client's memory for each edge of an update
 
 
-def update(session: Session, changes: Changes, options: Mapping[str, Any]) -> Version:
-    """`options` say how to read the files."""
-    return session.on_latest(partial(_update, session, changes, options))
+def update(
+    session: Session, kind: str, changes: Mapping[str, Any], options: Mapping[str, Any]
+) -> Version:
+    """`changes` are sources, by the names of their flags. `options` say how to read them."""
+    return session.on_latest(partial(_update, session, kind, changes, options))
 
 
 def _update(
-    session: Session, changes: Changes, options: Mapping[str, Any], base: Version
+    session: Session,
+    kind: str,
+    changes: Mapping[str, Any],
+    options: Mapping[str, Any],
+    base: Version,
 ) -> Version:
-    require_kind(base, "propagation", "`update`")
+    require_kind(base, kind, "This model")
     check_embedder(base, options)
     with session.reader(base.reading.changed(options), base) as reader:
         with session.progress.phase("read"):
@@ -52,59 +57,55 @@ def apply_change(
     session: Session, base: Version, change: Resolved, accounts: Sequence[RowAccount]
 ) -> Version:
     """Commit the version after `base`, or raise ConflictError."""
-    old = GivenLabels.read(base)
-    given = _new_labels(old, change, prior_classes(base))
-    later = model.library_bytes(base.asked) + text_bytes(change.features, base.embedder)
+    method = method_of(base)
+    given = _new_labels(method, change)
+    later = text_bytes(change.features, base.embedder)
     shape = replace(stored_shape(base, len(change.new_ids)), loaded_later=later)
-    work = session.plan(shape, base.block_rows)
+    work = session.plan(method.with_needs(shape), base.block_rows)
     pairs = len(change.cut.keys) + len(change.joined.keys)
     work.plan.require_in_all(pairs * PAIR_BYTES, f"An update of {pairs:,} edges")
     with session.writing(work, base.number) as work:
         version, change, embedded = embed_changes(work, base, change)
-        version = change_graph(work, version, change)
+        version = _change_graph(work, version, change)
         if change.prior is not None:
             version = change_prior(work, version, *change.prior)
-        rebalance = has_aged(version)
+        if change.added_ids is not None:
+            version = with_added_ids(work.draft, version, change.added_ids)
+        rebalance = _has_aged(version)
         if rebalance:
-            version, given = model.rebuild(work, version, given, None, keep_scaling=True)
-            version, facts = model.solve(work, version, given)
+            version, given = rebuild(work, version, given, keep_scaling=True)
+            version, facts = method_of(version).fit(work, given)
         else:
             named = np.concatenate([change.labelled, change.unlabelled, change.removed])
-            version, facts = _resume(work, base, version, given, named)
+            version, facts = method_of(version).update(work, base, given, named)
         facts |= {
             **embedded,
-            "changes": _counts(old, change),
+            "changes": _counts(method, change),
             "rebalanced": rebalance,
             "blocks_written": len(version.changed_blocks(base)),
             "blocks": len(version.blocks),
-            "inputs": model.account_facts(accounts),
+            "inputs": account_facts(accounts),
         }
         return session.commit(work, version, {"operation": "update", **facts}, base.number)
 
 
-def _new_labels(old: GivenLabels, change: Resolved, more: Ids | None) -> GivenLabels:
-    idle = np.count_nonzero(~among(change.unlabelled, old.slots))
-    if idle:
-        warn(f"{idle:,} of the ids in --remove-labels have no label.")
+def _new_labels(method: Method, change: Resolved) -> GivenLabels:
+    old = method.given
+    if idle := np.count_nonzero(~among(change.unlabelled, old.slots)):
+        warn(f"{idle:,} of the ids in --remove-{method.noun} {method.not_given}.")
     cleared = np.concatenate([change.unlabelled, change.removed])
     if not len(change.labelled) and change.prior is None and not among(cleared, old.slots).any():
         return old
-    given = changed_given(
-        old, cleared, change.labelled, change.labels.labels, change.labels.weights, more
-    )
+    labels, more = change.labels, prior_classes(method.version)
+    given = changed_given(old, cleared, change.labelled, labels.labels, labels.weights, more)
     if not len(given.slots):
         raise InputError(
-            "The update would leave no labels. Keep one, or add one in the same update."
+            f"The update would leave no {method.noun}. Keep one, or add one in the same update."
         )
     return given
 
 
-def change_graph(work: Work, base: Version, change: Resolved) -> Version:
-    sizes = map(len, (change.new_ids, change.removed, change.cut.keys, change.joined.keys))
-    if base.column("embedding") and (any(sizes) or change.features is not None):
-        from dist_lp.learning.inputs import without_inputs
-
-        base = without_inputs(base)
+def _change_graph(work: Work, base: Version, change: Resolved) -> Version:
     if base.source == "edges":
         version = remove_nodes(work.draft, base, change.removed)
         version = append_nodes(work.draft, version, change.new_ids)
@@ -142,43 +143,20 @@ def _new_weights(work: Work, base: Version, change: Resolved) -> Pairs:
     return Pairs(np.append(change.joined.keys, gone), weights)
 
 
-def has_aged(version: Version) -> bool:
+def _has_aged(version: Version) -> bool:
     """Appended nodes lie far from their neighbours, and removed ones leave holes."""
     built = version.built_slots
     churn = version.slots - built + version.slots - version.nodes
     return bool(churn > max(_CHURN_SHARE * built, _LEAST_CHURN))
 
 
-def _resume(
-    work: Work, base: Version, version: Version, given: GivenLabels, named: Array
-) -> tuple[Version, dict[str, Any]]:
-    """`named` are the slots that the update labels, unlabels or removes."""
-    old, graph_changed = GivenLabels.read(base), bool(version.changed_blocks(base, GRAPH_FIELDS))
-    slots: Array | None = distinct(named)
-    same_slots = same_reach = np.array_equal(old.slots, given.slots)
-    if graph_changed:
-        rows = ChangedRows.between(base, version, most_entries(version, work.plan))
-        if rows is not None and (mended := update_components(work, version, rows)):
-            version, moved = mended
-            slots = distinct(np.concatenate([named, rows.slots, moved]))
-            same_reach &= bool((moved >= base.slots).all())
-        else:
-            version, slots, same_reach = find_components(work, version), None, False
-    version, stale = carry_columns(version, old, given)
-    clamps_moved = base.solve.method == "harmonic" and not same_slots
-    if graph_changed or clamps_moved or base.prior_classes:
-        stale = list(range(len(given.classes)))
-    return model.solve(work, version, given, Change(base, stale, slots, same_reach))
-
-
-def _counts(old: GivenLabels, change: Resolved) -> dict[str, int]:
-    labelled = np.unique(change.labelled)
+def _counts(method: Method, change: Resolved) -> dict[str, int]:
+    old, labelled = method.given, np.unique(change.labelled)
     replaced = int(among(labelled, old.slots).sum())
     cleared = np.setdiff1d(np.union1d(change.unlabelled, change.removed), labelled)
+    removed = int(among(cleared, old.slots).sum())
     return {
-        "labels_added": len(labelled) - replaced,
-        "labels_replaced": replaced,
-        "labels_removed": int(among(cleared, old.slots).sum()),
+        **method.label_counts(len(labelled) - replaced, replaced, removed),
         "nodes_added": len(change.new_ids),
         "nodes_removed": len(change.removed),
         "edges_added": len(change.joined.keys),

@@ -1,6 +1,8 @@
 """What became of each row of an input."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from typing import Any
+from dataclasses import asdict, dataclass
 
 
 @dataclass(frozen=True)
@@ -25,3 +27,15 @@ def account(
 ) -> RowAccount:
     rows = used + repeated + self_loops + skipped
     return RowAccount(source, kind, rows, used, repeated, self_loops, skipped)
+
+
+def account_facts(
+    accounts: Sequence[RowAccount], corrections: Mapping[str, tuple[str, int]] | None = None
+) -> list[dict[str, Any]]:
+    """Describe the inputs. A correction, by kind of input, moves used rows to another heading."""
+    facts = [asdict(account) for account in accounts]
+    for fact in facts:
+        heading, count = (corrections or {}).get(fact["kind"], ("skipped", 0))
+        fact["used"] -= count
+        fact[heading] += count
+    return facts

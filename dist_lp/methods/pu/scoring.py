@@ -33,7 +33,7 @@ class Scorer:
     version: Version
     split: Split
     options: PUOptions  # settled
-    apart: Matrix | None = None  # the known positives, if they have columns of their own
+    external: Matrix | None = None  # the known positives, if they have columns of their own
     base: Version | None = None  # the version that is being updated
     walk_weight: float | None = None  # in the blend with the forest. None means to choose it.
     facts: dict[str, Any] = field(
@@ -139,11 +139,11 @@ class Scorer:
         return walked
 
     def _transport(self, split: Split, prior: float) -> Transported:
-        work, points, positives = self.work, self.version.column("points"), self.apart
+        work, points, positives = self.work, self.version.column("points"), self.external
         if positives is None:
             positives = sample_of(work, points, split.known[: forest.sample_size(work, points)])
-        # Positives with other columns say nothing of the rows, but any row tells clusters apart.
-        anchors = positives[:_ANCHORS] if self.apart is None else points.rows(split.unlabelled[:1])
+        # Positives with other columns say nothing of the rows, but any row tells clusters external.
+        anchors = positives[:_ANCHORS] if self.external is None else points.rows(split.unlabelled[:1])
         auto = self.options.method == "auto"
         guess = self._votes.take if auto else partial(nearest_distances, work, points, anchors)
         options = with_prior(self.options, prior)

@@ -15,6 +15,7 @@ from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
 
+EXTERNAL = "apart"  # the array of known positives that have columns of their own
 _FIRST_STAND_IN = -(2**62)
 
 

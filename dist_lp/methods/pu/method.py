@@ -1,7 +1,9 @@
 """Positive or not, for each unlabelled row, by PU learning."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,7 +18,22 @@ from dist_lp.model.nodes import ids_at, input_order
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.results import REMOVED, Status
+from dist_lp.config.fields import flag
+from dist_lp.config.propagation import GraphOptions
+from dist_lp.execution.plan import RESERVE, MemoryPlan, Shape
+from dist_lp.kernels.matrices import stack
+from dist_lp.methods.base import SEEN_BY_MODELS, model_input_bytes
+from dist_lp.methods.pu.split import EXTERNAL
+from dist_lp.propagation.labels import GivenLabels
 
+if TYPE_CHECKING:
+    from dist_lp.readers.inputs import Inputs, Read
+    from dist_lp.readers.reader import Labels, Reader
+    from dist_lp.readers.roles.row_order import RowIds
+
+_RESERVE = RESERVE + 70_000_000  # POT and scikit-learn are loaded too
+_NODE_BYTES = 80  # a row's rank, place in the split, vote, shard, share and scores
+_ROW_BYTES = 40  # of those, what is stored
 _POSITIVE, _NEGATIVE = ("1", "true", "True"), ("0", "false", "False", "-1")
 
 
@@ -24,6 +41,117 @@ class Positives(Method):
     """The answers are `labels` and `scores`, and `known` for the rows that an export leaves out."""
 
     holds_out_in_store = classes_in_order = True
+    command, label_kind = "pu", "positives"
+    noun, not_given = "positives", "are not known positives"
+    adding, removing = ("add_positives",), ("remove_positives",)
+    input_arrays = (EXTERNAL,)
+
+    def default_options(self, inputs: Collection[str], options: Mapping[str, Any]) -> dict[str, Any]:
+        """Texts are weighed against the other columns as they are read. Scaling would undo that."""
+        return {"scale": "none"} if options.get("text_column") else {}
+
+    def with_options(self, options: Mapping[str, Any]) -> Version:
+        """The options that are not given follow `--method`."""
+        version, on_edges = self.version, self.version.source == "edges"
+        asked = version.pu_asked.changed(options)
+        if on_edges and not asked.propagates:
+            raise OptionError(
+                f"--method {asked.method} compares rows of features, and takes no --edges. "
+                "Leave out --method, or --edges."
+            )
+        if version.array_names(EXTERNAL) and asked.method != "gw":
+            raise OptionError(
+                "The store's positives have columns of their own, which only --method gw can use. "
+                "For another method, run `dist-lp pu` again."
+            )
+        if unused := [flag(name) for name in asked.unused(on_edges) if name in options]:
+            cause = "--edges" if on_edges else f"--method {asked.method}"
+            warn(f"With {cause}, these have no effect: {', '.join(unused)}.")
+        return replace(version, pu_asked=asked, pu=asked.settled(), graph=asked.graph())
+
+    def read(self, reader: "Reader", inputs: "Inputs") -> "Read":
+        from dist_lp.methods.pu.inputs import read_positives, read_two_tables
+        from dist_lp.readers.inputs import read_inputs
+
+        graph = self.version.graph
+        if inputs.positives is not None:
+            return read_two_tables(reader, inputs, graph, self.version.pu.method == "gw")
+        for_edges = GraphOptions(seed=graph.seed)  # the method's k is for rows of features
+        read = read_inputs(reader, inputs, for_edges, partial(read_positives, reader))
+        return replace(read, graph=graph)
+
+    @property
+    def needs_graph(self) -> bool:
+        return self.version.pu.propagates
+
+    def row_bytes(self, read: "Read") -> int:
+        return _ROW_BYTES + (model_input_bytes(read) if read.described else 0)
+
+    def with_needs(self, shape: Shape) -> Shape:
+        return replace(shape, reserve=_RESERVE, node_bytes=_NODE_BYTES)
+
+    def check_plan(self, plan: MemoryPlan, read: "Read") -> None:
+        from dist_lp.methods.pu.shards import Sharding
+
+        rows, known = read.features, len(read.positions)
+        if read.external is not None:
+            plan.require(8 * read.external.nbytes, "Holding the positives for --method gw")
+        if rows is not None and not read.described and self.version.pu.method != "knn":
+            counts = max(rows.rows - known, 1), max(known, 1)
+            Sharding.plan(plan, self.version.pu, counts, rows.nbytes // rows.rows)
+
+    def without_results(self) -> Version:
+        version = self.version.without_columns("spread", "vote", "shard", "share")
+        if version.source == "edges":
+            version = version.without_columns("points", "diffused", "nearby")
+        return replace(version.without_arrays("forest_", "shards"), forest_ratio=0.0)
+
+    def with_inputs(self, work: Work, read: "Read") -> Version:
+        version = replace(self.version, own_table=read.own_table)
+        if read.external is None:
+            return version
+        rows = stack(list(read.external.batches(2**16)))
+        return version.with_arrays(work.draft, **{EXTERNAL: rows})
+
+    def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
+        from dist_lp.methods.pu.labelling import label
+
+        return label(work, self.version, given.slots)
+
+    @cached_property
+    def given(self) -> GivenLabels:
+        slots = np.sort(known_slots(self.version))
+        return GivenLabels(slots, np.zeros(len(slots), np.int32), np.ones(len(slots)), [1])
+
+    def check_changes(self, names: Collection[str]) -> None:
+        if self.version.array_names(EXTERNAL) and {*self.adding, *self.removing} & set(names):
+            raise OptionError(
+                "The store's positives have columns of their own, so no row can join them. To "
+                "change them, run `dist-lp pu` again."
+            )
+        if self.version.reading.distances and "add_edges" in names:
+            raise OptionError(
+                "A PU store does not keep the scale by which its --distances became weights, so it "
+                "takes no --add-edges. Run `dist-lp pu` again on all the edges."
+            )
+
+    def read_added(self, reader: "Reader", sources: Mapping[str, Any], order: "RowIds") -> "Labels":
+        from dist_lp.methods.pu.inputs import as_labels
+
+        return as_labels(reader.positives(sources["add_positives"], row_ids=order))
+
+    def update(
+        self, work: Work, base: Version, given: GivenLabels, named: Array
+    ) -> tuple[Version, Facts]:
+        from dist_lp.methods.pu.labelling import label
+
+        version = self.version
+        if version.source == "edges" and version.changed_blocks(base, SEEN_BY_MODELS):
+            version = version.without_columns("points", "vote")
+        return label(work, version, given.slots, base)
+
+    def label_counts(self, added: int, replaced: int, removed: int) -> dict[str, int]:
+        return {"positives_added": added, "positives_removed": removed}
     report_template = "positives.html"
 
     @property
@@ -129,7 +257,7 @@ class Positives(Method):
         from dist_lp.methods.pu.predict import doubts_of
 
         version, slots = self.version, known_slots(self.version)
-        if version.array_names("apart"):
+        if version.array_names(EXTERNAL):
             raise StoreError(
                 "`suspects` compares each known positive with the rows around it, and these "
                 "positives have columns of their own. Give both kinds of rows the same columns."

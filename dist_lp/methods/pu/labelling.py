@@ -13,7 +13,7 @@ from dist_lp.features.scaling import fit_transform
 from dist_lp.graph.blocks import entry_count
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.methods.pu.scoring import Scorer
-from dist_lp.methods.pu.split import Split
+from dist_lp.methods.pu.split import EXTERNAL, Split
 from dist_lp.model.column import Written
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
@@ -24,13 +24,13 @@ _WIDE_INTERVAL = 0.3
 
 
 def label(
-    work: Work, version: Version, known: Array, asked: PUOptions, base: Version | None = None
+    work: Work, version: Version, known: Array, base: Version | None = None
 ) -> tuple[Version, dict[str, Any]]:
     """Return the version with its scores and labels, and the facts of its summary.
 
     `known` are the slots of the known positives. `base` is the version that is being updated.
     """
-    options, draft, apart = asked.settled(), work.draft, version.array("apart")
+    options, draft, external = version.pu, work.draft, version.array(EXTERNAL)
     split = Split.of(version, known, options.seed)
     if not len(split.unlabelled):
         raise InputError(
@@ -39,7 +39,7 @@ def label(
         )
     if version.source == "edges" and version.column("features") and not version.column("points"):
         version, base = _with_points(work, version), None
-    scorer = Scorer(work, version, split, options, _scaled(work, apart, options), base)
+    scorer = Scorer(work, version, split, options, _scaled(work, external, options), base)
     (scores, ties), prior = scorer.scores(), scorer.prior
     count = round(prior.value * len(scores))
     if version.source == "edges":  # a node that no walk reaches is not positive, whatever the prior
@@ -49,17 +49,17 @@ def label(
     version = version.with_column(draft, "label", split.by_slot(chosen, 1, np.int8))
     version = version.with_arrays(draft, positives=np.sort(split.ranks[known]).astype(np.int64))
     if prior.high - prior.low > _WIDE_INTERVAL:
-        alike = "The known positives score no higher than other rows when they are held out. "
+        alike = ""
+        if prior.high - prior.low == 1:
+            alike = "The known positives score no higher than other rows when they are held out. "
         warn(
-            alike
-            * (prior.high - prior.low == 1)
-            + f"The prior is estimated at {prior.value:.2g}, but could be anywhere from "
+            f"{alike}The prior is estimated at {prior.value:.2g}, but could be anywhere from "
             f"{prior.low:.2g} to {prior.high:.2g}. Give --prior if you know it, or more positives."
         )
     facts = {
         "method": options.method,
         **({"edges": entry_count(version) // 2} if version.source == "edges" else {}),
-        "positives": len(known) if apart is None else apart.shape[0],
+        "positives": len(known) if external is None else external.shape[0],
         "unlabelled": len(scores),
         "prior": prior.value,
         "prior_interval": [prior.low, prior.high] if options.prior is None else None,
@@ -68,7 +68,7 @@ def label(
         "recall": version.search.recall,
         **scorer.facts,
     }
-    return replace(version, pu_asked=asked, pu=options, graph=options.graph(), cut=cut), facts
+    return replace(version, cut=cut), facts
 
 
 def _with_points(work: Work, version: Version) -> Version:
@@ -88,9 +88,9 @@ def _points_of(draft: Draft, version: Version, block: int) -> Written:
     return {"points": draft.put("points", np.hstack(parts, dtype=np.float32))}
 
 
-def _scaled(work: Work, apart: Matrix | None, options: PUOptions) -> Matrix | None:
-    if apart is None:
+def _scaled(work: Work, external: Matrix | None, options: PUOptions) -> Matrix | None:
+    if external is None:
         return None
-    sparse, scale = not isinstance(apart, np.ndarray), options.graph().scale
-    fitted = fit_transform(work, [lambda: apart], apart.shape[1], sparse, scale, None, options.seed)
-    return fitted.apply(apart)
+    sparse, scale = not isinstance(external, np.ndarray), options.graph().scale
+    fitted = fit_transform(work, [lambda: external], external.shape[1], sparse, scale, None, options.seed)
+    return fitted.apply(external)

@@ -1,0 +1,143 @@
+"""Labels that came from `update`. The store may hold their only copy, so no fit loses them.
+
+The array `added_ids` has the ids of their nodes. It goes by id, so a rebuild leaves it as it is.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from dist_lp.errors import DamagedStoreError, InputError, StoreError
+from dist_lp.ids import TEXT, Ids, as_ids, concat_ids, find, from_numbers, row_ids, show, take_ids
+from dist_lp.kernels.arrays import Array
+from dist_lp.methods.choice import method_of
+from dist_lp.methods.given import changed_given, label_names, spelled_like
+from dist_lp.model.nodes import ids_at, slots_of
+from dist_lp.model.version import Version
+from dist_lp.propagation.labels import GivenLabels
+from dist_lp.readers.reader import Labels
+from dist_lp.storage import upkeep
+from dist_lp.storage.draft import Draft
+from dist_lp.storage.store import Store
+
+OnRefit = Literal["refuse", "keep", "drop"]
+
+ADDED_IDS = "added_ids"
+_ADDING = ("labels_added", "labels_replaced", "positives_added")  # counts of an update's summary
+
+
+def added_ids(version: Version) -> Ids:
+    """Return the ids of the nodes whose labels came from `update`."""
+    stored = version.array(ADDED_IDS)
+    if stored is not None:
+        return from_numbers(stored) if isinstance(stored, np.ndarray) else stored
+    if version.format < 3 and _was_given_labels(version):  # which ones, it did not record
+        return ids_at(version, np.unique(method_of(version).given.slots))
+    return row_ids(0, 0)
+
+
+def with_added_ids(draft: Draft, version: Version, ids: Ids) -> Version:
+    return version.with_arrays(draft, **{ADDED_IDS: ids if len(ids) else None})
+
+
+def added_labels(version: Version) -> Labels:
+    """Return the labels that came from `update`."""
+    given = method_of(version).given
+    given = given.take(np.isin(given.slots, slots_of(version, added_ids(version))))
+    ids = ids_at(version, given.slots)
+    return Labels(ids, label_names(given), given.weights, ids)
+
+
+@dataclass(frozen=True)
+class AddedLabels:
+    """Those that a new fit takes over from the version `origin`, as its inputs lack them."""
+
+    labels: Labels | None = None
+    origin: int = 0
+
+    @classmethod
+    def lacking(cls, store: Store, blank: Version, read: Labels, on_refit: OnRefit) -> Self:
+        """Compare the store's newest version with the labels that a fit has `read`."""
+        newest = _newest(store)
+        if on_refit == "drop" or newest is None or not len(added_ids(newest)):
+            return cls()
+        added = added_labels(newest)
+        alike = method_of(newest).label_kind == method_of(blank).label_kind
+        if on_refit == "keep" and alike:
+            lacking = find(read.ids.unique(), added.ids) < 0
+            ids, labels = take_ids(added.ids, lacking), take_ids(added.labels, lacking)
+            kept = Labels(ids, labels, added.weights[lacking], ids)
+            return cls(kept, newest.number) if len(ids) else cls()
+        if len(lost := _not_among(added, read)):
+            raise InputError(
+                f"The store has {len(lost):,} labels from `dist-lp update` that these inputs lack "
+                f"or contradict, for the ids {show(lost.unique())}. Add them to the inputs: "
+                "`dist-lp export` lists them. Or give `fit` or `pu` --force, to drop them."
+            )
+        return cls()
+
+    def beside(self, version: Version, given: GivenLabels) -> GivenLabels:
+        """Return `given` and these labels together."""
+        if self.labels is None:
+            return given
+        slots = slots_of(version, self.labels.ids)
+        refuse_orphans(take_ids(self.labels.ids, slots < 0))
+        names = self.labels.labels
+        if given.values is None:
+            names = spelled_like(names, as_ids(given.classes))
+        return changed_given(given, slots[:0], slots, names, self.labels.weights, None)
+
+    def recorded(self, draft: Draft, version: Version) -> Version:
+        ids = row_ids(0, 0) if self.labels is None else self.labels.ids.unique()
+        return with_added_ids(draft, version, ids)
+
+
+def refuse_orphans(ids: Ids) -> None:
+    """Refuse to drop nodes whose labels came from `update`."""
+    if len(ids):
+        raise InputError(
+            f"{len(ids.unique()):,} nodes have labels from `dist-lp update`, and are not in the "
+            f"inputs: {show(ids.unique())}. Put them in the inputs, or give their ids to "
+            "`dist-lp update --remove-nodes`."
+        )
+
+
+def added_after(base: Version, cleared: Array, labelled: Ids) -> Ids:
+    """Return `added_ids` once an update has cleared the labels of some slots, and given others."""
+    ids = added_ids(base)
+    if len(ids) and len(cleared):
+        ids = take_ids(ids, find(ids_at(base, np.unique(cleared)), ids) < 0)
+    return concat_ids([ids, labelled]).unique() if len(labelled) else ids
+
+
+def _newest(store: Store) -> Version | None:
+    with suppress(StoreError, DamagedStoreError):
+        return Version.open(store)
+    return None
+
+
+def _not_among(added: Labels, read: Labels) -> Ids:
+    """Return the id of each of `added` that `read` does not give the same label."""
+    near = find(added.ids.unique(), read.ids) >= 0
+    names = spelled_like(take_ids(read.labels, near), added.labels.unique())
+    held = set(zip(_texts(take_ids(read.ids, near)), _texts(names), strict=True))
+    pairs = zip(_texts(added.ids), _texts(added.labels), strict=True)
+    return take_ids(added.ids, np.array([pair not in held for pair in pairs], bool))
+
+
+def _texts(values: Ids) -> list[str]:
+    return list(values.cast(TEXT).to_pylist())
+
+
+def _was_given_labels(version: Version) -> bool:
+    """Tell whether an update has added labels since the last fit."""
+    for entry in reversed(upkeep.history(version.store)[: version.number]):
+        summary = entry["summary"]
+        if summary.get("operation") in ("fit", "pu"):
+            return False
+        changes = summary.get("changes", {})
+        if summary.get("operation") == "rollback" or any(map(changes.get, _ADDING)):
+            return True
+    return False

@@ -1,0 +1,171 @@
+"""The graph step: from a fit's inputs, or from a version's own, to the nodes and W."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dist_lp.config.fields import flag
+from dist_lp.config.propagation import GraphOptions
+from dist_lp.errors import InputError, warn
+from dist_lp.execution.work import Work
+from dist_lp.features.transform import Transform
+from dist_lp.graph.blocks import block_entries
+from dist_lp.graph.from_edges import StoredEdges, build_edge_graph
+from dist_lp.ids import Ids, is_text, show, to_numbers
+from dist_lp.kernels.arrays import Array
+from dist_lp.methods.base import Facts
+from dist_lp.methods.choice import method_of
+from dist_lp.model.nodes import ids_at, input_order, slots_in_order
+from dist_lp.model.texts import with_texts_of
+from dist_lp.model.version import Version
+from dist_lp.operations.added_labels import ADDED_IDS
+from dist_lp.operations.node_features import with_node_features
+from dist_lp.operations.texts import embed_all
+from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.prior import move_prior
+from dist_lp.readers.inputs import Read, no_match
+from dist_lp.readers.reader import Edges, Features
+
+if TYPE_CHECKING:
+    from dist_lp.neighbours.source import FeatureSource
+
+
+def store_graph(
+    work: Work, blank: Version, read: Read, begun: Version | None
+) -> tuple[Version, Facts]:
+    """Give `blank`, which has only options, the graph and its nodes' features and texts.
+
+    `begun` is the checkpoint of an interrupted run of the same fit.
+    """
+    source, texts = embed_all(work, read.source, blank.reading)
+    if begun is not None and begun.built_slots:
+        graph = begun
+    elif isinstance(source, Edges):
+        graph = _finished(work, _edge_graph(work, read, source, blank.graph))
+    else:
+        graph = _finished(work, _feature_graph(work, blank, source, begun))
+    version = texts.into(blank.with_graph_of(graph))
+    if isinstance(source, Features):
+        version = replace(version, schema=source.schema, next_id=_next_id(source))
+    if read.described is not None:
+        features, positions = read.described
+        features, texts = embed_all(work, features, blank.reading)
+        slots = slots_in_order(work, version, positions)
+        version = with_node_features(work, texts.into(version), features, slots)
+    return version, dict(texts.facts)
+
+
+def rebuild(
+    work: Work,
+    old: Version,
+    given: GivenLabels,
+    begun: Version | None = None,
+    *,
+    keep_scaling: bool = False,
+) -> tuple[Version, GivenLabels]:
+    """Make the graph anew from the inputs that `old` holds, and move the labels with it."""
+    from dist_lp.learning.features import place_features
+    from dist_lp.neighbours.source import stored_features
+
+    if begun is not None and begun.built_slots:
+        graph = begun
+    elif old.source == "edges":
+        graph = _finished(work, build_edge_graph(work, StoredEdges.of(old), "max"))
+    else:
+        transform = Transform.load(old) if keep_scaling else None
+        source = stored_features(work, old)
+        graph = _finished(work, _feature_graph(work, old, source, begun, transform))
+    version = with_texts_of(old, old.with_graph_of(graph))
+    for name in (ADDED_IDS, *method_of(old).input_arrays):
+        version = version.with_arrays_of(old, name)
+    moved = np.empty(old.slots, np.int32)
+    moved[input_order(old)] = input_order(version)
+    if old.prior_classes:
+        sources = np.empty(version.slots, np.int32)
+        sources[input_order(version)] = input_order(old)
+        version = move_prior(work, old, version, sources)
+    if old.column("described") and not version.column("described"):
+        order = input_order(old)
+        slots = np.where(old.column("described").rows(order), moved[order], -1)
+        version = place_features(work, version, stored_features(work, old), slots)
+    given = replace(given, slots=moved[given.slots])
+    return version, given.take(np.lexsort((given.columns, given.slots)))
+
+
+def _finished(work: Work, graph: Version) -> Version:
+    graph = replace(graph, built_slots=graph.slots)
+    work.checkpoint(graph.to_manifest())
+    return graph
+
+
+def _feature_graph(
+    work: Work,
+    version: Version,
+    source: "FeatureSource",
+    begun: Version | None,
+    transform: Transform | None = None,
+) -> Version:
+    """Store rows as the options of `version` say, going on from the checkpoint `begun`."""
+    from dist_lp.neighbours.build import EXACT_ROWS, build_lists, find_lists
+    from dist_lp.neighbours.layout import lay_out
+    from dist_lp.neighbours.weights import build_graph
+
+    options = version.graph
+    if not method_of(version).needs_graph:  # the rows need only be fit for queries
+        cells = {"auto": source.rows > EXACT_ROWS, "exact": False, "approx": True}[options.search]
+        k = options.neighbours(source.rows)
+        rows = lay_out(work, source, options, k, cells, transform)
+        return replace(rows, search=replace(rows.search, k=k, method="approx" if cells else "exact"))
+    if begun is None:
+        lists = build_lists(work, source, options, transform)
+    else:
+        lists = begun if bool(begun.column("neighbours")) else find_lists(work, begun, options)
+    work.checkpoint(lists.to_manifest())
+    return build_graph(work, lists, options)
+
+
+def _next_id(features: Features) -> int | None:
+    if features.ids is None:
+        return features.rows
+    return None if is_text(features.ids) else int(to_numbers(features.ids).max()) + 1
+
+
+def _edge_graph(work: Work, read: Read, edges: Edges, options: GraphOptions) -> Version:
+    version = build_edge_graph(work, edges, options.duplicates)
+    labelled = slots_in_order(work, version, np.unique(read.positions))
+    work.runtime.call(_check_labelled_edges, version, labelled)
+    if read.prior is not None:
+        scored = slots_in_order(work, version, edges.positions(read.prior.ids))
+        work.runtime.call(_check_scored_edges, version, scored)
+    return version
+
+
+def _check_labelled_edges(version: Version, slots: Array) -> None:
+    alone = slots[version.column("degree").rows(slots) == 0]
+    if not len(alone):
+        return
+    ids = ids_at(version, alone)
+    if len(alone) == len(slots):
+        raise no_match(ids, _some_linked_ids(version))
+    warn(f"{len(alone):,} labelled ids have no edge, and are isolated nodes: {show(ids)}.")
+
+
+def _check_scored_edges(version: Version, slots: Array) -> None:
+    alone = slots[version.column("degree").rows(slots) == 0]
+    if not len(alone):
+        return
+    ids = show(ids_at(version, alone))
+    if len(alone) == len(slots):
+        raise InputError(
+            f"No id of --prior-scores occurs in the edges. Its ids: {ids}. "
+            f"The edges' ids: {show(_some_linked_ids(version))}. Write the ids alike in both."
+        )
+    warn(f"{len(alone):,} ids of --prior-scores have no edge, and are isolated nodes: {ids}.")
+
+
+def _some_linked_ids(version: Version) -> Ids:
+    block = next(block for block in version.blocks if block_entries(version, block))
+    rows = np.flatnonzero(version.column("degree").block(block))[:5]
+    return ids_at(version, version.span(block).start + rows)
