@@ -7,7 +7,7 @@ from dist_lp.api import keywords
 from dist_lp.api.model import Model
 from dist_lp.api.pu import PUModel
 from dist_lp.api.signatures import with_options
-from dist_lp.api.stored import version_number
+from dist_lp.api.stored import fitted, version_number
 from dist_lp.config.resources import Resources
 from dist_lp.model.version import Version
 from dist_lp.operations.session import open_session
@@ -23,20 +23,20 @@ def fit(
     edges: Any = None,
     nodes: Any = None,
     prior_scores: Any = None,
+    force: bool = False,
     **options: Unpack[keywords.Fit],
 ) -> Model:
     """Label every node from the given labels, and store the result as a new version.
 
     Give `features`, `edges` or both. `nodes` lists more nodes of an edge list. `prior_scores` are
     another model's probabilities, to correct and smooth. The options are the flags of
-    `dist-lp fit`, such as `k=10`, `method="zhou"` or `memory="2GB"`.
+    `dist-lp fit`, such as `k=10`, `method="zhou"` or `memory="2GB"`. With `force`, the fit
+    may drop labels that came from `update`.
     """
-    from dist_lp.operations import fit as pipeline
+    from dist_lp.readers.inputs import Inputs
 
-    resources = Resources.pick(options)
-    inputs, opened = pipeline.FitInputs(labels, features, edges, nodes, prior_scores), Store(store)
-    with open_session(opened, resources, vars(inputs).values()) as session:
-        return Model(pipeline.fit(session, inputs, options), resources)
+    inputs = Inputs(labels, features, edges, nodes, prior_scores)
+    return Model(*fitted(store, "propagation", inputs, force, options))
 
 
 @with_options

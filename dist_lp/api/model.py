@@ -5,7 +5,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from dist_lp.api import keywords
-from dist_lp.api.signatures import with_forwarded_options, with_options
+from dist_lp.api.signatures import with_options
 from dist_lp.api.stored import StoredModel
 from dist_lp.kernels.arrays import Array, Sparse
 from dist_lp.results import Summary
@@ -77,42 +77,46 @@ class Model(StoredModel):
         **options: Unpack[keywords.Update],
     ) -> Summary:
         """Apply any mix of changes, removals first. `ids` names the rows of `add_nodes`."""
-        from dist_lp.operations.changes import Changes
-        from dist_lp.operations.update import update
+        changes = {
+            "add_labels": add_labels,
+            "remove_labels": remove_labels,
+            "add_nodes": add_nodes,
+            "remove_nodes": remove_nodes,
+            "add_edges": add_edges,
+            "remove_edges": remove_edges,
+            "ids": ids,
+            "prior_scores": prior_scores,
+        }
+        return self._update(changes, options)
 
-        nodes, edges = (add_nodes, remove_nodes), (add_edges, remove_edges)
-        changes = Changes(add_labels, remove_labels, *nodes, *edges, ids, prior_scores)
-        with self._session(options, vars(changes).values()) as session:
-            return self._move_to(update(session, changes, options))
-
-    @with_forwarded_options
+    @with_options
     def add_labels(self, labels: Any, **options: Unpack[keywords.Update]) -> Summary:
         """Label nodes. A node that has a label gets this one in its place."""
         return self.update(add_labels=labels, **options)
 
-    @with_forwarded_options
+    @with_options
     def remove_labels(self, ids: Any, **options: Unpack[keywords.Update]) -> Summary:
         """Take the given labels off these nodes."""
         return self.update(remove_labels=ids, **options)
 
-    @with_forwarded_options
+    @with_options
     def add_nodes(
         self, features: Any, ids: Any = None, **options: Unpack[keywords.Update]
     ) -> Summary:
         """Add rows of features. Without ids they continue the numbering."""
         return self.update(add_nodes=features, ids=ids, **options)
 
-    @with_forwarded_options
+    @with_options
     def remove_nodes(self, ids: Any, **options: Unpack[keywords.Update]) -> Summary:
         """Remove nodes, with their labels and edges. Their neighbours find new ones."""
         return self.update(remove_nodes=ids, **options)
 
-    @with_forwarded_options
+    @with_options
     def add_edges(self, edges: Any, **options: Unpack[keywords.Update]) -> Summary:
         """Add edges, and any new nodes that they name, to a store of edges."""
         return self.update(add_edges=edges, **options)
 
-    @with_forwarded_options
+    @with_options
     def remove_edges(self, edges: Any, **options: Unpack[keywords.Update]) -> Summary:
         """Remove edges from a store of edges. Their nodes stay."""
         return self.update(remove_edges=edges, **options)
@@ -126,10 +130,7 @@ class Model(StoredModel):
         **options: Unpack[keywords.Recompute],
     ) -> Summary:
         """Start from zero, from the stored inputs. Options of `fit` replace the stored ones."""
-        from dist_lp.operations.recompute import recompute
-
-        with self._session(options, [prior_scores]) as session:
-            return self._move_to(recompute(session, keep_graph, prior_scores, options))
+        return self._recompute(keep_graph, prior_scores, options)
 
     @with_options
     def tune(self, apply: bool = False, **options: Unpack[keywords.HoldOut]) -> Summary:

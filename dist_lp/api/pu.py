@@ -6,7 +6,8 @@ from typing import Any, Unpack
 
 from dist_lp.api import keywords
 from dist_lp.api.signatures import with_options
-from dist_lp.api.stored import StoredModel
+from dist_lp.api.stored import StoredModel, fitted
+from dist_lp.errors import OptionError
 from dist_lp.config.resources import Resources
 from dist_lp.operations.session import open_session
 from dist_lp.results import Summary
@@ -44,9 +45,7 @@ class PUModel(StoredModel):
 
         The positives are ids, of stored rows or of new ones. `ids` names the rows of `add_nodes`.
         """
-        from dist_lp.operations.pu.update import update_pu
-
-        inputs = {
+        changes = {
             "add_positives": add_positives,
             "remove_positives": remove_positives,
             "add_nodes": add_nodes,
@@ -55,20 +54,14 @@ class PUModel(StoredModel):
             "remove_edges": remove_edges,
             "ids": ids,
         }
-        given = {name: source for name, source in inputs.items() if source is not None}
-        with self._session(options, given.values()) as session:
-            return self._move_to(session.on_latest(partial(update_pu, session, given, options)))
+        return self._update(changes, options)
 
     @with_options
     def recompute(
         self, keep_graph: bool = False, **options: Unpack[keywords.RecomputePU]
     ) -> Summary:
         """Start from zero, from the stored rows. Options of `fit_pu` replace those given before."""
-        from dist_lp.operations.pu.fit import recompute_pu
-
-        with self._session(options) as session:
-            change = partial(recompute_pu, session, keep_graph, options)
-            return self._move_to(session.on_latest(change))
+        return self._recompute(keep_graph, None, options)
 
 
 @with_options
@@ -81,18 +74,16 @@ def fit_pu(
     edges: Any = None,
     nodes: Any = None,
     positive_ids: Any = None,
+    force: bool = False,
     **options: Unpack[keywords.FitPU],
 ) -> PUModel:
     """Find the positives among unlabelled rows, and store the result as a new version.
 
     Give `positives` and `unlabelled`, or else `positive_ids` with `features`, `edges` or both.
-    The options are the flags of `dist-lp pu`, such as `prior=0.4` or `method="lap"`.
+    The options are the flags of `dist-lp pu`, such as `prior=0.4` or `method="lap"`. With
+    `force`, the fit may drop known positives that came from `update`.
     """
-    from dist_lp.operations.pu import fit as pipeline
-    from dist_lp.operations.pu.inputs import PUInputs
+    from dist_lp.readers.inputs import Inputs
 
-    resources = Resources.pick(options)
-    inputs = PUInputs(positives, unlabelled, features, positive_ids, edges, nodes)
-    opened = Store(store)
-    with open_session(opened, resources, vars(inputs).values()) as session:
-        return PUModel(pipeline.fit_pu(session, inputs, options), resources)
+    inputs = Inputs.of_positives(positives, unlabelled, features, edges, nodes, positive_ids)
+    return PUModel(*fitted(store, "pu", inputs, force, options))

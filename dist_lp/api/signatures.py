@@ -13,12 +13,7 @@ from dist_lp.config.fields import refuse_unknown
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def with_forwarded_options(function: F) -> F:
-    """Like `with_options`, for a call that hands all its keywords to another, which checks them."""
-    return with_options(function, check=False)
-
-
-def with_options(function: F, *, check: bool = True) -> F:
+def with_options(function: F) -> F:
     """Spell out `**options: Unpack[keywords.NAME]` in the signature and in the docstring."""
     signature = inspect.signature(function)
     *named, options = signature.parameters.values()
@@ -35,8 +30,7 @@ def with_options(function: F, *, check: bool = True) -> F:
 
     @functools.wraps(function)
     def checked(*arguments: Any, **given: Any) -> Any:
-        if check:
-            refuse_unknown(given, known)
+        refuse_unknown(given, known)
         return function(*arguments, **given)
 
     lines = "\n".join(f"{field.name}: {field.metadata['help']}" for field in fields)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from dist_lp.api import keywords
 from dist_lp.api.signatures import with_options
@@ -19,12 +19,31 @@ from dist_lp.operations.session import Session, open_session, require_kind
 from dist_lp.results import Summary
 from dist_lp.storage.store import Store
 
+if TYPE_CHECKING:
+    from dist_lp.readers.inputs import Inputs
+
 
 def version_number(value: Any) -> int:
     try:
         return whole(value)
     except ValueError:
         raise OptionError(f"A version is a whole number from 1 up, not {value!r}.") from None
+
+
+def fitted(
+    location: str | os.PathLike[str],
+    kind: str,
+    inputs: "Inputs",
+    force: bool,
+    options: Mapping[str, Any],
+) -> tuple[Version, Resources]:
+    """Store a fit, and return what its model is made of."""
+    from dist_lp.operations.fit import blank_version, fit
+
+    store, resources = Store(location), Resources.pick(options)
+    blank = blank_version(store, kind, inputs, options)
+    with open_session(store, resources, vars(inputs).values()) as session:
+        return fit(session, blank, inputs, "drop" if force else "refuse"), resources
 
 
 class Versions:
@@ -219,6 +238,19 @@ class StoredModel(Versions):
         """Store a new version that equals `version`, and move to it."""
         require_kind(self._at(version), self._version.kind, "This model")
         return super().rollback(version)
+
+    def _update(self, changes: Mapping[str, Any], options: Mapping[str, Any]) -> Summary:
+        from dist_lp.operations.update import update
+
+        with self._session(options, changes.values()) as session:
+            return self._move_to(update(session, self._version.kind, changes, options))
+
+    def _recompute(self, keep_graph: bool, prior_scores: Any, options: Mapping[str, Any]) -> Summary:
+        from dist_lp.operations.recompute import recompute
+
+        with self._session(options, [prior_scores]) as session:
+            kind = self._version.kind
+            return self._move_to(recompute(session, kind, keep_graph, prior_scores, options))
 
     def _get(self, ids: Any, options: Mapping[str, Any]) -> Any:
         """Return the Arrow table of `get`."""

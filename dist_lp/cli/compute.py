@@ -1,6 +1,6 @@
 """Commands that store a version."""
 
-from dataclasses import fields
+import inspect
 from typing import Any
 
 import click
@@ -13,8 +13,9 @@ from dist_lp.config.fields import flag
 from dist_lp.config.pu import TransportOptions
 from dist_lp.errors import OptionError
 
-_LABEL_CHANGES = ("add_labels", "remove_labels", "prior_scores")
-_POSITIVE_CHANGES = ("add_positives", "remove_positives")
+_force_flag = click.option(
+    "--force", is_flag=True, help="Drop any labels from `update` that the inputs lack."
+)
 _prior_flag = file_flag(
     "--prior-scores",
     "Another model's probabilities, a column for each class, to correct and smooth. They "
@@ -29,6 +30,7 @@ _prior_flag = file_flag(
 @file_flag("--nodes", "With --edges: all ids, those without an edge too.")
 @file_flag("--labels", "A table id,label[,weight].")
 @_prior_flag
+@_force_flag
 @computing("Fit")
 def fit(store: str, as_json: bool, **options: Any) -> None:
     """Label every node, from a few labels and features, edges or both."""
@@ -50,14 +52,9 @@ def fit(store: str, as_json: bool, **options: Any) -> None:
 def update(store: str, as_json: bool, **options: Any) -> None:
     """Apply any mix of changes as one new version."""
     model = opened(store, options)
-    is_pu = isinstance(model, dist_lp.PUModel)
-    if wrong := options.keys() & (_LABEL_CHANGES if is_pu else _POSITIVE_CHANGES):
-        maker, flags = ("pu", _POSITIVE_CHANGES) if is_pu else ("fit", _LABEL_CHANGES)
-        raise OptionError(
-            f"This store was made by `dist-lp {maker}`, so it takes no {flag(min(wrong))}. "
-            f"Give {flag(flags[0])} or {flag(flags[1])}."
-        )
-    print_summary(model.update(**options), as_json)
+    names = [name for kind in CALLS["Update"] for name in kind.names()]
+    how = {name: options.pop(name) for name in names if name in options}
+    print_summary(model._update(options, how), as_json)
 
 
 @click.command()
@@ -68,18 +65,13 @@ def update(store: str, as_json: bool, **options: Any) -> None:
 @computing("Recompute")
 def recompute(store: str, as_json: bool, **options: Any) -> None:
     """Start from zero, from the stored inputs. Options not given stay as stored."""
+    from dist_lp.methods.choice import method_of
+
     model = opened(store, options)
-    is_pu = isinstance(model, dist_lp.PUModel)
-    own = {
-        field.name
-        for kind in CALLS["RecomputePU" if is_pu else "Recompute"]
-        for field in fields(kind)
-    }
-    own |= {"keep_graph"} if is_pu else {"keep_graph", "prior_scores"}
+    own = inspect.signature(model.recompute).parameters
     if others := sorted(options.keys() - own):
-        raise OptionError(
-            f"{flag(others[0])} is not for a store made by `dist-lp {'pu' if is_pu else 'fit'}`."
-        )
+        command = method_of(model._version).command
+        raise OptionError(f"{flag(others[0])} is not for a store made by `dist-lp {command}`.")
     print_summary(model.recompute(**options), as_json)
 
 
@@ -91,6 +83,7 @@ def recompute(store: str, as_json: bool, **options: Any) -> None:
 @file_flag("--edges", "A graph: a table source,target[,weight], or a matrix.")
 @file_flag("--nodes", "With --edges: all ids, those without an edge too.")
 @file_flag("--positive-ids", "With --features or --edges: the known positives' ids.")
+@_force_flag
 @computing("FitPU")
 def pu(store: str, as_json: bool, **options: Any) -> None:
     """Find the positives among unlabelled rows, from known positives alone."""

@@ -5,10 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from dist_lp.api.entry import fit
-from dist_lp.api.model import Model
-from dist_lp.api.pu import fit_pu
-from dist_lp.config.propagation import GraphOptions, SolveOptions
+from dist_lp.methods.choice import method_of
 from dist_lp.config.reading import ReadOptions
 from dist_lp.execution.work import Work
 from dist_lp.jobs.delta import find_changes, is_empty
@@ -16,7 +13,9 @@ from dist_lp.jobs.edge_delta import RefitError
 from dist_lp.jobs.record import digest
 from dist_lp.jobs.spec import Job
 from dist_lp.model.version import Version
-from dist_lp.operations.fit import FitInputs, Read, read_inputs
+from dist_lp.operations.fit import fit
+from dist_lp.operations.recompute import recompute
+from dist_lp.readers.inputs import Read
 from dist_lp.operations.session import Session, using
 from dist_lp.operations.texts import is_embedder_of
 from dist_lp.operations.update import apply_change
@@ -78,7 +77,7 @@ def converge(session: JobSession, job: Job, *, refit: bool, same_source: bool = 
         return _converge_whole(session, job, reason)
     if base is not None and reason is None:
         try:
-            return (_update_pu if job.kind == "pu" else _update)(session, job, base, same_source)
+            return _update(session, job, base, same_source)
         except RefitError as why:
             reason = str(why)
     return Outcome(_fit(session, job), "fit", str(reason))
@@ -91,66 +90,41 @@ def _tuned(base: Version) -> Sequence[str]:
 
 
 def _fit(session: JobSession, job: Job) -> Version:
-    given: dict[str, Any] = {**job.inputs, **job.options}
-    with using(session):
-        (fit_pu if job.kind == "pu" else fit)(job.store, **given)
-    return session.committed[-1]
+    return fit(session, job.blank(session.store), job.sources, "keep")
 
 
 def _update(session: JobSession, job: Job, base: Version, same_source: bool) -> Outcome:
-    graph, solve = GraphOptions.pick(job.options), SolveOptions.pick(job.settings())
-    stored_graph, stored_solve = base.graph, base.asked
+    blank = job.blank(session.store)
     _check_sources(job, base)
-    if solve.numeric != stored_solve.numeric:
+    if method_of(blank).label_kind != method_of(base).label_kind:
         raise RefitError("the labels changed between classes and numbers")
     if base.prior_classes:
         raise RefitError("the store was fitted with prior scores")
-    reading = ReadOptions.pick(job.options)
-    if reading.distances and graph.gamma is None:  # new distances are weighed as the stored were
-        graph = replace(graph, gamma=stored_graph.gamma)
-    if graph != stored_graph:
+    if base.shares_ids or (base.reading.distances and base.kind == "pu"):
+        raise RefitError("the store keeps too little of its inputs to compare them")
+    if blank.reading.distances and blank.graph.gamma is None:  # weigh them as the stored were
+        blank = replace(blank, graph=replace(blank.graph, gamma=base.graph.gamma))
+    if blank.graph != base.graph:
         raise RefitError("options of the graph changed")
-    with session.reader(reading) as reader:
+    same_options = blank.options == base.options
+    with session.reader(blank.reading) as reader:
         reader.fill_with(base.schema.means)
         with session.progress.phase("read"):
-            read = read_inputs(reader, FitInputs(**job.inputs), graph, solve)
-        change = find_changes(session, base, GivenLabels.read(base), read, same_source)
+            read = method_of(blank).read(reader, job.sources)
+        change = find_changes(session, base, method_of(base).given, read, same_source)
         if not is_empty(change):
-            if solve != stored_solve:
+            if not same_options:
                 raise RefitError("both inputs and options changed")
             start = _start(job, base, reader, read)
             del read
             version = apply_change(session, start, change, reader.accounts)
             return Outcome(version, "update", "the inputs changed")
-    if solve == stored_solve:
+    if same_options:
         return Outcome(base, "none", "the inputs hold what is stored")
-    with using(session):
-        Model(base, job.resources).recompute(keep_graph=True, **solve.to_dict())
-    return Outcome(session.committed[-1], "recompute", "options changed")
-
-
-def _update_pu(session: JobSession, job: Job, base: Version, same_source: bool) -> Outcome:
-    from dist_lp.methods.pu.split import known_slots
-    from dist_lp.operations.pu.fit import asked_options
-    from dist_lp.operations.pu.inputs import PUInputs, as_given, read_pu_inputs
-    from dist_lp.operations.pu.update import apply_pu_change
-
-    _check_sources(job, base)
-    if asked_options(job.options) != base.pu_asked:
+    if base.kind == "pu":
         raise RefitError("the options changed")
-    if base.reading.distances or base.shares_ids:
-        raise RefitError("the store keeps too little of its inputs to compare them")
-    with session.reader(ReadOptions.pick(job.options)) as reader:
-        reader.fill_with(base.schema.means)
-        with session.progress.phase("read"):
-            read, _ = read_pu_inputs(reader, PUInputs(**job.inputs), base.pu)
-        change = find_changes(session, base, as_given(known_slots(base)), read, same_source)
-        if is_empty(change):
-            return Outcome(base, "none", "the inputs hold what is stored")
-        start, positives = _start(job, base, reader, read), (change.labels.ids, change.unlabelled)
-        del read
-        version = apply_pu_change(session, start, change, *positives, reader.accounts)
-        return Outcome(version, "update", "the inputs changed")
+    version = recompute(session, base.kind, True, None, blank.solve.to_dict())
+    return Outcome(version, "recompute", "options changed")
 
 
 def _check_sources(job: Job, base: Version) -> None:

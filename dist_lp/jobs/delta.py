@@ -23,7 +23,7 @@ from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.neighbours.source import map_batches
 from dist_lp.operations.changes import NO_PAIRS, Resolved
-from dist_lp.operations.fit import Read
+from dist_lp.readers.inputs import Read
 from dist_lp.operations.session import Session, stored_shape
 from dist_lp.operations.texts import changed_texts
 from dist_lp.propagation.labels import GivenLabels

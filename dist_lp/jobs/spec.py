@@ -2,6 +2,7 @@
 
 import glob
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -16,14 +17,18 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.config.resources import Resources
 from dist_lp.config.text import TFIDF
 from dist_lp.errors import OptionError
-from dist_lp.operations.fit import FitInputs, with_defaults
+from dist_lp.methods.choice import method_of
+from dist_lp.model.version import Version
+from dist_lp.operations.fit import blank_version
+from dist_lp.readers.inputs import Inputs
+from dist_lp.storage.store import Store
 from dist_lp.storage.bucket import refuse_secrets
 from dist_lp.storage.files import is_url
 from dist_lp.storage.user_files import matches
 
 _KEYS = ("store", "inputs", "options", "export", "checks", "versions")
 _PU_ONLY_INPUTS = ("positives", "unlabelled", "positive_ids")
-_INPUTS = (*(field.name for field in fields(FitInputs)), *_PU_ONLY_INPUTS)
+_INPUTS = ("labels", "features", "edges", "nodes", "prior_scores", *_PU_ONLY_INPUTS)
 _OUTPUTS = ("path", "report")
 _SHAPES = (
     "[inputs] must have labels with features or edges or both; or, for PU learning, positives with "
@@ -82,11 +87,19 @@ class Job:
     def kind(self) -> str:
         return _kind(self.inputs)
 
+    @property
+    def sources(self) -> Inputs:
+        return (Inputs.of_positives if self.kind == "pu" else Inputs)(**self.inputs)
+
+    def blank(self, store: Store) -> Version:
+        """Return a version without nodes, which has the job's options."""
+        return blank_version(store, self.kind, self.sources, self.options)
+
     def settings(self) -> dict[str, Any]:
         """Return every option that bears on the result, defaults included."""
-        given = self.options if self.kind == "pu" else with_defaults(self.inputs, self.options)
-        chosen = [cls.pick(given).to_dict() for cls in _option_classes(self.kind)]
-        return {name: value for options in chosen for name, value in options.items()}
+        with warnings.catch_warnings(action="ignore"):  # the run itself gives them
+            blank = self.blank(Store(self.store))
+        return blank.options | blank.reading.to_dict()
 
 
 def read_job(path: Path, overrides: Resources) -> Job:

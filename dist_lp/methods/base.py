@@ -201,10 +201,8 @@ class Method(ABC):
     def given_labels(self) -> tuple[Array, Ids]:
         """Return the slot and the label of each given label, as a person writes it in a sheet."""
         from dist_lp.methods.given import label_names
-        from dist_lp.propagation.labels import GivenLabels
 
-        given = GivenLabels.read(self.version)
-        return given.slots, label_names(given)
+        return self.given.slots, label_names(self.given)
 
     def least_change(self) -> float | None:
         """Return how far an answer must move to count as changed, if answers are numbers."""

@@ -10,7 +10,7 @@ from typing import Literal, Self
 import numpy as np
 
 from dist_lp.errors import DamagedStoreError, InputError, StoreError
-from dist_lp.ids import TEXT, Ids, as_ids, concat_ids, find, from_numbers, row_ids, show, take_ids
+from dist_lp.ids import TEXT, is_text, to_numbers, Ids, as_ids, concat_ids, find, from_numbers, row_ids, show, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.choice import method_of
 from dist_lp.methods.given import changed_given, label_names, spelled_like
@@ -33,13 +33,13 @@ def added_ids(version: Version) -> Ids:
     stored = version.array(ADDED_IDS)
     if stored is not None:
         return from_numbers(stored) if isinstance(stored, np.ndarray) else stored
-    if version.format < 3 and _was_given_labels(version):  # which ones, it did not record
+    if _was_given_labels(version):  # formats 1 and 2 do not record which
         return ids_at(version, np.unique(method_of(version).given.slots))
     return row_ids(0, 0)
 
 
 def with_added_ids(draft: Draft, version: Version, ids: Ids) -> Version:
-    return version.with_arrays(draft, **{ADDED_IDS: ids if len(ids) else None})
+    return version.with_arrays(draft, **{ADDED_IDS: ids if is_text(ids) else to_numbers(ids)})
 
 
 def added_labels(version: Version) -> Labels:

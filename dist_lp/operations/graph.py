@@ -12,7 +12,7 @@ from dist_lp.errors import InputError, warn
 from dist_lp.execution.work import Work
 from dist_lp.features.transform import Transform
 from dist_lp.graph.blocks import block_entries
-from dist_lp.graph.from_edges import StoredEdges, build_edge_graph
+from dist_lp.graph.from_edges import build_edge_graph, rebuild_edge_graph
 from dist_lp.ids import Ids, is_text, show, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts
@@ -24,7 +24,7 @@ from dist_lp.operations.added_labels import ADDED_IDS
 from dist_lp.operations.node_features import with_node_features
 from dist_lp.operations.texts import embed_all
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.propagation.prior import move_prior
+from dist_lp.model.moves import carry, moved_slots
 from dist_lp.readers.inputs import Read, no_match
 from dist_lp.readers.reader import Edges, Features
 
@@ -66,13 +66,12 @@ def rebuild(
     keep_scaling: bool = False,
 ) -> tuple[Version, GivenLabels]:
     """Make the graph anew from the inputs that `old` holds, and move the labels with it."""
-    from dist_lp.learning.features import place_features
     from dist_lp.neighbours.source import stored_features
 
     if begun is not None and begun.built_slots:
         graph = begun
     elif old.source == "edges":
-        graph = _finished(work, build_edge_graph(work, StoredEdges.of(old), "max"))
+        graph = _finished(work, rebuild_edge_graph(work, old))
     else:
         transform = Transform.load(old) if keep_scaling else None
         source = stored_features(work, old)
@@ -80,17 +79,9 @@ def rebuild(
     version = with_texts_of(old, old.with_graph_of(graph))
     for name in (ADDED_IDS, *method_of(old).input_arrays):
         version = version.with_arrays_of(old, name)
-    moved = np.empty(old.slots, np.int32)
-    moved[input_order(old)] = input_order(version)
-    if old.prior_classes:
-        sources = np.empty(version.slots, np.int32)
-        sources[input_order(version)] = input_order(old)
-        version = move_prior(work, old, version, sources)
-    if old.column("described") and not version.column("described"):
-        order = input_order(old)
-        slots = np.where(old.column("described").rows(order), moved[order], -1)
-        version = place_features(work, version, stored_features(work, old), slots)
-    given = replace(given, slots=moved[given.slots])
+    described = ["features", "described"] if old.column("described") else []
+    version = carry(work, old, version, ["prior", *described])
+    given = replace(given, slots=moved_slots(work, old, version, given.slots))
     return version, given.take(np.lexsort((given.columns, given.slots)))
 
 

@@ -20,7 +20,7 @@ from dist_lp.learning.models import model_names
 from dist_lp.methods.holdout import held_labels
 from dist_lp.model.records import Learned, Solution
 from dist_lp.model.version import Version
-from dist_lp.operations import model
+from dist_lp.methods.choice import method_of
 from dist_lp.operations.session import Session, require_kind, stored_shape
 from dist_lp.operations.trials import Choice, Trials
 from dist_lp.operations.versions import heading
@@ -136,5 +136,5 @@ def _store(session: Session, trials: Trials) -> Version:
         version.with_options(choice._asdict()), solution=Solution(), learned=Learned()
     )
     version = replace(version, tuned=list(_findings(trials)["options"]))
-    version, facts = model.solve(work, version, trials.held.given)
+    version, facts = method_of(version).fit(work, trials.held.given)
     return session.commit(work, version, {"operation": "tune", **facts}, base.number)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,6 +38,28 @@ class Inputs:
             )
         if self.labels is None and self.positives is None:
             raise OptionError("Give --labels: a table of id,label for the nodes that have one.")
+
+    @classmethod
+    def of_positives(
+        cls,
+        positives: Any = None,
+        unlabelled: Any = None,
+        features: Any = None,
+        edges: Any = None,
+        nodes: Any = None,
+        positive_ids: Any = None,
+    ) -> Self:
+        """Take the inputs of `pu`, by its names."""
+        tables = [source is not None for source in (positives, unlabelled)]
+        has_nodes = features is not None or edges is not None
+        if all(tables) and not has_nodes and positive_ids is None:
+            return cls(features=unlabelled, nodes=nodes, positives=positives)
+        if not any(tables) and has_nodes and positive_ids is not None:
+            return cls(positive_ids, features, edges, nodes)
+        raise OptionError(
+            "Give either --positives and --unlabelled, or --positive-ids with --features, "
+            "--edges or both."
+        )
 
     @property
     def names(self) -> set[str]:

@@ -171,10 +171,6 @@ class Positives(Method):
         order = input_order(self.version)
         return order[~np.isin(order, known_slots(self.version))]
 
-    def given_labels(self) -> tuple[Array, Ids]:
-        slots = known_slots(self.version)
-        return slots, from_numbers(np.ones(len(slots), np.int64))
-
     def listed(self, options: ExportOptions) -> Array | None:
         return self._best_first()[: options.top] if options.top else None
 
