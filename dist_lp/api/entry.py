@@ -10,7 +10,6 @@ from dist_lp.api.signatures import with_options
 from dist_lp.api.stored import fitted, version_number
 from dist_lp.config.resources import Resources
 from dist_lp.model.version import Version
-from dist_lp.operations.session import open_session
 from dist_lp.storage.store import Store
 
 

@@ -1,17 +1,12 @@
 """`fit_pu`, and the model that it returns."""
 
 import os
-from functools import partial
 from typing import Any, Unpack
 
 from dist_lp.api import keywords
 from dist_lp.api.signatures import with_options
 from dist_lp.api.stored import StoredModel, fitted
-from dist_lp.errors import OptionError
-from dist_lp.config.resources import Resources
-from dist_lp.operations.session import open_session
 from dist_lp.results import Summary
-from dist_lp.storage.store import Store
 
 
 class PUModel(StoredModel):

@@ -245,7 +245,9 @@ class StoredModel(Versions):
         with self._session(options, changes.values()) as session:
             return self._move_to(update(session, self._version.kind, changes, options))
 
-    def _recompute(self, keep_graph: bool, prior_scores: Any, options: Mapping[str, Any]) -> Summary:
+    def _recompute(
+        self, keep_graph: bool, prior_scores: Any, options: Mapping[str, Any]
+    ) -> Summary:
         from dist_lp.operations.recompute import recompute
 
         with self._session(options, [prior_scores]) as session:

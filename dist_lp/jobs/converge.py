@@ -5,21 +5,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from dist_lp.methods.choice import method_of
 from dist_lp.config.reading import ReadOptions
 from dist_lp.execution.work import Work
 from dist_lp.jobs.delta import find_changes, is_empty
 from dist_lp.jobs.edge_delta import RefitError
 from dist_lp.jobs.record import digest
 from dist_lp.jobs.spec import Job
+from dist_lp.methods.choice import method_of
 from dist_lp.model.version import Version
 from dist_lp.operations.fit import fit
 from dist_lp.operations.recompute import recompute
-from dist_lp.readers.inputs import Read
-from dist_lp.operations.session import Session, using
+from dist_lp.operations.session import Session
 from dist_lp.operations.texts import is_embedder_of
 from dist_lp.operations.update import apply_change
-from dist_lp.propagation.labels import GivenLabels
+from dist_lp.readers.inputs import Read
 from dist_lp.readers.locations import expand, is_remote
 from dist_lp.readers.reader import Reader
 from dist_lp.storage.draft import ConflictError

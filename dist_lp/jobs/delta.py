@@ -23,10 +23,10 @@ from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.neighbours.source import map_batches
 from dist_lp.operations.changes import NO_PAIRS, Resolved
-from dist_lp.readers.inputs import Read
 from dist_lp.operations.session import Session, stored_shape
 from dist_lp.operations.texts import changed_texts
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.readers.inputs import Read
 from dist_lp.readers.reader import Features, FeatureSchema, Labels
 from dist_lp.text.weighing import Weighing
 

@@ -4,7 +4,7 @@ import glob
 import os
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,12 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.config.resources import Resources
 from dist_lp.config.text import TFIDF
 from dist_lp.errors import OptionError
-from dist_lp.methods.choice import method_of
 from dist_lp.model.version import Version
 from dist_lp.operations.fit import blank_version
 from dist_lp.readers.inputs import Inputs
-from dist_lp.storage.store import Store
 from dist_lp.storage.bucket import refuse_secrets
 from dist_lp.storage.files import is_url
+from dist_lp.storage.store import Store
 from dist_lp.storage.user_files import matches
 
 _KEYS = ("store", "inputs", "options", "export", "checks", "versions")

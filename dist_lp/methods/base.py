@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from dist_lp.config.export import ExportOptions
 from dist_lp.errors import StoreError
+from dist_lp.execution.plan import MemoryPlan, Shape
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GRAPH_FIELDS
 from dist_lp.ids import Ids, as_ids, from_numbers, from_texts
@@ -17,9 +18,8 @@ from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.model.nodes import ids_at, input_order
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
-from dist_lp.results import REMOVED, STATUS_NAMES, Status
-from dist_lp.execution.plan import MemoryPlan, Shape
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.results import REMOVED, STATUS_NAMES, Status
 
 if TYPE_CHECKING:
     from dist_lp.readers.inputs import Inputs, Read
@@ -79,7 +79,9 @@ class Method(ABC):
 
     # Learning
 
-    def default_options(self, inputs: Collection[str], options: Mapping[str, Any]) -> dict[str, Any]:
+    def default_options(
+        self, inputs: Collection[str], options: Mapping[str, Any]
+    ) -> dict[str, Any]:
         """Return the defaults that depend on the names of a fit's inputs, and on other options."""
         return {}
 

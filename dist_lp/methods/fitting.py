@@ -25,7 +25,6 @@ from dist_lp.propagation.repeats import repeat_too_often
 from dist_lp.solvers.calibration import DEFAULT_CURVE
 
 
-
 def solve(
     work: Work, version: Version, given: GivenLabels, change: Change | None = None
 ) -> tuple[Version, dict[str, Any]]:

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dist_lp.execution.work import Work
-from dist_lp.kernels.arrays import Array
-from dist_lp.methods.base import Facts, Method, model_input_bytes
-from dist_lp.model.selection import Selection
-from dist_lp.propagation.readout import ReadOut
 from dist_lp.config.fields import flag
 from dist_lp.config.propagation import AUTO, GraphOptions, SolveOptions
 from dist_lp.errors import OptionError, warn
 from dist_lp.execution.plan import LEARNING_RESERVE, Shape
+from dist_lp.execution.work import Work
 from dist_lp.ids import as_ids, concat_ids, find, take_ids
+from dist_lp.kernels.arrays import Array
+from dist_lp.methods.base import Facts, Method, model_input_bytes
 from dist_lp.model.records import Learned, Solution
+from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.readout import ReadOut
 
 if TYPE_CHECKING:
     from dist_lp.readers.inputs import Inputs, Read
@@ -34,7 +34,9 @@ _FOR_FEATURES = ("metric", "search", "scale", "pca")
 class Propagated(Method):
     other_changes = ("prior_scores",)
 
-    def default_options(self, inputs: Collection[str], options: Mapping[str, Any]) -> dict[str, Any]:
+    def default_options(
+        self, inputs: Collection[str], options: Mapping[str, Any]
+    ) -> dict[str, Any]:
         if "prior_scores" in inputs:
             return dict(_PRIOR_DEFAULTS)
         learns = "features" in inputs and "edges" in inputs
@@ -49,7 +51,9 @@ class Propagated(Method):
         if version.nodes and solve.numeric != version.solve.numeric:
             raise OptionError("--numeric says how the labels are read. To change it, fit again.")
         if version.nodes and not solve.multi_label and (np.diff(self.given.slots) == 0).any():
-            raise OptionError("Some nodes have several labels, so the store must stay --multi-label.")
+            raise OptionError(
+                "Some nodes have several labels, so the store must stay --multi-label."
+            )
         return replace(version, graph=graph, solve=solve, learned=Learned())
 
     def read(self, reader: "Reader", inputs: "Inputs") -> "Read":

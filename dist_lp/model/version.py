@@ -236,10 +236,6 @@ class Version:
     def without_arrays(self, prefix: str) -> Self:
         return self.with_array_items(dict.fromkeys(self.array_names(prefix)))
 
-    def without_arrays(self, *prefixes: str) -> Self:
-        kept = {name: item for name, item in self._arrays.items() if not name.startswith(prefixes)}
-        return replace(self, _arrays=kept)
-
     def with_arrays_of(self, source: "Version", prefix: str) -> Self:
         """Take the arrays of `source` whose names start with `prefix`, in the place of its own."""
         taken = {name: source._arrays[name] for name in source.array_names(prefix)}

@@ -10,7 +10,19 @@ from typing import Literal, Self
 import numpy as np
 
 from dist_lp.errors import DamagedStoreError, InputError, StoreError
-from dist_lp.ids import TEXT, is_text, to_numbers, Ids, as_ids, concat_ids, find, from_numbers, row_ids, show, take_ids
+from dist_lp.ids import (
+    TEXT,
+    Ids,
+    as_ids,
+    concat_ids,
+    find,
+    from_numbers,
+    is_text,
+    row_ids,
+    show,
+    take_ids,
+    to_numbers,
+)
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.choice import method_of
 from dist_lp.methods.given import changed_given, label_names, spelled_like

@@ -1,7 +1,7 @@
 """An update's changes: read, and checked against the version that they apply to."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,9 +14,9 @@ from dist_lp.ids import Ids, as_ids, concat_ids, find, quote, row_ids, show, tak
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Method
 from dist_lp.methods.choice import method_of
-from dist_lp.operations.added_labels import added_after
 from dist_lp.model.nodes import ids_at, ordered_ids, slots_of
 from dist_lp.model.version import Version
+from dist_lp.operations.added_labels import added_after
 from dist_lp.readers import sides
 from dist_lp.readers.reader import Edges, Features, Labels, Reader, Scores
 from dist_lp.readers.roles.ids import distinct

@@ -1,12 +1,10 @@
 """The graph step: from a fit's inputs, or from a version's own, to the nodes and W."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dist_lp.config.fields import flag
 from dist_lp.config.propagation import GraphOptions
 from dist_lp.errors import InputError, warn
 from dist_lp.execution.work import Work
@@ -17,14 +15,14 @@ from dist_lp.ids import Ids, is_text, show, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts
 from dist_lp.methods.choice import method_of
-from dist_lp.model.nodes import ids_at, input_order, slots_in_order
+from dist_lp.model.moves import carry, moved_slots
+from dist_lp.model.nodes import ids_at, slots_in_order
 from dist_lp.model.texts import with_texts_of
 from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import ADDED_IDS
 from dist_lp.operations.node_features import with_node_features
 from dist_lp.operations.texts import embed_all
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.model.moves import carry, moved_slots
 from dist_lp.readers.inputs import Read, no_match
 from dist_lp.readers.reader import Edges, Features
 
@@ -108,7 +106,9 @@ def _feature_graph(
         cells = {"auto": source.rows > EXACT_ROWS, "exact": False, "approx": True}[options.search]
         k = options.neighbours(source.rows)
         rows = lay_out(work, source, options, k, cells, transform)
-        return replace(rows, search=replace(rows.search, k=k, method="approx" if cells else "exact"))
+        return replace(
+            rows, search=replace(rows.search, k=k, method="approx" if cells else "exact")
+        )
     if begun is None:
         lists = build_lists(work, source, options, transform)
     else:

@@ -7,12 +7,11 @@ import numpy as np
 
 from dist_lp.errors import InputError, warn
 from dist_lp.execution.work import Work
-from dist_lp.ids import Ids, show
+from dist_lp.ids import show
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.version import Version
-from dist_lp.readers import sides
-from dist_lp.readers.reader import Features, Reader
+from dist_lp.readers.reader import Features
 
 
 def with_node_features(work: Work, version: Version, features: Features, slots: Array) -> Version:

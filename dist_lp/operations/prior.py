@@ -1,8 +1,6 @@
 """`--prior-scores`: reading another model's probabilities, and storing them with a graph."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 

@@ -72,7 +72,9 @@ def _check_graph(stored: Method, method: Method, keep_graph: bool) -> None:
     changed = [name for name in graph.names() if getattr(graph, name) != getattr(old, name)]
     if keep_graph:
         if method.needs_graph and not stored.needs_graph:
-            raise OptionError("This method needs a graph, and the store has none. Leave out --keep-graph.")
+            raise OptionError(
+                "This method needs a graph, and the store has none. Leave out --keep-graph."
+            )
         for name in changed:
             if method.needs_graph or name not in ("k", "search"):
                 raise OptionError(

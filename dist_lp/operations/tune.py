@@ -17,10 +17,10 @@ from dist_lp.execution.plan import Shape
 from dist_lp.execution.work import Work
 from dist_lp.learning.candidates import ALPHAS, best_of
 from dist_lp.learning.models import model_names
+from dist_lp.methods.choice import method_of
 from dist_lp.methods.holdout import held_labels
 from dist_lp.model.records import Learned, Solution
 from dist_lp.model.version import Version
-from dist_lp.methods.choice import method_of
 from dist_lp.operations.session import Session, require_kind, stored_shape
 from dist_lp.operations.trials import Choice, Trials
 from dist_lp.operations.versions import heading

@@ -1,8 +1,8 @@
 """What became of each row of an input."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 from dataclasses import asdict, dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)

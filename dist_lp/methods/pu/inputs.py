@@ -7,17 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from dist_lp.config.propagation import GraphOptions, SolveOptions
-from dist_lp.config.pu import PUOptions
-from dist_lp.errors import InputError, OptionError, warn
-from dist_lp.ids import Ids, find, from_numbers, show, take_ids, with_reserved
+from dist_lp.config.propagation import GraphOptions
+from dist_lp.errors import InputError
+from dist_lp.ids import Ids, from_numbers, take_ids, with_reserved
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import in_form
-from dist_lp.methods.given import make_given
 from dist_lp.methods.pu.split import stand_in_ids
-from dist_lp.readers.inputs import Inputs, Read
-from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.formats.matrices import Stored
+from dist_lp.readers.inputs import Inputs, Read
 from dist_lp.readers.reader import Features, Labels, Reader
 from dist_lp.readers.roles.feature_columns import WidthError
 from dist_lp.readers.roles.row_order import RowIds

@@ -92,5 +92,7 @@ def _scaled(work: Work, external: Matrix | None, options: PUOptions) -> Matrix |
     if external is None:
         return None
     sparse, scale = not isinstance(external, np.ndarray), options.graph().scale
-    fitted = fit_transform(work, [lambda: external], external.shape[1], sparse, scale, None, options.seed)
+    fitted = fit_transform(
+        work, [lambda: external], external.shape[1], sparse, scale, None, options.seed
+    )
     return fitted.apply(external)

@@ -8,23 +8,30 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dist_lp.config.export import ExportOptions
+from dist_lp.config.fields import flag
+from dist_lp.config.propagation import GraphOptions
 from dist_lp.errors import InputError, OptionError, StoreError, warn
+from dist_lp.execution.plan import RESERVE, MemoryPlan, Shape
 from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, Ids, find, from_numbers, from_texts, show, take_ids
 from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.methods.base import Answers, Facts, Method, RecordBatch, Verdict, as_table
-from dist_lp.methods.pu.split import known_slots, stand_in_ids
+from dist_lp.kernels.matrices import stack
+from dist_lp.methods.base import (
+    SEEN_BY_MODELS,
+    Answers,
+    Facts,
+    Method,
+    RecordBatch,
+    Verdict,
+    as_table,
+    model_input_bytes,
+)
+from dist_lp.methods.pu.split import EXTERNAL, known_slots, stand_in_ids
 from dist_lp.model.nodes import ids_at, input_order
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
-from dist_lp.results import REMOVED, Status
-from dist_lp.config.fields import flag
-from dist_lp.config.propagation import GraphOptions
-from dist_lp.execution.plan import RESERVE, MemoryPlan, Shape
-from dist_lp.kernels.matrices import stack
-from dist_lp.methods.base import SEEN_BY_MODELS, model_input_bytes
-from dist_lp.methods.pu.split import EXTERNAL
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.results import REMOVED, Status
 
 if TYPE_CHECKING:
     from dist_lp.readers.inputs import Inputs, Read
@@ -46,7 +53,9 @@ class Positives(Method):
     adding, removing = ("add_positives",), ("remove_positives",)
     input_arrays = (EXTERNAL,)
 
-    def default_options(self, inputs: Collection[str], options: Mapping[str, Any]) -> dict[str, Any]:
+    def default_options(
+        self, inputs: Collection[str], options: Mapping[str, Any]
+    ) -> dict[str, Any]:
         """Texts are weighed against the other columns as they are read. Scaling would undo that."""
         return {"scale": "none"} if options.get("text_column") else {}
 
@@ -104,7 +113,7 @@ class Positives(Method):
         version = self.version.without_columns("spread", "vote", "shard", "share")
         if version.source == "edges":
             version = version.without_columns("points", "diffused", "nearby")
-        return replace(version.without_arrays("forest_", "shards"), forest_ratio=0.0)
+        return replace(version.without_arrays("forest_").without_arrays("shards"), forest_ratio=0.0)
 
     def with_inputs(self, work: Work, read: "Read") -> Version:
         version = replace(self.version, own_table=read.own_table)
@@ -152,6 +161,7 @@ class Positives(Method):
 
     def label_counts(self, added: int, replaced: int, removed: int) -> dict[str, int]:
         return {"positives_added": added, "positives_removed": removed}
+
     report_template = "positives.html"
 
     @property

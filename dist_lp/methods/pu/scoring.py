@@ -142,8 +142,10 @@ class Scorer:
         work, points, positives = self.work, self.version.column("points"), self.external
         if positives is None:
             positives = sample_of(work, points, split.known[: forest.sample_size(work, points)])
-        # Positives with other columns say nothing of the rows, but any row tells clusters external.
-        anchors = positives[:_ANCHORS] if self.external is None else points.rows(split.unlabelled[:1])
+        # Positives with other columns say nothing of the rows, but any row tells clusters apart.
+        anchors = (
+            positives[:_ANCHORS] if self.external is None else points.rows(split.unlabelled[:1])
+        )
         auto = self.options.method == "auto"
         guess = self._votes.take if auto else partial(nearest_distances, work, points, anchors)
         options = with_prior(self.options, prior)
