@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dist_lp.config.fields import flag
 from dist_lp.errors import InputError, warn
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import edge_weights, edges_at, set_edges
@@ -92,7 +93,7 @@ def apply_change(
 def _new_labels(method: Method, change: Resolved) -> GivenLabels:
     old = method.given
     if idle := np.count_nonzero(~among(change.unlabelled, old.slots)):
-        warn(f"{idle:,} of the ids in --remove-{method.noun} {method.not_given}.")
+        warn(f"{idle:,} of the ids in {flag(method.removing[0])} {method.not_given}.")
     cleared = np.concatenate([change.unlabelled, change.removed])
     if not len(change.labelled) and change.prior is None and not among(cleared, old.slots).any():
         return old

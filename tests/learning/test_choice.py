@@ -28,10 +28,9 @@ def test_features_with_edges_beat_either_alone(network):
     assert both > network.score(network.fit(edges=None)) + 0.03
 
 
-def test_a_plain_fit_keeps_poisson_and_points_to_auto_if_there_is_room(network):
+def test_a_plain_fit_keeps_poisson(network):
     facts = network.fit(features=None).info()
     assert facts.options["method"] == "poisson" and "chosen" not in facts
-    clear = network.features.assign(a=100 * network.classes.factorize()[0][network.features.index])
 
 
 def test_trees_learn_that_neighbours_differ(tmp_path):

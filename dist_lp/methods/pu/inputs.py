@@ -29,7 +29,7 @@ def read_positives(reader: Reader, source: Any, order: RowIds) -> Labels:
 
 
 def read_two_tables(reader: Reader, inputs: Inputs, graph: GraphOptions, own_columns: bool) -> Read:
-    """Read the unlabelled rows and the positives, which are nodes unless they have `own_columns`."""
+    """The positives become nodes too, unless they may have `own_columns`."""
     unlabelled = reader.features(inputs.features)
     if own_columns and not unlabelled.texts:  # embedded texts have the same columns
         read = _read(unlabelled, np.empty(0, np.int64), graph)

@@ -49,7 +49,7 @@ class Positives(Method):
 
     holds_out_in_store = classes_in_order = True
     command, label_kind = "pu", "positives"
-    noun, not_given = "positives", "are not known positives"
+    noun, not_given = "known positives", "are not known positives"
     adding, removing = ("add_positives",), ("remove_positives",)
     input_arrays = (EXTERNAL,)
 

@@ -229,7 +229,7 @@ def test_positive_ids_give_what_two_tables_give(find, tmp_path):
         )
     assert list(table(model)["id"]) == list(frame["id"][60:])
     assert_allclose(table(model)["score"], apart["score"])
-    for ids, message in ((["x"], "No positive id"), (frame["id"], "none is left")):
+    for ids, message in ((["x"], "No labelled id"), (frame["id"], "none is left")):
         with pytest.raises(DistLPError, match=message):
             dist_lp.fit_pu(tmp_path / "ids", features=frame, positive_ids=ids)
 
