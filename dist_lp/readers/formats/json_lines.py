@@ -23,7 +23,8 @@ def json_table(file: File, encoding: str, chunk_bytes: int) -> Table:
     text = Lines(file, encoding)
     with text.open() as stream:
         sample = next(text.blocks(stream, _SAMPLE_CHARACTERS))
-    keys, _ = _parsed(sample, text, 1, [])
+    table = _typed(sample, [])
+    keys = _parsed(sample, text, 1, [])[0] if table is None else table.column_names
     return Table(
         file.name, keys, len(keys), [Partition(JsonScan(text, keys, chunk_bytes), file.portable)]
     )
@@ -46,11 +47,10 @@ class JsonScan:
         wanted, line = [self.keys[column] for column in columns], 1
         with self.text.open() as stream:
             for block in self.text.blocks(stream, self.chunk_bytes):
-                keys, batch = _parsed(block, self.text, line, wanted)
+                keys, batch, lines = _parsed(block, self.text, line, wanted)
                 if late := set(keys) - set(self.keys):
                     self._warn_of_key(min(late), tally)
                 yield batch
-                lines = block.count("\n")
                 line, tally.skipped = line + lines, tally.skipped + lines - len(batch.places)
 
     def _warn_of_key(self, key: str, tally: Tally) -> None:
@@ -63,13 +63,13 @@ class JsonScan:
         )
 
 
-def _parsed(block: str, text: Lines, first: int, wanted: list[str]) -> tuple[list[str], Batch]:
-    """Return the keys of the lines from line `first` on, and the wanted ones as a batch.
+def _parsed(block: str, text: Lines, first: int, wanted: list[str]) -> tuple[list[str], Batch, int]:
+    """Return the keys of the lines from line `first` on, the wanted ones, and the line count.
 
     Arrow gives each key one type of 64 bits. Lines that do not fit that are read as objects.
     """
     lines = block.split("\n")
-    filled = np.flatnonzero([bool(line.strip()) for line in lines])
+    filled = np.flatnonzero(list(map(len, map(str.strip, lines))))
     table = _typed(block, wanted) if len(filled) else None
     if table is not None and len(table) == len(filled):
         keys = table.column_names
@@ -79,7 +79,7 @@ def _parsed(block: str, text: Lines, first: int, wanted: list[str]) -> tuple[lis
         keys = list(dict.fromkeys(key for found in objects for key in found))
         with reading(text.file.name, OverflowError, UnicodeError):
             arrays = [_column([found.get(key) for found in objects]) for key in wanted]
-    return keys, Batch(list(map(tidy, arrays)), first + filled)
+    return keys, Batch(list(map(tidy, arrays)), first + filled), len(lines) - 1
 
 
 def _typed(block: str, wanted: list[str]) -> pa.Table | None:

@@ -98,6 +98,8 @@ def find_layout(
             skipped += skip - first.stop
     else:
         body, skip, skipped = [first.cells, *body], first.start, first.start - (header is not None)
+    if header and not any(cell for row in body for cell in row[len(header) :]):
+        header = header + [""] * (width - len(header))  # the rows may end in a delimiter
     comma = options.decimal == "comma" or (options.decimal == "auto" and has_decimal_commas(body))
     layout = Layout(dialect, header, len(header) if header else width, skip, skipped, comma)
     return replace(layout, multiline=any(row.stop - row.start > 1 for row in rows)), body
