@@ -11,8 +11,7 @@ import zarr
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError
 from dist_lp.execution.runtime import Runtime
-from dist_lp.readers.formats.table import Tally
-from dist_lp.readers.formats.text import CutCellError
+from dist_lp.readers.partitions import CutCellError, Tally
 from dist_lp.readers.roles.edge_plans import plan_edges
 from dist_lp.readers.workspace import Workspace
 

@@ -185,3 +185,22 @@ def test_headers_of_features(write):
     assert features(write("id,2019,2020\n7,1,2\n"))[0] == [7]
     assert features(write("# id,x\n7,1\n"))[0] == [7]
     assert features(write("a,b\nTrue,1\nFalse,2\n"))[1].tolist() == [[1, 1], [0, 2]]
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("id,label\n1,cat\0\0\n2,cat\n", [(1, "cat"), (2, "cat")]),
+        ('label\na\n" "\n\nb\n', [(0, "a"), (2, "b")]),
+        ('id\tlabel\n1\t"a\n# b"\n2\n\t\n3\tc\t\n', [(1, "a\n# b"), (3, "c")]),
+        ('id label\n1  "a  b" \n # note\n2 c\n', [(1, "a  b"), (2, "c")]),
+    ],
+)
+def test_padding_goes_and_quoted_text_stays(write, content, expected):
+    assert labels(write(content)) == expected
+
+
+def test_line_numbers_count_the_breaks_in_cells(write):
+    rows = '1,2,"a\nb"\n' * 60_000
+    with pytest.raises(InputError, match="line 120003 has 4 cells"):
+        edges(write(f"source,target,note\n{rows}\n3,4,c,d\n"), memory=2**24)

@@ -11,10 +11,12 @@ import pyarrow.compute as pc
 
 from dist_lp.errors import InputError
 from dist_lp.ids import quote, to_arrow
+from dist_lp.kernels.arrays import Array
 from dist_lp.readers.cells import tidy
 from dist_lp.readers.files import File, reading
 from dist_lp.readers.formats.lines import Lines
-from dist_lp.readers.formats.table import Batch, Origin, Partition, Table, Tally
+from dist_lp.readers.formats.table import Table
+from dist_lp.readers.partitions import Batch, Origin, Partition, Tally
 
 _SAMPLE_CHARACTERS = 2**22
 
@@ -68,18 +70,20 @@ def _parsed(block: str, text: Lines, first: int, wanted: list[str]) -> tuple[lis
 
     Arrow gives each key one type of 64 bits. Lines that do not fit that are read as objects.
     """
-    lines = block.split("\n")
-    filled = np.flatnonzero(list(map(len, map(str.strip, lines))))
-    table = _typed(block, wanted) if len(filled) else None
-    if table is not None and len(table) == len(filled):
+    table, count = _typed(block, wanted), block.count("\n")
+    places: range | Array = range(first, first + count)
+    if table is None or len(table) != count:
+        lines = {n: line for n, line in enumerate(block.split("\n"), first) if line.strip()}
+        places = np.array(list(lines), np.int64)
+    if table is not None and len(table) == len(places):
         keys = table.column_names
         arrays = [table[k].combine_chunks() if k in keys else pa.nulls(len(table)) for k in wanted]
     else:
-        objects = [_object(lines[at], text, first + at) for at in filled.tolist()]
+        objects = [_object(line, text, number) for number, line in lines.items()]
         keys = list(dict.fromkeys(key for found in objects for key in found))
         with reading(text.file.name, OverflowError, UnicodeError):
             arrays = [_column([found.get(key) for found in objects]) for key in wanted]
-    return keys, Batch(list(map(tidy, arrays)), first + filled), len(lines) - 1
+    return keys, Batch(list(map(tidy, arrays)), places), count
 
 
 def _typed(block: str, wanted: list[str]) -> pa.Table | None:

@@ -1,105 +1,16 @@
 """A table: its columns, and the partitions that yield its rows, whatever the format."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import NamedTuple, Protocol, Self
-
-import numpy as np
-import pyarrow as pa
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from dist_lp.config.reading import ColumnChoice
 from dist_lp.errors import InputError, warn
-from dist_lp.ids import from_texts, quote, take_ids
-from dist_lp.kernels.arrays import Array
+from dist_lp.ids import quote
 from dist_lp.readers.cells import Cells
 from dist_lp.readers.names import is_missing, is_number, is_unnamed, is_vector, key, name_of
+from dist_lp.readers.partitions import Partition, Tally
 
 SAMPLE_ROWS = 200
-
-
-@dataclass
-class Tally:
-    """What one pass over a table has met besides rows: skipped lines, and kinds of warning."""
-
-    skipped: int = 0
-    warned: dict[str, str] = field(default_factory=dict)  # the message of each kind
-
-    @classmethod
-    def quiet(cls) -> "Tally":
-        """Return one for an extra pass, which leaves the warnings to the main one."""
-        return cls(warned=dict.fromkeys(("comment", "header", "key"), ""))
-
-    def warn_once(self, kind: str, message: Callable[[], str]) -> None:
-        if kind not in self.warned:
-            self.warned[kind] = message()
-            warn(self.warned[kind])
-
-
-class Batch(NamedTuple):
-    """Some rows as Arrow columns, with the line or row at which each stood."""
-
-    columns: list[pa.Array]
-    places: range | Array
-
-
-class Origin(NamedTuple):
-    """Where batches come from. The fields are those of `Cells`."""
-
-    source: str
-    unit: str = "row"
-    written: bool = False
-    decimal_comma: bool = False
-    offset: Callable[[], int] = int
-
-
-class Scan(Protocol):
-    """All that a format provides: some consecutive rows of one file or object, as batches."""
-
-    @property
-    def origin(self) -> Origin: ...
-
-    def batches(self, columns: Sequence[int], tally: Tally) -> Iterator[Batch]: ...
-
-    def split(self, size: int) -> Sequence[Self]:
-        """Cut the rows into scans of about `size` bytes, if the format allows it."""
-
-
-@dataclass(frozen=True)
-class Partition:
-    """Consecutive rows of a table, which can be read without the others.
-
-    If it is `portable`, so can any process that sees the same files. In a table of several files,
-    `columns` has, for each of the table's columns, the file's own or a constant.
-    """
-
-    scan: Scan
-    portable: bool = False
-    columns: Sequence[int | str] | None = None
-
-    def split(self, size: int) -> list["Partition"]:
-        return [replace(self, scan=scan) for scan in self.scan.split(size)]
-
-    def read(
-        self, columns: Sequence[int], titles: list[str], tally: Tally
-    ) -> Iterator[list[Cells]]:
-        wanted = [c if self.columns is None else self.columns[c] for c in columns]
-        own = list(dict.fromkeys(c for c in wanted if isinstance(c, int))) or [0]
-        origin = self.scan.origin._asdict()
-        for arrays, places in self.scan.batches(own, tally):
-            found = dict(zip(own, arrays, strict=True))
-            cells = partial(Cells, places=places, **origin)
-            if len(places):
-                yield [
-                    cells(values=found[column], column=title)
-                    if isinstance(column, int)
-                    else cells(values=_repeated(column, len(places)), column=title, written=True)
-                    for column, title in zip(wanted, titles, strict=True)
-                ]
-
-
-def _repeated(text: str, rows: int) -> pa.Array:
-    return take_ids(from_texts([text]), np.zeros(rows, np.int64))
 
 
 @dataclass(frozen=True)

@@ -22,15 +22,12 @@ from dist_lp.readers.files import File
 from dist_lp.readers.formats.dialects import COMMENT_MARKS
 from dist_lp.readers.formats.layout import Layout, find_layout, first_lines
 from dist_lp.readers.formats.lines import Lines
-from dist_lp.readers.formats.table import Batch, Origin, Partition, Table, Tally
+from dist_lp.readers.formats.table import Table
 from dist_lp.readers.limits import LINE_CHARACTERS
 from dist_lp.readers.names import Expected, is_number
+from dist_lp.readers.partitions import Batch, CutCellError, Origin, Partition, Tally
 
 Columns = dict[int, pa.Array]
-
-
-class CutCellError(InputError):
-    """A partition ends inside a quoted cell. The table can still be read without splitting it."""
 
 
 def text_table(file: File, expected: Expected, options: ReadOptions, chunk_bytes: int) -> Table:
@@ -161,6 +158,8 @@ class TextScan:
         else:
             table = table.slice(0, len(table) - 1)
         arrays = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+        if "\0" in plain:  # as padding, which fixed-width exports leave
+            arrays = [pc.utf8_rtrim(array, "\0") for array in arrays]
         spaces = (space in plain for space in " \t" if space != dialect.delimiter or '"' in plain)
         if not dialect.literal and (rows != lines or any(spaces) or not plain.isascii()):
             arrays = [pc.utf8_trim_whitespace(array) for array in arrays]

@@ -12,8 +12,7 @@ from dist_lp.execution.shuffle import batched
 from dist_lp.ids import TEXT, Ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers.cells import Cells, Known, given_ids, integer_ids
-from dist_lp.readers.formats.table import Tally
-from dist_lp.readers.partitioned import read_partitions
+from dist_lp.readers.partitions import Tally, read_partitions
 from dist_lp.readers.roles.edge_plans import EdgePlan
 from dist_lp.readers.roles.numbering import IdPart
 from dist_lp.readers.workspace import Workspace

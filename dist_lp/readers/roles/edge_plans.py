@@ -27,8 +27,9 @@ from dist_lp.readers.formats.frames import column_table
 from dist_lp.readers.formats.matrices import Stored, open_matrix
 from dist_lp.readers.formats.networks import open_network
 from dist_lp.readers.formats.sources import open_table
-from dist_lp.readers.formats.table import Table, Tally
+from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import Expected
+from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles import edge_matrices
 from dist_lp.readers.roles.columns import edge_columns
 from dist_lp.readers.roles.edge_matrices import WEIGHT_FIX

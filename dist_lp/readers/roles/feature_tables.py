@@ -21,9 +21,9 @@ from dist_lp.readers.cells import (
     without_zero_fraction,
 )
 from dist_lp.readers.formats.matrices import Stored
-from dist_lp.readers.formats.table import Table, Tally
+from dist_lp.readers.formats.table import Table
 from dist_lp.readers.limits import CATEGORIES, check_limit
-from dist_lp.readers.partitioned import read_partitions
+from dist_lp.readers.partitions import Tally, read_partitions
 from dist_lp.readers.roles.feature_columns import (
     FeatureColumns,
     first_columns,

@@ -22,9 +22,10 @@ from dist_lp.readers.accounts import RowAccount, account
 from dist_lp.readers.formats.frames import counts_rows
 from dist_lp.readers.formats.matrices import open_matrix
 from dist_lp.readers.formats.sources import open_table
-from dist_lp.readers.formats.table import Table, Tally
+from dist_lp.readers.formats.table import Table
 from dist_lp.readers.locations import location_of
 from dist_lp.readers.names import Expected
+from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles.columns import id_columns
 from dist_lp.readers.roles.marks import marked_rows, yes_or_no
 from dist_lp.readers.roles.row_order import RowIds, ids_in_row_order

@@ -29,9 +29,9 @@ from dist_lp.readers.formats.frames import counts_rows, matrix_table
 from dist_lp.readers.formats.matrices import open_matrix, sliced
 from dist_lp.readers.formats.sources import open_table
 from dist_lp.readers.formats.svmlight import svmlight_files, svmlight_labels
-from dist_lp.readers.formats.table import Table, Tally
+from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import Expected
-from dist_lp.readers.partitioned import read_partitions
+from dist_lp.readers.partitions import Tally, read_partitions
 from dist_lp.readers.roles.columns import feature_columns, label_columns
 from dist_lp.readers.roles.feature_columns import expected_features
 from dist_lp.readers.roles.ids import distinct, warn_of_strays

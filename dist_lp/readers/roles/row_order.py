@@ -10,7 +10,8 @@ from dist_lp.errors import InputError, warn
 from dist_lp.ids import Ids, find, is_text, row_ids, show, take_ids, to_numbers
 from dist_lp.readers import sides
 from dist_lp.readers.cells import integer_ids
-from dist_lp.readers.formats.table import Table, Tally
+from dist_lp.readers.formats.table import Table
+from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles.edge_plans import EdgePlan
 
 # The ids in order; a function that loads them, only if rows need them; the order of a graph's

@@ -14,8 +14,9 @@ from dist_lp.readers.cells import weights_of, whole_numbers
 from dist_lp.readers.formats.frames import matrix_table
 from dist_lp.readers.formats.matrices import open_matrix
 from dist_lp.readers.formats.sources import open_table
-from dist_lp.readers.formats.table import Table, Tally
+from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import Expected
+from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles.columns import score_columns
 from dist_lp.readers.roles.ids import require_distinct, warn_of_strays
 from dist_lp.readers.roles.row_order import RowIds, ids_in_row_order
