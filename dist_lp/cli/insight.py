@@ -54,7 +54,8 @@ def tune(store: str, apply: bool, as_json: bool, **options: Any) -> None:
     facts = (model := opened(store, options, "tune")).tune(apply, **options)
     if as_json:
         return print_json(facts)
-    flags = " ".join(f"{flag(name)} {value}" for name, value in facts["options"].items())
+    chosen = facts["options"].items()
+    flags = " ".join(f"{flag(name)} {value}" for name, value in chosen if value is not None)
     click.echo(
         f"Choice: {flags}" if facts["changed"] else f"No trial clearly beats the stored {flags}"
     )

@@ -122,7 +122,8 @@ def _update(session: JobSession, job: Job, base: Version, same_source: bool) -> 
         return Outcome(base, "none", "the inputs hold what is stored")
     if base.kind == "pu":
         raise RefitError("the options changed")
-    version = recompute(session, base.kind, True, None, blank.solve.to_dict())
+    options = {name: blank.options[name] for name in blank.solve.names()}
+    version = recompute(session, base.kind, True, None, options)
     return Outcome(version, "recompute", "options changed")
 
 

@@ -10,18 +10,20 @@ from typing import Self
 
 import numpy as np
 
+from dist_lp.evaluation.confidence import confidences
+from dist_lp.evaluation.propagation import relative
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
-from dist_lp.learning import numbers
-from dist_lp.learning.candidates import CORRECTED, PROPAGATION, UNCORRECTED, relative
-from dist_lp.learning.confidence import class_means, confidences, probabilities
-from dist_lp.learning.inputs import Inputs, StoredInputs, with_inputs, without_embedding
-from dist_lp.learning.models import TREES, Examples, Parameters, map_training
+from dist_lp.learning.candidates import CORRECTED, PROPAGATION, UNCORRECTED, models_in
+from dist_lp.learning.inputs import Inputs, StoredInputs
+from dist_lp.learning.models import Examples, Parameters, map_training, with_inputs_of
 from dist_lp.model.column import Written
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
+from dist_lp.propagation import numbers
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.solvers import blending
+from dist_lp.solvers.linear import nearest_distances
 from dist_lp.storage.draft import Draft
 
 _PREFIX = "model_"
@@ -56,8 +58,9 @@ class Blend:
         if self.version.solve.numeric:
             mean, spread = self.given.scale()
             return mean + spread * total, np.ones(len(total), np.float32)
-        chances, means = probabilities(total), self.version.array(_PREFIX + "means")
-        sure = confidences(self.version.learned, chances.max(axis=1), nodes.own, means)
+        chances, means = blending.probabilities(total), self.version.array(_PREFIX + "means")
+        distances = None if means is None else nearest_distances(nodes.own, means)
+        sure = confidences(self.version.calibration, chances.max(axis=1), None, distances)
         return chances.astype(np.float32), sure.clip(1e-6, 1).astype(np.float32)
 
     def _output(self, name: str, nodes: Inputs) -> Array:
@@ -81,21 +84,16 @@ def store_blend(work: Work, version: Version, given: GivenLabels) -> tuple[Versi
     weights, draft = version.learned.weights, work.draft
     stale = dict.fromkeys(version.array_names(_PREFIX))
     version = version.without_columns(*_COLUMNS).with_arrays(draft, **stale)
-    names = sorted({UNCORRECTED if n == CORRECTED else n for n in weights} - {PROPAGATION})
-    if not names:
-        version = without_embedding(draft, version)
+    names = models_in(weights)
+    version = with_inputs_of(work, version, names)
     if not weights:
         return version, 0
-    if names:
-        version = with_inputs(work, version, nearby=TREES in names)
-    if TREES not in names:
-        version = version.without_columns("nearby")
     examples = Examples.of(work, version, given)
     models = dict(zip(names, map_training(work, examples.train, names), strict=True))
     arrays = {f"{name}-{key}": a for name, model in models.items() for key, a in model.items()}
     arrays |= {"slots": examples.slots, "targets": examples.targets}
-    if version.learned.curve:
-        arrays["means"] = class_means(examples)
+    if version.calibration.familiar_distance is not None:
+        arrays["means"] = examples.class_means()
     if version.solve.numeric:
         version = numbers.spread(work, version, given, "spread_values", given.standardised())
     if CORRECTED in weights:

@@ -1,133 +1,166 @@
 """`--method auto`: choose a propagation by hold-out, and blend it with models if that is better."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dist_lp.config.propagation import AUTO, SolveOptions
+from dist_lp.errors import warn
+from dist_lp.evaluation.accuracy import held_out_accuracy
+from dist_lp.evaluation.confidence import fitted_to_probabilities, half_width
+from dist_lp.evaluation.holdout import HoldOut, Trial, best_of
+from dist_lp.evaluation.propagation import SAME_SYSTEM, try_grid
+from dist_lp.execution.work import Work
 from dist_lp.learning.candidates import (
-    ALPHAS,
+    BLEND,
     CORRECTED,
     PROPAGATION,
-    SAME_SYSTEM,
     UNCORRECTED,
-    HoldOut,
-    Trial,
-    best_of,
+    blend_weights,
+    models_in,
+    try_blend,
+    try_models,
+    try_stored_blend,
 )
-from dist_lp.learning.confidence import fit_confidence
-from dist_lp.learning.inputs import with_inputs
-from dist_lp.learning.models import TREES, model_names
-from dist_lp.model.records import Learned
+from dist_lp.learning.models import Examples, fit_in_memory, model_names, with_inputs_of
+from dist_lp.model.records import Calibration, Learned
 from dist_lp.model.version import Version
+from dist_lp.propagation.labels import GivenLabels
+from dist_lp.solvers.blending import probabilities
+from dist_lp.solvers.linear import nearest_distances
 
-BLEND = "blend"
-COVERAGE = 0.9
+ALPHAS = (0.99, 0.97, 0.9, 0.8)
+_NUMBERS_ALPHAS = (0.9, 0.99, 0.97, 0.8, 0.5)  # the first of either is the default
+_FOLDS = 5
+_HELD_LABELS = 2000  # enough to choose by
+_LEAST_LABELS = 10  # a choice by fewer is no choice, and the next update makes it again
+_LEAST_TO_CALIBRATE = 20  # held labels
+_REWEIGH, _CHOOSE_ANEW = 1.25, 3  # the growth of the labels at which each is due
 _TOLERANCE = 0.01  # of a trial's solve
-_CAUTION = 1.0  # standard errors, by which a propagation must beat the usual one
+_CAUTION = 1.0  # standard errors, by which a propagation must beat the default one
 _MANY_COLUMNS = 200  # classes times folds, beyond which only every other α is tried
 
 
+def choice_holds(version: Version, given: GivenLabels) -> bool:
+    """Tell whether the version has a choice that can be kept for these labels."""
+    learned = version.learned
+    if learned.labels < _LEAST_LABELS or not _can_hold_out(given):
+        return False
+    if learned.chosen != BLEND:
+        return True
+    names = model_names(version, given)
+    return bool(names) and set(models_in(learned.weights)) <= set(names)
+
+
+def chosen(work: Work, version: Version, given: GivenLabels) -> Version:
+    """Return the version with its method, α and `learned` settled anew."""
+    version = replace(version, solve=version.asked, learned=Learned())
+    if _can_hold_out(given):
+        return choose(HoldOut.of(work, version, given, _FOLDS, _HELD_LABELS))[0]
+    options = _grid(version, every=1)[0]
+    weights = {PROPAGATION: 1.0} if options.numeric else {}
+    return _settled(version, options, weights=weights)
+
+
+def revised(work: Work, version: Version, given: GivenLabels) -> Version:
+    """Keep the choice. Weigh a blend again if the labels have grown, and measure an interval."""
+    learned = version.learned
+    growth = min(len(given.slots), _HELD_LABELS) / learned.labels
+    if learned.chosen == BLEND and growth >= _REWEIGH:
+        held = HoldOut.of(work, version, given, _FOLDS, _HELD_LABELS)
+        options = replace(version.solve, tol=_TOLERANCE)
+        result = try_grid(held, [options], outputs=True)[options]
+        learned = replace(learned, candidates=[_listed(_name(options), result)])
+        held = held.on(replace(version, learned=learned))
+        return _with_models(held, model_names(version, given), options, result)[0]
+    if learned.auto and growth >= _CHOOSE_ANEW:
+        warn(
+            f"--method auto made its choice on {learned.labels:,} labels, and there "
+            f"are now {len(given.slots):,}. Run `dist-lp recompute` to let it choose anew."
+        )
+    if not version.solve.numeric:
+        return version
+    version = with_inputs_of(work, version, models_in(learned.weights))
+    held = HoldOut.of(work, version, given, _FOLDS, _HELD_LABELS)
+    width = half_width(held, try_stored_blend(held))
+    return replace(version, learned=replace(learned, half_width=width))
+
+
 def choose(held: HoldOut) -> tuple[Version, Trial]:
-    """Return the version with its method, α and `learned` settled, and how that choice did."""
-    version, asked = held.version, held.version.solve
-    trials = _propagations(held)
-    options = best_of(trials, next(iter(trials)), _CAUTION)
-    listed = [_listed(propagation_name(key), trial) for key, trial in trials.items()]
-    learned = Learned(asked.method == AUTO, asked.alpha, propagation_name(options))
+    """Choose on these folds. Also returns how the choice did."""
+    version, given = held.version, held.given
+    learns = version.solve.method == AUTO and version.solve.is_plain
+    names = (
+        model_names(version, given) if learns and fit_in_memory(held.work, version, given) else []
+    )
+    every = 2 if len(given.classes) * len(held.folds) > _MANY_COLUMNS else 1
+    grid = [replace(options, tol=_TOLERANCE) for options in _grid(version, every)]
+    trials = try_grid(held, grid, outputs=bool(names))
+    options = best_of(trials, grid[0], _CAUTION)
+    listed = [_listed(_name(key), trial) for key, trial in trials.items()]
     result = trials[options]
     del trials
-    version = replace(version, solve=replace(options, tol=asked.tol))
-    version = replace(version, learned=replace(learned, candidates=listed))
-    return _with_models(held.on(version), options, result)
+    version = _settled(version, replace(options, tol=version.solve.tol), candidates=listed)
+    return _with_models(held.on(version), names, options, result)
 
 
-def reweigh(held: HoldOut) -> Version:
-    """Fit a chosen blend's weights again. Models that now have enough labels may enter it."""
-    learned, options = held.version.learned, replace(held.version.solve, tol=_TOLERANCE)
-    result = held.propagate(options)[options.method]
-    listed = [_listed(propagation_name(options), result)]
-    version = replace(held.version, learned=replace(learned, candidates=listed, curve=()))
-    return _with_models(held.on(version), options, result)[0]
+def _grid(version: Version, every: int) -> list[SolveOptions]:
+    """Return the propagations to try, of those with one system only one. The default is first."""
+    asked = version.solve
+    if asked.method != AUTO:
+        return [asked]
+    method = "poisson" if asked.numeric or asked.multi_label else SAME_SYSTEM[0]
+    alphas = _NUMBERS_ALPHAS if asked.numeric else ALPHAS[::every]
+    if not version.searches_alpha:
+        return [replace(asked, method=method)]
+    return [replace(asked, method=method, alpha=alpha) for alpha in alphas]
 
 
-def _with_models(held: HoldOut, options: SolveOptions, result: Trial) -> tuple[Version, Trial]:
-    """Try the models beside the propagation `options`, whose trial is `result`."""
-    version, learned, numeric = held.version, held.version.learned, options.numeric
-    if names := model_names(version, held.given) if learned.auto and options.is_plain else []:
-        version = with_inputs(held.work, version, nearby=TREES in names)
-        names += [CORRECTED] * (numeric and UNCORRECTED in names)
-        members = {PROPAGATION: result} | held.on(version).learn(names, options)
-        blend, weights = held.blend(members), held.weigh(members)
+def _settled(version: Version, options: SolveOptions, **found: Any) -> Version:
+    asked = version.solve
+    learned = Learned(asked.method == AUTO, asked.alpha, _name(options), **found)
+    return replace(version, solve=options, learned=learned, calibration=Calibration())
+
+
+def _with_models(
+    held: HoldOut, names: Sequence[str], options: SolveOptions, result: Trial
+) -> tuple[Version, Trial]:
+    """Try some models beside the propagation `options`, whose trial is `result`."""
+    version, learned = held.version, held.version.learned
+    if names:
+        version = with_inputs_of(held.work, version, names)
+        held = held.on(version)
+        if options.numeric and UNCORRECTED in names:
+            names = [*names, CORRECTED]
+        members = {PROPAGATION: result} | try_models(held, names, options)
+        blend, weights = try_blend(held, members), blend_weights(held, members)
         listed = [*(_listed(name, members[name]) for name in names), _listed(BLEND, blend)]
         learned = replace(learned, candidates=[*learned.candidates, *listed])
         if learned.chosen == BLEND:
             learned, result = replace(learned, weights=weights or learned.weights), blend
         elif weights.keys() - {PROPAGATION} and _blend_wins(version, blend, result):
             learned, result = replace(learned, chosen=BLEND, weights=weights), blend
-    if numeric:
-        learned = replace(learned, weights=learned.weights or {PROPAGATION: 1.0})
-        learned = with_interval(learned, held, result)
+    if options.numeric:
+        weights = dict(learned.weights) or {PROPAGATION: 1.0}
+        learned = replace(learned, weights=weights, half_width=half_width(held, result))
     elif learned.weights:
-        learned = fit_confidence(held.on(version), learned, result)
-    return replace(version, learned=replace(learned, labels=len(result.losses))), result
+        version = replace(version, calibration=_calibration(held, result))
+    return replace(version, learned=replace(learned, labels=len(held.entries))), result
 
 
-def unchosen(version: Version) -> Version:
-    """Settle a version with too few labels to hold any out."""
-    auto, options = version.solve.method == AUTO, _usual(version.solve)
-    weights = {PROPAGATION: 1.0} if options.numeric else {}
-    return replace(
-        version,
-        solve=options,
-        learned=Learned(auto, version.solve.alpha, propagation_name(options), weights),
-    )
-
-
-def held_out_blend(held: HoldOut) -> Trial:
-    """Run the stored choice on some folds."""
-    options, names = held.version.solve, list(held.version.learned.weights)
-    members = held.learn([name for name in names if name != PROPAGATION], options)
-    if PROPAGATION in names:
-        members[PROPAGATION] = held.propagate(options)[options.method]
-    return held.blend(members) if held.version.learned.chosen == BLEND else members[PROPAGATION]
-
-
-def with_interval(learned: Learned, held: HoldOut, trial: Trial) -> Learned:
-    """Set the conformal bound on the error: a new one is within it at the wanted coverage."""
-    errors = np.sort(np.sqrt(trial.losses)) * held.given.scale()[1]
-    place = min(int(np.ceil(COVERAGE * (len(errors) + 1))), len(errors))
-    return replace(learned, half_width=float(errors[place - 1]))
-
-
-def propagation_name(options: SolveOptions) -> str:
-    return f"{options.method} alpha={options.alpha:g}"
-
-
-def _usual(asked: SolveOptions) -> SolveOptions:
-    """Return the propagation that is kept unless the hold-out speaks for another."""
-    if asked.method != AUTO:
-        return asked
-    if asked.numeric:
-        return replace(asked, method="poisson", alpha=0.9 if _chooses_alpha(asked) else asked.alpha)
-    return replace(asked, method="poisson" if asked.multi_label else SAME_SYSTEM[0])
-
-
-def _chooses_alpha(asked: SolveOptions) -> bool:
-    return asked.method == AUTO and asked.alpha == SolveOptions.alpha
-
-
-def _propagations(held: HoldOut) -> dict[SolveOptions, Trial]:
-    """The usual one comes first."""
-    usual = replace(_usual(held.version.solve), tol=_TOLERANCE)
-    step = 2 if len(held.given.classes) * len(held.folds) > _MANY_COLUMNS else 1
-    alphas = [*ALPHAS[::step], *[0.5] * usual.numeric]
-    trials: dict[SolveOptions, Trial] = {}
-    for alpha in dict.fromkeys([usual.alpha, *alphas * _chooses_alpha(held.version.solve)]):
-        found = held.propagate(options := replace(usual, alpha=alpha))
-        trials |= {replace(options, method=m): found[m] for m in (usual.method, *found)}
-    return trials
+def _calibration(held: HoldOut, blend: Trial) -> Calibration:
+    """A row's distance is that of its embedding from the nearest class's mean."""
+    found = held_out_accuracy(held, blend)
+    if held.version.source != "features" or len(held.entries) < _LEAST_TO_CALIBRATE:
+        return found
+    examples, distances = Examples.of(held.work, held.version, held.given), []
+    for slots in (held.given.slots[fold] for fold in held.folds):
+        means = examples.without(slots).class_means()
+        distances.append(nearest_distances(examples.at(slots).own, means))
+    chances = probabilities(np.asarray(blend.outputs)).max(axis=1)
+    return fitted_to_probabilities(found, chances, np.concatenate(distances))
 
 
 def _blend_wins(version: Version, blend: Trial, propagation: Trial) -> bool:
@@ -136,6 +169,15 @@ def _blend_wins(version: Version, blend: Trial, propagation: Trial) -> bool:
     if not version.column("features"):
         return gain > 2 * error
     return gain > -error or (error == 0 and version.source == "edges")
+
+
+def _can_hold_out(given: GivenLabels) -> bool:
+    has_rivals = len(given.classes) > 1 or given.values is not None
+    return has_rivals and given.slots.min() < given.slots.max()
+
+
+def _name(options: SolveOptions) -> str:
+    return f"{options.method} alpha={options.alpha:g}"
 
 
 def _listed(name: str, trial: Trial) -> dict[str, Any]:

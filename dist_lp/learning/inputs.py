@@ -165,6 +165,12 @@ def with_inputs(work: Work, version: Version, *, nearby: bool = False) -> Versio
     return version
 
 
+def widest_embedding(version: Version) -> int:
+    """Return the most columns that the version's embedding has, or will have."""
+    features = version.column("features")
+    return min(features.width, _WIDEST_TABLE) if features else 0
+
+
 def is_projected(version: Version) -> bool:
     """Tell whether the embedding's columns are directions, of which the first matter most."""
     components = version.array(_PREFIX + "components")

@@ -1,8 +1,11 @@
-"""The learned models. Each is trained in memory on labelled nodes, and is a few named arrays."""
+"""The learned models. Each is trained in memory on labelled nodes, and is a few named arrays.
 
-from collections.abc import Callable, Iterable, Mapping
+A model is one entry of `CLASSIFIERS` or `REGRESSORS`, at the end of this file.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -18,6 +21,9 @@ from dist_lp.learning.inputs import (
     means_over,
     sample_keys,
     sample_slots,
+    widest_embedding,
+    with_inputs,
+    without_embedding,
 )
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
@@ -27,16 +33,29 @@ from dist_lp.solvers import boosting, linear
 T = TypeVar("T")
 R = TypeVar("R")
 Parameters: TypeAlias = Mapping[str, Array]
+View: TypeAlias = Callable[["Examples", Inputs], Array]
 
-TREES = "trees"
-_CLASSIFIERS = ("linear_diffused", "centroids_diffused", "linear", "centroids")
-_REGRESSORS = ("linear_diffused",)
 _MOST_LABELS = 20_000
+_LEAST_A_CLASS = 2  # labels that training must have room for
 _MOST_UNLABELLED = 10_000
 _TREE_LABELS = 200  # the least in all, and
 _TREE_LABELS_A_CLASS = 40  # the least for the average class
 _TREE_CLASSES = 30
 _TREE_WIDTH = 64  # of the directions of a projected embedding
+_TREE_DECIMALS = 6
+
+
+@dataclass(frozen=True)
+class Model:
+    view: View  # the columns that it sees of some nodes
+    fit: Callable[["Examples", View], Parameters]
+    apply: Callable[[Parameters, Array], Array]  # gives logits, or a column of estimates
+    suits: Callable[[Version, GivenLabels], bool]  # whether it is worth trying
+    uses_nearby: bool = False  # whether its view needs the column `nearby`
+
+
+def models_of(version: Version) -> Mapping[str, Model]:
+    return REGRESSORS if version.solve.numeric else CLASSIFIERS
 
 
 def map_training(work: Work, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -50,11 +69,27 @@ def map_training(work: Work, function: Callable[[T], R], items: Iterable[T]) -> 
 
 def model_names(version: Version, given: GivenLabels) -> list[str]:
     """Return the models that are worth trying on these labels."""
-    names = _REGRESSORS if version.solve.numeric else _CLASSIFIERS
-    classes = len(given.classes)
-    enough = len(given.slots) >= max(_TREE_LABELS, _TREE_LABELS_A_CLASS * classes)
-    trees = [TREES] if enough and classes <= _TREE_CLASSES else []
-    return [*(names if version.column("features") else ()), *trees]
+    return [name for name, model in models_of(version).items() if model.suits(version, given)]
+
+
+def fit_in_memory(work: Work, version: Version, given: GivenLabels) -> bool:
+    """Tell whether a task has room to train models on so many classes."""
+    row_bytes = _row_bytes(widest_embedding(version), given)
+    return _LEAST_A_CLASS * len(given.classes) * row_bytes <= work.plan.task_room
+
+
+def _row_bytes(width: int, given: GivenLabels) -> int:
+    """Return the memory that training takes for each label, with an embedding of this width."""
+    return 48 * (width + len(given.classes) + 2 * NEARBY_WIDTH)
+
+
+def with_inputs_of(work: Work, version: Version, names: Collection[str]) -> Version:
+    """Return the version with the columns that these models see, and no other such."""
+    if not names:
+        return without_embedding(work.draft, version)
+    nearby = any(models_of(version)[name].uses_nearby for name in names)
+    version = with_inputs(work, version, nearby=nearby)
+    return version if nearby else version.without_columns("nearby")
 
 
 @dataclass(frozen=True)
@@ -73,8 +108,8 @@ class Examples:
     def of(cls, work: Work, version: Version, given: GivenLabels) -> Self:
         """Take all the labels or, of very many, a sample that has every class."""
         width = version.column("embedding").width if version.column("embedding") else 0
-        row_bytes = 48 * (width + len(given.classes) + 2 * NEARBY_WIDTH)
-        fitting = max(2 * len(given.classes), work.plan.task_room // 2 // row_bytes)
+        row_bytes = _row_bytes(width, given)
+        fitting = max(_LEAST_A_CLASS * len(given.classes), work.plan.task_room // 2 // row_bytes)
         work.plan.require(fitting * row_bytes, f"--method auto with {len(given.classes):,} classes")
         keys = sample_keys(version.column("rank").rows(given.slots))
         order = np.argsort(keys)
@@ -96,46 +131,28 @@ class Examples:
         return replace(self, slots=self.slots[kept], targets=self.targets[kept])
 
     def train(self, name: str) -> Parameters:
-        rows, seed = self.view(name, self.at(self.slots)), self.version.graph.seed
-        if name == TREES:
-            rows[:, -self.targets.shape[1] :] -= self._self_contributions
-            rows = rows.round(6)  # so that no trace of a node's own label is left by rounding
-        if self.version.solve.numeric:
-            weights = self.targets[:, 1]
-            values = self.targets[:, 0] / weights
-            if name == TREES:
-                return boosting.fit_numbers(rows, values, weights, seed)
-            return {"weights": linear.fit_ridge(rows, values, weights)}
-        if name == TREES:
-            truth, weights = self.targets.argmax(axis=1), self.targets.sum(axis=1)
-            return boosting.fit_classes(rows, truth, weights, self.targets.shape[1], seed)
-        fit = linear.fit_logistic if name.startswith("linear") else linear.fit_centroids
-        return {"weights": fit(rows, self.targets, self.view(name, self.at(self.unlabelled)))}
+        model = models_of(self.version)[name]
+        return model.fit(self, model.view)
 
-    def outputs(self, name: str, model: Parameters, nodes: Inputs) -> Array:
+    def outputs(self, name: str, parameters: Parameters, nodes: Inputs) -> Array:
         """Return a model's logits, or its estimates, for nodes that it was not trained on."""
-        rows = self.view(name, nodes)
-        if name == TREES:
-            return boosting.apply(model, rows.round(6))
-        return linear.apply(model["weights"], rows)
+        model = models_of(self.version)[name]
+        return model.apply(parameters, model.view(self, nodes))
 
-    def outputs_at(self, name: str, model: Parameters, slots: Array) -> Array:
+    def outputs_at(self, name: str, parameters: Parameters, slots: Array) -> Array:
         """Return `outputs` for stored nodes, which are read a block's worth at a time."""
         parts = np.array_split(slots, 1 + len(slots) // self.version.block_rows)
-        return np.vstack([self.outputs(name, model, self.at(part)) for part in parts])
+        return np.vstack([self.outputs(name, parameters, self.at(part)) for part in parts])
 
-    def view(self, name: str, nodes: Inputs) -> Array:
-        """Return the columns that a model sees."""
-        if name == TREES:
-            near = means_over(nodes.edges, self.slots) @ self.targets
-            far = (means_over(nodes.edges, self._around[0]) @ self._neighbour_targets).toarray()
-            degree = np.log1p(nodes.edges.sum(axis=1))
-            own = nodes.own[:, : _TREE_WIDTH if is_projected(self.version) else None]
-            features = own, nodes.nearby, nodes.diffused[:, :NEARBY_WIDTH]
-            return np.column_stack([*features, degree, near, far])
-        if self.version.solve.numeric:
-            return np.hstack([nodes.own, nodes.diffused])
-        return nodes.diffused if name.endswith("diffused") else nodes.own
+    def class_means(self) -> Array:
+        """Return the mean embedding of each class that has a label."""
+        targets = self.targets[:, self.targets.any(axis=0)]
+        return np.asarray(targets.T @ self.at(self.slots).own / targets.sum(axis=0)[:, None])
+
+    def targets_around(self, nodes: Inputs) -> tuple[Array, Array]:
+        """Return the mean of the targets one edge away from some nodes, and two edges away."""
+        near = means_over(nodes.edges, self.slots) @ self.targets
+        return near, (means_over(nodes.edges, self._around[0]) @ self._neighbour_targets).toarray()
 
     def at(self, slots: Array) -> StoredInputs:
         return StoredInputs(Selection(self.version, slots))
@@ -156,7 +173,90 @@ class Examples:
         return csr_array(self._around[2] @ csr_array(self.targets))
 
     @property
-    def _self_contributions(self) -> Array:
+    def self_contributions(self) -> Array:
         """What each label sends back to itself in two hops, which its own row must not show."""
         _, out, back = self._around
         return np.asarray(out.multiply(back.T).sum(axis=1)[:, None] * self.targets)
+
+
+def _own(examples: Examples, nodes: Inputs) -> Array:
+    return nodes.own
+
+
+def _diffused(examples: Examples, nodes: Inputs) -> Array:
+    return nodes.diffused
+
+
+def _own_and_diffused(examples: Examples, nodes: Inputs) -> Array:
+    return np.hstack([nodes.own, nodes.diffused])
+
+
+def _surroundings(examples: Examples, nodes: Inputs) -> Array:
+    """The features, their means nearby, the degree, and last the labels within two edges."""
+    own = nodes.own[:, : _TREE_WIDTH if is_projected(examples.version) else None]
+    features = own, nodes.nearby, nodes.diffused[:, :NEARBY_WIDTH]
+    degree = np.log1p(nodes.edges.sum(axis=1))
+    return np.column_stack([*features, degree, *examples.targets_around(nodes)])
+
+
+def _self_train(fit: Callable[..., Array], examples: Examples, view: View) -> Parameters:
+    labelled = view(examples, examples.at(examples.slots))
+    unlabelled = view(examples, examples.at(examples.unlabelled))
+    return {"weights": fit(labelled, examples.targets, unlabelled)}
+
+
+def _fit_ridge(examples: Examples, view: View) -> Parameters:
+    rows, (weighted, weights) = view(examples, examples.at(examples.slots)), examples.targets.T
+    return {"weights": linear.fit_ridge(rows, weighted / weights, weights)}
+
+
+def _apply_linear(parameters: Parameters, rows: Array) -> Array:
+    return linear.apply(parameters["weights"], rows)
+
+
+def _boost_classes(examples: Examples, view: View) -> Parameters:
+    rows, targets = _without_own_labels(examples, view), examples.targets
+    truth, weights = targets.argmax(axis=1), targets.sum(axis=1)
+    return boosting.fit_classes(rows, truth, weights, targets.shape[1], examples.version.graph.seed)
+
+
+def _boost_numbers(examples: Examples, view: View) -> Parameters:
+    rows, (weighted, weights) = _without_own_labels(examples, view), examples.targets.T
+    return boosting.fit_numbers(rows, weighted / weights, weights, examples.version.graph.seed)
+
+
+def _without_own_labels(examples: Examples, view: View) -> Array:
+    """Return the labelled nodes' rows, rounded so that no trace of a node's own label is left."""
+    rows = view(examples, examples.at(examples.slots))
+    rows[:, -examples.targets.shape[1] :] -= examples.self_contributions
+    return rows.round(_TREE_DECIMALS)
+
+
+def _apply_trees(parameters: Parameters, rows: Array) -> Array:
+    return boosting.apply(parameters, rows.round(_TREE_DECIMALS))
+
+
+def _has_features(version: Version, given: GivenLabels) -> bool:
+    return bool(version.column("features"))
+
+
+def _has_many_labels(version: Version, given: GivenLabels) -> bool:
+    classes = len(given.classes)
+    least = max(_TREE_LABELS, _TREE_LABELS_A_CLASS * classes)
+    return classes <= _TREE_CLASSES and len(given.slots) >= least
+
+
+_fit_logistic = partial(_self_train, linear.fit_logistic)
+_fit_centroids = partial(_self_train, linear.fit_centroids)
+
+CLASSIFIERS = {
+    "linear_diffused": Model(_diffused, _fit_logistic, _apply_linear, _has_features),
+    "centroids_diffused": Model(_diffused, _fit_centroids, _apply_linear, _has_features),
+    "linear": Model(_own, _fit_logistic, _apply_linear, _has_features),
+    "centroids": Model(_own, _fit_centroids, _apply_linear, _has_features),
+    "trees": Model(_surroundings, _boost_classes, _apply_trees, _has_many_labels, uses_nearby=True),
+}
+REGRESSORS = {
+    "linear_diffused": Model(_own_and_diffused, _fit_ridge, _apply_linear, _has_features),
+    "trees": Model(_surroundings, _boost_numbers, _apply_trees, _has_many_labels, uses_nearby=True),
+}

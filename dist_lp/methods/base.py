@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from dist_lp.config.export import ExportOptions
 from dist_lp.errors import StoreError
+from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.execution.plan import MemoryPlan, Shape
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GRAPH_FIELDS
@@ -217,6 +218,10 @@ class Method(ABC):
     def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
         """Return the answers for rows of raw features that are not in the store."""
         self.refuse("predict")
+
+    def trial(self, held: HoldOut) -> Trial:
+        """Predict the labels of each fold from the others, as the version predicts its nodes."""
+        self.refuse("evaluate --baseline")
 
     def held_out(self, work: Work, folds: int) -> Facts:
         """Measure the answers by hiding some of what was given."""

@@ -1,25 +1,21 @@
 """One class for each node, by the blend of propagation and models that `--method auto` chose."""
 
-import math
-
 import numpy as np
 
 from dist_lp.config.export import ExportOptions
+from dist_lp.evaluation.holdout import HoldOut, Trial
+from dist_lp.evaluation.suspects import Doubts, doubts_of_classes
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.learning.blend import Blend
-from dist_lp.learning.candidates import HoldOut
-from dist_lp.learning.choice import held_out_blend
-from dist_lp.learning.confidence import probabilities
+from dist_lp.learning.candidates import try_stored_blend
 from dist_lp.learning.inputs import QueryInputs, StoredInputs
 from dist_lp.methods.base import Answers, Facts, Verdict
 from dist_lp.methods.classes import Classes, confident
-from dist_lp.methods.figures import figures
-from dist_lp.methods.holdout import held_labels
-from dist_lp.model.nodes import ids_at
 from dist_lp.model.selection import Selection
 from dist_lp.propagation.readout import ranked
 from dist_lp.results import REMOVED, Status
+from dist_lp.solvers.blending import probabilities
 
 
 class Blended(Classes):
@@ -28,7 +24,7 @@ class Blended(Classes):
     def verdict(self, rows: Selection) -> Verdict:
         verdict, given = (
             _verdict(rows.read("estimates"), rows.read("confidence")),
-            self.readout.given,
+            self.given,
         )
         entries, labelled = rows.find(given.slots)
         verdict.classes[labelled], verdict.confidences[labelled] = given.columns[entries], 1
@@ -43,14 +39,13 @@ class Blended(Classes):
         chances, sure = Blend.of(self.version).answer(QueryInputs.of(work, self.version, features))
         return self._answers(_verdict(chances, sure), chances, options)
 
-    def held_out(self, work: Work, folds: int) -> Facts:
-        held = held_labels(work, self.version, given := self.readout.given, folds)
-        answers = held_out_blend(held).outputs.argmax(axis=1)
-        truth = given.columns[held.held]
-        return {"basis": "held-out labels", **figures(truth, answers, given.classes)}
+    def trial(self, held: HoldOut) -> Trial:
+        return try_stored_blend(held)
 
-    def held_losses(self, held: HoldOut) -> Array:
-        return held_out_blend(held).losses
+    def doubts(self, held: HoldOut) -> Doubts:
+        chances = probabilities(np.asarray(self.trial(held).outputs))
+        ends = np.cumsum([len(fold) for fold in held.folds])
+        return doubts_of_classes(held, np.split(chances, ends[:-1]))
 
     def explain(self, work: Work, slot: int, count: int | None) -> Facts:
         """List each member's own class, and what it adds to the log-odds of the best class.
@@ -75,25 +70,6 @@ class Blended(Classes):
                 for name, [logits] in parts.items()
             ],
         }
-
-    def suspects(self, work: Work, count: int, folds: int) -> list[Facts]:
-        """The doubt is the best other class's share of its own and the label's probability."""
-        held = held_labels(work, self.version, given := self.readout.given, folds, math.inf)
-        chances, truth = probabilities(held_out_blend(held).outputs), given.columns[held.held]
-        own = chances[np.arange(len(truth)), truth]
-        chances[np.arange(len(truth)), truth] = 0
-        doubts = chances.max(axis=1) / (own + chances.max(axis=1))
-        listed = np.argsort(-doubts, kind="stable")[:count]
-        ids = ids_at(self.version, given.slots[held.held[listed]]).to_pylist()
-        return [
-            {
-                "id": node,
-                "label": given.classes[truth[row]],
-                "rival": given.classes[chances[row].argmax()] if doubts[row] else None,
-                "doubt": float(doubts[row]),
-            }
-            for node, row in zip(ids, listed, strict=True)
-        ]
 
     def _doubt(self, block: int) -> Array:
         """For `suggest`: a label teaches most between two classes, not far from all of them."""

@@ -2,30 +2,33 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from dist_lp.config.export import ExportOptions
+from dist_lp.config.propagation import SolveOptions
 from dist_lp.errors import InputError, warn
+from dist_lp.evaluation import confidence
+from dist_lp.evaluation.accuracy import warn_of_one_class
+from dist_lp.evaluation.figures import class_figures, pair_up
+from dist_lp.evaluation.holdout import HoldOut, Trial
+from dist_lp.evaluation.propagation import held_scores, try_grid
+from dist_lp.evaluation.suspects import Doubts, doubts_of_classes
 from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, as_ids, find, from_numbers, show, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table, labels_of
-from dist_lp.methods.confidence import break_ties, discount_outliers, ties, warn_of_one_class
 from dist_lp.methods.given import spelled_like
-from dist_lp.methods.holdout import enough, folds_of
 from dist_lp.methods.propagated import Propagated
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.selection import Selection
 from dist_lp.model.slots import take_rows
-from dist_lp.propagation.folds import hold_out, pair_up
-from dist_lp.propagation.readout import ranked
+from dist_lp.propagation.readout import UNDECIDED_CLASSES, UNDECIDED_SLOTS, break_ties, ranked, ties
 from dist_lp.results import Status
-from dist_lp.solvers import calibration
 
-if TYPE_CHECKING:
-    from dist_lp.learning.candidates import HoldOut
+# Whatever the store's method: with a larger α, the commonest class outvotes a label's neighbours.
+_FOR_DOUBTS = SolveOptions(method="poisson", alpha=0.9, tol=1e-4)
 
 
 class Classes(Propagated):
@@ -48,18 +51,19 @@ class Classes(Propagated):
     def verdict(self, rows: Selection) -> Verdict:
         judgement, version = self.readout.judge(rows), self.version
         classes, statuses = judgement.classes, judgement.statuses
-        purities = self.readout.purities(rows)
-        confidences = calibration.confidence(judgement.margins, version.calibration.curve, purities)
-        if version.calibration.radius is not None:
-            confidences = discount_outliers(version, confidences, rows.read("distances"))
+        distances = None
+        if version.calibration.familiar_distance is not None:
+            distances = confidence.near_distances(rows.read("distances"))
+        evidence = judgement.margins, self.readout.purities(rows), distances
+        confidences = confidence.confidences(version.calibration, *evidence)
         if len(version.classes) == 1:  # no rival speaks for or against it
             confidences[:] = 0.5
         if (tied := ties(judgement) & (judgement.proofs >= 0)).any():
             classes[tied] = break_ties(self.readout, rows.slots[tied], classes[tied])
             confidences[tied] = confidences[tied].clip(max=0.5)
-        if (undecided := self.version.array("faint_slots")) is not None:
+        if (undecided := self.version.array(UNDECIDED_SLOTS)) is not None:
             entries, places = rows.find(undecided)
-            classes[places] = self.version.array("faint_classes")[entries]
+            classes[places] = self.version.array(UNDECIDED_CLASSES)[entries]
             confidences[places] = 1 / len(self.version.classes)
         confidences[statuses == Status.GIVEN] = 1
         confidences[statuses >= Status.UNREACHED] = 0
@@ -76,7 +80,7 @@ class Classes(Propagated):
     def _best(self, rows: Selection, count: int, classes: Array) -> tuple[Array, Array]:
         """An undecided node whose scores do not lead to its class lists that class alone."""
         best, shares = self.readout.best(rows, count)
-        if (undecided := self.version.array("faint_slots")) is not None:
+        if (undecided := self.version.array(UNDECIDED_SLOTS)) is not None:
             _, places = rows.find(undecided)
             places = places[best[places, 0] != classes[places]]
             best, shares = best.copy(), shares.copy()
@@ -112,26 +116,20 @@ class Classes(Propagated):
             columns[f"score_{name}"] = from_numbers(scores)
         return as_table(columns)
 
-    def held_out(self, work: Work, folds: int) -> Facts:
-        from dist_lp.methods.figures import figures
+    def trial(self, held: HoldOut) -> Trial:
+        return try_grid(held, [self.version.solve])[self.version.solve]
 
-        warn_of_one_class(self.version)
-        given, options = self.readout.given, self.version.solve
-        held = enough(folds_of(work, self.version, given, folds))
-        solved = hold_out(work, self.version, given, options, held)
-        answers = np.concatenate([fold.answers(given, options.method) for fold in solved])
-        truth = given.columns[np.concatenate(held)]
-        return {"basis": "held-out labels", **figures(truth, answers, given.classes)}
+    def figures(self, held: HoldOut, trial: Trial) -> Facts:
+        if not self.version.solve.multi_label:
+            warn_of_one_class(self.given)
+        return class_figures(held.truth, trial.answers, self.given.classes)
 
-    def held_losses(self, held: "HoldOut") -> Array:
-        """Return 1 for each held label that is not found again, and 0 for the others."""
-        return held.propagate(self.version.solve)[self.version.solve.method].losses
+    def doubts(self, held: HoldOut) -> Doubts:
+        return doubts_of_classes(held, held_scores(held, _FOR_DOUBTS))
 
     def against(self, slots: Array, truth: Ids) -> Facts:
         """Nodes with a given label are left out: the store only repeats it."""
-        from dist_lp.methods.figures import figures
-
-        free = ~np.isin(slots, self.readout.given.slots)
+        free = ~np.isin(slots, self.given.slots)
         if not free.any():
             raise InputError(
                 "Every node of the truth has a given label, so none was predicted. Give the labels "
@@ -143,16 +141,11 @@ class Classes(Propagated):
         guess = partial(self.guesses, int(np.bincount(rows).max()))
         answers = pair_up(rows, columns, take_rows(guess, self.version.block_rows, nodes))
         given = int(np.count_nonzero(~free))
-        return {"basis": "truth", "given": given, **figures(columns, answers, classes)}
+        return {"basis": "truth", "given": given, **class_figures(columns, answers, classes)}
 
     def guesses(self, count: int, block: int) -> Array:
         """Return up to `count` classes that an export gives each node of a block, or -1."""
         return self.verdict(Selection.of_block(self.version, block)).classes[:, None]
-
-    def suspects(self, work: Work, count: int, folds: int) -> list[Facts]:
-        from dist_lp.methods.suspects import suspect_labels
-
-        return suspect_labels(work, self.version, count, folds)
 
     def sheet_columns(self, slots: Array, guesses: int) -> dict[str, Any]:
         answers = self.answers(Selection(self.version, slots), ExportOptions(top=guesses))

@@ -7,36 +7,35 @@ import numpy as np
 
 from dist_lp.config.propagation import AUTO
 from dist_lp.errors import warn
+from dist_lp.evaluation.accuracy import accuracy_facts, probed_accuracy, warn_of_weak_labels
+from dist_lp.execution.plan import LEARNING_RESERVE
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GRAPH_FIELDS, entry_count
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct
-from dist_lp.methods.base import SEEN_BY_MODELS
-from dist_lp.methods.confidence import accuracy_facts, measured
+from dist_lp.methods.base import SEEN_BY_MODELS, Method
 from dist_lp.methods.given import carry_columns
-from dist_lp.model.records import Calibration
+from dist_lp.model.records import Solution
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.local import Change
 from dist_lp.propagation.model_solve import solve_model
 from dist_lp.propagation.reach import find_components, update_components
 from dist_lp.propagation.region import ChangedRows, most_entries
-from dist_lp.propagation.repeats import repeat_too_often
-from dist_lp.solvers.calibration import DEFAULT_CURVE
+from dist_lp.propagation.top import TOP_FIELDS
 
 
 def solve(
-    work: Work, version: Version, given: GivenLabels, change: Change | None = None
+    work: Work, method: Method, given: GivenLabels, change: Change | None = None
 ) -> tuple[Version, dict[str, Any]]:
     """Store the labels and their scores. Returns the facts that every summary has."""
-    version = given.write(work.draft, version)
+    version = given.write(work.draft, method.version)
     if not version.column("component"):
         version = find_components(work, version)
-    options, held_out = version.asked, version.learned.labels
+    before, options = version.calibration, version.asked
     if options.method == AUTO or options.numeric or version.column("estimates"):
-        from dist_lp.methods.learning_steps import solve_and_learn
-
-        version, facts = solve_and_learn(work, version, given, change)
+        version, change = _with_choice(work, version, given, change)
+        version, facts = _solve_and_blend(work, replace(method, version=version), given, change)
     else:
         version, facts = solve_model(work, version, given, options, change)
     learns = options.method == AUTO and options.is_plain
@@ -45,10 +44,13 @@ def solve(
             "Beside edges, the features have no effect unless --method is auto, without "
             "--multi-label and --keep-top. They are stored for a later `dist-lp recompute`."
         )
-    if change is None or version.learned.labels != held_out:
-        version = measured(_drop_leaked_accuracy(work, version, given))
+    is_measured = change is None or version.calibration != before
+    if is_measured and not (options.numeric or options.multi_label):
+        if not version.learned.weights:
+            version = replace(version, calibration=probed_accuracy(work, version, given))
+        warn_of_weak_labels(version, given)
     return version, {
-        **accuracy_facts(version),
+        **({} if options.numeric else accuracy_facts(version.calibration)),
         "edges": entry_count(version) // 2,
         "classes": len(given.classes),
         "labels": len(given.slots),
@@ -57,21 +59,47 @@ def solve(
     }
 
 
-def _drop_leaked_accuracy(work: Work, version: Version, given: GivenLabels) -> Version:
-    """Drop the leave-one-out estimate if twins have answered for the hidden labels."""
-    if version.learned.weights or not work.runtime.call(repeat_too_often, version, given.slots):
-        return version
-    warn(
-        "Many labelled rows have the same features as another labelled row, and the other rows "
-        "do not. So the fit cannot estimate its accuracy. `dist-lp evaluate` can."
+def _with_choice(
+    work: Work, version: Version, given: GivenLabels, change: Change | None
+) -> tuple[Version, Change | None]:
+    """Choose a candidate unless the last choice holds. A new one is solved from zero."""
+    from dist_lp.learning import choice
+
+    work.reserve(LEARNING_RESERVE, "Work with learned models")
+    if version.asked.method != AUTO and not version.solve.numeric:
+        return version, change
+    if not choice.choice_holds(version, given):
+        version = replace(version.without_columns("scores", *TOP_FIELDS), solution=Solution())
+        return choice.chosen(work, version, given), None
+    is_resumed = change is None and bool(version.column("scores"))  # with a choice just made
+    return (version if is_resumed else choice.revised(work, version, given)), change
+
+
+def _solve_and_blend(
+    work: Work, method: Method, given: GivenLabels, change: Change | None
+) -> tuple[Version, dict[str, Any]]:
+    """Solve, and store the blend if it was chosen. The models of an earlier choice are dropped."""
+    from dist_lp.learning.blend import store_blend
+
+    version, learned = method.version, method.version.learned
+    version, facts = solve_model(
+        work, version, given, version.solve, change, calibrate=not learned.weights
     )
-    return replace(version, calibration=Calibration(DEFAULT_CURVE))
+    version, unreached = store_blend(work, version, given)
+    if learned.weights:
+        rest = version.nodes - len(given.slots) - unreached
+        facts["statuses"] = method.by_status([len(given.slots), 0, rest, unreached])
+        facts["weights"] = dict(learned.weights)
+    if learned.auto:
+        facts |= {"chosen": learned.chosen, "candidates": list(learned.candidates)}
+    return version, facts
 
 
 def resume(
-    work: Work, base: Version, version: Version, given: GivenLabels, named: Array
+    work: Work, base: Version, method: Method, given: GivenLabels, named: Array
 ) -> tuple[Version, dict[str, Any]]:
     """`named` are the slots that the update labels, unlabels or removes."""
+    version = method.version
     if version.column("embedding") and version.changed_blocks(base, SEEN_BY_MODELS):
         from dist_lp.learning.inputs import without_inputs
 
@@ -91,4 +119,5 @@ def resume(
     clamps_moved = base.solve.method == "harmonic" and not same_slots
     if graph_changed or clamps_moved or base.prior_classes:
         stale = list(range(len(given.classes)))
-    return solve(work, version, given, Change(base, stale, slots, same_reach))
+    change = Change(base, stale, slots, same_reach)
+    return solve(work, replace(method, version=version), given, change)

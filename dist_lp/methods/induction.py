@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
+from dist_lp.evaluation.confidence import confidences, near_distances
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.methods.base import Verdict
-from dist_lp.methods.confidence import discount_outliers
 from dist_lp.model.selection import Selection
 from dist_lp.neighbours.query import query, query_weights
 from dist_lp.propagation.readout import ReadOut
@@ -37,10 +37,8 @@ def induce(
     shares = readout.relative(scores, links @ readout.totals(neighbours))
 
     margins, purities = calibration.margins_and_purities(shares)
-    confidences = calibration.confidence(margins, version.calibration.curve, purities)
-    confidences = discount_outliers(version, confidences, distances / version.search.unit).astype(
-        np.float32
-    )
+    remoteness = near_distances(distances) / version.search.unit
+    sure = confidences(version.calibration, margins, purities, remoteness).astype(np.float32)
     classes = shares.argmax(axis=1).astype(np.int32)
     statuses = np.full(len(shares), Status.UNCERTAIN, np.int8)
 
@@ -50,10 +48,10 @@ def induce(
         theirs = np.full(slots.shape, -1, np.int32)
         theirs[rows, places] = verdict_of(neighbours).classes[columns]
         nearest = theirs[np.arange(len(slots)), (theirs >= 0).argmax(axis=1)][silent]
-        classes[silent], confidences[silent] = nearest, (nearest >= 0) / count
+        classes[silent], sure[silent] = nearest, (nearest >= 0) / count
         statuses[silent] = np.where(nearest >= 0, Status.UNCERTAIN, Status.UNREACHED)
     return (
-        Verdict(classes, confidences, statuses),
+        Verdict(classes, sure, statuses),
         shares,
         version.solve.alpha * np.sqrt(degree) * scores,
     )

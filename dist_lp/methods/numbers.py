@@ -1,6 +1,5 @@
 """A number for each node, with an interval: --numeric."""
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -11,17 +10,19 @@ import pyarrow as pa
 
 from dist_lp.config.export import ExportOptions
 from dist_lp.errors import InputError, OptionError
+from dist_lp.evaluation.confidence import COVERAGE
+from dist_lp.evaluation.figures import number_figures
+from dist_lp.evaluation.holdout import HoldOut, Trial
+from dist_lp.evaluation.suspects import Doubts, doubts_of_numbers
 from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, as_ids, to_numbers
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.learning.blend import Blend
-from dist_lp.learning.candidates import HoldOut
-from dist_lp.learning.choice import COVERAGE, held_out_blend
+from dist_lp.learning.candidates import try_stored_blend
 from dist_lp.learning.inputs import QueryInputs, StoredInputs
 from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table
-from dist_lp.methods.holdout import held_labels
 from dist_lp.methods.propagated import Propagated
-from dist_lp.model.nodes import ids_at, slots_of
+from dist_lp.model.nodes import slots_of
 from dist_lp.model.selection import Selection
 from dist_lp.results import REMOVED, Status
 
@@ -49,7 +50,7 @@ class Numbers(Propagated):
 
     def answers(self, rows: Selection, options: ExportOptions) -> Answers:
         answers = _estimated(rows.read("estimates"), rows.read("confidence"))
-        entries, labelled = rows.find(self.readout.given.slots)
+        entries, labelled = rows.find(self.given.slots)
         answers["values"][labelled] = self._values[entries]
         answers["statuses"][labelled] = Status.GIVEN
         answers["statuses"][rows.read("rank") < 0] = REMOVED
@@ -80,16 +81,20 @@ class Numbers(Propagated):
         return Verdict(ranges.astype(np.int32), sure.astype(np.float32), statuses)
 
     def least_change(self) -> float:
-        return _LEAST_CHANGE * self.readout.given.scale()[1]
+        return _LEAST_CHANGE * self.given.scale()[1]
 
     def headline(self) -> tuple[str, str]:
         width = self.version.learned.half_width
         return f"{COVERAGE:.0%} interval", "–" if width is None else f"±{width:.3g}"
 
-    def held_out(self, work: Work, folds: int) -> Facts:
-        held = held_labels(work, self.version, self.readout.given, folds)
-        truth = self._values[held.held]
-        return {"basis": "held-out labels", **_figures(truth, self._held_estimates(held))}
+    def trial(self, held: HoldOut) -> Trial:
+        return try_stored_blend(held)
+
+    def figures(self, held: HoldOut, trial: Trial) -> Facts:
+        return number_figures(self._values[held.entries], self._unscaled(trial))
+
+    def doubts(self, held: HoldOut) -> Doubts:
+        return doubts_of_numbers(self._values[held.entries], self._unscaled(self.trial(held)))
 
     def against(self, slots: Array, truth: Ids) -> Facts:
         """Given and unreached nodes are left out, and counted."""
@@ -105,7 +110,7 @@ class Numbers(Propagated):
             "basis": "truth",
             "given": int(np.count_nonzero(statuses == Status.GIVEN)),
             "unreached": int(np.count_nonzero(statuses == Status.UNREACHED)),
-            **_figures(real, values),
+            **number_figures(real, values),
             "coverage": None if width is None else float(np.mean(np.abs(real - values) <= width)),
         }
 
@@ -114,7 +119,7 @@ class Numbers(Propagated):
 
         A contribution's share is its label's weight in propagation's mean.
         """
-        found, given = super().explain(work, slot, count), self.readout.given
+        found, given = super().explain(work, slot, count), self.given
         listed, (mean, spread) = found["contributions"], given.scale()
         for entry in listed:
             [place] = np.searchsorted(given.slots, slots_of(self.version, as_ids([entry["id"]])))
@@ -125,24 +130,13 @@ class Numbers(Propagated):
         members = [{"name": name, "adds": spread * part.item()} for name, part in parts.items()]
         return {"mean": mean, "members": members, "contributions": listed}
 
-    def suspects(self, work: Work, count: int, folds: int) -> list[Facts]:
-        """The doubt is the share of all labels that lie closer to their held-out estimates."""
-        held = held_labels(work, self.version, given := self.readout.given, folds, math.inf)
-        truth, estimates = self._values[held.held], self._held_estimates(held)
-        errors = np.abs(truth - estimates)
-        doubts = np.searchsorted(np.sort(errors), errors) / len(errors)
-        listed = np.argsort(-errors, kind="stable")[:count]
-        ids = ids_at(self.version, given.slots[held.held[listed]]).to_pylist()
-        rows = zip(ids, *(a[listed].tolist() for a in (truth, estimates, doubts)), strict=True)
-        return [dict(zip(("id", "label", "rival", "doubt"), row, strict=True)) for row in rows]
-
-    def _held_estimates(self, held: HoldOut) -> Array:
-        mean, spread = held.given.scale()
-        return np.asarray(mean + spread * held_out_blend(held).outputs[:, 0].astype(float))
+    def _unscaled(self, trial: Trial) -> Array:
+        mean, spread = self.given.scale()
+        return np.asarray(mean + spread * trial.answers.astype(float))
 
     @property
     def _values(self) -> Array:
-        return np.asarray(self.readout.given.values)
+        return np.asarray(self.given.values)
 
     @cached_property
     def _cuts(self) -> Array:
@@ -157,13 +151,3 @@ class Numbers(Propagated):
 def _estimated(estimates: Array, confidences: Array) -> Answers:
     statuses = np.where(confidences > 0, Status.UNCERTAIN, Status.UNREACHED).astype(np.int8)
     return {"values": estimates[:, 0].copy(), "statuses": statuses}
-
-
-def _figures(truth: Array, estimates: Array) -> Facts:
-    errors = truth - estimates
-    return {
-        "evaluated": len(truth),
-        "r2": float(1 - np.mean(errors**2) / truth.var()) if truth.var() else None,
-        "mae": float(np.abs(errors).mean()),
-        "rmse": float(np.sqrt(np.mean(errors**2))),
-    }

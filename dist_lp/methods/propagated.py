@@ -1,5 +1,7 @@
 """What all the methods that propagate given labels have in common."""
 
+import math
+from abc import abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -10,6 +12,8 @@ import numpy as np
 from dist_lp.config.fields import flag
 from dist_lp.config.propagation import AUTO, GraphOptions, SolveOptions
 from dist_lp.errors import OptionError, warn
+from dist_lp.evaluation.holdout import HoldOut, Trial
+from dist_lp.evaluation.suspects import Doubts, most_doubtful
 from dist_lp.execution.plan import LEARNING_RESERVE, Shape
 from dist_lp.execution.work import Work
 from dist_lp.ids import as_ids, concat_ids, find, take_ids
@@ -54,6 +58,8 @@ class Propagated(Method):
             raise OptionError(
                 "Some nodes have several labels, so the store must stay --multi-label."
             )
+        if "alpha" in options:
+            version = replace(version, alpha_given=options["alpha"] is not None)
         return replace(version, graph=graph, solve=solve, learned=Learned())
 
     def read(self, reader: "Reader", inputs: "Inputs") -> "Read":
@@ -96,12 +102,14 @@ class Propagated(Method):
         if not begun.column("scores"):
             return version
         version = version.with_columns_of(begun, "scores")
-        return replace(version, solve=begun.solve, learned=begun.learned)
+        return replace(
+            version, solve=begun.solve, learned=begun.learned, calibration=begun.calibration
+        )
 
     def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
         from dist_lp.methods.fitting import solve
 
-        return solve(work, self.version, given)
+        return solve(work, self, given)
 
     @cached_property
     def given(self) -> GivenLabels:
@@ -125,11 +133,30 @@ class Propagated(Method):
     ) -> tuple[Version, Facts]:
         from dist_lp.methods.fitting import resume
 
-        return resume(work, base, self.version, given, named)
+        return resume(work, base, self, given, named)
 
     @cached_property
     def readout(self) -> ReadOut:
         return ReadOut.of(self.version)
+
+    @abstractmethod
+    def figures(self, held: HoldOut, trial: Trial) -> Facts:
+        """Return what `evaluate` says of a trial."""
+
+    @abstractmethod
+    def doubts(self, held: HoldOut) -> Doubts:
+        """Return what speaks against each held label."""
+
+    def held_out(self, work: Work, folds: int) -> Facts:
+        held = HoldOut.of(work, self.version, self.given, folds)
+        return {"basis": "held-out labels", **self.figures(held, self.trial(held))}
+
+    def suspects(self, work: Work, count: int, folds: int) -> list[Facts]:
+        """Prior scores have no say: a model trained on a wrong label would vouch for it."""
+        held = HoldOut.of(
+            work, replace(self.version, prior_classes=()), self.given, folds, math.inf
+        )
+        return most_doubtful(held, self.doubts(held), count)
 
     def explain(self, work: Work, slot: int, count: int | None) -> Facts:
         from dist_lp.methods.explanation import explain_scores
@@ -140,7 +167,7 @@ class Propagated(Method):
         from dist_lp.propagation.coverage import cover
 
         doubt = np.concatenate(work.map("statuses", self._doubt, self.version.blocks))
-        cut_off, labelled = np.flatnonzero(doubt == np.inf), self.readout.given.slots
+        cut_off, labelled = np.flatnonzero(doubt == np.inf), self.given.slots
         components = self.version.column("component").rows(cut_off)
         # A label in a small component is wasted: the average label serves more nodes.
         served = self.version.nodes / (len(labelled) + count)

@@ -57,13 +57,15 @@ class Solution:
 
 @dataclass(frozen=True)
 class Calibration:
-    """The curve that gives confidences, and what the held-out labels that it was fitted on say."""
+    """The model of `evaluation.confidence`, and how the labels that it was fitted on did."""
 
     curve: Sequence[float] = ()
     labels: int = 0
     accuracy: float | None = None  # on those labels
     baseline: float | None = None  # the accuracy of always naming their commonest class
-    radius: float | None = None  # within which most rows of features have their near neighbours
+    familiar_distance: float | None = None  # beyond which a row's confidence is lowered
+    distance_scale: float = 1.0  # over which its familiarity falls by the factor e
+    floor: float = 0.0  # below which distance lowers no confidence
 
 
 @dataclass(frozen=True)
@@ -77,5 +79,3 @@ class Learned:
     candidates: Sequence[Mapping[str, Any]] = ()  # each one's name and score
     labels: int = 0  # that were held out
     half_width: float | None = None  # of a number's interval
-    distances: Sequence[float] = ()  # from the nearest class: the usual one, and their spread
-    curve: Sequence[float] = ()  # gives the confidence of rows that were marked down for those

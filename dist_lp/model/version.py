@@ -68,6 +68,7 @@ class Version:
     solution: Solution = meta_field(Solution())
     calibration: Calibration = meta_field(Calibration())
     learned: Learned = meta_field(Learned())
+    alpha_given: bool = meta_field(False)  # and not left at its default
     tuned: Sequence[str] = meta_field(())  # the options that `tune` set, which jobs keep
     prior_classes: Sequence[Any] = meta_field((), "prior")  # the columns of the prior scores
 
@@ -109,9 +110,16 @@ class Version:
     @property
     def options(self) -> dict[str, Any]:
         """The options of the fit, by name."""
-        return (
-            self.pu.to_dict() if self.kind == "pu" else self.graph.to_dict() | self.asked.to_dict()
-        )
+        if self.kind == "pu":
+            return self.pu.to_dict()
+        options = self.graph.to_dict() | self.asked.to_dict()
+        return options | {"alpha": None} if self.searches_alpha else options
+
+    @property
+    def searches_alpha(self) -> bool:
+        """Whether α is left to `auto`. Formats 1 and 2 tell a given α only by its value."""
+        asked = self.asked
+        return asked.method == AUTO and not self.alpha_given and asked.alpha == SolveOptions.alpha
 
     @property
     def asked(self) -> SolveOptions:
@@ -172,10 +180,6 @@ class Version:
             for block, (now, then) in enumerate(zip(self._blocks, before, strict=False))
             if any(now.get(name) != then.get(name) for name in names or now)
         ]
-
-    def with_options(self, options: Mapping[str, Any]) -> Self:
-        """Replace some options of a propagation version."""
-        return replace(self, graph=self.graph.changed(options), solve=self.solve.changed(options))
 
     def with_graph_of(self, built: "Version") -> Self:
         """Take the nodes, columns and arrays of a graph that was built, in place of its own."""
@@ -251,14 +255,28 @@ _MEMBERS = [member for member in fields(Version) if member.metadata]
 
 def _parse_meta(manifest: Manifest) -> dict[str, Any]:
     values: dict[str, Any] = {}
+    meta = _with_one_calibration(manifest.meta)
     for member in _MEMBERS:
-        value = manifest.meta.get(member.metadata["key"] or member.name, MISSING)
+        value = meta.get(member.metadata["key"] or member.name, MISSING)
         if value is not MISSING:
             values[member.name] = _from_json(value, member.default)
     options = manifest.meta["options"]
     if manifest.kind == "pu":
         return values | {"pu": (pu := PUOptions.pick(options)), "graph": pu.graph()}
     return values | {"graph": GraphOptions.pick(options), "solve": SolveOptions.pick(options)}
+
+
+def _with_one_calibration(meta: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Before format 3, propagation had a `radius`, and a blend had its own curve in `learned`."""
+    calibration, learned = {**meta.get("calibration", {})}, {**meta.get("learned", {})}
+    if (radius := calibration.pop("radius", None)) is not None:
+        floor, far = 1 / len(meta["classes"]), 3 * radius
+        calibration |= {"familiar_distance": far, "distance_scale": far, "floor": floor}
+    curve, distances = learned.pop("curve", None), learned.pop("distances", ())
+    if curve is not None and learned["weights"]:
+        calibration |= {"curve": curve}
+        calibration |= zip(("familiar_distance", "distance_scale"), distances, strict=False)
+    return {**meta, "calibration": calibration, "learned": learned}
 
 
 def _from_json(value: Any, default: Any) -> Any:

@@ -1,6 +1,6 @@
-"""`evaluate`: how often a version's labels are right, by hold-out or against the truth."""
+"""`evaluate`: how often a version is right, by hold-out or by the truth, and against another."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -8,16 +8,21 @@ import numpy as np
 
 from dist_lp.config.insight import HoldOutOptions
 from dist_lp.config.reading import ReadOptions
-from dist_lp.errors import InputError, warn
-from dist_lp.ids import Ids, find, show, take_ids
+from dist_lp.errors import InputError, OptionError, warn
+from dist_lp.evaluation.figures import paired_figures
+from dist_lp.evaluation.holdout import HoldOut, refuse_leak
+from dist_lp.execution.work import Work
+from dist_lp.ids import TEXT, Ids, as_ids, find, show, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts
 from dist_lp.methods.choice import method_of
-from dist_lp.model.nodes import ids_at, input_order, ordered_ids
+from dist_lp.methods.given import spelled_like
+from dist_lp.model.nodes import ids_at, input_order, ordered_ids, slots_of
+from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
-from dist_lp.operations.baseline import check_comparable, compare_held_out, compare_on_truth
 from dist_lp.operations.session import Session
 from dist_lp.operations.versions import heading
+from dist_lp.propagation.labels import GivenLabels
 
 
 def evaluate(session: Session, version: Version, truth: Any, options: Mapping[str, Any]) -> Facts:
@@ -33,12 +38,20 @@ def compare(
     session: Session, new: Version, old: Version, truth: Any, options: Mapping[str, Any]
 ) -> Facts:
     """Measure two versions on the same labels."""
-    check_comparable(new, old)
+    for version in (new, old):
+        if not method_of(version).has_one_class:
+            raise OptionError(
+                f"--baseline compares versions that give each node one class, and version "
+                f"{version.number} does not. Evaluate each with --at and the same --truth."
+            )
     work = session.reading(new)
     if truth is None:
-        return heading(new) | compare_held_out(work, new, old, HoldOutOptions.pick(options).folds)
-    slots, labels = _read_truth(session, new, truth, new.reading.changed(options))
-    return heading(new) | compare_on_truth(new, old, slots, labels)
+        basis, folds = "held-out labels", HoldOutOptions.pick(options).folds
+        right = _compare_held_out(work, new, old, folds)
+    else:
+        basis, reading = "truth", new.reading.changed(options)
+        right = _compare_on_truth(new, old, *_read_truth(session, new, truth, reading))
+    return heading(new) | {"basis": basis, "baseline": old.number, **paired_figures(*right)}
 
 
 def _read_truth(
@@ -60,3 +73,51 @@ def _read_truth(
             f"in the store: {show(take_ids(read.ids, ~known))}."
         )
     return input_order(version)[places[known]], take_ids(read.labels, known)
+
+
+def _compare_on_truth(new: Version, old: Version, slots: Array, truth: Ids) -> tuple[Array, Array]:
+    """`slots` are those of `new`. A node counts if both versions had to predict its label."""
+    old_slots = slots_of(old, ids_at(new, slots))
+    fair = (old_slots >= 0) & ~np.isin(old_slots, GivenLabels.read(old).slots)
+    fair &= ~np.isin(slots, GivenLabels.read(new).slots)
+    if not fair.any():
+        raise InputError(
+            "No node of the truth is in both versions without a given label. Give the labels of "
+            "other nodes, or leave out --truth to hold out the given ones."
+        )
+    truth = take_ids(truth, fair)
+    return _is_right(new, slots[fair], truth), _is_right(old, old_slots[fair], truth)
+
+
+def _compare_held_out(work: Work, new: Version, old: Version, folds: int) -> tuple[Array, Array]:
+    """Hold out the labels that both versions have, in the same folds. Each keeps its others."""
+    refuse_leak(old)
+    given, old_given = GivenLabels.read(new), GivenLabels.read(old)
+    old_entries = find(ids_at(old, old_given.slots), ids_at(new, given.slots))
+    old_columns = find(as_ids(old.classes).cast(TEXT), as_ids(new.classes).cast(TEXT))
+    same_class = old_given.columns[old_entries] == old_columns[given.columns]
+    shared = np.flatnonzero((old_entries >= 0) & same_class)
+    if len(shared) < 2:
+        raise InputError(
+            f"Versions {old.number} and {new.number} share too few labels to hold any out. Give "
+            "the labels of other nodes as --truth."
+        )
+    held = HoldOut.of(work, new, given.take(shared), folds)
+    entries = [shared[fold] for fold in held.folds]
+    now = _is_found(work, new, given, entries)
+    return now, _is_found(work, old, old_given, [old_entries[fold] for fold in entries])
+
+
+def _is_right(version: Version, slots: Array, truth: Ids) -> Array:
+    classes = as_ids(version.classes)
+    columns = find(classes, spelled_like(truth, classes))
+    answers = method_of(version).verdict(Selection(version, slots)).classes
+    return np.asarray((columns >= 0) & (answers == columns))
+
+
+def _is_found(work: Work, version: Version, given: GivenLabels, folds: Sequence[Array]) -> Array:
+    """Mark the entries of some folds that the version gets right without them."""
+    held = HoldOut(work, version, given, [np.sort(fold) for fold in folds])
+    right = np.zeros(len(given.slots), bool)
+    right[held.entries] = method_of(version).trial(held).losses == 0
+    return np.asarray(right[np.concatenate(folds)])

@@ -73,6 +73,7 @@ class _ModelSolve:
         *,
         nearly_solved: bool = False,
         calibrate: bool = False,
+        tighten: bool = False,
         sink: Sink | None = None,
     ) -> Solved:
         """Bring `columns` within the tolerance and their targets."""
@@ -103,7 +104,7 @@ class _ModelSolve:
             columns=[*real, *extra],
             max_sweeps=options.max_sweeps,
             nearly_solved=nearly_solved,
-            tighten=proving if calibrate and not options.keep_top else None,
+            tighten=proving if tighten and not options.keep_top else None,
         )
         self._record(solved, real, goal)
         if probes:
@@ -201,10 +202,13 @@ def solve_model(
     given: GivenLabels,
     options: SolveOptions,
     change: Change | None = None,
+    *,
+    calibrate: bool = True,
 ) -> tuple[Version, dict[str, Any]]:
     """Return `version` with scores that are right for `given`, and the facts for its summary.
 
     After a `change`, `version.solution` has an entry for every class: a bound of 0 for a new one.
+    Without one, `calibrate` says whether to fit `version.calibration` to the scores.
     """
     if change is not None and change.same_reach and not version.prior_classes:
         reached = version.array("reached")
@@ -218,9 +222,11 @@ def solve_model(
     version = version.with_arrays(work.draft, **dict.fromkeys(UNDECIDED_ARRAYS))
     before, classes = version.solution, len(given.classes)
     if change is None:
-        version = replace(version, calibration=Calibration(DEFAULT_CURVE), solution=Solution())
-        state = _begin(work, version, given, options, system)
-        state.solve(range(classes), calibrate=classes > 1 and not options.multi_label)
+        if calibrate:
+            version = replace(version, calibration=Calibration(DEFAULT_CURVE))
+        state = _begin(work, replace(version, solution=Solution()), given, options, system)
+        has_rivals = classes > 1 and not options.multi_label
+        state.solve(range(classes), calibrate=calibrate and has_rivals, tighten=has_rivals)
         counts = state.count()
     else:
         state = _begin(work, version, given, options, system)

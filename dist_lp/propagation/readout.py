@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dist_lp.graph.blocks import edges_at
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.readout import judge, purities
 from dist_lp.kernels.tables import places_in
@@ -12,6 +13,10 @@ from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels, class_values
 from dist_lp.results import REMOVED, Status
+
+# The stored arrays of the nodes whose scores are all within their error, and of their classes.
+UNDECIDED_SLOTS, UNDECIDED_CLASSES = "faint_slots", "faint_classes"
+_TIE = 1e-3  # the margin below which a lead that is not proved counts as a tie
 
 
 class Judgement(NamedTuple):
@@ -116,6 +121,34 @@ class TopReadOut(ReadOut):
         proofs[(total <= root * bounds[-1]) & (proofs <= 1)] = -1
         classes = rows.read("top_classes")[:, 0].copy()
         return classes, margins.astype(np.float32), proofs.astype(np.float32)
+
+
+def ties(judgement: Judgement) -> Array:
+    """Mark the nodes whose best classes cannot be told apart."""
+    return np.asarray((judgement.statuses == Status.UNCERTAIN) & (judgement.margins < _TIE))
+
+
+def break_ties(readout: ReadOut, slots: Array, classes: Array) -> Array:
+    """Return `classes`, with each tie at `slots` given to the class whose neighbours weigh most.
+
+    Only neighbours in the node's own block and those with a given label vote, so that reading a
+    block does not read all the others.
+    """
+    version = readout.version
+    rows, others, weights = edges_at(version, slots)
+    given, voted = readout.given, np.full(len(others), -1)
+    near = others // version.block_rows == slots[rows] // version.block_rows
+    voters, places = np.unique(others[near], return_inverse=True)
+    theirs = readout.judge(Selection(version, voters))
+    voted[near] = np.where(ties(theirs), -1, theirs.classes)[places]
+    entries, labelled = Selection(version, others).find(given.slots)
+    voted[labelled] = given.columns[entries]
+    tied = Selection(version, slots)
+    values = readout.relative(readout.scores(tied), readout.totals(tied))
+    votes = np.zeros(values.shape)
+    np.add.at(votes, (rows, voted), weights * (voted >= 0))
+    votes[values < values.max(axis=1, keepdims=True) - _TIE] = 0
+    return np.where(votes.any(axis=1), votes.argmax(axis=1), classes)
 
 
 def ranked(values: Array, count: int) -> tuple[Array, Array]:

@@ -15,12 +15,12 @@ from dist_lp.model.slots import groups
 from dist_lp.model.version import Version
 from dist_lp.propagation.partition import Partition
 from dist_lp.propagation.reach import UNDECIDED, nearest_decided
-from dist_lp.propagation.readout import ReadOut
+from dist_lp.propagation.readout import UNDECIDED_CLASSES, UNDECIDED_SLOTS, ReadOut
 from dist_lp.results import STATUS_NAMES, Status
 from dist_lp.solvers.chebyshev import Goal, Residual
 from dist_lp.storage.draft import Draft
 
-UNDECIDED_ARRAYS = "faint_slots", "faint_classes"  # the stored names of those nodes and classes
+UNDECIDED_ARRAYS = UNDECIDED_SLOTS, UNDECIDED_CLASSES
 UNPROVED_SHARE = 0.02  # of the reachable nodes: above it, a solve goes on while that helps
 _SAMPLE = 20_000  # slots
 _HALVINGS = 10  # the most that one round tightens the error bound by
@@ -82,7 +82,7 @@ def count_statuses(work: Work, version: Version) -> StatusCounts:
 def recount_statuses(base: Version, version: Version, slots: Array) -> StatusCounts | None:
     """Count from `base`'s counts, if no node outside `slots` can have another status than there."""
     old, new = ReadOut.of(base), ReadOut.of(version)
-    if not base.solution.statuses or base.array_names(UNDECIDED_ARRAYS[0]):
+    if not base.solution.statuses or base.array_names(UNDECIDED_SLOTS):
         return None
     if not all(map(np.array_equal, _common_terms(old), _common_terms(new))):
         return None

@@ -17,6 +17,11 @@ _PARTS = 5
 _SHIFT_STEPS = 3  # of expectation maximisation: more would let a weak model's errors grow
 
 
+def probabilities(logits: Array) -> Array:
+    raised = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return np.asarray(raised / raised.sum(axis=1, keepdims=True))
+
+
 def spreads(outputs: Array) -> Array:
     """Return each candidate's scale: how far apart its outputs lie."""
     ranges = np.ptp(outputs, axis=2) if outputs.shape[2] > 1 else np.abs(outputs[:, :, 0])
@@ -71,13 +76,11 @@ def size_offsets(logits: Array, counts: Array) -> Array:
     Some members of a blend expect the labels' shares, and others expect equal classes. So a size
     between those two needs no correction. A rare class would otherwise be raised without bound.
     """
-    from scipy.special import softmax
-
     seen, offsets = counts > 0, np.zeros(len(counts))
     shares = counts[seen] / counts.sum()
     least, most = np.minimum(shares, shares.mean()), np.maximum(shares, shares.mean())
     for _ in range(_SHIFT_STEPS):
-        sizes = softmax(logits[:, seen] + offsets[seen], axis=1).mean(axis=0) + 1 / len(logits)
+        sizes = probabilities(logits[:, seen] + offsets[seen]).mean(axis=0) + 1 / len(logits)
         expected = sizes.clip(least, most)
         offsets[seen] = np.log(sizes / expected)
     mismatch = counts.sum() * np.sum((expected - sizes) ** 2 / sizes)  # Pearson's χ²

@@ -28,6 +28,11 @@ def unit_rows(rows: Array) -> Array:
     return scaled
 
 
+def nearest_distances(rows: Array, means: Array) -> Array:
+    """Return each row's squared distance from the nearest of `means`."""
+    return np.asarray((rows**2).sum(axis=1) + ((means**2).sum(axis=1) - 2 * rows @ means.T).min(1))
+
+
 def fit_logistic(rows: Array, targets: Array, unlabelled: Array) -> Array:
     """Fit a multinomial logistic regression. `targets` has each label's weight in its class."""
     model = _minimise_log_loss(rows, targets, np.zeros((rows.shape[1] + 1, targets.shape[1])))

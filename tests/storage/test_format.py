@@ -223,7 +223,8 @@ def test_the_schema_has_every_member_that_a_version_can_record():
     for member in filter(lambda field: field.metadata, dataclasses.fields(Version)):
         described = meta[member.metadata["key"] or member.name]
         if "properties" in described:
-            assert described["properties"].keys() == dataclasses.asdict(member.default).keys()
+            current = {k for k, spec in described["properties"].items() if "deprecated" not in spec}
+            assert current == dataclasses.asdict(member.default).keys()
 
 
 @pytest.mark.parametrize(

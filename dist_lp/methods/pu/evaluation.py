@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 
 from dist_lp.errors import OptionError
+from dist_lp.evaluation.holdout import HoldOut
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.pu.scoring import Scorer, with_prior
 from dist_lp.methods.pu.split import Split, known_slots
 from dist_lp.model.version import Version
+from dist_lp.propagation.labels import GivenLabels
 from dist_lp.solvers.intervals import wilson
 from dist_lp.solvers.pu.ranking import depths, top
 
@@ -98,11 +100,13 @@ def _hidden_results(work: Work, version: Version) -> tuple[Array, Array]:
     """Return, for each hidden positive, whether it was found and the share of rows above it."""
     split, results = Split.of(version, known_slots(version), version.pu.seed), []
     n, m = len(split.unlabelled), len(split.known)
-    size = max(1, min(m, n) // _FOLDS)
-    prior = (version.summary["prior"] * n + size) / (n + size)
-    options, weight = with_prior(version.pu, prior), version.summary.get("walk_weight")
-    for start in range(0, min(_FOLDS * size, _ENOUGH_HIDDEN), size):
-        fold = split.known[start : start + size]
+    size = max(1, min(m, n) // _FOLDS)  # so that the hidden ones are few among the unlabelled rows
+    given = GivenLabels(np.sort(split.known), np.zeros(m, int), np.ones(m), [1])
+    held = HoldOut.of(work, version, given, m // size, min(_FOLDS * size, _ENOUGH_HIDDEN))
+    weight = version.summary.get("walk_weight")
+    for fold in (given.slots[entries] for entries in held.folds):
+        prior = (version.summary["prior"] * n + len(fold)) / (n + len(fold))
+        options = with_prior(version.pu, prior)
         trial = split.hiding(version, fold)
         scores, ties = Scorer(work, version, trial, options, walk_weight=weight).scores()
         chosen, _ = top(scores, ties, round(prior * len(scores)))

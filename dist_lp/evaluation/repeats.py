@@ -17,14 +17,14 @@ _LEAST_EXCESS = 0.1  # of the labels
 
 def repeat_too_often(version: Version, labelled: Array) -> bool:
     """Tell whether far more labelled rows than others have a labelled twin. Slots rise."""
-    if version.source != "features":
+    if not version.column("neighbours"):
         return False
     own = labelled[:: 1 + len(labelled) // _SAMPLE]
     if (share := _twins(version, own, labelled)[1].any(axis=1).mean()) <= _LEAST_EXCESS:
         return False
     others = np.setdiff1d(np.arange(0, version.slots, 1 + version.slots // _SAMPLE), labelled)
-    usual = _twins(version, others, labelled)[1].any(axis=1).sum() / max(len(others), 1)
-    return bool(share > 2 * usual + _LEAST_EXCESS)
+    among_others = _twins(version, others, labelled)[1].any(axis=1).sum() / max(len(others), 1)
+    return bool(share > 2 * among_others + _LEAST_EXCESS)
 
 
 def group_ranks(version: Version, labelled: Array) -> Array:

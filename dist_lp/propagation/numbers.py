@@ -3,8 +3,6 @@
 The result is a mean of the given values, in which nearer labels weigh more.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from dist_lp.config.propagation import SolveOptions
@@ -12,7 +10,7 @@ from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.column import Written
 from dist_lp.model.version import Version
-from dist_lp.propagation.columns import solve_at, solve_into
+from dist_lp.propagation.columns import solve_into
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.reach import nearest_decided, unreached
 from dist_lp.propagation.system import System
@@ -28,7 +26,7 @@ def system_of(given: GivenLabels, options: SolveOptions, values: Array) -> Syste
 
 
 def means(sums: Array, values: Array) -> Array:
-    """Divide rows of that system's solution. A row that hears no label gets the plain mean."""
+    """Divide rows of that system's solution. A row that no label reaches gets the plain mean."""
     found = np.full(len(sums), values.mean())
     np.divide(sums[:, 1], sums[:, 0], out=found, where=sums[:, 0] > 0)
     return np.asarray(found.clip(values.min(), values.max())[:, None])
@@ -53,21 +51,3 @@ def _fill_far_rows(draft: Draft, version: Version, name: str) -> dict[int, Writt
     nearest = nearest_decided(version, np.arange(version.slots, dtype=np.int32), far)
     sums = column.panel_rows(nearest[nearest >= 0], (0, 1), float)
     return column.write_rows(draft, far[nearest >= 0], sums, (0, 1))
-
-
-def held_out_means(
-    work: Work,
-    version: Version,
-    given: GivenLabels,
-    options: SolveOptions,
-    folds: Sequence[Array],
-    values: Sequence[Array],
-) -> Array:
-    """Return each fold's means of its own `values`, from the labels outside the fold."""
-    found = []
-    for held, own in zip(folds, values, strict=True):
-        kept = np.delete(np.arange(len(given.slots)), held)
-        system = system_of(given.take(kept), options, own[kept])
-        sums = solve_at(work, version, system, 2, given.slots[held], TOLERANCE)
-        found.append(means(sums, own[kept]))
-    return np.vstack(found)

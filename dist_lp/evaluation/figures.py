@@ -1,4 +1,4 @@
-"""Accuracy, F1 and their 95% intervals, from pairs of a true and a predicted class."""
+"""The figures of `evaluate`, with their 95% intervals, from true and predicted labels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from dist_lp.solvers.intervals import wilson
 _RESAMPLES = 400
 
 
-def figures(truth: Array, answers: Array, classes: Sequence[Any]) -> dict[str, Any]:
+def class_figures(truth: Array, answers: Array, classes: Sequence[Any]) -> dict[str, Any]:
     """Both arrays index `classes`. An answer of -1 is no label, and is wrong."""
     count = len(classes)
     keys, sizes = np.unique(truth.astype(np.int64) * (count + 1) + answers + 1, return_counts=True)
@@ -40,6 +40,29 @@ def figures(truth: Array, answers: Array, classes: Sequence[Any]) -> dict[str, A
     }
 
 
+def number_figures(truth: Array, estimates: Array) -> dict[str, Any]:
+    errors = truth - estimates
+    return {
+        "evaluated": len(truth),
+        "r2": float(1 - np.mean(errors**2) / truth.var()) if truth.var() else None,
+        "mae": float(np.abs(errors).mean()),
+        "rmse": float(np.sqrt(np.mean(errors**2))),
+    }
+
+
+def pair_up(rows: Array, truth: Array, ranked: Array) -> Array:
+    """Return a predicted class for each true one. `rows`, which rise, give its row of `ranked`.
+
+    A node with m true classes is answered by its m best. Those that are right meet their own.
+    """
+    places, width = np.arange(len(rows)) - np.searchsorted(rows, rows), ranked.shape[1]
+    picks = np.where(places < width, ranked[rows, places.clip(max=width - 1)], -1)
+    true_keys, pick_keys = (rows.astype(np.int64) << 32 | (c + 1) for c in (truth, picks))
+    answers = truth.copy()
+    answers[~np.isin(true_keys, pick_keys)] = picks[~np.isin(pick_keys, true_keys)]
+    return answers
+
+
 def _tally(truth: Array, answers: Array, sizes: Array, count: int) -> tuple[Array, Array, Array]:
     """Return, by class, how many are rightly predicted, predicted, and true."""
     hits = np.bincount(truth, sizes * (truth == answers), count)
@@ -64,4 +87,23 @@ def _of_class(label: Any, hits: int, claimed: int, real: int) -> dict[str, Any]:
         **_share("recall", hits, real),
         "f1": 2 * hits / (claimed + real),
         "f1_interval": [2 * j / (1 + j) for j in jaccard],
+    }
+
+
+def paired_figures(now: Array, before: Array) -> dict[str, Any]:
+    """Compare two sets of marks, of the labels that two versions got right.
+
+    The gain's interval is Agresti and Min's for paired shares: it adds ½ to each of 4 counts.
+    """
+    count, mended, broken = len(now), int(np.sum(now & ~before)), int(np.sum(before & ~now))
+    middle = (mended - broken) / (count + 2)
+    half = 1.96 * (mended + broken + 1 - (mended - broken) * middle) ** 0.5 / (count + 2)
+    return {
+        "evaluated": count,
+        **_share("accuracy", int(now.sum()), count),
+        **_share("baseline_accuracy", int(before.sum()), count),
+        "gain": (mended - broken) / count,
+        "gain_interval": [max(-1.0, middle - half), min(1.0, middle + half)],
+        "newly_right": mended,
+        "newly_wrong": broken,
     }

@@ -1,0 +1,81 @@
+"""The confidence model: how sure an answer is, going by how held-out labels did.
+
+    confidence = curve(margin · familiarity, purity · familiarity)
+
+A method gives each row's margin, its purity if it has one, and its distance from the rows that the
+method knows. Scores say nothing of a row that belongs to no class, so beyond a familiar distance
+the familiarity falls from 1 towards 0. `solvers.calibration` has the curve.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dist_lp.evaluation.holdout import HoldOut, Trial
+from dist_lp.kernels.arrays import Array
+from dist_lp.model.records import Calibration
+from dist_lp.model.version import Version
+from dist_lp.solvers.calibration import confidence, fit_curve
+
+COVERAGE = 0.9  # of a number's interval
+_DISTANCE_SAMPLE = 2000
+_OUTLIER_FACTOR = 3.0  # on the distance within which nine in ten rows have their near neighbours
+
+
+def confidences(
+    model: Calibration, margins: Array, purities: Array | None, distances: Array | None
+) -> Array:
+    """Return the chance that each class is right. Without a curve, margins are probabilities."""
+    if not model.curve:
+        return margins
+    found = confidence(margins, model.curve, purities)
+    if distances is None or model.familiar_distance is None:
+        return found
+    far = distances > model.familiar_distance
+    familiarity = _familiarity(model, distances[far])
+    far_purities = None if purities is None else purities[far] * familiarity
+    lowered = confidence(margins[far] * familiarity, model.curve, far_purities)
+    found[far] = np.maximum(lowered, np.minimum(found[far], model.floor))
+    return found
+
+
+def fitted_to_probabilities(model: Calibration, chances: Array, distances: Array) -> Calibration:
+    """Fit the model to held-out rows, whose largest probabilities `chances` are calibrated already.
+
+    The furthest quarter is marked down, and the curve brings the whole back to `chances`.
+    """
+    middle, familiar, far = map(float, np.quantile(distances, [0.5, 0.75, 0.9]))
+    if far == middle:
+        return model
+    model = replace(model, familiar_distance=familiar, distance_scale=far - middle)
+    return replace(model, curve=fit_curve(chances * _familiarity(model, distances), chances))
+
+
+def fitted_to_outliers(model: Calibration, version: Version) -> Calibration:
+    """Let the confidence fall towards chance for rows whose neighbours are unusually far."""
+    if version.source != "features":
+        return model
+    sample = np.arange(0, version.slots, -(-version.slots // _DISTANCE_SAMPLE))
+    distances = near_distances(version.column("distances").rows(sample))
+    distances = distances[np.isfinite(distances) & (distances > 0)]
+    if not len(distances):
+        return model
+    far = _OUTLIER_FACTOR * float(np.quantile(distances, 0.9, method="lower"))
+    return replace(model, familiar_distance=far, distance_scale=far, floor=1 / len(version.classes))
+
+
+def near_distances(distances: Array) -> Array:
+    """Return how far each row's near neighbours are: a few outliers do not vouch for each other."""
+    return distances[:, distances.shape[1] // 3]
+
+
+def half_width(held: HoldOut, trial: Trial) -> float:
+    """Return the conformal bound on a number's error: a new one is within it at `COVERAGE`."""
+    errors = np.sort(np.sqrt(trial.losses)) * held.given.scale()[1]
+    place = min(int(np.ceil(COVERAGE * (len(errors) + 1))), len(errors))
+    return float(errors[place - 1])
+
+
+def _familiarity(model: Calibration, distances: Array) -> Array:
+    beyond = (distances - model.familiar_distance).clip(0)
+    return np.asarray(np.exp(-beyond / model.distance_scale))

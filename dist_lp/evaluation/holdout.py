@@ -1,0 +1,142 @@
+"""The hold-out: folds of the given labels, and how a way to predict does when each is hidden.
+
+`auto`, `tune`, `evaluate` and `suspects` all work on a `HoldOut`, whatever the method.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from dist_lp.errors import OptionError
+from dist_lp.evaluation.repeats import group_ranks
+from dist_lp.execution.work import Work
+from dist_lp.kernels.arrays import Array
+from dist_lp.model.version import Version
+from dist_lp.propagation.labels import GivenLabels
+
+K = TypeVar("K")
+
+JOINT_COLUMNS = 64  # folds with few classes share a solve, to fill its panels
+_ENOUGH_HELD = 5000  # labels: an accuracy is then known to ±0.014, and further folds are skipped
+_CELL_BYTES = 48  # for each score of a fold, with the copies that reading it out makes
+
+
+class Trial(NamedTuple):
+    """How a way to predict did at each held label. Numbers are in standard units."""
+
+    answers: Array  # the class, or -1 for none; or the number
+    losses: Array  # 1 for a wrong class, or the squared error
+    outputs: Array | None = None  # a row for each label, if the trial may enter a blend
+
+    @property
+    def score(self) -> float:
+        """The accuracy, or R²."""
+        return 1 - float(self.losses.mean())
+
+    def gain(self, other: "Trial") -> tuple[float, float]:
+        """Return the gain in score over `other`, and its standard error."""
+        changes = other.losses - self.losses
+        return float(changes.mean()), float(np.linalg.norm(changes) / len(changes))
+
+
+def best_of(trials: Mapping[K, Trial], default: K, caution: float) -> K:
+    """Return the trial with the most gain over the `default` one, less `caution` standard errors.
+
+    The best of many trials looks better than it is, hence the caution. The default wins a tie.
+    """
+
+    def credit(key: K) -> float:
+        gain, error = trials[key].gain(trials[default])
+        return gain - caution * error
+
+    return max([default, *trials], key=credit)
+
+
+@dataclass(frozen=True)
+class HoldOut:
+    """Folds of the labels. Nothing may see the labels of the fold that it is scored on."""
+
+    work: Work
+    version: Version
+    given: GivenLabels
+    folds: Sequence[Array]  # entries of `given`, rising
+
+    @classmethod
+    def of(
+        cls,
+        work: Work,
+        version: Version,
+        given: GivenLabels,
+        folds: int,
+        enough: float = _ENOUGH_HELD,
+    ) -> Self:
+        """Deal the labels into `folds`, and keep as few of those as hold `enough` labels."""
+        refuse_leak(version)
+        if given.slots.min() == given.slots.max():
+            raise OptionError(
+                "Only one node is labelled, so none can be held out. Add labels, or measure the "
+                "store with `dist-lp evaluate --truth FILE`."
+            )
+        ranks = work.runtime.call(group_ranks, version, given.slots)
+        dealt = _deal(given, ranks, folds, most_held(work, given), version.graph.seed)
+        sizes = np.cumsum([len(fold) for fold in dealt])
+        return cls(work, version, given, dealt[: 1 + np.searchsorted(sizes, enough)])
+
+    @cached_property
+    def entries(self) -> Array:
+        """The held labels, fold after fold. The rows of a `Trial` are in this order."""
+        return np.concatenate(self.folds)
+
+    @cached_property
+    def truth(self) -> Array:
+        """The class of each held label, or its number in standard units."""
+        labels = self.given.columns if self.given.values is None else self.given.standardised()
+        return np.asarray(labels[self.entries])
+
+    def kept(self, fold: Array) -> GivenLabels:
+        """Return the labels that may be seen while `fold` is hidden."""
+        return self.given.take(np.delete(np.arange(len(self.given.slots)), fold))
+
+    def on(self, version: Version) -> Self:
+        """Return the same folds, for another graph or other inputs of the same nodes."""
+        return replace(self, version=version)
+
+    def trial(self, outputs: Array) -> Trial:
+        """Score logits, or a column of estimates, with a row for each held label."""
+        if self.given.values is not None:
+            return Trial(outputs[:, 0], (outputs[:, 0] - self.truth) ** 2, outputs)
+        return self.trial_of_classes(outputs.argmax(axis=1), outputs)
+
+    def trial_of_classes(self, answers: Array, outputs: Array | None = None) -> Trial:
+        return Trial(answers, (answers != self.truth).astype(float), outputs)
+
+
+def refuse_leak(version: Version) -> None:
+    if version.prior_classes:
+        raise OptionError(
+            "The model behind --prior-scores may have been trained on the given labels, so none "
+            "can be held out from it, and any figure would flatter it. Name a --method yourself, "
+            "and measure it on other labels with `dist-lp evaluate --truth FILE`."
+        )
+
+
+def most_held(work: Work, given: GivenLabels) -> int:
+    """Return for how many nodes the scores of all classes fit in memory."""
+    return max(1, work.plan.room // 2 // (_CELL_BYTES * max(len(given.classes), JOINT_COLUMNS)))
+
+
+def _deal(given: GivenLabels, ranks: Array, folds: int, most: int, seed: int) -> list[Array]:
+    """Split the entries into folds of whole nodes, with each class spread evenly over them.
+
+    `ranks` has each entry's place in input order, so the folds do not depend on the layout.
+    There are more folds than asked for if one would have over `most` nodes.
+    """
+    _, first, node_of = np.unique(ranks, return_index=True, return_inverse=True)
+    nodes = len(first)
+    folds = min(nodes, max(folds, -(-nodes // most)))
+    order = np.lexsort((np.random.default_rng(seed).random(nodes), given.columns[first]))
+    fold_of = (np.argsort(order) % folds)[node_of]
+    return [np.flatnonzero(fold_of == fold) for fold in range(folds)]

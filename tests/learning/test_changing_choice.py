@@ -1,0 +1,93 @@
+"""When the choice of `auto` is made again, and what it must leave as it was given."""
+
+import json
+
+import numpy as np
+import pytest
+
+import dist_lp
+
+pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
+
+NODES = 900
+
+
+@pytest.fixture
+def opposites():
+    """Edges that only join the two classes, on which trees beat propagation; and 200 labels."""
+    rng = np.random.default_rng(0)
+    sources = np.tile(np.arange(NODES), 6)
+    targets = (sources + 2 * rng.integers(NODES // 2, size=len(sources)) + 1) % NODES
+    return np.column_stack([sources, targets]), {node: f"c{node % 2}" for node in range(200)}
+
+
+@pytest.mark.parametrize(
+    ("added", "removed"),
+    [
+        ({node: f"new{node % 5}" for node in range(200, 250)}, []),
+        ({node: f"new{node}" for node in range(200, 520)}, []),
+        ({}, list(range(1, 200, 2))),
+        (dict.fromkeys(range(1, 200, 2), "c0"), []),
+    ],
+    ids=["5 new classes", "320 new classes", "a class is removed", "a class is relabelled"],
+)
+def test_a_blend_that_no_longer_suits_is_chosen_anew(tmp_path, opposites, added, removed):
+    edges, labels = opposites
+    model = dist_lp.fit(tmp_path / "updated", edges=edges, labels=labels, method="auto", alpha=0.8)
+    assert model.info().chosen == "blend"
+    updated = model.update(add_labels=added or None, remove_labels=removed or None)
+    labels = {node: label for node, label in (labels | added).items() if node not in removed}
+    fresh = dist_lp.fit(tmp_path / "fresh", edges=edges, labels=labels, method="auto", alpha=0.8)
+    for name in ("chosen", "estimated_accuracy"):
+        assert updated[name] == fresh.info()[name]
+    assert model.predictions().compute().equals(fresh.predictions().compute())
+
+
+def test_a_blend_of_features_outlives_a_class(network):
+    model = network.fit()
+    assert model.remove_labels(list(network.classes[2:90:3].index)).chosen == "blend"
+    found = model.predictions().compute().set_index("id")["label"]
+    others = network.classes[network.classes != "cow"]
+    assert set(found) == {"ant", "bee"}
+    assert np.mean(found[others.index].tolist() == others.to_numpy()) > 0.8
+
+
+def alphas(facts):
+    return {entry["name"].split("=")[1] for entry in facts["candidates"] if "=" in entry["name"]}
+
+
+def test_a_given_alpha_is_obeyed_though_it_is_the_default(network):
+    few = network.classes[:6].to_dict()
+    model = network.fit(features=None, labels=few, method="auto", alpha=0.99)
+    assert alphas(model.info()) == {"0.99"}
+    assert alphas(model.add_labels(network.classes[:60].to_dict())) == {"0.99"}  # chooses anew
+    assert alphas(model.recompute()) == {"0.99"}
+    model.recompute(method="zhou")
+    assert alphas(model.recompute(method="auto")) == {"0.99"}
+
+
+def test_an_alpha_that_was_never_given_is_searched(network):
+    model = network.fit(features=None, method="zhou")
+    assert len(alphas(model.recompute(method="auto"))) == 4
+    assert model.info().options["alpha"] is None
+    assert alphas(model.recompute(alpha=0.99)) == {"0.99"}
+
+
+def test_a_job_tells_a_given_alpha_from_the_default(network, run, tmp_path):
+    network.save(tmp_path)
+    job = 'store = "store"\n[inputs]\nedges = "edges.csv"\nlabels = "labels.csv"\n'
+    steps = [("", "fit", 4), ("alpha = 0.99", "recompute", 1), ("alpha = 0.99", "none", 1)]
+    for line, action, count in [*steps, ("", "recompute", 4), ("", "none", 4)]:
+        (tmp_path / "job.toml").write_text(f'{job}[options]\nmethod = "auto"\n{line}\n')
+        assert json.loads(run("run job.toml --json"))["action"] == action
+        assert len(alphas(dist_lp.open(network.store).info())) == count
+
+
+def test_models_that_have_no_room_for_the_classes_are_left_out(tmp_path):
+    rng = np.random.default_rng(0)
+    x = np.tile(rng.normal(size=(700, 4)), (3, 1)) + 0.01 * rng.normal(size=(2100, 4))
+    labels = {row: row % 700 for row in range(1400)}
+    options = {"method": "auto", "alpha": 0.5, "k": 2, "memory": "440MB"}
+    model = dist_lp.fit(tmp_path, features=x, labels=labels, **options)
+    assert all("alpha" in entry["name"] for entry in model.info().candidates)
+    assert (model.predictions().compute()["label"][1400:] == np.arange(700)).mean() > 0.95
