@@ -182,7 +182,7 @@ def _lost_labels(
         held_warnings.reset(token)
     if lost := of_nodes + (of_others if is_sheet else 0):
         return (
-            f"has labels that the store lacks, on {lost:,} of its rows. Keep them with "
-            "`dist-lp update --add-labels`, and run this again."
+            f"has labels that the store lacks, on {lost:,} of its rows. Give it to `dist-lp "
+            "update` first."
         )
     return None

@@ -67,16 +67,22 @@ def labels_not_stored(store: Store, runtime: Runtime, location: str) -> tuple[in
     """Count a table's labels that the newest version lacks: of its nodes, and of other ids."""
     from dist_lp.readers.reader import Reader
 
-    version = Version.open(store) if store.latest() else None
-    reading = version.reading if version else ReadOptions()
-    with Reader(reading, reading_memory(runtime.memory), Runtime(1, runtime.memory)) as reader:
-        if version:
-            reader.refer_to(partial(slots_of, version))
-        written = reader.labels(location, kind=SolveOptions(multi_label=True))
-    if not version:
-        return 0, len(written.ids)
+    open_reader = partial(
+        Reader, memory=reading_memory(runtime.memory), runtime=Runtime(1, runtime.memory)
+    )
+    if not store.latest():
+        with open_reader(ReadOptions()) as reader:
+            return 0, len(reader.labels(location, kind=SolveOptions(multi_label=True)).ids)
+    version = Version.open(store)
+    given_slots, given = method_of(version).given_labels()
+    numeric = pa.types.is_floating(given.type)
+    with open_reader(version.reading) as reader:
+        reader.refer_to(partial(slots_of, version))
+        written = reader.labels(
+            location, kind=SolveOptions(numeric=numeric, multi_label=not numeric)
+        )
     slots = slots_of(version, written.ids)
-    missing = _pairs(slots, written.labels) - _pairs(*method_of(version).given_labels())
+    missing = _pairs(slots, written.labels) - _pairs(given_slots, given)
     return sum(slot >= 0 for slot, _ in missing), int(np.count_nonzero(slots < 0))
 
 

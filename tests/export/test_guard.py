@@ -194,3 +194,22 @@ def test_a_table_without_ids_is_joined_as_it_was_fitted():
     options = {"text_column": "text", "embedder": "tfidf", "method": "zhou"}
     dist_lp.fit("store", features="t.csv", labels="t.csv", **options).export("o.csv", join="t.csv")
     assert list(pd.read_csv("o.csv")["text"]) == texts
+
+
+@pytest.mark.parametrize(
+    ("options", "labels", "written"),
+    [
+        ({"numeric": True}, {"a": 1.0, "e": 9.0}, "2,1"),
+        ({"multi_label": True}, {"a": "x", "e": "y"}, "x"),
+        ({"bipartite": True}, {"a": "x", "d": "y"}, "y"),
+    ],
+)
+def test_a_round_of_labelling_in_every_kind_of_store(options, labels, written):
+    model = dist_lp.fit("store", edges="e.csv", labels=labels, **options)
+    model.suggest(count=2, out="sheet.csv")
+    pd.read_csv("sheet.csv").assign(label=written).to_csv("sheet.csv", sep=";", index=False)
+    with pytest.raises(OptionError, match="lacks, on 2 of"):
+        model.suggest(out="sheet.csv")
+    model.update(add_labels="sheet.csv")
+    model.suggest(out="sheet.csv")
+    assert pd.read_csv("sheet.csv")["label"].isna().all()
