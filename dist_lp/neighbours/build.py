@@ -9,20 +9,30 @@ from dist_lp.config.propagation import GraphOptions
 from dist_lp.errors import InputError, OptionError, warn
 from dist_lp.execution.work import Work
 from dist_lp.features.transform import Transform
+from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.neighbours.lists import Lists
+from dist_lp.model.column import Written
+from dist_lp.model.nodes import input_order
 from dist_lp.model.records import Search
+from dist_lp.model.slots import groups
 from dist_lp.model.version import Version
-from dist_lp.neighbours.approximate import approximate_lists
+from dist_lp.neighbours.all_pairs import all_lists
 from dist_lp.neighbours.cells import Centroids
-from dist_lp.neighbours.exact import exact_lists, sorted_lists
-from dist_lp.neighbours.index import NeighbourIndex
+from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.layout import lay_out
+from dist_lp.neighbours.points import Points
+from dist_lp.neighbours.probes import RECALL, judged_places, measure_recall
+from dist_lp.neighbours.search import batch_rows, probing_for, scan, search_slots, sketches_at
 from dist_lp.readers.reader import Features
+from dist_lp.storage.draft import Draft
 
 EXACT_ROWS = 20_000  # up to here, `auto` is exact
 EXACT_SPARSE_ROWS = 50_000
 COMPLETE_ROWS = 20_000  # the most for k = "all"
 _ENTRY_BYTES = 80  # for each entry of a block's lists, up to the building of its rows of W
 _LONG_LIST = 128
+_SORTED_KEYS = 2**18
+_SAMPLE = 512  # rows whose true neighbours are found
 _SLOW_ROWS = 200_000  # for an exact search that was not asked for
 
 
@@ -58,16 +68,16 @@ def find_lists(work: Work, version: Version, options: GraphOptions) -> Version:
     found = None
     limit = {"auto": EXACT_SPARSE_ROWS if index.sparse else EXACT_ROWS, "approx": 0}
     if _is_long(k, nodes):
-        found = sorted_lists(work, index)
+        found = _sorted_lists(work, index)
     elif k and nodes > limit.get(options.search, nodes):
         cells = Centroids.load(version)
-        found = None if cells is None else approximate_lists(work, index, cells, options.seed)
+        found = None if cells is None else _approximate(work, index, cells, options.seed)
         if found is None and nodes > _SLOW_ROWS:
             warn(
                 f"The neighbours of these {nodes:,} rows are too scattered for approximate search, "
                 "so every pair is compared, which is slow. Fewer columns, as by --pca, may help."
             )
-    version = found or exact_lists(work, index)
+    version = found or all_lists(work, index)[0]
     if index.space.cosine:
         warn_of_zeros(sum(work.map("neighbours", partial(_count_zeros, index), index.runs(work))))
     return version
@@ -92,6 +102,71 @@ def warn_of_zeros(count: int) -> None:
             f"{count:,} of the rows {'is' if count == 1 else 'are'} all zeros. Under --metric "
             "cosine such a row has no direction, so it is isolated."
         )
+
+
+def _approximate(work: Work, index: NeighbourIndex, cells: Centroids, seed: int) -> Version | None:
+    """Return the version with lists, or None if the recall would take nearly an exact search."""
+    slots, k = index.version.slots, index.width
+    # The rows of the sample must fit in memory together with their neighbours.
+    held = work.plan.threads * batch_rows(work, index, k) // len(judged_places(k))
+    count = min(_SAMPLE, slots, max(64, held))
+    sample = np.sort(np.random.default_rng([seed, 1]).choice(slots, count, replace=False))
+    queries = Points.join(index.fetch(work, NeighbourIndex.points_at, sample))
+    true = scan(work, index, queries, k).lists
+    if not len(full := np.flatnonzero(true.counts == k)):
+        return None
+    sample, true = sample[full], Lists(*(array[full] for array in true))
+    sketches = sketches_at(work, index, cells, sample)
+    if (probing := probing_for(work, index, cells, sketches, true, mutual=True)) is None:
+        return None
+    version, short = all_lists(work, index, (cells, probing))
+    index = NeighbourIndex.open(version)
+    version, _ = index.rewrite(work, short, search_slots(work, index, short, exact=True))
+    found = Neighbours.join(
+        NeighbourIndex.open(version).fetch(work, NeighbourIndex.lists_at, sample)
+    )
+    recall = measure_recall(found.distances, index.space.to_stored(true.keys))
+    if recall < RECALL:
+        return None
+    search = replace(
+        version.search, method="approx", recall=recall, probes=probing.mean, cells=len(cells)
+    )
+    return replace(version, search=search)
+
+
+def _sorted_lists(work: Work, index: NeighbourIndex) -> Version:
+    """Find exact lists that are so long that sorting all the distances is quicker."""
+    version = index.version
+    sort = partial(_sort_blocks, work.draft, index, input_order(version))
+    written = work.map("neighbours", sort, groups(len(version.blocks), work.runtime.slots))
+    return version.with_blocks(dict(enumerate(own for run in written for own in run)))
+
+
+def _sort_blocks(draft: Draft, index: NeighbourIndex, order: Array, run: range) -> list[Written]:
+    written, step = [], max(1, _SORTED_KEYS // index.version.slots)
+    for block in run:
+        slots = range(index.version.slots)[index.version.span(block)]
+        spans = (slots[start : start + step] for start in range(0, len(slots), step))
+        written.append(
+            Neighbours.join([_sort_rows(index, order, span) for span in spans]).write(draft)
+        )
+    return written
+
+
+def _sort_rows(index: NeighbourIndex, order: Array, span: range) -> Neighbours:
+    own, keys = index.points(span), np.empty((len(span), index.version.slots))
+    for block in index.version.blocks:
+        others = index.block_points(block)
+        right, left = np.divmod(np.arange(len(others.tags) * len(span)), len(span))
+        found = index.space.pair_keys(own, left, others, right)
+        a, b = own.tags[left], others.tags[right]
+        found[(a < 0) | (b < 0) | (a == b)] = np.inf
+        keys[:, index.version.span(block)] = found.reshape(-1, len(span)).T
+    nearest = order[np.argsort(keys[:, order], axis=1, kind="stable")[:, : index.width]]
+    keys = np.take_along_axis(keys, nearest, axis=1)
+    counts = np.isfinite(keys).sum(axis=1)
+    lists = Lists(keys, nearest.astype(np.int64), counts, keys[:, -1])
+    return Neighbours.of(lists, index.space.to_stored)
 
 
 def _is_long(k: int, nodes: int) -> bool:

@@ -18,7 +18,7 @@ from dist_lp.storage.draft import Draft
 SKETCH_COLUMNS = 256  # for sparse rows
 _GROUPS_SEARCHED = 4
 _CELLS_TRIED = 192
-_CROWDED = 8  # times the usual size of a cell
+_CROWDED = 8  # times the mean size of a cell
 _FIELDS = ("origin", "centres", "groups", "axes", "starts")
 
 
@@ -93,8 +93,8 @@ class Centroids:
 
         Empty cells are dropped. Crowded ones are cut into copies: k-means cannot split equal rows.
         """
-        usual = -(-sizes.sum() // len(self))
-        copies = np.where(sizes > _CROWDED * usual, sizes // usual, np.minimum(sizes, 1))
+        mean = -(-sizes.sum() // len(self))
+        copies = np.where(sizes > _CROWDED * mean, sizes // mean, np.minimum(sizes, 1))
         kept = np.repeat(np.arange(len(self)), copies)
         number = np.arange(len(kept)) - (np.cumsum(copies) - copies)[kept]
         starts = (np.cumsum(sizes) - sizes)[kept] + number * sizes[kept] // copies[kept]

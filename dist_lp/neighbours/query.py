@@ -56,10 +56,7 @@ def query_weights(
 
 
 def _points(index: NeighbourIndex, transform: Transform, rows: Matrix) -> Points:
-    matrix = in_form(transform.apply(rows), index.sparse)
-    return index.space.points(
-        matrix,
-    )
+    return index.space.points(in_form(transform.apply(rows), index.sparse))
 
 
 def _similarities(weighting: Weighting, transform: Transform, task: tuple[Matrix, Array]) -> Array:

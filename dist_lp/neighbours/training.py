@@ -1,4 +1,4 @@
-"""Fitting the cells: Lloyd's iteration on a sample that need not fit in memory."""
+"""Fitting and ordering the cells, by Lloyd's iteration on a sample that need not fit in memory."""
 
 import math
 from functools import partial, reduce
@@ -20,12 +20,12 @@ from dist_lp.neighbours.cells import (
     new_centres,
     sketch_of,
 )
-from dist_lp.neighbours.ordering import order_cells
 from dist_lp.neighbours.points import Space
 from dist_lp.neighbours.source import Chunk
 
 _SAMPLE_ROWS = 48  # for each cell
 _ROUNDS = 5
+_JOINED_SHARE = 0.3  # of the clusters, in one round: all at once would join ill-matched ones
 _AXES = 128  # on which dense rows of over twice as many columns are projected
 
 
@@ -57,7 +57,7 @@ def fit_cells(
                 centres, reduce(np.add, sums), np.bincount(nearest[:, 0], minlength=len(centres))
             )
             advance()
-        centres = centres[order_cells(nearest, len(centres))]
+        centres = centres[_order_cells(nearest, len(centres))]
         scratch.clear(held)
         return Centroids(origin, centres, _group_centres(centres), axes)
 
@@ -105,3 +105,40 @@ def _group_centres(centres: Array) -> Array:
         labels = nearest_of(group_centres, centres, 1).ravel()
         group_centres = means(centres, labels, group_centres)
     return np.unique(labels, return_inverse=True)[1].astype(np.int32)
+
+
+def _order_cells(nearest: Array, count: int) -> Array:
+    """Put cells that share a border near each other, given each sampled row's two nearest.
+
+    A row links its two cells. Round by round, the clusters with the most links for their sizes
+    are joined (average linkage), so that each cluster ends up in one stretch.
+    """
+    sizes: Array = np.bincount(nearest[:, 0], minlength=count) + 1.0
+    a, b = nearest[nearest[:, 1] >= 0].astype(np.int64).T
+    weights: Array = np.ones(len(a))
+    cluster, order = np.arange(count), np.arange(count)
+    while (between := a != b).any():
+        keys = (np.minimum(a, b) * count + np.maximum(a, b))[between]
+        keys, links = np.unique(keys, return_inverse=True)
+        (a, b), weights = np.divmod(keys, count), np.bincount(links, weights[between])
+        joined = _join(a, b, weights / (sizes[a] * sizes[b]), count)
+        a, b, cluster = joined[a], joined[b], joined[cluster]
+        sizes = np.bincount(joined, sizes, count)
+        order = order[np.argsort(cluster[order], kind="stable")]
+    return order
+
+
+def _join(a: Array, b: Array, strengths: Array, count: int) -> Array:
+    """Return the cluster that each one joins, over those of its strongest links that rank best."""
+    ranked = np.argsort(-strengths, kind="stable")
+    ends = np.column_stack([a[ranked], b[ranked]]).ravel()
+    firsts = np.sort(np.unique(ends, return_index=True)[1])
+    firsts = firsts[: max(2, int(_JOINED_SHARE * len(firsts)))]
+    joined = np.arange(count)
+    joined[ends[firsts]] = ends[firsts ^ 1]
+    # Two clusters that chose each other are the root of a tree of choices.
+    own = np.arange(count)
+    joined = np.where(joined[joined] == own, np.minimum(own, joined), joined)
+    while (joined[joined] != joined).any():
+        joined = joined[joined]
+    return joined

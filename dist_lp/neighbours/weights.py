@@ -20,8 +20,7 @@ from dist_lp.kernels.matrices import distinct, frozen
 from dist_lp.kernels.neighbours.lists import find_places
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
-from dist_lp.neighbours.index import NeighbourIndex, Neighbours
-from dist_lp.neighbours.partitions import equal_ranges
+from dist_lp.neighbours.index import NeighbourIndex, Neighbours, equal_ranges
 from dist_lp.neighbours.points import SLOT_BITS, Points, Space
 
 _LEAST_RBF = 1e-150  # so that a far node keeps its edges, and a product of two degrees is not 0

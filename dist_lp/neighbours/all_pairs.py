@@ -1,0 +1,274 @@
+"""The neighbours of all nodes at once, exactly or approximately.
+
+A task holds one partition: a range of slots, with their points and their growing lists. It first
+compares its own rows. Then, step by step, it sends rows to other partitions as queries, answers
+the queries that it gets, and takes in the replies to its own. A comparison improves the lists of
+both rows, so each pair is compared from one end only.
+
+In an approximate search, each row is sent once, to the partitions with cells that it probes. In an
+exact one, all rows go to one further partition in each step, half way round the circle.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dist_lp.execution.scratch import Handle, Scratch
+from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle, batched
+from dist_lp.execution.work import Work
+from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.matrices import distinct, from_arrays, to_arrays
+from dist_lp.kernels.neighbours.groups import Groups
+from dist_lp.kernels.neighbours.lists import Lists, offer_all
+from dist_lp.model.column import Written
+from dist_lp.model.version import Version
+from dist_lp.neighbours.cells import Centroids
+from dist_lp.neighbours.index import NeighbourIndex, Neighbours, equal_ranges
+from dist_lp.neighbours.points import Points, Side
+from dist_lp.neighbours.probes import Probing, Sketches
+from dist_lp.storage.draft import Draft
+
+_MOST_ROWS = 80_000  # of a partition: more would only make the cache miss more
+_COPIES = 3  # two partitions, and the pieces of one while it is read
+_TASK_WORK = 2**29  # pairs times bytes a row; less is not worth a task of its own
+_PROBE_BYTES = 16  # for each cell that a row may search
+_SLICE_ROWS = 8192  # sketched at a time
+_COPIED_SHARE = 1 / 12  # of a partition's rows; a receiver reads more from the blocks itself
+
+
+class _Probes(NamedTuple):
+    """What makes a search approximate."""
+
+    cells: Centroids
+    probing: Probing
+    cells_of: list[Array]  # the cells that have rows in each partition
+
+
+class _Task(NamedTuple):
+    partition: int
+    held: Handle  # its lists
+    queries: Inbox
+    replies: Inbox
+
+
+class _Left(NamedTuple):
+    """What a step leaves of one partition."""
+
+    held: Handle
+    queries: Outbox
+    replies: Outbox
+
+
+@dataclass(frozen=True)
+class _Search:
+    index: NeighbourIndex
+    scratch: Scratch
+    shuffle: Shuffle
+    partitions: list[range]
+    probes: _Probes | None
+    cached: bool  # whether all tasks find all points in memory
+
+    @property
+    def cell_count(self) -> int:
+        """To an exact search, all rows lie in one cell."""
+        return 1 if self.probes is None else len(self.probes.cells)
+
+    @property
+    def steps(self) -> range:
+        """The steps after the first. The last only takes in replies."""
+        if len(self.partitions) == 1:
+            return range(0)
+        return range(1, 2 + (len(self.partitions) // 2 if self.probes is None else 1))
+
+
+def all_lists(
+    work: Work, index: NeighbourIndex, approximate: tuple[Centroids, Probing] | None = None
+) -> tuple[Version, Array]:
+    """Return the version with every node's list, and the slots whose lists are not full."""
+    slots, scratch, probes = index.version.slots, work.scratch(), None
+    probing = None if approximate is None else approximate[1]
+    partitions = equal_ranges(slots, _partition_count(work, index, probing))
+    if approximate is not None:
+        cells_of = work.map("neighbours", partial(_cells_of, index), partitions)
+        probes = _Probes(*approximate, cells_of)
+    cached = work.runtime.is_local and slots * index.point_bytes < work.plan.cache
+    shuffle = work.shuffle(len(partitions), scratch if cached else work.scratch(work.plan.room))
+    search = _Search(index, scratch, shuffle, partitions, probes, cached)
+    with work.phase("neighbours", len(partitions) * (1 + len(search.steps))) as advance:
+        left = work.runtime.map(partial(_begin, search), range(len(partitions)), advance)
+        for step in search.steps:
+            queries = shuffle.deliver(own.queries for own in left)
+            replies = shuffle.deliver(own.replies for own in left)
+            tasks = [_Task(p, own.held, queries[p], replies[p]) for p, own in enumerate(left)]
+            left = work.runtime.map(partial(_step, search, step), tasks, advance)
+            scratch.clear(task.held for task in tasks)
+            shuffle.clear([*queries, *replies])
+    return _write_lists(work, search, [own.held for own in left])
+
+
+def _partition_count(work: Work, index: NeighbourIndex, probing: Probing | None) -> int:
+    """Return enough partitions to fit the memory, and to keep all threads busy if that pays."""
+    slots, threads = index.version.slots, work.runtime.slots
+    row_bytes = index.point_bytes + 16 * index.width + 24
+    if probing is not None:
+        row_bytes += int(_PROBE_BYTES * probing.mean)
+    rows = max(1, min(work.plan.task_room // 2 // _COPIES // row_bytes, _MOST_ROWS))
+    least = -(-slots // rows)
+    worthwhile = int(slots * np.sqrt((index.point_bytes + 128) / _TASK_WORK))
+    if probing is not None:
+        multiple = min(threads, slots // _SLICE_ROWS + 1)
+    elif least == 1 and (worthwhile < 4 or threads == 1):
+        multiple = 1
+    else:  # only half of the partitions have work in the last step of the circle
+        multiple = 2 * max(1, min(threads, worthwhile // 2))
+    return -(-least // multiple) * multiple
+
+
+def _cells_of(index: NeighbourIndex, partition: range) -> Array:
+    return distinct(index.cells(partition))
+
+
+def _begin(search: _Search, p: int) -> _Left:
+    """Compare the rows of a partition with each other, and send its first queries."""
+    index, partition, compare = search.index, search.partitions[p], search.index.space.compare
+    points, lists = index.points(partition), Lists.empty(len(partition), index.width)
+    lists.bounds[points.tags < 0] = -np.inf
+    if index.version.column("cell"):  # near rows first, so that far ones are ruled out at once
+        own = index.cells(partition)
+        count = max(search.cell_count, int(own.max()) + 1)
+        compare(by_cell := Side(points, lists, points.by_cell(own, count)))
+    if search.probes is None:
+        compare(Side(points, lists, points.one_group()))
+        queries = _next_in_circle(search, p, lists, 1)
+    else:
+        probed = _probed(search.probes, index, points, own)
+        cells, rows = probed.pairs(search.probes.cells_of[p])
+        elsewhere = cells != own[rows]
+        compare(by_cell, Side(points, lists, Groups.by(cells[elsewhere], count, rows[elsewhere])))
+        queries = _probes_of_others(search, search.probes, p, by_cell, probed)
+    return _Left(search.scratch.put(*lists), search.shuffle.send(queries), {})
+
+
+def _step(search: _Search, step: int, task: _Task) -> _Left:
+    """Take in a partition's replies, answer the queries that it was sent, and send any more."""
+    index, partition = search.index, search.partitions[task.partition]
+    lists, queries, replies = Lists(*search.scratch.pop(task.held)), Outbox(), Outbox()
+    for _, (slots, keys, tags) in search.shuffle.receive(task.replies):
+        offer_all(lists, slots.astype(np.int64) - partition.start, keys, tags)
+    if task.queries:
+        points = index.points(partition)
+        if search.probes is None:
+            candidates = Side(points, lists, points.one_group())
+        else:
+            own = index.cells(partition)
+            candidates = Side(points, lists, points.by_cell(own, search.cell_count))
+        messages = search.shuffle.receive(task.queries)
+        batches = batched(messages, lambda message: len(message[1][0]), len(partition) // 2)
+        answers = (reply for batch in batches for reply in _answer(search, candidates, batch))
+        replies = search.shuffle.send(answers)
+    if search.probes is None:
+        queries = search.shuffle.send(_next_in_circle(search, task.partition, lists, step + 1))
+    return _Left(search.scratch.put(*lists), queries, replies)
+
+
+def _next_in_circle(search: _Search, p: int, lists: Lists, distance: int) -> Iterator[Message]:
+    """Send all rows `distance` partitions on, unless that partition sends its rows here."""
+    count, rows = len(search.partitions), np.flatnonzero(lists.bounds >= 0)
+    is_turn = 2 * distance < count or (2 * distance == count and p < distance)
+    if is_turn and len(rows):
+        searches = np.zeros(len(rows), np.int32), np.arange(len(rows), dtype=np.int32)
+        slots = rows + search.partitions[p].start
+        yield (p + distance) % count, [slots, lists.bounds[rows], *searches]
+
+
+def _probes_of_others(
+    search: _Search, probes: _Probes, p: int, own: Side, probed: Groups
+) -> Iterator[Message]:
+    """Yield the queries' slots and bounds, the cell and the row of each probe, and any points."""
+    partition = search.partitions[p]
+    for q, held in enumerate(probes.cells_of):
+        cells, rows = probed.pairs(held)
+        if q != p and len(rows):
+            sent = distinct(rows)
+            searches = cells, np.searchsorted(sent, rows).astype(np.int32)
+            arrays = [sent + partition.start, own.lists.bounds[sent], *searches]
+            if not search.cached and len(sent) < _COPIED_SHARE * len(partition):
+                copied = own.points.take(sent)
+                arrays += [copied.tags, *to_arrays(copied.matrix)]
+            yield q, arrays
+
+
+def _probed(probes: _Probes, index: NeighbourIndex, points: Points, own: Array) -> Groups:
+    """Return the rows that probe each cell. `own` has each row's own cell."""
+    found = []
+    for start in range(0, len(own), _SLICE_ROWS):
+        rows = slice(start, start + _SLICE_ROWS)
+        some = Points(points.matrix[rows], points.tags[rows])
+        sketches = Sketches(probes.cells.sketch(index.space, some), own[rows])
+        cells, numbers = probes.probing.probes(probes.cells, sketches, some.tags >= 0)
+        found.append((cells, numbers + start))
+    cells, numbers = map(np.concatenate, zip(*found, strict=True))
+    return Groups.by(cells, len(probes.cells), numbers)
+
+
+def _answer(search: _Search, candidates: Side, batch: Sequence[Message]) -> Iterator[Message]:
+    """Search for the queries of some messages. Yield the slots, keys and tags that they found."""
+    firsts = np.cumsum([0, *(len(arrays[0]) for _, arrays in batch)])
+    columns = [(*own[:3], own[3] + firsts[i]) for i, (_, own) in enumerate(batch)]
+    slots, bounds, cells, rows = map(np.concatenate, zip(*columns, strict=True))
+    points = Points.join([_query_points(search.index, arrays) for _, arrays in batch])
+    lists = Lists.within(bounds, search.index.width)
+    search.index.space.compare(
+        candidates, Side(points, lists, Groups.by(cells, search.cell_count, rows))
+    )
+    rows, keys, tags = lists.entries()
+    cuts = np.searchsorted(rows, firsts[1:-1])
+    pieces = (np.split(array, cuts) for array in (slots[rows], keys, tags))
+    for (sender, _), *reply in zip(batch, *pieces, strict=True):
+        yield sender, reply
+
+
+def _query_points(index: NeighbourIndex, arrays: Sequence[Array]) -> Points:
+    slots, copied = arrays[0], arrays[4:]
+    return Points(from_arrays(copied[1:]), copied[0]) if copied else index.points_at(slots)
+
+
+def _write_lists(work: Work, search: _Search, held: list[Handle]) -> tuple[Version, Array]:
+    """Store the finished lists in the blocks, and clear them from scratch space."""
+    version, tasks = search.index.version, []
+    sources = list(zip(search.partitions, held, strict=True))
+    for p, partition in enumerate(search.partitions):
+        size = version.block_rows
+        if blocks := range(-(-partition.start // size), -(-partition.stop // size)):
+            tasks.append(
+                (blocks, [own for own in sources[p:] if own[0].start < blocks.stop * size])
+            )
+    write = partial(_write_blocks, work.draft, search.index, search.scratch)
+    written, short = zip(*work.map("neighbours", write, tasks), strict=True)
+    search.scratch.clear(held)
+    return version.with_blocks([own for run in written for own in run]), np.concatenate(short)
+
+
+def _write_blocks(
+    draft: Draft,
+    index: NeighbourIndex,
+    scratch: Scratch,
+    task: tuple[range, list[tuple[range, Handle]]],
+) -> tuple[list[Written], Array]:
+    """Write the blocks that start in one partition. The last of them ends in later partitions."""
+    blocks, sources = task
+    pieces: dict[int, list[Neighbours]] = {block: [] for block in blocks}
+    short = []
+    for partition, handle in sources:
+        arrays = scratch.get(handle)
+        for block in blocks:
+            span = index.version.span(block)
+            rows = slice(max(span.start - partition.start, 0), max(span.stop - partition.start, 0))
+            lists = Lists(*(array[rows] for array in arrays))
+            if len(lists.counts):
+                pieces[block].append(Neighbours.of(lists, index.space.to_stored))
+                short.append(partition.start + rows.start + np.flatnonzero(lists.bounds == np.inf))
+    return [Neighbours.join(own).write(draft) for own in pieces.values()], np.concatenate(short)
