@@ -71,7 +71,7 @@ def test_updates_and_recomputes_equal_a_fresh_fit(tmp_path, problem, monkeypatch
     model.add_labels({5: "ant"})
     labels[5] = "ant"
     assert_matches(model, x[:200], z[:200], labels)
-    summary = model.add_nodes(x[200:230], prior_scores=z[200:230])
+    summary = model.update(add_nodes=x[200:230], prior_scores=z[200:230])
     assert summary.rebalanced == (least_churn == 0)
     assert_matches(model, x[:230], z[:230], labels)
     model.update(add_nodes=x[230:], remove_nodes=[229])
