@@ -14,7 +14,7 @@ from dist_lp.ids import TEXT, Ids, concat_ids, find, from_numbers, take_ids, to_
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts, RecordBatch, as_table
 from dist_lp.methods.choice import method_of
-from dist_lp.model.texts import text_parts, texts_of
+from dist_lp.model.text_parts import text_parts, texts_of
 from dist_lp.model.version import Version
 from dist_lp.operations.given_ids import as_given
 

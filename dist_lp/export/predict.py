@@ -16,8 +16,8 @@ from dist_lp.methods.choice import method_of
 from dist_lp.model.version import Version
 from dist_lp.neighbours.index import NeighbourIndex
 from dist_lp.neighbours.search import batch_rows
+from dist_lp.operations.features import check_embedder, query_rows
 from dist_lp.operations.session import Session
-from dist_lp.operations.texts import check_embedder, query_rows
 from dist_lp.text.embedding import embedder_bytes
 
 _SCORE_BYTES = 16  # for each score of each neighbour of a row, with its copies

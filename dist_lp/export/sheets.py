@@ -20,7 +20,7 @@ from dist_lp.methods.base import Facts, Method, RecordBatch, as_table
 from dist_lp.methods.choice import method_of
 from dist_lp.model.nodes import slots_of
 from dist_lp.model.selection import Selection
-from dist_lp.model.texts import text_parts, texts_of
+from dist_lp.model.text_parts import text_parts, texts_of
 from dist_lp.model.version import Version
 from dist_lp.readers.escaping import escaped, escaped_ids
 from dist_lp.storage.store import Store

@@ -1,1 +1,1 @@
-"""Scaling and projecting features, a chunk at a time."""
+"""Rows of features: how tasks read them, and how they are scaled and projected."""

@@ -13,10 +13,10 @@ from dist_lp.jobs.record import digest
 from dist_lp.jobs.spec import Job
 from dist_lp.methods.choice import method_of
 from dist_lp.model.version import Version
+from dist_lp.operations.features import is_embedder_of
 from dist_lp.operations.fit import fit
 from dist_lp.operations.recompute import recompute
 from dist_lp.operations.session import Session
-from dist_lp.operations.texts import is_embedder_of
 from dist_lp.operations.update import apply_change
 from dist_lp.readers.inputs import Read
 from dist_lp.readers.locations import expand, is_remote

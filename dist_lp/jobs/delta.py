@@ -13,6 +13,7 @@ import numpy as np
 
 from dist_lp.execution.scratch import Broadcast
 from dist_lp.execution.work import Work
+from dist_lp.features.source import map_batches
 from dist_lp.ids import as_ids, find, is_text, take_ids, to_numbers
 from dist_lp.jobs.edge_delta import MOST_CHANGED, RefitError, changed_pairs
 from dist_lp.jobs.node_delta import Matched, limit_changes, match_nodes
@@ -21,10 +22,9 @@ from dist_lp.kernels.digest import row_digests
 from dist_lp.model.column import Column
 from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
-from dist_lp.neighbours.source import map_batches
 from dist_lp.operations.changes import NO_PAIRS, Resolved
+from dist_lp.operations.features import changed_texts
 from dist_lp.operations.session import Session, stored_shape
-from dist_lp.operations.texts import changed_texts
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.inputs import Read
 from dist_lp.readers.reader import Features, FeatureSchema, Labels

@@ -17,6 +17,7 @@ from dist_lp.execution.scratch import Handle
 from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle, ranges
 from dist_lp.execution.work import Work
 from dist_lp.features.scaling import fit_transform
+from dist_lp.features.source import Chunk, StoredFeatures, stage
 from dist_lp.features.transform import Transform
 from dist_lp.ids import Ids, from_numbers, take_ids
 from dist_lp.kernels.arrays import Array, Matrix
@@ -29,7 +30,6 @@ from dist_lp.model.slots import groups
 from dist_lp.model.version import Version
 from dist_lp.neighbours.cells import SKETCH_COLUMNS, Centroids, cell_rows
 from dist_lp.neighbours.points import Space
-from dist_lp.neighbours.source import Chunk, StoredFeatures, stage
 from dist_lp.neighbours.training import fit_cells
 from dist_lp.readers.reader import Features
 from dist_lp.storage.draft import Draft

@@ -7,6 +7,7 @@ import numpy as np
 
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.work import Work
+from dist_lp.features.source import Chunk
 from dist_lp.features.transform import Transform
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import is_dense, take
@@ -21,7 +22,6 @@ from dist_lp.neighbours.cells import (
     sketch_of,
 )
 from dist_lp.neighbours.points import Space
-from dist_lp.neighbours.source import Chunk
 
 _SAMPLE_ROWS = 48  # for each cell
 _ROUNDS = 5

@@ -14,10 +14,10 @@ from dist_lp.methods.given import make_given
 from dist_lp.model.nodes import slots_in_order
 from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import AddedLabels, OnRefit
+from dist_lp.operations.features import text_bytes
 from dist_lp.operations.graph import store_graph
 from dist_lp.operations.prior import begin_prior
 from dist_lp.operations.session import Session, resumed
-from dist_lp.operations.texts import text_bytes
 from dist_lp.readers.accounts import account_facts
 from dist_lp.readers.inputs import Inputs, Read
 from dist_lp.readers.locations import fingerprint

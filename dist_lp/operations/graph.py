@@ -1,33 +1,31 @@
 """The graph step: from a fit's inputs, or from a version's own, to the nodes and W."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
 
 import numpy as np
 
 from dist_lp.config.propagation import GraphOptions
 from dist_lp.errors import InputError, warn
 from dist_lp.execution.work import Work
+from dist_lp.features.beside_edges import place_features
+from dist_lp.features.source import stored_features
 from dist_lp.features.transform import Transform
 from dist_lp.graph.blocks import block_entries
 from dist_lp.graph.from_edges import build_edge_graph, rebuild_edge_graph
-from dist_lp.ids import Ids, is_text, show, to_numbers
+from dist_lp.ids import Ids, show
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts
 from dist_lp.methods.choice import method_of
 from dist_lp.model.moves import carry, moved_slots
 from dist_lp.model.nodes import ids_at, slots_in_order
-from dist_lp.model.texts import with_texts_of
+from dist_lp.model.text_parts import with_texts_of
 from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import ADDED_IDS
-from dist_lp.operations.node_features import with_node_features
-from dist_lp.operations.texts import embed_all
+from dist_lp.operations.features import store_features
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.inputs import Read, no_match
 from dist_lp.readers.reader import Edges, Features
-
-if TYPE_CHECKING:
-    from dist_lp.neighbours.source import FeatureSource
 
 
 def store_graph(
@@ -37,22 +35,26 @@ def store_graph(
 
     `begun` is the checkpoint of an interrupted run of the same fit.
     """
-    source, texts = embed_all(work, read.source, blank.reading)
-    if begun is not None and begun.built_slots:
-        graph = begun
-    elif isinstance(source, Edges):
-        graph = _finished(work, _edge_graph(work, read, source, blank.graph))
-    else:
-        graph = _finished(work, _feature_graph(work, blank, source, begun))
-    version = texts.into(blank.with_graph_of(graph))
+    source = read.source
     if isinstance(source, Features):
-        version = replace(version, schema=source.schema, next_id=_next_id(source))
-    if read.described is not None:
-        features, positions = read.described
-        features, texts = embed_all(work, features, blank.reading)
-        slots = slots_in_order(work, version, positions)
-        version = with_node_features(work, texts.into(version), features, slots)
-    return version, dict(texts.facts)
+        place = partial(_with_feature_graph, work, blank, begun)
+        return store_features(work, source, blank.reading, place)
+    if begun is None or not begun.built_slots:
+        begun = _finished(work, _edge_graph(work, read, source, blank.graph))
+    version = blank.with_graph_of(begun)
+    if read.described is None:
+        return version, {}
+    features, positions = read.described
+    place = partial(place_features, work, version, slots_in_order(work, version, positions))
+    return store_features(work, features, blank.reading, place)
+
+
+def _with_feature_graph(
+    work: Work, blank: Version, begun: Version | None, source: Features
+) -> Version:
+    if begun is None or not begun.built_slots:
+        begun = _finished(work, _feature_graph(work, blank, source, begun))
+    return blank.with_graph_of(begun)
 
 
 def rebuild(
@@ -64,8 +66,6 @@ def rebuild(
     keep_scaling: bool = False,
 ) -> tuple[Version, GivenLabels]:
     """Make the graph anew from the inputs that `old` holds, and move the labels with it."""
-    from dist_lp.neighbours.source import stored_features
-
     if begun is not None and begun.built_slots:
         graph = begun
     elif old.source == "edges":
@@ -92,7 +92,7 @@ def _finished(work: Work, graph: Version) -> Version:
 def _feature_graph(
     work: Work,
     version: Version,
-    source: "FeatureSource",
+    source: Features,
     begun: Version | None,
     transform: Transform | None = None,
 ) -> Version:
@@ -115,12 +115,6 @@ def _feature_graph(
         lists = begun if bool(begun.column("neighbours")) else find_lists(work, begun, options)
     work.checkpoint(lists.to_manifest())
     return build_graph(work, lists, options)
-
-
-def _next_id(features: Features) -> int | None:
-    if features.ids is None:
-        return features.rows
-    return None if is_text(features.ids) else int(to_numbers(features.ids).max()) + 1
 
 
 def _edge_graph(work: Work, read: Read, edges: Edges, options: GraphOptions) -> Version:

@@ -1,6 +1,7 @@
 """Neighbour lists in input order, without a model."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from dist_lp.execution.plan import Shape
 from dist_lp.kernels.arrays import Array
 from dist_lp.neighbours.build import build_lists
 from dist_lp.neighbours.index import read_lists
+from dist_lp.operations.features import store_features
 from dist_lp.operations.session import Session
-from dist_lp.operations.texts import embed_all
 
 
 def nearest(session: Session, source: Any, options: Mapping[str, Any]) -> tuple[Array, Array]:
@@ -24,8 +25,8 @@ def nearest(session: Session, source: Any, options: Mapping[str, Any]) -> tuple[
         work.plan.require_in_all(2 * 16 * rows * k, f"A table of {k} neighbours for {rows:,} rows")
         with session.writing(work) as work:
             work.draft.durable, work.draft.private = False, work.runtime.is_local
-            features, _ = embed_all(work, features, reader.options, resumable=False)
-            version = build_lists(work, features, graph)
+            place = partial(build_lists, work, options=graph)
+            version, _ = store_features(work, features, reader.options, place, resumable=False)
             ranks = np.append(version.column("rank").whole(), -1)  # a padding of -1 stays
             indices, distances = np.empty((rows, k), np.int64), np.empty((rows, k))
             for block in version.blocks:

@@ -10,6 +10,7 @@ import numpy as np
 from dist_lp.config.fields import flag
 from dist_lp.errors import InputError, warn
 from dist_lp.execution.work import Work
+from dist_lp.features.beside_edges import change_features
 from dist_lp.graph.blocks import edge_weights, edges_at, set_edges
 from dist_lp.ids import is_text, to_numbers
 from dist_lp.kernels.matrices import among
@@ -20,10 +21,10 @@ from dist_lp.model.nodes import append_nodes, remove_nodes
 from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import with_added_ids
 from dist_lp.operations.changes import Pairs, Resolved, resolve
+from dist_lp.operations.features import check_embedder, embed_changes, text_bytes
 from dist_lp.operations.graph import rebuild
 from dist_lp.operations.prior import change_prior, prior_classes
 from dist_lp.operations.session import Session, require_kind, stored_shape
-from dist_lp.operations.texts import check_embedder, embed_changes, text_bytes
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.accounts import RowAccount, account_facts
 
@@ -111,8 +112,6 @@ def _change_graph(work: Work, base: Version, change: Resolved) -> Version:
         version = remove_nodes(work.draft, base, change.removed)
         version = append_nodes(work.draft, version, change.new_ids)
         if base.column("described") and (len(change.new_ids) or change.features is not None):
-            from dist_lp.learning.features import change_features
-
             version = change_features(work, version, base.slots, change.features, change.described)
         pairs = _new_weights(work, base, change)
         if not len(pairs.keys) and not len(change.new_ids):

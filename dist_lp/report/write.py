@@ -13,7 +13,7 @@ from dist_lp.export.diff import commonest_changes, diff
 from dist_lp.export.guard import guarded
 from dist_lp.export.sheets import review_queue
 from dist_lp.methods.choice import method_of
-from dist_lp.model.texts import text_parts
+from dist_lp.model.text_parts import text_parts
 from dist_lp.model.version import Version
 from dist_lp.report import charts
 from dist_lp.report.counts import count_classes

@@ -17,9 +17,16 @@ from dist_lp.errors import warn
 from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, is_blank, take_ids
 from dist_lp.kernels.arrays import Array
-from dist_lp.model.texts import PREFIX, TextPart, read_field, text_parts, with_part, with_texts_of
+from dist_lp.model.text_parts import (
+    PREFIX,
+    TextPart,
+    read_field,
+    text_parts,
+    with_part,
+    with_texts_of,
+)
 from dist_lp.model.version import Version
-from dist_lp.readers.roles.texts import Texts
+from dist_lp.readers.roles.text_columns import Texts
 from dist_lp.storage.draft import Draft
 from dist_lp.text.languages import count_non_english
 from dist_lp.text.models import files_for_workers, find_model, loaded_bytes

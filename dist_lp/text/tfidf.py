@@ -12,7 +12,7 @@ import numpy as np
 
 from dist_lp.execution.runtime import Runtime
 from dist_lp.kernels.arrays import Array
-from dist_lp.readers.roles.texts import LONGEST, Texts
+from dist_lp.readers.roles.text_columns import LONGEST, Texts
 
 WIDTH = 1024
 LOADED_BYTES = 100_000_000  # dask-ml, with the libraries that it imports

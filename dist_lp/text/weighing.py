@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dist_lp.execution.work import Work
+from dist_lp.features.source import Chunk, matrix_of, rows_between, stage
 from dist_lp.features.survey import survey
 from dist_lp.features.transform import Transform
 from dist_lp.kernels.arrays import Array
-from dist_lp.model.texts import PREFIX
+from dist_lp.model.text_parts import PREFIX
 from dist_lp.model.version import Version
-from dist_lp.neighbours.source import Chunk, matrix_of, rows_between, stage
 from dist_lp.readers.formats.matrices import Stored
 from dist_lp.readers.reader import Features
 from dist_lp.storage.draft import Draft

@@ -7,11 +7,11 @@ from scipy import sparse
 
 from dist_lp.config.propagation import WEIGHTS, GraphOptions
 from dist_lp.errors import DistLPWarning
+from dist_lp.features.source import stored_features
 from dist_lp.features.transform import Transform
 from dist_lp.ids import from_texts
 from dist_lp.model.nodes import input_order, ordered_ids
 from dist_lp.neighbours.change import change_nodes
-from dist_lp.neighbours.source import stored_features
 from dist_lp.neighbours.weights import build_graph
 from tests.neighbours.oracle import curved, dense, fit, graph_of, lists_of, recall, source_of
 

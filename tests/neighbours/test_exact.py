@@ -9,13 +9,13 @@ import dist_lp
 from dist_lp.config.propagation import WEIGHTS, GraphOptions
 from dist_lp.errors import DistLPWarning, MemoryBudgetError, OptionError
 from dist_lp.execution.plan import MemoryPlan
+from dist_lp.features.source import stored_features
 from dist_lp.features.transform import Transform
 from dist_lp.ids import from_texts
 from dist_lp.model.nodes import ordered_ids
 from dist_lp.model.version import Version
 from dist_lp.neighbours.build import build_lists, find_lists
 from dist_lp.neighbours.query import query, query_weights
-from dist_lp.neighbours.source import stored_features
 from dist_lp.neighbours.weights import build_graph
 from tests.neighbours.oracle import (
     all_distances,

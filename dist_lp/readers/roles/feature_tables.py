@@ -33,7 +33,7 @@ from dist_lp.readers.roles.feature_columns import (
 )
 from dist_lp.readers.roles.ids import require_distinct, warn_of_strays
 from dist_lp.readers.roles.missing import ColumnMeans, filled, refuse_value
-from dist_lp.readers.roles.texts import TextChunk, Texts, put_texts
+from dist_lp.readers.roles.text_columns import TextChunk, Texts, put_texts
 from dist_lp.readers.roles.vectors import column_numbers
 from dist_lp.readers.workspace import Workspace
 

@@ -1,9 +1,9 @@
-"""The step of `fit`, `pu`, `update` and `predict` that turns a table with texts into features."""
+"""From the rows of an input to features: for a fit, for an update, and for a query."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar, cast
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.config.text import DEFAULT_EMBEDDER, Embedder
 from dist_lp.errors import DamagedStoreError, InputError, OptionError, StoreError
 from dist_lp.execution.work import Work
-from dist_lp.ids import Ids, concat_ids, find, take_ids
+from dist_lp.ids import Ids, concat_ids, find, is_text, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.nodes import ids_at
-from dist_lp.model.texts import (
+from dist_lp.model.text_parts import (
     merged_tail,
     read_field,
     text_parts,
@@ -25,9 +25,10 @@ from dist_lp.model.version import Version
 from dist_lp.operations.changes import Resolved
 from dist_lp.readers import sides
 from dist_lp.readers.reader import Features
-from dist_lp.readers.roles.texts import Texts
+from dist_lp.readers.roles.text_columns import Texts
 from dist_lp.text.embedding import (
     SMALL_PART_ROWS,
+    StoredPart,
     digests_of,
     embed_texts,
     embedder_bytes,
@@ -37,19 +38,7 @@ from dist_lp.text.embedding import (
 from dist_lp.text.models import full_name
 from dist_lp.text.weighing import Weighing, stage_others
 
-Source = TypeVar("Source")
 _DIGEST_ROWS = 2**14
-
-
-@dataclass(frozen=True)
-class Embedded:
-    """`kept` holds the texts and their vectors, if there are any. `facts` are for the summary."""
-
-    kept: Version | None = None
-    facts: Mapping[str, Any] = field(default_factory=dict)
-
-    def into(self, version: Version) -> Version:
-        return version if self.kept is None else with_texts_of(self.kept, version)
 
 
 def text_bytes(features: Features | None, embedder: str | Embedder | None) -> int:
@@ -59,29 +48,53 @@ def text_bytes(features: Features | None, embedder: str | Embedder | None) -> in
     return embedder_bytes(embedder or DEFAULT_EMBEDDER)
 
 
-def embed_all(
-    work: Work, source: Source, reading: ReadOptions, *, resumable: bool = True
-) -> tuple[Source, Embedded]:
-    """Make features of a fit's texts. A source without texts is returned as it is.
+def store_features(
+    work: Work,
+    features: Features,
+    reading: ReadOptions,
+    place: Callable[[Features], Version],
+    *,
+    resumable: bool = True,
+) -> tuple[Version, dict[str, Any]]:
+    """Make numbers of an input's rows, and have `place` store them with their nodes.
 
-    Vectors are taken from the store's newest version, or from a killed run, where they can be.
+    The version also gets all that is needed to treat later rows alike. The facts are for a summary.
     """
-    if not isinstance(source, Features) or source.texts is None:
-        return source, Embedded()
-    if not source.texts.nbytes:
+    facts: dict[str, Any] = {}
+    if features.texts is None:
+        version = place(features)
+    else:
+        kept, parts = _embed_all(work, features, features.texts, reading, resumable)
+        others = stage_others(work, features)
+        weighing = Weighing.fit(work, features, others, parts)
+        version = with_texts_of(kept, place(weighing.source(features, others, parts)))
+        version = weighing.save(work.draft, version)
+        facts = {"embedder": kept.embedder.name, **embedding_facts(parts)}
+    return replace(version, schema=features.schema, next_id=_next_id(version, features)), facts
+
+
+def _embed_all(
+    work: Work, features: Features, texts: Texts, reading: ReadOptions, resumable: bool
+) -> tuple[Version, list[StoredPart]]:
+    """Vectors are taken from the store's newest version, or a killed run, where they can be."""
+    if not texts.nbytes:
         raise InputError(
-            f"Every text in {source.matrix.name} is empty. Name another --text-column."
+            f"Every text in {features.matrix.name} is empty. Name another --text-column."
         )
-    kept, newest = with_embedder(work, reading.embedder or DEFAULT_EMBEDDER, source.texts), []
+    kept, newest = with_embedder(work, reading.embedder or DEFAULT_EMBEDDER, texts), []
     with suppress(StoreError, DamagedStoreError):
         newest.append(Version.open(work.store))
-    ids = sides.named(source.ids_or_numbers, reading)
-    kept, parts = embed_texts(work, kept, source.texts, ids, newest, resumable)
-    others = stage_others(work, source)
-    weighing = Weighing.fit(work, source, others, parts)
-    facts = {"embedder": kept.embedder.name, **embedding_facts(parts)}
-    features = weighing.source(source, others, parts)
-    return cast(Source, features), Embedded(weighing.save(work.draft, kept), facts)
+    ids = sides.named(features.ids_or_numbers, reading)
+    return embed_texts(work, kept, texts, ids, newest, resumable)
+
+
+def _next_id(version: Version, features: Features) -> int | None:
+    """Return the id of a later row that has none, if such rows can be numbered."""
+    if features.ids is None:
+        return features.rows
+    if version.source == "edges" or is_text(features.ids):
+        return None
+    return int(to_numbers(features.ids).max()) + 1
 
 
 def embed_changes(

@@ -7,25 +7,52 @@ from dataclasses import replace
 
 import numpy as np
 
+from dist_lp.errors import InputError, warn
 from dist_lp.execution.work import Work
-from dist_lp.ids import is_text, to_numbers
+from dist_lp.features.source import Chunk, stage
+from dist_lp.ids import is_text, show, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import in_form, stack, take
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.ordered import Values, place_rows
 from dist_lp.model.version import Version
-from dist_lp.neighbours.source import Chunk, stage
 from dist_lp.readers.reader import Features
 from dist_lp.storage.rows import as_rows
 
 
-def place_features(work: Work, version: Version, source: Features, slots: Array) -> Version:
+def place_features(work: Work, version: Version, slots: Array, source: Features) -> Version:
     """Store the rows of `source` at `slots`, and zeros elsewhere."""
+    work.runtime.call(_check_match, version, source.ids is None, slots)
     chunks, _ = stage(work, source, source.nbytes // source.rows)
     parts = [(chunk, slots[chunk.span]) for chunk in chunks]
     version = place_rows(work, version, _described_rows, parts, "features")
     chunks[0].scratch.clear(chunk.handle for chunk in chunks)
     return version
+
+
+def _check_match(version: Version, numbered: bool, slots: Array) -> None:
+    bare = version.column("degree").whole() > 0
+    linked = bare[slots]
+    bare[slots] = False
+    if not bare.any():
+        return
+
+    def shown(some: Array) -> str:
+        return show(ids_at(version, some[:5]), among=len(some))
+
+    hint = "They have no ids, so their rows are numbered from 0. " if numbered else ""
+    if not linked.any():
+        raise InputError(
+            f"No id of --features occurs in the edges. Their ids: {shown(slots)}. The edges' ids: "
+            f"{shown(np.flatnonzero(bare))}. {hint}Write the ids alike in both, or name their "
+            "column with --id-column."
+        )
+    if numbered and not linked[0]:
+        hint += "But no edge has the node 0. If the edges count from 1, add an id column."
+    warn(
+        f"{np.count_nonzero(bare):,} nodes of the edges have no row in the features: "
+        f"{shown(np.flatnonzero(bare))}. {hint}".strip()
+    )
 
 
 def _described_rows(part: tuple[Chunk, Array]) -> tuple[Array, Values]:

@@ -23,7 +23,6 @@ from dist_lp.readers.reader import Features
 from dist_lp.storage.rows import as_rows, as_value
 
 R = TypeVar("R")
-FeatureSource = Features
 
 _CHUNK_BYTES = 32_000_000
 _STORED_COPIES = 4  # so that stored rows, once in order, leave room for those that are staged
