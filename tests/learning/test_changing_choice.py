@@ -1,7 +1,5 @@
 """When the choice of `auto` is made again, and what it must leave as it was given."""
 
-import json
-
 import numpy as np
 import pytest
 
@@ -79,7 +77,7 @@ def test_a_job_tells_a_given_alpha_from_the_default(network, run, tmp_path):
     steps = [("", "fit", 4), ("alpha = 0.99", "recompute", 1), ("alpha = 0.99", "none", 1)]
     for line, action, count in [*steps, ("", "recompute", 4), ("", "none", 4)]:
         (tmp_path / "job.toml").write_text(f'{job}[options]\nmethod = "auto"\n{line}\n')
-        assert json.loads(run("run job.toml --json"))["action"] == action
+        assert run("run job.toml --json")["action"] == action
         assert len(alphas(dist_lp.open(network.store).info())) == count
 
 
