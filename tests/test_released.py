@@ -1,4 +1,4 @@
-"""What release dcae45e offered, listed in released.json, is still there."""
+"""What the manual of a release showed, listed in released.json, is still there."""
 
 import inspect
 import json

@@ -52,9 +52,10 @@ def test_force_drops_them(store, monkeypatch):
     CHAIN.to_csv("e.csv", index=False)
     pd.Series(LABELS, name="label").rename_axis("id").to_csv("l.csv")
     words = ["fit", "s", "--edges", "e.csv", "--labels", "l.csv"]
-    with pytest.raises(SystemExit, match="2"):
-        main(words)
-    main([*words, "--force"])
+    for more, status in (([], 2), (["--force"], 0)):
+        with pytest.raises(SystemExit) as ended:
+            main([*words, *more])
+        assert (ended.value.code or 0) == status
     assert given(store) == LABELS
 
 
