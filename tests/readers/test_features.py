@@ -215,3 +215,9 @@ def test_a_damaged_file_never_gives_a_traceback(tmp_path, name):
             except InputError:
                 refused += 1
     assert refused >= 60
+
+
+def test_a_refusal_lists_all_that_is_wrong_with_the_columns(write):
+    path = write("id,a,b\n1,2,3\n")
+    with pytest.raises(InputError, match=r"(?s)--label-column.*'c' for --drop.*'d' for --categ"):
+        features(path, labels=path, drop_columns="c", categorical="d")

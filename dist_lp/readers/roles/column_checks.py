@@ -2,10 +2,12 @@
 
 import re
 
+from dist_lp.ids import quote
 from dist_lp.readers import names
 from dist_lp.readers.roles.marks import mark_candidates
 from dist_lp.readers.roles.resolver import Columns
 
+_LIKE_AN_ID = re.compile(r"(?i:.*[\W_]id|index|idx)|.*[a-z]I[dD]")
 _COMMUNITIES = (
     "{} looks like a list of communities, with the members of one on each line. Write it as rows "
     "of id,label, one for each member. If a line is an id and its label, name the label's column "
@@ -45,6 +47,47 @@ def no_scores(columns: Columns) -> str | None:
     if columns.free:
         return None
     return f"There are no scores in {columns.table.name}. Give a column for each class."
+
+
+def no_features(columns: Columns) -> str | None:
+    if columns.free or columns.options.text_column:
+        return None
+    return f"{columns.table.name} has no column of features. {columns.table.listing()}"
+
+
+def absent_columns(columns: Columns) -> str | None:
+    table, options = columns.table, columns.options
+    lists = {"--drop-columns": options.drop_columns, "--text-column": options.text_column}
+    if options.categorical not in (("all",), ("auto",)):
+        lists["--categorical"] = options.categorical
+    named = ((name, flag) for flag, listed in lists.items() for name in listed)
+    absent = [f"{quote(name)} for {flag}" for name, flag in named if table.locate(name) is None]
+    if not absent:
+        return None
+    return f"{table.name} has no column {', nor '.join(absent)}. {table.listing()}"
+
+
+def label_as_feature(columns: Columns) -> str | None:
+    table, leak = columns.table, columns.table.usual(names.LABEL[:3])
+    if columns["label"] is not None or leak is None or leak not in columns.free:
+        return None
+    return (
+        f"{table.name}: the column {table.title(leak)} is used as a feature. "
+        "If it holds the answers, name it in --drop-columns."
+    )
+
+
+def id_as_feature(columns: Columns) -> str | None:
+    table, categorical = columns.table, columns.options.categorical
+    if columns["id"] is not None or not table.header:
+        return None
+    headers = (table.header[column] for column in columns.free)
+    if not (likely := [h for h in headers if _LIKE_AN_ID.fullmatch(h) and h not in categorical]):
+        return None
+    return (
+        f"{table.name}: the column {quote(likely[0])} is used as a feature, and the rows are "
+        "numbered from 0. If it holds the ids, name it as the --id-column."
+    )
 
 
 def _unnamed_rows(columns: Columns) -> list[list[str]]:

@@ -20,15 +20,28 @@ def feature_columns(
     table: Table, options: ReadOptions, *, has_labels: bool, stored_id: str | None = None
 ) -> Columns:
     """The free columns are the features. `stored_id` headed the ids of a store's first rows."""
+    kind = _features(has_labels, stored_id if options.id_column is None else None)
+    return resolve(table, options, kind, map(table.locate, options.drop_columns))
+
+
+def first_feature_columns(table: Table, options: ReadOptions, *, has_labels: bool) -> Columns:
+    """As `feature_columns`, for the table that settles which features a store has."""
+    kind = _features(has_labels, None)
+    refusals = [*kind.refusals, checks.absent_columns, checks.no_features]
+    kind = replace(kind, refusals=refusals, doubts=[checks.label_as_feature, checks.id_as_feature])
+    spared = map(table.locate, (*options.drop_columns, *options.text_column))
+    return resolve(table, options, kind, spared)
+
+
+def _features(has_labels: bool, stored_id: str | None) -> Kind:
     stated: list[Rule] = [("id", _option("id_column"))]
-    if stored_id and options.id_column is None:
+    if stored_id:
         stated.append(("id", _headed([key(stored_id)])))
     if has_labels:
         stated += [("id", _option("label_id_column")), ("label", _option("label_column"))]
         stated.append(("label", _label(_LABEL_AMONG_FEATURES)))
     stated.append(("id", _headed(names.ID)))
-    kind = Kind(stated, [("id", _index)], [checks.no_label] if has_labels else [])
-    return resolve(table, options, kind, map(table.locate, options.drop_columns))
+    return Kind(stated, [("id", _index)], [checks.no_label] if has_labels else [])
 
 
 def label_columns(table: Table, options: ReadOptions) -> Columns:

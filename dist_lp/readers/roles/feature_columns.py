@@ -1,20 +1,17 @@
 """Which columns of a table are ids, which are features, and which of those are categories."""
 
 import dataclasses
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.schema import FeatureSchema
-from dist_lp.errors import InputError, OptionError, warn
+from dist_lp.errors import InputError, OptionError
 from dist_lp.ids import quote
 from dist_lp.readers import names
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import Expected, is_unnamed, key
-from dist_lp.readers.roles.columns import feature_columns
-
-_LIKE_AN_ID = re.compile(r"(?i:.*[\W_]id|index|idx)|.*[a-z]I[dD]")
+from dist_lp.readers.roles.columns import feature_columns, first_feature_columns
 
 
 @dataclass(frozen=True)
@@ -47,20 +44,10 @@ def other_width(name: str, found: int, stored: int) -> InputError:
 
 
 def first_columns(table: Table, options: ReadOptions, has_labels: bool) -> FeatureColumns:
-    roles = feature_columns(table, options, has_labels=has_labels)
-    ids, texts = roles["id"], _text_columns(table, options.text_column)
-    used = table.others(*roles.taken, *_dropped(table, options), *texts)
-    if options.embedder and not texts:
+    if options.embedder and not options.text_column:
         raise OptionError("--embedder is for texts. Name their column with --text-column.")
-    if not used and not texts:
-        raise InputError(f"{table.name} has no column of features. {table.listing()}")
-    if not has_labels and (leak := table.usual(names.LABEL[:3])) in used:
-        warn(
-            f"{table.name}: the column {table.title(leak)} is used as a feature. "
-            "If it holds the answers, name it in --drop-columns."
-        )
-    if ids is None and table.header:
-        _warn_of_ids(table.name, [table.header[column] for column in used], options)
+    roles = first_feature_columns(table, options, has_labels=has_labels)
+    ids, used, texts = roles["id"], roles.free, _text_columns(table, options.text_column)
     if options.categorical == ("all",):
         return FeatureColumns(ids, used, [True] * len(used), texts)
     if options.categorical == ("auto",):
@@ -70,15 +57,6 @@ def first_columns(table: Table, options: ReadOptions, has_labels: bool) -> Featu
     chosen = {table.named(name, "--categorical") for name in options.categorical}
     used += [column for column in table.folder_columns if column in chosen]
     return FeatureColumns(ids, used, [column in chosen for column in used], texts)
-
-
-def _warn_of_ids(name: str, headers: list[str], options: ReadOptions) -> None:
-    likely = [h for h in headers if _LIKE_AN_ID.fullmatch(h) and h not in options.categorical]
-    if likely:
-        warn(
-            f"{name}: the column {quote(likely[0])} is used as a feature, and the rows are "
-            "numbered from 0. If it holds the ids, name it as the --id-column."
-        )
 
 
 def _text_columns(table: Table, wanted: Sequence[str]) -> list[int]:
