@@ -67,9 +67,14 @@ def absent_columns(columns: Columns) -> str | None:
     return f"{table.name} has no column {', nor '.join(absent)}. {table.listing()}"
 
 
+def _features(columns: Columns) -> list[int]:
+    table = columns.table
+    return table.others(*columns.taken, *map(table.locate, columns.options.text_column))
+
+
 def label_as_feature(columns: Columns) -> str | None:
     table, leak = columns.table, columns.table.usual(names.LABEL[:3])
-    if columns["label"] is not None or leak is None or leak not in columns.free:
+    if columns["label"] is not None or leak is None or leak not in _features(columns):
         return None
     return (
         f"{table.name}: the column {table.title(leak)} is used as a feature. "
@@ -81,7 +86,7 @@ def id_as_feature(columns: Columns) -> str | None:
     table, categorical = columns.table, columns.options.categorical
     if columns["id"] is not None or not table.header:
         return None
-    headers = (table.header[column] for column in columns.free)
+    headers = (table.header[column] for column in _features(columns))
     if not (likely := [h for h in headers if _LIKE_AN_ID.fullmatch(h) and h not in categorical]):
         return None
     return (

@@ -29,8 +29,7 @@ def first_feature_columns(table: Table, options: ReadOptions, *, has_labels: boo
     kind = _features(has_labels, None)
     refusals = [*kind.refusals, checks.absent_columns, checks.no_features]
     kind = replace(kind, refusals=refusals, doubts=[checks.label_as_feature, checks.id_as_feature])
-    spared = map(table.locate, (*options.drop_columns, *options.text_column))
-    return resolve(table, options, kind, spared)
+    return resolve(table, options, kind, map(table.locate, options.drop_columns))
 
 
 def _features(has_labels: bool, stored_id: str | None) -> Kind:

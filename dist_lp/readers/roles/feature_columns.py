@@ -47,7 +47,8 @@ def first_columns(table: Table, options: ReadOptions, has_labels: bool) -> Featu
     if options.embedder and not options.text_column:
         raise OptionError("--embedder is for texts. Name their column with --text-column.")
     roles = first_feature_columns(table, options, has_labels=has_labels)
-    ids, used, texts = roles["id"], roles.free, _text_columns(table, options.text_column)
+    ids, texts = roles["id"], _text_columns(table, options.text_column)
+    used = table.others(*roles.taken, *texts)
     if options.categorical == ("all",):
         return FeatureColumns(ids, used, [True] * len(used), texts)
     if options.categorical == ("auto",):
