@@ -1,21 +1,22 @@
-"""Training the chosen models on all the labels, and storing their blend's answer for each node.
+"""A blend's trained models, and its estimates for any nodes.
 
-The column `estimates` has a probability for each class, or the number. The column `confidence`
-is 0 for a node of which neither a label nor a feature says anything.
+A version stores the models and their inputs, from which `Blend.estimates` computes any rows. A fit
+also keeps those of all nodes in the columns `estimates` and `confidence`, to make reading quick.
+An update drops these, so that it need not write every node.
 """
 
-from dataclasses import dataclass
-from functools import partial
-from typing import Self
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from dist_lp.evaluation.confidence import confidences
 from dist_lp.evaluation.propagation import relative
 from dist_lp.execution.work import Work
+from dist_lp.graph.blocks import edges_at
 from dist_lp.kernels.arrays import Array
 from dist_lp.learning.candidates import CORRECTED, PROPAGATION, UNCORRECTED, models_in
-from dist_lp.learning.inputs import Inputs, StoredInputs
+from dist_lp.learning.inputs import Inputs, StoredInputs, with_inputs_at, without_inputs
 from dist_lp.learning.models import Examples, Parameters, map_training, with_inputs_of
 from dist_lp.model.column import Written
 from dist_lp.model.selection import Selection
@@ -28,6 +29,7 @@ from dist_lp.storage.draft import Draft
 
 _PREFIX = "model_"
 _COLUMNS = ("estimates", "confidence", "spread_values", "spread_errors")
+_MOST_CHANGED = 0.01  # of the rows, before the inputs are solved and the models trained again
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,20 @@ class Blend:
 
     version: Version
     given: GivenLabels
-    examples: Examples
 
-    @classmethod
-    def of(cls, version: Version) -> Self:
-        slots, targets = (version.array(_PREFIX + name) for name in ("slots", "targets"))
-        return cls(version, GivenLabels.read(version), Examples(version, slots, targets, slots[:0]))
+    @cached_property
+    def examples(self) -> Examples:
+        slots, targets = (self.version.array(_PREFIX + name) for name in ("slots", "targets"))
+        return Examples(self.version, slots, targets, slots[:0])
+
+    def estimates(self, rows: Selection) -> tuple[Array, Array]:
+        """Return `answer` for stored nodes. It is 0 if no label and no feature speaks of one."""
+        if self.version.column("estimates"):
+            return rows.read("estimates"), rows.read("confidence")
+        estimates, sure = self.answer(StoredInputs(rows))
+        silent = _silent(rows)
+        estimates[silent], sure[silent] = 0, 0
+        return estimates, sure
 
     def parts(self, nodes: Inputs) -> dict[str, Array]:
         """Return each member's weighted output. They add up to the logits, or the estimate."""
@@ -53,7 +63,7 @@ class Blend:
         return parts
 
     def answer(self, nodes: Inputs) -> tuple[Array, Array]:
-        """Return the nodes' rows of `estimates`, and a confidence that is 1 for a number."""
+        """Return each node's probabilities and confidence; or its number, and 1."""
         total = np.sum(list(self.parts(nodes).values()), axis=0)
         if self.version.solve.numeric:
             mean, spread = self.given.scale()
@@ -79,38 +89,73 @@ class Blend:
         return relative(scores, self.given, self.version.solve.method)
 
 
-def store_blend(work: Work, version: Version, given: GivenLabels) -> tuple[Version, int]:
-    """Replace the models and their answers. Also count the nodes that are left without one."""
-    weights, draft = version.learned.weights, work.draft
-    stale = dict.fromkeys(version.array_names(_PREFIX))
-    version = version.without_columns(*_COLUMNS).with_arrays(draft, **stale)
-    names = models_in(weights)
-    version = with_inputs_of(work, version, names)
-    if not weights:
-        return version, 0
-    examples = Examples.of(work, version, given)
+def has_models(version: Version) -> bool:
+    return bool(version.array_names(_PREFIX))
+
+
+def without_models(version: Version) -> Version:
+    return version.without_columns(*_COLUMNS).without_arrays(_PREFIX)
+
+
+def with_models(work: Work, version: Version, given: GivenLabels) -> Version:
+    """Train the chosen models on all the labels, unless the version has them, and their inputs."""
+    version = version.without_columns(*_COLUMNS)
+    version = with_inputs_of(work, version, models_in(version.learned.weights))
+    if version.learned.weights and not has_models(version):
+        version = _trained(work, version, given)
+    if version.solve.numeric:
+        version = numbers.spread(work, version, given, "spread_values", given.standardised())
+    if CORRECTED in version.learned.weights:
+        errors = version.array(_PREFIX + "errors")
+        version = numbers.spread(work, version, given, "spread_errors", errors)
+    return version
+
+
+def with_estimates(work: Work, version: Version, given: GivenLabels) -> Version:
+    write = partial(_write_block, work.draft, Blend(version, given))
+    return version.with_blocks(work.map("learn", write, version.blocks))
+
+
+def count_silent(work: Work, version: Version) -> int:
+    """Count the nodes that get no estimate."""
+    return sum(work.map("statuses", partial(_count_silent, version), version.blocks))
+
+
+def after_change(work: Work, base: Version, version: Version, slots: Array | None) -> Version:
+    """Keep the models and their inputs while few rows have changed since those were solved.
+
+    `slots` has the rows of W that differ from `base`'s, or is None if they are many.
+    """
+    if slots is not None and version.nodes - base.nodes == version.slots - base.slots:
+        described = version.column("features").changed_slots(base.column("features"))
+        count = version.learned.changed_rows + len(np.union1d(slots, described))
+        if count <= _MOST_CHANGED * version.nodes:
+            slots = np.unique(np.concatenate([slots, described, edges_at(version, described)[1]]))
+            if (mended := with_inputs_at(work, version, slots)) is not None:
+                return replace(mended, learned=replace(version.learned, changed_rows=count))
+    version = replace(version, learned=replace(version.learned, changed_rows=0))
+    return without_inputs(without_models(version))  # which also erases what was removed
+
+
+def _trained(work: Work, version: Version, given: GivenLabels) -> Version:
+    examples, names = Examples.of(work, version, given), models_in(version.learned.weights)
     models = dict(zip(names, map_training(work, examples.train, names), strict=True))
     arrays = {f"{name}-{key}": a for name, model in models.items() for key, a in model.items()}
     arrays |= {"slots": examples.slots, "targets": examples.targets}
     if version.calibration.familiar_distance is not None:
         arrays["means"] = examples.class_means()
-    if version.solve.numeric:
-        version = numbers.spread(work, version, given, "spread_values", given.standardised())
-    if CORRECTED in weights:
+    if CORRECTED in version.learned.weights:
         arrays["errors"] = _errors(examples, models[UNCORRECTED], given)
-        version = numbers.spread(work, version, given, "spread_errors", arrays["errors"])
-    version = version.with_arrays(draft, **{_PREFIX + name: a for name, a in arrays.items()})
-    if len(examples.unlabelled):
-        offsets = work.runtime.call(_size_offsets, version, examples)
-        version = version.with_arrays(draft, model_offsets=offsets)
-    write = partial(_write_block, draft, Blend.of(version))
-    written, unreached = zip(*work.map("learn", write, version.blocks), strict=True)
-    return version.with_blocks(written), sum(unreached)
+    version = version.with_arrays(work.draft, **{_PREFIX + name: a for name, a in arrays.items()})
+    if not len(examples.unlabelled):
+        return version
+    offsets = work.runtime.call(_size_offsets, Blend(version, given), examples)
+    return version.with_arrays(work.draft, model_offsets=offsets)
 
 
-def _size_offsets(version: Version, examples: Examples) -> Array:
-    nodes = StoredInputs(Selection(version, examples.unlabelled))
-    logits = np.sum(list(Blend.of(version).parts(nodes).values()), axis=0)
+def _size_offsets(blend: Blend, examples: Examples) -> Array:
+    nodes = StoredInputs(Selection(blend.version, examples.unlabelled))
+    logits = np.sum(list(blend.parts(nodes).values()), axis=0)
     return blending.size_offsets(logits, examples.targets.sum(axis=0))
 
 
@@ -119,15 +164,23 @@ def _errors(examples: Examples, model: Parameters, given: GivenLabels) -> Array:
     return np.asarray(given.standardised() - fitted[:, 0])
 
 
-def _write_block(draft: Draft, blend: Blend, block: int) -> tuple[Written, int]:
-    rows = Selection.of_block(blend.version, block)
-    nodes = StoredInputs(rows)
-    estimates, sure = blend.answer(nodes)
-    linked = np.isin(rows.read("component"), blend.version.array("reached"))
-    silent = ~linked & ~nodes.diffused.any(axis=1)
-    estimates[silent], sure[silent] = 0, 0
-    written: Written = {
+def _write_block(draft: Draft, blend: Blend, block: int) -> Written:
+    estimates, sure = blend.estimates(Selection.of_block(blend.version, block))
+    return {
         "estimates": draft.put("estimates", estimates),
         "confidence": draft.put("confidence", sure),
     }
-    return written, int(np.count_nonzero(silent & (rows.read("rank") >= 0)))
+
+
+def _silent(rows: Selection) -> Array:
+    """Mark the nodes that no path links to a label or, if models see those, to any features."""
+    silent = ~np.isin(rows.read("component"), rows.version.array("reached"))
+    if silent.any():
+        cut_off = StoredInputs(Selection(rows.version, rows.slots[silent]))
+        silent[silent] = ~cut_off.diffused.any(axis=1)
+    return silent
+
+
+def _count_silent(version: Version, block: int) -> int:
+    rows = Selection.of_block(version, block)
+    return int(np.count_nonzero(_silent(rows) & (rows.read("rank") >= 0)))

@@ -33,6 +33,8 @@ _SAMPLE_ROWS = 20_000
 _SLICE_VALUES = 2**21
 _DIFFUSION_TOL = 0.03
 _STEP = 1e-3  # so small an α gives a node's own row and its neighbours' mean, and little more
+_NEARBY = System(_STEP, 0.5, dense="embedding")
+_LOCAL_STEPS = 35  # after which an error among new rows has fallen below the tolerance
 _PREFIX = "embedding_"
 
 
@@ -160,8 +162,36 @@ def with_inputs(work: Work, version: Version, *, nearby: bool = False) -> Versio
     if not version.column("diffused"):
         version = solve_into(work, version, _diffusion(version), "diffused", width, _DIFFUSION_TOL)
     if nearby and not version.column("nearby"):
-        system = System(_STEP, 0.5, dense="embedding")
-        version = solve_into(work, version, system, "nearby", min(width, NEARBY_WIDTH), 1e-5)
+        version = solve_into(work, version, _NEARBY, "nearby", min(width, NEARBY_WIDTH), 1e-5)
+    return version
+
+
+def with_inputs_at(work: Work, version: Version, slots: Array) -> Version | None:
+    """Bring some rows, which rise, up to date. Returns None if their neighbours need much memory.
+
+    The other rows stay as they are, so this suits only a small change.
+    """
+    if not version.column("embedding") or not len(slots):
+        return version
+    rows, width = Selection(version, slots), version.column("embedding").width
+    edges = StoredInputs(rows).edges
+    near = np.union1d(edges.indices, slots)
+    if 32 * width * len(near) > work.plan.room:
+        return None
+    own = _embed(version, rows.read("features"))
+    own[~_described(rows)] = 0
+    version = version.with_rows(work.draft, "embedding", slots, own)
+    links, places = means_over(edges, near), np.searchsorted(near, slots)
+    degree = _or_one(rows.read("degree"))
+    solves = ("diffused", _diffusion(version), own), ("nearby", _NEARBY, own[:, :NEARBY_WIDTH])
+    for name, system, values in solves:
+        if version.column(name):
+            u = StoredInputs(Selection(version, near)).solved(name, values.shape[1])
+            seeds = values * system.scale(system.alpha, degree[:, 0])
+            for _ in range(_LOCAL_STEPS):
+                u[places] = system.alpha * (links @ u) + seeds
+            scores = u[places] * np.sqrt(degree)
+            version = version.with_rows(work.draft, name, slots, scores, range(values.shape[1]))
     return version
 
 

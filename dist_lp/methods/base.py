@@ -43,6 +43,12 @@ class Verdict(NamedTuple):
     confidences: Array
     statuses: Array
 
+    def doubts(self) -> Array:
+        doubt: Array = (1 - self.confidences).astype(np.float32)
+        doubt[self.statuses == Status.UNREACHED] = np.inf
+        doubt[(self.statuses == Status.GIVEN) | (self.statuses == REMOVED)] = np.nan
+        return doubt
+
 
 @dataclass(frozen=True)
 class Method(ABC):
@@ -249,11 +255,7 @@ class Method(ABC):
 
     def doubt(self, rows: Selection) -> Array:
         """Return the chance that each answer is wrong: inf for none, NaN for a given one."""
-        _, confidences, statuses = self.verdict(rows)
-        doubt: Array = (1 - confidences).astype(np.float32)
-        doubt[statuses == Status.UNREACHED] = np.inf
-        doubt[(statuses == Status.GIVEN) | (statuses == REMOVED)] = np.nan
-        return doubt
+        return self.verdict(rows).doubts()
 
     def sheet_columns(self, slots: Array, guesses: int) -> dict[str, Any]:
         """Return the ids of some nodes, and what helps a person to label them."""

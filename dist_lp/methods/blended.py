@@ -1,5 +1,7 @@
 """One class for each node, by the blend of propagation and models that `--method auto` chose."""
 
+from functools import cached_property
+
 import numpy as np
 
 from dist_lp.config.export import ExportOptions
@@ -21,22 +23,19 @@ from dist_lp.solvers.blending import probabilities
 class Blended(Classes):
     """The scores are probabilities. Nothing is proved of a model, so no node is `certain`."""
 
+    @cached_property
+    def blend(self) -> Blend:
+        return Blend(self.version, self.given)
+
     def verdict(self, rows: Selection) -> Verdict:
-        verdict, given = (
-            _verdict(rows.read("estimates"), rows.read("confidence")),
-            self.given,
-        )
-        entries, labelled = rows.find(given.slots)
-        verdict.classes[labelled], verdict.confidences[labelled] = given.columns[entries], 1
-        verdict.statuses[labelled] = Status.GIVEN
-        verdict.statuses[rows.read("rank") < 0] = REMOVED
-        return verdict
+        return self._with_given(rows, _verdict(*self.blend.estimates(rows)))
 
     def answers(self, rows: Selection, options: ExportOptions) -> Answers:
-        return self._answers(self.verdict(rows), rows.read("estimates"), options)
+        chances, sure = self.blend.estimates(rows)
+        return self._answers(self._with_given(rows, _verdict(chances, sure)), chances, options)
 
     def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
-        chances, sure = Blend.of(self.version).answer(QueryInputs.of(work, self.version, features))
+        chances, sure = self.blend.answer(QueryInputs.of(work, self.version, features))
         return self._answers(_verdict(chances, sure), chances, options)
 
     def trial(self, held: HoldOut) -> Trial:
@@ -53,10 +52,10 @@ class Blended(Classes):
         The contributions are those of the labels to propagation's scores.
         """
         row, classes = Selection(self.version, np.array([slot])), self.version.classes
-        [chances] = row.read("estimates")
+        [chances], _ = self.blend.estimates(row)
         order = np.argsort(-chances, kind="stable")
         best, rival = order[0], order[:2][-1]
-        parts = Blend.of(self.version).parts(StoredInputs(row)) if chances.any() else {}
+        parts = self.blend.parts(StoredInputs(row)) if chances.any() else {}
         return super().explain(work, slot, count) | {
             "probabilities": [
                 {"label": classes[c], "probability": float(chances[c])} for c in order if chances[c]
@@ -73,9 +72,18 @@ class Blended(Classes):
 
     def _doubt(self, block: int) -> Array:
         """For `suggest`: a label teaches most between two classes, not far from all of them."""
-        doubt, chances = super()._doubt(block), self.version.column("estimates").block(block)
+        rows = Selection.of_block(self.version, block)
+        chances, sure = self.blend.estimates(rows)
         best = np.sort(chances, axis=1)[:, -2:]
-        return np.where(np.isfinite(doubt), 1 - best[:, -1] + best[:, 0], doubt)
+        verdict = self._with_given(rows, _verdict(chances, sure))
+        return verdict._replace(confidences=best[:, -1] - best[:, 0]).doubts()
+
+    def _with_given(self, rows: Selection, verdict: Verdict) -> Verdict:
+        entries, labelled = rows.find(self.given.slots)
+        verdict.classes[labelled], verdict.confidences[labelled] = self.given.columns[entries], 1
+        verdict.statuses[labelled] = Status.GIVEN
+        verdict.statuses[rows.read("rank") < 0] = REMOVED
+        return verdict
 
     def _answers(self, verdict: Verdict, chances: Array, options: ExportOptions) -> Answers:
         answers = confident(verdict, options)

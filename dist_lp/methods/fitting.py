@@ -33,7 +33,7 @@ def solve(
     if not version.column("component"):
         version = find_components(work, version)
     before, options = version.calibration, version.asked
-    if options.method == AUTO or options.numeric or version.column("estimates"):
+    if options.method == AUTO or options.numeric or version.array_names("model_"):
         version, change = _with_choice(work, version, given, change)
         version, facts = _solve_and_blend(work, replace(method, version=version), given, change)
     else:
@@ -63,30 +63,37 @@ def _with_choice(
     work: Work, version: Version, given: GivenLabels, change: Change | None
 ) -> tuple[Version, Change | None]:
     """Choose a candidate unless the last choice holds. A new one is solved from zero."""
-    from dist_lp.learning import choice
+    from dist_lp.learning import blend, choice
 
     work.reserve(LEARNING_RESERVE, "Work with learned models")
+    if change is None:
+        version = blend.without_models(version)
     if version.asked.method != AUTO and not version.solve.numeric:
         return version, change
     if not choice.choice_holds(version, given):
         version = replace(version.without_columns("scores", *TOP_FIELDS), solution=Solution())
-        return choice.chosen(work, version, given), None
+        return choice.chosen(work, blend.without_models(version), given), None
     is_resumed = change is None and bool(version.column("scores"))  # with a choice just made
-    return (version if is_resumed else choice.revised(work, version, given)), change
+    if is_resumed or blend.has_models(version):
+        return version, change
+    return choice.revised(work, version, given), change
 
 
 def _solve_and_blend(
     work: Work, method: Method, given: GivenLabels, change: Change | None
 ) -> tuple[Version, dict[str, Any]]:
-    """Solve, and store the blend if it was chosen. The models of an earlier choice are dropped."""
-    from dist_lp.learning.blend import store_blend
+    """Solve, and store the blend if one was chosen."""
+    from dist_lp.learning import blend
 
     version, learned = method.version, method.version.learned
     version, facts = solve_model(
         work, version, given, version.solve, change, calibrate=not learned.weights
     )
-    version, unreached = store_blend(work, version, given)
+    version = blend.with_models(work, version, given)
+    if learned.weights and change is None:
+        version = blend.with_estimates(work, version, given)
     if learned.weights:
+        unreached = blend.count_silent(work, version) if facts["statuses"]["unreached"] else 0
         rest = version.nodes - len(given.slots) - unreached
         facts["statuses"] = method.by_status([len(given.slots), 0, rest, unreached])
         facts["weights"] = dict(learned.weights)
@@ -100,10 +107,6 @@ def resume(
 ) -> tuple[Version, dict[str, Any]]:
     """`named` are the slots that the update labels, unlabels or removes."""
     version = method.version
-    if version.column("embedding") and version.changed_blocks(base, SEEN_BY_MODELS):
-        from dist_lp.learning.inputs import without_inputs
-
-        version = without_inputs(version)
     old, graph_changed = GivenLabels.read(base), bool(version.changed_blocks(base, GRAPH_FIELDS))
     slots: Array | None = distinct(named)
     same_slots = same_reach = np.array_equal(old.slots, given.slots)
@@ -115,6 +118,13 @@ def resume(
             same_reach &= bool((moved >= base.slots).all())
         else:
             version, slots, same_reach = find_components(work, version), None, False
+    if version.learned.weights:
+        from dist_lp.learning import blend
+
+        if version.changed_blocks(base, SEEN_BY_MODELS):
+            version = blend.after_change(work, base, version, slots)
+        if not all(map(np.array_equal, vars(old).values(), vars(given).values())):
+            version = blend.without_models(version)
     version, stale = carry_columns(version, old, given)
     clamps_moved = base.solve.method == "harmonic" and not same_slots
     if graph_changed or clamps_moved or base.prior_classes:

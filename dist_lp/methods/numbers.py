@@ -41,6 +41,10 @@ class Numbers(Propagated):
     }
     score_name, confidence_name, classes_in_order = "R²", None, True
 
+    @cached_property
+    def blend(self) -> Blend:
+        return Blend(self.version, self.given)
+
     def check(self, options: ExportOptions) -> None:
         if options.scores or options.top or options.min_confidence:
             raise OptionError(
@@ -49,7 +53,7 @@ class Numbers(Propagated):
             )
 
     def answers(self, rows: Selection, options: ExportOptions) -> Answers:
-        answers = _estimated(rows.read("estimates"), rows.read("confidence"))
+        answers = _estimated(*self.blend.estimates(rows))
         entries, labelled = rows.find(self.given.slots)
         answers["values"][labelled] = self._values[entries]
         answers["statuses"][labelled] = Status.GIVEN
@@ -58,7 +62,7 @@ class Numbers(Propagated):
 
     def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
         nodes = QueryInputs.of(work, self.version, features)
-        return _estimated(*Blend.of(self.version).answer(nodes))
+        return _estimated(*self.blend.answer(nodes))
 
     def table(self, ids: Ids, answers: Answers) -> RecordBatch:
         values, statuses = answers["values"], answers["statuses"]
@@ -126,7 +130,7 @@ class Numbers(Propagated):
             share = entry["share"] / found["scores"][0]["score"] if found["scores"] else 0.0
             entry |= {"label": float(self._values[place]), "share": share}
         row = Selection(self.version, np.array([slot]))
-        parts = Blend.of(self.version).parts(StoredInputs(row)) if row.read("confidence") else {}
+        parts = self.blend.parts(StoredInputs(row)) if self.blend.estimates(row)[1] else {}
         members = [{"name": name, "adds": spread * part.item()} for name, part in parts.items()]
         return {"mean": mean, "members": members, "contributions": listed}
 

@@ -79,3 +79,4 @@ class Learned:
     candidates: Sequence[Mapping[str, Any]] = ()  # each one's name and score
     labels: int = 0  # that were held out
     half_width: float | None = None  # of a number's interval
+    changed_rows: int = 0  # by updates, since the models' inputs were solved as a whole

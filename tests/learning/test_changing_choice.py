@@ -41,6 +41,14 @@ def test_a_blend_that_no_longer_suits_is_chosen_anew(tmp_path, opposites, added,
     assert model.predictions().compute().equals(fresh.predictions().compute())
 
 
+def test_a_blend_of_edges_alone_labels_a_new_node(tmp_path, opposites, monkeypatch):
+    monkeypatch.setattr("dist_lp.propagation.region.LOCAL_SHARE", 1e4)
+    edges, labels = opposites
+    model = dist_lp.fit(tmp_path, edges=edges, labels=labels, method="auto", alpha=0.8)
+    assert model.add_edges([(NODES, node) for node in (1, 3, 5, 7)]).chosen == "blend"
+    assert model.get([NODES])["label"].tolist() == ["c0"]
+
+
 def test_a_blend_of_features_outlives_a_class(network):
     model = network.fit()
     assert model.remove_labels(list(network.classes[2:90:3].index)).chosen == "blend"
