@@ -1,6 +1,9 @@
 """A private MinIO and a private Slurm, each on loopback and gone when its block ends."""
 
+import functools
+import multiprocessing
 import os
+import pkgutil
 import re
 import secrets
 import shutil
@@ -10,6 +13,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing import forkserver
 from pathlib import Path
 from threading import Thread
 from types import SimpleNamespace
@@ -17,7 +21,10 @@ from urllib.parse import urlsplit
 
 import psutil
 
+import dist_lp
 from tests.conftest import lacking
+
+LOOPBACK = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
 
 
 def require(*programs):
@@ -48,6 +55,33 @@ def listening_hosts(pid):
     sockets = [found for process in family for found in process.net_connections()]
     hosts = {found.laddr.ip for found in sockets if found.status == psutil.CONN_LISTEN}
     return {"127.0.0.1" if host == "::1" else host for host in hosts}
+
+
+@functools.cache
+def forking():
+    """A context whose processes start at once: they are forks of one that has done the imports."""
+    found = pkgutil.walk_packages(dist_lp.__path__, "dist_lp.")
+    modules = [module.name for module in found if not module.name.endswith("__main__")]
+    libraries = ["pandas", "pyarrow.csv", "pyarrow.parquet", "pytest", "scipy.sparse", "zarr"]
+    forkserver.set_forkserver_preload([*modules, *libraries])
+    forkserver.ensure_running()
+    return multiprocessing.get_context("forkserver")
+
+
+@contextmanager
+def replaceable_workers(count, threads=1):
+    """Yield a cluster whose workers may be killed. Their nannies replace them quickly."""
+    import dask
+    from distributed import LocalCluster
+
+    forking()
+    with (
+        dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}),
+        LocalCluster(
+            n_workers=count, threads_per_worker=threads, memory_limit="2GB", **LOOPBACK
+        ) as cluster,
+    ):
+        yield cluster
 
 
 @contextmanager

@@ -81,5 +81,21 @@ def run(harm, moment, number, *arguments):
     main(arguments)
 
 
+def run_as_leader(*arguments):
+    os.setpgid(0, 0)
+    run(*arguments)
+
+
+def killed(moment, number, *arguments):
+    """Return the exit status of a command that gets SIGKILL. A fork spares it the imports."""
+    from tests.services import forking
+
+    words = map(str, ["SIGKILL", moment, number, *arguments])
+    process = forking().Process(target=run_as_leader, args=list(words))
+    process.start()
+    process.join(300)
+    return process.exitcode
+
+
 if __name__ == "__main__":
     run(*sys.argv[1:])

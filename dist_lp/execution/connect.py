@@ -1,116 +1,59 @@
 """Finding the cluster to work on: a running one, one that a file describes, or the current one."""
 
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client, Status
+from distributed import Client, SpecCluster, Status
 
 from dist_lp.config.resources import Resources
-from dist_lp.errors import ClusterError, OptionError
-from dist_lp.execution.recipe import WORKER_CONFIG, Recipe, duration, read_recipe
+from dist_lp.errors import ClusterError, OptionError, warn
+from dist_lp.execution.recipe import TIMEOUT_KEY, WORKER_CONFIG, Recipe, read_recipe
+from dist_lp.execution.remote import ClusterRuntime
+from dist_lp.execution.watch import worker_timeout
+from dist_lp.progress import usage
 
-_TIMEOUT_KEY = "dist-lp.worker-timeout"
-_TIMEOUT_VARIABLE = "DASK_DIST_LP__WORKER_TIMEOUT"
+_LEAST_START_SECONDS = 30  # that a cluster has to start or to stop, however short the timeout
 
 
 @contextmanager
-def open_client(resources: Resources) -> Iterator[Client | None]:
-    """Yield a client whose workers are up, or None if there is no cluster to use.
+def open_cluster(resources: Resources) -> Iterator[ClusterRuntime | None]:
+    """Yield a runtime whose workers are up, or None if there is no cluster to use.
 
     A client made here is the current one until the block ends.
     """
     with ExitStack() as stack:
-        client: Client | None
-        if resources.cluster or resources.scheduler:
-            # A Client that fails to connect would stay Dask's scheduler for the caller's own work.
-            stack.enter_context(dask.config.set(scheduler=dask.config.get("scheduler", None)))
         if resources.cluster:
-            recipe = read_recipe(Path(resources.cluster), resources)
-            client = _start(recipe, stack)
-            await_workers(client, recipe.workers or 1)
+            client, workers = _start(read_recipe(Path(resources.cluster), resources), stack)
         elif resources.scheduler:
-            client = stack.enter_context(_connect(resources.scheduler))
-            await_workers(client, resources.workers or 1)
+            client, workers = _connect(resources.scheduler, stack), resources.workers or 1
         else:
-            client = _current()
-        yield client
+            client, workers = _current(), 1
+        if client is None:
+            yield None
+            return
+        runtime = ClusterRuntime(client, resources, workers)
+        stack.callback(runtime.close)
+        stack.callback(usage.set, usage.get())
+        usage.set(runtime.usage)
+        yield runtime
 
 
-def worker_timeout() -> float:
-    """Return the seconds for which a run waits for workers, at its start or after losing all."""
-    value = dask.config.get(_TIMEOUT_KEY, "2m")
+def _current() -> Any:
     try:
-        return duration(value)
-    except ValueError as wanted:
-        raise OptionError(f"{_TIMEOUT_VARIABLE} must be {wanted}, not {value!r}.") from None
-
-
-def list_workers(client: Client) -> dict[str, dict[str, Any]]:
-    """Return what the scheduler knows of each worker, by address."""
-    with reaching_scheduler():
-        workers = client.sync(_identity, client)["workers"]
-    return {
-        address: workers[address]
-        for address in sorted(workers)
-        if workers[address]["status"] in ("running", "paused")
-    }
-
-
-def await_workers(client: Client, wanted: int) -> dict[str, dict[str, Any]]:
-    """Return the workers, once there are at least `wanted`."""
-    timeout = worker_timeout()
-    deadline = time.monotonic() + timeout
-    demand = None
-    while len(workers := list_workers(client)) < wanted:
-        if time.monotonic() > deadline:
-            raise ClusterError(
-                f"The cluster has {len(workers)} workers after a wait of {timeout:g} s, and this "
-                f"run needs {wanted}. See the workers' logs, and check that they can reach the "
-                f"scheduler. To wait longer, set the cluster file's timeout or {_TIMEOUT_VARIABLE}."
-            )
-        if demand is None:  # an adaptive cluster starts workers only for tasks that are waiting
-            demand = client.submit(int, pure=False)
-        time.sleep(0.05)
-    return workers
-
-
-@contextmanager
-def reaching_scheduler() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise scheduler_lost() from error
-
-
-def scheduler_lost() -> ClusterError:
-    return ClusterError(
-        "The connection to the scheduler was lost. Every committed version is unchanged. "
-        "Run the command again once the scheduler is up: it goes on from its last checkpoint."
-    )
-
-
-async def _identity(client: Client) -> Any:
-    """`Client.scheduler_info` would hide a lost connection behind its last answer."""
-    if client.status != "running" or client.scheduler is None:
-        raise scheduler_lost()
-    return await client.scheduler.identity(n_workers=-1)
-
-
-def _current() -> Client | None:
-    try:
-        client: Client = Client.current()
+        return Client.current()
     except ValueError:
         return None
-    return client
 
 
-def _connect(address: str) -> Client:
+def _connect(address: str, stack: ExitStack) -> Any:
     try:
-        return Client(address)
+        return _open_client(address, stack)
     except (OSError, RuntimeError, TypeError) as error:
         raise ClusterError(
             f"Cannot connect to a scheduler at {address}: {error}. Check that it is running, "
@@ -122,21 +65,64 @@ def _connect(address: str) -> Client:
         ) from None
 
 
-def _start(recipe: Recipe, stack: ExitStack) -> Client:
-    timeout = {_TIMEOUT_KEY: recipe.timeout} if recipe.timeout else {}
+def _open_client(scheduler: Any, stack: ExitStack) -> Any:
+    """Dask's own timeout does not cover the handshake with a frozen scheduler."""
+    client = _in_time(partial(Client, scheduler, set_as_default=False), worker_timeout())
+    stack.callback(_disconnect, client)
+    stack.enter_context(client.as_current())
+    return client
+
+
+def _disconnect(client: Client) -> None:
+    with suppress(TimeoutError):
+        client.close(worker_timeout())
+
+
+def _start(recipe: Recipe, stack: ExitStack) -> tuple[Any, int]:
+    """Return a client of the new cluster, and the number of workers that it is to have."""
+    timeout = {TIMEOUT_KEY: recipe.timeout} if recipe.timeout else {}
     stack.enter_context(dask.config.set(WORKER_CONFIG | timeout))
+    limit = max(worker_timeout(), _LEAST_START_SECONDS)
     try:
-        cluster = stack.enter_context(recipe.cls(**recipe.keywords))
+        cluster = _in_time(partial(recipe.cls, **recipe.keywords), limit)
+        stack.callback(_stop, cluster.close, limit)
+        workers = recipe.workers or 1
         if recipe.jobs:
-            cluster.sync(_submit, cluster, recipe.jobs)
+            _in_time(partial(cluster.sync, _submit, cluster, recipe.jobs), limit)
+        elif isinstance(cluster, SpecCluster) and not cluster.new_spec:  # its hosts are fixed
+            workers = recipe.workers or len(cluster.worker_spec)
         elif recipe.workers and recipe.workers != recipe.keywords.get("n_workers"):
-            cluster.scale(recipe.workers)
-        client: Client = stack.enter_context(Client(cluster))
+            _in_time(partial(cluster.scale, recipe.workers), limit)
+        return _open_client(cluster, stack), workers
     except Exception as error:  # a class named by the user may raise anything
         raise ClusterError(
             f"Cannot start {recipe.cls.__name__}: {str(error).strip()}\nCheck the cluster file."
         ) from error
-    return client
+
+
+def _stop(close: Callable[[], object], timeout: float) -> None:
+    try:
+        _in_time(close, timeout)
+    except TimeoutError as error:
+        warn(f"The cluster may still be running, as {error}. Stop it by hand.")
+
+
+def _in_time(call: Callable[[], Any], timeout: float) -> Any:
+    """Return `call()`. Cluster classes wait without end, as for a pod that never starts."""
+    outcome: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)  # an executor's is awaited at exit
+    thread.start()
+    thread.join(timeout)
+    if not outcome.done():
+        raise TimeoutError(f"it gave no answer within the timeout of {timeout:g} s")
+    return outcome.result()
 
 
 async def _submit(cluster: Any, jobs: int) -> None:

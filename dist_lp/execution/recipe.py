@@ -2,13 +2,16 @@
 
 import inspect
 import pkgutil
+import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import dask
 from dask.utils import parse_timedelta
-from distributed import LocalCluster, Nanny, Worker
+from distributed import LocalCluster, Nanny, SpecCluster, SSHCluster, Worker
+from distributed.deploy import Cluster
 
 from dist_lp.config.documents import keys_of, naming, read_document, table
 from dist_lp.config.fields import Options, count, option, positive, refuse_unknown
@@ -16,6 +19,7 @@ from dist_lp.config.resources import Resources, byte_size
 from dist_lp.errors import OptionError
 from dist_lp.execution.machine import core_count, memory_limit
 
+TIMEOUT_KEY = "dist-lp.worker-timeout"  # in Dask's configuration
 LOOPBACK = "127.0.0.1"
 _ANY_LOOPBACK_PORT = f"{LOOPBACK}:0"  # None would not do: Dask then listens on *:8787
 _TYPES = {"local": "distributed.LocalCluster", "slurm": "dask_jobqueue.SLURMCluster"}
@@ -50,7 +54,7 @@ class ClusterKeys(Options):
 class Recipe:
     """Start `cls(**keywords)`, then scale it to `workers` if that is known."""
 
-    cls: type
+    cls: Callable[..., Any]
     keywords: dict[str, Any]
     workers: int | None
     timeout: float | None
@@ -66,9 +70,10 @@ def read_recipe(path: Path, resources: Resources) -> Recipe:
         keys = keys_of(ClusterKeys, document | flags)
         cls = _cluster_class(keys.type)
         options = table(document, "options", _keywords_of(cls))
+        options = _with_uuid(options, uuid.uuid4().hex[:10])
         _check_types(options, n_workers=int, threads_per_worker=int)
         workers = keys.workers or options.get("n_workers")
-        if issubclass(cls, LocalCluster):
+        if LocalCluster in _bases(cls):
             options = _local(keys, options)
             workers = options["n_workers"]
         elif hasattr(cls, "job_cls"):
@@ -81,10 +86,15 @@ def read_recipe(path: Path, resources: Resources) -> Recipe:
                 f"{unused[0]} is for local and queued clusters. Size the workers of "
                 f"{keys.type} with its own keywords, under [options]."
             )
+        elif cls is SSHCluster:
+            _check_types(options, scheduler_options=dict, worker_options=dict)
+            for name in ("scheduler_options", "worker_options"):
+                options[name] = {"dashboard_address": _ANY_LOOPBACK_PORT, **options.get(name, {})}
     return Recipe(cls, options, workers, keys.timeout)
 
 
-def _cluster_class(name: str) -> type:
+def _cluster_class(name: str) -> Any:
+    """Return a class, which need not derive from Dask's, or a function such as SSHCluster."""
     if "." not in name:
         refuse_unknown([name], _TYPES, "cluster type")
     full_name = _TYPES.get(name, name)
@@ -93,24 +103,42 @@ def _cluster_class(name: str) -> type:
     except (AttributeError, ImportError, ValueError) as error:
         fix = "Install dist-lp[slurm]" if name == "slurm" else "Check the name, or install it"
         raise OptionError(f"Cannot import {full_name}: {error}. {fix}.") from None
-    if not (isinstance(cls, type) and hasattr(cls, "scheduler_address")):
+    if not (callable(cls) and (hasattr(cls, "scheduler_address") or name.endswith("Cluster"))):
         raise OptionError(f"{name} is not a Dask cluster class, as distributed.LocalCluster is.")
     return cls
 
 
-def _keywords_of(cls: type) -> list[str]:
-    """Cluster classes hand the keywords they do not know to their bases, or to their workers."""
-    takers = list(cls.__mro__)
-    if issubclass(cls, LocalCluster):
+def _bases(cls: Any) -> tuple[type, ...]:
+    return getattr(cls, "__mro__", ())
+
+
+def _keywords_of(cls: Any) -> list[str] | None:
+    """Dask's classes hand the keywords they do not know to their bases, or to their workers.
+
+    Returns None if only the class can judge them, as when a gateway's server declares its own.
+    """
+    takers = [cls, *_bases(cls), *_bases(getattr(cls, "job_cls", None))]
+    if LocalCluster in takers:
         takers += [Nanny, Worker]
-    takers += getattr(getattr(cls, "job_cls", None), "__mro__", [])
-    return [
-        parameter.name
-        for taker in takers
-        if "__init__" in vars(taker)
-        for parameter in list(inspect.signature(vars(taker)["__init__"]).parameters.values())[1:]
-        if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
-    ]
+    if cls is SSHCluster:
+        takers += [SpecCluster, Cluster]
+    names = []
+    for taker in takers:
+        for parameter in inspect.signature(taker).parameters.values():
+            if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+                names.append(parameter.name)
+            elif Cluster not in takers:
+                return None
+    return names
+
+
+def _with_uuid(value: Any, unique: str) -> Any:
+    """Fill in each {uuid}, so that two commands can give their clusters different names."""
+    if isinstance(value, dict):
+        return {key: _with_uuid(member, unique) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_with_uuid(member, unique) for member in value]
+    return value.replace("{uuid}", unique) if isinstance(value, str) else value
 
 
 def _check_types(options: dict[str, Any], **types: type) -> None:

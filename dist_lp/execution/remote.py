@@ -1,37 +1,26 @@
-"""The runtime of a Dask cluster. No wait in it is without end, whatever becomes of the workers."""
+"""The runtime of a Dask cluster. It goes on when workers die, freeze or are replaced."""
 
-import asyncio
-import concurrent.futures
-import itertools
 import logging
 import pickle
-import pkgutil
 import queue
-import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
-from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from functools import cache, partial
+from typing import Any, TypeVar
 
 import dask
+from dask.core import flatten
 from distributed import Client, Future, KilledWorker
 from distributed.client import AllExit
 
-from dist_lp.about import __version__
 from dist_lp.config.resources import Resources
 from dist_lp.errors import ClusterError, warn
 from dist_lp.execution import tasks
-from dist_lp.execution.connect import (
-    await_workers,
-    list_workers,
-    reaching_scheduler,
-    scheduler_lost,
-    worker_timeout,
-)
 from dist_lp.execution.machine import memory_limit
 from dist_lp.execution.runtime import Peers, Runtime, WorkerLostError
 from dist_lp.execution.scratch import Scratch, ScratchFolder
+from dist_lp.execution.watch import Watch, refuse, worker_timeout
 from dist_lp.execution.worker_group import Group, open_inbox, run_member
 from dist_lp.progress import Advance, Usage
 from dist_lp.storage.interface import Files
@@ -39,11 +28,11 @@ from dist_lp.storage.store import Store
 
 T = TypeVar("T")
 R = TypeVar("R")
-Shared: TypeAlias = "tasks.Sealed | Future[Any]"  # the function that all tasks of a map call
+Allowed = tuple[str, ...] | None  # the workers that tasks may run on, or None for any
 
-_TICK = 0.2  # seconds between looks at the tasks and the workers
-_VERSION = "dist_lp.about:__version__"
+_ATTEMPTS = 4  # at one step, as many as Dask allows one task
 _LARGE_GRAPHS = {"distributed.admin.large-graph-warning-threshold": "1TB"}
+_OUT_OF_MEMORY = "See its log. If it ran out of memory, give a --memory below the workers' limit."
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
@@ -56,29 +45,26 @@ class ClusterRuntime(Runtime):
 
     is_local = False
 
-    def __init__(self, client: Client, resources: Resources) -> None:
-        workers = await_workers(client, 1).values()
-        limits = [worker["memory_limit"] for worker in workers if worker["memory_limit"]]
+    def __init__(self, client: Client, resources: Resources, workers: int = 1) -> None:
+        self.client, self.usage, self._watch = client, Usage(), Watch(client)
+        addresses = self._watch.workers(workers)
+        present = [self._watch.live[address] for address in addresses]
+        limits = [worker["memory_limit"] for worker in present if worker["memory_limit"]]
         super().__init__(
-            min(worker["nthreads"] for worker in workers),
+            min(worker["nthreads"] for worker in present),
             resources.memory or min(limits, default=memory_limit()),
         )
         logging.getLogger("asyncio").addFilter(_is_worth_logging)
-        self.client, self.usage = client, Usage()
-        self._worker_count = len(workers)
-        self._paused_since: dict[str, float] = {}
         self._name = uuid.uuid4().hex
-        self._silent: set[str] = set()  # workers that the scheduler lists, but peers cannot reach
+        self._unreachable: set[str] = set()  # workers that their peers have missed
 
     @property
     def slots(self) -> int:
-        return self.threads * self._worker_count
+        return self.threads * max(1, len(self._watch.live))
 
     def workers(self) -> list[str]:
         """Return the workers' addresses. If there is none, wait a limited time for one."""
-        addresses = list(await_workers(self.client, 1))
-        self._worker_count = len(addresses)
-        return addresses
+        return self._watch.workers()
 
     def summary(self) -> dict[str, int]:
         return asdict(self.usage)
@@ -91,49 +77,41 @@ class ClusterRuntime(Runtime):
         return Scratch(self._scratch)
 
     def agrees(self, question: Callable[[], object]) -> bool:
-        own, answers = question(), self._ask_workers(tasks.run_probe, tasks.Sealed(question))
-        return all(answer == own for answer in answers.values())
+        own = question()
+        return all(answer == own for answer in self._probe(question).values())
 
     def check(self, probe: Callable[[], str | None]) -> None:
-        """Refuse workers that lack this version of the package, or for which `probe` has a text."""
-        # The standard library's function reaches a worker that could not unpickle one of ours.
-        versions = self._ask_workers(pkgutil.resolve_name, _VERSION)
-        try:
-            versions["the scheduler"] = self.client.run_on_scheduler(pkgutil.resolve_name, _VERSION)
-        except ImportError as error:
-            versions["the scheduler"] = error
-        _refuse(
-            {where: _version_fault(found) for where, found in versions.items()},
-            f"Install dist-lp {__version__} on the scheduler and on every worker.",
-        )
-        _refuse(
-            self._ask_workers(tasks.run_probe, tasks.Sealed(probe)),
+        refuse(
+            {f"worker {address}": fault for address, fault in self._probe(probe).items()},
             "Workers read and write the store themselves: put it on a shared disk, at the same "
             "path everywhere, or in a bucket whose credentials are in their environment.",
         )
 
+    def dask_get(self, graph: Any, keys: Any, **_: Any) -> Any:
+        def submit(workers: list[str], allowed: Allowed) -> Any:
+            return self.client.get(graph, keys, workers=allowed, sync=False)
+
+        return self._gather(submit, lambda futures: None)
+
     def map(
         self, function: Callable[[T], R], items: Iterable[T], advance: Advance | None = None
     ) -> list[R]:
-        listed = list(items)
-        if not listed:
-            return []
-        few = len(listed) <= self._worker_count  # so no worker would use its copy twice
-        shared = tasks.Sealed(function) if few else self._share(function)
-        return self._map(shared, listed, advance or _unseen)
+        listed, sealed = list(items), tasks.Sealed(function)
+        if len(listed) <= len(self._watch.live):  # so no worker would use its copy twice
+            return self._map(lambda allowed: sealed, listed, advance)
+        return self._map(partial(self._share, sealed), listed, advance)
 
-    def stream(
-        self, function: Callable[[T], R], items: Iterable[T], advance: Advance | None = None
-    ) -> Iterator[R]:
-        shared, rest = self._share(function), iter(items)
-        while wave := list(itertools.islice(rest, self.slots)):
-            yield from self._map(shared, wave, advance or _unseen)
+    def _mapper(
+        self, function: Callable[[T], R], advance: Advance | None
+    ) -> Callable[[list[T]], list[R]]:
+        share = cache(partial(self._share, tasks.Sealed(function)))
+        return partial(self._map, share, advance=advance)
 
     def run_group(
         self, program: Callable[[Peers], R], most: int, listen: Callable[[Any], None]
     ) -> list[R]:
         present = self.workers()
-        workers = ([worker for worker in present if worker not in self._silent] or present)[:most]
+        workers = ([w for w in present if w not in self._unreachable] or present)[:most]
         group = Group(f"dist-lp-{uuid.uuid4().hex}", self._name, workers, worker_timeout())
         reports: queue.SimpleQueue[tuple[float, bytes]] = queue.SimpleQueue()
         futures: list[Future[Any]] = []
@@ -144,28 +122,25 @@ class ClusterRuntime(Runtime):
 
         def look() -> None:
             pass_on_reports()
-            for lost in set(workers).difference(list_workers(self.client)):
-                raise WorkerLostError(f"The worker at {lost} was lost.")
-            for future in futures:
-                if future.done() and future.type is tasks.Refused:
-                    raise self._await(self._fetch([future]), lambda: None)[0].error
+            self._require_all(workers)
+            self._raise_refusal(futures)
 
         self.client.subscribe_topic(group.name, reports.put)
         try:
-            opening = partial(self.client.run, open_inbox, group, workers=workers)
-            self._await(partial(opening, on_error="ignore", asynchronous=True), look)
+            self._watch.ask(workers, open_inbox, group)
+            self._watch.require(workers)
             member = partial(self.client.submit, run_member, tasks.Sealed(program), group)
             with dask.config.set(_LARGE_GRAPHS):
                 for rank, worker in enumerate(workers):
                     futures.append(member(rank, key=(group.name, rank), workers=[worker]))
             self.usage.tasks += len(futures)
-            outcomes = self._await(self._fetch(futures), look)
+            outcomes = self._fetch(futures, look)
             pass_on_reports()
             return _values(outcomes)
         except KilledWorker as error:
             raise WorkerLostError(f"The worker at {error.last_worker.address} was lost.") from None
         except WorkerLostError as error:
-            self._silent.add(error.silent)
+            self._unreachable.add(error.silent)
             raise
         finally:
             for future in futures:
@@ -173,102 +148,124 @@ class ClusterRuntime(Runtime):
             if self.client.status == "running":
                 self.client.unsubscribe_topic(group.name)
 
-    def _share(self, function: Callable[[T], R]) -> Future[Any]:
-        with dask.config.set(_LARGE_GRAPHS):
-            shared: Future[Any] = self.client.submit(
-                tasks.share, tasks.Sealed(function), pure=False
-            )
+    def _probe(self, question: Callable[[], object]) -> dict[str, Any]:
+        """Return the workers' answers, of which there is at least one."""
+        for _ in range(_ATTEMPTS):
+            if answers := self._watch.ask(self.workers(), tasks.run_probe, tasks.Sealed(question)):
+                return answers
+        raise ClusterError(f"Each worker died as it looked at the files. {_OUT_OF_MEMORY}")
+
+    def _share(self, function: tasks.Sealed, allowed: Allowed) -> Any:
         self.usage.tasks += 1
-        return shared
+        return self.client.submit(tasks.share, function, workers=allowed, pure=False)
 
-    def _map(self, shared: Shared, items: list[Any], advance: Advance) -> list[Any]:
-        futures = self._deal(shared, items)
-        unfinished = set(futures)
-        self.usage.tasks += len(futures)
+    def _map(
+        self, share: Callable[[Allowed], Any], items: list[Any], advance: Advance | None
+    ) -> list[Any]:
+        if not items:
+            return []
+        shown = 0
 
-        def look() -> None:
-            for future in [future for future in unfinished if future.done()]:
-                unfinished.remove(future)
-                if future.type is tasks.Refused:
-                    raise self._await(self._fetch([future]), lambda: None)[0].error
+        def show(done: int) -> None:
+            nonlocal shown
+            while advance is not None and shown < done:
+                shown += 1
                 advance()
 
-        try:
-            outcomes = self._await(self._fetch(futures), look)
-        except KilledWorker as error:
-            raise ClusterError(
-                f"One task was on {error.allowed_failures + 1} workers when they died, the last "
-                f"being {error.last_worker.address}. See its log. If it ran out of memory, "
-                "give a --memory below the workers' limit."
-            ) from None
-        finally:
-            for future in futures:
-                future.release()
-        values = _values(outcomes)
-        for _ in unfinished:
-            advance()
+        def look(futures: list[Future[Any]]) -> None:
+            self._raise_refusal(futures)
+            show(sum(future.done() for future in futures))
+
+        values = _values(self._gather(partial(self._deal, share, items), look))
+        show(len(items))
         return values
 
-    def _deal(self, shared: Shared, items: list[Any]) -> list[Future[Any]]:
-        """Deal the items out in turn, and leave the scheduler free to move them.
+    def _deal(
+        self,
+        share: Callable[[Allowed], Any],
+        items: list[Any],
+        workers: list[str],
+        allowed: Allowed,
+    ) -> list[Future[Any]]:
+        """Deal the items out in turn. If any worker will do, the scheduler is free to move them.
 
-        Unprompted, it would put a few large tasks all on the one worker that holds `shared`.
+        Unprompted, it would put a few large tasks all on the one worker that holds the function.
         """
-        workers, name = self.workers(), uuid.uuid4().hex
+        name, shared = uuid.uuid4().hex, share(allowed)
         futures: list[Any] = [None] * len(items)
-        with dask.config.set(_LARGE_GRAPHS):
-            for first, worker in enumerate(workers[: len(items)]):
-                places = range(first, len(items), len(workers))
-                futures[first :: len(workers)] = self.client.map(
-                    tasks.run_item,
-                    [tasks.Sealed(items[place]) for place in places],
-                    [shared] * len(places),
-                    [self.threads] * len(places),
-                    key=[(f"dist-lp-{name}", place) for place in places],
-                    workers=[worker],
-                    allow_other_workers=True,
-                )
+        for first, worker in enumerate(workers[: len(items)]):
+            places = range(first, len(items), len(workers))
+            futures[first :: len(workers)] = self.client.map(
+                tasks.run_item,
+                [tasks.Sealed(items[place]) for place in places],
+                [shared] * len(places),
+                [self.threads] * len(places),
+                key=[(f"dist-lp-{name}", place) for place in places],
+                workers=[worker],
+                allow_other_workers=allowed is None,
+            )
+        self.usage.tasks += len(futures)
         return futures
 
-    def _fetch(self, futures: Sequence[Future[Any]]) -> Callable[[], Any]:
-        return lambda: self.client.gather(list(futures), asynchronous=True)
-
-    def _await(self, start: Callable[[], Any], look: Callable[[], None]) -> Any:
-        """Await `start()` on the client's event loop, and watch over the cluster meanwhile."""
-
-        async def awaited() -> Any:
+    def _gather(
+        self, submit: Callable[[list[str], Allowed], Any], look: Callable[[Any], None]
+    ) -> Any:
+        """Return the results of the futures from `submit`. Submit again if they cannot end."""
+        for _ in range(_ATTEMPTS):
+            workers, silent = self.workers(), self._watch.silent
+            allowed = tuple(workers) if silent else None  # Dask would go on using a silent one
+            with dask.config.set(_LARGE_GRAPHS):
+                futures = submit(workers, allowed)
+            listed = list(flatten(futures))
             try:
-                return await start()
-            except concurrent.futures.CancelledError:
-                raise scheduler_lost() from None
-
-        loop: Any = self.client.loop
-        pending = asyncio.run_coroutine_threadsafe(awaited(), loop.asyncio_loop)
-        try:
-            while not concurrent.futures.wait([pending], _TICK).done:
-                look()
-                self._check_alive()
-            return pending.result()
-        finally:
-            pending.cancel()
-
-    def _check_alive(self) -> None:
-        now, workers = time.monotonic(), await_workers(self.client, 1)
-        paused = [address for address, worker in workers.items() if worker["status"] == "paused"]
-        self._paused_since = {address: self._paused_since.get(address, now) for address in paused}
-        for address, since in self._paused_since.items():
-            if now - since > worker_timeout():
+                return self._fetch(futures, partial(self._oversee, listed, allowed, look))
+            except WorkerLostError as error:
+                loss = error
+            except KilledWorker as error:
                 raise ClusterError(
-                    f"Dask has kept the worker at {address} paused for {now - since:.0f} s, as "
-                    "its memory is nearly full. Give a --memory below 80% of its limit."
-                )
+                    f"One task was on {error.allowed_failures + 1} workers when they died, the "
+                    f"last being {error.last_worker.address}. {_OUT_OF_MEMORY}"
+                ) from None
+            except Exception as error:
+                if not isinstance(error, ClusterError):
+                    self.workers()  # a new worker with other versions explains it better
+                raise
+            finally:
+                for future in listed:
+                    future.release()
+        raise ClusterError(f"One step lost its workers {_ATTEMPTS} times. {loss} {_OUT_OF_MEMORY}")
 
-    def _ask_workers(self, function: Callable[..., Any], argument: Any) -> dict[str, Any]:
-        """Return each worker's answer or error. One that died meanwhile is left out."""
-        with reaching_scheduler():
-            answers = self.client.run(function, argument, on_error="return")
-        alive = self.workers()
-        return {f"worker {address}": answers[address] for address in alive if address in answers}
+    def _oversee(
+        self, futures: list[Future[Any]], allowed: Allowed, look: Callable[[Any], None]
+    ) -> None:
+        """Raise WorkerLostError for a loss that Dask does not make good by itself."""
+        look(futures)
+        self.workers()
+        if allowed is not None:
+            self._watch.require(allowed)
+        elif self._watch.silent:
+            raise WorkerLostError(f"The worker at {min(self._watch.silent)} does not answer.")
+        # If no worker runs for a moment, a task that prefers one is never given to another.
+        client: Any = self.client
+        keys = [future.key for future in futures if not future.done()]
+        states = self._watch.ask_scheduler(lambda: client.scheduler.get_task_status(keys=keys))
+        running = any(worker["status"] == "running" for worker in self._watch.live.values())
+        if running and "no-worker" in states.values():
+            raise WorkerLostError("The last worker was replaced.")
+
+    def _raise_refusal(self, futures: list[Future[Any]]) -> None:
+        """End the wait at the first task that has refused its work."""
+        for future in futures:
+            if future.done() and future.type is tasks.Refused:
+                look = partial(self._require_all, list(self._watch.live))
+                raise self._fetch(future, look).error
+
+    def _require_all(self, workers: list[str]) -> None:
+        self.workers()
+        self._watch.require(workers)
+
+    def _fetch(self, futures: Any, look: Callable[[], None]) -> Any:
+        return self._watch.wait(partial(self.client.gather, futures, asynchronous=True), look)
 
 
 def _sees(files: Files, folder: str) -> str | None:
@@ -285,20 +282,3 @@ def _values(outcomes: Sequence[tasks.Done | tasks.Refused]) -> list[Any]:
             warn(message)
         values.append(outcome.value)
     return values
-
-
-def _unseen() -> None:
-    """The progress of work that nobody watches."""
-
-
-def _version_fault(found: Any) -> str | None:
-    if isinstance(found, Exception):
-        return f"it cannot import dist_lp ({found})"
-    return None if found == __version__ else f"it has dist-lp {found}"
-
-
-def _refuse(faults: dict[str, Any], fix: str) -> None:
-    lines = [f"  {where}: {fault}" for where, fault in faults.items() if fault]
-    if lines:
-        more = [f"  and {len(lines) - 5} more"] if len(lines) > 5 else []
-        raise ClusterError("\n".join(["The cluster cannot do this work.", *lines[:5], *more, fix]))

@@ -1,5 +1,6 @@
 """A runtime runs Dask tasks: on this process's threads, or on the workers of a cluster."""
 
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -126,13 +127,21 @@ class Runtime:
         self, function: Callable[[T], R], items: Iterable[T], advance: Advance | None = None
     ) -> Iterator[R]:
         """As `map`, but with only `slots` items and results in memory at a time."""
-        wave: list[T] = []
-        for item in items:
-            wave.append(item)
-            if len(wave) == self.slots:
-                yield from self.map(function, wave, advance)
-                wave = []
-        yield from self.map(function, wave, advance)
+        run, rest = self._mapper(function, advance), iter(items)
+        while wave := list(itertools.islice(rest, self.slots)):
+            yield from run(wave)
+
+    def _mapper(
+        self, function: Callable[[T], R], advance: Advance | None
+    ) -> Callable[[list[T]], list[R]]:
+        """Return `map` with its function bound, for use on many lists of items."""
+        return partial(self.map, function, advance=advance)
+
+    def dask_get(self, graph: Any, keys: Any, **_: Any) -> Any:
+        """Compute a graph. Dask's collections run here if this is set as their `scheduler`."""
+        from dask.threaded import get
+
+        return get(graph, keys, num_workers=self.threads)
 
 
 def _run_on_threads(calls: Sequence[Callable[[], R]], threads: int) -> list[R]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import pickle
+import sys
 import threading
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,10 +10,12 @@ from typing import Any, NamedTuple
 import cloudpickle
 from distributed import get_worker
 
-from dist_lp.errors import DistLPError, held_warnings
+from dist_lp.errors import ClusterError, DistLPError, held_warnings
 from dist_lp.execution.machine import reuse_freed_memory
 from dist_lp.storage.flushing import flushing_aside
 
+_TEXT_LIBRARIES = ("huggingface_hub", "onnxruntime", "tokenizers")
+_OTHER_EXTRAS = ("anndata", "deltalake", "networkx")  # each named after its library
 _turns: dict[tuple[str, int], threading.Semaphore] = {}
 
 
@@ -20,16 +23,21 @@ class Sealed:
     """A value on its way to a worker. Neither Dask nor the scheduler looks inside it."""
 
     def __init__(self, value: Any) -> None:
-        self._pickled = cloudpickle.dumps(value)
+        self._pickled, self._python = cloudpickle.dumps(value), sys.version_info.minor
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_pickled": self._pickled}
+        return {"_pickled": self._pickled, "_python": self._python}
 
     def __sizeof__(self) -> int:
         return len(self._pickled)
 
     @cached_property
     def value(self) -> Any:
+        if self._python != sys.version_info.minor:  # the client's bytecode would crash it
+            raise ClusterError(
+                f"The worker at {get_worker().address} has Python 3.{sys.version_info.minor}. "
+                f"Give every worker Python 3.{self._python}, as the client has."
+            )
         return pickle.loads(self._pickled)
 
 
@@ -59,10 +67,26 @@ def run_item(item: Sealed, function: Sealed, threads: int) -> Done | Refused:
         with flushing_aside(), turn:
             value = function.value(item.value)
         return Done(value, messages)
-    except DistLPError as error:
-        return Refused(error)
+    except (DistLPError, ImportError) as error:
+        return refusal(error)
     finally:
         held_warnings.reset(token)
+
+
+def refusal(error: DistLPError | ImportError) -> Refused:
+    """Hand an error to the client. If a library is missing, say that this worker lacks it."""
+    cause = error if isinstance(error, ImportError) else error.__cause__ or error.__context__
+    if not isinstance(cause, ImportError):
+        return Refused(pickle.loads(pickle.dumps(error)))  # a traceback would keep the arrays
+    library = (cause.name or "").partition(".")[0]
+    if library in _TEXT_LIBRARIES:
+        fix = "Run pip install 'dist-lp[text]' on every worker."
+    elif library in _OTHER_EXTRAS:
+        fix = f"Run pip install 'dist-lp[{library}]' on every worker."
+    else:
+        fix = "Install it on every worker."
+    address = get_worker().address
+    return Refused(ClusterError(f"The worker at {address} lacks a library: {cause}. {fix}"))
 
 
 async def run_probe(probe: Sealed) -> str | None:

@@ -24,7 +24,7 @@ from distributed.protocol.serialize import to_serialize
 from dist_lp.errors import DistLPError
 from dist_lp.execution.machine import release_memory, reuse_freed_memory
 from dist_lp.execution.runtime import Peers, WorkerLostError
-from dist_lp.execution.tasks import Done, Refused, Sealed
+from dist_lp.execution.tasks import Done, Refused, Sealed, refusal
 from dist_lp.kernels.arrays import Array
 from dist_lp.storage.flushing import flushing_aside
 
@@ -42,11 +42,11 @@ class Group:
 
 
 class _Inbox:
-    """What has arrived for one task, and when each peer was last heard from."""
+    """What has arrived for one task, and when each peer last sent anything."""
 
     def __init__(self, size: int, turn: threading.Lock) -> None:
         self.arrays = [queue.SimpleQueue[tuple[Array, int]]() for _ in range(size)]
-        self.heard = [time.monotonic()] * size
+        self.last_seen = [time.monotonic()] * size
         self.turn = turn  # held by the task, so that its successor waits until its memory is free
 
 
@@ -60,7 +60,7 @@ class _Inboxes:
     def deliver(self, group: str, sender: int, array: Array | None = None, tag: int = 0) -> None:
         """Take in a message. One without an array is a heartbeat."""
         if inbox := self.by_group.get(group):
-            inbox.heard[sender] = time.monotonic()
+            inbox.last_seen[sender] = time.monotonic()
             if array is not None:
                 inbox.arrays[sender].put((array, tag))
 
@@ -89,8 +89,8 @@ def run_member(program: Sealed, group: Group, rank: int) -> Done | Refused:
                 value = copy.copy(program).value(peers)  # workers in one process share no state
             peers.flush()
             return Done(value, [])
-    except DistLPError as error:
-        return Refused(pickle.loads(pickle.dumps(error)))  # a traceback would keep the arrays
+    except (DistLPError, ImportError) as error:
+        return refusal(error)
     finally:
         del inboxes[group.name]
 
@@ -117,7 +117,7 @@ class _WorkerPeers(Peers):
             with suppress(queue.Empty):
                 return self._inbox.arrays[rank].get(timeout=_TICK)
             self._check()
-            if time.monotonic() - self._inbox.heard[rank] > self._group.timeout:
+            if time.monotonic() - self._inbox.last_seen[rank] > self._group.timeout:
                 raise self._lost(rank)
 
     def flush(self) -> None:

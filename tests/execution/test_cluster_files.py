@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -199,38 +198,6 @@ def test_launch_scripts_serve_over_tls(tmp_path, monkeypatch):
             open_runtime(Resources(scheduler=address)),
         ):
             pass
-
-
-def test_workers_with_another_version_or_none_are_reported(tmp_path):
-    for name in ("old", "none"):
-        (tmp_path / name / "dist_lp").mkdir(parents=True)
-    (tmp_path / "old/dist_lp/__init__.py").touch()
-    (tmp_path / "old/dist_lp/about.py").write_text('__version__ = "0.0.1"')
-    (tmp_path / "none/dist_lp/__init__.py").write_text("raise ModuleNotFoundError('no dist_lp')")
-    address = f"tcp://127.0.0.1:{free_port()}"
-    paths = [{"PYTHONPATH": str(tmp_path / name)} for name in ("old", "none")]
-    with (
-        launched(address, tmp_path, paths),
-        open_runtime(Resources(scheduler=address, workers=2)) as runtime,
-        pytest.raises(ClusterError) as caught,
-    ):
-        runtime.check(lambda: None)
-    assert "it has dist-lp 0.0.1" in str(caught.value)
-    assert "it cannot import dist_lp" in str(caught.value)
-
-
-def test_losing_the_scheduler_ends_the_wait(tmp_path):
-    address = f"tcp://127.0.0.1:{free_port()}"
-    resources = Resources(scheduler=address, workers=1)
-    with launched(address, tmp_path, [{}]) as (scheduler, _):
-        with open_runtime(resources):
-            pass  # the daemons are up, so a short timeout will do
-        with (
-            dask.config.set({"distributed.comm.timeouts.connect": "2s"}),
-            open_runtime(resources) as runtime,
-            pytest.raises(ClusterError, match="connection to the scheduler was lost"),
-        ):
-            runtime.map(time.sleep, [0] + [0.3] * 20, scheduler.kill)
 
 
 def test_a_failed_connection_leaves_dask_usable():

@@ -23,6 +23,7 @@ from dist_lp.storage.upkeep import history
 from dist_lp.storage.verification import verify
 from tests.conftest import NO_CLOUD
 from tests.services import daemon, eventually, lacking, require, succeeds
+from tests.victim import killed
 from tests.workloads import (
     assert_same_model,
     blobs,
@@ -84,9 +85,8 @@ def kills(moment, arguments, start=None, stride=1):
         shutil.rmtree("store", ignore_errors=True)
         if start:
             shutil.copytree(start, "store")
-        done = harmed("SIGKILL", moment, number, *arguments)
-        if done.returncode != -signal.SIGKILL:
-            assert (done.returncode, number > 3) == (0, True), done.stderr
+        if (status := killed(moment, number, *arguments)) != -signal.SIGKILL:
+            assert (status, number > 3) == (0, True)
             return
         yield number
 

@@ -19,7 +19,7 @@ from dist_lp.jobs.run import run_job
 from dist_lp.jobs.spec import read_job
 from dist_lp.model import ordered
 from dist_lp.readers.workspace import Workspace
-from tests.execution.test_remote import LOOPBACK
+from tests.services import LOOPBACK, replaceable_workers
 from tests.workloads import assert_same_model, planted
 
 NODES = 6000
@@ -176,10 +176,7 @@ def test_a_worker_that_dies_in_any_step_costs_time_only(tmp_path, monkeypatch):
         return share(runtime, function, items, advance)
 
     monkeypatch.setattr(ClusterRuntime, "map", deadly)
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="2GB", **LOOPBACK) as own,
-        Client(own),
-    ):
+    with replaceable_workers(2) as own, Client(own):
         dist_lp.fit("store", **FILES).export("out/")
     assert len(phases) == 4
     assert all((tmp_path / name).exists() for name in phases)

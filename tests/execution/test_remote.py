@@ -1,29 +1,32 @@
 """The cluster runtime, on real worker processes."""
 
+import importlib
 import os
 import signal
+import sys
 import time
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import dask
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 
 from dist_lp.config.resources import Resources
 from dist_lp.errors import ClusterError, DistLPWarning, InputError, warn
 from dist_lp.execution.choice import open_runtime
 from dist_lp.execution.remote import ClusterRuntime
 from dist_lp.execution.runtime import WorkerLostError
-
-LOOPBACK = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+from dist_lp.readers.files import import_extra
+from tests.services import replaceable_workers
 
 
 @pytest.fixture(scope="module")
 def own_cluster():
     """Workers that these tests may kill: their nannies replace them."""
-    with LocalCluster(n_workers=2, threads_per_worker=3, memory_limit="2GB", **LOOPBACK) as running:
+    with replaceable_workers(2, threads=3) as running:
         yield running
 
 
@@ -147,12 +150,16 @@ def test_check_names_the_worker_that_cannot_see_the_store(runtime, tmp_path):
         runtime.check(lambda: None if Path(tmp_path, "absent").exists() else "no such folder")
 
 
-def test_no_wait_is_endless_once_all_workers_are_gone():
-    with (
-        LocalCluster(n_workers=1, processes=False, protocol="tcp", **LOOPBACK) as cluster,
-        Client(cluster) as client,
-        dask.config.set({"dist-lp.worker-timeout": "0.5s"}),
-    ):
-        runtime = ClusterRuntime(client, Resources())
-        with pytest.raises(ClusterError, match=r"0 workers after a wait of 0\.5 s"):
-            runtime.map(time.sleep, [0] + [0.3] * 40, lambda: cluster.scale(0))
+@pytest.mark.parametrize(
+    ("library", "fix"),
+    [("onnxruntime", "dist-lp[text]"), ("anndata", "dist-lp[anndata]"), ("cvxpy", "Install it")],
+)
+@pytest.mark.parametrize("explained", [False, True])
+def test_a_missing_library_names_the_worker_and_the_extra(runtime, library, fix, explained):
+    def use(_):
+        with mock.patch.dict(sys.modules, {library: None}):
+            return import_extra(library, "It") if explained else importlib.import_module(library)
+
+    with pytest.raises(ClusterError, match=r"worker at tcp://\S+ lacks a library") as caught:
+        runtime.map(use, [0])
+    assert fix in str(caught.value)
