@@ -1,6 +1,7 @@
 # A standing scheduler and its workers, with no operator. Pods labelled `part-of: dist-lp` reach it
-# at tcp://dist-lp-scheduler:8786; the policy keeps the others out, where the network enforces it.
+# at tls://dist-lp-scheduler:8786, if they hold the certificate. The policy keeps the others out.
 #     kubectl create secret generic dist-lp-bucket --from-env-file=bucket.env
+#     cluster/make-tls.sh tls && kubectl create secret generic dist-lp-tls --from-file=tls
 #     kubectl apply -f cluster/kubernetes.yaml
 apiVersion: apps/v1
 kind: Deployment
@@ -16,11 +17,19 @@ spec:
       containers:
         - name: scheduler
           image: registry.example.com/dist-lp:0.1.0
-          command: [dask, scheduler, --port, "8786", --dashboard-address, "127.0.0.1:8787"]
+          command: [dask, scheduler, --protocol, tls, --port, "8786",
+                    --dashboard-address, "127.0.0.1:8787"]
+          env:
+            - {name: DASK_CONFIG, value: /tls/pods.yaml}
           ports:
             - containerPort: 8786
           resources:
             requests: {cpu: "1", memory: 2G}
+          volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
+      volumes:
+        - name: tls
+          secret: {secretName: dist-lp-tls}
 ---
 apiVersion: v1
 kind: Service
@@ -46,9 +55,10 @@ spec:
       containers:
         - name: worker
           image: registry.example.com/dist-lp:0.1.0
-          command: [dask, worker, "tcp://dist-lp-scheduler:8786", --nthreads, "2",
+          command: [dask, worker, "tls://dist-lp-scheduler:8786", --nthreads, "2",
                     --memory-limit, 8GB, --dashboard-address, "127.0.0.1:0"]
           env:
+            - {name: DASK_CONFIG, value: /tls/pods.yaml}
             - {name: DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE, value: "False"}
             - {name: DASK_DISTRIBUTED__WORKER__MEMORY__SPILL, value: "False"}
             - {name: DASK_DISTRIBUTED__WORKER__MEMORY__TERMINATE, value: "1.0"}
@@ -57,12 +67,20 @@ spec:
           resources:
             requests: {cpu: "2", memory: 8500M}
             limits: {memory: 8500M}
+          volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
+      volumes:
+        - name: tls
+          secret: {secretName: dist-lp-tls}
 ---
+# It covers the pods of kubernetes.toml too.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
   name: dist-lp
+  labels: {role: policy}
 spec:
+  policyTypes: [Ingress]
   podSelector:
     matchLabels: {part-of: dist-lp}
   ingress:

@@ -17,13 +17,17 @@ new authority -addext keyUsage=critical,keyCertSign
 new member -CA authority.pem -CAkey authority.key -addext basicConstraints=critical,CA:FALSE
 rm authority.key  # so that no further member can be made
 
-cat >tls.yaml <<SETTINGS
+settings() {
+    cat <<SETTINGS
 distributed:
   comm:
     require-encryption: true
     tls:
-      ca-file: "$PWD/authority.pem"
-      scheduler: {cert: "$PWD/member.pem", key: "$PWD/member.key"}
-      worker: {cert: "$PWD/member.pem", key: "$PWD/member.key"}
-      client: {cert: "$PWD/member.pem", key: "$PWD/member.key"}
+      ca-file: "$1/authority.pem"
+      scheduler: {cert: "$1/member.pem", key: "$1/member.key"}
+      worker: {cert: "$1/member.pem", key: "$1/member.key"}
+      client: {cert: "$1/member.pem", key: "$1/member.key"}
 SETTINGS
+}
+settings "$PWD" >tls.yaml
+settings /tls >pods.yaml  # for Kubernetes, whose pods mount this folder there

@@ -1,5 +1,6 @@
 """A private MinIO and a private Slurm, each on loopback and gone when its block ends."""
 
+import asyncio
 import functools
 import multiprocessing
 import os
@@ -161,6 +162,42 @@ def serving(handler):
             yield f"http://127.0.0.1:{server.server_address[1]}"
         finally:
             server.shutdown()
+
+
+@contextmanager
+def running_ssh(folder):
+    """Yield the port of a loopback SSH server. `key` and `known_hosts` in the folder suit it."""
+    import asyncssh
+    from distributed.utils import LoopRunner
+
+    key, host_key = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(2))
+    key.write_private_key(folder / "key")
+    key.write_public_key(folder / "authorized_keys")
+    children = []
+
+    async def run(session):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        children.append(child := subprocess.Popen(f"exec {session.command}", shell=True, **pipes))
+        await session.redirect(stdout=child.stdout, stderr=child.stderr, send_eof=False)
+        while child.poll() is None:
+            await asyncio.sleep(0.05)
+        session.exit(child.returncode)
+
+    runner = LoopRunner()
+    runner.start()
+    settings = {"server_host_keys": [host_key], "process_factory": run}
+    settings["authorized_client_keys"] = str(folder / "authorized_keys")
+    server = runner.run_sync(asyncssh.listen, "127.0.0.1", 0, **settings)
+    known = f"[127.0.0.1]:{server.get_port()} {host_key.export_public_key().decode()}"
+    (folder / "known_hosts").write_text(known)
+    try:
+        yield server.get_port()
+    finally:
+        for child in children:
+            child.kill()
+            child.wait()
+        runner.loop.add_callback(server.close)
+        runner.stop()
 
 
 def _slurm_conf(folder):

@@ -138,10 +138,10 @@ class Runtime:
         return partial(self.map, function, advance=advance)
 
     def dask_get(self, graph: Any, keys: Any, **_: Any) -> Any:
-        """Compute a graph. Dask's collections run here if this is set as their `scheduler`."""
-        from dask.threaded import get
+        """Compute a small Dask collection, which has this as its `scheduler`."""
+        from dask.local import get_sync
 
-        return get(graph, keys, num_workers=self.threads)
+        return get_sync(graph, keys)
 
 
 def _run_on_threads(calls: Sequence[Callable[[], R]], threads: int) -> list[R]:

@@ -6,7 +6,6 @@ summed chunk by chunk or, if it is too large itself, applied to a few vectors in
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -51,8 +50,7 @@ def _by_svd(data: Survey, scaling: Transform, count: int) -> tuple[Array, Array]
 
     read = delayed(partial(_all_rows, scaling, data.chunks))
     rows = da.from_delayed(read(), (data.rows, data.width), float)
-    runtime: Any = data.work.runtime
-    scheduler = dask.config.set(scheduler="synchronous" if runtime.is_local else runtime.client)
+    scheduler = dask.config.set(scheduler=data.work.runtime.dask_get)
     # Identical rows make the share of variance explained 0 / 0, and it is not used.
     with scheduler, data.work.phase("pca"), np.errstate(invalid="ignore"):
         fitted = PCA(count, svd_solver="full").fit(rows)

@@ -2,7 +2,7 @@
 #     kubectl create secret generic dist-lp-bucket --from-env-file=bucket.env
 #     kubectl create configmap dist-lp-jobs --from-file=jobs/accounts.toml
 #     kubectl apply -f jobs/schedules/cronjob.yaml
-# To use the workers of cluster/kubernetes.yaml, add --scheduler tcp://dist-lp-scheduler:8786.
+# To use the workers of cluster/kubernetes.yaml, add --scheduler tls://dist-lp-scheduler:8786.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -26,6 +26,8 @@ spec:
             - name: run
               image: registry.example.com/dist-lp:0.1.0
               command: [dist-lp, run, /jobs/accounts.toml, --json]
+              env:
+                - {name: DASK_CONFIG, value: /tls/pods.yaml}
               envFrom:
                 - secretRef: {name: dist-lp-bucket}
               resources:
@@ -33,6 +35,9 @@ spec:
                 limits: {memory: 4G}  # the memory plan heeds this limit
               volumeMounts:
                 - {name: jobs, mountPath: /jobs}
+                - {name: tls, mountPath: /tls, readOnly: true}
           volumes:
             - name: jobs
               configMap: {name: dist-lp-jobs}
+            - name: tls
+              secret: {secretName: dist-lp-tls, optional: true}  # needed only with --scheduler

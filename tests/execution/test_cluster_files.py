@@ -1,8 +1,10 @@
 """Cluster files, and the launch scripts under cluster/."""
 
 import os
+import re
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,9 +18,18 @@ from distributed import LocalCluster
 import dist_lp
 from dist_lp.config.resources import Resources
 from dist_lp.errors import ClusterError, OptionError
+from dist_lp.execution import connect
 from dist_lp.execution.choice import open_runtime
 from dist_lp.execution.recipe import read_recipe
-from tests.services import daemon, free_port, listening_hosts, require
+from tests.services import (
+    LOOPBACK,
+    daemon,
+    free_port,
+    listening_hosts,
+    require,
+    running_ssh,
+    succeeds,
+)
 
 CLUSTER = Path(__file__).parents[2] / "cluster"
 
@@ -54,6 +65,7 @@ def test_a_class_is_started_by_name(tmp_path):
         ('type = "slurm"\n[options]\nwaltime = "1"', "Did you mean 'walltime'"),
         ("[options]\nlocal_dir = 'x'", "Did you mean 'local_directory'"),
         ('type = "slurm"', "must ask for memory"),
+        ('type = "distributed.SSHCluster"\n[options]\nhots = []', "Did you mean 'hosts'"),
         ('type = "absent.Cluster"', "Cannot import absent.Cluster"),
         ('type = "pathlib.Path"', "not a Dask cluster class"),
         ('type = "distributed.SpecCluster"\nthreads = 2', "its own keywords"),
@@ -92,48 +104,155 @@ def test_queued_workers_leave_loopback_only_if_the_file_says_so(tmp_path):
 class KubeCluster:
     """The keywords of dask-kubernetes' class, which cannot start without a Kubernetes."""
 
-    scheduler_address = None
-
-    def __init__(self, *, custom_cluster_spec):
-        self.spec = custom_cluster_spec["spec"]
+    def __init__(self, *, custom_cluster_spec, port_forward_cluster_ip=False):
+        self.metadata, self.spec = custom_cluster_spec["metadata"], custom_cluster_spec["spec"]
+        self.forwards = port_forward_cluster_ip
 
 
 @pytest.fixture
-def operator_spec(monkeypatch):
+def kube_cluster(monkeypatch):
     for module in ("dask_kubernetes", "dask_kubernetes.operator"):
         monkeypatch.setitem(sys.modules, module, SimpleNamespace(KubeCluster=KubeCluster))
-    recipe = read_recipe(CLUSTER / "kubernetes.toml", Resources())
-    return recipe.cls(**recipe.keywords).spec
+
+    def new():
+        recipe = read_recipe(CLUSTER / "kubernetes.toml", Resources())
+        return recipe.cls(**recipe.keywords)
+
+    return new
 
 
-def test_the_kubernetes_file_gives_valid_pods_and_a_service(operator_spec):
-    scheduler, worker = operator_spec["scheduler"], operator_spec["worker"]
+def manifests(kind):
+    documents = yaml.safe_load_all((CLUSTER / "kubernetes.yaml").read_text())
+    return [document for document in documents if document["kind"] == kind]
+
+
+def test_the_kubernetes_file_gives_valid_pods_and_a_service(kube_cluster):
+    scheduler, worker = (kube_cluster().spec[role] for role in ("scheduler", "worker"))
     specs = ("Pod", scheduler["spec"]), ("Pod", worker["spec"]), ("Service", scheduler["service"])
     for kind, spec in specs:
         document = {"apiVersion": "v1", "kind": kind, "metadata": {"name": "x"}, "spec": spec}
         assert kubernetes_validate.validate(document, "1.33", strict=True)
 
 
+def test_two_commands_get_a_kubernetes_cluster_each(kube_cluster):
+    first, second = kube_cluster(), kube_cluster()
+    assert first.metadata["name"] != second.metadata["name"]
+    for cluster in (first, second):
+        name = cluster.metadata["name"]
+        assert cluster.spec["scheduler"]["service"]["selector"]["dask.org/cluster-name"] == name
+        assert f"tls://{name}-scheduler:8786" in str(cluster.spec["worker"])
+
+
+def test_one_network_policy_covers_the_pods_of_both_kubernetes_files(kube_cluster):
+    [policy] = manifests("NetworkPolicy")
+    selected = policy["spec"]["podSelector"]
+    assert policy["spec"]["ingress"] == [{"from": [{"podSelector": selected}]}]
+    pods = [deployment["spec"]["template"]["metadata"] for deployment in manifests("Deployment")]
+    for metadata in (*pods, kube_cluster().metadata):
+        assert selected["matchLabels"].items() <= metadata["labels"].items()
+
+
+@pytest.fixture
+def tls(tmp_path):
+    """A folder from make-tls.sh, and its settings for this process."""
+    require("openssl")
+    subprocess.run([CLUSTER / "make-tls.sh", tmp_path / "tls"], check=True, capture_output=True)
+    settings = yaml.safe_load((tmp_path / "tls/tls.yaml").read_text())
+    return tmp_path / "tls", dask.config.merge(dask.config.config, settings)
+
+
 @pytest.mark.parametrize("file", ["kubernetes.toml", "kubernetes.yaml"])
-def test_the_commands_of_the_kubernetes_files_make_a_cluster(file, operator_spec, tmp_path):
-    pods = [operator_spec[role]["spec"] for role in ("scheduler", "worker")]
+def test_the_commands_of_the_kubernetes_files_make_a_cluster_with_tls(file, kube_cluster, tls):
+    (folder, settings), cluster = tls, kube_cluster()
+    mounted = (folder / "pods.yaml").read_text().replace('"/tls/', f'"{folder}/')
+    (folder / "pods.yaml").write_text(mounted)
+    ports = {port: str(free_port()) for port in ("8785", "8786", "8787")}
+    here = {"^/tls": str(folder), "eth0": "lo", r"dist-lp(-\w+)?-scheduler": "127.0.0.1"}
+
+    def moved(text):
+        for pattern, replacement in here.items():
+            text = re.sub(pattern, replacement, text)
+        return re.sub(r"\b878[567]\b", lambda port: ports[port[0]], text)
+
+    pods = [cluster.spec[role]["spec"] for role in ("scheduler", "worker")]
     if file.endswith("yaml"):
-        documents = yaml.safe_load_all((CLUSTER / file).read_text())
-        pods = [d["spec"]["template"]["spec"] for d in documents if d["kind"] == "Deployment"]
-    port = str(free_port())
-    address = f"tcp://127.0.0.1:{port}"
+        pods = [deployment["spec"]["template"]["spec"] for deployment in manifests("Deployment")]
     with ExitStack() as stack:
         for (container,) in (pod["containers"] for pod in pods):
             words = container.get("command", []) + container.get("args", [])
-            words = [
-                w.replace("dist-lp-scheduler", "127.0.0.1").replace("8786", port) for w in words
-            ]
-            words += ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
-            env = {entry["name"]: entry["value"] for entry in container.get("env", [])}
-            env |= {**os.environ, "DASK_SCHEDULER_ADDRESS": address}
-            stack.enter_context(daemon(words, tmp_path / container["name"], env))
-        with open_runtime(Resources(scheduler=address)) as runtime:
+            assert words[words.index("--dashboard-address") + 1].startswith("127.0.0.1:")
+            words += [] if "--interface" in words else ["--host", "127.0.0.1"]
+            env = {entry["name"]: moved(entry["value"]) for entry in container["env"]}
+            log = folder / container["name"]
+            stack.enter_context(daemon(list(map(moved, words)), log, os.environ | env))
+        address = moved("tls://127.0.0.1:8786")
+        with dask.config.set(settings), open_runtime(Resources(scheduler=address)) as runtime:
             assert (runtime.map(abs, [-1]), runtime.threads) == ([1], 2)
+            assert runtime.workers()[0].startswith("tls://")
+        if file.endswith("toml"):  # KubeCluster's way in, which needs no certificate
+            scheduler = cluster.spec["scheduler"]
+            [port] = [p["port"] for p in scheduler["service"]["ports"] if p["name"] == "tcp-comm"]
+            assert cluster.forwards
+            with open_runtime(Resources(scheduler=moved(f"tcp://127.0.0.1:{port}"))) as runtime:
+                assert runtime.run_group(lambda peers: peers.size, 1, print) == [1]
+            probe = scheduler["spec"]["containers"][0]["readinessProbe"]["exec"]["command"]
+            assert succeeds(*map(moved, probe))
+
+
+class GatewayCluster:
+    """As dask-gateway's: no Cluster of Dask's, with its server's options, and no first worker."""
+
+    started = ()
+
+    def __init__(self, address=None, **server_options):
+        self._local = LocalCluster(n_workers=0, processes=False, protocol="tcp", **LOOPBACK)
+        self.scheduler_address, self.status = self._local.scheduler_address, "running"
+        self.loop, self.scale, self.close = self._local.loop, self._local.scale, self._local.close
+        GatewayCluster.started = self._local, server_options
+
+    def __await__(self):
+        return self._local.__await__()
+
+
+def test_a_class_that_is_no_cluster_of_dasks_is_started_and_stopped(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "dask_gateway", SimpleNamespace(GatewayCluster=GatewayCluster))
+    text = 'type = "dask_gateway.GatewayCluster"\nworkers = 2\n[options]\nworker_cores = 4'
+    with open_runtime(Resources(cluster=str(written(tmp_path, text)))) as runtime:
+        assert (len(runtime.workers()), runtime.map(abs, [-1])) == (2, [1])
+    local, options = GatewayCluster.started
+    assert (local.status.name, options) == ("closed", {"worker_cores": 4})
+
+
+def test_a_cluster_that_never_starts_ends_the_wait(tmp_path, monkeypatch):
+    release = threading.Event()
+    monkeypatch.setitem(sys.modules, "pods", SimpleNamespace(PendingCluster=release.wait))
+    monkeypatch.setattr(connect, "_LEAST_START_SECONDS", 0)
+    path = written(tmp_path, 'type = "pods.PendingCluster"\ntimeout = "0.2s"')
+    ending = pytest.raises(ClusterError, match=r"no answer within the timeout of 0\.2 s")
+    with ending, open_runtime(Resources(cluster=str(path))):
+        pass
+    release.set()
+
+
+def test_an_ssh_cluster_is_started_with_its_dashboards_on_loopback(tmp_path):
+    with running_ssh(tmp_path) as port:
+        text = f"""
+            type = "distributed.SSHCluster"
+            [options]
+            hosts = ["127.0.0.1", "127.0.0.1"]
+            scheduler_options = {{ host = "127.0.0.1", port = 0 }}
+            worker_options = {{ host = "127.0.0.1", nthreads = 3 }}
+            worker_class = "distributed.Worker"
+            [options.connect_options]
+            port = {port}
+            client_keys = ["{tmp_path}/key"]
+            known_hosts = "{tmp_path}/known_hosts"
+            config = []
+            agent_path = ""
+        """
+        with open_runtime(Resources(cluster=str(written(tmp_path, text)))) as runtime:
+            assert (runtime.map(abs, [-1]), runtime.threads) == ([1], 3)
+            assert listening_hosts(os.getpid()) == {"127.0.0.1"}
 
 
 def test_an_adaptive_cluster_is_asked_for_a_worker(tmp_path):
@@ -154,6 +273,7 @@ def test_the_image_copies_what_the_package_is_built_from():
     lines = (CLUSTER / "Dockerfile").read_text().splitlines()
     copied = {name for line in lines if line.startswith("COPY") for name in line.split()[1:-1]}
     assert copied == {"pyproject.toml", "README.md", "dist_lp"}
+    assert any("'/source[text]'" in line for line in lines)
 
 
 def test_an_absent_scheduler_is_reported():
@@ -178,15 +298,13 @@ def launched(address, folder, environments):
         yield processes
 
 
-def test_launch_scripts_serve_over_tls(tmp_path, monkeypatch):
-    require("openssl")
-    subprocess.run([CLUSTER / "make-tls.sh", tmp_path / "tls"], check=True, capture_output=True)
-    monkeypatch.setenv("DASK_CONFIG", str(tmp_path / "tls/tls.yaml"))
-    settings = yaml.safe_load((tmp_path / "tls/tls.yaml").read_text())
+def test_launch_scripts_serve_over_tls(tls, tmp_path, monkeypatch):
+    folder, settings = tls
+    monkeypatch.setenv("DASK_CONFIG", str(folder / "tls.yaml"))
     address = f"tls://127.0.0.1:{free_port()}"
     with launched(address, tmp_path, [{}]) as processes:
         with (
-            dask.config.set(dask.config.merge(dask.config.config, settings)),
+            dask.config.set(settings),
             open_runtime(Resources(scheduler=address)) as runtime,
         ):
             assert runtime.map(abs, [-1, -2]) == [1, 2]

@@ -235,8 +235,8 @@ def test_a_worker_never_loads_the_bytecode_of_another_python():
     function = tasks.Sealed(lambda: "ran")
     function._python += 1
     with on_workers(1) as (_, runtime):
-        [answer] = runtime.client.run(tasks.run_probe, function).values()
-    assert f"has Python 3.{sys.version_info.minor}. Give every worker" in answer
+        outcome = runtime.client.submit(tasks.run_item, function, function, 1).result()
+    assert f"has Python 3.{sys.version_info.minor}. Give every worker" in str(outcome.error)
 
 
 def other_python():
