@@ -1,20 +1,24 @@
 # Each target installs what it needs in $(VENV), and again when pyproject.toml changes.
-#   make test PYTEST_ARGS="-n 2 -k store"      make bench BENCHMARKS=NAME
+#   make test PYTEST_ARGS="-k store"      make bench BENCHMARKS=NAME
 
 PYTHON = python3
 VENV = .venv
 PYTEST_ARGS =
 BENCHMARKS = $(filter-out datasets script,$(basename $(notdir $(shell grep -l __main__ benchmarks/*.py))))
 BIN = $(VENV)/bin
+# One process for each core. Each takes a run of neighbouring tests, which share their fixtures.
+# Idle threads must sleep, as the processes share the cores, and the many children need bytecode.
+PYTEST = env -u PYTHONDONTWRITEBYTECODE OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 \
+	$(BIN)/python -m pytest -n auto --dist worksteal
 
 .PHONY: test fuzz demo lint bench
 .NOTPARALLEL:
 
 test: $(VENV)/.installed-test
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+	$(PYTEST) $(PYTEST_ARGS)
 
 fuzz: $(VENV)/.installed-test
-	$(BIN)/python -m pytest -m hypothesis --hypothesis-profile=fuzz $(PYTEST_ARGS)
+	$(PYTEST) -m hypothesis --hypothesis-profile=fuzz $(PYTEST_ARGS)
 
 demo: $(VENV)/.installed
 	$(BIN)/dist-lp demo

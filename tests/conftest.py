@@ -33,6 +33,14 @@ for name in [name for name in os.environ if name.startswith("AWS_")]:
 os.environ.update(NO_CLOUD)
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """xdist's own count leaves out hyperthreads, and does not heed a container's quota."""
+    from dist_lp.execution.machine import core_count
+
+    return core_count()
+
+
 def lacking(what):
     """Skip a test that lacks data or a service, or fail it where all should be there."""
     if os.environ.get("DIST_LP_REQUIRE_ALL") == "1":
