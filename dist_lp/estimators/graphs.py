@@ -1,9 +1,11 @@
-"""The weight matrix W of a kernel that weighs every pair of rows."""
+"""The kernels that weigh every pair of rows: W, and the weighted sums for new rows."""
 
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from dist_lp.errors import InputError, MemoryBudgetError
@@ -12,6 +14,7 @@ from dist_lp.execution.machine import memory_limit
 from dist_lp.kernels.arrays import Array, Matrix
 
 _TILE_CELLS = 2**16  # stay in the cache through several passes
+_BATCH_CELLS = 2**23
 
 
 def weights_of(settings: Settings, rows: Matrix) -> Any:
@@ -21,6 +24,20 @@ def weights_of(settings: Settings, rows: Matrix) -> Any:
     if settings.kernel == "rbf":
         return _rbf(rows, settings.gamma)
     return _checked(settings.kernel(rows, rows), rows.shape[0])
+
+
+def weighted_sums(settings: Settings, train: Matrix, values: Array, rows: Matrix) -> Array:
+    """For each new row, sum the training rows' `values` by their weights, up to a factor."""
+    if settings.kernel == "precomputed":
+        return np.asarray(rows @ values)
+    if settings.kernel != "rbf":
+        return np.asarray(settings.kernel(train, rows).T @ values)
+    sums = np.empty((rows.shape[0], values.shape[1]))
+    for batch in gen_batches(rows.shape[0], max(1, _BATCH_CELLS // train.shape[0])):
+        squares = euclidean_distances(rows[batch], train, squared=True).astype(float, copy=False)
+        squares -= squares.min(axis=1, keepdims=True)  # or a far row's weights would all be 0
+        sums[batch] = np.exp(-settings.gamma * squares) @ values
+    return sums
 
 
 def _rbf(rows: Matrix, gamma: float) -> Array:

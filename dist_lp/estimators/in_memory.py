@@ -33,7 +33,7 @@ def spread(settings: Settings, rows: Matrix, codes: Array) -> Spread:
         system.sweeps, goal, limit=settings.max_iter, batch=1, roundoff=2**-53
     )
     distributions = as_shares(system.solution.T)
-    _fill_silent_rows(weights, distributions)
+    _fill_far_rows(weights, distributions)
     return Spread(distributions, len(outcome.errors), outcome.ending != Ending.SWEEP_LIMIT)
 
 
@@ -68,12 +68,12 @@ class _System:
         return Residual(norm, size, np.zeros(len(now)))
 
 
-def _fill_silent_rows(weights: Any, distributions: Array) -> None:
+def _fill_far_rows(weights: Any, distributions: Array) -> None:
     """A sweep carries scores one hop. Rows beyond the last take their neighbours' mean, in turn."""
-    silent = np.flatnonzero(~distributions.any(axis=1))
-    while len(silent):
-        distributions[silent] = as_shares(weights[silent] @ distributions)
-        heard = distributions[silent].any(axis=1)
-        if not heard.any():
+    empty = np.flatnonzero(~distributions.any(axis=1))
+    while len(empty):
+        distributions[empty] = as_shares(weights[empty] @ distributions)
+        filled = distributions[empty].any(axis=1)
+        if not filled.any():
             return
-        silent = silent[~heard]
+        empty = empty[~filled]

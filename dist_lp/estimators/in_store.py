@@ -18,6 +18,7 @@ from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.model.version import Version
 from dist_lp.neighbours.query import query
 from dist_lp.operations.session import open_session
+from dist_lp.propagation.readout import UNDECIDED_CLASSES, UNDECIDED_SLOTS
 from dist_lp.storage.store import Store
 
 
@@ -59,8 +60,8 @@ def _without_warnings_of_flags() -> Iterator[None]:
 def _read(model: Model, store: Store) -> Spread:
     """A row whose scores are all within their error takes the class that the engine gave it."""
     shares, facts, version = as_shares(model.scores().compute()), model.info(), Version.open(store)
-    if version.array_names("faint_slots"):
-        faint = version.column("ids").whole()[version.array("faint_slots")]
-        shares[faint] = 0
-        shares[faint, version.array("faint_classes")] = 1
+    if version.array_names(UNDECIDED_SLOTS):
+        undecided = version.column("ids").whole()[version.array(UNDECIDED_SLOTS)]
+        shares[undecided] = 0
+        shares[undecided, version.array(UNDECIDED_CLASSES)] = 1
     return Spread(shares, facts.sweeps, facts.converged)

@@ -10,19 +10,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dist_lp.api.entry import open as open_store
 from dist_lp.api.pu import fit_pu
-from dist_lp.errors import InputError, OptionError, warn
+from dist_lp.errors import InputError, OptionError
 from dist_lp.estimators.folder import PrivateFolder
 from dist_lp.kernels.arrays import Array
-
-_POSITIVE = ("1", "true", "yes", "pos", "positive")
-_UNLABELLED = ("unknown", "unlabel", "none", "not", "other", "neg")
 
 
 class PUClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Learns from known positives and unlabelled rows. The parameters are those of `fit_pu`.
 
     `y` has two values. `pos_label` marks a known positive, and the other an unlabelled row, or in
-    predictions a negative one. Without `pos_label`, the greater number is positive, such as 1.
+    predictions a negative one. Of two numbers it is by default the greater. Texts need it.
 
     After `fit`, `transduction_` has the label of each training row, `prior_` the share of positives
     among the unlabelled ones, and `prior_interval_` its interval if it was estimated.
@@ -66,7 +63,7 @@ class PUClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "Give 1 for each known positive and 0 for each unlabelled row."
             )
         options, folder = self.get_params(), PrivateFolder()
-        positive = _positive_class(classes, known, options.pop("pos_label"))
+        positive = _positive_class(classes, options.pop("pos_label"))
         seed = options.pop("random_state")
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
@@ -106,7 +103,7 @@ class PUClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _positive_class(classes: Array, codes: Array, pos_label: Any) -> int:
+def _positive_class(classes: Array, pos_label: Any) -> int:
     """Return the place in `classes` of the one that marks known positives."""
     names = classes.tolist()
     if pos_label is not None:
@@ -115,12 +112,8 @@ def _positive_class(classes: Array, codes: Array, pos_label: Any) -> int:
                 f"pos_label is {pos_label!r}, but y holds {names[0]!r} and {names[1]!r}."
             )
         return int(names.index(pos_label))
-    if not isinstance(names[1], str) or names[1].lower() in _POSITIVE:
-        return 1
-    fix = f"Say which of {names[0]!r} and {names[1]!r} marks the known positives, with pos_label."
-    if names[1].lower().startswith(_UNLABELLED) or codes.mean() > 2 / 3:
-        raise InputError(
-            f"{names[1]!r} would be the positive class, but looks like no label. {fix}"
+    if isinstance(names[1], str):
+        raise OptionError(
+            f"Say which of {names[0]!r} and {names[1]!r} marks the known positives, with pos_label."
         )
-    warn(f"{names[1]!r} is taken as the positive class, as it sorts last. {fix}")
     return 1

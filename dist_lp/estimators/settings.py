@@ -12,8 +12,6 @@ from dist_lp.errors import OptionError
 from dist_lp.kernels.arrays import Array
 
 _TOLERANCES = (1e-12, 1e-3)  # the least that float64 can prove, and the default of `fit`
-
-
 _NEARLY_ONE = 0.999  # LabelPropagation has α = 1, whose error has no bound
 
 

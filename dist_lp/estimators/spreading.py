@@ -11,9 +11,8 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dist_lp.errors import InputError, OptionError, warn
-from dist_lp.estimators import in_memory, in_store
+from dist_lp.estimators import graphs, in_memory, in_store
 from dist_lp.estimators.folder import PrivateFolder
-from dist_lp.estimators.induction import induce
 from dist_lp.estimators.settings import Settings
 from dist_lp.kernels.arrays import Array, Matrix
 
@@ -49,7 +48,15 @@ class _Propagating(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Return the mean of the training rows' distributions, weighted by the kernel."""
         check_is_fitted(self, "classes_")
         rows = validate_data(self, X, accept_sparse="csr", reset=False)
-        return induce(self._settings, self._folder, self.X_, self.label_distributions_, rows)
+        distributions = self.label_distributions_
+        if self._folder is None:
+            sums = graphs.weighted_sums(self._settings, self.X_, distributions, rows)
+        else:
+            sums = np.zeros((rows.shape[0], len(self.classes_)))
+            for column in in_store.nearest(self._settings, self._folder.path, rows).T:
+                sums += distributions[column]
+        sums[~sums.any(axis=1)] = 1  # no label reaches these rows
+        return in_memory.as_shares(sums)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

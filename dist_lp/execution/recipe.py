@@ -11,7 +11,7 @@ from typing import Any
 import dask
 from dask.utils import parse_timedelta
 from distributed import LocalCluster, Nanny, SpecCluster, SSHCluster, Worker
-from distributed.deploy import Cluster
+from distributed.deploy.cluster import Cluster
 
 from dist_lp.config.documents import keys_of, naming, read_document, table
 from dist_lp.config.fields import Options, count, option, positive, refuse_unknown

@@ -244,9 +244,9 @@ def test_minus_one_in_a_list_of_texts_is_no_label():
 def test_pos_label_names_the_known_positives():
     x, truth = make_blobs(200, centers=[[0, 0], [9, 9]], random_state=0)
     y = np.where((truth == 0) & (np.arange(200) < 80), "fraud", "unknown")
-    for options in ({}, {"pos_label": "Fraud"}):
+    for options, given in (({}, y), ({"pos_label": "Fraud"}, y), ({}, np.where(truth, "a", "b"))):
         with pytest.raises(DistLPError, match="pos_label"):
-            PUClassifier(**options).fit(x, y)
+            PUClassifier(**options).fit(x, given)
     model = PUClassifier(prior=np.mean(truth[y == "unknown"] == 0), pos_label="fraud").fit(x, y)
     assert_array_equal(model.transduction_ == "fraud", truth == 0)
     assert model.predict([[0, 0], [9, 9]]).tolist() == ["fraud", "unknown"]

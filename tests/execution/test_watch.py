@@ -66,18 +66,18 @@ def frozen(pid):
 @contextmanager
 def in_each_phase(harm):
     """Call `harm` once in each phase, when its first tasks are submitted. Yield those phases."""
-    fetch, harmed, phases = ClusterRuntime._fetch, set(), ["none"]
+    fetch, harmed, due = ClusterRuntime._fetch, [], []
 
     class Phases(Display):
         @contextmanager
         def phase(self, name, total):
-            phases.append(name)
+            due[:] = [name]
             yield lambda: None
-            phases.pop()
+            due.clear()
 
     def harming(runtime, futures, look):
-        if phases[-1] not in harmed:
-            harmed.add(phases[-1])
+        if due:
+            harmed.append(due.pop())
             harm()
         return fetch(runtime, futures, look)
 
@@ -106,7 +106,8 @@ def test_a_run_goes_on_when_its_only_worker_is_killed_in_each_phase(tmp_path, mo
     dist_lp.fit("expected", **options).export("expected-out/")
     with on_workers(1) as (cluster, _), in_each_phase(partial(kill_all, cluster)) as harmed:
         dist_lp.fit("store", **options).export("out/")
-    assert harmed >= {"read", "embed", "neighbours", "graph", "choose", "solve", "blend", "export"}
+    assert dist_lp.open("store").info().chosen == "blend"
+    assert set(harmed) >= {"read", "embed", "neighbours", "graph", "learn", "solve", "export"}
     found, expected = pd.read_parquet("out"), pd.read_parquet("expected-out")
     assert found[["id", "label"]].equals(expected[["id", "label"]])
 
@@ -117,7 +118,7 @@ def test_a_run_goes_on_when_all_workers_are_replaced_in_each_phase(tmp_path):
     dist_lp.fit(tmp_path / "expected", **options)
     with on_workers(2) as (cluster, _), in_each_phase(partial(replace_all, cluster)) as harmed:
         dist_lp.fit(tmp_path / "store", **options)
-    assert harmed >= {"scale", "neighbours", "graph", "solve"}
+    assert set(harmed) >= {"scale", "neighbours", "graph", "solve"}
     assert_same_model(tmp_path / "store", tmp_path / "expected")
 
 
