@@ -196,6 +196,8 @@ class _GcOptions(TypedDict, total=False):
     """Keep only the newest N versions. Default: all."""
     grace_hours: float | None
     """Keep interrupted work this long, to resume."""
+    force: bool | None
+    """Drop even the only copy of a label."""
 
 
 class Run(_Resources): ...

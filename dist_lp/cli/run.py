@@ -31,7 +31,7 @@ _FOR_MONITORING = (
 
 @click.command()
 @click.argument("job", type=click.Path(path_type=Path))
-@click.option("--force", is_flag=True, help="Skip the job's checks.")
+@click.option("--force", is_flag=True, help="Skip the job's checks, and let labelled nodes go.")
 @click.option("--refit", is_flag=True, help="Fit from zero, even if nothing changed.")
 @click.option(
     "--rollback",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from dist_lp.config.fields import Options, count, option, real
+from dist_lp.config.fields import Options, count, option, real, switch
 
 
 def hours(value: Any) -> float:
@@ -16,3 +16,4 @@ def hours(value: Any) -> float:
 class GcOptions(Options):
     keep: int | None = option(None, "Keep only the newest N versions. Default: all.", parse=count)
     grace_hours: float = option(24.0, "Keep interrupted work this long, to resume.", parse=hours)
+    force: bool = option(False, "Drop even the only copy of a label.", parse=switch)

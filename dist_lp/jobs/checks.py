@@ -125,10 +125,15 @@ def _row_counts(version: Version) -> dict[str, int]:
     counts = {"labels": len(method_of(version).given_labels()[0])}
     for name, what in (("described", "rows of features"), ("prior", "prior scores")):
         if column := version.column(name):
-            blocks = (column.block(b, keep=False) for b in version.blocks if column.has(b))
-            filled = (rows.any(axis=1) if rows.ndim > 1 else rows for rows in blocks)
-            counts[what] = int(sum(map(np.count_nonzero, filled)))
+            blocks = filter(column.has, version.blocks)
+            counts[what] = sum(_filled_rows(version, name, block) for block in blocks)
     return counts
+
+
+def _filled_rows(version: Version, name: str, block: int) -> int:
+    rows = version.column(name).block(block, keep=False)
+    present = version.column("rank").block(block)[: len(rows)] >= 0
+    return int(np.count_nonzero(rows.reshape(len(rows), -1).any(axis=1) & present))
 
 
 def enforce(results: dict[str, Any]) -> None:

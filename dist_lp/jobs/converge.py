@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from dist_lp.config.reading import ReadOptions
 from dist_lp.execution.work import Work
 from dist_lp.jobs.delta import find_changes, is_empty
 from dist_lp.jobs.edge_delta import RefitError
@@ -37,8 +36,8 @@ class JobSession(Session):
     latest: int = 0
     base: Version | None = None  # that version, unless a refit replaces a damaged one
     facts: dict[str, Any] = field(default_factory=dict)  # added to the version's summary
-    committed: list[Version] = field(default_factory=list)
     resumable: bool = True  # whether work that is not committed may leave a checkpoint
+    force: bool = False  # whether a label from `update` may go with its node
     tuned: Sequence[str] = ()  # the options that were taken from the base, and not from the job
 
     def writing(self, work: Work, base: int = 0, resume: Any = None) -> Any:
@@ -54,8 +53,7 @@ class JobSession(Session):
         if self.store.latest() != self.latest:
             raise ConflictError
         version = replace(version, tuned=self.tuned)
-        self.committed.append(super().commit(work, version, {**facts, **self.facts}, self.latest))
-        return self.committed[-1]
+        return super().commit(work, version, {**facts, **self.facts}, self.latest)
 
 
 def converge(session: JobSession, job: Job, *, refit: bool, same_source: bool = False) -> Outcome:
@@ -69,38 +67,32 @@ def converge(session: JobSession, job: Job, *, refit: bool, same_source: bool = 
     elif base is not None and base.kind != job.kind:
         reason = "the store held another kind of model"
     if base is not None and base.kind == job.kind:
-        session.tuned = [name for name in _tuned(base) if name not in job.options]
+        session.tuned = [name for name in base.tuned if name not in job.options]
         kept = {name: base.options[name] for name in session.tuned}
         job = replace(job, options={**job.options, **kept})
-    if "prior_scores" in job.inputs or job.options.get("method") == "gw":
-        return _converge_whole(session, job, reason)
+    blank = job.blank(session.store)
+    if "prior_scores" in job.inputs or not method_of(blank).keeps_inputs:
+        # The store cannot be compared with these inputs, so it records a digest of them.
+        with session.progress.phase("compare"):
+            contents = {name: _contents(location) for name, location in job.inputs.items()}
+        session.facts["job_digest"] = wanted = digest(contents, job.settings())
+        if reason is None and base is not None and base.summary.get("job_digest") == wanted:
+            return Outcome(base, "none", "the inputs hold what is stored")
+        reason = reason or "the inputs or the options changed"
     if base is not None and reason is None:
         try:
-            return _update(session, job, base, same_source)
+            return _update(session, job, blank, base, same_source)
         except RefitError as why:
             reason = str(why)
-    return Outcome(_fit(session, job), "fit", str(reason))
+    version = fit(session, blank, job.sources, "keep_present" if session.force else "keep")
+    return Outcome(version, "fit", str(reason))
 
 
-def _tuned(base: Version) -> Sequence[str]:
-    """Return the names of the options that `tune` set. Format 1 says only that it ran."""
-    ran = base.summary.get("operation") == "tune"
-    return base.tuned or (("method", "alpha", "k", "weights") if ran else ())
-
-
-def _fit(session: JobSession, job: Job) -> Version:
-    return fit(session, job.blank(session.store), job.sources, "keep")
-
-
-def _update(session: JobSession, job: Job, base: Version, same_source: bool) -> Outcome:
-    blank = job.blank(session.store)
-    _check_sources(job, base)
-    if method_of(blank).label_kind != method_of(base).label_kind:
-        raise RefitError("the labels changed between classes and numbers")
-    if base.prior_classes:
-        raise RefitError("the store was fitted with prior scores")
-    if base.shares_ids or (base.reading.distances and base.kind == "pu"):
-        raise RefitError("the store keeps too little of its inputs to compare them")
+def _update(
+    session: JobSession, job: Job, blank: Version, base: Version, same_source: bool
+) -> Outcome:
+    """`blank` has the job's options."""
+    _check_sources(job, blank, base)
     if blank.reading.distances and blank.graph.gamma is None:  # weigh them as the stored were
         blank = replace(blank, graph=replace(blank.graph, gamma=base.graph.gamma))
     if blank.graph != base.graph:
@@ -110,7 +102,7 @@ def _update(session: JobSession, job: Job, base: Version, same_source: bool) -> 
         reader.fill_with(base.schema.means)
         with session.progress.phase("read"):
             read = method_of(blank).read(reader, job.sources)
-        change = find_changes(session, base, method_of(base).given, read, same_source)
+        change = find_changes(session, base, read, same_source, session.force)
         if not is_empty(change):
             if not same_options:
                 raise RefitError("both inputs and options changed")
@@ -120,20 +112,23 @@ def _update(session: JobSession, job: Job, base: Version, same_source: bool) -> 
             return Outcome(version, "update", "the inputs changed")
     if same_options:
         return Outcome(base, "none", "the inputs hold what is stored")
-    if base.kind == "pu":
+    if blank.solve == base.asked:  # so they are options of another step
         raise RefitError("the options changed")
     options = {name: blank.options[name] for name in blank.solve.names()}
     version = recompute(session, base.kind, True, None, options)
     return Outcome(version, "recompute", "options changed")
 
 
-def _check_sources(job: Job, base: Version) -> None:
+def _check_sources(job: Job, blank: Version, base: Version) -> None:
     stored = {base.source, *["features"] * bool(base.column("features"))}
     stored = {"positives"} if base.own_table else stored
     if stored != job.inputs.keys() & {"features", "edges", "positives"}:
         raise RefitError(f"the store was fitted on {' and '.join(sorted(stored))}")
-    reading = ReadOptions.pick(job.options)
-    if reading.text_column and not is_embedder_of(base, reading.embedder):
+    if method_of(blank).label_kind != method_of(base).label_kind:
+        raise RefitError("the labels changed between classes and numbers")
+    if base.prior_classes or not method_of(base).keeps_inputs:
+        raise RefitError("the store keeps too little of its inputs to compare them")
+    if blank.reading.text_column and not is_embedder_of(base, blank.reading.embedder):
         raise RefitError("the embedder changed")
 
 
@@ -144,16 +139,6 @@ def _start(job: Job, base: Version, reader: Reader, read: Read) -> Version:
         raise RefitError(f"recompute is {every}")
     schema = base.schema if read.features is None else read.features.schema
     return replace(base, job_updates=updates, reading=reader.options.inherited(), schema=schema)
-
-
-def _converge_whole(session: JobSession, job: Job, reason: str | None) -> Outcome:
-    """With prior scores or `gw`, any change moves every score. So fit again."""
-    with session.progress.phase("compare"):
-        contents = {name: _contents(location) for name, location in job.inputs.items()}
-    session.facts["job_digest"] = wanted = digest(contents, job.settings())
-    if reason is None and session.base and session.base.summary.get("job_digest") == wanted:
-        return Outcome(session.base, "none", "the inputs hold what is stored")
-    return Outcome(_fit(session, job), "fit", reason or "the inputs or the options changed")
 
 
 def _contents(location: str) -> list[Any]:

@@ -10,18 +10,22 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from dist_lp.execution.scratch import Broadcast
 from dist_lp.execution.work import Work
 from dist_lp.features.source import map_batches
 from dist_lp.ids import as_ids, find, is_text, take_ids, to_numbers
+from dist_lp.ids import Ids, as_ids, concat_ids, find, is_text, take_ids, to_numbers
 from dist_lp.jobs.edge_delta import MOST_CHANGED, RefitError, changed_pairs
 from dist_lp.jobs.node_delta import Matched, limit_changes, match_nodes
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.digest import row_digests
+from dist_lp.methods.choice import method_of
 from dist_lp.model.column import Column
 from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
+from dist_lp.operations.added_labels import added_labels, refuse_orphans, some_labels
 from dist_lp.operations.changes import NO_PAIRS, Resolved
 from dist_lp.operations.features import changed_texts
 from dist_lp.operations.session import Session, stored_shape
@@ -34,14 +38,16 @@ _BATCH_BYTES = 2**24
 
 
 def find_changes(
-    session: Session, base: Version, old: GivenLabels, read: Read, same_source: bool
+    session: Session, base: Version, read: Read, same_source: bool, force: bool
 ) -> Resolved:
-    """Return the update that makes `base`, labelled `old`, hold what was read, or raise RefitError.
+    """Return the update that makes `base` hold what was read, or raise RefitError.
 
     A row of features that has changed is removed, and added again under its id. With
     `same_source`, the features or edges are known to be the stored ones, and are not compared.
+    Labels from `update` stay, unless the inputs label their ids, or `force` lets their nodes go.
     """
-    source = read.source
+    source, old, added = read.source, method_of(base).given, added_labels(base)
+    added = some_labels(added, find(read.labels.ids.unique(), added.ids) < 0)
     if isinstance(source, Features):
         nodes, text = source.rows, source.ids is not None and is_text(source.ids)
     else:
@@ -49,7 +55,8 @@ def find_changes(
     work = session.plan(stored_shape(base, max(0, nodes - base.slots)), base.block_rows)
     if text != base.column("ids").is_text:
         raise RefitError("the ids changed between integers and text")
-    if old.values is None and is_text(read.labels.labels) != is_text(as_ids(old.classes)):
+    has_text = any(len(own.ids) and is_text(own.labels) for own in (read.labels, added))
+    if old.values is None and has_text != is_text(as_ids(old.classes)):
         raise RefitError("the labels changed between integers and text")
     rows, cut, joined = None, NO_PAIRS, NO_PAIRS
     if isinstance(source, Features):
@@ -58,14 +65,35 @@ def find_changes(
         slot_of, new_ids, removed = match_nodes(work, base, source.dictionary)
         if not same_source:
             cut, joined = changed_pairs(session, work, base, source, slot_of, len(new_ids))
-    slots = _slots(work, slot_of, read.positions)
-    unlabelled, labels, labelled = _changed_labels(old, read.labels, slots)
+    added_slots = _slots_after(base, added.ids, new_ids, removed)
+    if not force:
+        refuse_orphans(take_ids(added.ids, added_slots < 0))
+    added, added_slots = some_labels(added, added_slots >= 0), added_slots[added_slots >= 0]
+    slots = np.append(_slots(work, slot_of, read.positions), added_slots)
+    unlabelled, labels, labelled = _changed_labels(old, _together(read.labels, added), slots)
     unlabelled = np.setdiff1d(unlabelled, removed)
     change = Resolved(removed, unlabelled, new_ids, rows, cut, joined, labels, labelled)
+    change = replace(change, added_ids=added.ids.unique())
     if read.described is None or same_source:
         return change
     features, positions = read.described
     return _with_node_features(work, base, change, features, _slots(work, slot_of, positions))
+
+
+def _slots_after(base: Version, ids: Ids, new_ids: Ids, removed: Array) -> Array:
+    """Return the slots that stored nodes have after a change, or -1. A changed row has moved."""
+    slots, places = slots_of(base, ids), find(new_ids, ids)
+    moved = np.where(places < 0, -1, base.slots + places)
+    return np.where(np.isin(slots, removed), moved, slots)
+
+
+def _together(read: Labels, added: Labels) -> Labels:
+    ids = concat_ids([read.ids, added.ids])
+    if pa.types.is_floating(read.labels.type):
+        labels = pa.concat_arrays([read.labels, added.labels.cast(read.labels.type)])
+    else:
+        labels = concat_ids([read.labels, added.labels])
+    return Labels(ids, labels, np.append(read.weights, added.weights), ids)
 
 
 def _slots(work: Work, slot_of: Array | Broadcast, positions: Array) -> Array:
@@ -181,6 +209,4 @@ def _changed_labels(old: GivenLabels, new: Labels, slots: Array) -> tuple[Array,
         same &= old.values[places] == to_numbers(new.labels)
     touched = np.union1d(slots[~same], np.delete(old.slots, places[same]))
     sent = np.isin(slots, touched)
-    ids = take_ids(new.ids, sent)
-    labels = Labels(ids, take_ids(new.labels, sent), new.weights[sent], ids)
-    return np.setdiff1d(touched, slots), labels, slots[sent]
+    return np.setdiff1d(touched, slots), some_labels(new, sent), slots[sent]

@@ -171,6 +171,7 @@ class _Run:
         gate, shared = partial(self._check, previous), self.session
         session = JobSession(self.store, shared.runtime, gate, shared.progress)
         session.latest, session.base, session.resumable = latest, base, not self.preview
+        session.force = self.force
         session.erases = self.job.versions.keep is not None  # or else `gc` would add a version
         outcome = converge(session, self.job, refit=self.refit, same_source=same_source)
         if not self.preview:

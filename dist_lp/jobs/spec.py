@@ -112,9 +112,9 @@ def read_job(path: Path, overrides: Resources) -> Job:
         inputs = _located(path, table(document, "inputs", _INPUTS))
         classes: tuple[type[Options], ...] = (*_option_classes(_kind(inputs)), Resources)
         names = [name for cls in classes for name in cls.names()]
-        options = table(document, "options", [*names, "prior_scores"])
-        if "prior_scores" in options:  # a flag of fit, and an input too
-            inputs |= _located(path, {"prior_scores": options.pop("prior_scores")})
+        if "prior_scores" in table(document, "options", None):
+            raise OptionError("prior_scores is an input. Move it from [options] to [inputs].")
+        options = table(document, "options", names)
         embedder = str(options.get("embedder", TFIDF))
         if embedder != TFIDF and (path.parent / embedder).is_dir():
             options["embedder"] = str(path.parent / embedder)

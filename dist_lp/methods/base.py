@@ -101,6 +101,11 @@ class Method(ABC):
         """Read the inputs of a fit."""
 
     @property
+    def keeps_inputs(self) -> bool:
+        """Whether its stores hold all that a job needs to compare them with new inputs."""
+        return True
+
+    @property
     def needs_graph(self) -> bool:
         """Whether rows of features need their neighbours and W."""
         return True

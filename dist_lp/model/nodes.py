@@ -127,8 +127,8 @@ def slots_of(version: Version, ids: Ids) -> Array:
     """Return the slot of each id, or -1 where no node has it."""
     if (slots := candidates(version, ids)) is None:
         return _scan(version, ids)
-    if not _all_have_ids(version):
-        slots = slots[_have_ids(version, version.column("rank").rows(slots))]
+    if version.nodes < version.slots:
+        slots = slots[version.column("rank").rows(slots) >= 0]
     return _slots_among(slots, ids_at(version, slots), ids)
 
 
@@ -141,9 +141,9 @@ def _scan(version: Version, ids: Ids) -> Array:
         stored = concat_ids([block_ids(version, block) for block in blocks])
         stored = stored.cast(TEXT) if version.column("ids").is_text else stored
         slots = np.arange(len(stored)) + version.span(first).start
-        if not _all_have_ids(version):
+        if version.nodes < version.slots:
             ranks = np.concatenate([version.column("rank").block(block) for block in blocks])
-            kept = _have_ids(version, ranks)
+            kept = ranks >= 0
             stored, slots = take_ids(stored, kept), slots[kept]
         np.maximum(found, _slots_among(slots, stored, ids), out=found)
     return found
@@ -154,17 +154,6 @@ def _slots_among(slots: Array, stored: Ids, ids: Ids) -> Array:
     found = find(stored, ids)
     found[found >= 0] = slots[found[found >= 0]]
     return found
-
-
-def _all_have_ids(version: Version) -> bool:
-    return version.nodes == version.slots and not version.own_table
-
-
-def _have_ids(version: Version, ranks: Array) -> Array:
-    """Leave out removed nodes, and a format-1 table of positives, which repeats another's id."""
-    if version.shares_ids:
-        return ~np.isin(ranks, version.array("positives"))
-    return ranks >= 0
 
 
 def append_nodes(draft: Draft, version: Version, ids: Ids, **columns: Any) -> Version:

@@ -18,6 +18,7 @@ from dist_lp.storage.chunks import damaged
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.items import Fields, Item, base_of, base_refs, entry_count, item_bytes
 from dist_lp.storage.manifest import MALFORMED, Manifest
+from dist_lp.storage.migration import migrated
 from dist_lp.storage.store import Store, version_path
 
 ID_INDEX = "id_index"  # how the names of the arrays of `id_index.py` start
@@ -85,6 +86,7 @@ class Version:
     @classmethod
     def parse(cls, store: Store, manifest: Manifest) -> Self:
         try:
+            manifest = migrated(store, manifest)
             values = _parse_meta(manifest)
         except MALFORMED:
             raise damaged(
@@ -127,11 +129,6 @@ class Version:
         if not self.learned.auto:
             return self.solve
         return replace(self.solve, method=AUTO, alpha=self.learned.alpha)
-
-    @property
-    def shares_ids(self) -> bool:
-        """Whether a table of positives has the first row's id throughout, as in format 1."""
-        return self.own_table and not self.built_slots
 
     @property
     def blocks(self) -> range:

@@ -4,7 +4,7 @@ The array `added_ids` has the ids of their nodes. It goes by id, so a rebuild le
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -32,9 +32,11 @@ from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.reader import Labels
 from dist_lp.storage import upkeep
 from dist_lp.storage.draft import Draft
+from dist_lp.storage.runs import versions_made_by_jobs
 from dist_lp.storage.store import Store
 
-OnRefit = Literal["refuse", "keep", "drop"]
+# "keep" refuses to lose the node of such a label. "keep_present" lets the label go with its node.
+OnRefit = Literal["refuse", "keep", "keep_present", "drop"]
 
 ADDED_IDS = "added_ids"
 _ADDING = ("labels_added", "labels_replaced", "positives_added")  # counts of an update's summary
@@ -57,7 +59,15 @@ def with_added_ids(draft: Draft, version: Version, ids: Ids) -> Version:
 def added_labels(version: Version) -> Labels:
     """Return the labels that came from `update`."""
     given = method_of(version).given
-    given = given.take(np.isin(given.slots, slots_of(version, added_ids(version))))
+    added = np.isin(given.slots, slots_of(version, added_ids(version)))
+    return _as_labels(version, given.take(added))
+
+
+def _all_labels(version: Version) -> Labels:
+    return _as_labels(version, method_of(version).given)
+
+
+def _as_labels(version: Version, given: GivenLabels) -> Labels:
     ids = ids_at(version, given.slots)
     return Labels(ids, label_names(given), given.weights, ids)
 
@@ -68,21 +78,21 @@ class AddedLabels:
 
     labels: Labels | None = None
     origin: int = 0
+    on_refit: OnRefit = "keep"
 
     @classmethod
     def lacking(cls, store: Store, blank: Version, read: Labels, on_refit: OnRefit) -> Self:
         """Compare the store's newest version with the labels that a fit has `read`."""
-        newest = _newest(store)
+        newest = _readable(store)
         if on_refit == "drop" or newest is None or not len(added_ids(newest)):
             return cls()
         added = added_labels(newest)
         alike = method_of(newest).label_kind == method_of(blank).label_kind
-        if on_refit == "keep" and alike:
-            lacking = find(read.ids.unique(), added.ids) < 0
-            ids, labels = take_ids(added.ids, lacking), take_ids(added.labels, lacking)
-            kept = Labels(ids, labels, added.weights[lacking], ids)
-            return cls(kept, newest.number) if len(ids) else cls()
-        if len(lost := _not_among(added, read)):
+        if on_refit != "refuse" and alike:
+            kept = some_labels(added, find(read.ids.unique(), added.ids) < 0)
+            return cls(kept, newest.number, on_refit) if len(kept.ids) else cls()
+        lost = take_ids(added.ids, _lacked_by(read, added))
+        if len(lost) and on_refit != "keep_present":
             raise InputError(
                 f"The store has {len(lost):,} labels from `dist-lp update` that these inputs lack "
                 f"or contradict, for the ids {show(lost.unique())}. Add them to the inputs: "
@@ -90,12 +100,20 @@ class AddedLabels:
             )
         return cls()
 
+    def of_nodes(self, version: Version) -> Self:
+        """Return the labels of the nodes that the new version has."""
+        if self.labels is None:
+            return self
+        present = slots_of(version, self.labels.ids) >= 0
+        if self.on_refit == "keep":
+            refuse_orphans(take_ids(self.labels.ids, ~present))
+        return replace(self, labels=some_labels(self.labels, present) if present.any() else None)
+
     def beside(self, version: Version, given: GivenLabels) -> GivenLabels:
         """Return `given` and these labels together."""
         if self.labels is None:
             return given
         slots = slots_of(version, self.labels.ids)
-        refuse_orphans(take_ids(self.labels.ids, slots < 0))
         names = self.labels.labels
         if given.values is None:
             names = spelled_like(names, as_ids(given.classes))
@@ -106,13 +124,39 @@ class AddedLabels:
         return with_added_ids(draft, version, ids)
 
 
+def some_labels(labels: Labels, chosen: Array) -> Labels:
+    ids = take_ids(labels.ids, chosen)
+    return Labels(ids, take_ids(labels.labels, chosen), labels.weights[chosen], ids)
+
+
+def only_copies(store: Store, versions: range) -> dict[int, int]:
+    """Return those of the versions that alone hold some labels from `update`, and how many.
+
+    Only a rollback leaves such labels behind. Any other run keeps them, or was told to change them.
+    """
+    found = {}
+    for number in versions:
+        if upkeep.describe(store, number + 1)["summary"].get("operation") != "rollback":
+            continue
+        if (version := _readable(store, number)) is None:
+            continue
+        with suppress(DamagedStoreError):
+            alone = added_labels(version)
+            for later in range(number + 1, store.latest() + 1):
+                if len(alone.ids) and (copy := _readable(store, later)) is not None:
+                    alone = some_labels(alone, _lacked_by(_all_labels(copy), alone))
+            if len(alone.ids):
+                found[number] = len(alone.ids)
+    return found
+
+
 def refuse_orphans(ids: Ids) -> None:
     """Refuse to drop nodes whose labels came from `update`."""
     if len(ids):
         raise InputError(
             f"{len(ids.unique()):,} nodes have labels from `dist-lp update`, and are not in the "
             f"inputs: {show(ids.unique())}. Put them in the inputs, or give their ids to "
-            "`dist-lp update --remove-nodes`."
+            "`dist-lp update --remove-nodes`. `dist-lp run --force` drops them too."
         )
 
 
@@ -124,19 +168,19 @@ def added_after(base: Version, cleared: Array, labelled: Ids) -> Ids:
     return concat_ids([ids, labelled]).unique() if len(labelled) else ids
 
 
-def _newest(store: Store) -> Version | None:
+def _readable(store: Store, number: int | None = None) -> Version | None:
     with suppress(StoreError, DamagedStoreError):
-        return Version.open(store)
+        return Version.open(store, number)
     return None
 
 
-def _not_among(added: Labels, read: Labels) -> Ids:
-    """Return the id of each of `added` that `read` does not give the same label."""
+def _lacked_by(read: Labels, added: Labels) -> Array:
+    """Tell for each of `added` whether `read` fails to give its id the same label."""
     near = find(added.ids.unique(), read.ids) >= 0
     names = spelled_like(take_ids(read.labels, near), added.labels.unique())
     held = set(zip(_texts(take_ids(read.ids, near)), _texts(names), strict=True))
     pairs = zip(_texts(added.ids), _texts(added.labels), strict=True)
-    return take_ids(added.ids, np.array([pair not in held for pair in pairs], bool))
+    return np.array([pair not in held for pair in pairs], bool)
 
 
 def _texts(values: Ids) -> list[str]:
@@ -144,10 +188,11 @@ def _texts(values: Ids) -> list[str]:
 
 
 def _was_given_labels(version: Version) -> bool:
-    """Tell whether an update has added labels since the last fit."""
+    """Tell whether an update has added labels since the last fit, or since a job's last version."""
+    by_jobs = versions_made_by_jobs(version.store)
     for entry in reversed(upkeep.history(version.store)[: version.number]):
         summary = entry["summary"]
-        if summary.get("operation") in ("fit", "pu"):
+        if summary.get("operation") in ("fit", "pu") or entry["version"] in by_jobs:
             return False
         changes = summary.get("changes", {})
         if summary.get("operation") == "rollback" or any(map(changes.get, _ADDING)):

@@ -53,6 +53,7 @@ def fit(session: Session, blank: Version, inputs: Inputs, on_refit: OnRefit = "r
             version = method_of(version).with_inputs(work, read)
             slots = slots_in_order(work, version, read.positions)
             given = make_given(slots, read.labels.labels, read.labels.weights)
+            added = added.of_nodes(version)
             given = added.beside(version, given)
             if read.prior is not None:
                 version, given = begin_prior(work, version, given, read.prior)

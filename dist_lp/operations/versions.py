@@ -1,5 +1,6 @@
 """Describing versions, making an old one the newest again, and dropping them."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -56,14 +57,29 @@ def collect(
 ) -> tuple[dict[str, Any], Version | None]:
     """Run `gc`. Also return the version that it stored, if it had removed nodes to erase."""
     keep, grace = options.keep, 3600 * options.grace_hours
-    first = garbage.collect(store, keep, grace)  # before any writing, since the disk may be full
-    if keep is None or not all(unerased(Version.open(store, number)) for number in first.kept):
+    spared: dict[int, int] = {}
+
+    def precious(versions: range) -> Iterable[int]:
+        if versions and not options.force:
+            from dist_lp.operations.added_labels import only_copies
+
+            spared.update(only_copies(store, versions))
+        return spared
+
+    first = garbage.collect(store, keep, grace, precious)  # first, since the disk may be full
+    for number, count in spared.items():
+        warn(
+            f"Version {number} is kept, as a rollback left it with the only copy of {count:,} "
+            f"labels from `update`. `dist-lp export --at {number}` lists them, and `dist-lp gc "
+            "--force` drops them."
+        )
+    if keep is None or not all(unerased(Version.open(store, n)) for n in first.kept[-keep:]):
         return first.to_dict(), None
     with open_session(store, resources) as session:
         session.erases = True
         erased = session.on_latest(partial(_store_again, session))
     # The new version repeats the one before it, so it must not push an older one out.
-    second = garbage.collect(store, 1 if keep == 1 else keep + 1, grace)
+    second = garbage.collect(store, 1 if keep == 1 else keep + 1, grace, precious)
     return first.followed_by(second).to_dict(), erased
 
 

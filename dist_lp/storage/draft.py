@@ -22,7 +22,18 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.storage.chunks import GROUP, metadata, write_array
 from dist_lp.storage.flushing import Flusher, task_flusher
 from dist_lp.storage.folder import Folder
-from dist_lp.storage.items import Item, ListsRef, Plain, Ref, SparseRef, TextRef, refs_of
+from dist_lp.storage.items import (
+    Fields,
+    HeldRef,
+    Item,
+    ListsRef,
+    Plain,
+    Ref,
+    SparseRef,
+    TextRef,
+    base_refs,
+    refs_of,
+)
 from dist_lp.storage.lease import HeldLease
 from dist_lp.storage.manifest import Manifest
 from dist_lp.storage.rows import Rows, as_rows
@@ -151,6 +162,7 @@ class Draft:
     def commit(self, manifest: Manifest, version: int) -> Manifest:
         """Publish `manifest` as `version`, or raise ConflictError if that number is taken."""
         files = self.store.files
+        manifest = replace(manifest, blocks=tuple(map(self._with_held_stored, manifest.blocks)))
         try:
             self._make_durable()
         finally:
@@ -200,6 +212,12 @@ class Draft:
                 (files.root / "data").rmdir()
                 if self._made_store:
                     files.root.rmdir()
+
+    def _with_held_stored(self, fields: Fields) -> Fields:
+        ids = fields.get("ids")
+        if ids is None or not isinstance(base_refs(ids)[0], HeldRef):
+            return fields
+        return {**fields, "ids": self.put_rows("ids", self.store.items.whole(ids))}
 
     def _finish(self, ref: Ref) -> None:
         """Write an array's metadata, which only Zarr reads, and make the array durable."""

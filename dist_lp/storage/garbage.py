@@ -13,7 +13,7 @@ It takes no lock. Its order of steps makes it safe beside writers, and safe to k
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -57,11 +57,15 @@ class Collection:
 
 
 def collect(
-    store: Store, keep: int | None = None, grace_seconds: float = DEFAULT_GRACE
+    store: Store,
+    keep: int | None = None,
+    grace_seconds: float = DEFAULT_GRACE,
+    precious: Callable[[range], Iterable[int]] = lambda _: (),
 ) -> Collection:
     """Drop all but the newest `keep` versions, or none, and delete what nothing needs.
 
     What a stopped run left, to be resumed, is spared until it is `grace_seconds` old.
+    `precious` is given the versions that would be dropped, and names those that must stay.
     """
     if keep is not None and keep < 1:
         raise OptionError(f"--keep must be 1 or more, not {keep}: the newest version always stays.")
@@ -76,8 +80,9 @@ def collect(
     versions = store.version_range()
     first = 1 if keep is None else versions.stop - keep
     first = max(1, min([first, *(lease.base for lease in leases.values())]))
-    needed, kept = _versioned(store, range(first, versions.stop))
-    dropped, shared = _droppable(store, range(1, first))
+    staying = {*precious(range(1, first)), *range(first, versions.stop)}
+    needed, kept = _versioned(store, sorted(staying))
+    dropped, shared = _droppable(store, [number for number in versions if number not in staying])
     path = first_damaged(store, needed - shared) if dropped else None
     if path and all(map(store.kept_manifest, kept)):  # or else another `gc` took the file
         raise StoreError(
@@ -160,7 +165,7 @@ def _checkpointed(store: Store) -> set[str]:
     return paths
 
 
-def _versioned(store: Store, versions: range) -> tuple[set[Ref], list[int]]:
+def _versioned(store: Store, versions: Iterable[int]) -> tuple[set[Ref], list[int]]:
     """Return the arrays that these versions name, and which versions are kept."""
     refs: set[Ref] = set()
     kept = []
@@ -179,7 +184,7 @@ def _versioned(store: Store, versions: range) -> tuple[set[Ref], list[int]]:
     return refs, kept
 
 
-def _droppable(store: Store, versions: range) -> tuple[list[int], set[Ref]]:
+def _droppable(store: Store, versions: Iterable[int]) -> tuple[list[int], set[Ref]]:
     """Return those of the versions that are not yet dropped, and the arrays that all of them name.
 
     Damage to such an array harms them too, so it is no reason to keep them.

@@ -16,6 +16,7 @@ from dist_lp.storage.cache import Cache
 from dist_lp.storage.chunks import read_array, read_chunks, read_tail
 from dist_lp.storage.interface import Files
 from dist_lp.storage.items import (
+    HeldRef,
     Item,
     Panels,
     Patch,
@@ -110,6 +111,8 @@ class ItemReader:
         return list(chunks.values())
 
     def _array(self, ref: Ref, keep: bool) -> Array:
+        if isinstance(ref, HeldRef):
+            return ref.array
         array: Array | None = self.cache.get((ref.path,))
         if array is None:
             with self.reading(ref):

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
+from dist_lp.kernels.arrays import Array
+
 
 class Ref(NamedTuple):
     """A stored array. With `chunk_rows` it is a shard, of which single chunks can be read."""
@@ -32,6 +34,12 @@ class Ref(NamedTuple):
         """Its size in memory."""
         bits = self.dtype.lstrip("abcdefghijklmnopqrstuvwxyz")
         return math.prod(self.shape) * int(bits or 8) // 8
+
+
+class HeldRef(Ref):
+    """An array that was made up in memory. It has no file until a commit needs it."""
+
+    array: Array
 
 
 class SparseRef(NamedTuple):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from dist_lp.storage.draft import check_vacant
@@ -26,3 +27,10 @@ def read_run(store: Store, name: str) -> dict[str, Any]:
     except (FileNotFoundError, ValueError):
         return {}
     return document if isinstance(document, dict) else {}
+
+
+def versions_made_by_jobs(store: Store) -> set[int]:
+    """Return the versions that jobs made from earlier ones, as far as their records are left."""
+    names = [name.removesuffix(".json") for name in store.files.names("runs")]
+    records = store.files.map(partial(read_run, store), names)
+    return {run["version"] for run in records if run.get("action") in ("update", "recompute")}

@@ -168,7 +168,9 @@ def test_a_change_of_options_or_of_types(fitted):
 
 
 def test_changes_made_by_hand_are_undone(fitted):
-    dist_lp.open(fitted.store).update(add_labels={1: "emu"}, remove_nodes=[2])
+    dist_lp.open(fitted.store).update(
+        add_labels={int(fitted.labels.id[0]): "emu"}, remove_nodes=[2]
+    )
     fitted.does("update", 3)
 
 
@@ -361,7 +363,8 @@ def test_a_job_with_prior_scores_has_their_defaults(tmp_path):
     site.options["alpha"] = 0.99  # the default of other jobs
     site.does("fit", 2)
     site.options["prior_scores"] = site.inputs.pop("prior_scores")
-    assert site.run()["action"] == "none"
+    with pytest.raises(OptionError, match=r"Move it from \[options\] to \[inputs\]"):
+        site.run()
 
 
 def test_a_rollback_publishes_again_and_holds_until_it_is_released(fitted):

@@ -251,3 +251,15 @@ def test_a_later_format_is_refused(thawed):
     )
     with pytest.raises(dist_lp.DistLPError, match="Upgrade dist-lp"):
         dist_lp.open(store)
+
+
+def test_a_format_1_table_of_positives_gets_ids_of_its_own(thawed, executor):
+    store = thawed("format-1/pu")
+    files = {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
+    opened = Version.open(Store(store))
+    assert len(set(opened.column("ids").whole())) == opened.nodes
+    assert files == {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
+    dist_lp.open(store).update(add_nodes=np.zeros((1, 2)), add_positives=[0])
+    updated = Version.open(Store(store))
+    assert set(updated.column("ids").whole()) == {*opened.column("ids").whole(), 24}
+    assert dist_lp.open(store).verify().ok

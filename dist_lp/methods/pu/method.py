@@ -90,6 +90,10 @@ class Positives(Method):
         return replace(read, graph=graph)
 
     @property
+    def keeps_inputs(self) -> bool:
+        return self.version.pu.method != "gw" and not self.version.reading.distances
+
+    @property
     def needs_graph(self) -> bool:
         return self.version.pu.propagates
 
@@ -291,8 +295,6 @@ def _names(version: Version, known: Array) -> list[Any]:
 
     Once an update has made positives of nodes too, those numbers are set apart from the ids.
     """
-    if version.shares_ids:
-        return list(range(len(known)))
     ids = ids_at(version, known)
     rows = find(stand_in_ids(version.slots), ids)
     if (rows >= 0).all() or (rows < 0).all():

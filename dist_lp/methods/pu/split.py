@@ -1,6 +1,6 @@
 """Which stored rows are known positives, and random samples of both kinds of row."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -10,13 +10,11 @@ from dist_lp.ids import Ids, row_ids
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import stack, take
 from dist_lp.model.column import Column
-from dist_lp.model.nodes import all_ids
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
-from dist_lp.storage.draft import Draft
+from dist_lp.storage.migration import FIRST_STAND_IN
 
 EXTERNAL = "apart"  # the array of known positives that have columns of their own
-_FIRST_STAND_IN = -(2**62)
 
 
 @dataclass(frozen=True)
@@ -83,14 +81,4 @@ def sample_of(work: Work, column: Column, slots: Array) -> Matrix:
 
 def stand_in_ids(count: int) -> Ids:
     """Return the ids of the rows of a table of known positives, which are never exported."""
-    return row_ids(_FIRST_STAND_IN, _FIRST_STAND_IN + count)
-
-
-def with_own_ids(draft: Draft, version: Version) -> Version:
-    """Give `stand_in_ids` to known positives that have none."""
-    if not version.shares_ids:
-        return version
-    known = known_slots(version)
-    ids = stand_in_ids(len(known)).cast(all_ids(version).type)
-    version = version.with_rows(draft, "ids", known, ids)
-    return replace(version, built_slots=version.slots)
+    return row_ids(FIRST_STAND_IN, FIRST_STAND_IN + count)

@@ -1,0 +1,48 @@
+"""What a manifest of format 1 lacks, made up in memory when it is opened. Nothing is written."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dist_lp.kernels.arrays import Array
+from dist_lp.storage.items import HeldRef, Item, TextRef
+from dist_lp.storage.manifest import Manifest
+from dist_lp.storage.rows import Ragged, Rows, overlay
+from dist_lp.storage.store import Store
+
+FIRST_STAND_IN = -(2**62)  # the id of the first row of a table of known positives
+
+
+def migrated(store: Store, manifest: Manifest) -> Manifest:
+    meta = manifest.meta
+    if manifest.summary.get("operation") == "tune" and "tuned" not in meta:
+        return replace(manifest, meta={**meta, "tuned": ["method", "alpha", "k", "weights"]})
+    if meta.get("own_table") and not meta.get("built_slots"):
+        return _with_stand_in_ids(store, manifest)
+    return manifest
+
+
+def _with_stand_in_ids(store: Store, manifest: Manifest) -> Manifest:
+    """A table of known positives had the first row's id throughout. Give each row its own."""
+    positives, blocks = np.sort(store.get(manifest.arrays["positives"])), []
+    for number, fields in enumerate(manifest.blocks):
+        ids, ranks = store.items.whole(fields["ids"]), store.get(fields["rank"])
+        rows = np.flatnonzero(np.isin(ranks, positives))
+        stand_ins = FIRST_STAND_IN + np.searchsorted(positives, ranks[rows])
+        ids = overlay(len(ids), [(slice(len(ids)), ids), (rows, stand_ins)])
+        blocks.append({**fields, "ids": _held(f"ids_{manifest.version}_{number}", ids)})
+    arrays = {n: item for n, item in manifest.arrays.items() if not n.startswith("id_index")}
+    meta = {**manifest.meta, "built_slots": manifest.slots}
+    return replace(manifest, blocks=tuple(blocks), arrays=arrays, meta=meta)
+
+
+def _held(name: str, ids: Rows) -> Item:
+    if isinstance(ids, Ragged):
+        return TextRef(_ref(f"{name}_offsets", ids.offsets), _ref(f"{name}_utf8", ids.entries))
+    return _ref(name, ids)
+
+
+def _ref(name: str, array: Array) -> HeldRef:
+    ref = HeldRef(f"data/held/{name}", array.shape, array.dtype.name, False, 0)
+    ref.array = array
+    return ref

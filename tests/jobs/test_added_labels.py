@@ -1,0 +1,96 @@
+"""No job and no `gc` loses a label that came from `update`."""
+
+import pandas as pd
+import pytest
+
+import dist_lp
+from dist_lp.errors import DistLPWarning, InputError
+from tests.jobs.test_jobs import Site
+from tests.workloads import blobs, planted
+
+pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.errors.DistLPWarning")
+each_path = pytest.mark.parametrize("refit", [False, True])
+
+
+def started(folder, kind):
+    """Return a job that has run, its table of nodes, and a node that it gave no label."""
+    site = Site(folder)
+    site.options, site.more = {"method": "poisson"}, "[versions]\nkeep = 1"
+    rows, site.labels = planted(200) if kind == "edges" else blobs(200)
+    if kind == "numbers":
+        site.labels = site.labels.assign(label=site.labels.id / 7)
+        site.options = {"numeric": True}
+    if kind == "pu":
+        site.options = {"method": "knn", "prior": 0.3}
+        site.save(positive_ids=site.labels[["id"]])
+    else:
+        site.save(labels=site.labels)
+    site.save(**{"edges" if kind == "edges" else "features": rows})
+    site.run()
+    return site, rows, min(set(range(200)) - set(site.labels.id))
+
+
+def given(site, node):
+    row = dist_lp.open(site.store).get(node).iloc[0]
+    if "status" not in row:
+        return 1 if node not in set(pd.read_csv(site.out).id) else None
+    return row.iloc[1] if row["status"] == "given" else None
+
+
+@each_path
+@pytest.mark.parametrize(
+    ("kind", "label"), [("edges", "emu"), ("features", "emu"), ("numbers", 0.25), ("pu", 1)]
+)
+def test_a_job_keeps_them(tmp_path, kind, label, refit):
+    site, rows, node = started(tmp_path, kind)
+    change = {"add_positives": [node]} if kind == "pu" else {"add_labels": {node: label}}
+    dist_lp.open(site.store).update(**change)
+    assert site.run()["action"] == "none"
+    for night in (1, 2):
+        rows.loc[node, "weight" if kind == "edges" else "a"] = night + 0.5  # its own row changes
+        site.save(**{"edges" if kind == "edges" else "features": rows})
+        assert site.run(refit=refit)["action"] == ("fit" if refit else "update")
+        assert given(site, node) == label
+
+
+@each_path
+def test_the_inputs_take_over_an_id_that_they_label(tmp_path, refit):
+    site, _, node = started(tmp_path, "edges")
+    dist_lp.open(site.store).update(add_labels={node: "emu"})
+    site.save(labels=pd.concat([site.labels, pd.DataFrame({"id": [node], "label": "yak"})]))
+    site.run(refit=refit)
+    assert given(site, node) == "yak"
+    site.save(labels=site.labels)
+    site.run(refit=refit)
+    assert given(site, node) is None
+
+
+@each_path
+def test_the_node_of_such_a_label_goes_only_by_force(tmp_path, refit):
+    site, rows, node = started(tmp_path, "features")
+    other = max(set(range(200)) - set(site.labels.id))
+    dist_lp.open(site.store).update(add_labels={node: "emu", other: "yak"})
+    site.save(features=rows[rows.id != node])
+    with pytest.raises(InputError, match="1 nodes have labels from `dist-lp update`"):
+        site.run(refit=refit)
+    assert given(site, node) == "emu"
+    assert site.run(refit=refit, force=True)["nodes"] == 199
+    assert given(site, other) == "yak"
+
+
+def test_gc_keeps_what_a_rollback_left_until_it_has_another_copy(tmp_path):
+    site, _, node = started(tmp_path, "edges")
+    model = dist_lp.open(site.store)
+    model.update(add_labels={node: "emu"})
+    model.rollback(1)
+    site.save(labels=site.labels[1:])
+    assert site.run()["dropped"] == [1, 3]
+    with pytest.warns(DistLPWarning, match="Version 2 is kept"):
+        assert model.gc(keep=1).kept == (2, 4)
+    assert dist_lp.open(site.store, at=2).get(node)["label"][0] == "emu"
+    model.update(add_labels={node: "emu"})
+    model.update(remove_labels=[node])
+    assert model.gc(keep=1).kept == (6,)
+    model.update(add_labels={node: "yak"})
+    model.rollback(6)
+    assert model.gc(keep=1, force=True).kept == (8,)
