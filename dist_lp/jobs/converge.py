@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from dist_lp.execution.work import Work
 from dist_lp.jobs.delta import find_changes, is_empty
-from dist_lp.jobs.edge_delta import RefitError
+from dist_lp.jobs.graph_delta import RefitError
 from dist_lp.jobs.record import digest
 from dist_lp.jobs.spec import Job
 from dist_lp.methods.choice import method_of

@@ -15,10 +15,15 @@ import pyarrow as pa
 from dist_lp.execution.scratch import Broadcast
 from dist_lp.execution.work import Work
 from dist_lp.features.source import map_batches
-from dist_lp.ids import as_ids, find, is_text, take_ids, to_numbers
 from dist_lp.ids import Ids, as_ids, concat_ids, find, is_text, take_ids, to_numbers
-from dist_lp.jobs.edge_delta import MOST_CHANGED, RefitError, changed_pairs
-from dist_lp.jobs.node_delta import Matched, limit_changes, match_nodes
+from dist_lp.jobs.graph_delta import (
+    MOST_CHANGED,
+    Matched,
+    RefitError,
+    changed_pairs,
+    limit_changes,
+    match_nodes,
+)
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.digest import row_digests
 from dist_lp.methods.choice import method_of

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from dist_lp.api.entry import model_of
-from dist_lp.api.stored import Versions
+from dist_lp.config.upkeep import GcOptions
 from dist_lp.errors import DamagedStoreError, DistLPError, InputError, StorageError, StoreError
 from dist_lp.execution.work import Work
 from dist_lp.export.guard import guarded
@@ -17,10 +16,10 @@ from dist_lp.jobs.converge import JobSession, Outcome, converge
 from dist_lp.jobs.record import Memo, read_hold, recorded, write_hold
 from dist_lp.jobs.spec import Job
 from dist_lp.model.version import Version
-from dist_lp.operations.session import Session, open_session, using
-from dist_lp.operations.versions import summary_of
+from dist_lp.operations import versions
+from dist_lp.operations.session import Session, open_session
 from dist_lp.readers.locations import fingerprint
-from dist_lp.report.write import check_report_path
+from dist_lp.report.write import check_report_path, write_report
 from dist_lp.storage.access import as_private_as
 from dist_lp.storage.draft import ConflictError
 from dist_lp.storage.store import Store
@@ -77,7 +76,7 @@ def _roll_back(store: Store, version: int, now: str) -> None:
     before = read_hold(store)
     write_hold(store, {"restored": version, "since": now})
     try:
-        Versions(store).rollback(version)
+        versions.rollback(store, version)
     except DistLPError:
         write_hold(store, before)
         raise
@@ -111,10 +110,6 @@ class _Run:
             Output(self.job.outputs["path"]).check()
         if "report" in self.job.outputs:
             check_report_path(self.job.outputs["report"])
-        inputs = {f"the job's {name}": source for name, source in self.job.inputs.items()}
-        for name, location in self.job.outputs.items():
-            force = self.job.export.force if name == "path" else None
-            guarded(self.store, self.session.runtime, location, inputs=inputs, force=force)
         heading = set(self.record)
         for _ in range(_MOST_ATTEMPTS):
             for name in self.record.keys() - heading:  # left by an attempt that was overtaken
@@ -129,9 +124,16 @@ class _Run:
                 f"{self.store.location} is quieter."
             )
         if self.job.versions.keep is not None and "held" not in self.record:
-            self.record["dropped"] = list(
-                Versions(self.store).gc(keep=self.job.versions.keep).dropped
-            )
+            options = GcOptions(keep=self.job.versions.keep)
+            collected, _ = versions.collect(self.store, options, self.job.resources)
+            self.record["dropped"] = list(collected["dropped"])
+
+    def _guard_outputs(self) -> None:
+        """Refuse outputs that would replace something of value, before the work and not after."""
+        inputs = {f"the job's {name}": source for name, source in self.job.inputs.items()}
+        for name, location in self.job.outputs.items():
+            force = self.job.export.force if name == "path" else None
+            guarded(self.store, self.session.runtime, location, inputs=inputs, force=force)
 
     def _base(self, latest: int) -> Version | None:
         """A refit does without a damaged version, unless a check must compare with it."""
@@ -150,7 +152,7 @@ class _Run:
             outcome = Outcome(base, "none", "the job is held: run it with --release to go on")
         else:
             outcome = self._follow_inputs(latest, base)
-        summary = summary_of(outcome.version)
+        summary = versions.summary_of(outcome.version)
         if outcome.action == "none":
             summary = {
                 name: summary[name] for name in ("version", "nodes", "prior") if name in summary
@@ -167,6 +169,7 @@ class _Run:
         same_source = base is not None and memo.holds("source", _identity(base), files, settings)
         if base and not self.refit and memo.holds("all", _identity(base), labels, files, settings):
             return Outcome(base, "none", "no input file changed")
+        self._guard_outputs()
         previous = base if base is not None and base.kind == self.job.kind else None
         gate, shared = partial(self._check, previous), self.session
         session = JobSession(self.store, shared.runtime, gate, shared.progress)
@@ -202,6 +205,7 @@ class _Run:
             if memo.holds(location, *wanted, _stamp(location)):
                 continue
             if outcome.action == "none":
+                self._guard_outputs()
                 self._check(None, self.session.reading(version), version)
             self._write(name, version, location)
             written.append(location)
@@ -210,13 +214,14 @@ class _Run:
                 raise ConflictError
 
     def _write(self, name: str, version: Version, location: str) -> None:
-        model = model_of(version, self.job.resources)
-        with using(self.session):
-            if name == "report":
-                model.report(location)
-            else:
-                reading = {key: self.job.options.get(key) for key in ("encoding", "delimiter")}
-                model.export(location, **self.job.export.to_dict(), **reading)
+        from dist_lp.export.write import export, node_bytes
+
+        if name == "report":
+            write_report(self.session.reading(version), version, location, texts=False)
+            return
+        work = self.session.reading(version, node_bytes=node_bytes(self.job.export))
+        reading = {key: self.job.options.get(key) for key in ("encoding", "delimiter")}
+        export(work, version, location, self.job.export, version.reading.changed(reading))
 
 
 @contextmanager

@@ -159,30 +159,14 @@ class Session:
         )
 
 
-_current: ContextVar[Session | None] = ContextVar("session", default=None)
-
-
-@contextmanager
-def using(session: Session) -> Iterator[None]:
-    """Run the API's calls in `session`. A job does so, to check each version before its commit."""
-    token = _current.set(session)
-    try:
-        yield
-    finally:
-        _current.reset(token)
-
-
 @contextmanager
 def open_session(
     store: Store, resources: Resources, inputs: Iterable[Any] = ()
 ) -> Iterator[Session]:
-    """Start a runtime for one operation, unless `using` has named a session.
+    """Start a runtime for one operation.
 
     `inputs` are what the operation takes into the store, which is made as private as they are.
     """
-    if (current := _current.get()) is not None:
-        yield current
-        return
     if resources.memory is not None:
         reading_memory(resources.memory)  # refuse a hopeless budget before a cluster starts
     changes_nothing = not inputs or (dry_run.get() and store.latest())

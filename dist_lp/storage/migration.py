@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
-from dist_lp.storage.items import HeldRef, Item, TextRef
+from dist_lp.storage.items import HeldRef, Item, Ref, TextRef
 from dist_lp.storage.manifest import Manifest
 from dist_lp.storage.rows import Ragged, Rows, overlay
 from dist_lp.storage.store import Store
@@ -17,9 +17,22 @@ def migrated(store: Store, manifest: Manifest) -> Manifest:
     meta = manifest.meta
     if manifest.summary.get("operation") == "tune" and "tuned" not in meta:
         return replace(manifest, meta={**meta, "tuned": ["method", "alpha", "k", "weights"]})
+    if manifest.kind != "pu" or "positives" not in manifest.arrays:  # a checkpoint has none
+        return manifest
+    if "next_id" not in meta and meta["source"] == "features":
+        manifest = _with_next_id(store, manifest)
     if meta.get("own_table") and not meta.get("built_slots"):
-        return _with_stand_in_ids(store, manifest)
+        manifest = _with_stand_in_ids(store, manifest)
     return manifest
+
+
+def _with_next_id(store: Store, manifest: Manifest) -> Manifest:
+    """A PU store did not record the id of its next row."""
+    items = [fields["ids"] for fields in manifest.blocks]
+    if not all(isinstance(item, Ref) for item in items):  # they are text, which needs none
+        return manifest
+    highest = max(int(store.get(item).max()) for item in items)
+    return replace(manifest, meta={**manifest.meta, "next_id": highest + 1})
 
 
 def _with_stand_in_ids(store: Store, manifest: Manifest) -> Manifest:

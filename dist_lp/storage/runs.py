@@ -30,7 +30,7 @@ def read_run(store: Store, name: str) -> dict[str, Any]:
 
 
 def versions_made_by_jobs(store: Store) -> set[int]:
-    """Return the versions that jobs made from earlier ones, as far as their records are left."""
+    """Return the versions that jobs' updates made, as far as their records are left."""
     names = [name.removesuffix(".json") for name in store.files.names("runs")]
     records = store.files.map(partial(read_run, store), names)
-    return {run["version"] for run in records if run.get("action") in ("update", "recompute")}
+    return {run["version"] for run in records if run.get("action") == "update"}

@@ -253,7 +253,7 @@ def test_a_later_format_is_refused(thawed):
         dist_lp.open(store)
 
 
-def test_a_format_1_table_of_positives_gets_ids_of_its_own(thawed, executor):
+def test_a_format_1_table_of_positives_gets_ids_of_its_own(thawed):
     store = thawed("format-1/pu")
     files = {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
     opened = Version.open(Store(store))
