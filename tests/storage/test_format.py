@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import pickle
 import re
 import shutil
 import subprocess
@@ -15,7 +16,10 @@ import zarr
 from scipy.sparse import csr_array
 
 import dist_lp
+from dist_lp.ids import as_ids
+from dist_lp.model.nodes import all_ids
 from dist_lp.model.version import Version
+from dist_lp.storage.draft import Draft
 from dist_lp.storage.items import patches_of
 from dist_lp.storage.manifest import FORMAT, to_checked_json
 from dist_lp.storage.store import Store
@@ -253,13 +257,23 @@ def test_a_later_format_is_refused(thawed):
         dist_lp.open(store)
 
 
-def test_a_format_1_table_of_positives_gets_ids_of_its_own(thawed):
-    store = thawed("format-1/pu")
-    files = {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
-    opened = Version.open(Store(store))
-    assert len(set(opened.column("ids").whole())) == opened.nodes
-    assert files == {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
-    dist_lp.open(store).update(add_nodes=np.zeros((1, 2)), add_positives=[0])
-    updated = Version.open(Store(store))
-    assert set(updated.column("ids").whole()) == {*opened.column("ids").whole(), 24}
-    assert dist_lp.open(store).verify().ok
+@pytest.mark.parametrize("ids", [list(range(40)), [f"n{row}" for row in range(40)]])
+def test_a_format_1_table_of_positives_gets_ids_of_its_own(tmp_path, ids):
+    rows = pd.DataFrame(FEW, columns=list("abc"))
+    tables = {"positives": rows[:12] + 1, "unlabelled": rows.assign(id=ids)}
+    dist_lp.fit_pu(tmp_path, **tables, prior=0.3, method="knn", block_rows=64)
+    store = Store(tmp_path)
+    manifest, draft = store.manifest(), Draft.begin(store, 1)
+    wanted = all_ids(Version.open(store)).to_pylist()
+    shared = as_ids([node if node in ids else ids[0] for node in wanted])
+    meta = {k: v for k, v in manifest.meta.items() if k not in ("built_slots", "next_id")}
+    blocks = ({**manifest.blocks[0], "ids": draft.put("ids", shared)},)
+    draft.commit(dataclasses.replace(manifest, meta=meta, blocks=blocks), 2)
+
+    files = set(tmp_path.rglob("*"))
+    assert all_ids(pickle.loads(pickle.dumps(Version.open(store)))).to_pylist() == wanted
+    assert set(tmp_path.rglob("*")) == files
+    new = "new" if isinstance(ids[0], str) else 99
+    dist_lp.open(tmp_path).update(add_nodes=rows[:1].assign(id=new), add_positives=ids[:1])
+    assert all_ids(Version.open(Store(tmp_path))).to_pylist() == [*wanted, new]
+    assert dist_lp.open(tmp_path).verify().ok

@@ -28,10 +28,11 @@ def store(tmp_path_factory):
     return Store(tmp_path_factory.mktemp("store"))
 
 
-def read(store, content, version):
+def read(store, content, sample):
     """Return the version whose file has this content, or None if it is refused."""
     shutil.rmtree(store.location)
-    store.files.write(version_path(version), [content])
+    store.files.write(version_path(version := int(sample.stem)), [content])
+    (store.files.root / "data").symlink_to(sample.parents[1] / "data")
     try:
         assert history(store)[-1]["version"] == version
     except StoreError as error:
@@ -59,7 +60,7 @@ def test_a_wrong_member_is_refused_or_harmless(store, path, data):
     document = json.loads(path.read_text())
     del document["crc"]
     spoil(data, document)
-    if (version := read(store, to_checked_json(document), int(path.stem))) is not None:
+    if (version := read(store, to_checked_json(document), path)) is not None:
         manifest = version.to_manifest()
         assert Manifest.from_document(json.loads(manifest.to_json())).blocks == manifest.blocks
         assert all(ref.path.startswith("data/") and ".." not in ref.path for ref in manifest.refs())
@@ -71,12 +72,12 @@ def test_any_change_of_the_bytes_is_refused(store, path, data):
     start = data.draw(st.integers(0, len(whole) - 1))
     stop = data.draw(st.sampled_from([start, start + 1, len(whole)]))
     content = whole[:start] + data.draw(st.binary(max_size=3)) + whole[stop:]
-    assert (read(store, content, int(path.stem)) is not None) == (content.rstrip() == whole)
+    assert (read(store, content, path) is not None) == (content.rstrip() == whole)
 
 
 @given(value=VALUES)
 def test_a_hint_of_any_value_does_no_harm(store, value):
-    assert read(store, SAMPLES[0].read_bytes(), int(SAMPLES[0].stem)) is not None
+    assert read(store, SAMPLES[0].read_bytes(), SAMPLES[0]) is not None
     store.files.write(HINT, [to_checked_json({"version": value})])
     hinted = value if type(value) is int and value < 10**8 else 0
     assert store.latest(listed=True) == max(hinted, int(SAMPLES[0].stem))

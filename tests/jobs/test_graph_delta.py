@@ -7,7 +7,7 @@ import dist_lp
 from dist_lp.config.reading import ReadOptions
 from dist_lp.execution.runtime import Runtime
 from dist_lp.ids import as_ids
-from dist_lp.jobs.node_delta import match_nodes
+from dist_lp.jobs.graph_delta import match_nodes
 from dist_lp.model.nodes import all_ids
 from dist_lp.model.version import Version
 from dist_lp.operations.session import Session
