@@ -13,6 +13,7 @@ from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import minmax_scale, scale
 
+import dist_lp
 from dist_lp.config.resources import Resources
 from dist_lp.errors import DistLPWarning
 from dist_lp.execution.choice import open_runtime
@@ -198,3 +199,28 @@ def test_empty_columns_change_nothing_and_take_no_memory(work, name, pca):
         assert_allclose(result, expected, atol=1e-5)
     else:
         assert abs(result - spread_out(expected)).max() < 1e-6
+
+
+@pytest.mark.filterwarnings("ignore::dist_lp.errors.DistLPWarning")
+@pytest.mark.parametrize("method", ["auto", "gl+lap"])
+def test_pu_makes_no_array_as_wide_as_sparse_rows(tmp_path, method):
+    rng = np.random.default_rng(0)
+    columns = np.sort(rng.permuted(np.tile(np.arange(20), (120, 1)), axis=1)[:, :8])
+    columns[::2] += 20
+    values, starts = rng.random(columns.size), np.arange(121) * 8
+
+    def scores(step):
+        X = sparse.csr_array((values, columns.ravel() * step, starts), (120, 40 * step))
+        known = list(range(0, 40, 2))
+        model = dist_lp.fit_pu(
+            tmp_path / str(step), features=X, positive_ids=known, prior=0.4, method=method
+        )
+        return model.predict(X[:30]).score
+
+    expected = scores(1)  # imports are not counted
+    tracemalloc.start()
+    found = scores(10**6)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * 10**6
+    assert_allclose(found, expected, atol=1e-4)

@@ -64,10 +64,7 @@ def distances(rows: Matrix, others: Matrix) -> Array:
     if isinstance(rows, np.ndarray):
         centre = others.mean(axis=0)
         rows, others = rows - centre, others - centre
-    elif rows.shape[1] > rows.nnz + others.nnz:  # a product makes arrays as wide as the rows
-        used = distinct(np.concatenate([[0], rows.indices, others.indices]))
-        rows, others = narrowed(rows, used), narrowed(others, used)
-    squares = _dense(rows @ (-2 * others).T)
+    squares = _products(rows, -2 * others)
     squares += (rows * rows).sum(axis=1)[:, None]
     squares += (others * others).sum(axis=1)
     found: Array = np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
@@ -98,7 +95,7 @@ def _smoothness(rows: Matrix, positives: Matrix, options: PUOptions) -> Smoothne
         return None
     if positives.shape[1] > positives.shape[0]:
         # Only P Pᵀ matters, so as many columns as there are positives can stand for P.
-        values, vectors = np.linalg.eigh(_dense(positives @ positives.T))
+        values, vectors = np.linalg.eigh(_products(positives, positives))
         positives = vectors * np.sqrt(values.clip(0))
     eta = options.eta_lap * rows.shape[0] / _PAPER_ROWS  # the term shrinks as 1 / n
     return Smoothness(laplacian(rows, options.k), _dense(positives), eta)
@@ -124,6 +121,14 @@ def _solve_across_spaces(
         options.tol or 0.0,
         options.max_steps or 1,
     )
+
+
+def _products(rows: Matrix, others: Matrix) -> Array:
+    """Return rows · othersᵀ, for which SciPy would make arrays as wide as sparse rows."""
+    if not isinstance(rows, np.ndarray) and rows.shape[1] > rows.nnz + others.nnz:
+        used = distinct(np.concatenate([[0], rows.indices, others.indices]))
+        rows, others = narrowed(rows, used), narrowed(others, used)
+    return _dense(rows @ others.T)
 
 
 def _dense(matrix: Matrix) -> Array:
