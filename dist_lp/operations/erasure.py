@@ -4,12 +4,13 @@ Removing a node only marks its slot. Its rows stay in the arrays that the versio
 ones, as does its place in its neighbours' old rows. Erasing writes those blocks again.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from dist_lp.execution.work import Work
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import is_dense
 from dist_lp.model.column import Written
 from dist_lp.model.version import Version
@@ -37,6 +38,8 @@ def erased(work: Work, version: Version) -> Version:
     """Return a version with the same nodes and answers, and nothing of any removed node."""
     if version.scaling.scale == "rank":
         version = _without_knots(work, version)
+    if any(version.schema.categories or ()):
+        version = _without_categories(work, version)
     found = work.map("erase", partial(_erase_block, work.draft, version), version.blocks)
     written, removed = zip(*found, strict=True)
     return version.with_blocks(written).with_arrays(
@@ -81,6 +84,34 @@ def _without_knots(work: Work, version: Version) -> Version:
 
 def _values_held(version: Version, values: Array, removed: bool, block: int) -> Array:
     """Return those of the values that a block's removed nodes have, or else its other nodes."""
-    slots = np.flatnonzero((version.column("rank").block(block) < 0) == removed)
-    rows = version.column("features").rows(slots + version.span(block).start)
+    rows = _features(version, removed, block)
     return np.intersect1d(values, rows if is_dense(rows) else rows.data)
+
+
+def _without_categories(work: Work, version: Version) -> Version:
+    """Take the names off the categories that only removed nodes have. Their columns stay."""
+    removed, others = (
+        np.max(work.map("erase", partial(_highest, version, which), version.blocks), axis=0)
+        for which in (True, False)
+    )
+    categories = [names and list(names) for names in version.schema.categories or ()]
+    column = version.schema.columns - sum(len(names or ()) for names in categories)
+    for names in filter(None, categories):
+        for place in range(len(names)):
+            if removed[column] > others[column]:
+                names[place] = f"(erased {column})"
+            column += 1
+    return replace(version, schema=replace(version.schema, categories=categories))
+
+
+def _highest(version: Version, removed: bool, block: int) -> Array:
+    """Return each column's highest value among a block's removed nodes, or else its others."""
+    rows = _features(version, removed, block)[:, : version.schema.columns]
+    if not rows.shape[0]:
+        return np.full(rows.shape[1], -np.inf)
+    return np.ravel(rows.max(axis=0) if is_dense(rows) else rows.max(axis=0).toarray())
+
+
+def _features(version: Version, removed: bool, block: int) -> Matrix:
+    slots = np.flatnonzero((version.column("rank").block(block) < 0) == removed)
+    return version.column("features").rows(slots + version.span(block).start)

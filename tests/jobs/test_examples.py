@@ -168,4 +168,8 @@ def test_the_pu_job(tmp_path):
 
     assert night(features[450:850]) == ("fit", 1, [])
     assert night(features[450:850]) == ("none", 1, [])
-    assert night(features[450:]) == ("update", 2, ["max_changed"])
+    assert night(features[450:]) == (
+        "update",
+        2,
+        ["max_removed", "max_rows_removed", "max_changed"],
+    )

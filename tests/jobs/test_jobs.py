@@ -17,6 +17,8 @@ from dist_lp.export.write import export
 from dist_lp.jobs.checks import CheckError
 from dist_lp.jobs.run import run_job
 from dist_lp.jobs.spec import read_job
+from dist_lp.model.version import Version
+from dist_lp.storage.store import Store
 from tests.workloads import assert_same_model, blobs, planted
 
 TOL = 1e-5
@@ -533,3 +535,17 @@ def test_a_job_is_as_private_as_its_inputs(fitted):
     (fitted.folder / "labels.csv").chmod(0o600)
     fitted.run()
     assert fitted.store.stat().st_mode & 0o077 == 0
+
+
+def test_a_job_with_keep_erases_removed_nodes_in_its_own_version(fitted, monkeypatch):
+    monkeypatch.setattr("dist_lp.operations.erasure.SMALL_STORE", 0)
+    fitted.more, edges = "[versions]\nkeep = 1", fitted.edges
+    node = min(set(range(1, 300)) - set(fitted.labels.id))
+    fitted.does("update", 2, edges=edges[(edges.source != node) & (edges.target != node)])
+    newest = Version.open(Store(fitted.store))
+    assert newest.number == 2 and node not in newest.column("ids").whole()
+
+
+def test_a_run_with_nothing_to_do_starts_no_workers(fitted, monkeypatch):
+    monkeypatch.setattr("dist_lp.operations.session.open_runtime", None)
+    assert fitted.run()["action"] == "none"

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import dist_lp
+from dist_lp.model.version import Version
 from dist_lp.operations import erasure
 from dist_lp.storage.store import Store
 
@@ -49,7 +50,9 @@ def fit(store, kind, ids):
             store, features=rows, positive_ids=ids[30:70:2], prior=0.5, scale="none"
         )
     texts = [f"{WORD if i == 50 else 'public'} {'card' if i % 2 else 'rate'}" for i in range(ROWS)]
+    towns = [WORD if i == 50 else f"town {i % 2}" for i in range(ROWS)]
     inputs = {
+        "categories": {"features": rows.assign(town=towns), "categorical": "town", "k": 4},
         "features": {"features": rows, "k": 4, "block_rows": 32, "method": "poisson"},
         "scaled": {"features": rows, "k": 4, "scale": "standard", "search": "approx"},
         "edges": {"edges": edges, "block_rows": 32, "method": "poisson"},
@@ -60,22 +63,26 @@ def fit(store, kind, ids):
 
 
 @pytest.mark.parametrize("small", [True, False])
-@pytest.mark.parametrize("kind", ["features", "scaled", "edges", "both", "text", "pu"])
+@pytest.mark.parametrize(
+    "kind", ["features", "scaled", "edges", "both", "text", "pu", "categories"]
+)
 def test_a_removed_node_is_erased(tmp_path, monkeypatch, kind, small):
     if not small:
         monkeypatch.setattr(erasure, "SMALL_STORE", 0)
     ids = [f"n{i}" if small else i for i in range(ROWS)]
     ids[50] = NAME if small else NUMBER
     model = fit(tmp_path, kind, ids)
-    assert traces(tmp_path) >= {"id", "text" if kind == "text" else "value"}
+    assert traces(tmp_path) >= {"id", "text" if kind in ("text", "categories") else "value"}
     model.update(remove_nodes=[ids[50]])
     before = model.predictions().compute()
     assert model.gc(keep=1).kept == ((2,) if small else (3,))
     assert not traces(tmp_path)
     pd.testing.assert_frame_equal(model.predictions().compute(), before)
+    if kind == "categories":
+        assert Version.open(Store(tmp_path)).schema.categories[-1][1:] == ["town 0", "town 1"]
     assert model.gc(keep=1).dropped == ()
     model.update(remove_nodes=[ids[0]])
-    assert sorted(model.predictions().compute()["id"]) == sorted(ids[1:50] + ids[51:])
+    assert model.predictions().compute()["id"].tolist() == before["id"].tolist()[1:]
 
 
 def test_a_node_that_came_in_a_delta_is_erased_once_no_kept_version_has_it(tmp_path, monkeypatch):
