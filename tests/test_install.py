@@ -10,6 +10,7 @@ import sys
 
 import pytest
 
+from dist_lp.kernels.cache import writable_folder
 from tests.conftest import ROOT, lacking
 
 PIP = (sys.executable, "-m", "pip")
@@ -59,23 +60,15 @@ def git_url(folder):
     return f"git+{folder.as_uri()}"
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    """Both installs go to one path, so that the second can reuse the compiled kernels."""
-    return tmp_path_factory.mktemp("installed") / "site"
-
-
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_demo_runs_from_an_installed_copy(source, site, tmp_path):
-    shutil.rmtree(site, ignore_errors=True)
+def test_the_demo_runs_from_an_installed_copy(source, tmp_path):
+    site = tmp_path / "site"
     run(*PIP, "install", *OFFLINE, "--no-compile", "--target", site, source(tmp_path / "source"))
     assert package_files(site) == package_files(ROOT)
-    for path in site.rglob("*.py"):
-        os.utime(path, (1e9, 1e9))  # numba's cache goes by a file's path and time
-    environment = os.environ | {
-        "PYTHONPATH": str(site),
-        "NUMBA_CACHE_DIR": str(site.with_name("kernels")),
-    }
+    kernels = tmp_path / "kernels"  # these go by their source, so the checkout's will do
+    kernels.mkdir()
+    (kernels / "dist-lp").symlink_to(writable_folder())
+    environment = os.environ | {"PYTHONPATH": str(site), "NUMBA_CACHE_DIR": str(kernels)}
     output = run(
         sys.executable, "-c", DEMO, site / "bin" / "dist-lp", cwd=tmp_path, env=environment
     )
