@@ -72,7 +72,7 @@ def test_the_demo_runs_from_an_installed_copy(source, tmp_path):
     output = run(
         sys.executable, "-c", DEMO, site / "bin" / "dist-lp", cwd=tmp_path, env=environment
     )
-    assert output.count("accuracy") == 3
+    assert output.count("  accuracy ") == 3
     modules = [line for line in output.splitlines() if line.startswith("module ")]
     assert modules
     assert all(line.startswith(f"module {site}{os.sep}") for line in modules)

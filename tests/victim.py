@@ -81,18 +81,25 @@ def run(harm, moment, number, *arguments):
     main(arguments)
 
 
-def run_as_leader(*arguments):
+def _in_fork(function, arguments, environment):
     os.setpgid(0, 0)
-    run(*arguments)
+    os.environ.clear()
+    os.environ.update(environment)
+    function(*arguments)
+
+
+def forked(function, *arguments):
+    """Start a process with this one's environment. As a fork, it is spared the imports."""
+    from tests.services import forking
+
+    process = forking().Process(target=_in_fork, args=(function, arguments, dict(os.environ)))
+    process.start()
+    return process
 
 
 def killed(moment, number, *arguments):
-    """Return the exit status of a command that gets SIGKILL. A fork spares it the imports."""
-    from tests.services import forking
-
-    words = map(str, ["SIGKILL", moment, number, *arguments])
-    process = forking().Process(target=run_as_leader, args=list(words))
-    process.start()
+    """Return the exit status of a command that gets SIGKILL."""
+    process = forked(run, "SIGKILL", moment, number, *map(str, arguments))
     process.join(300)
     return process.exitcode
 

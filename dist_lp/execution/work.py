@@ -1,12 +1,14 @@
 """What every blocked step is given: the store, a place to run tasks, and the memory plan."""
 
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from dist_lp.execution.machine import release_memory
+from dist_lp.config.resources import Resources
+from dist_lp.execution.machine import core_count, memory_limit, release_memory
 from dist_lp.execution.plan import CACHE_SHARE, LEAST_TASK_ROOM, MemoryPlan
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.scratch import Scratch
@@ -21,6 +23,21 @@ R = TypeVar("R")
 
 _SHORT_SECONDS = 0.5
 _AMPLE_ROOM = 4_000_000_000
+
+
+@contextmanager
+def open_runtime(resources: Resources) -> Iterator[Runtime]:
+    """Choose the cluster that `resources` names, else the current Client, else local threads."""
+    if resources.scheduler or resources.cluster or "distributed" in sys.modules:
+        from dist_lp.execution.connect import open_cluster
+
+        with open_cluster(resources) as remote:
+            if remote is not None:
+                yield remote
+                return
+    threads, memory = resources.workers or core_count(), resources.memory or memory_limit()
+    with closing(Runtime(threads, memory)) as runtime:
+        yield runtime
 
 
 @dataclass

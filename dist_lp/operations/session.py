@@ -15,10 +15,9 @@ from dist_lp.about import __version__
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.resources import Resources
 from dist_lp.errors import DamagedStoreError, StorageError, StoreError
-from dist_lp.execution.choice import open_runtime
 from dist_lp.execution.plan import MemoryPlan, Shape, plan_memory, reading_memory
 from dist_lp.execution.runtime import Runtime
-from dist_lp.execution.work import Work
+from dist_lp.execution.work import Work, open_runtime
 from dist_lp.model.version import Version
 from dist_lp.operations.erasure import erased, is_small, unerased
 from dist_lp.progress import Progress

@@ -19,8 +19,8 @@ import dist_lp
 from dist_lp.config.resources import Resources
 from dist_lp.errors import ClusterError, OptionError
 from dist_lp.execution import connect
-from dist_lp.execution.choice import open_runtime
 from dist_lp.execution.recipe import read_recipe
+from dist_lp.execution.work import open_runtime
 from tests.services import (
     LOOPBACK,
     daemon,

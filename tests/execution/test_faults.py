@@ -23,7 +23,7 @@ from dist_lp.storage.upkeep import history
 from dist_lp.storage.verification import verify
 from tests.conftest import NO_CLOUD
 from tests.services import daemon, eventually, lacking, require, succeeds
-from tests.victim import killed
+from tests.victim import forked, killed
 from tests.workloads import (
     assert_same_model,
     blobs,
@@ -185,9 +185,10 @@ def test_workers_that_cannot_see_the_store_are_reported_before_work_starts(bucke
 
 
 def race(*commands):
-    racers = [subprocess.Popen(command(*words), stderr=subprocess.PIPE) for words in commands]
-    errors = [racer.communicate(timeout=300)[1] for racer in racers]
-    assert [racer.returncode for racer in racers] == [0] * len(racers), errors
+    racers = [forked(main, words) for words in commands]
+    for racer in racers:
+        racer.join(300)
+    assert [racer.exitcode for racer in racers] == [0] * len(racers)
 
 
 @pytest.mark.parametrize("place", ["folder", "bucket"])

@@ -159,6 +159,13 @@ def die_once(flag, function, item):
     return result
 
 
+def names_in(function):
+    """The name of a task's function, and those of the functions that it wraps."""
+    if isinstance(function, partial):
+        return names_in(function.func) | names_in(function.args[0] if function.args else None)
+    return {getattr(function, "__name__", "")}
+
+
 def test_a_worker_that_dies_in_any_step_costs_time_only(tmp_path, monkeypatch):
     """Every step's tasks run twice, and a worker dies in four of them."""
     write_inputs("n")
@@ -166,16 +173,17 @@ def test_a_worker_that_dies_in_any_step_costs_time_only(tmp_path, monkeypatch):
     share, phases = ClusterRuntime.map, set()
 
     def deadly(runtime, function, items, advance=None):
-        items, name = list(items), getattr(function, "func", function).__name__
-        name = function.args[0].func.__name__ if name == "_attempt" else name
+        items = list(items)
         share(runtime, function, items)
-        if name in ("_parse", "_sort_range", "_build", "_write_part"):
-            assert len(items) > 1
-            phases.add(name)
-            function = partial(die_once, tmp_path / name, function)
+        for name in ("_parse", "_sort_range", "_build", "_write_part"):
+            if name in names_in(function):
+                assert len(items) > 1
+                phases.add(name)
+                function = partial(die_once, tmp_path / name, function)
         return share(runtime, function, items, advance)
 
     monkeypatch.setattr(ClusterRuntime, "map", deadly)
+    monkeypatch.setattr(ClusterRuntime, "stream", lambda *given: iter(deadly(*given)))
     with replaceable_workers(2) as own, Client(own):
         dist_lp.fit("store", **FILES).export("out/")
     assert len(phases) == 4

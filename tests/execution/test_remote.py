@@ -16,9 +16,9 @@ from distributed import Client
 
 from dist_lp.config.resources import Resources
 from dist_lp.errors import ClusterError, DistLPWarning, InputError, warn
-from dist_lp.execution.choice import open_runtime
 from dist_lp.execution.remote import ClusterRuntime
 from dist_lp.execution.runtime import WorkerLostError
+from dist_lp.execution.work import open_runtime
 from dist_lp.readers.files import import_extra
 from tests.services import replaceable_workers
 

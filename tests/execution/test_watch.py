@@ -21,8 +21,8 @@ import dist_lp
 from dist_lp.config.resources import Resources
 from dist_lp.errors import ClusterError
 from dist_lp.execution import tasks
-from dist_lp.execution.choice import open_runtime
 from dist_lp.execution.remote import ClusterRuntime
+from dist_lp.execution.work import open_runtime
 from dist_lp.progress import Display, display
 from tests.conftest import ROOT
 from tests.services import daemon, free_port, replaceable_workers

@@ -16,10 +16,9 @@ from sklearn.preprocessing import minmax_scale, scale
 import dist_lp
 from dist_lp.config.resources import Resources
 from dist_lp.errors import DistLPWarning
-from dist_lp.execution.choice import open_runtime
 from dist_lp.execution.plan import RESERVE, Shape, plan_memory
 from dist_lp.execution.runtime import Runtime
-from dist_lp.execution.work import Work
+from dist_lp.execution.work import Work, open_runtime
 from dist_lp.features.scaling import fit_transform
 from dist_lp.features.transform import Transform
 from dist_lp.model.version import Version

@@ -4,9 +4,8 @@ from contextlib import ExitStack
 import pytest
 
 from dist_lp.config.resources import Resources
-from dist_lp.execution.choice import open_runtime
 from dist_lp.execution.plan import NODE_BYTES, RESERVE, MemoryPlan
-from dist_lp.execution.work import Work
+from dist_lp.execution.work import Work, open_runtime
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.store import Store
 
