@@ -18,8 +18,9 @@ from scipy.sparse import csr_array
 import dist_lp
 from dist_lp.model import id_index
 from dist_lp.operations import erasure
-from dist_lp.storage import chunks
+from dist_lp.storage import chunks, garbage
 from dist_lp.storage.manifest import FORMAT
+from dist_lp.storage.store import Store
 
 
 def blobs(rows, centres, seed):
@@ -73,7 +74,7 @@ def deltas(store):
         model = dist_lp.fit(store, edges=two_paths(320), labels=labels, alpha=0.5)
         model.update(add_edges=[(1000, 100, 2.5), (1001, 1000, 1.0)], remove_nodes=[319])
         model.update(add_edges=[(201, 207)], add_labels={1001: 1})
-        model.gc(keep=1, grace_hours=0)
+        garbage.collect(Store(store), keep=1)  # `gc` would also erase node 319, and fold the deltas
 
 
 def tags(store):

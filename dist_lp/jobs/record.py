@@ -14,6 +14,7 @@ from typing import Any
 from dist_lp.errors import DistLPError, InputError, OptionError
 from dist_lp.jobs.checks import CheckError
 from dist_lp.jobs.spec import Job
+from dist_lp.operations.added_labels import OrphanError
 from dist_lp.readers.locations import expand
 from dist_lp.storage.runs import open_runs, read_run, write_run
 from dist_lp.storage.store import Store
@@ -62,6 +63,8 @@ def _without_cells(error: BaseException, job: Job) -> str:
     """Describe an error for a record, which outlives the data. A refusal may quote an input."""
     if not isinstance(error, DistLPError):
         return type(error).__name__
+    if isinstance(error, OrphanError):
+        return "The inputs lack nodes that `update` labelled. The run's own output lists them."
     message = str(error)
     if not isinstance(error, InputError | OptionError):
         return message
@@ -78,7 +81,7 @@ def _without_cells(error: BaseException, job: Job) -> str:
 
 
 def _status(error: BaseException) -> str:
-    if isinstance(error, CheckError):
+    if isinstance(error, CheckError | OrphanError):
         return "rejected"
     return "failed" if isinstance(error, Exception) else "interrupted"
 

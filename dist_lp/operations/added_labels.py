@@ -42,6 +42,10 @@ ADDED_IDS = "added_ids"
 _ADDING = ("labels_added", "labels_replaced", "positives_added")  # counts of an update's summary
 
 
+class OrphanError(InputError):
+    """The inputs lack the node of a label that came from `update`."""
+
+
 def added_ids(version: Version) -> Ids:
     """Return the ids of the nodes whose labels came from `update`."""
     stored = version.array(ADDED_IDS)
@@ -153,7 +157,7 @@ def only_copies(store: Store, versions: range) -> dict[int, int]:
 def refuse_orphans(ids: Ids) -> None:
     """Refuse to drop nodes whose labels came from `update`."""
     if len(ids):
-        raise InputError(
+        raise OrphanError(
             f"{len(ids.unique()):,} nodes have labels from `dist-lp update`, and are not in the "
             f"inputs: {show(ids.unique())}. Put them in the inputs, or give their ids to "
             "`dist-lp update --remove-nodes`. `dist-lp run --force` drops them too."

@@ -73,7 +73,7 @@ def test_the_node_of_such_a_label_goes_only_by_force(tmp_path, refit):
     site.save(features=rows[rows.id != node])
     with pytest.raises(InputError, match="1 nodes have labels from `dist-lp update`"):
         site.run(refit=refit)
-    assert given(site, node) == "emu"
+    assert (given(site, node), site.records()[-1]["status"]) == ("emu", "rejected")
     assert site.run(refit=refit, force=True)["nodes"] == 199
     assert given(site, other) == "yak"
 
