@@ -15,6 +15,7 @@ from dist_lp.errors import DistLPWarning
 from dist_lp.estimators.in_memory import Spread, as_shares
 from dist_lp.estimators.settings import Settings
 from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.neighbours.query import query
 from dist_lp.operations.session import open_session
@@ -45,7 +46,7 @@ def nearest(settings: Settings, folder: Path, rows: Matrix) -> Array:
     with open_session(store, Resources(workers=settings.workers)) as session:
         work, options = session.reading(version), version.graph
         slots, _ = query(work, version, options, rows, settings.n_neighbors)
-    numbers: Array = version.column("ids").whole()[slots]
+    numbers: Array = version.column(Field.IDS).whole()[slots]
     return numbers
 
 
@@ -61,7 +62,7 @@ def _read(model: Model, store: Store) -> Spread:
     """A row whose scores are all within their error takes the class that the engine gave it."""
     shares, facts, version = as_shares(model.scores().compute()), model.info(), Version.open(store)
     if version.array_names(UNDECIDED_SLOTS):
-        undecided = version.column("ids").whole()[version.array(UNDECIDED_SLOTS)]
+        undecided = version.column(Field.IDS).whole()[version.array(UNDECIDED_SLOTS)]
         shares[undecided] = 0
         shares[undecided, version.array(UNDECIDED_CLASSES)] = 1
     return Spread(shares, facts.sweeps, facts.converged)

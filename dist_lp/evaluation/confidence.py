@@ -13,6 +13,7 @@ import numpy as np
 
 from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.kernels.arrays import Array
+from dist_lp.model.fields import Field
 from dist_lp.model.records import Calibration
 from dist_lp.model.version import Version
 from dist_lp.solvers.calibration import confidence, fit_curve
@@ -56,7 +57,7 @@ def fitted_to_outliers(model: Calibration, version: Version) -> Calibration:
     if version.source != "features":
         return model
     sample = np.arange(0, version.slots, -(-version.slots // _DISTANCE_SAMPLE))
-    distances = near_distances(version.column("distances").rows(sample))
+    distances = near_distances(version.column(Field.DISTANCES).rows(sample))
     distances = distances[np.isfinite(distances) & (distances > 0)]
     if not len(distances):
         return model

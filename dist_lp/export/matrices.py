@@ -15,6 +15,7 @@ from dist_lp.export.tables import Partitions, write_arrays
 from dist_lp.graph.blocks import entry_count, read_graph
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Method
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import input_order
 from dist_lp.model.ordered import Ordered, Values, in_input_order
 from dist_lp.model.selection import Selection
@@ -66,7 +67,7 @@ def _scores_and_labels(readout: ReadOut, rows: Selection) -> Values:
     scores, given = readout.scores(rows), readout.given
     system, labels = given.system(rows.version.solve, None), np.zeros_like(scores)
     entries, places = rows.find(given.slots)
-    degree = rows.read("degree")[places]
+    degree = rows.read(Field.DEGREE)[places]
     scale = np.where(degree > 0, degree, 1) ** system.power
     labels[places, given.columns[entries]] = system.values[entries] * scale
     return {"scores": scores, "labels": labels}

@@ -13,6 +13,7 @@ from dist_lp.export.tables import Partitions, write_table
 from dist_lp.ids import row_ids
 from dist_lp.methods.base import RecordBatch
 from dist_lp.methods.choice import method_of
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.neighbours.index import NeighbourIndex
 from dist_lp.neighbours.search import batch_rows
@@ -27,7 +28,7 @@ def predict(
     session: Session, version: Version, source: Any, options: Mapping[str, Any]
 ) -> Iterator[RecordBatch]:
     """Yield tables with the columns of an export, a batch of rows at a time."""
-    if version.source == "edges" and not version.column("embedding"):
+    if version.source == "edges" and not version.column(Field.EMBEDDING):
         raise StoreError(
             "The store was made from edges, and has no model of features to apply to new rows. "
             "Add the new nodes with `dist-lp update --add-edges`."
@@ -66,10 +67,10 @@ def predict_into(
 
 def _batch_rows(work: Work, version: Version) -> int:
     values = len(version.classes) + 4
-    if version.column("embedding"):
-        values += 2 * version.column("embedding").width
+    if version.column(Field.EMBEDDING):
+        values += 2 * version.column(Field.EMBEDDING).width
     if version.source == "edges":
-        features = version.column("features")
+        features = version.column(Field.FEATURES)
         values += features.values // version.slots
         return max(1, work.plan.room // 2 // (4 * _SCORE_BYTES * values))
     index = NeighbourIndex.open(version)

@@ -13,6 +13,7 @@ from dist_lp.export.tables import Partitions
 from dist_lp.ids import TEXT, from_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Method, RecordBatch
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ids_of, input_order
 from dist_lp.model.ordered import Values, in_input_order
 from dist_lp.model.selection import Selection
@@ -70,11 +71,11 @@ class Predictions:
         version = self.target.version
         none = self.target.answers(Selection(version, np.empty(0, np.int32)), self.options)
         answers = sum(a.itemsize * int(np.prod(a.shape[1:])) for a in none.values())
-        return answers + version.column("ids").nbytes / version.slots
+        return answers + version.column(Field.IDS).nbytes / version.slots
 
 
 def empty_table(target: Method, options: ExportOptions) -> RecordBatch:
     """Return an export's columns, without rows."""
     table = target.table_at(np.empty(0, np.int32), options)
-    text = target.version.column("ids").is_text
+    text = target.version.column(Field.IDS).is_text
     return table.set_column(0, "id", table["id"].cast(TEXT)) if text else table

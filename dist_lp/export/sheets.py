@@ -18,6 +18,7 @@ from dist_lp.ids import TEXT, Ids, as_ids, from_texts
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts, Method, RecordBatch, as_table
 from dist_lp.methods.choice import method_of
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import slots_of
 from dist_lp.model.selection import Selection
 from dist_lp.model.text_parts import text_parts, texts_of
@@ -115,7 +116,7 @@ def review_queue(work: Work, target: Method, count: int, options: ExportOptions)
 
 def _most_doubted(target: Method, count: int, block: int) -> tuple[Array, Array, Array]:
     rows = Selection.of_block(target.version, block)
-    doubts, ranks = target.doubt(rows), rows.read("rank")
+    doubts, ranks = target.doubt(rows), rows.read(Field.RANK)
     worst = np.lexsort((ranks, -doubts))[:count]
     worst = worst[~np.isnan(doubts[worst])]
     return target.version.span(block).start + worst, doubts[worst], ranks[worst]

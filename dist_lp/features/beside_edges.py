@@ -13,6 +13,7 @@ from dist_lp.features.source import Chunk, stage
 from dist_lp.ids import is_text, show, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import in_form, stack, take
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.ordered import Values, place_rows
 from dist_lp.model.version import Version
@@ -31,7 +32,7 @@ def place_features(work: Work, version: Version, slots: Array, source: Features)
 
 
 def _check_match(version: Version, numbered: bool, slots: Array) -> None:
-    bare = version.column("degree").whole() > 0
+    bare = version.column(Field.DEGREE).whole() > 0
     linked = bare[slots]
     bare[slots] = False
     if not bare.any():
@@ -57,7 +58,7 @@ def _check_match(version: Version, numbered: bool, slots: Array) -> None:
 
 def _described_rows(part: tuple[Chunk, Array]) -> tuple[Array, Values]:
     chunk, slots = part
-    return slots, {"features": as_rows(chunk()), "described": np.ones(len(slots), np.int8)}
+    return slots, {Field.FEATURES: as_rows(chunk()), Field.DESCRIBED: np.ones(len(slots), np.int8)}
 
 
 def change_features(
@@ -65,17 +66,20 @@ def change_features(
 ) -> Version:
     """Give `slots` the rows of `source`. Other slots from `first_new` on get none."""
     slots = np.empty(0, int) if slots is None else slots
-    column, bare = version.column("features"), np.setdiff1d(range(first_new, version.slots), slots)
+    column, bare = (
+        version.column(Field.FEATURES),
+        np.setdiff1d(range(first_new, version.slots), slots),
+    )
     blank = in_form(np.zeros((1, column.width), column.dtype), column.sparse)
     parts = [take(blank, np.zeros(len(bare), int))]
     if source is not None:
         work.plan.require_in_all(3 * source.nbytes, f"An update of {source.rows:,} rows")
         parts += [in_form(batch, column.sparse) for batch in source.batches(source.rows)]
     changed = np.concatenate([bare, slots]).astype(int)
-    version = version.with_rows(work.draft, "features", changed, stack(parts))
+    version = version.with_rows(work.draft, Field.FEATURES, changed, stack(parts))
     described = (np.arange(len(changed)) >= len(bare)).astype(np.int8)
     if version.next_id is not None and len(slots):
         ids = ids_at(version, slots)
         after = None if is_text(ids) else max(version.next_id, int(to_numbers(ids).max()) + 1)
         version = replace(version, next_id=after)
-    return version.with_rows(work.draft, "described", changed, described)
+    return version.with_rows(work.draft, Field.DESCRIBED, changed, described)

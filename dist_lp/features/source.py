@@ -15,6 +15,7 @@ from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import from_arrays, is_dense, stack, take, to_arrays
+from dist_lp.model.fields import Field
 from dist_lp.model.ordered import Ordered, Values, sorted_by_rank
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
@@ -59,7 +60,7 @@ class StoredFeatures(Features):
 
 def stored_features(work: Work, version: Version) -> StoredFeatures:
     """Input order cuts across all blocks, so the tasks first shuffle the rows into it."""
-    column = version.column("features")
+    column = version.column(Field.FEATURES)
     row_bytes = _STORED_COPIES * column.nbytes / version.slots
     ordered = sorted_by_rank(work, version, _block_features, row_bytes, "read")
     sizes = np.diff(ordered.starts).tolist()
@@ -73,11 +74,13 @@ def stored_features(work: Work, version: Version) -> StoredFeatures:
 
 def _block_features(rows: Selection) -> Values:
     assert rows.block is not None
-    return {"features": as_rows(rows.version.column("features").block(rows.block, keep=False))}
+    return {
+        Field.FEATURES: as_rows(rows.version.column(Field.FEATURES).block(rows.block, keep=False))
+    }
 
 
 def _range_features(ordered: Ordered) -> Matrix:
-    return as_value(ordered.read(0)["features"])
+    return as_value(ordered.read(0)[Field.FEATURES])
 
 
 def map_batches(

@@ -10,12 +10,13 @@ from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct
 from dist_lp.model.column import Written
+from dist_lp.model.fields import Field
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.rows import Ragged
 
-GRAPH_FIELDS = ("graph", "degree")
+GRAPH_FIELDS = (Field.GRAPH, Field.DEGREE)
 _SINGLE_RANGE = (1e-30, 1e30)
 _FEW_ROWS = 1 / 16  # of W, which the client changes itself. More are left to a task a block.
 _ROW_COPIES = 8
@@ -41,23 +42,23 @@ class GraphBlock(NamedTuple):
 
 def read_graph(version: Version, block: int, *, keep: bool = True) -> GraphBlock:
     """Return a block's rows of W. A block that is new has none yet."""
-    if not version.column("graph").has(block):
+    if not version.column(Field.GRAPH).has(block):
         return GraphBlock(np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
-    rows = version.column("graph").block(block, keep=keep)
+    rows = version.column(Field.GRAPH).block(block, keep=keep)
     return GraphBlock(rows.offsets, rows.entries, rows.weights)
 
 
 def graph_rows(version: Version, slots: Array) -> GraphBlock:
     """Return the rows of W at `slots`, reading little else. A slot that is new has no entries."""
-    rows = version.column("graph").rows(slots)
+    rows = version.column(Field.GRAPH).rows(slots)
     return GraphBlock(rows.offsets, rows.entries, rows.weights)
 
 
 def write_graph(draft: Draft, block: GraphBlock) -> Written:
     rows, degree = _stored_form(block)
     return {
-        "graph": draft.put("graph", rows),
-        "degree": draft.put("degree", degree, compressed=not len(rows.weights)),
+        Field.GRAPH: draft.put(Field.GRAPH, rows),
+        Field.DEGREE: draft.put(Field.DEGREE, degree, compressed=not len(rows.weights)),
     }
 
 
@@ -85,12 +86,12 @@ def _narrowed(weights: Array) -> Array:
 
 
 def block_entries(version: Version, block: int) -> int:
-    return version.column("graph").block_values(block)
+    return version.column(Field.GRAPH).block_values(block)
 
 
 def entry_count(version: Version) -> int:
     """Return the stored entries of W: twice the edges."""
-    return version.column("graph").values
+    return version.column(Field.GRAPH).values
 
 
 def set_edges(
@@ -100,7 +101,7 @@ def set_edges(
 
     Slots that the version has gained get their rows too.
     """
-    degree = version.column("degree")
+    degree = version.column(Field.DEGREE)
     spans = ((version.span(block), degree.length(block)) for block in version.blocks)
     new = np.concatenate([np.arange(span.start + stored, span.stop) for span, stored in spans])
     most = work.plan.room / (_ROW_COPIES * version.row_bytes())
@@ -115,8 +116,8 @@ def set_edges(
             slots = distinct(np.concatenate([rows, new]))
             old, places = graph_rows(version, slots), np.searchsorted(slots, rows)
             lists, sums = _stored_form(_overwritten(old, places, columns, values))
-            version = version.with_rows(work.draft, "graph", slots, lists)
-            return version.with_rows(work.draft, "degree", slots, sums)
+            version = version.with_rows(work.draft, Field.GRAPH, slots, lists)
+            return version.with_rows(work.draft, Field.DEGREE, slots, sums)
     changes = {
         int(b): (rows[:0], columns[:0], values[:0]) for b in distinct(new // version.block_rows)
     }

@@ -7,6 +7,7 @@ import numpy as np
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import read_graph
 from dist_lp.kernels.arrays import Array
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 
 
@@ -17,7 +18,7 @@ def border_shares(work: Work, version: Version, codes: Array, chosen: Array, cou
     """
     rows = np.full(count + 1, -1, np.int32)
     rows[chosen] = np.arange(len(chosen))
-    unit = max(version.column("degree").block(block).max() for block in version.blocks) or 1.0
+    unit = max(version.column(Field.DEGREE).block(block).max() for block in version.blocks) or 1.0
     weigh = partial(_block_weights, version, codes, rows, unit)
     weights = np.zeros((len(chosen), count))
     with work.phase("borders", len(version.blocks)) as advance:

@@ -14,6 +14,7 @@ from dist_lp.graph.blocks import entry_count, read_graph
 from dist_lp.graph.ordering import locality_order
 from dist_lp.ids import Ids, to_arrow
 from dist_lp.kernels.arrays import Array, EdgeArrays
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ids_of, input_order, ordered_ids
 from dist_lp.model.ordered import Ordered, Values, in_input_order, place_rows
 from dist_lp.model.selection import Selection
@@ -55,7 +56,9 @@ def rebuild_edge_graph(work: Work, old: Version) -> Version:
     """Return a version with the nodes and edges of `old`, laid out anew."""
     scratch = work.scratch(4 * old.slots)
     positions = Broadcast(scratch, work.runtime.call(_put_positions, scratch, old))
-    with in_input_order(work, old, _read_ids, old.column("ids").nbytes / old.slots, "order") as ids:
+    with in_input_order(
+        work, old, _read_ids, old.column(Field.IDS).nbytes / old.slots, "order"
+    ) as ids:
         version = build_edge_graph(work, _StoredGraph(old, ids, positions), "max")
     scratch.clear([positions.handle])
     return version
@@ -76,11 +79,11 @@ def _as_slots(source: EdgeSource, slot_of: Array | Broadcast, part: int) -> Edge
 
 def _read_nodes(source: EdgeSource, slot_of: Broadcast, number: int) -> tuple[Array, Values]:
     ranks = np.arange(source.id_starts[number], source.id_starts[number + 1], dtype=np.int32)
-    return slot_of.take(ranks), {"ids": as_rows(source.id_range(number)), "rank": ranks}
+    return slot_of.take(ranks), {Field.IDS: as_rows(source.id_range(number)), Field.RANK: ranks}
 
 
 def _read_ids(rows: Selection) -> Values:
-    return {"ids": as_rows(ids_of(rows))}
+    return {Field.IDS: as_rows(ids_of(rows))}
 
 
 def _positions(version: Version) -> Array:
@@ -127,10 +130,10 @@ class _StoredGraph:
 
     def pairs(self, part: int) -> EdgeArrays:
         sources, targets, weights = _edges_once(self.version, self.positions, part)
-        return sources, targets, weights if self.version.column("graph").weighted else None
+        return sources, targets, weights if self.version.column(Field.GRAPH).weighted else None
 
     def id_range(self, number: int) -> Ids:
-        return to_arrow(as_value(self.ids.read(number)["ids"]))
+        return to_arrow(as_value(self.ids.read(number)[Field.IDS]))
 
 
 @dataclass(frozen=True)

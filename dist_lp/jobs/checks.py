@@ -11,6 +11,7 @@ from dist_lp.export.diff import commonest_changes, diff
 from dist_lp.ids import find
 from dist_lp.jobs.spec import Checks
 from dist_lp.methods.choice import method_of
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ordered_ids
 from dist_lp.model.version import Version
 from dist_lp.operations.evaluate import evaluate
@@ -132,7 +133,7 @@ def _row_counts(version: Version) -> dict[str, int]:
 
 def _filled_rows(version: Version, name: str, block: int) -> int:
     rows = version.column(name).block(block, keep=False)
-    present = version.column("rank").block(block)[: len(rows)] >= 0
+    present = version.column(Field.RANK).block(block)[: len(rows)] >= 0
     return int(np.count_nonzero(rows.reshape(len(rows), -1).any(axis=1) & present))
 
 

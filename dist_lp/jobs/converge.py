@@ -11,6 +11,7 @@ from dist_lp.jobs.graph_delta import RefitError
 from dist_lp.jobs.record import digest
 from dist_lp.jobs.spec import Job
 from dist_lp.methods.choice import method_of
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.operations.features import is_embedder_of
 from dist_lp.operations.fit import fit
@@ -120,7 +121,7 @@ def _update(
 
 
 def _check_sources(job: Job, blank: Version, base: Version) -> None:
-    stored = {base.source, *["features"] * bool(base.column("features"))}
+    stored = {base.source, *["features"] * bool(base.column(Field.FEATURES))}
     stored = {"positives"} if base.own_table else stored
     if stored != job.inputs.keys() & {"features", "edges", "positives"}:
         raise RefitError(f"the store was fitted on {' and '.join(sorted(stored))}")

@@ -28,6 +28,7 @@ from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.digest import row_digests
 from dist_lp.methods.choice import method_of
 from dist_lp.model.column import Column
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import added_labels, refuse_orphans, some_labels
@@ -58,7 +59,7 @@ def find_changes(
     else:
         nodes, text = source.nodes, source.text
     work = session.plan(stored_shape(base, max(0, nodes - base.slots)), base.block_rows)
-    if text != base.column("ids").is_text:
+    if text != base.column(Field.IDS).is_text:
         raise RefitError("the ids changed between integers and text")
     has_text = any(len(own.ids) and is_text(own.labels) for own in (read.labels, added))
     if old.values is None and has_text != is_text(as_ids(old.classes)):
@@ -120,7 +121,7 @@ def _match_rows(
         _forget_changed_rows(work, base, features, slots)
     if not same_source and features.texts:
         slots[changed_texts(work, base, features.texts, ids)] = -1
-    new, gone = slots < 0, base.column("rank").whole() >= 0
+    new, gone = slots < 0, base.column(Field.RANK).whole() >= 0
     gone[slots[~new]] = False
     added, removed = int(np.count_nonzero(new)), np.flatnonzero(gone)
     limit_changes(base, added, len(removed))
@@ -133,8 +134,10 @@ def _with_node_features(
 ) -> Resolved:
     """Beside edges, a changed row of features replaces the stored one, and the node stays."""
     _check_columns(features.schema, base.schema)
-    described = np.flatnonzero(base.column("described").whole())
-    described = described[base.column("rank").rows(described) >= 0]  # a removed node keeps its row
+    described = np.flatnonzero(base.column(Field.DESCRIBED).whole())
+    described = described[
+        base.column(Field.RANK).rows(described) >= 0
+    ]  # a removed node keeps its row
     if len(np.setdiff1d(described, np.append(slots, change.removed))):
         raise RefitError("some nodes lost their features")
     same = np.where(np.isin(slots, described), slots, -1)
@@ -170,7 +173,7 @@ def _batch_rows(features: Features) -> int:
 def _forget_changed_rows(work: Work, base: Version, features: Features, slots: Array) -> None:
     """Set to -1 the slots of the rows whose features, texts aside, are not the stored ones."""
     weighing = Weighing.load(base) if features.texts else None
-    digest = partial(_stored_digests, base.column("features"), features.columns)
+    digest = partial(_stored_digests, base.column(Field.FEATURES), features.columns)
     stored = np.concatenate(work.map("compare", digest, base.blocks))
     read = map_batches(
         work, "compare", partial(_digests, weighing), features, _batch_rows(features)

@@ -17,6 +17,7 @@ from dist_lp.graph.blocks import GraphBlock, entry_count, read_graph
 from dist_lp.graph.from_edges import EdgeSource, assemble_edges
 from dist_lp.ids import Ids, concat_ids, find, pack_ids, take_ids, unpack_ids
 from dist_lp.kernels.arrays import Array
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ids_of
 from dist_lp.model.selection import Selection
 from dist_lp.model.slots import by_block
@@ -59,7 +60,7 @@ def match_nodes(work: Work, base: Version, read: SortedIds) -> Matched:
 
 def _send(shuffle: Shuffle, base: Version, read: SortedIds, block: int) -> Outbox:
     rows = Selection.of_block(base, block)
-    present = rows.read("rank") >= 0
+    present = rows.read(Field.RANK) >= 0
     slots, ids = rows.slots[present], take_ids(ids_of(rows), present)
     return shuffle.send(
         (number, [slots[own], *pack_ids(take_ids(ids, own))])

@@ -19,6 +19,7 @@ from dist_lp.learning.candidates import CORRECTED, PROPAGATION, UNCORRECTED, mod
 from dist_lp.learning.inputs import Inputs, StoredInputs, with_inputs_at, without_inputs
 from dist_lp.learning.models import Examples, Parameters, map_training, with_inputs_of
 from dist_lp.model.column import Written
+from dist_lp.model.fields import Field, Owner, owned_by
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation import numbers
@@ -28,7 +29,6 @@ from dist_lp.solvers.linear import nearest_distances
 from dist_lp.storage.draft import Draft
 
 _PREFIX = "model_"
-_COLUMNS = ("estimates", "confidence", "spread_values", "spread_errors")
 _MOST_CHANGED = 0.01  # of the rows, before the inputs are solved and the models trained again
 
 
@@ -46,8 +46,8 @@ class Blend:
 
     def estimates(self, rows: Selection) -> tuple[Array, Array]:
         """Return `answer` for stored nodes. It is 0 if no label and no feature speaks of one."""
-        if self.version.column("estimates"):
-            return rows.read("estimates"), rows.read("confidence")
+        if self.version.column(Field.ESTIMATES):
+            return rows.read(Field.ESTIMATES), rows.read(Field.CONFIDENCE)
         estimates, sure = self.answer(StoredInputs(rows))
         silent = _silent(rows)
         estimates[silent], sure[silent] = 0, 0
@@ -76,7 +76,7 @@ class Blend:
     def _output(self, name: str, nodes: Inputs) -> Array:
         if name == CORRECTED:
             errors = self.version.array(_PREFIX + "errors")
-            spread = numbers.means(nodes.solved("spread_errors", 2), errors)
+            spread = numbers.means(nodes.solved(Field.SPREAD_ERRORS, 2), errors)
             return np.asarray(self._output(UNCORRECTED, nodes) + spread)
         if name != PROPAGATION:
             prefix = f"{_PREFIX}{name}-"
@@ -84,8 +84,8 @@ class Blend:
             model = {key.removeprefix(prefix): self.version.array(key) for key in names}
             return self.examples.outputs(name, model, nodes)
         if self.version.solve.numeric:
-            return numbers.means(nodes.solved("spread_values", 2), self.given.standardised())
-        scores = nodes.solved("scores", len(self.given.classes))
+            return numbers.means(nodes.solved(Field.SPREAD_VALUES, 2), self.given.standardised())
+        scores = nodes.solved(Field.SCORES, len(self.given.classes))
         return relative(scores, self.given, self.version.solve.method)
 
 
@@ -94,20 +94,20 @@ def has_models(version: Version) -> bool:
 
 
 def without_models(version: Version) -> Version:
-    return version.without_columns(*_COLUMNS).without_arrays(_PREFIX)
+    return version.without_columns(*owned_by(Owner.BLEND)).without_arrays(_PREFIX)
 
 
 def with_models(work: Work, version: Version, given: GivenLabels) -> Version:
     """Train the chosen models on all the labels, unless the version has them, and their inputs."""
-    version = version.without_columns(*_COLUMNS)
+    version = version.without_columns(*owned_by(Owner.BLEND))
     version = with_inputs_of(work, version, models_in(version.learned.weights))
     if version.learned.weights and not has_models(version):
         version = _trained(work, version, given)
     if version.solve.numeric:
-        version = numbers.spread(work, version, given, "spread_values", given.standardised())
+        version = numbers.spread(work, version, given, Field.SPREAD_VALUES, given.standardised())
     if CORRECTED in version.learned.weights:
         errors = version.array(_PREFIX + "errors")
-        version = numbers.spread(work, version, given, "spread_errors", errors)
+        version = numbers.spread(work, version, given, Field.SPREAD_ERRORS, errors)
     return version
 
 
@@ -127,7 +127,7 @@ def after_change(work: Work, base: Version, version: Version, slots: Array | Non
     `slots` has the rows of W that differ from `base`'s, or is None if they are many.
     """
     if slots is not None and version.nodes - base.nodes == version.slots - base.slots:
-        described = version.column("features").changed_slots(base.column("features"))
+        described = version.column(Field.FEATURES).changed_slots(base.column(Field.FEATURES))
         count = version.learned.changed_rows + len(np.union1d(slots, described))
         if count <= _MOST_CHANGED * version.nodes:
             slots = np.unique(np.concatenate([slots, described, edges_at(version, described)[1]]))
@@ -167,14 +167,14 @@ def _errors(examples: Examples, model: Parameters, given: GivenLabels) -> Array:
 def _write_block(draft: Draft, blend: Blend, block: int) -> Written:
     estimates, sure = blend.estimates(Selection.of_block(blend.version, block))
     return {
-        "estimates": draft.put("estimates", estimates),
-        "confidence": draft.put("confidence", sure),
+        Field.ESTIMATES: draft.put(Field.ESTIMATES, estimates),
+        Field.CONFIDENCE: draft.put(Field.CONFIDENCE, sure),
     }
 
 
 def _silent(rows: Selection) -> Array:
     """Mark the nodes that no path links to a label or, if models see those, to any features."""
-    silent = ~np.isin(rows.read("component"), rows.version.array("reached"))
+    silent = ~np.isin(rows.read(Field.COMPONENT), rows.version.array("reached"))
     if silent.any():
         cut_off = StoredInputs(Selection(rows.version, rows.slots[silent]))
         silent[silent] = ~cut_off.diffused.any(axis=1)
@@ -183,4 +183,4 @@ def _silent(rows: Selection) -> Array:
 
 def _count_silent(version: Version, block: int) -> int:
     rows = Selection.of_block(version, block)
-    return int(np.count_nonzero(_silent(rows) & (rows.read("rank") >= 0)))
+    return int(np.count_nonzero(_silent(rows) & (rows.read(Field.RANK) >= 0)))

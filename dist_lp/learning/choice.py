@@ -25,6 +25,7 @@ from dist_lp.learning.candidates import (
     try_stored_blend,
 )
 from dist_lp.learning.models import Examples, fit_in_memory, model_names, with_inputs_of
+from dist_lp.model.fields import Field
 from dist_lp.model.records import Calibration, Learned
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
@@ -166,7 +167,7 @@ def _calibration(held: HoldOut, blend: Trial) -> Calibration:
 def _blend_wins(version: Version, blend: Trial, propagation: Trial) -> bool:
     """With features the blend is the safer guess. Without them it must win clearly."""
     gain, error = blend.gain(propagation)
-    if not version.column("features"):
+    if not version.column(Field.FEATURES):
         return gain > 2 * error
     return gain > -error or (error == 0 and version.source == "edges")
 

@@ -18,6 +18,7 @@ from dist_lp.graph.blocks import graph_rows, read_graph
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import in_form
 from dist_lp.model.column import Written
+from dist_lp.model.fields import Field, Owner, owned_by
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.columns import solve_into
@@ -33,7 +34,7 @@ _SAMPLE_ROWS = 20_000
 _SLICE_VALUES = 2**21
 _DIFFUSION_TOL = 0.03
 _STEP = 1e-3  # so small an α gives a node's own row and its neighbours' mean, and little more
-_NEARBY = System(_STEP, 0.5, dense="embedding")
+_NEARBY = System(_STEP, 0.5, dense=Field.EMBEDDING)
 _LOCAL_STEPS = 35  # after which an error among new rows has fallen below the tolerance
 _PREFIX = "embedding_"
 
@@ -64,18 +65,18 @@ class StoredInputs:
 
     @cached_property
     def own(self) -> Array:
-        if not self.rows.version.column("embedding"):
+        if not self.rows.version.column(Field.EMBEDDING):
             return np.empty((len(self.rows), 0), np.float32)
-        return np.asarray(self.rows.read("embedding"))
+        return np.asarray(self.rows.read(Field.EMBEDDING))
 
     @cached_property
     def diffused(self) -> Array:
-        return _as_seen(self.rows.version, self.solved("diffused", self.own.shape[1]))
+        return _as_seen(self.rows.version, self.solved(Field.DIFFUSED, self.own.shape[1]))
 
     @cached_property
     def nearby(self) -> Array:
         own = self.own[:, :NEARBY_WIDTH]
-        return (self.solved("nearby", own.shape[1]) / (1 - _STEP) - own) / _STEP
+        return (self.solved(Field.NEARBY, own.shape[1]) / (1 - _STEP) - own) / _STEP
 
     @cached_property
     def edges(self) -> Matrix:
@@ -90,7 +91,7 @@ class StoredInputs:
         if not count:
             return np.empty((len(self.rows), 0))
         return self.rows.panel(name, range(count), float) / np.sqrt(
-            _or_one(self.rows.read("degree"))
+            _or_one(self.rows.read(Field.DEGREE))
         )
 
 
@@ -113,7 +114,7 @@ class QueryInputs:
             weights = query_weights(work, version, version.graph, features, slots, distances)
             rows, places = np.nonzero(weights)
             edges = csr_array((weights[rows, places], (rows, slots[rows, places])), edges.shape)
-        if not version.column("embedding"):
+        if not version.column(Field.EMBEDDING):
             return cls(version, np.empty((features.shape[0], 0), np.float32), edges)
         return cls(version, _embed(version, features), edges)
 
@@ -121,7 +122,7 @@ class QueryInputs:
     def diffused(self) -> Array:
         system, degree = _diffusion(self.version), _or_one(self.edges.sum(axis=1))
         own = (1 - system.alpha) * self.own * degree ** (system.power - 0.5)
-        from_neighbours = system.alpha * self.solved("diffused", self.own.shape[1])
+        from_neighbours = system.alpha * self.solved(Field.DIFFUSED, self.own.shape[1])
         return _as_seen(self.version, own + from_neighbours)
 
     @property
@@ -150,19 +151,21 @@ def means_over(edges: Matrix, slots: Array) -> Matrix:
 
 def with_inputs(work: Work, version: Version, *, nearby: bool = False) -> Version:
     """Add the columns that are missing. The embedding is fitted unless the version has one."""
-    if not version.column("features"):
+    if not version.column(Field.FEATURES):
         return version
     if not version.array_names(_PREFIX):
         arrays = _fit_embedding(work, version)._asdict()
         version = version.with_arrays(work.draft, **{_PREFIX + n: a for n, a in arrays.items()})
-    if not version.column("embedding"):
+    if not version.column(Field.EMBEDDING):
         embed = partial(_embed_block, work.draft, version)
         version = version.with_blocks(work.map("features", embed, version.blocks))
-    width = version.column("embedding").width
-    if not version.column("diffused"):
-        version = solve_into(work, version, _diffusion(version), "diffused", width, _DIFFUSION_TOL)
-    if nearby and not version.column("nearby"):
-        version = solve_into(work, version, _NEARBY, "nearby", min(width, NEARBY_WIDTH), 1e-5)
+    width = version.column(Field.EMBEDDING).width
+    if not version.column(Field.DIFFUSED):
+        version = solve_into(
+            work, version, _diffusion(version), Field.DIFFUSED, width, _DIFFUSION_TOL
+        )
+    if nearby and not version.column(Field.NEARBY):
+        version = solve_into(work, version, _NEARBY, Field.NEARBY, min(width, NEARBY_WIDTH), 1e-5)
     return version
 
 
@@ -171,19 +174,22 @@ def with_inputs_at(work: Work, version: Version, slots: Array) -> Version | None
 
     The other rows stay as they are, so this suits only a small change.
     """
-    if not version.column("embedding") or not len(slots):
+    if not version.column(Field.EMBEDDING) or not len(slots):
         return version
-    rows, width = Selection(version, slots), version.column("embedding").width
+    rows, width = Selection(version, slots), version.column(Field.EMBEDDING).width
     edges = StoredInputs(rows).edges
     near = np.union1d(edges.indices, slots)
     if 32 * width * len(near) > work.plan.room:
         return None
-    own = _embed(version, rows.read("features"))
+    own = _embed(version, rows.read(Field.FEATURES))
     own[~_described(rows)] = 0
-    version = version.with_rows(work.draft, "embedding", slots, own)
+    version = version.with_rows(work.draft, Field.EMBEDDING, slots, own)
     links, places = means_over(edges, near), np.searchsorted(near, slots)
-    degree = _or_one(rows.read("degree"))
-    solves = ("diffused", _diffusion(version), own), ("nearby", _NEARBY, own[:, :NEARBY_WIDTH])
+    degree = _or_one(rows.read(Field.DEGREE))
+    solves = (
+        (Field.DIFFUSED, _diffusion(version), own),
+        (Field.NEARBY, _NEARBY, own[:, :NEARBY_WIDTH]),
+    )
     for name, system, values in solves:
         if version.column(name):
             u = StoredInputs(Selection(version, near)).solved(name, values.shape[1])
@@ -197,7 +203,7 @@ def with_inputs_at(work: Work, version: Version, slots: Array) -> Version | None
 
 def widest_embedding(version: Version) -> int:
     """Return the most columns that the version's embedding has, or will have."""
-    features = version.column("features")
+    features = version.column(Field.FEATURES)
     return min(features.width, _WIDEST_TABLE) if features else 0
 
 
@@ -209,7 +215,7 @@ def is_projected(version: Version) -> bool:
 
 def without_inputs(version: Version) -> Version:
     """Drop the columns that a change to the graph or the features has made stale."""
-    return version.without_columns("embedding", "diffused", "nearby")
+    return version.without_columns(*owned_by(Owner.MODEL_INPUTS))
 
 
 def without_embedding(draft: Draft, version: Version) -> Version:
@@ -233,15 +239,15 @@ def sample_slots(work: Work, version: Version, count: int) -> Array:
 
 def _draw(version: Version, share: float, block: int) -> Array:
     rows = Selection.of_block(version, block)
-    ranks = rows.read("rank")
+    ranks = rows.read(Field.RANK)
     drawn = (ranks >= 0) & (sample_keys(ranks) < share) & _described(rows)
     return np.array([rows.slots[drawn], ranks[drawn]])
 
 
 def _described(rows: Selection) -> Array:
-    if not rows.version.column("described"):
+    if not rows.version.column(Field.DESCRIBED):
         return np.ones(len(rows), bool)
-    return np.asarray(rows.read("described") > 0)
+    return np.asarray(rows.read(Field.DESCRIBED) > 0)
 
 
 def _diffusion(version: Version) -> System:
@@ -250,7 +256,7 @@ def _diffusion(version: Version) -> System:
     Classes do better if hubs count for less. Numbers need a plain mean, which keeps their scale.
     """
     alpha = 0.9 if version.source == "features" else 0.8
-    return System(alpha, 0.5 if version.solve.numeric else 0.0, dense="embedding")
+    return System(alpha, 0.5 if version.solve.numeric else 0.0, dense=Field.EMBEDDING)
 
 
 def _as_seen(version: Version, diffused: Array) -> Array:
@@ -262,7 +268,7 @@ def _or_one(degree: Array) -> Array:
 
 
 def _fit_embedding(work: Work, version: Version) -> Embedding:
-    features = version.column("features")
+    features = version.column(Field.FEATURES)
     width = int(np.clip(4 * len(version.classes), _WIDTH, _WIDEST)) if features.sparse else _WIDTH
     row_bytes = 32 * (features.values // version.slots + width)
     count = int(np.clip(work.plan.room // 2 // row_bytes, 2 * width, _SAMPLE_ROWS))
@@ -272,9 +278,9 @@ def _fit_embedding(work: Work, version: Version) -> Embedding:
 
 
 def _fit_sample(version: Version, width: int, slots: Array) -> Embedding:
-    sample = Transform.load(version).apply(version.column("features").rows(slots))
+    sample = Transform.load(version).apply(version.column(Field.FEATURES).rows(slots))
     weighted = version.scaling.scale != "none"
-    is_table = not version.embedder.name and version.column("features").width <= _WIDEST_TABLE
+    is_table = not version.embedder.name and version.column(Field.FEATURES).width <= _WIDEST_TABLE
     widest = _WIDEST_TABLE if is_table else 0
     if version.solve.numeric:  # a projection to rows of length 1 would lose their scale
         width = max(width, widest)
@@ -283,7 +289,7 @@ def _fit_sample(version: Version, width: int, slots: Array) -> Embedding:
 
 def _embed(version: Version, features: Matrix) -> Array:
     embedding = Embedding(*(version.array(_PREFIX + name) for name in Embedding._fields))
-    scaling, column = Transform.load(version), version.column("features")
+    scaling, column = Transform.load(version), version.column(Field.FEATURES)
     step = max(1, _SLICE_VALUES // (_WIDEST if column.sparse else max(column.width, _WIDTH)))
     starts = range(0, max(1, features.shape[0]), step)
     parts = (in_form(features[start : start + step], column.sparse) for start in starts)
@@ -291,6 +297,6 @@ def _embed(version: Version, features: Matrix) -> Array:
 
 
 def _embed_block(draft: Draft, version: Version, block: int) -> Written:
-    rows = _embed(version, version.column("features").block(block, keep=False))
+    rows = _embed(version, version.column(Field.FEATURES).block(block, keep=False))
     rows[~_described(Selection.of_block(version, block))] = 0
-    return {"embedding": draft.put("embedding", rows)}
+    return {Field.EMBEDDING: draft.put(Field.EMBEDDING, rows)}

@@ -25,6 +25,7 @@ from dist_lp.learning.inputs import (
     with_inputs,
     without_embedding,
 )
+from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
@@ -89,7 +90,7 @@ def with_inputs_of(work: Work, version: Version, names: Collection[str]) -> Vers
         return without_embedding(work.draft, version)
     nearby = any(models_of(version)[name].uses_nearby for name in names)
     version = with_inputs(work, version, nearby=nearby)
-    return version if nearby else version.without_columns("nearby")
+    return version if nearby else version.without_columns(Field.NEARBY)
 
 
 @dataclass(frozen=True)
@@ -107,11 +108,11 @@ class Examples:
     @classmethod
     def of(cls, work: Work, version: Version, given: GivenLabels) -> Self:
         """Take all the labels or, of very many, a sample that has every class."""
-        width = version.column("embedding").width if version.column("embedding") else 0
+        width = version.column(Field.EMBEDDING).width if version.column(Field.EMBEDDING) else 0
         row_bytes = _row_bytes(width, given)
         fitting = max(_LEAST_A_CLASS * len(given.classes), work.plan.task_room // 2 // row_bytes)
         work.plan.require(fitting * row_bytes, f"--method auto with {len(given.classes):,} classes")
-        keys = sample_keys(version.column("rank").rows(given.slots))
+        keys = sample_keys(version.column(Field.RANK).rows(given.slots))
         order = np.argsort(keys)
         keys[order[np.unique(given.columns[order], return_index=True)[1]]] = -1
         chosen = np.sort(np.argsort(keys)[: min(fitting, _MOST_LABELS)])
@@ -163,7 +164,7 @@ class Examples:
         edges = self.at(self.slots).edges
         slots = np.unique(edges.indices)
         places = np.searchsorted(slots, edges.indices)
-        shares = edges.data / self.version.column("degree").rows(slots)[places]
+        shares = edges.data / self.version.column(Field.DEGREE).rows(slots)[places]
         back = csr_array((shares, places, edges.indptr), shape=(len(self.slots), len(slots)))
         return slots, means_over(edges, slots), back.T
 
@@ -237,7 +238,7 @@ def _apply_trees(parameters: Parameters, rows: Array) -> Array:
 
 
 def _has_features(version: Version, given: GivenLabels) -> bool:
-    return bool(version.column("features"))
+    return bool(version.column(Field.FEATURES))
 
 
 def _has_many_labels(version: Version, given: GivenLabels) -> bool:

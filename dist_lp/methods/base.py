@@ -16,6 +16,7 @@ from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GRAPH_FIELDS
 from dist_lp.ids import Ids, as_ids, from_numbers, from_texts
 from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ids_at, input_order
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
@@ -32,7 +33,11 @@ Facts: TypeAlias = dict[str, Any]  # part of a summary
 RecordBatch: TypeAlias = Any  # pa.RecordBatch, which ships no types
 
 
-SEEN_BY_MODELS = (*GRAPH_FIELDS, "features", "rank")  # the columns that their inputs come from
+SEEN_BY_MODELS = (
+    *GRAPH_FIELDS,
+    Field.FEATURES,
+    Field.RANK,
+)  # the columns that their inputs come from
 CONFIDENCE = "confidence"  # the chance that an answer is right
 
 

@@ -14,6 +14,7 @@ from dist_lp.learning.candidates import try_stored_blend
 from dist_lp.learning.inputs import QueryInputs, StoredInputs
 from dist_lp.methods.base import Answers, Facts, Verdict
 from dist_lp.methods.classes import Classes, confident
+from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.propagation.readout import ranked
 from dist_lp.results import REMOVED, Status
@@ -82,7 +83,7 @@ class Blended(Classes):
         entries, labelled = rows.find(self.given.slots)
         verdict.classes[labelled], verdict.confidences[labelled] = self.given.columns[entries], 1
         verdict.statuses[labelled] = Status.GIVEN
-        verdict.statuses[rows.read("rank") < 0] = REMOVED
+        verdict.statuses[rows.read(Field.RANK) < 0] = REMOVED
         return verdict
 
     def _answers(self, verdict: Verdict, chances: Array, options: ExportOptions) -> Answers:

@@ -21,6 +21,7 @@ from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table, labels_of
 from dist_lp.methods.given import spelled_like
 from dist_lp.methods.propagated import Propagated
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.selection import Selection
 from dist_lp.model.slots import take_rows
@@ -53,7 +54,7 @@ class Classes(Propagated):
         classes, statuses = judgement.classes, judgement.statuses
         distances = None
         if version.calibration.familiar_distance is not None:
-            distances = confidence.near_distances(rows.read("distances"))
+            distances = confidence.near_distances(rows.read(Field.DISTANCES))
         evidence = judgement.margins, self.readout.purities(rows), distances
         confidences = confidence.confidences(version.calibration, *evidence)
         if len(version.classes) == 1:  # no rival speaks for or against it

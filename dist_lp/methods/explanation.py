@@ -7,6 +7,7 @@ import numpy as np
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.selection import Selection
 from dist_lp.propagation.influence import influence
@@ -42,7 +43,7 @@ def explain_scores(work: Work, readout: ReadOut, slot: int, count: int | None) -
 def _is_linked(readout: ReadOut, slot: int) -> bool:
     """Tell whether some path leads from a node to a given label."""
     slots = np.append(readout.given.slots, slot)
-    components = readout.version.column("component").rows(slots)
+    components = readout.version.column(Field.COMPONENT).rows(slots)
     return bool(components[-1] in components[:-1])
 
 

@@ -15,6 +15,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct
 from dist_lp.methods.base import SEEN_BY_MODELS, Method
 from dist_lp.methods.given import carry_columns
+from dist_lp.model.fields import Field, Owner, owned_by
 from dist_lp.model.records import Solution
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
@@ -22,7 +23,6 @@ from dist_lp.propagation.local import Change
 from dist_lp.propagation.model_solve import solve_model
 from dist_lp.propagation.reach import find_components, update_components
 from dist_lp.propagation.region import ChangedRows, most_entries
-from dist_lp.propagation.top import TOP_FIELDS
 
 
 def solve(
@@ -30,7 +30,7 @@ def solve(
 ) -> tuple[Version, dict[str, Any]]:
     """Store the labels and their scores. Returns the facts that every summary has."""
     version = given.write(work.draft, method.version)
-    if not version.column("component"):
+    if not version.column(Field.COMPONENT):
         version = find_components(work, version)
     before, options = version.calibration, version.asked
     if options.method == AUTO or options.numeric or version.array_names("model_"):
@@ -39,7 +39,7 @@ def solve(
     else:
         version, facts = solve_model(work, version, given, options, change)
     learns = options.method == AUTO and options.is_plain
-    if change is None and version.column("described") and not learns:
+    if change is None and version.column(Field.DESCRIBED) and not learns:
         warn(
             "Beside edges, the features have no effect unless --method is auto, without "
             "--multi-label and --keep-top. They are stored for a later `dist-lp recompute`."
@@ -71,9 +71,11 @@ def _with_choice(
     if version.asked.method != AUTO and not version.solve.numeric:
         return version, change
     if not choice.choice_holds(version, given):
-        version = replace(version.without_columns("scores", *TOP_FIELDS), solution=Solution())
+        version = replace(
+            version.without_columns(*owned_by(Owner.PROPAGATION)), solution=Solution()
+        )
         return choice.chosen(work, blend.without_models(version), given), None
-    is_resumed = change is None and bool(version.column("scores"))  # with a choice just made
+    is_resumed = change is None and bool(version.column(Field.SCORES))  # with a choice just made
     if is_resumed or blend.has_models(version):
         return version, change
     return choice.revised(work, version, given), change

@@ -17,6 +17,7 @@ from dist_lp.ids import (
     to_numbers,
 )
 from dist_lp.kernels.arrays import Array
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.cells import without_zero_fraction
@@ -82,7 +83,7 @@ def carry_columns(
     before = find(as_ids(old.classes), as_ids(new.classes))  # by new column: the old one, or -1
     renumbering = {int(was): column for column, was in enumerate(before) if was >= 0}
     if list(renumbering.items()) != [(column, column) for column in range(len(old.classes))]:
-        version = version.with_blocks(version.column("scores").renumbered(renumbering))
+        version = version.with_blocks(version.column(Field.SCORES).renumbered(renumbering))
     sums = [len(old.classes)] if version.solve.keep_top else []  # the column after the classes
     solution = version.solution.renumbered([*before.tolist(), *sums])
 

@@ -9,6 +9,7 @@ from dist_lp.evaluation.confidence import confidences, near_distances
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.methods.base import Verdict
+from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.neighbours.query import query, query_weights
 from dist_lp.propagation.readout import ReadOut
@@ -30,7 +31,7 @@ def induce(
     rows, places = np.nonzero(weights)
     near, columns = np.unique(slots[rows, places], return_inverse=True)
     neighbours = Selection(version, near)
-    roots = np.sqrt(neighbours.read("degree"))
+    roots = np.sqrt(neighbours.read(Field.DEGREE))
     means = weights[rows, places] / degree[rows, 0] / np.where(roots > 0, roots, 1)[columns]
     links = csr_array((means, (rows, columns)), shape=(len(slots), len(near)))
     scores = links @ readout.scores(neighbours)

@@ -22,6 +22,7 @@ from dist_lp.learning.candidates import try_stored_blend
 from dist_lp.learning.inputs import QueryInputs, StoredInputs
 from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table
 from dist_lp.methods.propagated import Propagated
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import slots_of
 from dist_lp.model.selection import Selection
 from dist_lp.results import REMOVED, Status
@@ -57,7 +58,7 @@ class Numbers(Propagated):
         entries, labelled = rows.find(self.given.slots)
         answers["values"][labelled] = self._values[entries]
         answers["statuses"][labelled] = Status.GIVEN
-        answers["statuses"][rows.read("rank") < 0] = REMOVED
+        answers["statuses"][rows.read(Field.RANK) < 0] = REMOVED
         return answers
 
     def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:

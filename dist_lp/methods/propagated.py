@@ -19,6 +19,7 @@ from dist_lp.execution.work import Work
 from dist_lp.ids import as_ids, concat_ids, find, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts, Method, model_input_bytes
+from dist_lp.model.fields import Field, Owner, owned_by
 from dist_lp.model.records import Learned, Solution
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
@@ -85,9 +86,7 @@ class Propagated(Method):
         return replace(shape, loaded_later=shape.loaded_later + LEARNING_RESERVE)
 
     def without_results(self) -> Version:
-        from dist_lp.propagation.top import TOP_FIELDS
-
-        version = self.version.without_columns("scores", *TOP_FIELDS)
+        version = self.version.without_columns(*owned_by(Owner.PROPAGATION))
         return replace(version, solve=version.asked, solution=Solution(), learned=Learned())
 
     def resumed_from(self, begun: Version | None) -> Version:
@@ -98,10 +97,10 @@ class Propagated(Method):
         version = self.without_results()
         if begun is None:
             return version
-        version = version.without_columns("diffused", "nearby")
-        if not begun.column("scores"):
+        version = version.without_columns(Field.DIFFUSED, Field.NEARBY)
+        if not begun.column(Field.SCORES):
             return version
-        version = version.with_columns_of(begun, "scores")
+        version = version.with_columns_of(begun, Field.SCORES)
         return replace(
             version, solve=begun.solve, learned=begun.learned, calibration=begun.calibration
         )
@@ -168,7 +167,7 @@ class Propagated(Method):
 
         doubt = np.concatenate(work.map("statuses", self._doubt, self.version.blocks))
         cut_off, labelled = np.flatnonzero(doubt == np.inf), self.given.slots
-        components = self.version.column("component").rows(cut_off)
+        components = self.version.column(Field.COMPONENT).rows(cut_off)
         # A label in a small component is wasted: the average label serves more nodes.
         served = self.version.nodes / (len(labelled) + count)
         doubt[cut_off[np.bincount(components)[components] < served]] = -np.inf

@@ -17,6 +17,7 @@ from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, Ids, integer_rows, is_text, text_buffers, to_arrow, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct
+from dist_lp.model.fields import Field
 from dist_lp.model.slots import by_block, groups
 from dist_lp.model.version import ID_INDEX, Version
 from dist_lp.storage.draft import Draft
@@ -82,7 +83,7 @@ def candidates(version: Version, ids: Ids) -> Array | None:
     listed = sum(table.size for table in tables)
     if 2 * _LIST_LENGTH * len(ids) > listed or 2 * listed < version.slots:
         return None
-    if version.column("ids").is_text:
+    if version.column(Field.IDS).is_text:
         ids = ids.cast(TEXT)
     elif is_text(ids):
         ids = integer_rows(ids)[1]
@@ -122,7 +123,7 @@ def _send(shuffle: Shuffle, version: Version, table: _Table, blocks: range) -> O
 
 
 def _entries(version: Version, block: int) -> Array:
-    column, span = version.column("ids"), version.span(block)
+    column, span = version.column(Field.IDS), version.span(block)
     ids = to_arrow(column.block(block, keep=False))
     hashes = _hash_ids(ids.cast(TEXT) if column.is_text else ids)
     entries: Array = hashes << 32 | np.arange(span.start, span.stop)

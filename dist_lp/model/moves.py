@@ -7,6 +7,7 @@ import numpy as np
 
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import read_slots, slots_in_order
 from dist_lp.model.ordered import Ordered, Values, in_input_order, place_rows
 from dist_lp.model.selection import Selection
@@ -43,7 +44,7 @@ def _paired(values: Ordered, slots: Ordered, number: int) -> tuple[Array, Values
 
 def moved_slots(work: Work, old: Version, new: Version, slots: Array) -> Array:
     """Return the slots in `new` of the nodes at some `slots` of `old`."""
-    positions = work.runtime.call(old.column("rank").rows, slots)
+    positions = work.runtime.call(old.column(Field.RANK).rows, slots)
     if old.nodes < old.next_rank:  # the ranks have gaps
         ranks, places = np.unique(positions, return_inverse=True)
         runs = groups(len(old.blocks), work.runtime.slots)
@@ -55,6 +56,6 @@ def _count_below(version: Version, ranks: Array, blocks: range) -> Array:
     """Count, for each of the rising `ranks`, the nodes of these blocks that come before it."""
     counts = np.zeros(len(ranks), np.int64)
     for block in blocks:
-        own = version.column("rank").block(block)
+        own = version.column(Field.RANK).block(block)
         counts += np.searchsorted(np.sort(own[own >= 0]), ranks)
     return counts

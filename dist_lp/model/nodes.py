@@ -14,6 +14,7 @@ from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, Ids, concat_ids, find, is_text, take_ids, to_arrow
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import among
+from dist_lp.model.fields import Field
 from dist_lp.model.id_index import candidates
 from dist_lp.model.ordered import Ordered, Values, in_input_order
 from dist_lp.model.selection import Selection
@@ -29,7 +30,7 @@ def input_order(version: Version) -> Array:
     """Return the slots of all nodes, in input order. See `in_input_order` for ranges of them."""
     slot_of_rank = np.full(version.next_rank + 1, -1, np.int32)
     for block in version.blocks:
-        span, rank = version.span(block), version.column("rank").block(block)
+        span, rank = version.span(block), version.column(Field.RANK).block(block)
         slot_of_rank[rank] = np.arange(span.start, span.stop, dtype=np.int32)
     slot_of_rank = slot_of_rank[:-1]  # removed nodes, of rank -1, went to the spare last place
     return slot_of_rank if slot_of_rank.min(initial=0) >= 0 else slot_of_rank[slot_of_rank >= 0]
@@ -71,7 +72,7 @@ def _find_ranks(version: Version, ranks: Array, blocks: range) -> tuple[Array, A
     mask, places, slots = len(last_bits) - 1, [], []
     last_bits[ranks & mask] = True
     for block in blocks:
-        own = version.column("rank").block(block)
+        own = version.column(Field.RANK).block(block)
         rows = np.flatnonzero(last_bits[own & mask])
         rows = rows[among(own[rows], ranks)]
         places.append(np.searchsorted(ranks, own[rows]))
@@ -87,7 +88,7 @@ def _find_positions(ordered: Ordered, positions: Array, number: int) -> tuple[Ar
 
 
 def block_ids(version: Version, block: int) -> Ids:
-    return to_arrow(version.column("ids").block(block))
+    return to_arrow(version.column(Field.IDS).block(block))
 
 
 def all_ids(version: Version) -> Ids:
@@ -104,7 +105,7 @@ def first_ids(version: Version, count: int) -> Ids:
     """Return the ids of the first few nodes in input order."""
     slots, ranks = np.empty(0, np.int64), np.empty(0, np.int32)
     for block in version.blocks:
-        own = version.column("rank").block(block)
+        own = version.column(Field.RANK).block(block)
         below = ranks[-1] if len(ranks) == count else version.next_rank
         rows = np.flatnonzero((own >= 0) & (own < below))
         slots = np.append(slots, rows + version.span(block).start)
@@ -119,8 +120,8 @@ def ids_at(version: Version, slots: Array) -> Ids:
 
 
 def ids_of(rows: Selection) -> Ids:
-    ids = to_arrow(rows.read("ids"))
-    return ids.cast(TEXT) if rows.version.column("ids").is_text else ids
+    ids = to_arrow(rows.read(Field.IDS))
+    return ids.cast(TEXT) if rows.version.column(Field.IDS).is_text else ids
 
 
 def slots_of(version: Version, ids: Ids) -> Array:
@@ -128,7 +129,7 @@ def slots_of(version: Version, ids: Ids) -> Array:
     if (slots := candidates(version, ids)) is None:
         return _scan(version, ids)
     if version.nodes < version.slots:
-        slots = slots[version.column("rank").rows(slots) >= 0]
+        slots = slots[version.column(Field.RANK).rows(slots) >= 0]
     return _slots_among(slots, ids_at(version, slots), ids)
 
 
@@ -139,10 +140,10 @@ def _scan(version: Version, ids: Ids) -> Array:
     for first in version.blocks[::step]:
         blocks = version.blocks[first : first + step]
         stored = concat_ids([block_ids(version, block) for block in blocks])
-        stored = stored.cast(TEXT) if version.column("ids").is_text else stored
+        stored = stored.cast(TEXT) if version.column(Field.IDS).is_text else stored
         slots = np.arange(len(stored)) + version.span(first).start
         if version.nodes < version.slots:
-            ranks = np.concatenate([version.column("rank").block(block) for block in blocks])
+            ranks = np.concatenate([version.column(Field.RANK).block(block) for block in blocks])
             kept = ranks >= 0
             stored, slots = take_ids(stored, kept), slots[kept]
         np.maximum(found, _slots_among(slots, stored, ids), out=found)
@@ -165,17 +166,17 @@ def append_nodes(draft: Draft, version: Version, ids: Ids, **columns: Any) -> Ve
         return version
     slots = np.arange(version.slots, version.slots + len(ids))
     ranks = np.arange(version.next_rank, version.next_rank + len(ids), dtype=np.int32)
-    if version.column("ids").is_text:
+    if version.column(Field.IDS).is_text:
         ids = ids.cast(TEXT)
     elif is_text(ids):  # every id is text from now on, and so has another hash
         version = version.without_arrays(ID_INDEX)
     version = version.with_slots(version.slots + len(ids))
-    for name, rows in {"ids": ids, "rank": ranks, **columns}.items():
+    for name, rows in {Field.IDS: ids, Field.RANK: ranks, **columns}.items():
         version = version if rows is None else version.with_rows(draft, name, slots, rows)
     return replace(version, nodes=version.nodes + len(ids), next_rank=version.next_rank + len(ids))
 
 
 def remove_nodes(draft: Draft, version: Version, slots: Array) -> Version:
     """Mark distinct slots as those of removed nodes."""
-    marked = version.with_rows(draft, "rank", slots, np.full(len(slots), -1, np.int32))
+    marked = version.with_rows(draft, Field.RANK, slots, np.full(len(slots), -1, np.int32))
     return replace(marked, nodes=version.nodes - len(slots))

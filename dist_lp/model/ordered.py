@@ -15,6 +15,7 @@ from dist_lp.execution.work import Work
 from dist_lp.ids import take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.column import Written
+from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
@@ -130,7 +131,7 @@ def _send_by_rank(
     shuffle: Shuffle, version: Version, read: ReadValues, size: int, block: int
 ) -> _Sent:
     rows = Selection.of_block(version, block)
-    return _send(shuffle, size, rows.read("rank"), read(rows))
+    return _send(shuffle, size, rows.read(Field.RANK), read(rows))
 
 
 def _send_by_slot(

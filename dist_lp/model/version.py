@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from dist_lp.config.propagation import AUTO, GraphOptions, SolveOptions
-from dist_lp.config.pu import PUOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.schema import FeatureSchema
 from dist_lp.config.text import Embedder
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.column import Column, Written
+from dist_lp.model.fields import Field
 from dist_lp.model.records import Calibration, Learned, Scaling, Search, Solution
 from dist_lp.storage.chunks import damaged
 from dist_lp.storage.draft import Draft
@@ -46,10 +46,10 @@ class Version:
     summary: Mapping[str, Any] = field(default_factory=dict)  # what its run reported
     _blocks: tuple[Fields, ...] = ()
     _arrays: Fields = field(default_factory=dict)
+    _state: Mapping[str, Any] = field(default_factory=dict)  # of `meta`, what a `State` reads
 
     graph: GraphOptions = field(default_factory=GraphOptions)
     solve: SolveOptions = field(default_factory=SolveOptions)
-    pu: PUOptions = field(default_factory=PUOptions)  # with the method's defaults filled in
 
     nodes: int = meta_field(0, always=True)  # the slots in use
     next_rank: int = meta_field(0, always=True)
@@ -73,10 +73,7 @@ class Version:
     tuned: Sequence[str] = meta_field(())  # the options that `tune` set, which jobs keep
     prior_classes: Sequence[Any] = meta_field((), "prior")  # the columns of the prior scores
 
-    pu_asked: PUOptions = meta_field(PUOptions(), "asked")  # as they were given
     own_table: bool = meta_field(False)  # the known positives came in a table of their own
-    cut: Sequence[float] = meta_field(())  # the score and tie-breaker of the best row labelled 0
-    forest_ratio: float = meta_field(0.0)
 
     @classmethod
     def open(cls, store: Store, at: int | None = None) -> Self:
@@ -97,7 +94,7 @@ class Version:
         return cls(store, *head, manifest.created, *contents, **values)
 
     def to_manifest(self) -> Manifest:
-        meta: dict[str, Any] = {"options": self.options}
+        meta: dict[str, Any] = {**self._state, "options": self.options}
         if self.learned.auto:  # what was chosen is what solved the scores
             meta["options"] |= self.solve.to_dict()
         for member in _MEMBERS:
@@ -112,8 +109,8 @@ class Version:
     @property
     def options(self) -> dict[str, Any]:
         """The options of the fit, by name."""
-        if self.kind == "pu":
-            return self.pu.to_dict()
+        if "options" in self._state:  # the method has options of its own
+            return dict(self._state["options"])
         options = self.graph.to_dict() | self.asked.to_dict()
         return options | {"alpha": None} if self.searches_alpha else options
 
@@ -192,7 +189,7 @@ class Version:
         blocks, arrays = list(self._blocks), self._arrays
         for block, items in written.items() if isinstance(written, Mapping) else enumerate(written):
             blocks[block] = _merged(blocks[block], items)
-            if "ids" in items:  # other nodes may be in its slots now
+            if Field.IDS in items:  # other nodes may be in its slots now
                 arrays = _merged(arrays, dict.fromkeys(self.array_names(ID_INDEX)))
         return replace(self, _blocks=tuple(blocks), _arrays=arrays)
 
@@ -248,6 +245,29 @@ _OF_THE_GRAPH = (
     *("integer_slots", "job_updates", "scaling", "search"),
 )
 _MEMBERS = [member for member in fields(Version) if member.metadata]
+_KEYS = {member.metadata["key"] or member.name for member in _MEMBERS}
+
+
+@dataclass(frozen=True)
+class State:
+    """What one method keeps in `meta`. Each field of a subclass is a member, with a default."""
+
+    @classmethod
+    def of(cls, version: Version) -> Self:
+        defaults = vars(cls())
+        stored = {name: value for name, value in version._state.items() if name in defaults}
+        try:
+            return cls(**{name: _from_json(stored[name], defaults[name]) for name in stored})
+        except MALFORMED:
+            path = version_path(version.number)
+            raise damaged(version.store.files, path, "is not a manifest") from None
+
+    @classmethod
+    def put(cls, version: Version, **members: Any) -> Version:
+        """Return `version` with these members changed."""
+        state = vars(replace(cls.of(version), **members))
+        changed = {name: _to_json(state[name]) for name in members}
+        return replace(version, _state={**version._state, **changed})
 
 
 def _parse_meta(manifest: Manifest) -> dict[str, Any]:
@@ -257,10 +277,10 @@ def _parse_meta(manifest: Manifest) -> dict[str, Any]:
         value = meta.get(member.metadata["key"] or member.name, MISSING)
         if value is not MISSING:
             values[member.name] = _from_json(value, member.default)
-    options = manifest.meta["options"]
-    if manifest.kind == "pu":
-        return values | {"pu": (pu := PUOptions.pick(options)), "graph": pu.graph()}
-    return values | {"graph": GraphOptions.pick(options), "solve": SolveOptions.pick(options)}
+    options, state = meta["options"], {key: meta[key] for key in meta.keys() - _KEYS}
+    if manifest.kind == "propagation":
+        values["solve"] = SolveOptions.pick(state.pop("options"))
+    return values | {"graph": GraphOptions.pick(options), "_state": state}
 
 
 def _with_one_calibration(meta: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -280,7 +300,7 @@ def _from_json(value: Any, default: Any) -> Any:
     """Return a member of `meta` as the type of its default, or raise TypeError."""
     if hasattr(default, "__dataclass_fields__"):
         return type(default)(**value)
-    kinds = {tuple: list, float: int | float, type(None): int}
+    kinds = {tuple: list | tuple, float: int | float, type(None): int}
     if not isinstance(value, kinds.get(type(default), type(default))):
         raise TypeError(f"{value!r} is of the wrong type")
     return value

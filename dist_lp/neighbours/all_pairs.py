@@ -24,6 +24,7 @@ from dist_lp.kernels.matrices import distinct, from_arrays, to_arrays
 from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.kernels.neighbours.lists import Lists, offer_all
 from dist_lp.model.column import Written
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours, equal_ranges
@@ -136,7 +137,7 @@ def _begin(search: _Search, p: int) -> _Left:
     index, partition, compare = search.index, search.partitions[p], search.index.space.compare
     points, lists = index.points(partition), Lists.empty(len(partition), index.width)
     lists.bounds[points.tags < 0] = -np.inf
-    if index.version.column("cell"):  # near rows first, so that far ones are ruled out at once
+    if index.version.column(Field.CELL):  # near rows first, so that far ones are ruled out at once
         own = index.cells(partition)
         count = max(search.cell_count, int(own.max()) + 1)
         compare(by_cell := Side(points, lists, points.by_cell(own, count)))

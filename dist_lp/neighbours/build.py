@@ -12,6 +12,7 @@ from dist_lp.features.transform import Transform
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.neighbours.lists import Lists
 from dist_lp.model.column import Written
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import input_order
 from dist_lp.model.records import Search
 from dist_lp.model.slots import groups
@@ -63,7 +64,7 @@ def find_lists(work: Work, version: Version, options: GraphOptions) -> Version:
     if options.k != "all" and k != options.k:
         warn(f"With {nodes:,} rows, k is {k:,} and not {options.k:,}.")
     search = Search(search.metric, search.unit, k, "exact", 1.0)
-    version = replace(version.without_columns("neighbours", "distances"), search=search)
+    version = replace(version.without_columns(Field.NEIGHBOURS, Field.DISTANCES), search=search)
     index = NeighbourIndex.open(version)
     found = None
     limit = {"auto": EXACT_SPARSE_ROWS if index.sparse else EXACT_ROWS, "approx": 0}
@@ -175,6 +176,10 @@ def _is_long(k: int, nodes: int) -> bool:
 
 def _count_zeros(index: NeighbourIndex, run: range) -> int:
     return sum(
-        int(np.sum((index.block_points(block).tags < 0) & (index.column_block("rank", block) >= 0)))
+        int(
+            np.sum(
+                (index.block_points(block).tags < 0) & (index.column_block(Field.RANK, block) >= 0)
+            )
+        )
         for block in run
     )

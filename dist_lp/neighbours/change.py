@@ -12,6 +12,7 @@ from dist_lp.ids import Ids, row_ids
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import distinct, in_form
 from dist_lp.kernels.neighbours.lists import Lists, offer_all
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import append_nodes, remove_nodes
 from dist_lp.model.version import Version
 from dist_lp.neighbours.build import find_lists, list_length, warn_of_zeros
@@ -46,7 +47,7 @@ def change_nodes(
     left = version.nodes - len(removed)
     wanted = list_length(work, options, left + count)
     many = count + k * len(removed) > max(_SMALL_CHANGE, _LARGE_SHARE * (left + count))
-    listed = bool(version.column("neighbours"))  # PU's transport methods keep no lists
+    listed = bool(version.column(Field.NEIGHBOURS))  # PU's transport methods keep no lists
     rebuild = many or options.k == "all" or not 0 < wanted <= k < left or not listed
     if len(removed):
         version = remove_nodes(work.draft, version, removed)
@@ -93,7 +94,7 @@ def _add(
     link: bool,
 ) -> Version:
     index, start, zeros = NeighbourIndex.open(version), 0, 0
-    sparse = version.column("features").sparse
+    sparse = version.column(Field.FEATURES).sparse
     row_bytes = 4 * (added.nbytes // added.rows if sparse else 8 * added.columns)
     row_bytes += link * (index.width + 1) * index.width * _ENTRY_BYTES
     step = min(batch_rows(work, index, index.width), max(1, work.plan.room // 2 // row_bytes))
@@ -120,7 +121,7 @@ def _append(work: Work, version: Version, features: Matrix, ids: Ids) -> Version
         version = append_nodes(
             work.draft, version, ids, features=features, points=own, cell=own_cells
         )
-    return version.with_alias("points", "features") if transform.is_identity else version
+    return version.with_alias(Field.POINTS, Field.FEATURES) if transform.is_identity else version
 
 
 def _link(

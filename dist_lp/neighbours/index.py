@@ -14,6 +14,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import stack
 from dist_lp.kernels.neighbours.lists import Lists
 from dist_lp.model.column import Written
+from dist_lp.model.fields import Field
 from dist_lp.model.slots import groups
 from dist_lp.model.version import Version
 from dist_lp.neighbours.points import SLOT_BITS, Points, Space
@@ -23,7 +24,7 @@ R = TypeVar("R")
 
 _FEW_SLOTS = 50_000  # in a store that one task reads sooner than several can start
 _FEW_ROWS = 5000  # likewise, of rows that are read by slot
-_LIST_COLUMNS = ("neighbours", "distances")
+_LIST_COLUMNS = (Field.NEIGHBOURS, Field.DISTANCES)
 
 
 class Neighbours(NamedTuple):
@@ -60,8 +61,8 @@ class Neighbours(NamedTuple):
     def write(self, draft: Draft) -> Written:
         # Slots of neighbours hardly compress, and updates rewrite them often.
         return {
-            "neighbours": draft.put("neighbours", self.slots, compressed=False),
-            "distances": draft.put("distances", self.distances),
+            Field.NEIGHBOURS: draft.put(Field.NEIGHBOURS, self.slots, compressed=False),
+            Field.DISTANCES: draft.put(Field.DISTANCES, self.distances),
         }
 
 
@@ -84,16 +85,16 @@ class NeighbourIndex:
 
     @property
     def sparse(self) -> bool:
-        return self.version.column("points").sparse
+        return self.version.column(Field.POINTS).sparse
 
     @property
     def columns(self) -> int:
-        return self.version.column("points").width
+        return self.version.column(Field.POINTS).width
 
     @property
     def point_bytes(self) -> int:
         """A row's size in memory while it is searched, on average."""
-        points = self.version.column("points")
+        points = self.version.column(Field.POINTS)
         value_bytes = 32 if points.sparse else np.result_type(points.dtype, "f4").itemsize
         return points.values * value_bytes // self.version.slots + 16
 
@@ -103,17 +104,17 @@ class NeighbourIndex:
 
     def block_points(self, block: int, rows: slice = slice(None)) -> Points:
         span = self.version.span(block)
-        ranks = self.column_block("rank", block)[rows].astype(np.int64)
+        ranks = self.column_block(Field.RANK, block)[rows].astype(np.int64)
         tags = np.where(ranks < 0, -1, ranks << 32 | np.arange(span.start, span.stop)[rows])
-        return self.space.points(self.column_block("points", block)[rows], tags)
+        return self.space.points(self.column_block(Field.POINTS, block)[rows], tags)
 
     def block_lists(self, block: int) -> Neighbours:
         """Return a block's lists. Slots that it has just gained have empty ones."""
         rows = self.version.rows(block)
-        if not self.version.column("neighbours").has(block):
+        if not self.version.column(Field.NEIGHBOURS).has(block):
             return Neighbours.none(rows, self.width)
         near = Neighbours(
-            self.column_block("neighbours", block), self.column_block("distances", block)
+            self.column_block(Field.NEIGHBOURS, block), self.column_block(Field.DISTANCES, block)
         )
         missing = rows - len(near.slots)
         return Neighbours.join([near, Neighbours.none(missing, self.width)]) if missing else near
@@ -129,7 +130,7 @@ class NeighbourIndex:
 
     def cells(self, span: range) -> Array:
         return np.concatenate(
-            [self.column_block("cell", b)[rows] for b, rows in self._pieces(span)]
+            [self.column_block(Field.CELL, b)[rows] for b, rows in self._pieces(span)]
         )
 
     def lists(self, span: range) -> Neighbours:
@@ -137,12 +138,12 @@ class NeighbourIndex:
 
     def points_at(self, slots: Array) -> Points:
         """Return the points at rising `slots`."""
-        ranks = self.version.column("rank").rows(slots).astype(np.int64)
+        ranks = self.version.column(Field.RANK).rows(slots).astype(np.int64)
         tags = np.where(ranks < 0, -1, ranks << 32 | slots)
-        return self.space.points(self.version.column("points").rows(slots), tags)
+        return self.space.points(self.version.column(Field.POINTS).rows(slots), tags)
 
     def cells_at(self, slots: Array) -> Array:
-        cells: Array = self.version.column("cell").rows(slots)
+        cells: Array = self.version.column(Field.CELL).rows(slots)
         return cells
 
     def lists_at(self, slots: Array) -> Neighbours:

@@ -24,6 +24,7 @@ from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import from_arrays, is_dense, stack, take, to_arrays
 from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.model.column import Written
+from dist_lp.model.fields import Field
 from dist_lp.model.moves import carry
 from dist_lp.model.records import Search
 from dist_lp.model.slots import groups
@@ -95,7 +96,7 @@ def lay_out(
     search = Search(options.metric, space.unit)
     version = replace(version, nodes=source.rows, next_rank=source.rows, search=search)
     if isinstance(source, StoredFeatures):
-        version = carry(work, source.origin, version, ["ids"])
+        version = carry(work, source.origin, version, [Field.IDS])
     elif source.ids is not None:
         version = _write_ids(work, version, source.ids)
     return transform.save(work.draft, version)
@@ -180,15 +181,15 @@ def _write_run(writer: _Writer, task: tuple[range, Inbox]) -> list[Written]:
     written: list[Written] = []
     for span in map(writer.version.span, run):
         ranks, features = _gather(pieces, span)
-        block: Written = {"rank": draft.put("rank", ranks)}
-        block["features"] = block["points"] = draft.put("features", features)
+        block: Written = {Field.RANK: draft.put(Field.RANK, ranks)}
+        block[Field.FEATURES] = block[Field.POINTS] = draft.put(Field.FEATURES, features)
         if not writer.transform.is_identity:
-            block["points"] = draft.put("points", writer.transform.apply(features))
+            block[Field.POINTS] = draft.put(Field.POINTS, writer.transform.apply(features))
         if writer.numbered:
-            block["ids"] = draft.put("ids", from_numbers(ranks.astype(np.int64)))
+            block[Field.IDS] = draft.put(Field.IDS, from_numbers(ranks.astype(np.int64)))
         if writer.cell_starts is not None:
             cells = np.searchsorted(writer.cell_starts[1:], np.r_[span], "right")
-            block["cell"] = draft.put("cell", cells.astype(np.int32))
+            block[Field.CELL] = draft.put(Field.CELL, cells.astype(np.int32))
         written.append(block)
     return written
 
@@ -212,5 +213,5 @@ def _gather(pieces: list[tuple[Array, Array, Matrix, Array]], span: slice) -> tu
 def _write_ids(work: Work, version: Version, ids: Ids) -> Version:
     """Store ids that the client has read."""
     with work.phase("layout"):
-        blocks = (take_ids(ids, version.column("rank").block(b)) for b in version.blocks)
-        return version.with_blocks([{"ids": work.draft.put("ids", own)} for own in blocks])
+        blocks = (take_ids(ids, version.column(Field.RANK).block(b)) for b in version.blocks)
+        return version.with_blocks([{Field.IDS: work.draft.put(Field.IDS, own)} for own in blocks])

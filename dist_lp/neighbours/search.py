@@ -16,6 +16,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct
 from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.kernels.neighbours.lists import Lists, offer_all
+from dist_lp.model.fields import Field
 from dist_lp.model.slots import groups
 from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
@@ -189,7 +190,7 @@ def _search_blocks(
     for slots, candidates, candidate_groups in found:
         bounds, older = np.full(len(slots), -np.inf), slots[slots < open_slots]
         if len(older):
-            radii = index.version.column("distances").rows(older)[:, -1]
+            radii = index.version.column(Field.DISTANCES).rows(older)[:, -1]
             bounds[: len(older)] = index.space.bounds(radii)
         candidate_lists = Lists.within(bounds, min(k, len(queries.tags)))
         index.space.compare(
@@ -213,7 +214,7 @@ def _probed_rows(
     probed, version = probes.sizes > 0, index.version
 
     def rows_of(block: int) -> tuple[Array, Array]:
-        labels = index.column_block("cell", block)
+        labels = index.column_block(Field.CELL, block)
         rows = np.flatnonzero(probed[labels])
         return rows + version.span(block).start, labels[rows]
 

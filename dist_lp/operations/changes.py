@@ -14,6 +14,7 @@ from dist_lp.ids import Ids, as_ids, concat_ids, find, quote, row_ids, show, tak
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Method
 from dist_lp.methods.choice import method_of
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ids_at, ordered_ids, slots_of
 from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import added_after
@@ -150,7 +151,7 @@ def _add_nodes(
     base = nodes.base
     if "add_nodes" not in changes:
         return None, None, partial(ordered_ids, base)
-    if not base.column("features"):
+    if not base.column(Field.FEATURES):
         nodes.add(reader.ids(changes["add_nodes"]))
         return None, None, nodes.new_ids if len(nodes.new_ids) else partial(ordered_ids, base)
     labels = changes.get(method_of(base).adding[0])
@@ -203,7 +204,7 @@ class _Nodes:
         """Tell which ids are nodes that only edges or labels have named so far."""
         slots = self.find(ids)
         lacking = slots >= 0
-        lacking[lacking] = self.base.column("described").rows(slots[lacking]) == 0
+        lacking[lacking] = self.base.column(Field.DESCRIBED).rows(slots[lacking]) == 0
         return lacking
 
 

@@ -17,6 +17,7 @@ from dist_lp.ids import Ids, show
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts
 from dist_lp.methods.choice import method_of
+from dist_lp.model.fields import Field, Owner, owned_by
 from dist_lp.model.moves import carry, moved_slots
 from dist_lp.model.nodes import ids_at, slots_in_order
 from dist_lp.model.text_parts import with_texts_of
@@ -77,8 +78,8 @@ def rebuild(
     version = with_texts_of(old, old.with_graph_of(graph))
     for name in (ADDED_IDS, *method_of(old).input_arrays):
         version = version.with_arrays_of(old, name)
-    described = ["features", "described"] if old.column("described") else []
-    version = carry(work, old, version, ["prior", *described])
+    moved = [field for field in owned_by(Owner.INPUTS) if not version.column(field)]
+    version = carry(work, old, version, moved)
     given = replace(given, slots=moved_slots(work, old, version, given.slots))
     return version, given.take(np.lexsort((given.columns, given.slots)))
 
@@ -112,7 +113,7 @@ def _feature_graph(
     if begun is None:
         lists = build_lists(work, source, options, transform)
     else:
-        lists = begun if bool(begun.column("neighbours")) else find_lists(work, begun, options)
+        lists = begun if bool(begun.column(Field.NEIGHBOURS)) else find_lists(work, begun, options)
     work.checkpoint(lists.to_manifest())
     return build_graph(work, lists, options)
 
@@ -128,7 +129,7 @@ def _edge_graph(work: Work, read: Read, edges: Edges, options: GraphOptions) -> 
 
 
 def _check_labelled_edges(version: Version, slots: Array) -> None:
-    alone = slots[version.column("degree").rows(slots) == 0]
+    alone = slots[version.column(Field.DEGREE).rows(slots) == 0]
     if not len(alone):
         return
     ids = ids_at(version, alone)
@@ -138,7 +139,7 @@ def _check_labelled_edges(version: Version, slots: Array) -> None:
 
 
 def _check_scored_edges(version: Version, slots: Array) -> None:
-    alone = slots[version.column("degree").rows(slots) == 0]
+    alone = slots[version.column(Field.DEGREE).rows(slots) == 0]
     if not len(alone):
         return
     ids = show(ids_at(version, alone))
@@ -152,5 +153,5 @@ def _check_scored_edges(version: Version, slots: Array) -> None:
 
 def _some_linked_ids(version: Version) -> Ids:
     block = next(block for block in version.blocks if block_entries(version, block))
-    rows = np.flatnonzero(version.column("degree").block(block))[:5]
+    rows = np.flatnonzero(version.column(Field.DEGREE).block(block))[:5]
     return ids_at(version, version.span(block).start + rows)

@@ -10,6 +10,7 @@ from dist_lp.config.propagation import GraphOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.execution.plan import Shape
 from dist_lp.kernels.arrays import Array
+from dist_lp.model.fields import Field
 from dist_lp.neighbours.build import build_lists
 from dist_lp.neighbours.index import read_lists
 from dist_lp.operations.features import store_features
@@ -27,7 +28,7 @@ def nearest(session: Session, source: Any, options: Mapping[str, Any]) -> tuple[
             work.draft.durable, work.draft.private = False, work.runtime.is_local
             place = partial(build_lists, work, options=graph)
             version, _ = store_features(work, features, reader.options, place, resumable=False)
-            ranks = np.append(version.column("rank").whole(), -1)  # a padding of -1 stays
+            ranks = np.append(version.column(Field.RANK).whole(), -1)  # a padding of -1 stays
             indices, distances = np.empty((rows, k), np.int64), np.empty((rows, k))
             for block in version.blocks:
                 slots, lengths = read_lists(version, block)

@@ -9,6 +9,7 @@ from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, as_ids, find, row_ids, show, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.given import label_names, make_given, spelled_like
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ids_at, slots_of
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
@@ -48,9 +49,9 @@ def begin_prior(
     if not known.all():
         strays = take_ids(scores.ids, ~known)
         warn(f"{len(strays):,} rows of --prior-scores are left out, as no nodes: {show(strays)}.")
-    version = replace(version.without_columns("prior"), prior_classes=classes.to_pylist())
+    version = replace(version.without_columns(Field.PRIOR), prior_classes=classes.to_pylist())
     version = version.with_rows(
-        work.draft, "prior", slots[known], _probabilities(scores, version)[known]
+        work.draft, Field.PRIOR, slots[known], _probabilities(scores, version)[known]
     )
     return version, make_given(given.slots, label_names(given), given.weights, classes)
 
@@ -70,7 +71,7 @@ def change_prior(work: Work, version: Version, scores: Scores, slots: Array) -> 
             "Give the same classes, or give all the scores to `dist-lp recompute`."
         )
     return version.with_rows(
-        work.draft, "prior", slots, _probabilities(scores, version)[:, columns]
+        work.draft, Field.PRIOR, slots, _probabilities(scores, version)[:, columns]
     )
 
 

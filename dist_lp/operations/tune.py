@@ -24,6 +24,7 @@ from dist_lp.learning.inputs import without_inputs
 from dist_lp.learning.models import model_names
 from dist_lp.methods.choice import method_of
 from dist_lp.model.column import Written
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.operations.session import Session, require_kind, stored_shape
 from dist_lp.operations.versions import heading
@@ -85,7 +86,7 @@ class Trials:
 
             self._discard()
             options = replace(self.base.graph, k=choice.k, weights=choice.weights)
-            lists = without_inputs(self._lists).without_columns(*GRAPH_FIELDS, "component")
+            lists = without_inputs(self._lists).without_columns(*GRAPH_FIELDS, Field.COMPONENT)
             built = find_components(self.work, build_graph(self.work, lists, options))
             self._built = (choice.k, choice.weights), built
         return self._built[1]
@@ -114,7 +115,7 @@ class Trials:
 
     def _discard(self) -> None:
         if self._built is not None:
-            for name in (*GRAPH_FIELDS, "component"):
+            for name in (*GRAPH_FIELDS, Field.COMPONENT):
                 self._built[1].column(name).discard(self.work.draft)
 
 
@@ -128,7 +129,7 @@ def tune(
     def on(base: Version) -> Version:
         require_kind(base, "propagation", "`tune`")
         work = _plan(session, base)
-        if not apply and not base.column("features"):
+        if not apply and not base.column(Field.FEATURES):
             findings.update(_findings(_search(work, base, folds)))
             return base
         with session.writing(work, base.number) as work:
@@ -225,5 +226,7 @@ def _store(session: Session, trials: Trials) -> Version:
 def _shorten(draft: Draft, version: Version, k: int, block: int) -> Written:
     from dist_lp.neighbours.index import Neighbours
 
-    near = Neighbours(*(version.column(name).block(block) for name in ("neighbours", "distances")))
+    near = Neighbours(
+        *(version.column(name).block(block) for name in (Field.NEIGHBOURS, Field.DISTANCES))
+    )
     return near.first(k).write(draft)

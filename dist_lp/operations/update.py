@@ -17,6 +17,7 @@ from dist_lp.kernels.matrices import among
 from dist_lp.methods.base import Method
 from dist_lp.methods.choice import method_of
 from dist_lp.methods.given import changed_given
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import append_nodes, remove_nodes
 from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import with_added_ids
@@ -111,7 +112,7 @@ def _change_graph(work: Work, base: Version, change: Resolved) -> Version:
     if base.source == "edges":
         version = remove_nodes(work.draft, base, change.removed)
         version = append_nodes(work.draft, version, change.new_ids)
-        if base.column("described") and (len(change.new_ids) or change.features is not None):
+        if base.column(Field.DESCRIBED) and (len(change.new_ids) or change.features is not None):
             version = change_features(work, version, base.slots, change.features, change.described)
         pairs = _new_weights(work, base, change)
         if not len(pairs.keys) and not len(change.new_ids):

@@ -6,6 +6,7 @@ from dist_lp.errors import warn
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.column import Written
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.engine import Solved, solve
 from dist_lp.propagation.sinks import RowsAt, Sink, WriteColumn
@@ -50,13 +51,13 @@ def smooth(
     count = version.column(source).width
     system = System(alpha, 0.5, dense=source)
     dtype = Operator.of(version, system, tol).dtype
-    draft, solved = work.draft, solve_into(work, version, system, "walk", count, tol)
+    draft, solved = work.draft, solve_into(work, version, system, Field.WALK, count, tol)
 
     def unscale(block: int) -> Written:
-        degree = solved.column("degree").block(block)
-        scores = solved.column("walk").panel(block, range(count), dtype)
+        degree = solved.column(Field.DEGREE).block(block)
+        scores = solved.column(Field.WALK).panel(block, range(count), dtype)
         root = np.sqrt(np.where(degree > 0, degree, 1)).astype(dtype)
-        return {target: draft.put(target, scores / root[:, None]), "walk": None}
+        return {target: draft.put(target, scores / root[:, None]), Field.WALK: None}
 
     changes = work.map("solve", unscale, version.blocks)
     return solved.with_blocks(changes)

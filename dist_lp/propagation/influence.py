@@ -17,6 +17,7 @@ import numpy as np
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import entry_count
 from dist_lp.kernels.arrays import Array
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.engine import run_partitions
 from dist_lp.propagation.partition import Partition
@@ -35,7 +36,7 @@ def influence(
 
     `total` is what the parts are expected to add up to. Until they do, far labels are missing.
     """
-    degree = version.column("degree").rows(np.append(system.slots, slot))
+    degree = version.column(Field.DEGREE).rows(np.append(system.slots, slot))
     root = np.sqrt(np.where(degree > 0, degree, 1))
     seeds = system.values * root[:-1] ** (2 * system.power)
     if slot in system.clamped:

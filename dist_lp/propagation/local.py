@@ -19,6 +19,7 @@ from dist_lp.kernels.matrices import distinct
 from dist_lp.kernels.push import add_residual, flag_rows, move_rows, push_rows
 from dist_lp.kernels.tables import places_in
 from dist_lp.kernels.vectors import lanes
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.partition import WIDTHS, panel_width
 from dist_lp.propagation.region import Region, most_entries
@@ -60,7 +61,7 @@ def push_locally(
         return None
     if not np.isin(change.base.array("reached"), version.array("reached")).all():
         return None  # all the scores of a component must become zero
-    checked = version.column("degree").rows(slots), system.values
+    checked = version.column(Field.DEGREE).rows(slots), system.values
     if solution.precision == "float32" and not all(map(fits_single, checked)):
         return None
     bounds, errors = np.array(solution.bounds, float), np.array(solution.errors, float)
@@ -81,7 +82,7 @@ def push_locally(
             panels.append((rows, scores, columns))
             visited += push.visited
         for rows, scores, columns in panels:
-            version = version.with_rows(work.draft, "scores", rows, scores, columns)
+            version = version.with_rows(work.draft, Field.SCORES, rows, scores, columns)
     solution = replace(
         solution, errors=errors.tolist(), residuals=norms.tolist(), sizes=sizes.tolist()
     )
@@ -179,7 +180,7 @@ class _RegionPush:
         if not self.region.read(nodes):
             return False
         slots = self.region.slots[len(self.degree) :]
-        stored = self.region.version.column("degree").rows(slots)
+        stored = self.region.version.column(Field.DEGREE).rows(slots)
         degree, gain = row_scales(self.system.alpha, stored)
         gain[places_in(self.system.clamped, slots) < len(self.system.clamped)] = 0
         self.degree, self.gain = np.append(self.degree, degree), np.append(self.gain, gain)
@@ -205,8 +206,10 @@ class _RegionPush:
 
     def _old_scores(self, slots: Array) -> tuple[Array, Array]:
         """Return the stored F, and the old d that turns it into u. A new degree leaves u alone."""
-        scores = self.region.version.column("scores").panel_rows(slots, self.columns, self.dtype)
-        return scores, row_scales(1.0, self.base.column("degree").rows(slots))[0]
+        scores = self.region.version.column(Field.SCORES).panel_rows(
+            slots, self.columns, self.dtype
+        )
+        return scores, row_scales(1.0, self.base.column(Field.DEGREE).rows(slots))[0]
 
     def _seeds(self, nodes: Array) -> Array:
         """Return b at some nodes."""
@@ -224,7 +227,7 @@ class _RegionPush:
     def _solve_known_rows(self) -> None:
         """Set u = b in the changed rows that are clamped, have no edges, or are not reached."""
         slots = self.region.slots[self.changed]
-        components = self.region.version.column("component").rows(slots)
+        components = self.region.version.column(Field.COMPONENT).rows(slots)
         is_known = (self.gain[self.changed] == 0) | ~np.isin(
             components, self.region.version.array("reached")
         )

@@ -18,6 +18,7 @@ from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import entry_count
 from dist_lp.ids import as_ids, find
 from dist_lp.kernels.arrays import Array
+from dist_lp.model.fields import Field
 from dist_lp.model.records import Calibration, Solution
 from dist_lp.model.version import Version
 from dist_lp.propagation.engine import Solved, solve
@@ -155,7 +156,7 @@ class _ModelSolve:
         """Solve the changed classes of a --keep-top store. Tell whether that gave right lists."""
         options, given, old = self.options, self.given, GivenLabels.read(change.base)
         numbers, shown = find(as_ids(given.classes), as_ids(old.classes)), options.keep_top or 0
-        if self.version.column("top_values").width != shown + SPARE or (numbers < 0).any():
+        if self.version.column(Field.TOP_VALUES).width != shown + SPARE or (numbers < 0).any():
             return False
         if 2 * len(change.columns) > len(given.classes):
             return False
@@ -171,7 +172,7 @@ class _ModelSolve:
     def _sink(self, then: Sink) -> Sink:
         draft, classes = self.work.draft, len(self.given.classes)
         if not self.options.keep_top:
-            return WriteColumn(draft, "scores", classes, then)
+            return WriteColumn(draft, Field.SCORES, classes, then)
         read_out = self.given.read_out(self.options.method)
         count = min(self.options.keep_top + SPARE, classes)
         return KeepTop(draft, count, classes - 1, *read_out, then)

@@ -25,6 +25,7 @@ from dist_lp.kernels.sweep import scale_rows, sweep, weighted_means
 from dist_lp.kernels.tables import places_in
 from dist_lp.kernels.vectors import lanes
 from dist_lp.model.column import Written
+from dist_lp.model.fields import Field
 from dist_lp.model.slots import balanced_runs
 from dist_lp.model.version import Version
 from dist_lp.propagation.halo import Halo
@@ -165,7 +166,7 @@ class Partition:
             return
 
         def components(block: int) -> Array:
-            places = places_in(reached, self.version.column("component").block(block))
+            places = places_in(reached, self.version.column(Field.COMPONENT).block(block))
             places[self.gain[self.span(block)] == 0] = len(reached)
             return places
 
@@ -292,7 +293,7 @@ class Partition:
 
     def _read_degrees(self, block: int) -> None:
         span = self.span(block)
-        degree = self.version.column("degree").block(block)
+        degree = self.version.column(Field.DEGREE).block(block)
         self.degree[span], self.gain[span] = row_scales(self.operator.alpha, degree)
 
     def _sparse_seeds(self, columns: Sequence[int]) -> dict[int, tuple[Array, Array]]:

@@ -16,6 +16,7 @@ from dist_lp.execution.work import Work
 from dist_lp.ids import as_ids, find
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.column import Written
+from dist_lp.model.fields import Field
 from dist_lp.model.slots import take_rows
 from dist_lp.model.version import Version
 from dist_lp.propagation.columns import solve_into
@@ -32,10 +33,10 @@ _LEAST_ERROR = 1e-6
 
 def prior_rows(version: Version, block: int) -> Array:
     rows = np.zeros((version.rows(block), len(version.prior_classes)), np.float32)
-    if version.column("prior").has(block):
-        stored = version.column("prior").block(block)
+    if version.column(Field.PRIOR).has(block):
+        stored = version.column(Field.PRIOR).block(block)
         rows[: len(stored)] = stored
-        rows[version.column("rank").block(block) < 0] = 0
+        rows[version.column(Field.RANK).block(block) < 0] = 0
     return rows
 
 
@@ -85,5 +86,5 @@ class _Correction:
         rows = rows.clip(0, None)
         if self.with_sum:
             rows = np.column_stack([rows, rows.sum(axis=1)])
-        components = np.unique(self.version.column("component").block(block)[prior.any(axis=1)])
+        components = np.unique(self.version.column(Field.COMPONENT).block(block)[prior.any(axis=1)])
         return {_CORRECTED: self.draft.put(_CORRECTED, rows), "errors": None}, components

@@ -12,6 +12,7 @@ from dist_lp.kernels.connectivity import join_forests, join_pairs, join_rows, sp
 from dist_lp.kernels.matrices import distinct
 from dist_lp.kernels.tables import places_in
 from dist_lp.model.column import Written
+from dist_lp.model.fields import Field
 from dist_lp.model.slots import groups
 from dist_lp.model.version import Version
 from dist_lp.propagation.region import ChangedRows, Region, most_entries
@@ -47,11 +48,11 @@ def _join(draft: Draft, scratch: Scratch, version: Version, forests: list[Handle
     for forest in forests[1:]:
         join_forests(parent, *scratch.pop(forest))
     join_forests(parent, parent)
-    stored, changes = version.column("component"), list[Written]()
+    stored, changes = version.column(Field.COMPONENT), list[Written]()
     for block in version.blocks:
         own = parent[version.span(block)]
         same = stored.has(block) and np.array_equal(stored.block(block), own)
-        changes.append({} if same else {"component": draft.put("component", own)})
+        changes.append({} if same else {Field.COMPONENT: draft.put(Field.COMPONENT, own)})
     return changes
 
 
@@ -65,7 +66,10 @@ def update_components(
     graph through at most one of them, and into one old component. A piece that leads nowhere is a
     whole component.
     """
-    region, column = Region(version, changed.slots, most_entries(version, work.plan)), "component"
+    region, column = (
+        Region(version, changed.slots, most_entries(version, work.plan)),
+        Field.COMPONENT,
+    )
     removed = np.searchsorted(changed.slots, changed.removed).astype(np.int32).T.copy()
     nodes, old = np.arange(len(changed.slots)), np.empty(0, np.int64)
     while True:
@@ -96,12 +100,14 @@ def _pattern(version: Version, block: int) -> tuple[Array, Array]:
 
 
 def reached_components(version: Version, labelled: Array) -> Array:
-    return np.unique(version.column("component").rows(labelled))
+    return np.unique(version.column(Field.COMPONENT).rows(labelled))
 
 
 def unreached(version: Version, block: int, reached: Array) -> Array:
     """Mark a block's nodes that lie outside the components `reached`."""
-    outside: Array = places_in(reached, version.column("component").block(block)) == len(reached)
+    outside: Array = places_in(reached, version.column(Field.COMPONENT).block(block)) == len(
+        reached
+    )
     return outside
 
 

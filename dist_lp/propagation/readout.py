@@ -9,6 +9,7 @@ from dist_lp.graph.blocks import edges_at
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.readout import judge, purities
 from dist_lp.kernels.tables import places_in
+from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels, class_values
@@ -45,7 +46,7 @@ class ReadOut:
 
     def scores(self, rows: Selection) -> Array:
         """Return the rows of F."""
-        return rows.panel("scores", range(len(self.gains)), self.version.solution.precision)
+        return rows.panel(Field.SCORES, range(len(self.gains)), self.version.solution.precision)
 
     def totals(self, rows: Selection) -> Array:
         """Return the row sums of F."""
@@ -67,15 +68,15 @@ class ReadOut:
 
     def judge(self, rows: Selection) -> Judgement:
         bounds = np.array(self.version.solution.bounds, float)
-        classes, margins, proofs = self._prove(rows, rows.read("degree"), bounds)
+        classes, margins, proofs = self._prove(rows, rows.read(Field.DEGREE), bounds)
         statuses = np.where(proofs > 1, np.int8(Status.CERTAIN), np.int8(Status.UNCERTAIN))
         reached = self.version.array("reached")
-        cut_off = places_in(reached, rows.read("component")) == len(reached)
+        cut_off = places_in(reached, rows.read(Field.COMPONENT)) == len(reached)
         statuses[cut_off], classes[cut_off] = Status.UNREACHED, -1
         entries, labelled = rows.find(self.given.slots)
         statuses[labelled], classes[labelled] = Status.GIVEN, self.given.columns[entries]
         if self.version.nodes < self.version.slots:
-            statuses[rows.read("rank") < 0] = REMOVED
+            statuses[rows.read(Field.RANK) < 0] = REMOVED
         return Judgement(classes, margins, proofs, statuses)
 
     def _prove(self, rows: Selection, degree: Array, bounds: Array) -> tuple[Array, Array, Array]:
@@ -87,30 +88,33 @@ class TopReadOut(ReadOut):
 
     def scores(self, rows: Selection) -> Array:
         shown = slice(self.version.solve.keep_top)
-        values, classes = rows.read("top_values")[:, shown], rows.read("top_classes")[:, shown]
+        values, classes = (
+            rows.read(Field.TOP_VALUES)[:, shown],
+            rows.read(Field.TOP_CLASSES)[:, shown],
+        )
         scores = np.zeros((len(rows), len(self.gains)), self.version.solution.precision)
         kept = (values + self.shares[classes] * self.totals(rows)[:, None]) / self.gains[classes]
         np.put_along_axis(scores, classes, kept, axis=1)
         return scores
 
     def totals(self, rows: Selection) -> Array:
-        return np.asarray(rows.read("top_total"))
+        return np.asarray(rows.read(Field.TOP_TOTAL))
 
     def relative(self, scores: Array, totals: Array) -> Array:
         return _as_share(class_values(scores, self.gains, self.shares, totals), totals)
 
     def best(self, rows: Selection, count: int) -> tuple[Array, Array]:
         count = min(count, self.version.solve.keep_top or count)
-        shares = _as_share(rows.read("top_values")[:, :count], self.totals(rows))
-        return rows.read("top_classes")[:, :count], shares.astype(np.float32)
+        shares = _as_share(rows.read(Field.TOP_VALUES)[:, :count], self.totals(rows))
+        return rows.read(Field.TOP_CLASSES)[:, :count], shares.astype(np.float32)
 
     def purities(self, rows: Selection) -> Array:
-        values = rows.read("top_values").clip(0)
+        values = rows.read(Field.TOP_VALUES).clip(0)
         return _as_share(values[:, :1], values.sum(axis=1))[:, 0].astype(np.float32)
 
     def _prove(self, rows: Selection, degree: Array, bounds: Array) -> tuple[Array, Array, Array]:
         """Any class may be the rival, so take the worst error. The last bound is the total's."""
-        values, total = rows.read("top_values"), self.totals(rows)
+        values, total = rows.read(Field.TOP_VALUES), self.totals(rows)
         root = np.sqrt(np.where(degree > 0, degree, 1))
         error = 2 * (self.gains * bounds[:-1]).max() + np.ptp(self.shares) * bounds[-1]
         rival = np.maximum(values[:, min(1, values.shape[1] - 1)], values[:, -1])  # see `top.py`
@@ -119,7 +123,7 @@ class TopReadOut(ReadOut):
             margins = np.where(total > 0, lead / total, 0).clip(0, 1)
             proofs = np.fmin(lead / (root * error), 1e30) if len(self.gains) > 1 else lead + 2
         proofs[(total <= root * bounds[-1]) & (proofs <= 1)] = -1
-        classes = rows.read("top_classes")[:, 0].copy()
+        classes = rows.read(Field.TOP_CLASSES)[:, 0].copy()
         return classes, margins.astype(np.float32), proofs.astype(np.float32)
 
 

@@ -10,6 +10,7 @@ from dist_lp.graph.blocks import GraphBlock, entry_count, graph_rows
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct
 from dist_lp.kernels.push import number_slots
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 
 LOCAL_SHARE = 0.025  # of W's entries: more are read sooner by whole blocks
@@ -78,7 +79,7 @@ class ChangedRows:
     @classmethod
     def between(cls, base: Version, version: Version, most: int) -> Self | None:
         """Return None if there may be more than `most` such rows."""
-        written = version.column("graph").changed_slots(base.column("graph"))
+        written = version.column(Field.GRAPH).changed_slots(base.column(Field.GRAPH))
         if len(written) > most:
             return None
         (old, old_weights), (new, new_weights) = (

@@ -11,6 +11,7 @@ import numpy as np
 
 from dist_lp.graph.blocks import block_entries
 from dist_lp.kernels.arrays import Array
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 
 _SINGLE_RANGE = (1e-6, 1e9)  # of degrees and label weights: squared residuals then fit float32
@@ -71,7 +72,7 @@ class Operator:
     @classmethod
     def of(cls, version: Version, system: System, tol: float) -> Self:
         """Return the operator of a system, in float32 if that is enough for the tolerance."""
-        degrees = (version.column("degree").block(block) for block in version.blocks)
+        degrees = (version.column(Field.DEGREE).block(block) for block in version.blocks)
         single = (
             tol * (1 - system.alpha) >= _SINGLE_RESIDUAL
             and fits_single(system.values)

@@ -12,11 +12,12 @@ import numpy as np
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.readout import keep_best
 from dist_lp.model.column import Written
+from dist_lp.model.fields import Field
 from dist_lp.propagation.partition import Partition
 from dist_lp.propagation.sinks import Sink
 from dist_lp.storage.draft import Draft
 
-TOP_FIELDS = ("top_values", "top_classes", "top_total")
+TOP_FIELDS = (Field.TOP_VALUES, Field.TOP_CLASSES, Field.TOP_TOTAL)
 SPARE = 3
 
 

@@ -10,6 +10,7 @@ from dist_lp.execution.work import Work
 from dist_lp.graph.borders import border_shares
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import CONFIDENCE, Method, Verdict
+from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.results import REMOVED, Status
 
@@ -76,7 +77,7 @@ def count_classes(work: Work, target: Method) -> ClassCounts:
     if target.classes_in_order:
         shown.sort()
     borders = None
-    if bool(version.column("graph")):
+    if bool(version.column(Field.GRAPH)):
         borders = border_shares(work, version, codes, shown, len(names))
     return ClassCounts(names, statuses, histogram, confidence, decades, shown, borders)
 

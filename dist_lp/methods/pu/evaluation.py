@@ -18,6 +18,7 @@ from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.pu.scoring import Scorer, with_prior
 from dist_lp.methods.pu.split import Split, known_slots
+from dist_lp.methods.pu.state import PUState
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.solvers.intervals import wilson
@@ -98,7 +99,7 @@ def against(positive: Array, said: Array, scores: Array) -> dict[str, Any]:
 
 def _hidden_results(work: Work, version: Version) -> tuple[Array, Array]:
     """Return, for each hidden positive, whether it was found and the share of rows above it."""
-    split, results = Split.of(version, known_slots(version), version.pu.seed), []
+    split, results = Split.of(version, known_slots(version), PUState.of(version).options.seed), []
     n, m = len(split.unlabelled), len(split.known)
     size = max(1, min(m, n) // _FOLDS)  # so that the hidden ones are few among the unlabelled rows
     given = GivenLabels(np.sort(split.known), np.zeros(m, int), np.ones(m), [1])
@@ -106,7 +107,7 @@ def _hidden_results(work: Work, version: Version) -> tuple[Array, Array]:
     weight = version.summary.get("walk_weight")
     for fold in (given.slots[entries] for entries in held.folds):
         prior = (version.summary["prior"] * n + len(fold)) / (n + len(fold))
-        options = with_prior(version.pu, prior)
+        options = with_prior(PUState.of(version).options, prior)
         trial = split.hiding(version, fold)
         scores, ties = Scorer(work, version, trial, options, walk_weight=weight).scores()
         chosen, _ = top(scores, ties, round(prior * len(scores)))

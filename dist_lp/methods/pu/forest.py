@@ -3,7 +3,7 @@
 A version keeps the trees in the arrays `forest_*`, and the votes in the column `vote`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
@@ -17,7 +17,9 @@ from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.digest import row_digests
 from dist_lp.kernels.matrices import is_dense
 from dist_lp.methods.pu.split import Split, row_bytes, sample_of
+from dist_lp.methods.pu.state import PUState
 from dist_lp.model.column import Column
+from dist_lp.model.fields import Field
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
 from dist_lp.solvers.pu.forest import Draws, GrownTrees, grow, mean_votes, merge
@@ -55,7 +57,7 @@ class StoredForest:
     def load(cls, version: Version) -> Self:
         view = _VIEW.load_steps(version, "forest_")
         forest = Trees(*(np.array(version.array(f"forest_{name}")) for name in Trees._fields))
-        return cls(view, forest, version.forest_ratio)
+        return cls(view, forest, PUState.of(version).forest_ratio)
 
 
 def sample_size(work: Work, column: Column) -> int:
@@ -77,7 +79,7 @@ def vote(
     known, others = split.known[:size], split.unlabelled[:size]
     votes = np.full(version.slots, np.nan, np.float32)
     if base is not None and _still_holds(base, split.ranks[known], split.ranks[others]):
-        votes[: base.slots] = base.column("vote").whole()
+        votes[: base.slots] = base.column(Field.VOTE).whole()
     else:
         version, votes[np.append(known, others)] = _grow(work, version, column, split, size)
     rest = np.flatnonzero(np.isnan(votes))
@@ -85,7 +87,7 @@ def vote(
     if parts:
         task = partial(_votes_at, column, StoredForest.load(version))
         votes[rest] = np.concatenate(work.map("forest", task, parts))
-    return version.with_column(work.draft, "vote", votes), votes
+    return version.with_column(work.draft, Field.VOTE, votes), votes
 
 
 def _still_holds(base: Version, known: Array, others: Array) -> bool:
@@ -117,7 +119,7 @@ def _grow(
     version = version.with_arrays(work.draft, **{f"forest_{n}": a for n, a in arrays.items()})
     version = view.save_steps(work.draft, version, "forest_")
     ratio = Draws.for_sample(positives, len(others)).ratio
-    return replace(version, forest_ratio=ratio), votes[places]
+    return PUState.put(version, forest_ratio=ratio), votes[places]
 
 
 def _view_of(sample: Matrix) -> Transform:

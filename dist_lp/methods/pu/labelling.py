@@ -1,6 +1,5 @@
 """The last step of `pu`, `recompute` and `update`: storing a score and a label for every row."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,9 @@ from dist_lp.graph.blocks import entry_count
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.methods.pu.scoring import Scorer
 from dist_lp.methods.pu.split import EXTERNAL, Split
+from dist_lp.methods.pu.state import PUState
 from dist_lp.model.column import Written
+from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.solvers.pu.ranking import top
@@ -30,14 +31,18 @@ def label(
 
     `known` are the slots of the known positives. `base` is the version that is being updated.
     """
-    options, draft, external = version.pu, work.draft, version.array(EXTERNAL)
+    options, draft, external = PUState.of(version).options, work.draft, version.array(EXTERNAL)
     split = Split.of(version, known, options.seed)
     if not len(split.unlabelled):
         raise InputError(
             f"All {version.nodes:,} rows would be known positives, so none is left to label. "
             "List only the ids that are known to be positive."
         )
-    if version.source == "edges" and version.column("features") and not version.column("points"):
+    if (
+        version.source == "edges"
+        and version.column(Field.FEATURES)
+        and not version.column(Field.POINTS)
+    ):
         version, base = _with_points(work, version), None
     scorer = Scorer(work, version, split, options, _scaled(work, external, options), base)
     (scores, ties), prior = scorer.scores(), scorer.prior
@@ -45,8 +50,8 @@ def label(
     if version.source == "edges":  # a node that no walk reaches is not positive, whatever the prior
         count = min(count, int(np.count_nonzero(scores)))
     chosen, cut = top(scores, ties, count)
-    version = scorer.version.with_column(draft, "score", split.by_slot(scores, 1, np.float32))
-    version = version.with_column(draft, "label", split.by_slot(chosen, 1, np.int8))
+    version = scorer.version.with_column(draft, Field.SCORE, split.by_slot(scores, 1, np.float32))
+    version = version.with_column(draft, Field.LABEL, split.by_slot(chosen, 1, np.int8))
     version = version.with_arrays(draft, positives=np.sort(split.ranks[known]).astype(np.int64))
     if prior.high - prior.low > _WIDE_INTERVAL:
         alike = ""
@@ -68,7 +73,7 @@ def label(
         "recall": version.search.recall,
         **scorer.facts,
     }
-    return replace(version, cut=cut), facts
+    return PUState.put(version, cut=cut), facts
 
 
 def _with_points(work: Work, version: Version) -> Version:
@@ -85,7 +90,7 @@ def _points_of(draft: Draft, version: Version, block: int) -> Written:
 
     inputs = StoredInputs(Selection.of_block(version, block))
     parts = inputs.diffused, inputs.own[:, :NEARBY_WIDTH], inputs.nearby
-    return {"points": draft.put("points", np.hstack(parts, dtype=np.float32))}
+    return {Field.POINTS: draft.put(Field.POINTS, np.hstack(parts, dtype=np.float32))}
 
 
 def _scaled(work: Work, external: Matrix | None, options: PUOptions) -> Matrix | None:

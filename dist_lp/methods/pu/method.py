@@ -10,6 +10,7 @@ import numpy as np
 from dist_lp.config.export import ExportOptions
 from dist_lp.config.fields import flag
 from dist_lp.config.propagation import GraphOptions
+from dist_lp.config.pu import PUOptions
 from dist_lp.errors import InputError, OptionError, StoreError, warn
 from dist_lp.execution.plan import RESERVE, MemoryPlan, Shape
 from dist_lp.execution.work import Work
@@ -27,6 +28,8 @@ from dist_lp.methods.base import (
     model_input_bytes,
 )
 from dist_lp.methods.pu.split import EXTERNAL, known_slots, stand_in_ids
+from dist_lp.methods.pu.state import PUState
+from dist_lp.model.fields import Field, Owner, owned_by
 from dist_lp.model.nodes import ids_at, input_order
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
@@ -53,6 +56,10 @@ class Positives(Method):
     adding, removing = ("add_positives",), ("remove_positives",)
     input_arrays = (EXTERNAL,)
 
+    @cached_property
+    def _options(self) -> PUOptions:
+        return PUState.of(self.version).options
+
     def default_options(
         self, inputs: Collection[str], options: Mapping[str, Any]
     ) -> dict[str, Any]:
@@ -62,7 +69,7 @@ class Positives(Method):
     def with_options(self, options: Mapping[str, Any]) -> Version:
         """The options that are not given follow `--method`."""
         version, on_edges = self.version, self.version.source == "edges"
-        asked = version.pu_asked.changed(options)
+        asked = PUState.of(version).asked.changed(options)
         if on_edges and not asked.propagates:
             raise OptionError(
                 f"--method {asked.method} compares rows of features, and takes no --edges. "
@@ -76,7 +83,9 @@ class Positives(Method):
         if unused := [flag(name) for name in asked.unused(on_edges) if name in options]:
             cause = "--edges" if on_edges else f"--method {asked.method}"
             warn(f"With {cause}, these have no effect: {', '.join(unused)}.")
-        return replace(version, pu_asked=asked, pu=asked.settled(), graph=asked.graph())
+        return PUState.put(
+            replace(version, graph=asked.graph()), asked=asked, options=asked.settled()
+        )
 
     def read(self, reader: "Reader", inputs: "Inputs") -> "Read":
         from dist_lp.methods.pu.inputs import read_positives, read_two_tables
@@ -84,18 +93,18 @@ class Positives(Method):
 
         graph = self.version.graph
         if inputs.positives is not None:
-            return read_two_tables(reader, inputs, graph, self.version.pu.method == "gw")
+            return read_two_tables(reader, inputs, graph, self._options.method == "gw")
         for_edges = GraphOptions(seed=graph.seed)  # the method's k is for rows of features
         read = read_inputs(reader, inputs, for_edges, partial(read_positives, reader))
         return replace(read, graph=graph)
 
     @property
     def keeps_inputs(self) -> bool:
-        return self.version.pu.method != "gw" and not self.version.reading.distances
+        return self._options.method != "gw" and not self.version.reading.distances
 
     @property
     def needs_graph(self) -> bool:
-        return self.version.pu.propagates
+        return self._options.propagates
 
     def row_bytes(self, read: "Read") -> int:
         return _ROW_BYTES + (model_input_bytes(read) if read.described else 0)
@@ -109,15 +118,16 @@ class Positives(Method):
         rows, known = read.features, len(read.positions)
         if read.external is not None:
             plan.require(8 * read.external.nbytes, "Holding the positives for --method gw")
-        if rows is not None and not read.described and self.version.pu.method != "knn":
+        if rows is not None and not read.described and self._options.method != "knn":
             counts = max(rows.rows - known, 1), max(known, 1)
-            Sharding.plan(plan, self.version.pu, counts, rows.nbytes // rows.rows)
+            Sharding.plan(plan, self._options, counts, rows.nbytes // rows.rows)
 
     def without_results(self) -> Version:
-        version = self.version.without_columns("spread", "vote", "shard", "share")
+        version = self.version.without_columns(*owned_by(Owner.PU))
         if version.source == "edges":
-            version = version.without_columns("points", "diffused", "nearby")
-        return replace(version.without_arrays("forest_").without_arrays("shards"), forest_ratio=0.0)
+            version = version.without_columns(Field.POINTS, *owned_by(Owner.MODEL_INPUTS))
+        version = version.without_arrays("forest_").without_arrays("shards")
+        return PUState.put(version, forest_ratio=0.0)
 
     def with_inputs(self, work: Work, read: "Read") -> Version:
         version = replace(self.version, own_table=read.own_table)
@@ -160,7 +170,7 @@ class Positives(Method):
 
         version = self.version
         if version.source == "edges" and version.changed_blocks(base, SEEN_BY_MODELS):
-            version = version.without_columns("points", "vote")
+            version = version.without_columns(Field.POINTS, Field.VOTE)
         return label(work, version, given.slots, base)
 
     def label_counts(self, added: int, replaced: int, removed: int) -> dict[str, int]:
@@ -190,12 +200,14 @@ class Positives(Method):
 
     def _best_first(self) -> Array:
         slots = self.exported()
-        labels, scores = (self.version.column(name).whole()[slots] for name in ("label", "score"))
+        labels, scores = (
+            self.version.column(name).whole()[slots] for name in (Field.LABEL, Field.SCORE)
+        )
         return slots[np.lexsort((-labels, -scores))]
 
     def answers(self, rows: Selection, options: ExportOptions) -> Answers:
-        known = np.isin(rows.read("rank"), self.version.array("positives"))
-        return {"labels": rows.read("label"), "scores": rows.read("score"), "known": known}
+        known = np.isin(rows.read(Field.RANK), self.version.array("positives"))
+        return {"labels": rows.read(Field.LABEL), "scores": rows.read(Field.SCORE), "known": known}
 
     def table(self, ids: Ids, answers: Answers) -> RecordBatch:
         rows = ~answers["known"]
@@ -212,12 +224,12 @@ class Positives(Method):
     def verdict(self, rows: Selection) -> Verdict:
         labels, scores, known = self.answers(rows, ExportOptions()).values()
         statuses = np.where(known, Status.GIVEN, Status.CERTAIN)
-        statuses[rows.read("rank") < 0] = REMOVED
+        statuses[rows.read(Field.RANK) < 0] = REMOVED
         return Verdict(np.where(known, 0, 2 - labels), scores, statuses)
 
     def doubt(self, rows: Selection) -> Array:
         labels, scores, known = self.answers(rows, ExportOptions()).values()
-        return np.where(known | (rows.read("rank") < 0), np.nan, np.abs(labels - scores))
+        return np.where(known | (rows.read(Field.RANK) < 0), np.nan, np.abs(labels - scores))
 
     def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
         from dist_lp.methods.pu.predict import predict
@@ -281,9 +293,9 @@ class Positives(Method):
         from dist_lp.propagation.coverage import cover
 
         version, known = self.version, known_slots(self.version)
-        if not version.pu.propagates:
+        if not self._options.propagates:
             raise StoreError(
-                f"`suggest` needs a graph and graded scores, and --method {version.pu.method} "
+                f"`suggest` needs a graph and graded scores, and --method {self._options.method} "
                 "stores neither. Run `dist-lp recompute STORE --method auto` first."
             )
         doubt = np.concatenate([self.doubt(Selection.of_block(version, b)) for b in version.blocks])

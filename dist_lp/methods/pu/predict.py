@@ -9,7 +9,9 @@ from dist_lp.kernels.matrices import in_form
 from dist_lp.methods.pu.forest import StoredForest
 from dist_lp.methods.pu.scoring import SAMPLE_ROWS, walk_posterior
 from dist_lp.methods.pu.split import Split
+from dist_lp.methods.pu.state import PUState
 from dist_lp.methods.pu.walks import ALPHA, held_out_page_rank
+from dist_lp.model.fields import Field
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
 from dist_lp.neighbours.query import query, query_weights
@@ -26,10 +28,10 @@ def predict(work: Work, version: Version, rows: Matrix) -> tuple[Array, Array]:
     more step of the walk, which then meets the stored cut. For the transport methods it is a vote
     of the neighbours' labels, which must pass one half.
     """
-    options, facts = version.pu, version.summary
+    options, facts = PUState.of(version).options, version.summary
     slots, distances = query(work, version, version.graph, rows)
     weights = query_weights(work, version, version.graph, rows, slots, distances)
-    held = version.column("spread" if options.propagates else "label").whole().ravel()
+    held = version.column(Field.SPREAD if options.propagates else Field.LABEL).whole().ravel()
     mean = (weights * held[slots]).sum(axis=1) / weights.sum(axis=1)
     if not options.propagates:
         return mean > 0.5, mean
@@ -38,10 +40,10 @@ def predict(work: Work, version: Version, rows: Matrix) -> tuple[Array, Array]:
         scores = walk_posterior(ties, facts["prior"], facts["unlabelled"] / facts["positives"])
     else:
         forest, points = StoredForest.load(version), Transform.load(version).apply(rows)
-        ties = forest.votes(in_form(points, version.column("points").sparse))
+        ties = forest.votes(in_form(points, version.column(Field.POINTS).sparse))
         chances = posterior(ties, facts["prior"], forest.ratio)
         scores = blend(mean.clip(0, 1), chances, facts.get("walk_weight", 0.5))
-    score_cut, tie_cut = version.cut
+    score_cut, tie_cut = PUState.of(version).cut
     return (scores > score_cut) | ((scores == score_cut) & (ties > tie_cut)), scores
 
 
@@ -52,15 +54,15 @@ def doubts_of(work: Work, version: Version, slots: Array) -> Array:
     share of the unlabelled nodes that would rank above it if it were not known.
     """
     if version.source == "edges":
-        others = Split.of(version, slots, version.pu.seed).unlabelled[:SAMPLE_ROWS]
+        others = Split.of(version, slots, PUState.of(version).options.seed).unlabelled[:SAMPLE_ROWS]
         if version.summary.get("walk_weight") == 0:
-            held_out = version.column("vote").rows(np.append(slots, others))
+            held_out = version.column(Field.VOTE).rows(np.append(slots, others))
         else:
             held_out = held_out_page_rank(work, version, slots, others)
         return depths(held_out[: len(slots)], held_out[len(slots) :])
-    scores, means = version.column("score").whole(), np.empty(len(slots))
+    scores, means = version.column(Field.SCORE).whole(), np.empty(len(slots))
     for _, places, _ in by_block(slots, version.block_rows):
-        rows = version.column("features").rows(slots[places])
+        rows = version.column(Field.FEATURES).rows(slots[places])
         near, _ = query(work, version, version.graph, rows, _NEIGHBOURS + 1)
         others = (near >= 0) & (near != slots[places, None])
         means[places] = (scores[near] * others).sum(axis=1) / others.sum(axis=1).clip(1)

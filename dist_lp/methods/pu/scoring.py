@@ -13,6 +13,8 @@ from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.methods.pu import forest, walks
 from dist_lp.methods.pu.shards import Transported, nearest_distances, transport
 from dist_lp.methods.pu.split import Split, sample_of
+from dist_lp.methods.pu.state import PUState
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.solvers.pu.forest import posterior
 from dist_lp.solvers.pu.prior import Prior, estimate_prior
@@ -112,7 +114,7 @@ class Scorer:
 
     @property
     def _has_forest(self) -> bool:
-        return bool(self.version.column("points"))
+        return bool(self.version.column(Field.POINTS))
 
     @property
     def _sample(self) -> Array:
@@ -125,21 +127,21 @@ class Scorer:
 
     @cached_property
     def _votes(self) -> Array:
-        column = self.version.column("points")
+        column = self.version.column(Field.POINTS)
         self.version, votes = forest.vote(self.work, self.version, column, self.split, self.base)
         return votes
 
     def _chances(self) -> Array:
         """Return the forest's chance that each slot holds a positive."""
         votes = self._votes
-        return posterior(votes, self.prior.value, self.version.forest_ratio)
+        return posterior(votes, self.prior.value, PUState.of(self.version).forest_ratio)
 
     def _spread(self, start: Array, tol: float) -> Array:
         self.version, walked = walks.spread(self.work, self.version, start, walks.ALPHA, tol)
         return walked
 
     def _transport(self, split: Split, prior: float) -> Transported:
-        work, points, positives = self.work, self.version.column("points"), self.external
+        work, points, positives = self.work, self.version.column(Field.POINTS), self.external
         if positives is None:
             positives = sample_of(work, points, split.known[: forest.sample_size(work, points)])
         # Positives with other columns say nothing of the rows, but any row tells clusters apart.

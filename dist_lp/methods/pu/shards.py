@@ -26,6 +26,7 @@ from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import from_arrays, stack, take, to_arrays
 from dist_lp.methods.pu.split import Split, hashed, row_bytes
 from dist_lp.model.column import Column
+from dist_lp.model.fields import Field
 from dist_lp.model.slots import by_block, groups
 from dist_lp.model.version import Version
 from dist_lp.solvers.pu.shard import Shares, distances, solve_shard
@@ -123,12 +124,12 @@ def transport(
     prior, count = options.prior or 0.0, positives.shape[0]
     rows = split.unlabelled[: _MOST_AUTO_ROWS if options.method == "auto" else None]
     plan = Sharding.plan(
-        work.plan, options, (len(rows), count), row_bytes(version.column("points"))
+        work.plan, options, (len(rows), count), row_bytes(version.column(Field.POINTS))
     )
     numbers, results = np.full(version.slots, -1, np.int32), np.zeros((version.slots, 2))
     if base is not None and (kept := _kept_shards(base, split, rows, plan)) is not None:
         numbers[rows], records = kept, np.array(base.array("shards"))
-        results[: base.slots] = base.column("share").whole()
+        results[: base.slots] = base.column(Field.SHARE).whole()
     else:
         numbers[rows] = plan.deal(guess(rows), split.seed) if plan.count > 1 else 0
         records = np.full((plan.count, len(_RECORD)), np.nan)
@@ -143,8 +144,8 @@ def transport(
     for shard, solved in zip(stale, _solve(work, version, stale, positives, options), strict=True):
         results[shard.slots] = np.column_stack([solved.shares, solved.margins])
         records[shard.number, 2:] = astuple(solved.convergence)
-    version = version.with_column(work.draft, "shard", numbers)
-    version = version.with_column(work.draft, "share", results)
+    version = version.with_column(work.draft, Field.SHARD, numbers)
+    version = version.with_column(work.draft, Field.SHARE, results)
     facts = _convergence(records) | {"shard_rows": int(np.bincount(numbers[rows]).max())}
     facts |= {} if base is None else {"shards_solved": len(stale)}
     version = version.with_arrays(work.draft, shards=records)
@@ -170,7 +171,7 @@ def _kept_shards(base: Version, split: Split, rows: Array, plan: Sharding) -> Ar
     """Return each row's shard after an update, or None if the rows should be dealt anew."""
     if (records := base.array("shards")) is None:
         return None
-    stored = base.column("shard").whole()
+    stored = base.column(Field.SHARD).whole()
     numbers = np.where(rows < len(stored), stored.take(rows, mode="clip"), -1)
     new = numbers < 0
     numbers[new] = hashed(split.ranks[rows[new]], split.seed, 5) % np.uint64(len(records))
@@ -204,7 +205,7 @@ def _solve(
     """Blocks hold rows that are near each other, so a shuffle brings runs of shards their rows."""
     if not shards:
         return []
-    points, scratch = version.column("points"), work.scratch()
+    points, scratch = version.column(Field.POINTS), work.scratch()
     slots = np.concatenate([shard.slots for shard in shards])
     passes = -(-len(slots) * row_bytes(points) // min(work.plan.task_room // 8, _RUN_BYTES))
     count = max(passes, _RUNS_PER_SLOT * work.runtime.slots)

@@ -10,6 +10,7 @@ from dist_lp.ids import Ids, row_ids
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import stack, take
 from dist_lp.model.column import Column
+from dist_lp.model.fields import Field
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
 from dist_lp.storage.migration import FIRST_STAND_IN
@@ -32,7 +33,7 @@ class Split:
 
     @classmethod
     def of(cls, version: Version, known: Array, seed: int) -> Self:
-        ranks = version.column("rank").whole()
+        ranks = version.column(Field.RANK).whole()
         unlabelled = ranks >= 0
         unlabelled[known] = False
         others = np.flatnonzero(unlabelled).astype(np.int32)
@@ -62,7 +63,7 @@ def hashed(ranks: Array, *keys: int) -> Array:
 
 def known_slots(version: Version) -> Array:
     """Return the slots of a stored version's known positives, in input order."""
-    ranks = version.column("rank").whole()
+    ranks = version.column(Field.RANK).whole()
     slots = np.flatnonzero(np.isin(ranks, version.array("positives")))
     return slots.take(np.argsort(ranks[slots]))
 

@@ -5,6 +5,7 @@ import numpy as np
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import edges_at
 from dist_lp.kernels.arrays import Array
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.columns import smooth, solve_at
 from dist_lp.propagation.influence import influence
@@ -21,9 +22,11 @@ def spread(
     work: Work, version: Version, start: Array, alpha: float, tol: float
 ) -> tuple[Version, Array]:
     """Store and return the column `spread`: the mean of `start` where walks from a slot end."""
-    version = version.with_column(work.draft, "start", start)
-    version = smooth(work, version, "start", "spread", alpha, tol).without_columns("start")
-    return version, version.column("spread").whole()[:, 0].clip(0)
+    version = version.with_column(work.draft, Field.START, start)
+    version = smooth(work, version, Field.START, Field.SPREAD, alpha, tol).without_columns(
+        Field.START
+    )
+    return version, version.column(Field.SPREAD).whole()[:, 0].clip(0)
 
 
 def page_rank(work: Work, version: Version, known: Array) -> tuple[Version, Array]:
@@ -31,7 +34,7 @@ def page_rank(work: Work, version: Version, known: Array) -> tuple[Version, Arra
 
     Without the division, hubs would rank high whatever their class.
     """
-    start, degree = np.zeros(version.slots), version.column("degree").rows(known)
+    start, degree = np.zeros(version.slots), version.column(Field.DEGREE).rows(known)
     start[known] = 1 / np.where(degree > 0, degree, 1)
     return spread(work, version, start, EDGE_ALPHA, FINE_TOL)
 
@@ -50,8 +53,8 @@ def held_out_page_rank(work: Work, version: Version, known: Array, others: Array
 
 def page_rank_parts(work: Work, version: Version, known: Array, slot: int) -> Array:
     """Return the share of a slot's stored PageRank that comes from each known positive."""
-    value = float(version.column("spread").rows(np.array([slot]))[0, 0])
-    total = value * float(version.column("degree").rows(np.array([slot]))[0]) ** 0.5
+    value = float(version.column(Field.SPREAD).rows(np.array([slot]))[0, 0])
+    total = value * float(version.column(Field.DEGREE).rows(np.array([slot]))[0]) ** 0.5
     if total <= 0:
         return np.zeros(len(known))
     parts = influence(work, version, _system(known, 1), slot, total, _PART_TOL)
