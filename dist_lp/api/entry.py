@@ -32,8 +32,10 @@ def fit(
     `dist-lp fit`, such as `k=10`, `method="zhou"` or `memory="2GB"`. With `force`, the fit
     may drop labels that came from `update`.
     """
-    from dist_lp.readers.inputs import Inputs
+    from dist_lp.readers.inputs import Inputs, labelled_table
 
+    if labels is None:
+        labels = labelled_table(features, nodes, options)
     inputs = Inputs(labels, features, edges, nodes, prior_scores)
     return Model(*fitted(store, "propagation", inputs, force, options))
 

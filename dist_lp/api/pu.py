@@ -78,7 +78,9 @@ def fit_pu(
     The options are the flags of `dist-lp pu`, such as `prior=0.4` or `method="lap"`. With
     `force`, the fit may drop known positives that came from `update`.
     """
-    from dist_lp.readers.inputs import Inputs
+    from dist_lp.readers.inputs import Inputs, labelled_table
 
+    if positive_ids is None and positives is None:
+        positive_ids = labelled_table(features, nodes, options)
     inputs = Inputs.of_positives(positives, unlabelled, features, edges, nodes, positive_ids)
     return PUModel(*fitted(store, "pu", inputs, force, options))

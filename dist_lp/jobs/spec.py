@@ -19,7 +19,7 @@ from dist_lp.config.text import TFIDF
 from dist_lp.errors import OptionError
 from dist_lp.model.version import Version
 from dist_lp.operations.fit import blank_version
-from dist_lp.readers.inputs import Inputs
+from dist_lp.readers.inputs import Inputs, labelled_table
 from dist_lp.storage.bucket import refuse_secrets
 from dist_lp.storage.files import is_url
 from dist_lp.storage.store import Store
@@ -118,6 +118,9 @@ def read_job(path: Path, overrides: Resources) -> Job:
         embedder = str(options.get("embedder", TFIDF))
         if embedder != TFIDF and (path.parent / embedder).is_dir():
             options["embedder"] = str(path.parent / embedder)
+        own = labelled_table(inputs.get("features"), inputs.get("nodes"), options)
+        if own is not None and _kind(inputs) != "pu":
+            inputs = {"labels": own, **inputs}
         _check_shape(inputs)
         resources = {name: options.pop(name) for name in Resources.names() if name in options}
         export = table(document, "export", [*_OUTPUTS, *OutputOptions.names()])

@@ -1,6 +1,6 @@
 """The inputs of a fit, read together: its nodes, and the labels of some of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -37,7 +37,10 @@ class Inputs:
                 "--nodes goes with --edges. Features name their nodes in an id column."
             )
         if self.labels is None and self.positives is None:
-            raise OptionError("Give --labels: a table of id,label for the nodes that have one.")
+            raise OptionError(
+                "Give --labels, a table of id,label for the nodes that have one, or name the "
+                "--label-column of the features."
+            )
 
     @classmethod
     def of_positives(
@@ -58,13 +61,20 @@ class Inputs:
             return cls(positive_ids, features, edges, nodes)
         raise OptionError(
             "Give either --positives and --unlabelled, or --positive-ids with --features, "
-            "--edges or both."
+            "--edges or both, or --features and their --label-column."
         )
 
     @property
     def names(self) -> set[str]:
         """The inputs that are given."""
         return {name for name, source in vars(self).items() if source is not None}
+
+
+def labelled_table(features: Any, nodes: Any, options: Mapping[str, Any]) -> Any:
+    """Return the source of the labels if they have none of their own: the nodes' own table."""
+    if options.get("label_column") is None:
+        return None
+    return nodes if features is None else features
 
 
 @dataclass(frozen=True)

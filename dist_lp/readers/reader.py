@@ -5,15 +5,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
+import numpy as np
+
 from dist_lp.config.propagation import GraphOptions, SolveOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.schema import FeatureSchema
 from dist_lp.execution.runtime import Runtime
-from dist_lp.ids import Ids, concat_ids, find, is_text
+from dist_lp.ids import Ids, concat_ids, find, is_text, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import sides
 from dist_lp.readers.accounts import RowAccount
-from dist_lp.readers.cells import like_floats
+from dist_lp.readers.cells import Cells, like_floats
 from dist_lp.readers.formats.matrices import Stored
 from dist_lp.readers.locations import location_of, same_source
 from dist_lp.readers.roles.edge_plans import EdgePlan, plan_edges
@@ -22,6 +24,7 @@ from dist_lp.readers.roles.features import Features, read_features
 from dist_lp.readers.roles.ids import POSITIVES, read_ids
 from dist_lp.readers.roles.joined import JoinedTable
 from dist_lp.readers.roles.labels import Labels, read_labels
+from dist_lp.readers.roles.marks import marked_rows
 from dist_lp.readers.roles.row_order import EdgeOrder, RowIds
 from dist_lp.readers.roles.scores import Scores, read_scores
 from dist_lp.readers.workspace import Workspace
@@ -145,6 +148,10 @@ class Reader:
 
     def positives(self, source: Any, *, row_ids: RowIds = None) -> Ids:
         """Return the listed ids, or those marked 1 if there is a 0 or 1 for each id or row."""
+        if any(same_source(source, other) for other in self._feature_sources):
+            labels = self.labels(source, row_ids=row_ids)
+            cells = Cells(labels.labels, "1", "the marks", np.arange(len(labels.ids)))
+            return take_ids(labels.ids, marked_rows(cells))
         return self._counted(source, *read_ids(source, self._workspace, POSITIVES, row_ids))
 
     def scores(self, source: Any, *, row_ids: RowIds = None) -> Scores:
