@@ -1,7 +1,9 @@
-"""Errors and warnings. A message names the cause, with the values seen, and then the fix."""
+"""Errors, warnings and notes. A message names the cause, with the values seen, and then the fix."""
 
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
@@ -55,8 +57,13 @@ class DistLPWarning(UserWarning):
     """The work went on, but something in it deserves a look."""
 
 
+class Note(str):
+    """A message among the held ones that is a note, and no warning."""
+
+
 # Set while a task runs on a worker, which hands the messages to its client.
 held_warnings: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
+run_notes: ContextVar[list[str] | None] = ContextVar("run_notes", default=None)
 
 
 def printable(text: str) -> str:
@@ -67,5 +74,35 @@ def printable(text: str) -> str:
 def warn(message: str) -> None:
     if (held := held_warnings.get()) is not None:
         held.append(message)
-        return
-    warnings.warn(message, DistLPWarning, stacklevel=2)
+    elif not isinstance(message, Note):
+        warnings.warn(message, DistLPWarning, stacklevel=2)
+    elif (notes := run_notes.get()) is not None:
+        notes.append(str(message))
+
+
+def note(text: str) -> None:
+    """Add a fact about a right result to the run's summary.
+
+    A summary outlives the rows that it is about. So a note may count them, and name files and
+    columns, but quotes no cell and no id.
+    """
+    warn(Note(text))
+
+
+@contextmanager
+def noting() -> Iterator[None]:
+    """Collect the notes of a run, unless a caller does."""
+    notes = run_notes.get()
+    token = run_notes.set([] if notes is None else notes)
+    try:
+        yield
+    finally:
+        run_notes.reset(token)
+
+
+def take_notes() -> list[str]:
+    """Return the notes that no summary has taken yet, each once."""
+    notes = run_notes.get() or []
+    taken = list(dict.fromkeys(notes))
+    notes.clear()
+    return taken

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast, get_args
 
 from dist_lp.config.calls import CALLS
 from dist_lp.config.fields import refuse_unknown
+from dist_lp.errors import noting
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -31,7 +32,8 @@ def with_options(function: F) -> F:
     @functools.wraps(function)
     def checked(*arguments: Any, **given: Any) -> Any:
         refuse_unknown(given, known)
-        return function(*arguments, **given)
+        with noting():
+            return function(*arguments, **given)
 
     lines = "\n".join(f"{field.name}: {field.metadata['help']}" for field in fields)
     checked.__doc__ = f"{inspect.getdoc(function)}\n\nOptions:\n{textwrap.indent(lines, '    ')}"

@@ -12,7 +12,7 @@ from dist_lp.config.fields import whole
 from dist_lp.config.insight import ExplainOptions, HoldOutOptions, ListOptions
 from dist_lp.config.resources import Resources
 from dist_lp.config.upkeep import GcOptions
-from dist_lp.errors import OptionError
+from dist_lp.errors import OptionError, take_notes
 from dist_lp.model.version import Version
 from dist_lp.operations import versions
 from dist_lp.operations.session import Session, open_session, require_kind
@@ -137,7 +137,7 @@ class StoredModel(Versions):
             version, wanted, path = self._version, OutputOptions.pick(options), os.fspath(out)
             work = session.reading(version, node_bytes=node_bytes(wanted))
             rows = export(work, version, path, wanted, version.reading.changed(options))
-            facts = {"rows": rows, "out": path, **session.runtime.summary()}
+            facts = {"rows": rows, "out": path, "notes": take_notes(), **session.runtime.summary()}
         return Summary(versions.heading(version) | facts)
 
     @with_options

@@ -85,6 +85,8 @@ def _summary_rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
             yield name.replace("bytes", "").replace("_", " ").strip(), format_size(value)
         elif name == "inputs":
             yield from ((f"{account['kind']} read", _account(account)) for account in value)
+        elif name == "notes":
+            yield from (("note", text) for text in value)
         elif name == "seconds":
             yield "time", ", ".join(f"{phase} {seconds:.2f} s" for phase, seconds in value.items())
         elif name == "sweeps" and "error" in facts:

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from dist_lp.errors import DistLPWarning, printable
+from dist_lp.errors import DistLPWarning, noting, printable, take_notes
 from dist_lp.progress import Advance, Display, display
 
 _WORTH_A_LINE = 1.0  # seconds: in a log, shorter phases are left to the summary
@@ -61,7 +61,7 @@ def showing_progress() -> Iterator[None]:
 
 @contextmanager
 def showing_warnings() -> Iterator[None]:
-    """Print each warning once, without a source line."""
+    """Print each warning once, without a source line, and last the notes that no summary took."""
     seen = set()
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -69,7 +69,13 @@ def showing_warnings() -> Iterator[None]:
             seen.add(str(message))
             print(f"Warning: {printable(str(message))}", file=sys.stderr)
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), noting():
         warnings.simplefilter("always", DistLPWarning)
         warnings.showwarning = show
-        yield
+        try:
+            yield
+        except SystemExit as end:  # click ends every command so
+            if not end.code:
+                for text in take_notes():
+                    print(f"Note: {printable(text)}", file=sys.stderr)
+            raise

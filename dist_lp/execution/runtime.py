@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dist_lp.errors import ClusterError
+from dist_lp.errors import ClusterError, run_notes
 from dist_lp.execution.scratch import MOST_HELD, Scratch, ScratchFolder
 from dist_lp.kernels.arrays import Array
 from dist_lp.progress import Advance
@@ -151,5 +151,5 @@ def _run_on_threads(calls: Sequence[Callable[[], R]], threads: int) -> list[R]:
     from dask.threaded import get
 
     tasks: dict[Any, Any] = {("task", i): (call,) for i, call in enumerate(calls)}
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads, initializer=partial(run_notes.set, run_notes.get())) as pool:
         return list(get(tasks, list(tasks), pool=pool))

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from dist_lp.about import __version__
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.resources import Resources
-from dist_lp.errors import DamagedStoreError, StorageError, StoreError
+from dist_lp.errors import DamagedStoreError, StorageError, StoreError, noting, take_notes
 from dist_lp.execution.plan import MemoryPlan, Shape, plan_memory, reading_memory
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work, open_runtime
@@ -123,6 +123,7 @@ class Session:
         version = indexed(work, version)
         seconds = {name: round(value, 3) for name, value in self.progress.seconds.items()}
         summary = {**facts, "nodes": version.nodes, "seconds": seconds, **self.runtime.summary()}
+        summary["notes"] = take_notes()
         if version.embedder.name:
             summary.setdefault("embedded", 0)
         summary["bytes_written"] = work.draft.bytes_written(version.to_manifest())
@@ -170,7 +171,7 @@ def open_session(
         reading_memory(resources.memory)  # refuse a hopeless budget before a cluster starts
     changes_nothing = not inputs or (dry_run.get() and store.latest())
     privacy = nullcontext() if changes_nothing else as_private_as(store, inputs)
-    with privacy, open_runtime(resources) as runtime:
+    with noting(), privacy, open_runtime(resources) as runtime:
         yield Session(store, runtime)
 
 

@@ -18,6 +18,7 @@ from dist_lp.storage.verification import first_damaged, verify
 _OF_THE_RUN = (
     "seconds",
     "inputs",
+    "notes",
     "changes",
     "sweeps",
     "pushed_sweeps",
