@@ -124,8 +124,9 @@ def dist_lp(*words: object, baseline: Path | None = None) -> Run:
 
 
 def fit(data: Dataset, store: Path | str, *flags: object, baseline: Path | None = None) -> Run:
+    """Fit by plain propagation, unless `flags` name another method."""
     source = ("--features", data.features) if data.features.exists() else ("--edges", data.edges)
-    inputs = *source, "--labels", data.labels
+    inputs = *source, "--labels", data.labels, "--method", "poisson"
     return dist_lp("fit", store, *inputs, "--json", *flags, baseline=baseline)
 
 

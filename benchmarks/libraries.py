@@ -27,7 +27,7 @@ def load(name, store):
         path, first = IMAGES[name]
         with np.load(common.data_folder() / path) as file:
             x, truth = file["X"][first:], file["y"][first:]
-        w = dist_lp.fit(store, features=x, labels=truth).graph()
+        w = dist_lp.fit(store, features=x, labels=truth, method="poisson").graph()
     else:
         folder = common.data_folder() / "graphs" / name
         edges, nodes = (pd.read_csv(folder / f"{part}.csv.gz") for part in ("edges", "nodes"))

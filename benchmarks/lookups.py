@@ -22,7 +22,19 @@ from benchmarks.common import DIST_LP, planted, run_process, timed
 
 def fitted(store, nodes):
     data = planted(nodes)
-    run_process([DIST_LP, "fit", store, "--edges", data.edges, "--labels", data.labels])
+    run_process(
+        [
+            DIST_LP,
+            "fit",
+            store,
+            "--edges",
+            data.edges,
+            "--labels",
+            data.labels,
+            "--method",
+            "poisson",
+        ]
+    )
     return store
 
 

@@ -78,7 +78,7 @@ def pu_row(rows: int, memory: str, scratch: Path) -> list[object]:
 def fit_row(rows: int, memory: str, scratch: Path) -> list[object]:
     data = mnist_1m(rows)
     inputs = ["--features", data.features, "--labels", data.labels, "--memory", memory]
-    run = run_process([DIST_LP, "fit", scratch / f"fit-{rows}", *inputs])
+    run = run_process([DIST_LP, "fit", scratch / f"fit-{rows}", *inputs, "--method", "poisson"])
     return ["fit", rows, run.seconds, run.peak_bytes / 1e6, ""]
 
 

@@ -116,7 +116,13 @@ def main():
         seconds, count = scikit_learn_seconds(store, w, given)
         rows.append(["LabelSpreading, scaled from 20 iterations", seconds, count, seconds / ours])
         sweep = sweep_against_bandwidth(store)
-        dist_lp.fit(folder / "planted", edges=edges.edges, labels=edges.labels, block_rows=15_625)
+        dist_lp.fit(
+            folder / "planted",
+            edges=edges.edges,
+            labels=edges.labels,
+            method="poisson",
+            block_rows=15_625,
+        )
         halos = {
             "MNIST-1M": halo_megabytes(store),
             "Planted-1M": halo_megabytes(Store(folder / "planted", 2**31)),

@@ -58,7 +58,7 @@ def on_mnist(folder, scale):
         folder / "warm", features=x[:100_000], labels=dict(enumerate(truth[:500]))
     ).add_nodes(rows(10))
     inputs = {"features": folder / "first.npy", "labels": labels}
-    fit, model = timed(lambda: dist_lp.fit(folder / "mnist", **inputs))
+    fit, model = timed(lambda: dist_lp.fit(folder / "mnist", **inputs, method="poisson"))
     solve = timed(lambda: model.recompute(keep_graph=True), 3)[0]
     many = int(10_000 * scale)
     for name, kind, make, repeats, baseline, target in [

@@ -43,7 +43,9 @@ def features(store):
 def edges(store):
     """Two blocks, an unreached pair, a replaced column of scores, and a version that gc dropped."""
     path = [(node, node + 10, 1 + node % 3 / 2) for node in range(10, 100, 10)]
-    model = dist_lp.fit(store, edges=[*path, (7, 8, 1.0)], labels={10: 0, 100: 1}, block_rows=8)
+    model = dist_lp.fit(
+        store, edges=[*path, (7, 8, 1.0)], labels={10: 0, 100: 1}, method="poisson", block_rows=8
+    )
     model.add_labels({80: 1})
     model.gc(keep=1, grace_hours=0)
 
@@ -52,7 +54,9 @@ def keep_top(store):
     """Sparse features, numbered rows, and two scores kept of four."""
     points = csr_array(blobs(24, 4, seed=1).clip(0))
     labels = dict(enumerate("abcd"))
-    dist_lp.fit(store, features=points, labels=labels, k=7, weights="binary", keep_top=2)
+    dist_lp.fit(
+        store, features=points, labels=labels, k=7, weights="binary", method="poisson", keep_top=2
+    )
 
 
 def pu(store):
@@ -71,7 +75,7 @@ def deltas(store):
     """Shards, an id index, and deltas of ids, ranks, W and F. The sizes are scaled down."""
     with patch.object(chunks, "CHUNK_BYTES", 64), patch.object(id_index, "MOST_UNINDEXED", 1):
         labels = {node: node % 2 for node in range(0, 320, 5)}
-        model = dist_lp.fit(store, edges=two_paths(320), labels=labels, alpha=0.5)
+        model = dist_lp.fit(store, edges=two_paths(320), labels=labels, method="poisson", alpha=0.5)
         model.update(add_edges=[(1000, 100, 2.5), (1001, 1000, 1.0)], remove_nodes=[319])
         model.update(add_edges=[(201, 207)], add_labels={1001: 1})
         garbage.collect(Store(store), keep=1)  # `gc` would also erase node 319, and fold the deltas
@@ -80,19 +84,26 @@ def deltas(store):
 def tags(store):
     """Several labels to a node."""
     labels = pd.DataFrame({"id": [0, 0, 1, 2], "label": list("abbc")})
-    dist_lp.fit(store, edges=two_paths(12), labels=labels, multi_label=True)
+    dist_lp.fit(store, edges=two_paths(12), labels=labels, method="poisson", multi_label=True)
 
 
 def prior(store):
     """Another model's scores."""
     scores = pd.DataFrame({"id": range(12), "a": [0.8, 0.3] * 6, "b": [0.2, 0.7] * 6})
-    dist_lp.fit(store, edges=two_paths(12), labels={0: "a", 1: "b"}, prior_scores=scores)
+    dist_lp.fit(
+        store,
+        edges=two_paths(12),
+        labels={0: "a", 1: "b"},
+        prior_scores=scores,
+        method="zhou",
+        alpha=0.8,
+    )
 
 
 def two_sided(store):
     """Sources and targets that have the same numbers."""
     edges = [(node, target) for node in range(8) for target in (node // 2, node // 2 + 1)]
-    dist_lp.fit(store, edges=edges, labels={0: "a", 7: "b"}, bipartite=True)
+    dist_lp.fit(store, edges=edges, labels={0: "a", 7: "b"}, method="poisson", bipartite=True)
 
 
 def learned(store):

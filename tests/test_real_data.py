@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
-import dist_lp
+from tests.workloads import fit_poisson
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
 
@@ -37,14 +37,14 @@ def test_zhou_on_the_planetoid_splits(shared_data, tmp_path, name, known):
     train, test = (nodes[nodes["split"] == s].set_index("id")["label"] for s in ("train", "test"))
     edges = folder / "edges.csv.gz"
     exact = {"method": "zhou", "tol": 1e-6}  # so that no near-tie is left to the neighbours' vote
-    model = dist_lp.fit(tmp_path, edges=edges, nodes=nodes[["id"]], labels=train, **exact)
+    model = fit_poisson(tmp_path, edges=edges, nodes=nodes[["id"]], labels=train, **exact)
     assert measure(name, model, test)[0] == pytest.approx(known, abs=0.05)
 
 
 def test_defaults_on_facebook(shared_data, tmp_path):
     folder = shared_data / "graphs" / "facebook"
     truth = pd.read_csv(folder / "nodes.csv.gz", index_col="id")["label"]
-    model = dist_lp.fit(tmp_path, edges=folder / "edges.csv.gz", labels=one_percent(truth))
+    model = fit_poisson(tmp_path, edges=folder / "edges.csv.gz", labels=one_percent(truth))
     right, proved = measure("facebook", model, truth)
     assert right >= 78 and proved >= 98
 
@@ -53,7 +53,7 @@ def test_defaults_on_mnist(shared_data, tmp_path):
     path = shared_data / "features" / "mnist.npz"
     truth = pd.Series(np.load(path)["y"])
     right, proved = measure(
-        "mnist", dist_lp.fit(tmp_path, features=path, labels=one_percent(truth)), truth
+        "mnist", fit_poisson(tmp_path, features=path, labels=one_percent(truth)), truth
     )
     assert right >= 94.5 and proved >= 98
 
@@ -67,7 +67,7 @@ def test_the_papers_settings_give_the_exact_labels(shared_data, tmp_path, name):
     else:
         truth, scale = pd.read_csv(path.with_name(f"{name}_labels.csv"))["label"], "tfidf"
     given = one_percent(truth)
-    model = dist_lp.fit(tmp_path, features=path, labels=given, scale=scale, **PAPER)
+    model = fit_poisson(tmp_path, features=path, labels=given, scale=scale, **PAPER)
     assert measure(name, model, truth)[1] >= 98
 
     w, classes = model.graph(), np.array(model.classes)

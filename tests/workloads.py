@@ -3,11 +3,16 @@
 import json
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 import dist_lp
+
+# Plain propagation, for tests of anything but the choice of a method: it is quick, and exact.
+fit_poisson = partial(dist_lp.fit, method="poisson")
+POISSON = "--method", "poisson"
 
 
 def planted(nodes, seed=0):

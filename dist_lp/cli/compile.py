@@ -66,8 +66,9 @@ def _run_on_edges(folder: Path) -> None:
     ring = pd.DataFrame({"source": ids, "target": np.roll(ids, 1)})
     labels = {ids[row]: row % 3 for row in range(0, _ROWS, 20)}
     variants: list[dict[str, Any]] = [{}, {"tol": 1e-10}, {"method": "harmonic"}]
-    variants += [{"keep_top": 2}, {"keep_top": 2, "tol": 1e-10}]
-    for number, options in enumerate(variants):
+    variants += [{"keep_top": 2}, {"keep_top": 2, "tol": 1e-10}, {"method": "auto"}]
+    for number, variant in enumerate(variants):
+        options: dict[str, Any] = {"method": "poisson"} | variant
         for edges in (ring, ring.assign(weight=np.linspace(1, 2, _ROWS))):
             store = folder / f"{number}-{edges.shape[1]}"
             model = fit(store, edges=edges, labels=labels, block_rows=256, **options)
@@ -78,7 +79,8 @@ def _run_on_edges(folder: Path) -> None:
     for first in (0, 2**40):
         fit(folder / f"from-{first}", edges=[(first, first + 1)], labels={first: "a"})
     # So many ids under so small a budget are numbered in several ranges.
-    fit(folder / "ranges", edges=pd.concat([ring] * 200), labels=labels, memory="380MB", workers=1)
+    edges = pd.concat([ring] * 200)
+    fit(folder / "ranges", edges=edges, labels=labels, method="poisson", memory="380MB", workers=1)
 
 
 def _run_on_a_large_graph(folder: Path) -> None:
@@ -93,7 +95,8 @@ def _run_on_a_large_graph(folder: Path) -> None:
     for ids, tol in ((np.char.add("n", numbers.astype(str)), 1e-4), (numbers, 1e-10)):
         edges = pd.DataFrame({"source": ids[linked - 1], "target": ids[linked]})
         labels = pd.DataFrame({"id": ids[first], "label": first % 2})
-        model = fit(folder / f"paths-{tol}", edges=edges, labels=labels, tol=tol, alpha=0.5)
+        store = folder / f"paths-{tol}"
+        model = fit(store, edges=edges, labels=labels, method="poisson", tol=tol, alpha=0.5)
         model.update(add_labels={ids[2].item(): 0})
         model.update(remove_edges=edges[3:4])
 

@@ -60,11 +60,13 @@ class SolveOptions(Options):
     """The system F = α S F + (1 - α) Y, and how closely it is solved."""
 
     method: str = option(
-        "poisson",
-        "auto, the default for text, numbers, and features with edges, chooses by hold-out.",
+        AUTO,
+        "auto blends the propagation and the models that do best on held-out labels.",
         choices=(AUTO, *METHODS),
     )
-    alpha: float = option(0.99, "How far labels spread.", parse=fraction)
+    alpha: float = option(
+        0.99, "How far labels spread. auto chooses it, unless it is given.", parse=fraction
+    )
     tol: float = option(1e-3, "Proven bound on each column's relative error.", parse=fraction)
     max_sweeps: int = option(5000, "Give up on the tolerance after this many.", parse=count)
     multi_label: bool = option(False, "A node may have several labels.", parse=switch)

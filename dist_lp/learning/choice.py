@@ -58,6 +58,9 @@ def choice_holds(version: Version, given: GivenLabels) -> bool:
 def chosen(work: Work, version: Version, given: GivenLabels) -> Version:
     """Return the version with its method, α and `learned` settled anew."""
     version = replace(version, solve=version.asked, learned=Learned())
+    if version.prior_classes:
+        alpha = 0.8 if version.searches_alpha else version.solve.alpha
+        return _settled(version, replace(version.solve, method="zhou", alpha=alpha))
     if _can_hold_out(given):
         return choose(HoldOut.of(work, version, given, _FOLDS, _HELD_LABELS))[0]
     options = _grid(version, every=1)[0]

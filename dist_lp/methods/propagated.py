@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -31,22 +31,12 @@ if TYPE_CHECKING:
     from dist_lp.readers.reader import Labels, Reader
     from dist_lp.readers.roles.row_order import RowIds
 
-_PRIOR_DEFAULTS = {"method": "zhou", "alpha": 0.8}  # every node has a say, so it need not go far
 _FOR_DISTANCES = ("k", "weights", "gamma")
 _FOR_FEATURES = ("metric", "search", "scale", "pca")
 
 
 class Propagated(Method):
     other_changes = ("prior_scores",)
-
-    def default_options(
-        self, inputs: Collection[str], options: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        if "prior_scores" in inputs:
-            return dict(_PRIOR_DEFAULTS)
-        learns = "features" in inputs and "edges" in inputs
-        learns |= bool(options.get("text_column")) or SolveOptions.pick(options).numeric
-        return {"method": AUTO} if learns else {}
 
     def with_options(self, options: Mapping[str, Any]) -> Version:
         version, merged = self.version, {**self.version.options, **options}

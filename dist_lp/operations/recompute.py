@@ -36,8 +36,6 @@ def _recompute(
     require_kind(base, kind, "This model")
     stored = method_of(base)
     prior = _read_prior(session, base, prior_scores)
-    if prior is not None and not base.prior_classes:
-        options = stored.default_options({"prior_scores"}, options) | dict(options)
     method = method_of(method_of(stored.with_options(options)).without_results())
     _check_graph(stored, method, keep_graph)
     version, given = method.version, stored.given

@@ -9,7 +9,7 @@ import pytest
 
 from dist_lp.cli import COMMANDS, main
 
-FIT = ("fit", "store", "--edges", "edges.csv", "--labels", "labels.csv")
+FIT = ("fit", "store", "--edges", "edges.csv", "--labels", "labels.csv", "--method", "poisson")
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from scipy import sparse
 import dist_lp
 from dist_lp.cli import main
 from tests.oracle import exact_scores
+from tests.workloads import fit_poisson
 
 
 def rows_of(model):
@@ -18,7 +19,7 @@ def rows_of(model):
 @pytest.mark.parametrize("hops", [1, 2])
 def test_the_heavier_side_wins_a_tie(tmp_path, left, right, winner, hops):
     edges = [(node, node + 1, left if node < hops else right) for node in range(2 * hops)]
-    model = dist_lp.fit(tmp_path / "s", edges=edges, labels={0: "x", 2 * hops: "y"})
+    model = fit_poisson(tmp_path / "s", edges=edges, labels={0: "x", 2 * hops: "y"})
     row = rows_of(model).loc[hops]
     assert (row["label"], row["status"]) == (winner, "uncertain")
     assert row["confidence"] <= 0.5
@@ -28,7 +29,7 @@ def test_the_heavier_side_wins_a_tie(tmp_path, left, right, winner, hops):
 @pytest.mark.parametrize(("many", "few"), ["xy", "yx"])
 def test_a_hub_follows_most_of_its_leaves(tmp_path, many, few):
     labels = {leaf: many if leaf <= 6 else few for leaf in range(1, 9)}
-    row = rows_of(dist_lp.fit(tmp_path / "s", edges=[(0, n) for n in labels], labels=labels)).loc[0]
+    row = rows_of(fit_poisson(tmp_path / "s", edges=[(0, n) for n in labels], labels=labels)).loc[0]
     assert row["label"] == many and row["confidence"] <= 0.5
 
 
@@ -38,7 +39,7 @@ def test_a_row_like_no_other_is_doubted(tmp_path, outliers):
     clusters = 0.1 * rng.normal(size=(60, 2)) + 3 * (np.arange(60) % 2)[:, None]
     far = 300 + 0.1 * rng.normal(size=(outliers, 2))
     labels = {row: row % 2 for row in range(10)}
-    model = dist_lp.fit(tmp_path / "s", features=np.vstack([clusters, far]), labels=labels)
+    model = fit_poisson(tmp_path / "s", features=np.vstack([clusters, far]), labels=labels)
     confidence = rows_of(model)["confidence"]
     assert confidence[:60].min() > 0.9 and confidence[60:].max() < 0.75
     near, new = model.predict(np.array([[3.0, 3.0], [-200.0, 0.0]]))["confidence"]
@@ -58,7 +59,7 @@ def test_the_estimate_is_that_of_leaving_each_label_out(tmp_path):
         [scores] = exact_scores(w.toarray(), others, "poisson")[[node]]
         shares = np.bincount(list(others.values())) / len(others)
         right.append(np.argmax(scores - shares * scores.sum()) == label)
-    facts = dist_lp.fit(tmp_path / "s", edges=w, labels=labels, tol=1e-6).info()
+    facts = fit_poisson(tmp_path / "s", edges=w, labels=labels, tol=1e-6).info()
     assert (facts.estimated_accuracy, facts.held_out) == (pytest.approx(np.mean(right)), 24)
 
 
@@ -66,14 +67,14 @@ def test_the_estimate_is_that_of_leaving_each_label_out(tmp_path):
 def test_labels_that_neighbours_do_not_share_get_a_warning(tmp_path, count):
     labels = dict(enumerate(np.random.default_rng(1).integers(4, size=count)))
     with pytest.warns(dist_lp.DistLPWarning, match="commonest class"):
-        model = dist_lp.fit(tmp_path / "s", edges=random_graph(3000, 1), labels=labels)
+        model = fit_poisson(tmp_path / "s", edges=random_graph(3000, 1), labels=labels)
     assert model.info().estimated_accuracy < 0.35
     assert rows_of(model).query("status != 'given'")["confidence"].mean() < 0.45
 
 
 def test_one_class_points_to_pu(tmp_path):
     with pytest.warns(dist_lp.DistLPWarning, match="dist-lp pu"):
-        model = dist_lp.fit(tmp_path / "s", edges=[(0, 1), (1, 2)], labels={0: "x", 2: "x"})
+        model = fit_poisson(tmp_path / "s", edges=[(0, 1), (1, 2)], labels={0: "x", 2: "x"})
     assert rows_of(model).loc[1, "confidence"] == 0.5
     with pytest.warns(dist_lp.DistLPWarning, match="no accuracy"):
         model.evaluate()
@@ -95,5 +96,5 @@ def test_the_summary_leads_with_the_accuracy(tmp_path, capsys):
 def test_labels_too_far_apart_to_find_each_other_give_no_estimate(tmp_path):
     ring = np.arange(8000)
     labels = {int(node): int(node // 4000) for node in ring[::200]}
-    model = dist_lp.fit(tmp_path / "s", edges=(ring, np.roll(ring, 1)), labels=labels, alpha=0.9)
+    model = fit_poisson(tmp_path / "s", edges=(ring, np.roll(ring, 1)), labels=labels, alpha=0.9)
     assert model.info().estimated_accuracy is None

@@ -15,7 +15,6 @@ import pytest
 import yaml
 from distributed import LocalCluster
 
-import dist_lp
 from dist_lp.config.resources import Resources
 from dist_lp.errors import ClusterError, OptionError
 from dist_lp.execution import connect
@@ -30,6 +29,7 @@ from tests.services import (
     running_ssh,
     succeeds,
 )
+from tests.workloads import fit_poisson
 
 CLUSTER = Path(__file__).parents[2] / "cluster"
 
@@ -260,7 +260,7 @@ def test_an_adaptive_cluster_is_asked_for_a_worker(tmp_path):
     loopback["worker_dashboard_address"] = "127.0.0.1:0"
     with LocalCluster(n_workers=0, processes=False, **loopback) as cluster, cluster.get_client():
         cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=100)
-        model = dist_lp.fit(tmp_path, edges=[(1, 2), (2, 3), (3, 4)], labels={1: "x", 4: "y"})
+        model = fit_poisson(tmp_path, edges=[(1, 2), (2, 3), (3, 4)], labels={1: "x", 4: "y"})
     assert list(model.predictions().compute()["label"]) == list("xxyy")
 
 

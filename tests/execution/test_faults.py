@@ -35,11 +35,11 @@ from tests.workloads import (
 HERE = Path(__file__).parents[1]
 LOCAL_CLUSTER = HERE.parent / "cluster/local.toml"
 NODES = 1200
-BLOCKS = ("--block-rows", 512)
+OPTIONS = ("--block-rows", 512, "--method", "poisson")
 JOB = """
 store = "store"
 inputs = { edges = "edges.csv", labels = "labels.csv" }
-options = { block_rows = 512 }
+options = { block_rows = 512, method = "poisson" }
 export = { path = "out.csv" }
 checks = { max_changed = 0.9 }
 versions = { keep = 1 }
@@ -60,7 +60,7 @@ def inputs(tmp_path, monkeypatch):
 
 
 def fitting(store, source="edges"):
-    return ["fit", store, f"--{source}", f"{source}.csv", "--labels", "labels.csv", *BLOCKS]
+    return ["fit", store, f"--{source}", f"{source}.csv", "--labels", "labels.csv", *OPTIONS]
 
 
 def updating(store, source="edges"):

@@ -9,12 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.testing import assert_array_equal
 
-import dist_lp
 from benchmarks.common import run_process
 from dist_lp.execution.plan import MemoryPlan
 from dist_lp.execution.scratch import Spill
 from dist_lp.propagation import engine
-from tests.workloads import assert_same_model, command, planted
+from tests.workloads import POISSON, assert_same_model, command, fit_poisson, planted
 
 
 def peak_of(budget, *words):
@@ -35,7 +34,7 @@ def test_a_whole_fit_and_its_export_stay_within_the_budget(tmp_path):
     labels = pd.DataFrame({"id": known, "label": known % 10}).drop_duplicates()
     labels.to_csv(tmp_path / "labels.csv", index=False)
     inputs = ["--edges", tmp_path / "edges.parquet", "--labels", tmp_path / "labels.csv"]
-    summary, peak = peak_of(budget, "fit", tmp_path / "store", *inputs, "--alpha", 0.5)
+    summary, peak = peak_of(budget, "fit", tmp_path / "store", *inputs, *POISSON, "--alpha", 0.5)
     assert summary["converged"]
     assert peak < budget
     assert peak_of(budget, "export", tmp_path / "store", f"{tmp_path}/out/")[1] < budget
@@ -53,7 +52,7 @@ def test_long_ids_in_parquet_stay_within_the_budget(tmp_path):
     )
     (tmp_path / "labels.csv").write_text(f"id,label\n{ids[0]},a\n{ids[1]},b\n")
     inputs = ["--edges", tmp_path / "e.parquet", "--labels", tmp_path / "labels.csv"]
-    summary, peak = peak_of(500_000_000, "fit", tmp_path / "store", *inputs)
+    summary, peak = peak_of(500_000_000, "fit", tmp_path / "store", *inputs, *POISSON)
     assert summary["nodes"] == 2000
     assert peak < 500_000_000
 
@@ -62,7 +61,7 @@ def test_a_spilled_solve_equals_one_in_memory(tmp_path, monkeypatch, executor):
     method = "harmonic" if executor is None else "poisson"
     edges, labels = planted(6000)
     inputs = {"edges": edges, "labels": labels, "method": method, "block_rows": 256, "alpha": 0.9}
-    dist_lp.fit(tmp_path / "expected", **inputs)
+    fit_poisson(tmp_path / "expected", **inputs)
     # Two copies of four columns do not fit, and one does.
     free = 425_000 if executor is None else 480_000
     plan = type("Tight", (MemoryPlan,), {"free_in_solve": free})
@@ -79,7 +78,7 @@ def test_a_spilled_solve_equals_one_in_memory(tmp_path, monkeypatch, executor):
 
     monkeypatch.setattr(engine, "run_partitions", tight)
     monkeypatch.setattr(engine, "PARTITION_ENTRIES", 1)
-    dist_lp.fit(tmp_path / "store", **inputs)
+    fit_poisson(tmp_path / "store", **inputs)
     assert spilled[0] == [True] * (1 if executor is None else 2)
     assert_same_model(tmp_path / "store", tmp_path / "expected")
 

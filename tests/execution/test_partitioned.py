@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, get_worker
 
-import dist_lp
 from dist_lp.config.resources import Resources
 from dist_lp.errors import InputError
 from dist_lp.execution.remote import ClusterRuntime
@@ -20,7 +19,7 @@ from dist_lp.jobs.spec import read_job
 from dist_lp.model import ordered
 from dist_lp.readers.workspace import Workspace
 from tests.services import LOOPBACK, replaceable_workers
-from tests.workloads import assert_same_model, planted
+from tests.workloads import assert_same_model, fit_poisson, planted
 
 NODES = 6000
 FILES = {"edges": "edges.csv", "labels": "labels.csv", "block_rows": 1024}
@@ -53,12 +52,12 @@ def write_inputs(prefix="", nodes=NODES):
 @pytest.mark.parametrize("prefix", ["", "node-"])
 def test_workers_give_one_machines_results_and_the_client_reads_a_sample(cluster, prefix):
     write_inputs(prefix, nodes := 8 * NODES)
-    alone = dist_lp.fit("expected", **FILES | {"block_rows": 8192})
+    alone = fit_poisson("expected", **FILES | {"block_rows": 8192})
     assert "tasks" not in alone.info()
     with cluster.get_client():
-        model = dist_lp.fit("store", **FILES | {"block_rows": 8192})
+        model = fit_poisson("store", **FILES | {"block_rows": 8192})
         folder, file = model.export("out/"), model.export("out.csv")
-        in_memory = dist_lp.fit("copy", edges=planted(NODES)[0], labels={0: "a", 1: "b"}, alpha=0.5)
+        in_memory = fit_poisson("copy", edges=planted(NODES)[0], labels={0: "a", 1: "b"}, alpha=0.5)
     assert_same_model("store", "expected")
     assert list(model.ids()) == list(alone.ids())
     assert (model.graph() != alone.graph()).nnz == 0
@@ -74,7 +73,7 @@ def test_an_error_names_the_first_bad_line(cluster):
     with open("edges.csv", "w") as file:
         file.write("\n".join(lines))
     with cluster.get_client(), pytest.raises(InputError, match=r"edges\.csv, line 20,?000\b"):
-        dist_lp.fit("store", **FILES)
+        fit_poisson("store", **FILES)
 
 
 def test_workers_read_an_array_of_features(cluster):
@@ -82,13 +81,13 @@ def test_workers_read_an_array_of_features(cluster):
     rows[::2, :20] += 3
     for part in range(3):
         np.save(f"x{part}.npy", rows[1000 * part : 1000 * (part + 1)])
-    dist_lp.fit("expected", features=rows, labels={0: "a", 1: "b"})
+    fit_poisson("expected", features=rows, labels={0: "a", 1: "b"})
     with cluster.get_client():
-        model = dist_lp.fit("store", features="x*.npy", labels={0: "a", 1: "b"})
+        model = fit_poisson("store", features="x*.npy", labels={0: "a", 1: "b"})
         rows[2500, 3] = np.nan
         np.save("x2.npy", rows[2000:])
         with pytest.raises(InputError) as by_part:
-            dist_lp.fit("store", features="x*.npy", labels={0: "a", 1: "b"})
+            fit_poisson("store", features="x*.npy", labels={0: "a", 1: "b"})
     assert_same_model("store", "expected")
     assert model.info().client_bytes < rows.nbytes / 4
     assert "x*.npy, row 2500, column 3" in str(by_part.value)
@@ -117,10 +116,10 @@ def test_workers_read_a_table_of_features_and_labels(cluster):
     numbers = table[list("abcdefghijkl")]
     rows = np.hstack([numbers.fillna(numbers.mean()), pd.get_dummies(table["kind"])])
     labels = {row: label for row, label in enumerate(table["label"]) if label}
-    expected = dist_lp.fit("expected", features=rows, labels=labels)
+    expected = fit_poisson("expected", features=rows, labels=labels)
     with cluster.get_client():
-        model = dist_lp.fit("store", **TABLE)
-    for found in (model, dist_lp.fit("threads", **TABLE)):
+        model = fit_poisson("store", **TABLE)
+    for found in (model, fit_poisson("threads", **TABLE)):
         assert list(found.ids()) == list(table["id"])
         np.testing.assert_allclose(found.graph().toarray(), expected.graph().toarray(), atol=1e-6)
         np.testing.assert_allclose(found.scores().compute(), expected.scores().compute(), atol=1e-4)
@@ -132,7 +131,7 @@ def test_an_error_in_a_table_of_features_names_the_first_bad_line(cluster):
     table.loc[[3998, 5500], "c"] = "tall"
     table.to_csv("table.csv", index=False)
     with cluster.get_client(), pytest.raises(InputError, match=r"table\.csv, line 4,?000\b"):
-        dist_lp.fit("store", **TABLE)
+        fit_poisson("store", **TABLE)
 
 
 def test_a_job_finds_its_changes_on_workers(cluster, tmp_path):
@@ -145,7 +144,7 @@ def test_a_job_finds_its_changes_on_workers(cluster, tmp_path):
     edges.replace({"n7": "new", "n11": "also new"}).to_csv("edges.csv", index=False)
     with cluster.get_client():
         record = run_job(read_job(job, Resources()))
-    dist_lp.fit("expected", **FILES)
+    fit_poisson("expected", **FILES)
     assert record["action"] == "update"
     assert_same_model("store", "expected")
 
@@ -169,7 +168,7 @@ def names_in(function):
 def test_a_worker_that_dies_in_any_step_costs_time_only(tmp_path, monkeypatch):
     """Every step's tasks run twice, and a worker dies in four of them."""
     write_inputs("n")
-    dist_lp.fit("expected", **FILES).export("expected.csv")
+    fit_poisson("expected", **FILES).export("expected.csv")
     share, phases = ClusterRuntime.map, set()
 
     def deadly(runtime, function, items, advance=None):
@@ -185,7 +184,7 @@ def test_a_worker_that_dies_in_any_step_costs_time_only(tmp_path, monkeypatch):
     monkeypatch.setattr(ClusterRuntime, "map", deadly)
     monkeypatch.setattr(ClusterRuntime, "stream", lambda *given: iter(deadly(*given)))
     with replaceable_workers(2) as own, Client(own):
-        dist_lp.fit("store", **FILES).export("out/")
+        fit_poisson("store", **FILES).export("out/")
     assert len(phases) == 4
     assert all((tmp_path / name).exists() for name in phases)
     assert_same_model("store", "expected")

@@ -26,7 +26,7 @@ from dist_lp.execution.work import open_runtime
 from dist_lp.progress import Display, display
 from tests.conftest import ROOT
 from tests.services import daemon, free_port, replaceable_workers
-from tests.workloads import assert_same_model, blobs
+from tests.workloads import assert_same_model, blobs, fit_poisson
 
 SHORT = {"dist-lp.worker-timeout": "2s"}
 
@@ -103,9 +103,9 @@ def test_a_run_goes_on_when_its_only_worker_is_killed_in_each_phase(tmp_path, mo
     write_texts()
     options = {"features": "texts.csv", "labels": "labels.csv", "text_column": "text"}
     options |= {"embedder": "tfidf", "method": "auto"}
-    dist_lp.fit("expected", **options).export("expected-out/")
+    fit_poisson("expected", **options).export("expected-out/")
     with on_workers(1) as (cluster, _), in_each_phase(partial(kill_all, cluster)) as harmed:
-        dist_lp.fit("store", **options).export("out/")
+        fit_poisson("store", **options).export("out/")
     assert dist_lp.open("store").info().chosen == "blend"
     assert set(harmed) >= {"read", "embed", "neighbours", "graph", "learn", "solve", "export"}
     found, expected = pd.read_parquet("out"), pd.read_parquet("expected-out")
@@ -115,9 +115,9 @@ def test_a_run_goes_on_when_its_only_worker_is_killed_in_each_phase(tmp_path, mo
 def test_a_run_goes_on_when_all_workers_are_replaced_in_each_phase(tmp_path):
     features, labels = blobs(300)
     options = {"features": features, "labels": labels, "method": "zhou", "scale": "standard"}
-    dist_lp.fit(tmp_path / "expected", **options)
+    fit_poisson(tmp_path / "expected", **options)
     with on_workers(2) as (cluster, _), in_each_phase(partial(replace_all, cluster)) as harmed:
-        dist_lp.fit(tmp_path / "store", **options)
+        fit_poisson(tmp_path / "store", **options)
     assert set(harmed) >= {"scale", "neighbours", "graph", "solve"}
     assert_same_model(tmp_path / "store", tmp_path / "expected")
 
@@ -259,5 +259,5 @@ def test_a_worker_of_another_python_is_refused_at_the_start(tmp_path):
         standing(tmp_path, *other_python()) as (where, _),
         pytest.raises(ClusterError, match=r"worker tcp://\S+ it has Python 3\.\d+"),
     ):
-        dist_lp.fit(tmp_path / "store", edges=[(1, 2)], labels={1: "a"}, scheduler=where)
+        fit_poisson(tmp_path / "store", edges=[(1, 2)], labels={1: "a"}, scheduler=where)
     assert not (tmp_path / "store").exists()

@@ -22,7 +22,7 @@ from dist_lp.model.nodes import input_order
 from dist_lp.model.version import Version
 from dist_lp.storage.files import open_files
 from dist_lp.storage.store import Store
-from tests.workloads import blobs, planted
+from tests.workloads import blobs, fit_poisson, planted
 
 NODES = 900
 
@@ -37,7 +37,7 @@ def store(tmp_path_factory):
     """Removed nodes leave gaps in the ranks, and a new id is text among integers."""
     edges, labels = planted(NODES)
     path = tmp_path_factory.mktemp("export") / "store"
-    model = dist_lp.fit(path, edges=edges, labels=labels, block_rows=256, tol=1e-6)
+    model = fit_poisson(path, edges=edges, labels=labels, block_rows=256, tol=1e-6)
     joined = pd.DataFrame({"source": ["new"], "target": ["7"]})
     model.update(remove_nodes=[1, 2, 401, 402, 403], add_edges=joined)
     return path
@@ -93,7 +93,7 @@ def test_the_matrices_satisfy_the_system(store, tmp_path, executor):
 
 def test_the_matrices_of_a_multi_label_store_are_in_the_order_of_its_ids(tmp_path):
     given = {"edges": (["a", "b", "c"], ["b", "c", "d"]), "labels": {"a": "x", "d": "y"}}
-    model, out = dist_lp.fit(tmp_path / "store", **given, multi_label=True), tmp_path / "out.zarr"
+    model, out = fit_poisson(tmp_path / "store", **given, multi_label=True), tmp_path / "out.zarr"
     model.export(out, matrices=True)
     assert zarr.open(out)["id"][:].tolist() == list("abcd")
     assert_array_equal(zarr.open(out)["labels"][:] > 0, [[1, 0], [0, 0], [0, 0], [0, 1]])
@@ -103,7 +103,7 @@ def test_the_matrices_of_a_multi_label_store_are_in_the_order_of_its_ids(tmp_pat
 
 def test_several_rows_for_a_node_fill_whole_chunks(tmp_path):
     edges, labels = planted(NODES)
-    model = dist_lp.fit(tmp_path / "store", edges=edges, labels=labels, multi_label=True)
+    model = fit_poisson(tmp_path / "store", edges=edges, labels=labels, multi_label=True)
     for name in ("out.zarr", "out.csv"):
         assert model.export(tmp_path / name, top=2).rows == 2 * NODES
     pd.testing.assert_frame_equal(

@@ -18,6 +18,7 @@ from dist_lp.errors import OptionError
 from dist_lp.ids import from_texts
 from dist_lp.readers.escaping import escaped_ids, unescaped
 from dist_lp.storage.files import open_files
+from tests.workloads import fit_poisson
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
 
@@ -192,7 +193,7 @@ def test_a_table_without_ids_is_joined_as_it_was_fitted():
     texts = [f"{word} number {n}" for n in range(6) for word in ("red apple", "blue car")]
     pd.DataFrame({"text": texts, "label": ["a", "b"] + [None] * 10}).to_csv("t.csv", index=False)
     options = {"text_column": "text", "embedder": "tfidf", "method": "zhou"}
-    dist_lp.fit("store", features="t.csv", labels="t.csv", **options).export("o.csv", join="t.csv")
+    fit_poisson("store", features="t.csv", labels="t.csv", **options).export("o.csv", join="t.csv")
     assert list(pd.read_csv("o.csv")["text"]) == texts
 
 
@@ -205,7 +206,7 @@ def test_a_table_without_ids_is_joined_as_it_was_fitted():
     ],
 )
 def test_a_round_of_labelling_in_every_kind_of_store(options, labels, written):
-    model = dist_lp.fit("store", edges="e.csv", labels=labels, **options)
+    model = fit_poisson("store", edges="e.csv", labels=labels, **options)
     model.suggest(count=2, out="sheet.csv")
     pd.read_csv("sheet.csv").assign(label=written).to_csv("sheet.csv", sep=";", index=False)
     with pytest.raises(OptionError, match="lacks, on 2 of"):

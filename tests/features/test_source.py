@@ -6,6 +6,7 @@ import pytest
 
 import dist_lp
 from tests.text.tickets import stored_rows, tickets
+from tests.workloads import fit_poisson
 
 ROWS = 1500
 QUICK = {"labels": {0: "a", 1: "b"}, "method": "zhou", "alpha": 0.5}
@@ -21,7 +22,7 @@ def test_recompute_reads_the_stored_rows_on_workers(cluster, tmp_path, rows):
     ids = [f"n{row}" for row in range(ROWS)]
     table = pd.DataFrame(rows).rename(columns="x{}".format).assign(id=ids)
     labels = {"n0": "a", "n1": "b"}
-    model = dist_lp.fit(tmp_path / "s", features=table, labels=labels, block_rows=256)
+    model = fit_poisson(tmp_path / "s", features=table, labels=labels, block_rows=256)
     model.update(remove_nodes=["n7"])
     with cluster.get_client():
         summary = model.recompute(k=5)

@@ -30,7 +30,8 @@ class Site:
 
     def __init__(self, folder):
         self.folder, self.store, self.out = folder, folder / "store", folder / "out/labels.csv"
-        self.inputs, self.options, self.more = {}, {"tol": TOL, "block_rows": 128}, ""
+        self.inputs, self.more = {}, ""
+        self.options = {"method": "poisson", "tol": TOL, "block_rows": 128}
 
     def save(self, **inputs):
         for name, data in inputs.items():

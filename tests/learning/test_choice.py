@@ -28,9 +28,11 @@ def test_features_with_edges_beat_either_alone(network):
     assert both > network.score(network.fit(edges=None)) + 0.03
 
 
-def test_a_plain_fit_keeps_poisson(network):
-    facts = network.fit(features=None).info()
-    assert facts.options["method"] == "poisson" and "chosen" not in facts
+def test_auto_is_the_default_and_a_named_method_is_obeyed(network):
+    assert network.fit(features=None).info().options["method"] == "auto"
+    facts = network.fit(features=None, method="poisson").info()
+    assert (facts.options["method"], facts.options["alpha"]) == ("poisson", 0.99)
+    assert "chosen" not in facts
 
 
 def test_trees_learn_that_neighbours_differ(tmp_path):

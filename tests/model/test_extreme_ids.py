@@ -6,6 +6,7 @@ import pytest
 
 import dist_lp
 from dist_lp.errors import InputError
+from tests.workloads import fit_poisson
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
 
@@ -41,7 +42,7 @@ def test_new_rows_are_numbered_up_to_the_largest_id_and_then_refused(kind, tmp_p
     "ids", [[LEAST, LEAST + 1, LEAST + 2], [LEAST, 0, LARGEST], [LARGEST - 2, LARGEST - 1, LARGEST]]
 )
 def test_edges_may_have_the_least_and_the_largest_id(ids, tmp_path):
-    model = dist_lp.fit(tmp_path, edges=[ids[1:], ids[:2]], labels={ids[0]: "a"})
+    model = fit_poisson(tmp_path, edges=[ids[1:], ids[:2]], labels={ids[0]: "a"})
     assert model.ids().tolist() == ids
     assert model.get(ids)["label"].tolist() == ["a"] * 3
 

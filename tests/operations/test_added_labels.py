@@ -5,6 +5,7 @@ import pytest
 
 import dist_lp
 from dist_lp.cli import main
+from tests.workloads import fit_poisson
 
 CHAIN = pd.DataFrame({"source": list("abcd"), "target": list("bcde")})
 LABELS = {"a": "x", "e": "y"}
@@ -17,7 +18,7 @@ def given(store):
 
 @pytest.fixture
 def store(tmp_path):
-    dist_lp.fit(tmp_path / "s", edges=CHAIN, labels=LABELS).add_labels({"b": "y", "e": "x"})
+    fit_poisson(tmp_path / "s", edges=CHAIN, labels=LABELS).add_labels({"b": "y", "e": "x"})
     return tmp_path / "s"
 
 
@@ -29,21 +30,21 @@ def test_a_fit_that_lacks_or_contradicts_them_is_refused_with_their_count(store,
     if before == "another update":
         model.add_edges([("e", "f")])
     with pytest.raises(dist_lp.DistLPError, match=r"has 2 labels.*'b', 'e'.*--force"):
-        dist_lp.fit(store, edges=CHAIN, labels=LABELS)
+        fit_poisson(store, edges=CHAIN, labels=LABELS)
     with pytest.raises(dist_lp.DistLPError, match="has 2 labels"):
         dist_lp.fit_pu(store, edges=CHAIN, positive_ids=["a"])
     assert dist_lp.open(store).version == model.version
 
 
 def test_once_the_inputs_hold_them_they_are_the_inputs(store):
-    dist_lp.fit(store, edges=CHAIN, labels={"b": "y", "e": "x"})
-    dist_lp.fit(store, edges=CHAIN, labels=LABELS)
+    fit_poisson(store, edges=CHAIN, labels={"b": "y", "e": "x"})
+    fit_poisson(store, edges=CHAIN, labels=LABELS)
     assert given(store) == LABELS
 
 
 def test_labels_that_were_removed_on_purpose_are_not_missed(store):
     dist_lp.open(store).update(remove_labels=["b"], remove_nodes=["e"], add_labels={"a": "x"})
-    dist_lp.fit(store, edges=CHAIN, labels=LABELS)
+    fit_poisson(store, edges=CHAIN, labels=LABELS)
     assert given(store) == LABELS
 
 
@@ -61,10 +62,10 @@ def test_force_drops_them(store, monkeypatch):
 
 def test_numbers_and_known_positives_are_kept_too(tmp_path):
     numbers = {"edges": CHAIN, "numeric": True}
-    dist_lp.fit(tmp_path / "n", labels={"a": 1, "e": 2}, **numbers).add_labels({"c": 1.5})
+    fit_poisson(tmp_path / "n", labels={"a": 1, "e": 2}, **numbers).add_labels({"c": 1.5})
     with pytest.raises(dist_lp.DistLPError, match="has 1 label"):
-        dist_lp.fit(tmp_path / "n", labels={"a": 1, "c": 1.25}, **numbers)
-    dist_lp.fit(tmp_path / "n", labels={"a": 1, "c": 1.5}, **numbers)
+        fit_poisson(tmp_path / "n", labels={"a": 1, "c": 1.25}, **numbers)
+    fit_poisson(tmp_path / "n", labels={"a": 1, "c": 1.5}, **numbers)
     pu = {"edges": CHAIN, "prior": 0.3}
     dist_lp.fit_pu(tmp_path / "p", positive_ids=["a"], **pu).update(add_positives=["c"])
     with pytest.raises(dist_lp.DistLPError, match="has 1 label"):

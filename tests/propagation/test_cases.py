@@ -7,11 +7,12 @@ import pytest
 
 import dist_lp
 from tests.oracle import METHODS
+from tests.workloads import fit_poisson
 
 
 def fitted(tmp_path, labels, **options):
     return (
-        dist_lp.fit(tmp_path / "store", labels=labels, **options)
+        fit_poisson(tmp_path / "store", labels=labels, **options)
         .predictions()
         .compute()
         .set_index("id")
@@ -82,7 +83,7 @@ def test_a_labelled_id_without_edges_is_an_isolated_node(tmp_path):
 @pytest.mark.parametrize(("duplicates", "weight"), [("max", 3), ("sum", 6)])
 def test_repeated_edges_merge_and_are_counted(tmp_path, duplicates, weight):
     edges = [(0, 1, 1), (1, 0, 3), (0, 1, 2), (1, 1, 5), (1, 2, 1)]
-    model = dist_lp.fit(tmp_path, edges=edges, labels={0: 0}, duplicates=duplicates)
+    model = fit_poisson(tmp_path, edges=edges, labels={0: 0}, duplicates=duplicates)
     assert model.edges().compute().to_numpy().tolist() == [[0, 1, weight], [1, 2, 1]]
     [account] = [account for account in model.info().inputs if account["kind"] == "edges"]
     assert [account[name] for name in ("rows", "used", "repeated", "self_loops")] == [5, 2, 2, 1]

@@ -11,6 +11,7 @@ from dist_lp.model.version import Version
 from dist_lp.propagation import model_solve, region
 from dist_lp.storage.store import Store
 from tests.oracle import METHODS, assert_solves, exact_scores, read_out
+from tests.workloads import fit_poisson
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
 
@@ -42,7 +43,7 @@ def test_each_kind_of_change_is_proved_without_a_sweep(tmp_path, monkeypatch, me
     monkeypatch.setattr(region, "LOCAL_SHARE", 1e4)
     edges, labels = band(630)
     options = {"method": method, "alpha": 0.9, "block_rows": 200}
-    model = dist_lp.fit(tmp_path, edges=[*edges, (900, 901)], labels=labels, **options)
+    model = fit_poisson(tmp_path, edges=[*edges, (900, 901)], labels=labels, **options)
     updates = [
         {"add_labels": {100: 2}},
         {"remove_labels": [210]},
@@ -64,7 +65,7 @@ def test_a_small_update_reads_no_whole_block_and_writes_little(tmp_path, monkeyp
     # Evenly spaced labels would put the largest residual in every row, and leave a push no room.
     (edges, even), rng = band(210_000), np.random.default_rng(0)
     labels = {node + int(rng.integers(7)): label for node, label in even.items()}
-    fit = dist_lp.fit(tmp_path, edges=np.array(edges), labels=labels, alpha=0.9).info()
+    fit = fit_poisson(tmp_path, edges=np.array(edges), labels=labels, alpha=0.9).info()
     for whole in ("block", "panel"):
         monkeypatch.setattr(Column, whole, None)
     model = dist_lp.open(tmp_path)
@@ -81,7 +82,7 @@ def test_a_small_update_reads_no_whole_block_and_writes_little(tmp_path, monkeyp
 def test_components_follow_random_changes(tmp_path, monkeypatch):
     monkeypatch.setattr(region, "LOCAL_SHARE", 1e4)
     rng = np.random.default_rng(0)
-    model = dist_lp.fit(tmp_path, edges=rng.integers(150, size=(130, 2)), labels={0: 0}, alpha=0.5)
+    model = fit_poisson(tmp_path, edges=rng.integers(150, size=(130, 2)), labels={0: 0}, alpha=0.5)
     for _ in range(25):
         ids, pairs = model.ids(), np.array(sp.triu(model.graph()).nonzero()).T
         cut = ids[rng.choice(pairs, 3, replace=False)]
@@ -117,10 +118,10 @@ def test_keep_top_solves_only_the_changed_classes(tmp_path, monkeypatch, method)
 
 def test_keep_top_forgets_a_class_that_loses_its_only_label(tmp_path):
     edges, labels = band(420)[0], {0: "a", 100: "b", 200: "c", 300: "d"}
-    model = dist_lp.fit(tmp_path / "updated", edges=edges, labels=labels, keep_top=2)
+    model = fit_poisson(tmp_path / "updated", edges=edges, labels=labels, keep_top=2)
     model.remove_labels([0])
     del labels[0]
-    fresh = dist_lp.fit(tmp_path / "fresh", edges=edges, labels=labels, keep_top=2)
+    fresh = fit_poisson(tmp_path / "fresh", edges=edges, labels=labels, keep_top=2)
     assert list(model.predictions()["label"].compute()) == list(
         fresh.predictions()["label"].compute()
     )

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-import dist_lp
 from dist_lp.graph.blocks import read_graph
 from dist_lp.model.version import Version
 from dist_lp.storage.store import Store
+from tests.workloads import fit_poisson
 
 
 def test_large_communities_stay_together(tmp_path):
@@ -13,7 +13,7 @@ def test_large_communities_stay_together(tmp_path):
     sources, others = rng.integers(nodes, size=(2, 5 * nodes))
     targets = np.where(rng.random(5 * nodes) < 0.8, sources // size * size + others % size, others)
     edges = rng.permutation(nodes)[np.column_stack([sources, targets])]
-    dist_lp.fit(tmp_path, edges=edges, labels={int(edges[0, 0]): "a"}, alpha=0.1)
+    fit_poisson(tmp_path, edges=edges, labels={int(edges[0, 0]): "a"}, alpha=0.1)
     version = Version.open(Store(tmp_path))
     graphs = [(version.span(b).start, read_graph(version, b)) for b in version.blocks]
     lengths = np.concatenate([abs(first + g.entry_rows - g.indices) for first, g in graphs])

@@ -10,6 +10,7 @@ import dist_lp
 from dist_lp.execution.remote import ClusterRuntime
 from dist_lp.propagation import engine, model_solve, partition, statuses
 from tests.oracle import METHODS, assert_solves, exact_scores, knn_graph, read_out
+from tests.workloads import fit_poisson
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
 
@@ -45,7 +46,7 @@ def test_scores_and_statuses_match_a_dense_solve(tmp_path_factory, monkeypatch, 
     def check(problem, method, block_rows, alpha):
         w, labels = problem
         options = {"method": method, "block_rows": block_rows, "alpha": alpha}
-        model = dist_lp.fit(
+        model = fit_poisson(
             tmp_path_factory.mktemp("s"), edges=sp.csr_array(w), labels=labels, **options
         )
         np.testing.assert_array_equal(model.graph().toarray(), w)
@@ -59,7 +60,7 @@ def test_certain_labels_are_right_at_any_tolerance(tmp_path, monkeypatch, tol):
     for module in (model_solve, statuses):
         monkeypatch.setattr(module, "UNPROVED_SHARE", 1.0)  # stop at the tolerance
     w, labels = random_problem(400, 5)
-    model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, tol=tol)
+    model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, tol=tol)
     assert model.info().converged
     assert_solves(model, w, labels, "poisson", tol=tol)
 
@@ -68,7 +69,7 @@ def test_a_fit_proves_its_labels_without_a_second_solve(tmp_path, monkeypatch):
     solves, solve = [], model_solve.solve
     monkeypatch.setattr(model_solve, "solve", lambda *a, **k: solves.append(0) or solve(*a, **k))
     w, labels = random_problem(400, 5)
-    model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, tol=0.02)
+    model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, tol=0.02)
     assert len(solves) == 1
     assert model.info().error < 0.02 / 2
     assert model.info().statuses["uncertain"] <= 0.02 * 400
@@ -79,7 +80,7 @@ def test_proving_a_well_connected_graph_takes_few_sweeps_at_any_alpha(tmp_path):
     rng, nodes = np.random.default_rng(0), np.arange(2000)
     others = np.append(nodes + 1, nodes + rng.integers(2, 2000, 2000)) % 2000
     labels = {int(node): turn % 3 for turn, node in enumerate(rng.choice(2000, 6, replace=False))}
-    model = dist_lp.fit(tmp_path, edges=(np.tile(nodes, 2), others), labels=labels, alpha=0.9999)
+    model = fit_poisson(tmp_path, edges=(np.tile(nodes, 2), others), labels=labels, alpha=0.9999)
     assert model.info().sweeps < 60
 
 
@@ -106,7 +107,7 @@ def test_label_weights_multiply_their_entries(tmp_path):
     w, labels = random_problem(50, 3)
     weights = {row: 0.5 + i for i, row in enumerate(labels)}
     table = [(row, label, weights[row]) for row, label in labels.items()]
-    model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=table)
+    model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=table)
     assert_solves(model, w, labels, "poisson", weights=weights)
 
 
@@ -125,7 +126,7 @@ def test_same_labels_as_scikit_learn(tmp_path):
 def test_a_missed_tolerance_is_reported(tmp_path):
     w, labels = random_problem(300, 4)
     with pytest.warns(dist_lp.DistLPWarning, match="--max-sweeps"):
-        model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, max_sweeps=20)
+        model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, max_sweeps=20)
     assert not model.info().converged
     assert_solves(model, w, labels, "poisson", tol=np.inf)
 
@@ -134,7 +135,7 @@ def test_a_tolerance_below_rounding_is_reported(tmp_path):
     w, labels = random_problem(100, 2)
     with pytest.warns(dist_lp.DistLPWarning, match="Raise --tol"):
         assert (
-            not dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, tol=1e-17)
+            not fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, tol=1e-17)
             .info()
             .converged
         )
@@ -145,7 +146,7 @@ def test_narrow_panels_and_streamed_blocks_give_the_same(tmp_path, monkeypatch, 
     monkeypatch.setattr(partition.Partition, "_share_memory", lambda *_: (width, False, 0))
     monkeypatch.setattr(engine, "CHECKPOINT_SECONDS", 0.02)
     w, labels = random_problem(200, 6)
-    model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, block_rows=64)
+    model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, block_rows=64)
     assert_solves(model, w, labels, "poisson")
 
 
@@ -153,7 +154,7 @@ def test_narrow_panels_and_streamed_blocks_give_the_same(tmp_path, monkeypatch, 
 def test_keep_top_keeps_the_best_scores(tmp_path, executor, method):
     w, labels = random_problem(200, 20)
     options = {"method": method, "keep_top": 3, "block_rows": 64, "tol": 1e-6}
-    model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, **options)
+    model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, **options)
     for _ in range(2):
         exact = exact_scores(w, labels, method)
         best = np.argsort(-read_out(exact, labels, method), axis=1)[:, :3]
@@ -181,7 +182,7 @@ def test_three_partitions_trade_halos_in_one_task_each(tmp_path, monkeypatch, pr
     loopback = {"host": "127.0.0.1", "protocol": protocol, "dashboard_address": "127.0.0.1:0"}
     secure = {"security": True} if protocol == "tls://" else {}
     with Client(n_workers=3, threads_per_worker=1, processes=False, **loopback, **secure):
-        model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, block_rows=300)
+        model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, block_rows=300)
         assert_solves(model, w, labels, "poisson")
         run_group, sizes = ClusterRuntime.run_group, []
         monkeypatch.setattr(
@@ -214,7 +215,7 @@ def test_a_far_node_of_a_multi_label_store_takes_the_nearest_label(tmp_path, met
     path = np.column_stack([np.arange(600), np.arange(1, 601)])
     table = [(0, "a"), (0, "b"), (10, "y"), (10, "z")]
     options = {"method": method, "keep_top": keep_top, "block_rows": 256}
-    model = dist_lp.fit(tmp_path, edges=path, labels=table, multi_label=True, **options)
+    model = fit_poisson(tmp_path, edges=path, labels=table, multi_label=True, **options)
     best = model.predictions(top=2).compute().groupby("id")["label"].first()
     assert set(best[10:]) <= {"y", "z"}
     assert model.get(600)["label"][0] == "y"
@@ -222,7 +223,7 @@ def test_a_far_node_of_a_multi_label_store_takes_the_nearest_label(tmp_path, met
 
 def test_the_best_class_of_a_far_node_is_its_label(tmp_path):
     path = np.column_stack([np.arange(600), np.arange(1, 601)])
-    model = dist_lp.fit(tmp_path, edges=path, labels={0: "a", 10: "y"})
+    model = fit_poisson(tmp_path, edges=path, labels={0: "a", 10: "y"})
     assert set(model.predictions(top=2).compute()["top1_label"][10:]) == {"y"}
     sure = model.predictions(top=1, min_confidence=0.9).compute().iloc[-1:]
     assert (sure["label"].isna().item(), sure["top1_label"].item()) == (True, "y")

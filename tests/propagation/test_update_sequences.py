@@ -22,6 +22,7 @@ from dist_lp.propagation import region
 from dist_lp.storage import chunks, deltas
 from tests.conftest import ROOT
 from tests.oracle import METHODS, assert_solves, knn_graph
+from tests.workloads import fit_poisson
 
 CLASSES = st.sampled_from("abcde")
 POINTS = st.tuples(st.integers(0, 6), st.integers(0, 6))  # a lattice: many ties and duplicates
@@ -63,7 +64,7 @@ class Updates(RuleBasedStateMachine):
 
     def start(self, state, options, **inputs):
         self.state, self.options = state, options
-        self.model = dist_lp.fit(self.folder.name, labels=state["labels"], **inputs, **options)
+        self.model = fit_poisson(self.folder.name, labels=state["labels"], **inputs, **options)
 
     def apply(self, data, changes, gone):
         """Add changes of labels to those of the graph, and make them one update."""

@@ -9,6 +9,7 @@ from dist_lp.cli import main
 from dist_lp.errors import DistLPWarning, InputError, OptionError
 from dist_lp.ids import as_ids
 from tests.readers.reading import edges, features, ids, labels, reader
+from tests.workloads import fit_poisson
 
 pytestmark = pytest.mark.filterwarnings(
     "error::dist_lp.errors.DistLPWarning",
@@ -84,8 +85,8 @@ def test_the_ids_of_the_labels_are_no_feature(write, tmp_path):
         "labels": write("SKU,label\n1,x\n3,y\n", "labels.csv"),
     }
     with pytest.raises(InputError, match=r"'sku' holds the ids.*--id-column"):
-        dist_lp.fit(tmp_path / "store", k=1, **files)
-    model = dist_lp.fit(tmp_path / "store", k=1, id_column="sku", **files)
+        fit_poisson(tmp_path / "store", k=1, **files)
+    model = fit_poisson(tmp_path / "store", k=1, id_column="sku", **files)
     assert model.predictions().compute()["label"].tolist() == list("xxyy")
     model.add_nodes([[5.2]], ids="new")
     assert model.ids()[-1] == "new"
@@ -93,12 +94,12 @@ def test_the_ids_of_the_labels_are_no_feature(write, tmp_path):
 
 def test_a_file_without_edges_is_named(write, tmp_path):
     with pytest.raises(InputError, match=r"no edges in .*table\.csv"):
-        dist_lp.fit(tmp_path / "store", edges=write("source,target\n"), labels={"a": "x"})
+        fit_poisson(tmp_path / "store", edges=write("source,target\n"), labels={"a": "x"})
 
 
 def test_versions_and_outputs_are_checked(write, tmp_path):
     store, given = tmp_path / "store", write("id,label\na,x\n")
-    dist_lp.fit(store, edges=[("a", "b")], labels=given).export(tmp_path / "o.csv", memory="1GB")
+    fit_poisson(store, edges=[("a", "b")], labels=given).export(tmp_path / "o.csv", memory="1GB")
     assert dist_lp.open(store, at="1").rollback(1.0)["version"] == 2
     with pytest.raises(OptionError, match="whole number"):
         dist_lp.open(store, at="latest")
@@ -117,7 +118,7 @@ def test_versions_and_outputs_are_checked(write, tmp_path):
     ],
 )
 def test_a_number_is_one_class_across_files(write, tmp_path, first, later, classes):
-    model = dist_lp.fit(
+    model = fit_poisson(
         tmp_path / "store", edges=[*zip("abc", "bcd", strict=True)], labels=write(first)
     )
     assert model.evaluate(write("b,3.0"))["accuracy"] == 1
@@ -126,7 +127,7 @@ def test_a_number_is_one_class_across_files(write, tmp_path, first, later, class
 
 
 def test_a_new_class_in_another_case_gets_a_warning(tmp_path):
-    model = dist_lp.fit(tmp_path / "store", edges=[("a", "b")], labels={"a": "cat"})
+    model = fit_poisson(tmp_path / "store", edges=[("a", "b")], labels={"a": "cat"})
     with pytest.warns(DistLPWarning, match="'cat' and 'Cat'"):
         model.add_labels({"b": "Cat"})
 

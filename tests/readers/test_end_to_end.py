@@ -15,6 +15,7 @@ import dist_lp
 from dist_lp.cli import main
 from dist_lp.storage.user_files import upload
 from tests.readers.reading import edges
+from tests.workloads import fit_poisson
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.errors.DistLPWarning")
 
@@ -33,7 +34,7 @@ def command(capsys):
 
 
 def fitted(command, *words):
-    status, printed = command("fit", *words, "--json")
+    status, printed = command("fit", *words, "--method", "poisson", "--json")
     assert status == 0, printed
     summary = json.loads(printed)
     for account in summary["inputs"]:
@@ -154,7 +155,7 @@ def test_a_random_dialect_gives_the_same_model(tmp_path, seed):
         rows = [(name, rng.normal()) for name in names]
         clean[kind] = {"id": names, "a": [row[1] for row in rows]}
     saved[kind] = in_random_dialect(rng, headers, rows, tmp_path / kind)
-    expected, found = dist_lp.fit(tmp_path / "a", **clean), dist_lp.fit(tmp_path / "b", **saved)
+    expected, found = fit_poisson(tmp_path / "a", **clean), fit_poisson(tmp_path / "b", **saved)
     assert found.ids().tolist() == expected.ids().tolist()
     assert_array_equal(found.scores().compute(), expected.scores().compute())
 
@@ -200,7 +201,7 @@ def test_a_byte_that_is_no_text_is_named_by_its_line(command, tmp_path):
 
 def test_the_edges_of_a_two_sided_graph_can_be_given_back(tmp_path):
     given = {"edges": ([1, 1, 2], [1, 2, 2]), "labels": {1: "x"}}
-    model = dist_lp.fit(tmp_path / "store", **given, bipartite=True)
+    model = fit_poisson(tmp_path / "store", **given, bipartite=True)
     assert model.remove_edges(model.edges().compute().head(1)).edges == 2
 
 
@@ -253,12 +254,12 @@ def test_ids_like_floats_are_names_if_another_input_has_them(
 
 def test_an_end_of_a_two_sided_edge_stays_on_its_side(tmp_path):
     ends = ["u", "web", "target:kids"], ["source:web", "f", "f"]
-    model = dist_lp.fit(tmp_path / "store", edges=ends, labels={"u": "x"}, bipartite=True)
+    model = fit_poisson(tmp_path / "store", edges=ends, labels={"u": "x"}, bipartite=True)
     assert model.info().nodes == 5
 
 
 def test_recompute_says_that_a_flag_is_for_the_other_kind_of_store(command, tmp_path):
-    dist_lp.fit(tmp_path / "store", edges=([1], [2]), labels={1: "x"})
+    fit_poisson(tmp_path / "store", edges=([1], [2]), labels={1: "x"})
     status, printed = command("recompute", tmp_path / "store", "--prior", 0.3)
     assert status == 2
     assert "--prior is not for a store made by `dist-lp fit`" in printed

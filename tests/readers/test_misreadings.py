@@ -12,6 +12,7 @@ import dist_lp
 from dist_lp.errors import DistLPWarning, InputError
 from dist_lp.ids import as_ids
 from tests.readers.reading import edges, features, labels, positives, reader
+from tests.workloads import fit_poisson
 
 pytestmark = pytest.mark.filterwarnings("error::dist_lp.errors.DistLPWarning")
 CHAINS = "1, 2\n2, 3\n4, 5\n5, 6\n"
@@ -23,13 +24,13 @@ def answers(model):
 
 def test_labels_without_ids_count_as_the_edges_do(write, tmp_path):
     given = write("7\n7\n7\n9\n9\n9\n", "labels")
-    model = dist_lp.fit(tmp_path / "one", edges=write(CHAINS), labels=given)
+    model = fit_poisson(tmp_path / "one", edges=write(CHAINS), labels=given)
     assert answers(model) == {1: 7, 2: 7, 3: 7, 4: 9, 5: 9, 6: 9}
-    model = dist_lp.fit(tmp_path / "zero", edges=[(1, 0), (1, 2), (3, 4), (4, 5)], labels=given)
+    model = fit_poisson(tmp_path / "zero", edges=[(1, 0), (1, 2), (3, 4), (4, 5)], labels=given)
     assert answers(model) == {0: 7, 1: 7, 2: 7, 3: 9, 4: 9, 5: 9}
     for pairs in ([(1, 2), (6, 7)], [(0, 1), (5, 6)], [*zip("abcd", "efgh", strict=True)]):
         with pytest.raises(InputError, match="from 0 to 5 or from 1 to 6"):
-            dist_lp.fit(tmp_path / "neither", edges=pairs, labels=given)
+            fit_poisson(tmp_path / "neither", edges=pairs, labels=given)
 
 
 def test_prior_scores_of_a_node_without_an_edge(tmp_path):

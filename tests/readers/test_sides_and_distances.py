@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 import dist_lp
 from dist_lp.cli import main
 from dist_lp.errors import InputError, OptionError
+from tests.workloads import fit_poisson
 
 pytestmark = pytest.mark.filterwarnings(
     "error::dist_lp.errors.DistLPWarning",
@@ -53,16 +54,16 @@ def test_every_way_of_naming_a_side(write, tmp_path):
         {"labels": mixed},
         {"labels": ["x", "y", None], "edges": sp.csr_array([[0, 1, 0], [1, 0, 1], [0, 0, 1]])},
     ):
-        found = answers(dist_lp.fit(store, **given | more))
+        found = answers(fit_poisson(store, **given | more))
         shift = isinstance(more["labels"], list)
         assert {(side, n + shift): label for (side, n), label in found.items()} == EXPECTED
     with pytest.raises(InputError, match="Write source or target"):
-        dist_lp.fit(store, labels=mixed.assign(side="user"), **given)
+        fit_poisson(store, labels=mixed.assign(side="user"), **given)
 
 
 def test_a_two_sided_store_from_fit_to_export(write, tmp_path):
     edges = write("% bip unweighted\n1 2\n2 1\n2 3\n3 3\n")
-    model = dist_lp.fit(tmp_path / "store", edges=edges, labels={1: "x", 2: "y"})
+    model = fit_poisson(tmp_path / "store", edges=edges, labels={1: "x", 2: "y"})
     model.export(tmp_path / "out.parquet")
     assert by_side(pd.read_parquet(tmp_path / "out.parquet")) == EXPECTED
     assert model.evaluate(tmp_path / "out.parquet")["accuracy"] == 1
@@ -88,7 +89,7 @@ def test_a_two_sided_store_from_fit_to_export(write, tmp_path):
 
 
 def test_an_update_cannot_change_the_sides(tmp_path):
-    model = dist_lp.fit(tmp_path / "store", edges=[(1, 2)], labels={1: "x"})
+    model = fit_poisson(tmp_path / "store", edges=[(1, 2)], labels={1: "x"})
     with pytest.raises(InputError, match="without --bipartite"):
         model.update(add_edges=[(1, 3)], bipartite=True)
 
@@ -96,7 +97,7 @@ def test_an_update_cannot_change_the_sides(tmp_path):
 def test_authors_and_papers(shared_data, tmp_path):
     folder = shared_data / "graphs/dblp_four_area"
     given = {"edges": folder / "edges.csv.gz", "labels": folder / "nodes.csv.gz"}
-    table = dist_lp.fit(tmp_path / "store", bipartite=True, **given).predictions().compute()
+    table = fit_poisson(tmp_path / "store", bipartite=True, **given).predictions().compute()
     assert table["side"].value_counts().to_dict() == {"source": 14475, "target": 14376}
 
 
@@ -111,7 +112,7 @@ def test_authors_and_papers(shared_data, tmp_path):
 )
 def test_distances_become_weights_in_fits_and_updates(write, tmp_path, options, weigh):
     edges = write("source,target,distance\n1,2,0\n2,3,0.2\n3,4,0.6\n")
-    model = dist_lp.fit(tmp_path / "store", edges=edges, labels={1: "x"}, distances=True, **options)
+    model = fit_poisson(tmp_path / "store", edges=edges, labels={1: "x"}, distances=True, **options)
     model.update(add_edges=[(4, 5, 0.4)], remove_edges=[(3, 4)])
     assert weights(model) == pytest.approx({(1, 2): 1, (2, 3): weigh(0.2), (4, 5): weigh(0.4)})
     with pytest.raises(InputError, match="column of distances"):
@@ -123,8 +124,8 @@ def test_distances_become_weights_in_fits_and_updates(write, tmp_path, options, 
 def test_a_dense_matrix_of_distances_gives_the_graph_of_the_features(tmp_path):
     points = np.random.default_rng(0).normal(size=(60, 3))
     given = {"labels": {0: "x", 1: "y"}, "k": 4, "weights": "rbf", "gamma": 0.5}
-    model = dist_lp.fit(tmp_path / "edges", edges=cdist(points, points), distances=True, **given)
-    expected = weights(dist_lp.fit(tmp_path / "features", features=points, **given))
+    model = fit_poisson(tmp_path / "edges", edges=cdist(points, points), distances=True, **given)
+    expected = weights(fit_poisson(tmp_path / "features", features=points, **given))
     assert weights(model) == pytest.approx(expected, rel=1e-4)
 
 

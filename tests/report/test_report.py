@@ -11,6 +11,7 @@ from sklearn.datasets import make_blobs
 
 import dist_lp
 from dist_lp.cli import main
+from tests.workloads import fit_poisson
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
 
@@ -97,14 +98,14 @@ def assert_agrees(page, model):
     ids=lambda options: next(iter(options)),
 )
 def test_counts_are_those_of_the_export(tmp_path, report, options):
-    model = dist_lp.fit(tmp_path / "store", features=X, labels=LABELS, **options)
+    model = fit_poisson(tmp_path / "store", features=X, labels=LABELS, **options)
     assert_agrees(report(model), model)
     model.update(remove_nodes=list(range(25, 60)), add_labels={70: "d"})
     assert_agrees(report(model), model)
 
 
 def test_borders_are_shares_of_the_edge_weight(tmp_path, report, executor):
-    model = dist_lp.fit(tmp_path / "store", features=X, labels=LABELS, block_rows=64)
+    model = fit_poisson(tmp_path / "store", features=X, labels=LABELS, block_rows=64)
     members = pd.get_dummies(model.predictions().compute()["label"]).astype(float)
     between = members.T @ model.graph().toarray() @ members.to_numpy()
     shares = 100 * between.div(between.sum(axis=1), axis=0)
@@ -131,12 +132,12 @@ def test_changes_since_the_version_before(tmp_path, report):
 
 
 def test_a_missed_tolerance_shows(tmp_path, report):
-    model = dist_lp.fit(tmp_path / "store", features=X, labels=LABELS, max_sweeps=3)
+    model = fit_poisson(tmp_path / "store", features=X, labels=LABELS, max_sweeps=3)
     assert "missed" in report(model).text("convergence")
 
 
 def test_one_class_and_nothing_to_predict(tmp_path, report):
-    model = dist_lp.fit(tmp_path / "store", edges=PATH, labels=dict.fromkeys("abcdef", 7))
+    model = fit_poisson(tmp_path / "store", edges=PATH, labels=dict.fromkeys("abcdef", 7))
     page = report(model)
     assert page.counts("classes", 2) == {"7": 6}
     assert "No label was predicted" in page.text("confidence")
@@ -148,7 +149,7 @@ def test_several_labels_on_a_node(tmp_path, report, keep_top):
         [("a", "x"), ("a", "y"), ("d", "z")],
         {"multi_label": True, "keep_top": keep_top},
     )
-    model = dist_lp.fit(tmp_path / "store", edges=PATH, labels=labels, **options)
+    model = fit_poisson(tmp_path / "store", edges=PATH, labels=labels, **options)
     assert report(model).counts("statuses", 1) == {"given": 2, "scored": 2, "unreached": 2}
     model.add_labels({"e": "z"})
     page = report(model)
@@ -159,7 +160,7 @@ def test_several_labels_on_a_node(tmp_path, report, keep_top):
 def test_thousands_of_classes_make_a_small_page(tmp_path, report):
     ring = np.column_stack([np.arange(4000), np.roll(np.arange(4000), 1)])
     labels = {2 * number: number for number in range(2000)}
-    page = report(dist_lp.fit(tmp_path / "store", edges=ring, labels=labels, keep_top=2, alpha=0.2))
+    page = report(fit_poisson(tmp_path / "store", edges=ring, labels=labels, keep_top=2, alpha=0.2))
     counts = page.counts("classes", 2)
     assert len(counts) == 21 and "1,980 more" in counts and sum(counts.values()) == 4000
     assert len(page.source) < 150_000
@@ -167,7 +168,7 @@ def test_thousands_of_classes_make_a_small_page(tmp_path, report):
 
 @pytest.mark.parametrize("method", ["auto", "ot", "knn", "gw"])
 def test_pu_stores(tmp_path, report, method):
-    dist_lp.fit(tmp_path / "store", edges=PATH, labels={"a": "x"})
+    fit_poisson(tmp_path / "store", edges=PATH, labels={"a": "x"})
     known = X[:90][TRUTH[:90] == 0]
     inputs = {"positives": known, "unlabelled": X[200:], "method": method}
     model = dist_lp.fit_pu(tmp_path / "store", **inputs, prior=0.3)
@@ -181,7 +182,7 @@ def test_pu_stores(tmp_path, report, method):
 def test_users_text_stays_text(tmp_path, report):
     names = ["<script>alert(1)</script>", '"><img src=x onerror=y>', "</title>&amp;猫"]
     edges = pd.DataFrame({"source": names, "target": ["<b>", "<i>", "\u202e\x1b[31m"]})
-    model = dist_lp.fit(tmp_path / "<img>", edges=edges, labels={names[0]: names[0]})
+    model = fit_poisson(tmp_path / "<img>", edges=edges, labels={names[0]: names[0]})
     model.add_labels({name: name for name in [*names, "\u202e\x1b[31m"]})
     page = report(model)
     assert set(page.counts("classes", 2)) == {*names, r"\u202e\x1b[31m"}
@@ -191,7 +192,7 @@ def test_users_text_stays_text(tmp_path, report):
 
 def test_the_command(tmp_path, capfd):
     store, out = tmp_path / "store", tmp_path / "new" / "page.html"
-    dist_lp.fit(store, edges=PATH, labels={"a": "x"}).add_labels({"e": "y"})
+    fit_poisson(store, edges=PATH, labels={"a": "x"}).add_labels({"e": "y"})
     assert command("report", store, out, "--at", 1) == 0
     assert Page(out).counts("classes", 2) == {"x": 4}
     assert command("report", store, tmp_path / "labels.csv") == 2
@@ -218,7 +219,7 @@ def test_a_job_keeps_its_report_current(tmp_path):
 def test_texts_are_quoted_only_on_request(tmp_path, report):
     table = pd.DataFrame({"text": [f"secret <b> {w}" for w in ["red apple", "blue car"] * 6]})
     options = {"text_column": "text", "embedder": "tfidf", "method": "zhou"}
-    model = dist_lp.fit(tmp_path / "store", features=table, labels={0: "x"}, **options)
+    model = fit_poisson(tmp_path / "store", features=table, labels={0: "x"}, **options)
     model.add_labels({1: "y"})
     assert "secret" not in report(model).source
     assert command("report", tmp_path / "store", tmp_path / "texts.html", "--texts") == 0

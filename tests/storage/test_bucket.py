@@ -16,6 +16,7 @@ from dist_lp.storage import bucket as bucket_module
 from dist_lp.storage import user_files
 from dist_lp.storage.files import open_files
 from tests.services import proxy, serving, signed
+from tests.workloads import fit_poisson
 
 
 @pytest.fixture(params=["folder", "bucket"])
@@ -219,7 +220,7 @@ def test_folder_markers_are_passed_over(bucket, minio):
     for key in [f"{name}{mark}" for name in folders for mark in ("/", "_%24folder%24")]:
         assert signed(minio, "PUT", f"{bucket.removeprefix('s3://')}/{key}")
     open_files(bucket).write("in/edges.csv", [b"source,target\n1,2\n2,3\n3,4\n"])
-    model = dist_lp.fit(f"{bucket}/store", edges=f"{bucket}/in", labels={1: "x", 4: "y"})
+    model = fit_poisson(f"{bucket}/store", edges=f"{bucket}/in", labels={1: "x", 4: "y"})
     model.add_labels({2: "x"})
     assert model.gc(keep=1, grace_hours=0).kept == (2,)
     assert model.verify().ok

@@ -5,10 +5,9 @@ import os
 import numpy as np
 import pandas as pd
 
-import dist_lp
 from dist_lp.storage.files import open_files
 from tests.services import proxy
-from tests.workloads import dist_lp_json
+from tests.workloads import dist_lp_json, fit_poisson
 
 
 def ring(nodes):
@@ -28,7 +27,7 @@ def traffic_of(*arguments):
 def test_an_update_and_a_look_up_read_a_small_part_of_the_store(bucket, tmp_path):
     nodes = 200_000
     labels = {node: node // 20_000 for node in range(0, nodes, 50)}
-    dist_lp.fit(bucket, edges=ring(nodes), labels=labels, alpha=0.9, block_rows=16_384)
+    fit_poisson(bucket, edges=ring(nodes), labels=labels, alpha=0.9, block_rows=16_384)
     size = sum(file.size for file in open_files(bucket).walk(""))
     (tmp_path / "edges.csv").write_text(f"source,target\n1001,1010\n{nodes},1003\n")
 

@@ -8,6 +8,7 @@ import dist_lp
 from dist_lp.model.version import Version
 from dist_lp.operations import erasure
 from dist_lp.storage.store import Store
+from tests.workloads import fit_poisson
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
 
@@ -59,7 +60,7 @@ def fit(store, kind, ids):
         "both": {"edges": edges, "features": rows},
         "text": {"features": rows.assign(text=texts), "text_column": "text", "embedder": "tfidf"},
     }
-    return dist_lp.fit(store, labels=labels, **inputs[kind])
+    return fit_poisson(store, labels=labels, **inputs[kind])
 
 
 @pytest.mark.parametrize("small", [True, False])
@@ -88,7 +89,7 @@ def test_a_removed_node_is_erased(tmp_path, monkeypatch, kind, small):
 def test_a_node_that_came_in_a_delta_is_erased_once_no_kept_version_has_it(tmp_path, monkeypatch):
     monkeypatch.setattr(erasure, "SMALL_STORE", 0)
     rows = table([NUMBER if i == 50 else i for i in range(ROWS)])
-    model = dist_lp.fit(tmp_path, features=rows.drop([50, 51]), labels={0: "a", 1: "b"}, k=4)
+    model = fit_poisson(tmp_path, features=rows.drop([50, 51]), labels={0: "a", 1: "b"}, k=4)
     model.update(add_nodes=rows[50:52])
     model.update(remove_nodes=[NUMBER])
     assert model.gc(keep=2).kept == (2, 3)

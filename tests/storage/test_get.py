@@ -14,17 +14,17 @@ from dist_lp.errors import InputError
 from dist_lp.model import id_index
 from dist_lp.storage import chunks
 from dist_lp.storage.store import Store
-from tests.workloads import blobs, planted
+from tests.workloads import blobs, fit_poisson, planted
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
 
 (EDGES, LABELS), FEATURES = planted(600), blobs(600)[0]
 NAMED = FEATURES.assign(id="n" + FEATURES["id"].astype(str))
 KINDS = {
-    "classes": (dist_lp.fit, {"edges": EDGES, "labels": LABELS}),
-    "text ids": (dist_lp.fit, {"features": NAMED, "labels": {"n0": 1, "n1": 2}}),
-    "keep top": (dist_lp.fit, {"edges": EDGES, "labels": LABELS, "keep_top": 2}),
-    "tags": (dist_lp.fit, {"edges": EDGES, "labels": LABELS, "multi_label": True}),
+    "classes": (fit_poisson, {"edges": EDGES, "labels": LABELS}),
+    "text ids": (fit_poisson, {"features": NAMED, "labels": {"n0": 1, "n1": 2}}),
+    "keep top": (fit_poisson, {"edges": EDGES, "labels": LABELS, "keep_top": 2}),
+    "tags": (fit_poisson, {"edges": EDGES, "labels": LABELS, "multi_label": True}),
     "pu": (dist_lp.fit_pu, {"features": FEATURES, "positive_ids": range(3, 90, 3)}),
     "pu tables": (dist_lp.fit_pu, {"unlabelled": NAMED[:500], "positives": NAMED[501::3]}),
 }
@@ -48,7 +48,7 @@ def test_get_gives_the_rows_of_predictions_to_any_thread(kind, tmp_path):
 
 
 def test_get_follows_updates_and_names_unknown_ids(tmp_path):
-    model = dist_lp.fit(tmp_path, edges=EDGES, labels=LABELS)
+    model = fit_poisson(tmp_path, edges=EDGES, labels=LABELS)
     model.update(remove_nodes=[5, 6], add_edges=[(5, 1), (900, 2)], add_labels={900: "cat"})
     rows = model.predictions(scores=True).compute().set_index("id")
     assert_frame_equal(model.get(["900", "5"], scores=True), rows.loc[[900, 5]].reset_index())
@@ -61,7 +61,7 @@ def test_get_follows_updates_and_names_unknown_ids(tmp_path):
 @pytest.mark.parametrize("extra", [[], [("x", 1)]])
 def test_an_id_of_a_two_sided_graph_has_a_row_for_each_of_its_sides(extra, tmp_path):
     edges = [(1, 1), (1, 2), (3, 2), *((n, 2) for n in range(10, 700))]
-    model = dist_lp.fit(tmp_path, edges=edges, labels={1: "a", 3: "b"}, bipartite=True)
+    model = fit_poisson(tmp_path, edges=edges, labels={1: "a", 3: "b"}, bipartite=True)
     model.update(add_edges=[(4, 2), *extra])
     rows = model.predictions().compute()
     rows.index = rows["side"].astype(str) + ":" + rows["id"].astype(str)
@@ -77,7 +77,7 @@ def test_the_command_prints_what_export_does(tmp_path, capfd):
             main(list(map(str, arguments)))
         return caught.value.code, *capfd.readouterr()
 
-    dist_lp.fit(tmp_path, edges=[("a", "b"), ("b", "-c"), ("d", "e")], labels={"a": "x", "-c": "y"})
+    fit_poisson(tmp_path, edges=[("a", "b"), ("b", "-c"), ("d", "e")], labels={"a": "x", "-c": "y"})
     header, *lines = run("export", tmp_path, "-")[1].splitlines()
     c, a, _, d, _ = sorted(lines)
     assert run("get", tmp_path, "--", "d", "-c", "a")[1].splitlines() == [header, d, c, a]
@@ -89,7 +89,7 @@ def test_the_command_prints_what_export_does(tmp_path, capfd):
 
 def test_few_new_nodes_leave_the_blocks_as_they_are(tmp_path):
     features = pd.DataFrame(np.random.default_rng(0).normal(size=(6003, 4)))
-    model = dist_lp.fit(tmp_path, features=features[:6000], labels={0: 0, 1: 1}, block_rows=2048)
+    model = fit_poisson(tmp_path, features=features[:6000], labels={0: 0, 1: 1}, block_rows=2048)
     old = {ref.path for ref in Store(tmp_path).manifest().refs()}
     model.add_nodes(features[6000:].to_numpy())
     new = [ref for ref in Store(tmp_path).manifest().refs() if ref.path not in old]
@@ -97,7 +97,7 @@ def test_few_new_nodes_leave_the_blocks_as_they_are(tmp_path):
 
 
 def test_get_escapes_for_a_spreadsheet_and_refuses_no_id(tmp_path, capfd):
-    model = dist_lp.fit(tmp_path / "store", edges=(["=1+1"], ["b"]), labels={"b": "x"})
+    model = fit_poisson(tmp_path / "store", edges=(["=1+1"], ["b"]), labels={"b": "x"})
     with pytest.raises(SystemExit):
         main(["get", str(tmp_path / "store"), "=1+1", "--spreadsheet"])
     assert capfd.readouterr().out.splitlines()[1].strip('"').startswith("'=1+1")

@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import dist_lp
 from dist_lp.cli import main
 from tests.oracle import knn_graph
+from tests.workloads import fit_poisson
 
 CLASSES = np.array(["ant", "bee", "cow"])
 
@@ -25,11 +25,11 @@ class Blobs:
     def fit(self, source="features", **options):
         options = {"labels": self.labels, "block_rows": 64} | options
         if source == "features":
-            return dist_lp.fit(self.store, features=self.x, k=5, **options)
+            return fit_poisson(self.store, features=self.x, k=5, **options)
         sources, targets = np.nonzero(np.triu(self.w))
         edges = {"source": sources, "target": targets, "weight": self.w[sources, targets]}
         nodes = np.arange(len(self.x))
-        return dist_lp.fit(self.store, edges=pd.DataFrame(edges), nodes=nodes, **options)
+        return fit_poisson(self.store, edges=pd.DataFrame(edges), nodes=nodes, **options)
 
     def prior(self):
         """A weak model's probabilities."""

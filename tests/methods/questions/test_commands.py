@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import dist_lp
+from tests.workloads import fit_poisson
 
 
 @pytest.fixture(autouse=True)
@@ -17,9 +18,9 @@ def stores(blobs, run):
     truth = pd.DataFrame({"id": ids, "label": blobs.truth})
     truth.to_csv("truth.csv", index=False)
     truth[:24].to_csv("given.csv", index=False)
-    dist_lp.fit("store", features="rows.csv", labels="given.csv").add_labels(truth[24:30])
+    fit_poisson("store", features="rows.csv", labels="given.csv").add_labels(truth[24:30])
     Path("edges.csv").write_text("source,target\n1,2\n2,3\n")
-    dist_lp.fit("graph", edges="edges.csv", labels={1: "x"})
+    fit_poisson("graph", edges="edges.csv", labels={1: "x"})
     dist_lp.fit_pu("pu", features="rows.csv", positive_ids=ids[:30:3], prior=0.3, method="knn")
 
 

@@ -8,6 +8,7 @@ from sklearn.metrics import f1_score, precision_recall_fscore_support
 
 import dist_lp
 from tests.oracle import METHODS, assert_solves, exact_scores, knn_graph, read_out
+from tests.workloads import fit_poisson
 
 
 def without(labels, row):
@@ -96,7 +97,7 @@ def test_every_trial_of_tune_equals_dense_solves(blobs):
 
 def test_tune_mends_a_bad_graph_and_the_store_takes_updates(blobs, executor):
     labels = dict(enumerate(blobs.truth[:60].tolist()))
-    model = dist_lp.fit(blobs.store, features=blobs.x, labels=labels, k=1)
+    model = fit_poisson(blobs.store, features=blobs.x, labels=labels, k=1)
     model.remove_nodes([149])
     found = model.tune(apply=True, folds=3)
     assert (found.changed, found.version, model.version) == (True, 3, 3)

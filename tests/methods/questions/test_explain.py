@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 import dist_lp
 from tests.oracle import METHODS, exact_scores
+from tests.workloads import fit_poisson
 
 
 def exact_shares(w, labels, method, alpha=0.99, weights=None):
@@ -73,7 +74,7 @@ def test_shares_in_a_large_graph_are_close(tmp_path):
     pairs[1] = (pairs[0] + pairs[1] % 400 + 1) % 20_000
     labels = {int(row): int(row) // 5000 for row in random.choice(20_000, 200, replace=False)}
     edges = sp.coo_array((np.ones(200_000), tuple(pairs)), shape=(20_000,) * 2)
-    model = dist_lp.fit(tmp_path / "store", edges=edges, labels=labels, block_rows=2048)
+    model = fit_poisson(tmp_path / "store", edges=edges, labels=labels, block_rows=2048)
     for node in (5000, 12_345):
         shares = shares_of(model.explain(node), labels)
         sums = np.bincount(np.array(sorted(labels)) // 5000, shares)
@@ -91,6 +92,6 @@ def test_sweeps_that_stop_early_are_still_close(blobs, method, monkeypatch):
 def test_a_node_too_far_for_the_first_sweeps_is_still_explained(tmp_path, monkeypatch):
     monkeypatch.setattr("dist_lp.propagation.influence.SMALL_WORK", 100)
     w, labels = np.eye(140, k=1) + np.eye(140, k=-1), {0: "a", 139: "b"}
-    model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, tol=1e-3)
+    model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, tol=1e-3)
     exact = exact_shares(w, labels, "poisson")[60]
     assert np.abs(shares_of(model.explain(60), labels) - exact).sum() < 0.01 * exact.sum()

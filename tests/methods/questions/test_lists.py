@@ -6,6 +6,7 @@ import pytest
 
 import dist_lp
 from tests.oracle import METHODS, exact_scores
+from tests.workloads import fit_poisson
 
 
 @pytest.mark.parametrize("kind", [*METHODS, "keep_top", "prior_scores"])
@@ -34,7 +35,7 @@ def clouds(count, rows):
 def test_flipped_labels_come_first(tmp_path, executor, multi_label):
     x, cloud = clouds(3, 60)
     labels = dict(enumerate(cloud[:90].tolist())) | {4: 0, 17: 1}
-    model = dist_lp.fit(tmp_path / "store", features=x, labels=labels, multi_label=multi_label)
+    model = fit_poisson(tmp_path / "store", features=x, labels=labels, multi_label=multi_label)
     found = model.suspects(2)
     assert {node["id"]: node["rival"] for node in found.suspects} == {4: 1, 17: 2}
 

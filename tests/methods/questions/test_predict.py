@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import dist_lp
 from tests.oracle import METHODS, exact_scores, read_out
+from tests.workloads import fit_poisson
 
 NEW = np.random.default_rng(5).normal(1, 1, size=(40, 3)).astype(np.float32)
 
@@ -54,7 +54,7 @@ def test_doubtful_labels_can_be_left_empty(blobs):
 
 def test_named_columns_and_text_ids_in_any_order(tmp_path):
     table = pd.DataFrame({"id": list("abcdefghi"), "u": [0, 1, 2, 50, 51, 52, 99, 98, 97], "v": 0})
-    model = dist_lp.fit(tmp_path / "store", features=table, labels={"a": 1, "d": 2}, k=2)
+    model = fit_poisson(tmp_path / "store", features=table, labels={"a": 1, "d": 2}, k=2)
     rows = model.predict(pd.DataFrame({"v": 0, "u": [51.5, 99.5, 0.5], "id": ["007", "z", "a"]}))
     assert rows["id"].tolist() == ["007", "z", "a"]
     assert rows["label"].fillna(0).tolist() == [2, 0, 1]
