@@ -11,10 +11,9 @@ from benchmarks import common
 def main():
     data, small = common.mnist_1m(), common.mnist_1m(100_000)
     with common.work_folder() as folder:
-        dist_lp.fit(folder, features=small.features, labels=small.labels, method="poisson").explain(
-            0
-        )  # compiles
-        dist_lp.fit(folder, features=data.features, labels=data.labels, method="poisson")
+        fit = partial(dist_lp.fit, folder, method="poisson")
+        fit(features=small.features, labels=small.labels).explain(0)  # compiles
+        fit(features=data.features, labels=data.labels)
         model = dist_lp.open(folder)
         ids = np.random.default_rng(0).choice(model.ids(), 21, replace=False)
         first, *later = (common.timed(partial(model.explain, node))[0] for node in ids)

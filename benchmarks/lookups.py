@@ -89,7 +89,10 @@ def after_updates(folder, nodes, updates):
             model.gc(keep=1)
     old = pd.read_parquet(data.edges)
     dist_lp.fit(
-        fresh, edges=pd.concat([old, pd.DataFrame(edges, columns=old.columns)]), labels=labels
+        fresh,
+        edges=pd.concat([old, pd.DataFrame(edges, columns=old.columns)]),
+        labels=labels,
+        method="poisson",
     )
 
     def export(store):

@@ -86,6 +86,7 @@ def classes(folder, _):
             "fit",
             store,
             *inputs,
+            "--method=poisson",
             "--multi-label",
             "--keep-top",
             5,

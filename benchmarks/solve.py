@@ -104,7 +104,11 @@ def main():
     with common.work_folder() as name:
         folder = Path(name)
         model = dist_lp.fit(
-            folder / "mnist", features=data.features, labels=data.labels, block_rows=15_625
+            folder / "mnist",
+            features=data.features,
+            labels=data.labels,
+            method="poisson",
+            block_rows=15_625,
         )
         store = Store(folder / "mnist", 2**31)
         ours, summary = timed(lambda: model.recompute(keep_graph=True), 5)

@@ -55,7 +55,7 @@ def on_mnist(folder, scale):
         return {node: int(truth[node])}
 
     dist_lp.fit(
-        folder / "warm", features=x[:100_000], labels=dict(enumerate(truth[:500]))
+        folder / "warm", features=x[:100_000], labels=dict(enumerate(truth[:500])), method="poisson"
     ).add_nodes(rows(10))
     inputs = {"features": folder / "first.npy", "labels": labels}
     fit, model = timed(lambda: dist_lp.fit(folder / "mnist", **inputs, method="poisson"))

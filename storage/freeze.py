@@ -35,7 +35,13 @@ def features(store):
     table.insert(0, "id", ["007", "né", *(f"n{row}" for row in range(2, 26))])
     labels = {"007": "low", "né": "high", "n2": "low"}
     model = dist_lp.fit(
-        store, features=table[:24], labels=labels, k=4, scale="standard", search="approx"
+        store,
+        features=table[:24],
+        labels=labels,
+        method="poisson",
+        k=4,
+        scale="standard",
+        search="approx",
     )
     model.update(add_nodes=table[24:], remove_nodes=["n5"], add_labels={"n25": "high"})
 

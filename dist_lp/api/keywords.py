@@ -21,9 +21,9 @@ class _Resources(TypedDict, total=False):
 
 class _SolveOptions(TypedDict, total=False):
     method: Literal["auto", "poisson", "balanced", "zhou", "pagerank", "harmonic"] | None
-    """auto, the default for text, numbers, and features with edges, chooses by hold-out."""
+    """auto blends the propagation and the models that do best on held-out labels."""
     alpha: float | None
-    """How far labels spread."""
+    """How far labels spread. auto chooses it, unless it is given."""
     tol: float | None
     """Proven bound on each column's relative error."""
     max_sweeps: int | None

@@ -356,8 +356,8 @@ def test_a_refit_replaces_a_damaged_manifest(fitted, compares):
     assert fitted.out.read_bytes() == before
 
 
-def test_a_job_with_prior_scores_has_their_defaults(tmp_path):
-    site = Site(tmp_path)
+def test_a_job_with_prior_scores_has_their_defaults(site):
+    del site.options["method"]
     edges = pd.DataFrame({"source": [0, 1, 2, 3], "target": [1, 2, 3, 4]})
     labels = pd.DataFrame({"id": [0, 4], "label": ["x", "y"]})
     prior = pd.DataFrame({"id": range(5), "x": [0.9, 0.6, 0.2, 0.3, 0.1]}).eval("y = 1 - x")
@@ -423,6 +423,7 @@ def test_a_dry_run_shows_what_the_run_then_changes(fitted, capsys, refit):
 
 
 def test_tuning_is_kept_unless_the_job_sets_the_option(site):
+    del site.options["method"]
     features, labels = blobs(600)
     site.save(features=features, labels=labels)
     site.run()
@@ -443,7 +444,7 @@ def test_tuning_is_kept_unless_the_job_sets_the_option(site):
 def test_a_tuned_method_is_kept_where_the_default_is_auto(site):
     edges, labels = planted(300)
     site.save(edges=edges, labels=labels.assign(label=labels["id"] % 3 + 0.5))
-    site.options["numeric"] = True
+    site.options = {"numeric": True}
     site.run()
     model = dist_lp.open(site.store)
     assert (model.info().options["method"], site.run()["action"]) == ("auto", "none")

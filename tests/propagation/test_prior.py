@@ -46,7 +46,7 @@ def test_fit_equals_the_dense_method(tmp_path, problem, executor):
     x, z, labels = problem
     model = dist_lp.fit(tmp_path, features=x, labels=labels, prior_scores=z, k=5, block_rows=64)
     assert_matches(model, x, z, labels)
-    assert (model.info().options["method"], model.info().options["alpha"]) == ("zhou", 0.8)
+    assert model.info().chosen == "zhou alpha=0.8"
     assert model.verify().faults == ()
 
 

@@ -50,7 +50,7 @@ def test_hold_out_equals_dense_solves(blobs, method, source, keep_top):
 
 def test_no_label_is_held_out_from_prior_scores(blobs):
     model = blobs.fit(prior_scores=blobs.prior())
-    for ask in (model.evaluate, model.tune, lambda: model.recompute(method="auto")):
+    for ask in (model.evaluate, model.tune):
         with pytest.raises(dist_lp.DistLPError, match="evaluate --truth"):
             ask()
 

@@ -48,7 +48,7 @@ def test_shares_do_not_need_the_scores_that_keep_top_drops(blobs, executor):
 
 
 def test_prior_scores_make_up_the_rest(blobs):
-    model = blobs.fit(prior_scores=blobs.prior())
+    model = blobs.fit(prior_scores=blobs.prior(), method="zhou", alpha=0.8)
     found, exact = model.explain(70), exact_shares(blobs.w, blobs.labels, "zhou", 0.8)[70]
     np.testing.assert_allclose(shares_of(found, blobs.labels), exact, atol=1e-4 * exact.sum())
     rest = model.scores().compute()[70] - np.bincount(np.arange(24) % 3, exact)
