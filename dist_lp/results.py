@@ -7,16 +7,20 @@ from typing import Any
 
 
 class Status(IntEnum):
-    """What is known of a node's label."""
+    """Where a node's answer comes from."""
 
     GIVEN = 0
-    CERTAIN = 1
-    UNCERTAIN = 2
-    UNREACHED = 3
+    PREDICTED = 1
+    UNREACHED = 2
 
 
 REMOVED = len(Status)  # in place of a status, in the slot of a removed node
 STATUS_NAMES = tuple(status.name.lower() for status in Status)
+
+
+def status_counts(nodes: int, given: int, unreached: int) -> dict[str, int]:
+    """Return a summary's `statuses`."""
+    return {"given": given, "predicted": nodes - given - unreached, "unreached": unreached}
 
 
 class Ending(StrEnum):

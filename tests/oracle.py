@@ -54,7 +54,7 @@ def assert_solves(model, w, labels, method, alpha=0.99, tol=1e-3, weights=None):
     error = np.linalg.norm(model.scores().compute() - exact, axis=0)
     assert (error <= tol * np.linalg.norm(exact, axis=0)).all()
 
-    rows = model.predictions().compute()
+    rows = model.predictions(proof=True).compute()
     assert rows["id"].tolist() == model.ids().tolist()
     component = connected_components(w > 0, directed=False)[1]
     reached = np.isin(component, component[list(labels)])
@@ -62,9 +62,9 @@ def assert_solves(model, w, labels, method, alpha=0.99, tol=1e-3, weights=None):
     assert (rows["label"].notna() == reached).all()
     assert rows["label"][rows["status"] == "given"].to_dict() == labels
     assert rows["confidence"].between(0, 1).all()
-    certain = (rows["status"] == "certain").to_numpy(bool)
+    proved = rows["proved"].to_numpy(bool)
     best = np.array(model.classes)[read_out(exact, labels, method).argmax(1)]
-    assert rows["label"][certain].tolist() == best[certain].tolist()
+    assert rows["label"][proved].tolist() == best[proved].tolist()
     assert {s: n for s, n in model.info().statuses.items() if n} == rows[
         "status"
     ].value_counts().to_dict()

@@ -19,12 +19,12 @@ def one_percent(truth):
 
 
 def measure(name, model, truth):
-    """Return the percentages right, unreached nodes being wrong, and proved among the reached."""
-    rows = model.predictions().compute().set_index("id")
+    """Return the percentages right, unreached nodes being wrong, and proved among the predicted."""
+    rows = model.predictions(proof=True).compute().set_index("id")
     judged = rows.loc[truth.index].query("status != 'given'")["label"]
     right = 100 * (judged == truth[judged.index]).fillna(False).mean()
     reached = rows["status"][rows["status"] != "unreached"]
-    proved = 100 * reached.isin(["given", "certain"]).mean()
+    proved = 100 * rows["proved"][rows["status"] == "predicted"].mean()
     share = len(reached) / len(rows)
     print(f"\n{name}: {right:.1f}% right, {share:.1%} reached, {proved:.1f}% proved")
     return right, proved
@@ -75,7 +75,7 @@ def test_the_papers_settings_give_the_exact_labels(shared_data, tmp_path, name):
     y = given.reindex(truth.index).to_numpy()[:, None] == classes
     system = sp.csc_matrix(sp.identity(len(y)) - 0.99 * root @ w @ root)
     exact = splu(system, permc_spec="MMD_AT_PLUS_A").solve(y.astype(float))
-    rows = model.predictions().compute()
-    certain = (rows["status"] == "certain").to_numpy()
-    assert (rows["label"][certain] == classes[exact.argmax(axis=1)][certain]).all()
+    rows = model.predictions(proof=True).compute()
+    proved = rows["proved"].to_numpy(bool)
+    assert (rows["label"][proved] == classes[exact.argmax(axis=1)][proved]).all()
     assert ((rows["status"] == "unreached") == ~exact.any(axis=1)).all()

@@ -153,6 +153,8 @@ class _ExportOptions(TypedDict, total=False):
     """Give each node's N best labels; in a PU export, the N best rows."""
     min_confidence: float | None
     """Leave the label empty below this confidence."""
+    proof: bool | None
+    """Add the column `proved`: more sweeps could not change the label."""
     spreadsheet: bool | None
     """In CSV and TSV, escape text that a spreadsheet would run. On by default."""
 
@@ -164,6 +166,8 @@ class _OutputOptions(TypedDict, total=False):
     """Give each node's N best labels; in a PU export, the N best rows."""
     min_confidence: float | None
     """Leave the label empty below this confidence."""
+    proof: bool | None
+    """Add the column `proved`: more sweeps could not change the label."""
     spreadsheet: bool | None
     """In CSV and TSV, escape text that a spreadsheet would run. On by default."""
     join: Any | None

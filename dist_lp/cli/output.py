@@ -92,12 +92,8 @@ def _summary_rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         elif name == "sweeps" and "error" in facts:
             yield "solve", _solve(facts)
         elif name == "candidates":
-            yield from _candidates(
-                value, facts.get("weights", {}), "estimated" in facts["statuses"]
-            )
-        elif name == "statuses" and value.get("certain"):
-            yield name, value
-            yield "", "(certain is about the arithmetic, and does not mean that a label is right)"
+            numeric = "estimated_accuracy" not in facts
+            yield from _candidates(value, facts.get("weights", {}), numeric)
         elif name == "changes":
             yield name, {change: count for change, count in value.items() if count} or "none"
         elif name == "blocks" and "blocks_written" in facts:

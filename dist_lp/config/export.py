@@ -22,6 +22,9 @@ class ExportOptions(Options):
         None, "Give each node's N best labels; in a PU export, the N best rows.", parse=count
     )
     min_confidence: float = option(0.0, "Leave the label empty below this confidence.", parse=share)
+    proof: bool = option(
+        False, "Add the column `proved`: more sweeps could not change the label.", parse=switch
+    )
     spreadsheet: bool = option(
         True,
         "In CSV and TSV, escape text that a spreadsheet would run. On by default.",

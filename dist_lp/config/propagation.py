@@ -81,7 +81,7 @@ class SolveOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.keep_top == 1 and not self.multi_label:
-            raise OptionError("--keep-top must be 2 or more: a status needs the runner-up.")
+            raise OptionError("--keep-top must be 2 or more: a confidence needs the runner-up.")
         if self.numeric and (self.multi_label or self.keep_top):
             raise OptionError(
                 "--numeric estimates one number for each node. Leave out --multi-label and "

@@ -14,7 +14,7 @@ def judge(
 
     The margin is the lead over the runner-up, as a share of the row's scores. The proof is the
     least ratio of a lead to its error, where F[i, c] is within √d[i] · bounds[c] of exact: above
-    1 the winner is certain. It stops at 2, and is -1 where no score stands above its error.
+    1 the winner is proved. It stops at 2, and is -1 where no score stands above its error.
     """
     rows, classes = scores.shape
     winners = np.empty(rows, np.int32)

@@ -83,7 +83,6 @@ class Method(ABC):
     compared: ClassVar[tuple[str, ExportOptions]] = "label", ExportOptions()
 
     # How summaries and reports speak of the answers.
-    status_names: ClassVar[Mapping[Status, str]] = dict(zip(Status, STATUS_NAMES, strict=True))
     score_name: ClassVar[str] = "Accuracy"  # of what a hold-out measures
     confidence_name: ClassVar[str | None] = CONFIDENCE  # None if all answers are equally sure
     classes_in_order: ClassVar[bool] = False  # whether they are listed in order, and not by size
@@ -205,13 +204,9 @@ class Method(ABC):
         """Return the class that a report counts each node under."""
         return self.verdict(rows)
 
-    def by_status(self, counts: Sequence[int] | Array) -> dict[str, int]:
-        """Name a count of nodes for each `Status`."""
-        return {name: int(counts[status]) for status, name in self.status_names.items()}
-
     def status_column(self, statuses: Array) -> Any:
-        names = from_texts(self.status_names.get(status, status.name.lower()) for status in Status)
-        return pa.DictionaryArray.from_arrays(from_numbers(statuses.astype(np.int8)), names)
+        codes = from_numbers(statuses.astype(np.int8))
+        return pa.DictionaryArray.from_arrays(codes, from_texts(STATUS_NAMES))
 
     def exported(self) -> Array:
         """Return the slots of the nodes that an export has, in input order."""

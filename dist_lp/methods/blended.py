@@ -22,7 +22,7 @@ from dist_lp.solvers.blending import probabilities
 
 
 class Blended(Classes):
-    """The scores are probabilities. Nothing is proved of a model, so no node is `certain`."""
+    """The scores are probabilities."""
 
     @cached_property
     def blend(self) -> Blend:
@@ -95,5 +95,5 @@ class Blended(Classes):
 
 def _verdict(chances: Array, confidences: Array) -> Verdict:
     classes = np.where(confidences > 0, chances.argmax(axis=1), -1).astype(np.int32)
-    statuses = np.where(confidences > 0, Status.UNCERTAIN, Status.UNREACHED).astype(np.int8)
+    statuses = np.where(confidences > 0, Status.PREDICTED, Status.UNREACHED).astype(np.int8)
     return Verdict(classes, confidences.copy(), statuses)

@@ -25,7 +25,7 @@ from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.selection import Selection
 from dist_lp.model.slots import take_rows
-from dist_lp.propagation.readout import UNDECIDED_CLASSES, UNDECIDED_SLOTS, break_ties, ranked, ties
+from dist_lp.propagation.readout import UNDECIDED_CLASSES, UNDECIDED_SLOTS, break_ties, ranked
 from dist_lp.results import Status
 
 # Whatever the store's method: with a larger α, the commonest class outvotes a label's neighbours.
@@ -59,7 +59,7 @@ class Classes(Propagated):
         confidences = confidence.confidences(version.calibration, *evidence)
         if len(version.classes) == 1:  # no rival speaks for or against it
             confidences[:] = 0.5
-        if (tied := ties(judgement) & (judgement.proofs >= 0)).any():
+        if (tied := judgement.tied & ~judgement.undecided).any():
             classes[tied] = break_ties(self.readout, rows.slots[tied], classes[tied])
             confidences[tied] = confidences[tied].clip(max=0.5)
         if (undecided := self.version.array(UNDECIDED_SLOTS)) is not None:
@@ -76,6 +76,8 @@ class Classes(Propagated):
             answers["ranked"], answers["shares"] = self._best(rows, top, verdict.classes)
         if options.scores:
             answers["scores"] = self.readout.scores(rows)
+        if options.proof:
+            answers["proved"] = self.readout.judge(rows).proved
         return confident(verdict, options) | answers
 
     def _best(self, rows: Selection, count: int, classes: Array) -> tuple[Array, Array]:
@@ -108,6 +110,8 @@ class Classes(Propagated):
             "confidence": from_numbers(answers["confidences"]),
             "status": self.status_column(answers["statuses"]),
         }
+        if "proved" in answers:
+            columns["proved"] = from_numbers(answers["proved"].view(np.int8)).cast("bool")
         for place, best in enumerate(reached_only(answers).T if "ranked" in answers else ()):
             columns[f"top{place + 1}_label"] = labels_of(names, best)
             columns[f"top{place + 1}_score"] = from_numbers(answers["shares"][:, place])
@@ -167,6 +171,8 @@ def reached_only(answers: Answers) -> Array:
 def confident(verdict: Verdict, options: ExportOptions) -> Answers:
     """Return a verdict as answers, without the labels that are less sure than was asked for."""
     verdict.classes[verdict.confidences < options.min_confidence] = -1
+    if options.proof:  # only stored scores have a bound on their error
+        return verdict._asdict() | {"proved": np.zeros(len(verdict.classes), bool)}
     return verdict._asdict()
 
 

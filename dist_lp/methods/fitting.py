@@ -23,6 +23,7 @@ from dist_lp.propagation.local import Change
 from dist_lp.propagation.model_solve import solve_model
 from dist_lp.propagation.reach import find_components, update_components
 from dist_lp.propagation.region import ChangedRows, most_entries
+from dist_lp.results import status_counts
 
 
 def solve(
@@ -96,8 +97,7 @@ def _solve_and_blend(
         version = blend.with_estimates(work, version, given)
     if learned.weights:
         unreached = blend.count_silent(work, version) if facts["statuses"]["unreached"] else 0
-        rest = version.nodes - len(given.slots) - unreached
-        facts["statuses"] = method.by_status([len(given.slots), 0, rest, unreached])
+        facts["statuses"] = status_counts(version.nodes, len(given.slots), unreached)
         facts["weights"] = dict(learned.weights)
     if learned.auto:
         facts |= {"chosen": learned.chosen, "candidates": list(learned.candidates)}

@@ -41,7 +41,7 @@ def induce(
     remoteness = near_distances(distances) / version.search.unit
     sure = confidences(version.calibration, margins, purities, remoteness).astype(np.float32)
     classes = shares.argmax(axis=1).astype(np.int32)
-    statuses = np.full(len(shares), Status.UNCERTAIN, np.int8)
+    statuses = np.full(len(shares), Status.PREDICTED, np.int8)
 
     # A row whose scores are all within their error follows its nearest neighbour that has a class.
     silent = (scores <= np.array(version.solution.bounds[:count])).all(axis=1)
@@ -50,7 +50,7 @@ def induce(
         theirs[rows, places] = verdict_of(neighbours).classes[columns]
         nearest = theirs[np.arange(len(slots)), (theirs >= 0).argmax(axis=1)][silent]
         classes[silent], sure[silent] = nearest, (nearest >= 0) / count
-        statuses[silent] = np.where(nearest >= 0, Status.UNCERTAIN, Status.UNREACHED)
+        statuses[silent] = np.where(nearest >= 0, Status.PREDICTED, Status.UNREACHED)
     return (
         Verdict(classes, sure, statuses),
         shares,

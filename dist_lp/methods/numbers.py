@@ -1,9 +1,8 @@
 """A number for each node, with an interval: --numeric."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -35,11 +34,6 @@ class Numbers(Propagated):
 
     label_kind = "numbers"
     compared = "value", ExportOptions()
-    status_names: ClassVar[Mapping[Status, str]] = {
-        Status.GIVEN: "given",
-        Status.UNCERTAIN: "estimated",
-        Status.UNREACHED: "unreached",
-    }
     score_name, confidence_name, classes_in_order = "R²", None, True
 
     @cached_property
@@ -47,10 +41,10 @@ class Numbers(Propagated):
         return Blend(self.version, self.given)
 
     def check(self, options: ExportOptions) -> None:
-        if options.scores or options.top or options.min_confidence:
+        if options.scores or options.top or options.min_confidence or options.proof:
             raise OptionError(
-                "A numeric export has id,value,low,high,status. Leave out --scores, --top and "
-                "--min-confidence."
+                "A numeric export has id,value,low,high,status. Leave out --scores, --top, "
+                "--proof and --min-confidence."
             )
 
     def answers(self, rows: Selection, options: ExportOptions) -> Answers:
@@ -104,7 +98,7 @@ class Numbers(Propagated):
     def against(self, slots: Array, truth: Ids) -> Facts:
         """Given and unreached nodes are left out, and counted."""
         values, statuses = self.answers(Selection(self.version, slots), ExportOptions()).values()
-        scored, width = statuses == Status.UNCERTAIN, self.version.learned.half_width
+        scored, width = statuses == Status.PREDICTED, self.version.learned.half_width
         if not scored.any():
             raise InputError(
                 "No node of the truth has an estimate: each is given or unreached. Give the "
@@ -154,5 +148,5 @@ class Numbers(Propagated):
 
 
 def _estimated(estimates: Array, confidences: Array) -> Answers:
-    statuses = np.where(confidences > 0, Status.UNCERTAIN, Status.UNREACHED).astype(np.int8)
+    statuses = np.where(confidences > 0, Status.PREDICTED, Status.UNREACHED).astype(np.int8)
     return {"values": estimates[:, 0].copy(), "statuses": statuses}

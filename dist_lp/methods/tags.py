@@ -1,8 +1,6 @@
 """Several labels for each node, ranked by score: --multi-label."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import ClassVar
 
 import numpy as np
 
@@ -13,7 +11,6 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table, labels_of
 from dist_lp.methods.classes import Classes, reached_only
 from dist_lp.model.selection import Selection
-from dist_lp.results import Status
 
 DEFAULT_TOP = 3
 
@@ -23,15 +20,10 @@ class Tags(Classes):
 
     has_one_class = False
     compared = "label", ExportOptions(top=1)
-    status_names: ClassVar[Mapping[Status, str]] = {
-        Status.GIVEN: "given",
-        Status.CERTAIN: "scored",
-        Status.UNREACHED: "unreached",
-    }
     confidence_name = "best score"
 
     def check(self, options: ExportOptions) -> None:
-        if options.scores or options.min_confidence:
+        if options.scores or options.proof or options.min_confidence:
             raise OptionError(
                 "A multi-label export has id,label,score. Choose its size with --top."
             )
@@ -50,7 +42,6 @@ class Tags(Classes):
     def counted(self, rows: Selection) -> Verdict:
         """A node counts under its best label, with that label's score."""
         answers = self.answers(rows, ExportOptions(top=1))
-        answers["statuses"][answers["statuses"] == Status.UNCERTAIN] = Status.CERTAIN
         return Verdict(reached_only(answers)[:, 0], answers["shares"][:, 0], answers["statuses"])
 
     def guesses(self, count: int, block: int) -> Array:

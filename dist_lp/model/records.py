@@ -34,11 +34,9 @@ class Solution:
     precision: str = "float32"
     errors: Sequence[float] = ()  # relative, in the 2-norm
     bounds: Sequence[float] = ()  # F[i, c] is within √d[i] · bounds[c] of exact
-    unproved: float = 0.0  # the share of the reached nodes that is uncertain
-    unprovable: float = 0.0  # the share that more sweeps did not prove
     residuals: Sequence[float] = ()  # at least ‖r‖₂
     sizes: Sequence[float] = ()  # ‖F‖₂
-    statuses: Sequence[int] = ()  # the nodes of each status
+    unreached: int | None = None  # nodes, if they were counted
 
     def renumbered(self, sources: Sequence[int]) -> "Solution":
         """Give each column the entries of its source, or those of zero scores if that is -1."""

@@ -272,7 +272,7 @@ class State:
 
 def _parse_meta(manifest: Manifest) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    meta = _with_one_calibration(manifest.meta)
+    meta = _without_proof_counts(_with_one_calibration(manifest.meta))
     for member in _MEMBERS:
         value = meta.get(member.metadata["key"] or member.name, MISSING)
         if value is not MISSING:
@@ -294,6 +294,12 @@ def _with_one_calibration(meta: Mapping[str, Any]) -> Mapping[str, Any]:
         calibration |= {"curve": curve}
         calibration |= zip(("familiar_distance", "distance_scale"), distances, strict=False)
     return {**meta, "calibration": calibration, "learned": learned}
+
+
+def _without_proof_counts(meta: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Before format 3, every run counted the nodes whose labels were proved."""
+    members, counts = meta.get("solution", {}).items(), ("unproved", "unprovable", "statuses")
+    return {**meta, "solution": {name: value for name, value in members if name not in counts}}
 
 
 def _from_json(value: Any, default: Any) -> Any:

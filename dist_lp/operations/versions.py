@@ -1,6 +1,6 @@
 """Describing versions, making an old one the newest again, and dropping them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ from dist_lp.errors import warn
 from dist_lp.model.version import Version
 from dist_lp.operations.erasure import unerased
 from dist_lp.operations.session import Session, open_session
+from dist_lp.results import status_counts
 from dist_lp.storage import garbage, upkeep
 from dist_lp.storage.runs import read_run
 from dist_lp.storage.store import Store
@@ -21,7 +22,15 @@ def heading(version: Version) -> dict[str, Any]:
 
 
 def summary_of(version: Version) -> dict[str, Any]:
-    return {"version": version.number, **version.summary}
+    return {"version": version.number, **_current(version.summary)}
+
+
+def _current(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """Before format 3, a summary had several names for the status `predicted`."""
+    if not (counts := summary.get("statuses")):
+        return dict(summary)
+    statuses = status_counts(sum(counts.values()), counts["given"], counts["unreached"])
+    return {**summary, "statuses": statuses}
 
 
 def info(version: Version) -> dict[str, Any]:
@@ -47,7 +56,7 @@ def rollback(store: Store, version: int) -> Version:
 
 def history(store: Store) -> list[dict[str, Any]]:
     return [
-        {name: entry[name] for name in ("version", "created", "kept")} | entry["summary"]
+        {name: entry[name] for name in ("version", "created", "kept")} | _current(entry["summary"])
         for entry in upkeep.history(store)
     ]
 

@@ -31,7 +31,6 @@ from dist_lp.solvers import chebyshev
 from dist_lp.solvers.chebyshev import Convergence, Goal, Residual, Step
 
 R = TypeVar("R")
-Tighten = Callable[[Partition, Goal, Residual], Goal]
 
 CHECKPOINT_SECONDS = 60.0
 _CHECKPOINT_SHARE = 0.01  # of the time, beyond which checkpoints get rarer
@@ -69,18 +68,16 @@ def solve(
     columns: Sequence[int] | None = None,
     max_sweeps: int = 5000,
     nearly_solved: bool = False,
-    tighten: Tighten | None = None,
     phase: str = "solve",
 ) -> Solved:
     """Solve `columns` of the system, or its first ones. `goal` has an entry for each.
 
     `nearly_solved` says that the sink's `start` may be wrong in only a small part of the graph,
-    so that a push is worth trying. If all the columns fit one panel, `tighten` sees their solution
-    before the sink does, and may ask for more.
+    so that a push is worth trying.
     """
     columns = range(len(goal.tol)) if columns is None else columns
     interval = np.inf if work.writing is None else CHECKPOINT_SECONDS
-    task = _Solve(columns, goal, sink, max_sweeps, nearly_solved, tighten, interval)
+    task = _Solve(columns, goal, sink, max_sweeps, nearly_solved, interval)
     alone = nearly_solved and _PUSH_BYTES * operator.version.slots < work.plan.room
     with work.phase(phase) as advance:
         version, outcomes = run_partitions(
@@ -168,7 +165,6 @@ class _Solve:
     sink: Sink
     max_sweeps: int
     nearly_solved: bool
-    tighten: Tighten | None
     checkpoint_seconds: float
     _sweeps: int = 0
     _pushed: float = 0.0
@@ -196,14 +192,12 @@ class _Solve:
             if residual is not None:
                 error = float(goal.errors(residual).max())
                 return Convergence(Ending.CONVERGED, residual, (error,))
-        tighten = self.tighten if len(columns) == len(self.columns) else None
         record = chebyshev.solve(
             partial(self._sweep, partition, columns),
             goal,
             limit=self.max_sweeps,
             batch=1 if alone else _BATCH,
             roundoff=float(np.finfo(partition.dtype).eps),
-            tighten=tighten and partial(tighten, partition),
         )
         if not np.isfinite(record.residual).all():
             raise InputError(

@@ -1,13 +1,12 @@
 """Bringing a model's scores in line with its graph and its labels.
 
 One rule serves a fit and every update: take the true residual of whatever scores are stored, and
-reduce it until the tolerance holds and nearly all labels are proved. Errors never add up. A small
-update does so near its change only (`local.py`); any other sweeps the whole graph.
+reduce it until the tolerance holds. Errors never add up.
+A small update does so near its change only (`local.py`); any other sweeps the whole graph.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import entry_count
 from dist_lp.ids import as_ids, find
 from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.matrices import distinct
 from dist_lp.model.fields import Field
 from dist_lp.model.records import Calibration, Solution
 from dist_lp.model.version import Version
@@ -28,24 +28,24 @@ from dist_lp.propagation.partition import WIDTHS, panel_width
 from dist_lp.propagation.prior import correct
 from dist_lp.propagation.probes import Probes
 from dist_lp.propagation.reach import reached_components
+from dist_lp.propagation.readout import UNDECIDED_SLOTS
 from dist_lp.propagation.sinks import RowsAt, Sink, WriteColumn
 from dist_lp.propagation.statuses import (
     UNDECIDED_ARRAYS,
-    UNPROVED_SHARE,
-    StatusCounts,
-    count_statuses,
-    goal_to_prove,
+    Counts,
+    count_all,
     label_undecided,
-    recount_statuses,
+    recount,
 )
 from dist_lp.propagation.system import Operator, System
 from dist_lp.propagation.top import SPARE, KeepTop, MergeTop
-from dist_lp.results import Ending
+from dist_lp.results import Ending, status_counts
 from dist_lp.solvers.calibration import DEFAULT_CURVE
 from dist_lp.solvers.chebyshev import Goal
 
-_MOST_ROUNDS = 5
-_LEEWAY = (1.2, 32.0)  # the least and the most that one update may loosen the bounds by
+UNDECIDED_SHARE = 0.02  # of the nodes: above it, the scores are spread further while that helps
+_FURTHER = 32  # what divides the bounds in each such round
+_MOST_LOOSER = 32  # the most by which a --keep-top class's bound may pass that of the row sum
 
 
 @dataclass
@@ -74,7 +74,6 @@ class _ModelSolve:
         *,
         nearly_solved: bool = False,
         calibrate: bool = False,
-        tighten: bool = False,
         sink: Sink | None = None,
     ) -> Solved:
         """Bring `columns` within the tolerance and their targets."""
@@ -94,7 +93,6 @@ class _ModelSolve:
         goal = Goal(options.alpha, tol, np.append(self.targets[real], [np.inf] * len(extra)))
         enough = self.work.runtime.call(Operator.of, self.version, system, options.tol).dtype
         self.dtype = max(self.dtype, enough)
-        proving = partial(goal_to_prove, *self.given.read_out(options.method))
         sampled = self.given.slots[probes.entries if probes else slice(0)]
         solved = solve(
             self.work,
@@ -105,7 +103,6 @@ class _ModelSolve:
             columns=[*real, *extra],
             max_sweeps=options.max_sweeps,
             nearly_solved=nearly_solved,
-            tighten=proving if tighten and not options.keep_top else None,
         )
         self._record(solved, real, goal)
         if probes:
@@ -114,7 +111,7 @@ class _ModelSolve:
             self.version = replace(self.version, calibration=fitted)
         return solved
 
-    def resume(self, change: Change) -> StatusCounts:
+    def resume(self, change: Change) -> Counts:
         """Bring the stored scores up to date, in the cheapest way that the change allows."""
         work, tol = self.work, self.options.tol
         if self.options.keep_top:
@@ -124,31 +121,26 @@ class _ModelSolve:
         elif local := push_locally(work, self.version, self.system, change, tol):
             self.version, self.pushed = local.version, local.sweeps
             self.errors, self.bounds, self.norms, self.sizes = _by_column(self.version, self.given)
-            return recount_statuses(change.base, self.version, local.slots) or self.count()
+            return recount(change.base, self.version, local.slots) or self.count()
         elif change.columns:
             self.solve(change.columns, nearly_solved=True)
         return self.count()
 
-    def count(self) -> StatusCounts:
+    def count(self) -> Counts:
         self.version = replace(self.version, solution=self._solution())
-        return count_statuses(self.work, self.version)
+        return count_all(self.work, self.version)
 
-    def prove(self, counts: StatusCounts, allowed: float) -> StatusCounts:
-        """Tighten the bounds while the unproved share is above `allowed` and falling."""
-        for _ in range(_MOST_ROUNDS):
-            if counts.unproved <= allowed or self.ending is Ending.SWEEP_LIMIT:
-                break
-            factor = counts.tightening(0.9 * UNPROVED_SHARE)
-            self.targets = np.full(len(self.bounds), self.bounds.mean() * factor)
+    def spread_further(self, counts: Counts, allowed: float) -> Counts:
+        """Lower the bounds while more than `allowed` nodes are undecided, and their number falls.
+
+        The tolerance is on a norm, which the scores beside the labels dominate. With few labels
+        or a low α, it can be met before the scores have reached most nodes.
+        """
+        while counts.undecided > allowed and self.ending is Ending.CONVERGED:
+            self.targets = np.full(len(self.bounds), self.bounds.mean() / _FURTHER)
             self.solve(range(len(self.bounds)))
             before, counts = counts, self.count()
-            if (
-                self.ending is Ending.STALLED
-                and self.dtype == "float32"
-                and counts.unproved > allowed
-            ):
-                self.dtype, self.ending = "float64", Ending.CONVERGED
-            elif counts.unproved > 0.9 * before.unproved:
+            if counts.undecided > 0.9 * before.undecided:
                 break
         return counts
 
@@ -166,7 +158,7 @@ class _ModelSolve:
         sink = MergeTop(*lists, RowsAt(numbers[:0]), change.columns, shown, *before)
         self.bounds *= 1 + (1 - options.alpha) / 4  # for rounding the other classes once more
         passed = max(self.solve(change.columns, sink=sink).outputs[-1])
-        is_tight = self.bounds[:-1].max() <= _LEEWAY[1] * self.bounds[-1]
+        is_tight = self.bounds[:-1].max() <= _MOST_LOOSER * self.bounds[-1]
         return bool(is_tight and passed <= 2 * (gains * self.bounds[:-1]).max())
 
     def _sink(self, then: Sink) -> Sink:
@@ -181,7 +173,9 @@ class _ModelSolve:
         self.version = solved.version
         self.sweeps, self.pushed = self.sweeps + solved.sweeps, self.pushed + solved.pushed
         self.errors[columns] = goal.errors(solved.residual)[: len(columns)]
-        self.bounds[columns] = solved.residual.largest[: len(columns)] / (1 - goal.alpha)
+        # A target that was met stands as the bound, or each update would ask more than the last.
+        bounds, targets = solved.residual.largest / (1 - goal.alpha), goal.bounds
+        self.bounds[columns] = np.fmax(bounds, np.nan_to_num(targets, posinf=0))[: len(columns)]
         self.norms[columns] = solved.residual.norm[: len(columns)]
         self.sizes[columns] = solved.residual.size[: len(columns)]
         first = 0
@@ -220,25 +214,23 @@ def solve_model(
         version, system = correct(work, version, given, options, system)
     if system.reached is not version.array("reached"):
         version = version.with_arrays(work.draft, reached=system.reached)
+    undecided, classes = version.array(UNDECIDED_SLOTS), len(given.classes)
     version = version.with_arrays(work.draft, **dict.fromkeys(UNDECIDED_ARRAYS))
-    before, classes = version.solution, len(given.classes)
     if change is None:
         if calibrate:
             version = replace(version, calibration=Calibration(DEFAULT_CURVE))
         state = _begin(work, replace(version, solution=Solution()), given, options, system)
         has_rivals = classes > 1 and not options.multi_label
-        state.solve(range(classes), calibrate=calibrate and has_rivals, tighten=has_rivals)
+        state.solve(range(classes), calibrate=calibrate and has_rivals)
         counts = state.count()
     else:
         state = _begin(work, version, given, options, system)
         counts = state.resume(change)
-    unprovable = min(before.unprovable, counts.unproved)
-    allowed = max(UNPROVED_SHARE, 1.1 * unprovable)
-    if counts.unproved > allowed and options.is_plain:
-        counts = state.prove(state.count() if change else counts, allowed)
-        unprovable = counts.unproved  # ties, mostly: later updates need not try again
-    solution = replace(state.version.solution, unproved=counts.unproved, unprovable=unprovable)
-    version = replace(state.version, solution=replace(solution, statuses=counts.statuses.tolist()))
+    if options.is_plain:
+        left = 0 if change is None or undecided is None else len(undecided)  # by earlier rounds
+        counts = state.spread_further(counts, max(UNDECIDED_SHARE * version.nodes, 1.1 * left))
+    solution = replace(state.version.solution, unreached=counts.unreached)
+    version = replace(state.version, solution=solution)
     if system.dense is not None:
         version = version.without_columns(system.dense)
     if counts.undecided:
@@ -252,9 +244,7 @@ def _begin(
     solution, (errors, bounds, norms, sizes) = version.solution, _by_column(version, given)
     targets = np.full(len(bounds), np.inf)
     if bounds.any() and options.is_plain:
-        # The unproved share grows about as the bounds do. Aim at half of what a fit allows.
-        leeway = np.clip(UNPROVED_SHARE / 2 / max(solution.unproved, 1e-9), *_LEEWAY)
-        targets = np.maximum(_LEEWAY[0] * bounds, leeway * bounds[bounds > 0].mean())
+        targets = np.maximum(bounds, bounds[bounds > 0].mean())
     by_column = errors, bounds, norms, sizes, targets
     return _ModelSolve(work, version, given, options, system, solution.precision, *by_column)
 
@@ -266,20 +256,21 @@ def _by_column(version: Version, given: GivenLabels) -> list[Array]:
     return [np.append(values, np.zeros(count - len(values))) for values in stored]
 
 
-def _facts(state: _ModelSolve, counts: StatusCounts) -> dict[str, Any]:
+def _facts(state: _ModelSolve, counts: Counts) -> dict[str, Any]:
     error, tol = float(state.errors.max()), state.options.tol
     if error > tol:
         fix = "Raise --max-sweeps" if state.ending is Ending.SWEEP_LIMIT else "Raise --tol"
         warn(
             f"The solve stopped at a proven error of {error:.2g}, above the tolerance of {tol:g}. "
-            f"Statuses are still right. {fix}, or lower --alpha."
+            f"{fix}, or lower --alpha."
         )
+    given = len(distinct(state.given.slots))
     stride = 1 + len(state.curve) // 200
     return {
         "converged": error <= tol,
         "error": error,
         "sweeps": state.sweeps,
         "pushed_sweeps": round(state.pushed, 3),
-        "statuses": counts.counts(),
+        "statuses": status_counts(state.version.nodes, given, counts.unreached),
         "errors_by_sweep": [float(f"{value:.3g}") for value in state.curve[::stride]],
     }

@@ -28,6 +28,22 @@ class Judgement(NamedTuple):
     proofs: Array  # the lead over its error: above 1 is proved, and below 0 says nothing
     statuses: Array
 
+    @property
+    def proved(self) -> Array:
+        """Whether the exact solution predicts the same class."""
+        return np.asarray((self.statuses == Status.PREDICTED) & (self.proofs > 1))
+
+    @property
+    def undecided(self) -> Array:
+        """Whether a predicted node has no score above its error."""
+        return np.asarray((self.statuses == Status.PREDICTED) & (self.proofs < 0))
+
+    @property
+    def tied(self) -> Array:
+        """Whether a predicted node's best classes cannot be told apart."""
+        is_close = (self.proofs <= 1) & (self.margins < _TIE)
+        return np.asarray((self.statuses == Status.PREDICTED) & is_close)
+
 
 @dataclass(frozen=True)
 class ReadOut:
@@ -69,7 +85,7 @@ class ReadOut:
     def judge(self, rows: Selection) -> Judgement:
         bounds = np.array(self.version.solution.bounds, float)
         classes, margins, proofs = self._prove(rows, rows.read(Field.DEGREE), bounds)
-        statuses = np.where(proofs > 1, np.int8(Status.CERTAIN), np.int8(Status.UNCERTAIN))
+        statuses = np.full(len(rows), Status.PREDICTED, np.int8)
         reached = self.version.array("reached")
         cut_off = places_in(reached, rows.read(Field.COMPONENT)) == len(reached)
         statuses[cut_off], classes[cut_off] = Status.UNREACHED, -1
@@ -127,11 +143,6 @@ class TopReadOut(ReadOut):
         return classes, margins.astype(np.float32), proofs.astype(np.float32)
 
 
-def ties(judgement: Judgement) -> Array:
-    """Mark the nodes whose best classes cannot be told apart."""
-    return np.asarray((judgement.statuses == Status.UNCERTAIN) & (judgement.margins < _TIE))
-
-
 def break_ties(readout: ReadOut, slots: Array, classes: Array) -> Array:
     """Return `classes`, with each tie at `slots` given to the class whose neighbours weigh most.
 
@@ -144,7 +155,7 @@ def break_ties(readout: ReadOut, slots: Array, classes: Array) -> Array:
     near = others // version.block_rows == slots[rows] // version.block_rows
     voters, places = np.unique(others[near], return_inverse=True)
     theirs = readout.judge(Selection(version, voters))
-    voted[near] = np.where(ties(theirs), -1, theirs.classes)[places]
+    voted[near] = np.where(theirs.tied, -1, theirs.classes)[places]
     entries, labelled = Selection(version, others).find(given.slots)
     voted[labelled] = given.columns[entries]
     tied = Selection(version, slots)

@@ -12,7 +12,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import CONFIDENCE, Method, Verdict
 from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
-from dist_lp.results import REMOVED, Status
+from dist_lp.results import REMOVED, STATUS_NAMES, Status
 
 BINS = 20  # of equal width, from 0 to 1
 DECADES = 5  # that the bins span instead for scores that are no chances, and often tiny
@@ -21,7 +21,7 @@ SHOWN_CLASSES = 20
 
 @dataclass(frozen=True)
 class ClassCounts:
-    """A node counts under one class. It is predicted if it is neither given nor unreached."""
+    """A node counts under one class."""
 
     names: Sequence[str]
     statuses: Array  # classes x statuses, and a last row for the nodes without a class
@@ -43,6 +43,9 @@ class ClassCounts:
     @property
     def median_size(self) -> int:
         return round(float(np.median(self.sizes)))
+
+    def by_status(self, classes: Array | slice = slice(None)) -> dict[str, int]:
+        return dict(zip(STATUS_NAMES, self.statuses[classes].sum(axis=0).tolist(), strict=True))
 
     def mean_confidence(self, classes: Array | slice = slice(None)) -> float | None:
         predicted = self.histogram[classes].sum()
@@ -93,7 +96,7 @@ def _count(
         alive = statuses != REMOVED
         codes[version.span(block)] = np.where(alive, classes, -1)
         np.add.at(table, (classes[alive], statuses[alive]), 1)
-        predicted = ~np.isin(statuses, (Status.GIVEN, Status.UNREACHED, REMOVED)) & (classes >= 0)
+        predicted = (statuses == Status.PREDICTED) & (classes >= 0)
         classes, confidences = classes[predicted], confidences[predicted].astype(float)
         places = confidences
         if decades:

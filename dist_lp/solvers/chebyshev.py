@@ -93,19 +93,8 @@ def steps(low: float, high: float) -> Iterator[Step]:
         yield Step(1 - omega, omega, omega * gamma)
 
 
-def solve(
-    sweeps: Sweeps,
-    goal: Goal,
-    *,
-    limit: int,
-    batch: int,
-    roundoff: float,
-    tighten: Callable[[Goal, Residual], Goal] | None = None,
-) -> Convergence:
-    """Sweep, `batch` at a time, until the goal is met, rounding prevents it, or `limit` is hit.
-
-    When the goal is first met, `tighten` gives the one to go on to.
-    """
+def solve(sweeps: Sweeps, goal: Goal, *, limit: int, batch: int, roundoff: float) -> Convergence:
+    """Sweep, `batch` at a time, until the goal is met, rounding prevents it, or `limit` is hit."""
     alpha, high = goal.alpha, _FIRST_GUESS * goal.alpha
     schedule, age = steps(-alpha, high), 0
     history: list[Residual] = []
@@ -117,10 +106,6 @@ def solve(
         errors += [float(goal.errors(r)[watched].max()) for r in history[-count:]]
         age, last = age + count, history[-1]
         ending, share = None, _AIM if len(history) > 1 else _ACCEPT
-        if tighten is not None and goal.is_met(last, share):
-            goal, tighten = tighten(goal, last), None
-            high = _FIRST_GUESS * alpha  # what is left of the residual may need a shorter interval
-            schedule, age = steps(-alpha, high), 0
         if goal.is_met(last, share):
             ending = Ending.CONVERGED
         elif _has_stalled(history, alpha, roundoff):

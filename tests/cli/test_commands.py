@@ -36,14 +36,14 @@ def files(folder):
 def test_fit_then_export(run):
     summary = run(*FIT, "--json")
     assert (summary["version"], summary["nodes"], summary["edges"]) == (1, 6, 4)
-    assert summary["statuses"] == {"given": 2, "certain": 2, "uncertain": 0, "unreached": 2}
+    assert summary["statuses"] == {"given": 2, "predicted": 2, "unreached": 2}
     lines = [line.split(",") for line in run("export", "store", "-").splitlines()]
     assert lines[0] == ["id", "label", "confidence", "status"]
     assert {line[0]: line[1] for line in lines[1:]} == dict(
         zip("abcdef", [*"xxyy", "", ""], strict=True)
     )
     assert run(*FIT, "--json")["version"] == 2
-    assert "given 2, certain 2" in run("info", "store")
+    assert "given 2, predicted 2" in run("info", "store")
 
 
 def test_export_options(run):

@@ -21,7 +21,7 @@ def test_the_heavier_side_wins_a_tie(tmp_path, left, right, winner, hops):
     edges = [(node, node + 1, left if node < hops else right) for node in range(2 * hops)]
     model = fit_poisson(tmp_path / "s", edges=edges, labels={0: "x", 2 * hops: "y"})
     row = rows_of(model).loc[hops]
-    assert (row["label"], row["status"]) == (winner, "uncertain")
+    assert (row["label"], row["status"]) == (winner, "predicted")
     assert row["confidence"] <= 0.5
     assert model.explain(hops).label == winner
 

@@ -127,9 +127,9 @@ def test_the_cronjob_fits_updates_and_exports_in_a_bucket(bucket, tmp_path):
     assert_same_model(f"{bucket}/stores/accounts", tmp_path / "fresh")
     user_files.download(f"{bucket}/out/accounts.parquet", tmp_path / "out.parquet")
     exported = pd.read_parquet(tmp_path / "out.parquet")
-    certain = (exported.status == "certain").to_numpy()
-    assert certain.mean() > 0.8
-    assert (exported.label.to_numpy() == fresh.predictions().compute().label)[certain].all()
+    rows = fresh.predictions(proof=True).compute()
+    assert rows.proved.mean() > 0.8
+    assert (exported.label.to_numpy() == rows.label)[rows.proved].all()
     stored = [files.read(file.path).tobytes() for file in files.walk("")]
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         assert not any(os.environ[name].encode() in text for text in told + stored)

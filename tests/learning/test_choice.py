@@ -72,7 +72,7 @@ def test_a_node_may_lack_features_or_edges(network):
         model = network.fit(features=features, edges=edges, nodes=["n302"])
     rows = model.get(["n300", "n301", "n302"])
     assert rows["label"][:2].tolist() == ["ant", "bee"]
-    assert rows["status"].tolist() == ["uncertain", "uncertain", "unreached"]
+    assert rows["status"].tolist() == ["predicted", "predicted", "unreached"]
     model.add_nodes(features.loc[[300]].assign(id="n302"))
     assert model.get(["n302"])["label"].tolist() == ["ant"]
     with pytest.raises(dist_lp.DistLPError, match="already in the store"):
@@ -106,7 +106,7 @@ def test_a_propagated_number_is_a_weighted_mean(tmp_path):
     rows = model.predictions().compute()
     assert list(rows) == ["id", "value", "low", "high", "status"]
     np.testing.assert_allclose(rows["value"], [*expected, np.nan], atol=0.01)
-    assert rows["status"][[0, 1, 36]].tolist() == ["given", "estimated", "unreached"]
+    assert rows["status"][[0, 1, 36]].tolist() == ["given", "predicted", "unreached"]
 
 
 def test_intervals_cover_nine_in_ten_and_follow_the_labels(tmp_path):

@@ -27,7 +27,7 @@ def test_a_component_without_labels_is_unreached(tmp_path):
     rows = fitted(tmp_path, {"a": "x"}, edges=[("a", "b"), ("c", "d")])
     assert rows["status"].to_dict() == {
         "a": "given",
-        "b": "certain",
+        "b": "predicted",
         "c": "unreached",
         "d": "unreached",
     }
@@ -53,8 +53,11 @@ def test_the_heavier_edge_wins(tmp_path):
     assert rows["label"]["b"] == "y"
 
 
-def test_an_exact_tie_is_uncertain(tmp_path):
-    assert fitted(tmp_path, {0: "x", 2: "y"}, edges=path([0, 1, 2]))["status"][1] == "uncertain"
+def test_an_exact_tie_is_not_proved(tmp_path):
+    edges = path([4, 0, 1, 2, 3])
+    model = dist_lp.fit(tmp_path, edges=edges, labels={0: "x", 2: "y"}, method="poisson")
+    assert model.get([0, 1, 3], proof=True)["proved"].tolist() == [False, False, True]
+    assert "proved" not in model.get(3)
 
 
 @pytest.mark.parametrize("classes", [(3, 7), ("3", "seven")])

@@ -106,13 +106,13 @@ def test_keep_top_solves_only_the_changed_classes(tmp_path, monkeypatch, method)
         model.update(add_labels=added or None, remove_labels=removed or None)
         labels = {node: c for node, c in (labels | added).items() if node not in removed}
         values = read_out(exact_scores(model.graph().toarray(), labels, method), labels, method)
-        rows = model.predictions(top=2).compute()
+        rows = model.predictions(proof=True, top=2).compute()
         shown = np.searchsorted(model.classes, rows[["top1_label", "top2_label"]].to_numpy(int))
         best = -np.sort(-values, axis=1)[:, :2]
         np.testing.assert_allclose(np.take_along_axis(values, shown, 1), best, atol=1e-4)
-        certain = (rows["status"] == "certain").to_numpy(bool)
-        assert certain.mean() > 0.7
-        assert (shown[certain, 0] == values[certain].argmax(1)).all()
+        proved = rows["proved"].to_numpy(bool)
+        assert proved.mean() > 0.7
+        assert (shown[proved, 0] == values[proved].argmax(1)).all()
     assert solved == [2, 2, 3, 2]  # with the sum of all classes
 
 

@@ -107,11 +107,11 @@ def test_scores_reach_where_no_label_does(tmp_path):
 def test_keeping_the_top_scores_gives_the_same_labels(tmp_path, problem):
     x, z, labels = problem
     model = dist_lp.fit(tmp_path, features=x, labels=labels, prior_scores=z, k=5, keep_top=2)
-    rows = model.predictions().compute()
+    rows = model.predictions(proof=True).compute()
     best = np.array(CLASSES)[correct_and_smooth(knn_graph(x, 5), z, labels).argmax(1)]
-    certain = (rows["status"] == "certain").to_numpy(bool)
-    assert certain.sum() > 180
-    assert rows["label"][certain].tolist() == best[certain].tolist()
+    proved = rows["proved"].to_numpy(bool)
+    assert proved.sum() > 180
+    assert rows["label"][proved].tolist() == best[proved].tolist()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from sklearn.semi_supervised import LabelSpreading
 
 import dist_lp
 from dist_lp.execution.remote import ClusterRuntime
-from dist_lp.propagation import engine, model_solve, partition, statuses
+from dist_lp.propagation import engine, model_solve, partition
 from tests.oracle import METHODS, assert_solves, exact_scores, knn_graph, read_out
 from tests.workloads import fit_poisson
 
@@ -56,27 +56,24 @@ def test_scores_and_statuses_match_a_dense_solve(tmp_path_factory, monkeypatch, 
 
 
 @pytest.mark.parametrize("tol", [0.5, 0.1, 1e-6, 1e-10])
-def test_certain_labels_are_right_at_any_tolerance(tmp_path, monkeypatch, tol):
-    for module in (model_solve, statuses):
-        monkeypatch.setattr(module, "UNPROVED_SHARE", 1.0)  # stop at the tolerance
+def test_proved_labels_are_right_at_any_tolerance(tmp_path, monkeypatch, tol):
+    monkeypatch.setattr(model_solve, "UNDECIDED_SHARE", 1.0)  # stop at the tolerance
     w, labels = random_problem(400, 5)
     model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, tol=tol)
     assert model.info().converged
     assert_solves(model, w, labels, "poisson", tol=tol)
 
 
-def test_a_fit_proves_its_labels_without_a_second_solve(tmp_path, monkeypatch):
-    solves, solve = [], model_solve.solve
-    monkeypatch.setattr(model_solve, "solve", lambda *a, **k: solves.append(0) or solve(*a, **k))
+def test_a_low_alpha_spreads_the_scores_past_the_tolerance(tmp_path):
     w, labels = random_problem(400, 5)
-    model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, tol=0.02)
-    assert len(solves) == 1
-    assert model.info().error < 0.02 / 2
-    assert model.info().statuses["uncertain"] <= 0.02 * 400
-    assert_solves(model, w, labels, "poisson", tol=0.02)
+    options = {"method": "poisson", "alpha": 0.3, "tol": 0.05}
+    model = dist_lp.fit(tmp_path, edges=sp.csr_array(w), labels=labels, **options)
+    best = read_out(exact_scores(w, labels, "poisson", 0.3), labels, "poisson").argmax(1)
+    rows = model.predictions().compute().query("status == 'predicted'")
+    assert (rows["label"] == best[rows.index]).mean() > 0.97
 
 
-def test_proving_a_well_connected_graph_takes_few_sweeps_at_any_alpha(tmp_path):
+def test_a_well_connected_graph_takes_few_sweeps_at_any_alpha(tmp_path):
     rng, nodes = np.random.default_rng(0), np.arange(2000)
     others = np.append(nodes + 1, nodes + rng.integers(2, 2000, 2000)) % 2000
     labels = {int(node): turn % 3 for turn, node in enumerate(rng.choice(2000, 6, replace=False))}
@@ -90,7 +87,7 @@ def test_weights_of_any_magnitude(tmp_path, scale, method):
     w, labels = random_problem(60, 3)
     model = dist_lp.fit(tmp_path, edges=sp.csr_array(w * scale), labels=labels, method=method)
     assert_solves(model, w * scale, labels, method)
-    assert model.info().statuses["certain"] > 50
+    assert model.predictions(proof=True)["proved"].sum().compute() > 50
 
 
 def test_a_hub_does_not_lose_precision(tmp_path):
@@ -100,7 +97,7 @@ def test_a_hub_does_not_lose_precision(tmp_path):
     model = dist_lp.fit(tmp_path, edges=edges, labels=labels, method="zhou")
     hub = 0.99 * 0.01 * np.array([3000, 2000]) / np.sqrt(leaves) / (1 - 0.99**2)
     np.testing.assert_allclose(model.scores()[0].compute(), hub, rtol=1e-3)
-    assert model.info().statuses["certain"] == leaves + 1 - len(labels)
+    assert model.predictions(proof=True)["proved"].sum().compute() == leaves + 1 - len(labels)
 
 
 def test_label_weights_multiply_their_entries(tmp_path):
@@ -159,11 +156,11 @@ def test_keep_top_keeps_the_best_scores(tmp_path, executor, method):
         exact = exact_scores(w, labels, method)
         best = np.argsort(-read_out(exact, labels, method), axis=1)[:, :3]
         free = np.setdiff1d(range(200), list(labels))
-        rows, scores = model.predictions(top=3).compute(), model.scores().compute()
+        rows, scores = model.predictions(top=3, proof=True).compute(), model.scores().compute()
         assert (
             rows[["top1_label", "top2_label", "top3_label"]].to_numpy()[free] == best[free]
         ).all()
-        assert (rows["status"][free] == "certain").mean() > 0.95
+        assert rows["proved"][free].mean() > 0.95
         kept = np.take_along_axis(scores - exact, best, 1)[free]
         assert np.abs(kept).max() < 1e-5
         assert ((scores != 0).sum(1) <= 3).all()

@@ -82,7 +82,7 @@ def assert_agrees(page, model):
     for name, column, field in (("statuses", 1, "status"), ("classes", 2, "label")):
         shown = {key: count for key, count in page.counts(name, column).items() if count}
         assert shown == rows[field].value_counts().to_dict()
-    predicted = rows[rows["status"].isin(["certain", "uncertain"])]["confidence"]
+    predicted = rows[rows["status"] == "predicted"]["confidence"]
     bins = np.histogram(predicted.astype(float), np.arange(21) / 20)[0]
     assert [int(tip.split()[-1]) for tip in page.tips("confidence")] == bins[bins > 0].tolist()
 
@@ -150,7 +150,7 @@ def test_several_labels_on_a_node(tmp_path, report, keep_top):
         {"multi_label": True, "keep_top": keep_top},
     )
     model = fit_poisson(tmp_path / "store", edges=PATH, labels=labels, **options)
-    assert report(model).counts("statuses", 1) == {"given": 2, "scored": 2, "unreached": 2}
+    assert report(model).counts("statuses", 1) == {"given": 2, "predicted": 2, "unreached": 2}
     model.add_labels({"e": "z"})
     page = report(model)
     assert sum(page.counts("classes", 2).values()) == 6

@@ -30,6 +30,7 @@ STORAGE = ROOT / "storage"
 FROZEN = STORAGE / "frozen"
 SCHEMA = json.loads((STORAGE / "manifest.schema.json").read_text())
 SAMPLES = sorted(str(path.parent.relative_to(FROZEN)) for path in FROZEN.glob("*/*/versions"))
+FORMER_STATUSES = ["certain", "uncertain", "estimated"]
 each_store = pytest.mark.parametrize("name", SAMPLES)
 each_format = pytest.mark.parametrize("folder", ["format-1", "format-2"])
 
@@ -81,6 +82,14 @@ def test_a_frozen_store_exports_what_it_did(name, thawed, tmp_path):
     for version, path in exports(name).items():
         model, then = dist_lp.open(store, at=version), read_export(path)
         scores = then.columns.str.startswith("score_").any()
+        if "status" in then:
+            was_proved = then["status"] == "certain"
+            then["status"] = then["status"].replace(FORMER_STATUSES, "predicted")
+            counted = {name: count for name, count in model.info().statuses.items() if count}
+            assert counted == then["status"].value_counts().to_dict()
+            if "label" in then:
+                proved = model.predictions(proof=True).compute()["proved"]
+                assert proved.tolist() == was_proved.tolist()
         model.export(tmp_path / "out.csv", scores=scores)
         pd.testing.assert_frame_equal(read_export(tmp_path / "out.csv"), then, rtol=1e-5)
         rows = model.predictions().compute()

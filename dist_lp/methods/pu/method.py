@@ -183,10 +183,10 @@ class Positives(Method):
         return "known positive", "found positive", "negative"
 
     def check(self, options: ExportOptions) -> None:
-        if options.min_confidence:
+        if options.min_confidence or options.proof:
             raise OptionError(
-                "A PU export has id,label,score, and takes no --min-confidence. Filter it by "
-                "score, or take the best rows with --top."
+                "A PU export has id,label,score, and takes no --min-confidence or --proof. Filter "
+                "it by score, or take the best rows with --top."
             )
         if options.scores:
             warn("--scores has no effect on a PU store, whose one score is always given.")
@@ -223,7 +223,7 @@ class Positives(Method):
 
     def verdict(self, rows: Selection) -> Verdict:
         labels, scores, known = self.answers(rows, ExportOptions()).values()
-        statuses = np.where(known, Status.GIVEN, Status.CERTAIN)
+        statuses = np.where(known, Status.GIVEN, Status.PREDICTED)
         statuses[rows.read(Field.RANK) < 0] = REMOVED
         return Verdict(np.where(known, 0, 2 - labels), scores, statuses)
 

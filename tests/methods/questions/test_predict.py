@@ -58,5 +58,5 @@ def test_named_columns_and_text_ids_in_any_order(tmp_path):
     rows = model.predict(pd.DataFrame({"v": 0, "u": [51.5, 99.5, 0.5], "id": ["007", "z", "a"]}))
     assert rows["id"].tolist() == ["007", "z", "a"]
     assert rows["label"].fillna(0).tolist() == [2, 0, 1]
-    assert rows["status"].tolist() == ["uncertain", "unreached", "uncertain"]
+    assert rows["status"].tolist() == ["predicted", "unreached", "predicted"]
     assert model.predict(table[:0]).columns.tolist() == rows.columns.tolist()
