@@ -42,6 +42,7 @@ _READABLE = {
     rb"\x89HDF": "h5ad",
     rb"(?i)%%?MatrixMarket": "market",
     rb'\s*\{\s*"': "jsonl",
+    rb'\s*\[\s*\{\s*"': "json",
     rb"(?s)\s*<.*\bgraphml\b": "graphml",
     rb"(?s)\s*<.*\bgexf\b": "gexf",
     _COMMENTS + rb"((creator|version) .*\s*)*graph\s*\[": "gml",
@@ -50,7 +51,8 @@ _READABLE = {
 }
 _UNREADABLE = {
     rb"\x80[\x02-\x05]": "a pickle, which could run code",
-    rb'\s*\[\s*(\{\s*"|\[|"[^"\n]*"\s*[],])': "a JSON array, not JSON lines",
+    rb'\s*\[\s*(\[|"[^"\n]*"\s*[],])': "a JSON array whose items are no objects",
+    rb"(?s)(.*\n)?(__label__[^\s,;]+ |[^\n]*\w __label__\S+\r?\n)": "in fastText's format",
     rb"version https://git-lfs": "a Git LFS pointer, not the data itself",
     rb"(?i)dl[ ,\r\n]+n\s*=": "a UCINET DL file",
     rb"nodedef>": "a GDF file",

@@ -1,14 +1,14 @@
-"""The partition of any table, and reading in tasks with the errors and warnings of one pass."""
+"""The partition of any table, and how partitions are read in tasks."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from dist_lp.errors import InputError, held_warnings, warn
+from dist_lp.errors import InputError
 from dist_lp.ids import from_texts, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers.cells import Cells
@@ -21,20 +21,13 @@ class CutCellError(InputError):
 
 @dataclass
 class Tally:
-    """What one pass over a table has met besides rows: skipped lines, and kinds of warning."""
+    """The lines that one pass over a table has skipped."""
 
     skipped: int = 0
-    warned: dict[str, str] = field(default_factory=dict)  # the message of each kind
 
     @classmethod
     def quiet(cls) -> "Tally":
-        """Return one for an extra pass, which leaves the warnings to the main one."""
-        return cls(warned=dict.fromkeys(("comment", "header", "key"), ""))
-
-    def warn_once(self, kind: str, message: Callable[[], str]) -> None:
-        if kind not in self.warned:
-            self.warned[kind] = message()
-            warn(self.warned[kind])
+        return cls()
 
 
 class Batch(NamedTuple):
@@ -115,8 +108,7 @@ class _Outcome(NamedTuple):
     """A task returns its error, so that the one reported is the file's first."""
 
     result: Any
-    tally: Tally
-    warnings: list[str]
+    skipped: int
     error: InputError | None
 
 
@@ -132,24 +124,13 @@ def read_partitions(
     outcomes = list(run(partial(_attempt, read), partitions))
     if isinstance(next((o.error for o in outcomes if o.error), None), CutCellError):
         outcomes = list(run(partial(_attempt, read), [plan]))
-    warned: set[str] = set()
-    for outcome in outcomes:
-        repeats = [text for kind, text in outcome.tally.warned.items() if kind in warned]
-        for message in outcome.warnings:
-            if message not in repeats:
-                warn(message)
-        warned.update(outcome.tally.warned)
-        if outcome.error:
-            raise outcome.error
-    return [o.result for o in outcomes], sum(o.tally.skipped for o in outcomes)
+    if error := next((o.error for o in outcomes if o.error), None):
+        raise error
+    return [o.result for o in outcomes], sum(o.skipped for o in outcomes)
 
 
 def _attempt(read: Callable[[P, Tally], Any], partition: P) -> _Outcome:
-    tally, warnings = Tally(), list[str]()
-    token = held_warnings.set(warnings)
     try:
-        return _Outcome(read(partition, tally), tally, warnings, None)
+        return _Outcome(read(partition, tally := Tally()), tally.skipped, None)
     except InputError as error:
-        return _Outcome(None, tally, warnings, error)
-    finally:
-        held_warnings.reset(token)
+        return _Outcome(None, 0, error)

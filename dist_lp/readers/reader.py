@@ -161,6 +161,8 @@ class Reader:
         return JoinedTable(source, self._workspace)
 
     def _remember(self, nodes: Ids | None) -> None:
+        if nodes is not None and is_text(nodes):
+            self._workspace.earlier_ids.append(nodes)
         if nodes is not None and is_text(nodes) and len(doubtful := like_floats(nodes)):
             self.refer_to(partial(find, doubtful))
 

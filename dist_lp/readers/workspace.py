@@ -15,7 +15,7 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import MemoryBudgetError
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.scratch import Scratch, ScratchFolder, writing
-from dist_lp.ids import Ids
+from dist_lp.ids import Ids, find
 from dist_lp.readers.files import File
 from dist_lp.readers.locations import (
     expand,
@@ -34,6 +34,7 @@ class Workspace:
     ) -> None:
         self.options, self.memory, self.runtime, self._store = options, memory, runtime, store
         self.known: list[Callable[[Ids], bool]] = []  # see `cells.Known`
+        self.earlier_ids: list[Ids] = []  # of the inputs that have been read
         self.means: Sequence[float] | None = None  # to fill gaps with, if not the table's own
         self.threads = threads = runtime.threads
         self.chunk_bytes = min(max(memory // (128 * threads), 2**18), 2**22)
@@ -58,6 +59,11 @@ class Workspace:
         if location is not None and not is_remote(location):
             location = os.path.abspath(location)
         return self.runtime.agrees(partial(fingerprint, location))
+
+    def has_node(self, ids: Ids) -> bool:
+        """Say whether the store or an earlier input has a node with one of these ids."""
+        in_inputs = any((find(ids, nodes) >= 0).any() for nodes in self.earlier_ids)
+        return in_inputs or any(search(ids) for search in self.known)
 
     def new_path(self) -> Path:
         return self._own_folder.new_path()

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings(
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
 def test_joined_files_lose_their_later_headers(write, mark):
     path = write(f"{mark}source,target\n1,2\n{mark}source,target\n2,3\n")
-    with pytest.warns(DistLPWarning, match="line 3 repeats the header"), reader() as opened:
+    with reader() as opened:
         assert opened.edges(path).ids.to_pylist() == [1, 2, 3]
     assert (opened.accounts[0].used, opened.accounts[0].skipped) == (2, 1)
     assert edges(write(f"{mark}1,2\n{mark}2,3\n")) == [(1, 2), (2, 3)]

@@ -81,8 +81,6 @@ def test_ids(write):
     assert features(pd.concat([FRAME, FRAME]))[0] is None
     with pytest.raises(InputError, match="more than one row: 5"):
         features(write("id,x\n5,1\n5,2\n"))
-    with pytest.warns(DistLPWarning, match="'Total'"):
-        features(write("id,x\na,1\nTotal,1\n"))
 
 
 @pytest.mark.parametrize("hole", ["", "?", "NaN"])

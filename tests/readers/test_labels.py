@@ -103,8 +103,7 @@ def test_later_files_reuse_names_only_if_they_have_them(write):
     assert labels(write("id,label,topic\n4,a,é\n"), **later) == [(4, "é")]
     assert labels(write("id,label\n4,a\n"), **later) == [(4, "a")]
     assert edges(write("1,2\n"), **later) == [(1, 2)]
-    with pytest.warns(DistLPWarning, match="the store's --"):
-        assert edges(write("9,1,2\n"), **{**later, "weight_column": "none"}) == [(1, 2)]
+    assert edges(write("9,1,2\n"), **{**later, "weight_column": "none"}) == [(1, 2)]
 
 
 def test_a_spreadsheet(tmp_path):
@@ -114,8 +113,7 @@ def test_a_spreadsheet(tmp_path):
     for row in ([], [None, "ID ", "Label"], [None, "007", 1], [], [None, "x", "big, dog"]):
         sheet.append(row)
     book.save(tmp_path / "labels.xlsx")
-    with pytest.warns(DistLPWarning, match="Only 'typed'"):
-        assert labels(tmp_path / "labels.xlsx") == [("007", "1"), ("x", "big, dog")]
+    assert labels(tmp_path / "labels.xlsx") == [("007", "1"), ("x", "big, dog")]
     sheet["XFD1048576"] = 1
     book.save(tmp_path / "labels.xlsx")
     with pytest.raises(InputError, match="limit"):

@@ -56,7 +56,7 @@ def save_folder(path):
 )
 def test_partitions_hold_every_row_once(tmp_path, save):
     save(tmp_path / "edges")
-    parts = partitions(tmp_path / "edges", 700)
+    parts = partitions(tmp_path / "edges", 500)
     assert len(parts) > 3
     assert rows(parts) == PAIRS.tolist()
 

@@ -7,7 +7,7 @@ import pickle
 
 import pytest
 
-from dist_lp.errors import DistLPWarning, InputError, OptionError
+from dist_lp.errors import DistLPWarning, InputError, OptionError, noting, take_notes
 from dist_lp.readers.limits import LINE_CHARACTERS, TABLE_COLUMNS
 from tests.readers.reading import edge_list, edges, features, ids, labels, reader
 
@@ -47,9 +47,10 @@ def test_dialects_give_the_same_edges(write, content):
 
 
 @pytest.mark.parametrize("title", ["My graph\n\n", "My graph,,\n", "Ends,Ends,Size\n"])
-def test_a_title_is_skipped_with_a_warning(write, title):
-    with pytest.warns(DistLPWarning, match="is skipped"):
+def test_a_title_is_skipped_with_a_note(write, title):
+    with noting():
         assert edges(write(title + CLEAN)) == EDGES
+        assert "below a title" in take_notes()[0]
 
 
 def test_every_row_is_accounted_for(write):
@@ -90,15 +91,6 @@ def test_rows_that_look_like_headers_or_comments_are_kept(write, content, expect
     assert labels(write(content)) == expected
 
 
-def test_a_first_row_that_could_be_either_names_the_flag(write):
-    path = write("person,friend\nann,bob\n")
-    with pytest.warns(DistLPWarning, match="--header yes"):
-        assert len(edges(path)) == 2
-    assert edges(path, header="yes") == edges(path, source_column="person") == [("ann", "bob")]
-    assert len(edges(path, header="no")) == 2
-    assert edges(write(CLEAN), header="no") == EDGES
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -118,7 +110,9 @@ def test_a_first_row_that_could_be_either_names_the_flag(write):
         (CLEAN.encode("utf-16-le"), "--encoding"),
         (gzip.compress(CLEAN.encode() * 50, mtime=0)[:-12], "Cannot read"),
         (pickle.dumps(EDGES), "pickle"),
-        ('[{"source": 1}]', "JSON array"),
+        ('[{"source": 1}, 2]', "not every item"),
+        ("__label__a some text\n__label__b more\n", "fastText"),
+        ("some text __label__a\nmore __label__b\n", "fastText"),
         pytest.param("1" * (LINE_CHARACTERS + 1), "limit", id="long line"),
         pytest.param("1," * TABLE_COLUMNS + "1\n", "limit", id="many columns"),
     ],
@@ -142,7 +136,6 @@ def test_flags_settle_what_is_ambiguous(write):
     ("content", "message"),
     [
         ("1,2\n2,3\n3,4\nabout 4,1\n", "'about 4'"),
-        ("1,2\n#REF!,3\n3,4\n", "line 2.*comment"),
         ("source,target,year\n1,2,1999\n", "--weight-column"),
     ],
 )

@@ -1,4 +1,4 @@
-"""JSON lines: an object on each line, whose keys are the columns."""
+"""JSON records, one on each line or all in an array. Their keys are the columns."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -9,33 +9,49 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_lp.errors import InputError
+from dist_lp.errors import InputError, note
 from dist_lp.ids import quote, to_arrow
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers.cells import tidy
 from dist_lp.readers.files import File, reading
+from dist_lp.readers.formats.frames import column_table
 from dist_lp.readers.formats.lines import Lines
 from dist_lp.readers.formats.table import Table
+from dist_lp.readers.names import Expected
 from dist_lp.readers.partitions import Batch, Origin, Partition, Tally
+from dist_lp.readers.workspace import Workspace
 
 _SAMPLE_CHARACTERS = 2**22
+_BYTES_PER_BYTE = 10  # of memory for an array of records, against the size of its file
 
 
-def json_table(file: File, encoding: str, chunk_bytes: int) -> Table:
-    text = Lines(file, encoding)
+def json_array_table(file: File, workspace: Workspace) -> Table:
+    workspace.require(_BYTES_PER_BYTE * file.size, file.name, "Save it as JSON lines.")
+    with reading(file.name, ValueError, OverflowError, RecursionError):
+        with Lines(file, workspace.options.encoding).open() as stream:
+            records = json.load(stream)
+        if not all(isinstance(record, dict) for record in records):
+            raise ValueError("not every item of its array is an object")
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    columns = [_column([record.get(key) for record in records]) for key in keys]
+    return column_table(file.name, keys, columns, workspace.chunk_bytes)
+
+
+def json_table(file: File, expected: Expected, workspace: Workspace) -> Table:
+    text = Lines(file, workspace.options.encoding)
     with text.open() as stream:
         sample = next(text.blocks(stream, _SAMPLE_CHARACTERS))
     table = _typed(sample, [])
     keys = _parsed(sample, text, 1, [])[0] if table is None else table.column_names
-    return Table(
-        file.name, keys, len(keys), [Partition(JsonScan(text, keys, chunk_bytes), file.portable)]
-    )
+    scan = JsonScan(text, keys, expected, workspace.chunk_bytes)
+    return Table(file.name, keys, len(keys), [Partition(scan, file.portable)])
 
 
 @dataclass(frozen=True)
 class JsonScan:
     text: Lines
     keys: list[str]
+    expected: Expected
     chunk_bytes: int
 
     @property
@@ -50,19 +66,16 @@ class JsonScan:
         with self.text.open() as stream:
             for block in self.text.blocks(stream, self.chunk_bytes):
                 keys, batch, lines = _parsed(block, self.text, line, wanted)
-                if late := set(keys) - set(self.keys):
-                    self._warn_of_key(min(late), tally)
+                for late in sorted(set(keys) - set(self.keys)):
+                    self._pass_over(late)
                 yield batch
                 line, tally.skipped = line + lines, tally.skipped + lines - len(batch.places)
 
-    def _warn_of_key(self, key: str, tally: Tally) -> None:
-        tally.warn_once(
-            "key",
-            lambda: (
-                f"{self.text.file.name}: the key {quote(key)} is ignored, as the first lines lack "
-                "it. To use it, give it to the first object, if only as null."
-            ),
-        )
+    def _pass_over(self, key: str) -> None:
+        lack = f"The first lines of {self.text.file.name} lack the key {quote(key)}"
+        if self.expected.usual_count([key]) or self.expected.is_named([key]):
+            raise InputError(f"{lack}. Give it to the first object, if only as null.")
+        note(f"{lack}, so it is not read.")
 
 
 def _parsed(block: str, text: Lines, first: int, wanted: list[str]) -> tuple[list[str], Batch, int]:
@@ -81,8 +94,7 @@ def _parsed(block: str, text: Lines, first: int, wanted: list[str]) -> tuple[lis
     else:
         objects = [_object(line, text, number) for number, line in lines.items()]
         keys = list(dict.fromkeys(key for found in objects for key in found))
-        with reading(text.file.name, OverflowError, UnicodeError):
-            arrays = [_column([found.get(key) for found in objects]) for key in wanted]
+        arrays = [_column([found.get(key) for found in objects]) for key in wanted]
     return keys, Batch(list(map(tidy, arrays)), places), count
 
 
@@ -119,5 +131,10 @@ def _object(line: str, text: Lines, number: int) -> dict[str, Any]:
 
 
 def _column(values: list[Any]) -> pa.Array:
-    nested = any(isinstance(value, list | dict) for value in values)
-    return pa.array(values) if nested else to_arrow(values)
+    """Nested values that share no type stay JSON, as text."""
+    if not any(isinstance(value, list | dict) for value in values):
+        return to_arrow(values)
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return to_arrow([v if v is None or isinstance(v, str) else json.dumps(v) for v in values])

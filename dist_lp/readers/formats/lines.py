@@ -1,9 +1,8 @@
 """The decoded lines of a text file, whole or in byte ranges."""
 
 import io
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TextIO
 
@@ -26,11 +25,11 @@ class Lines:
         return self.encoding.lower().replace("-", "") == "utf8"
 
     def split(self, size: int, first: int = 0) -> list["Lines"]:
-        """Cut a whole file into byte ranges, the first being at least `first` bytes long."""
+        """Cut a whole file into byte ranges, the first of at least `first`, and none tiny."""
         head = self.file.head()
         if self.file.compression or not self._is_utf8 or (b"\r" in head and b"\n" not in head):
             return [self]
-        starts = [0, *range(max(size, first), self.file.size, size)]
+        starts = [0, *range(max(size, first), self.file.size - size // 2, size)]
         stops = [*starts[1:], None]
         return [replace(self, start=a, stop=b) for a, b in zip(starts, stops, strict=True)]
 
@@ -43,21 +42,11 @@ class Lines:
                     stop = _next_line(stream, self.file.size if self.stop is None else self.stop)
                     stream = io.BytesIO(stream.read(stop - _next_line(stream, self.start)))
                 yield io.TextIOWrapper(stream, "utf-8-sig" if self._is_utf8 else self.encoding)
-        except UnicodeError as error:
+        except UnicodeError:
             raise InputError(
-                f"{self.file.name} is not {self.encoding} text ({self._cause(error)}). Name its "
-                "encoding, such as --encoding cp1252 or --encoding utf-16, or save it as UTF-8."
+                f"{self.file.name} is not {self.encoding} text. Name its encoding, such as "
+                "--encoding cp1252 or --encoding utf-16, or save it as UTF-8."
             ) from None
-
-    def _cause(self, error: UnicodeError) -> str:
-        """Name the line, as the decoder knows only a position in its own buffer."""
-        with suppress(UnicodeError), self.file.open_bytes() as stream:
-            for number, line in enumerate(
-                io.TextIOWrapper(stream, self.encoding, "surrogateescape"), 1
-            ):
-                if re.search("[\udc80-\udcff]", line):
-                    return f"line {number} cannot be decoded"
-        return str(error)
 
     def read_line(self, stream: TextIO) -> str:
         line = stream.readline(LINE_CHARACTERS + 1)

@@ -8,21 +8,22 @@ import re
 import zipfile
 from typing import Any
 
-from dist_lp.errors import warn
+from dist_lp.errors import InputError, note
 from dist_lp.execution.scratch import writing
 from dist_lp.ids import quote
 from dist_lp.readers.files import File, reading
 from dist_lp.readers.limits import SHEET_CELLS, check_limit
-from dist_lp.readers.names import Expected
+from dist_lp.readers.names import ID, LABEL, SOURCE, TARGET, Expected
 from dist_lp.readers.workspace import Workspace
 
 _STATED_CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 _FILLED_CELL = re.compile(rb'<c\b[^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>\s*<[vif]')
 _LONGEST_TAG = 256
+_ANY_INPUT = Expected("input", (*ID, *LABEL, *SOURCE, *TARGET))
 
 
 def sheet_as_text(file: File, expected: Expected, workspace: Workspace) -> File:
-    """Write the first visible sheet with known headers, or else the first, as UTF-8 with commas."""
+    """Write the visible sheet that holds what is expected as UTF-8 with commas."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     with reading(file.name, CalamineError, RuntimeError, ValueError), file.open_bytes() as stream:
@@ -31,10 +32,10 @@ def sheet_as_text(file: File, expected: Expected, workspace: Workspace) -> File:
         book = CalamineWorkbook.from_filelike(stream)
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         sheets = [sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height]
-        sheets.sort(key=lambda sheet: not _has_header(sheet, expected))
-        rows = sheets[0].to_python() if sheets else []
     if len(sheets) > 1:
-        warn(f"{file.name} has {len(sheets)} sheets. Only {quote(sheets[0].name)} is read.")
+        sheets = [_chosen_sheet(file.name, sheets, expected)]
+        note(f"Of {file.name}, the sheet {quote(sheets[0].name)} is read as the {expected.kind}.")
+    rows = sheets[0].to_python() if sheets else []
     above = sheets[0].start[0] if sheets and sheets[0].start else 0
     text = io.StringIO()
     text.write("\n" * above)
@@ -46,9 +47,26 @@ def sheet_as_text(file: File, expected: Expected, workspace: Workspace) -> File:
     return dataclasses.replace(file, place=path)
 
 
+def _chosen_sheet(book: str, sheets: list[Any], expected: Expected) -> Any:
+    """Another sheet as wide as the one with known headers may go on with its rows."""
+    tables = [sheet for sheet in sheets if sheet.width > 1] or sheets
+    fitting = [sheet for sheet in tables if _has_header(sheet, expected)] or tables
+    alike = (sheet for sheet in tables if sheet.width == fitting[0].width and sheet not in fitting)
+    fitting += [sheet for sheet in alike if not _has_header(sheet, _ANY_INPUT)]
+    if len(fitting) > 1:
+        raise InputError(
+            f"{book} has {len(fitting)} sheets that may hold the {expected.kind}: "
+            f"{', '.join(quote(sheet.name) for sheet in fitting)}. Put all their rows on one "
+            "sheet, or hide the others."
+        )
+    return fitting[0]
+
+
 def _has_header(sheet: Any, expected: Expected) -> bool:
-    rows = ([_spelled(cell) for cell in row] for row in sheet.to_python(nrows=20))
-    return any(expected.usual_count(row) > 1 or expected.is_named(row) for row in rows)
+    """Features may have any header, and the usual ones are those of labels too."""
+    rows = [[_spelled(cell) for cell in row] for row in sheet.to_python(nrows=20)]
+    usual = expected.kind != "features" and any(expected.usual_count(row) > 1 for row in rows)
+    return usual or any(map(expected.is_named, rows))
 
 
 def _spelled(cell: Any) -> str:

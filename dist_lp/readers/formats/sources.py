@@ -8,7 +8,7 @@ from dist_lp.errors import InputError
 from dist_lp.readers.files import File
 from dist_lp.readers.formats.annotated import open_annotated
 from dist_lp.readers.formats.frames import memory_table
-from dist_lp.readers.formats.json_lines import json_table
+from dist_lp.readers.formats.json_lines import json_array_table, json_table
 from dist_lp.readers.formats.networks import open_network
 from dist_lp.readers.formats.parquet import parquet_table
 from dist_lp.readers.formats.sheets import sheet_as_text
@@ -43,20 +43,22 @@ def open_table(source: Any, expected: Expected, workspace: Workspace) -> Table:
 
 
 def _file_table(file: File, expected: Expected, workspace: Workspace) -> Table:
-    options, size = workspace.options, workspace.chunk_bytes
+    options = workspace.options
     if file.format == "parquet":
-        return parquet_table(file, size)
+        return parquet_table(file, workspace.chunk_bytes)
     if file.format == "jsonl":
-        return json_table(file, options.encoding, size)
+        return json_table(file, expected, workspace)
+    if file.format == "json":
+        return json_array_table(file, workspace)
     if file.format == "sheet":
         options = replace(options, encoding="utf-8", delimiter=",", decimal="point")
-        return text_table(sheet_as_text(file, expected, workspace), expected, options, size)
+        return text_table(sheet_as_text(file, expected, workspace), expected, options, workspace)
     if file.format != "text":
         raise InputError(
             f"{file.name} is in the {file.format} format, which cannot hold these "
             f"{expected.kind}. Give a table, such as CSV or Parquet."
         )
-    return text_table(file, expected, options, size)
+    return text_table(file, expected, options, workspace)
 
 
 def _joined(name: str, tables: list[tuple[File, Table]]) -> Table:

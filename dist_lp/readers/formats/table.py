@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from dist_lp.config.reading import ColumnChoice
-from dist_lp.errors import InputError, warn
+from dist_lp.errors import InputError, note
 from dist_lp.ids import quote
 from dist_lp.readers.cells import Cells
 from dist_lp.readers.names import is_missing, is_number, is_unnamed, is_vector, key, name_of
@@ -45,7 +45,7 @@ class Table:
         """Return the column's first cells as text."""
         if self.sample is not None and column not in self.folder_columns:
             return [row[column] for row in self.sample if column < len(row)]
-        for (cells,) in self.chunks([column], Tally.quiet()):
+        for (cells,) in self.chunks([column]):
             return [str(value) for value in cells.values[:SAMPLE_ROWS].to_pylist()]
         return []
 
@@ -103,7 +103,7 @@ class Table:
             return self.locate(name)
         if self.header is not None or (found := self.locate(name)) is None:
             return None
-        warn(f"{self.name} has no header, so it is read with the store's {flag} {name}.")
+        note(f"{self.name} has no header, so it is read with the store's {flag} {name}.")
         return found
 
     def usual(self, headers: Sequence[str], taken: Sequence[int | None] = ()) -> int | None:

@@ -1,12 +1,14 @@
-"""Delimited text. Each block of lines is rewritten as plain CSV, and Arrow parses it.
+"""Delimited text. Arrow parses a block of plain lines, and any other block is cut row by row.
 
 Every line is accounted for: it is a row with its line number, or is counted as skipped.
 """
 
-import re
+import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -14,56 +16,83 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from dist_lp.config.reading import ReadOptions
-from dist_lp.errors import InputError
-from dist_lp.ids import TEXT, is_blank, quote, take_ids
-from dist_lp.kernels.arrays import Array
-from dist_lp.readers.cells import is_in
+from dist_lp.errors import InputError, note
+from dist_lp.ids import TEXT, from_texts, is_blank, quote, take_ids
 from dist_lp.readers.files import File
-from dist_lp.readers.formats.dialects import COMMENT_MARKS
-from dist_lp.readers.formats.layout import Layout, find_layout, first_lines
+from dist_lp.readers.formats.dialects import COMMENT_MARKS, MARKED, REMARK, Dialect, Row
+from dist_lp.readers.formats.headers import shares_a_cell
+from dist_lp.readers.formats.layout import TOTAL, Layout, find_layout
 from dist_lp.readers.formats.lines import Lines
-from dist_lp.readers.formats.table import Table
-from dist_lp.readers.limits import LINE_CHARACTERS
+from dist_lp.readers.formats.table import SAMPLE_ROWS, Table
 from dist_lp.readers.names import Expected, is_number
 from dist_lp.readers.partitions import Batch, CutCellError, Origin, Partition, Tally
+from dist_lp.readers.workspace import Workspace
 
-Columns = dict[int, pa.Array]
 
-
-def text_table(file: File, expected: Expected, options: ReadOptions, chunk_bytes: int) -> Table:
+def text_table(file: File, expected: Expected, options: ReadOptions, workspace: Workspace) -> Table:
     text = Lines(file, options.encoding)
-    lines = first_lines(text)
-    layout, sample = find_layout(file.name, lines, expected, options)
-    # Some programs end each line in a delimiter.
-    filled = (i + 1 for row in [layout.header or [], *sample] for i, cell in enumerate(row) if cell)
-    width = min(layout.width, max(*filled, 0, 1 if layout.header else 2))
+    lines = _first_lines(text)
+    occurs = partial(_occurs, text, expected.kind == "edges", workspace)
+    layout, sample = find_layout(file.name, lines, expected, options, occurs)
+    spaced = layout.dialect.delimiter in (" ", "\t")
     scan = TextScan(
         text,
         layout,
-        width,
         # Editors strip trailing white space, and with it the cell of an absent label.
-        pads=expected.kind == "labels" and layout.dialect.delimiter in (" ", "\t"),
-        head_bytes=sum(len(line.encode()) + 4 for line in lines[: layout.skip]),
-        chunk_bytes=max(chunk_bytes, min(width * 1024, 2**24)),
+        pads=spaced and (expected.kind == "labels" or bool(expected.texts)),
+        head_bytes=sum(len(line.encode()) + 5 for line in lines[: layout.skip]),
+        chunk_bytes=max(workspace.chunk_bytes, min(layout.width * 1024, 2**24)),
     )
     return Table(
         file.name,
-        layout.header and layout.header[:width],
-        width,
+        layout.header,
+        layout.width,
         [Partition(scan, file.portable)],
-        index=0 if layout.dialect.literal else None,
+        index=0 if spaced and not layout.dialect.quotes else None,  # the words of word vectors
         sample=sample,
-        comments=tuple(filter(layout.dialect.is_comment, lines[: layout.skip])),
+        comments=tuple(filter(MARKED.match, lines[: layout.skip])),
     )
+
+
+def _first_lines(text: Lines) -> list[str]:
+    lines: list[str] = []
+    rows = size = 0
+    with text.open() as stream:
+        while rows < SAMPLE_ROWS and (size < 2**18 or rows < 5):
+            if not (line := text.read_line(stream)):
+                break
+            lines.append(line.removesuffix("\n"))
+            rows, size = rows + (not line.isspace() and not REMARK.match(line)), size + len(line)
+    if 4 * sum(line.count("\0") for line in lines) > size:
+        raise InputError(
+            f"{text.file.name} is not {text.encoding} text: it is full of zero bytes. "
+            "If it is text, name its encoding, such as --encoding utf-16-le."
+        )
+    return lines
+
+
+def _occurs(
+    text: Lines, is_edge: bool, workspace: Workspace, dialect: Dialect, first: list[str]
+) -> bool:
+    """Whether a first row names a node of another input, or shares a cell with a later row."""
+    if workspace.has_node(from_texts(first[: 2 if is_edge else 1])):
+        return True
+    words = list(filter(None, first))
+    with text.open() as stream:
+        for block in map(dialect.cleaned, text.blocks(stream, 2**20)):
+            lines = block.split("\n") if any(word in block for word in words) else []
+            for row in dialect.rows([x for x in lines if any(w in x for w in words)], iter(())):
+                if shares_a_cell(first, [cell.strip() for cell in row.cells], is_edge):
+                    return True
+    return False
 
 
 @dataclass(frozen=True)
 class TextScan:
-    """The rows in a byte range. Cells beyond `width` must be empty."""
+    """The rows in a byte range."""
 
     text: Lines
     layout: Layout
-    width: int
     pads: bool  # whether a short row is filled up with empty cells
     head_bytes: int  # what is above the first row takes no more than this
     chunk_bytes: int
@@ -78,170 +107,151 @@ class TextScan:
         return [replace(self, text=text) for text in ranges]
 
     def batches(self, columns: Sequence[int], tally: Tally) -> Iterator[Batch]:
-        line, unfinished = 1, ""
+        layout, line = self.layout, 1
         with self.text.open() as stream:
             if not self.text.start:
-                for _ in range(self.layout.skip):
+                for _ in range(layout.skip):
                     self.text.read_line(stream)
-                line, tally.skipped = line + self.layout.skip, tally.skipped + self.layout.skipped
+                line += layout.skip
+                tally.skipped += layout.skip - (layout.header_line is not None)
             for block in self.text.blocks(stream, self.chunk_bytes):
-                plain, comment = self.layout.dialect.plain(unfinished + block)
-                if comment:
-                    self._warn_of_comment(line + comment[0], comment[1], tally)
-                batch, line, unfinished = self._batch(plain, line, columns, tally)
+                if layout.dialect.is_lines and len(block) < self.chunk_bytes and not self.text.stop:
+                    block = block.rstrip() + "\n"
+                block = self._without_total(layout.dialect.cleaned(block), line, stream)
+                batch, lines, skipped = self._parsed(block, line, columns) or self._cut(
+                    block, line, columns, stream
+                )
+                line, tally.skipped = line + lines, tally.skipped + skipped
                 yield batch
-                if len(unfinished) > LINE_CHARACTERS:
-                    break
-        if unfinished:
-            raise (InputError if self.text.stop is None else CutCellError)(
-                f'{self._where(line)}: a cell starts with a quote (") that is not closed. '
-                'Close it, or write the cell in quotes with each quote in it doubled ("").'
-            )
 
-    def _batch(
-        self, plain: str, line: int, columns: Sequence[int], tally: Tally
-    ) -> tuple[Batch, int, str]:
-        """Return the whole rows from `line` on, the line after them, and the text after them."""
-        beyond = range(self.width, self.layout.width)
-        wanted, unfinished = [*columns, *beyond], ""
-        cells, ragged, lines = self._parse(plain, wanted)
-        starts: range | Array = range(line, line + lines + 1)
-        if len(cells[wanted[0]]) + len(ragged) != lines:  # a quoted cell holds a line break
-            starts = line + self.layout.dialect.row_starts(plain)
-            unfinished = plain.split("\n", starts[-1] - line)[-1]
-            plain = plain.removesuffix(unfinished)
-            if unfinished:
-                cells, ragged, _ = self._parse(plain, wanted)
-        if ragged:
-            plain = self._mended(plain, starts, ragged)
-            cells, _, _ = self._parse(plain, wanted)
-        for column in beyond:
-            if not (blank := is_blank(cells[column])).all():
-                at = starts[blank.argmin()]
-                raise self._ragged(at, self.layout.width, plain.split("\n")[at - line])
-        batch = Batch([cells[column] for column in columns], starts[:-1])
-        return self._without_skipped(batch, cells, plain, tally), int(starts[-1]), unfinished
-
-    def _parse(self, plain: str, columns: Sequence[int]) -> tuple[Columns, list[Any], int]:
-        """Return the trimmed columns, the rows of another width, and the number of lines.
-
-        An empty line is added and its row dropped, so that a cell left open costs a row.
-        """
-        data, dialect, ragged = plain.encode() + b"\n", self.layout.dialect, []
-
-        def set_aside(row: Any) -> str:
-            ragged.append(row)
-            return "skip"
-
-        names = [str(column) for column in range(self.layout.width)]
-        types = {names[column]: TEXT for column in columns}
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(
-                column_names=names, use_threads=False, block_size=len(data) + 1
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=dialect.separator,
-                quote_char=not dialect.literal and '"',
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=types, include_columns=list(types), check_utf8=False
-            ),
-        )
-        lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) - 1
-        rows = len(table) + len(ragged) - 1
-        if ragged and ragged[-1].number > rows:
-            ragged.pop()
-        else:
-            table = table.slice(0, len(table) - 1)
-        arrays = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
-        if "\0" in plain:  # as padding, which fixed-width exports leave
-            arrays = [pc.utf8_rtrim(array, "\0") for array in arrays]
-        spaces = (space in plain for space in " \t" if space != dialect.delimiter or '"' in plain)
-        if not dialect.literal and (rows != lines or any(spaces) or not plain.isascii()):
-            arrays = [pc.utf8_trim_whitespace(array) for array in arrays]
-        return dict(zip(map(int, types), arrays, strict=True)), ragged, lines
-
-    def _mended(self, plain: str, starts: range | Array, ragged: list[Any]) -> str:
-        """Give each row the table's width, or refuse it. `#note` among wider rows is emptied."""
-        lines, separator = plain.split("\n"), self.layout.dialect.separator
-        for row in ragged:
-            first, last = starts[row.number - 1] - starts[0], starts[row.number] - starts[0] - 1
-            extra, short = (
-                row.actual_columns - row.expected_columns,
-                row.actual_columns < self.width,
-            )
-            note = short and first == last and row.text.lstrip().startswith(COMMENT_MARKS)
-            empty_cell = rf'{re.escape(separator)}(?:"")?[^\S{re.escape(separator)}]*'
-            if note or (first == last and not row.text.replace(separator, "").strip(' \t"')):
-                lines[first] = ""
-            elif extra < 0 and (self.pads or not short):
-                lines[last] += separator * -extra
-            elif extra > 0 and (end := re.search(f"(?:{empty_cell}){{{extra}}}$", lines[last])):
-                lines[last] = lines[last][: end.start()]
-            else:
-                raise self._ragged(starts[row.number - 1], row.actual_columns, lines[first])
-        return "\n".join(lines)
-
-    def _without_skipped(self, batch: Batch, cells: Columns, plain: str, tally: Tally) -> Batch:
-        """Drop empty rows, and the header where files joined by `cat` repeat it."""
-        empty, repeats = self._no_rows(cells, plain)
-        if not (empty.any() or repeats.any()):
-            return batch
-        if len(cells) < self.layout.width:
-            cells, _, _ = self._parse(plain, range(self.layout.width))
-            empty, repeats = self._no_rows(cells, plain)
-        places = np.asarray(batch.places)
-        if self.width == 1:  # a lone "" is a row, as pandas writes it
-            lines = plain.split("\n")
-            rows = np.flatnonzero(empty)
-            empty[rows] = ['"' not in lines[at] for at in places[rows] - places[0]]
-        if repeats.any():
-            tally.warn_once(
-                "header",
-                lambda: (
-                    f"{self._where(places[repeats.argmax()])} repeats the header, and is skipped, "
-                    "as are any like it. If it is a row, rename a column."
+    def _parsed(
+        self, block: str, line: int, columns: Sequence[int]
+    ) -> tuple[Batch, int, int] | None:
+        """Return the rows, and the counts of all and of skipped lines, if each line is a row."""
+        layout, dialect = self.layout, self.layout.dialect
+        repeats_header = layout.header_line and f"\n{layout.header_line}\n" in f"\n{block}"
+        if repeats_header or not dialect.is_plain(block):
+            return None
+        if layout.spare:
+            block = block.replace(dialect.separator * layout.spare + "\n", "\n")
+        data = block.encode() + b"\n"  # an empty line more, which a cell left open swallows
+        names = [str(column) for column in range(layout.width)]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(
+                    column_names=names, use_threads=False, block_size=len(data) + 1
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=dialect.separator,
+                    quote_char=dialect.quotes and '"',
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types={names[column]: TEXT for column in columns},
+                    include_columns=[names[column] for column in columns],
+                    check_utf8=False,
                 ),
             )
-        kept = np.flatnonzero(~(empty | repeats))
-        tally.skipped += len(places) - len(kept)
-        return Batch([take_ids(array, kept) for array in batch.columns], places[kept])
+        except pa.ArrowInvalid:
+            return None
+        count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) - 1
+        if len(table) - 1 != count:
+            return None
+        arrays = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+        arrays = [array[:count] for array in arrays]
+        spaces = (space in block for space in " \t\0" if space != dialect.delimiter or '"' in block)
+        if any(spaces) or not block.isascii():
+            arrays = list(map(self._trimmed, arrays))
+        empty = np.ones(count, bool)
+        for array in arrays:
+            if not (empty := empty & is_blank(array)).any():
+                return Batch(arrays, range(line, line + count)), count, 0
+        lines = block.split("\n")
+        empty[empty] = [dialect.is_empty(lines[at]) for at in np.flatnonzero(empty)]
+        kept = np.flatnonzero(~empty)
+        return Batch([take_ids(a, kept) for a in arrays], line + kept), count, count - len(kept)
 
-    def _no_rows(self, cells: Columns, plain: str) -> tuple[Array, Array]:
-        """Mark the rows in which these cells are all empty, and those in which they are headers.
+    def _cut(
+        self, block: str, line: int, columns: Sequence[int], stream: TextIO
+    ) -> tuple[Batch, int, int]:
+        """Return the same for any block, and for the lines that its last row needs."""
+        lines, rows = block.split("\n")[:-1], []
+        for row in self.layout.dialect.rows(lines, self._further_lines(stream)):
+            if lines[row.start] == self.layout.header_line and not is_number(row.cells[-1]):
+                note(f"{self.text.file.name} repeats its header, which is skipped.")
+            elif len(row.cells) == self.layout.width and row.closed:
+                rows.append(row)
+            elif self._fits(row, lines[row.start], line):
+                rows.append(row._replace(cells=row.cells + [""] * self.layout.width))
+        arrays = [self._trimmed(from_texts(row.cells[c] for row in rows)) for c in columns]
+        places = line + np.array([row.start for row in rows], np.int64)
+        return Batch(arrays, places), len(lines), len(lines) - sum(r.stop - r.start for r in rows)
 
-        A header of numbers alone could be a row.
-        """
-        header, rows = self.layout.header or [], len(next(iter(cells.values())))
-        may_repeat = not all(map(is_number, header[: self.width])) and max(header, key=len) in plain
-        empty, repeats = np.ones(rows, bool), np.full(rows, may_repeat)
-        for column, array in cells.items():
-            if empty.any():
-                empty &= is_blank(array)
-            if repeats.any():
-                repeats &= is_in(array, [header[column]])
-        return empty, repeats
+    def _further_lines(self, stream: TextIO) -> Iterator[str]:
+        while line := self.text.read_line(stream):
+            yield line.removesuffix("\n")
+        if self.text.stop is not None:
+            raise CutCellError(f"A partition of {self.text.file.name} ends in a quoted cell.")
 
-    def _warn_of_comment(self, line: int, comment: str, tally: Tally) -> None:
-        tally.warn_once(
-            "comment",
-            lambda: (
-                f"{self._where(line)}, {quote(comment)}, is skipped as a comment, as are any like "
-                "it. If it is a row, put its first cell in quotes."
-            ),
+    def _fits(self, row: Row, text: str, line: int) -> bool:
+        """Say whether a row of another width is one, or is a comment. Refuse any other."""
+        width = self.layout.width
+        if not row.closed:
+            raise InputError(
+                f'{self._where(line + row.start)}: a cell starts with a quote (") that is not '
+                'closed. Close it, or write the cell in quotes with each quote in it doubled ("").'
+            )
+        if len(row.cells) < width and text.lstrip().startswith(COMMENT_MARKS):
+            return False
+        if not "".join(row.cells[width:]).strip() and (self.pads or len(row.cells) > width):
+            return True
+        raise InputError(
+            f"{self._where(line + row.start)} has {len(row.cells)} cells where the table has "
+            f"{width}: {quote(text.strip())}. Mend or remove the line, and quote any cell that "
+            f"holds the delimiter. If that is not {self.layout.dialect.delimiter!r}, name it with "
+            "--delimiter."
         )
 
-    def _ragged(self, line: int, cells: int, text: str) -> InputError:
-        return InputError(
-            f"{self._where(line)} has {cells} cells where the table has {self.width}: "
-            f"{quote(text.strip())}. Mend or remove the line, and quote any cell that holds the "
-            f"delimiter. If that is not {self.layout.dialect.delimiter!r}, name it with "
-            "--delimiter."
+    def _trimmed(self, cells: pa.Array) -> pa.Array:
+        """Fixed-width exports pad with zero bytes. A word of word vectors may be an odd space."""
+        if not self.layout.dialect.quotes and self.layout.dialect.delimiter:
+            return cells
+        return pc.utf8_trim_whitespace(pc.ascii_rtrim(cells, "\0"))
+
+    def _without_total(self, block: str, line: int, stream: TextIO) -> str:
+        """Empty the file's last row if it is a total. Refuse one that may or may not be."""
+        dialect = self.layout.dialect
+        above, _, last = block.rstrip(f'\n "{dialect.separator}').rpartition("\n")
+        if not dialect.quotes or self.text.stop is not None or not TOTAL.match(last):
+            return block
+        if (rest := next(self.text.blocks(stream, 4096), "")).strip(f'\n "{dialect.separator}'):
+            return self._without_total(block + dialect.cleaned(rest), line, stream)
+        *rows, total = dialect.rows(block.split("\n"), iter(()))
+        if total.stop - total.start > 1 or not (rows or self.text.start):
+            return block
+        columns = zip(total.cells, *(row.cells for row in rows), strict=False)
+        if len(total.cells) < self.layout.width or any(map(_sums_up, columns)):
+            note(f"The last row of {self.text.file.name} is a total, and is skipped.")
+            return above + "\n\n"
+        if self.layout.width == 1:
+            return block
+        raise InputError(
+            f"{self._where(line + total.start)}, {quote(last)}, may be a total and no row. "
+            "Remove it, or move it up if it is a row."
         )
 
     def _where(self, line: int) -> str:
         return f"{self.text.file.name}, line {self.text.count_before() + line}"
+
+
+def _sums_up(column: Sequence[str]) -> bool:
+    """Whether the first of these cells is the others' sum, or is of a kind that none of them is."""
+    last, *cells = (cell.strip().replace(",", ".") for cell in column)
+    if all((bool(cell), is_number(cell)) != (bool(last), is_number(last)) for cell in cells):
+        return True
+    with suppress(ValueError):
+        total = sum(float(cell) for cell in cells if cell)
+        return len(cells) > 1 and math.isclose(float(last), total, rel_tol=1e-3)
+    return False

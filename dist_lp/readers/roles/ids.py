@@ -57,7 +57,7 @@ def require_distinct(ids: Ids, name: str) -> Ids:
 
 
 def warn_of_strays(ids: Ids, name: str) -> None:
-    """Point out a few words among ids that are numbers, and a last row that looks like a total."""
+    """Point out a few words among ids that are numbers."""
     if not is_text(ids) or not len(ids):
         return
     if _digits_only(take_ids(ids, np.arange(0, len(ids), len(ids) // 1000 + 1))).mean() > 0.5:
@@ -67,10 +67,6 @@ def warn_of_strays(ids: Ids, name: str) -> None:
                 f"Most ids in {name} are integers, but not {show(strays)}, so all are read as "
                 "text. If those are no ids, mend or remove their rows."
             )
-    elif ids[-1].as_py().casefold() in ("total", "totals", "grand total", "sum"):
-        warn(
-            f"The last id in {name}, {show(ids[-1:])}, is read as a node. Remove it if it is none."
-        )
 
 
 def _digits_only(texts: Ids) -> Array:
