@@ -1,14 +1,17 @@
 """Small inputs as a user would keep them, and the command line as a user would call it."""
 
 import json
+import re
 import subprocess
 import sys
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 import dist_lp
+from dist_lp.errors import noting, run_notes
 
 # Plain propagation, for tests of anything but the choice of a method: it is quick, and exact.
 fit_poisson = partial(dist_lp.fit, method="poisson")
@@ -59,3 +62,17 @@ def assert_same_model(store, expected, tol=1e-3):
     assert list(found.columns) == list(wanted.columns)
     errors = np.linalg.norm(found - wanted, axis=0) / np.linalg.norm(wanted, axis=0)
     assert errors.max() <= 2.01 * tol
+
+
+@contextmanager
+def noted(pattern):
+    """Expect a note that matches, in a summary or beside it."""
+    with noting():
+        run_notes.set(notes := _Kept())
+        yield
+    assert any(re.search(pattern, text) for text in notes), notes
+
+
+class _Kept(list):
+    def clear(self):
+        """Keep the notes that a summary has taken."""

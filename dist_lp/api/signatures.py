@@ -9,7 +9,8 @@ from typing import Any, TypeVar, cast, get_args
 
 from dist_lp.config.calls import CALLS
 from dist_lp.config.fields import refuse_unknown
-from dist_lp.errors import noting
+from dist_lp.errors import noting, run_notes, take_notes
+from dist_lp.results import Summary
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -32,8 +33,13 @@ def with_options(function: F) -> F:
     @functools.wraps(function)
     def checked(*arguments: Any, **given: Any) -> Any:
         refuse_unknown(given, known)
-        with noting():
+        if run_notes.get() is not None:  # the caller shows them
             return function(*arguments, **given)
+        with noting():
+            result = function(*arguments, **given)
+            if isinstance(result, Summary) and (notes := take_notes()):
+                return Summary({**result, "notes": [*result.get("notes", ()), *notes]})
+        return result
 
     lines = "\n".join(f"{field.name}: {field.metadata['help']}" for field in fields)
     checked.__doc__ = f"{inspect.getdoc(function)}\n\nOptions:\n{textwrap.indent(lines, '    ')}"

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from dist_lp.config.reading import ReadOptions
-from dist_lp.errors import InputError, warn
+from dist_lp.errors import InputError, note
 from dist_lp.execution.plan import reading_memory
 from dist_lp.execution.work import Work
 from dist_lp.export.tables import Output, Partitions
@@ -85,7 +85,4 @@ def _report(unmatched: Ids, rows: int, other: JoinedTable) -> None:
             f"{show(other.ids)}. Write the ids alike in both, or give --id-column."
         )
     if len(unmatched):
-        warn(
-            f"{len(unmatched):,} rows are not in {other.name}, so their joined cells are empty: "
-            f"{show(unmatched)}."
-        )
+        note(f"{len(unmatched):,} rows are not in {other.name}, so their joined cells are empty.")

@@ -6,7 +6,7 @@ from functools import partial
 
 from dist_lp.config.export import OutputOptions
 from dist_lp.config.reading import ReadOptions
-from dist_lp.errors import StorageError, warn
+from dist_lp.errors import StorageError, note
 from dist_lp.execution.plan import EDGE_NODE_BYTES, NODE_BYTES
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work
@@ -52,7 +52,7 @@ def export(
     try:
         work.scratch()
     except StorageError as error:
-        warn(f"The workers have no scratch space, so this process exports alone. {error}")
+        note(f"The workers have no scratch space, so this process exports alone. {error}")
         with closing(Runtime(work.plan.threads, work.plan.budget)) as alone:
             return _export(replace(work, runtime=alone), version, out, options, reading)
     return _export(work, version, out, options, reading)

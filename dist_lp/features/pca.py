@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from dist_lp.errors import warn
+from dist_lp.errors import note
 from dist_lp.features.survey import ReadChunk, Survey
 from dist_lp.features.transform import Transform, project
 from dist_lp.kernels.arrays import Array, Matrix
@@ -24,7 +24,7 @@ _PASSES = 8
 def with_pca(data: Survey, scaling: Transform, count: int, seed: int) -> Transform:
     """Return `scaling`, followed by the projection on `count` principal components."""
     if count > min(data.rows, data.width):
-        warn(
+        note(
             f"--pca {count} is more than {data.rows:,} rows of {data.width:,} columns have. "
             f"Using {min(data.rows, data.width)}."
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from dist_lp.config.export import ExportOptions
 from dist_lp.config.propagation import SolveOptions
-from dist_lp.errors import InputError, warn
+from dist_lp.errors import InputError, note
 from dist_lp.evaluation import confidence
 from dist_lp.evaluation.accuracy import warn_of_one_class
 from dist_lp.evaluation.figures import class_figures, pair_up
@@ -16,7 +16,7 @@ from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.evaluation.propagation import held_scores, try_grid
 from dist_lp.evaluation.suspects import Doubts, doubts_of_classes
 from dist_lp.execution.work import Work
-from dist_lp.ids import Ids, as_ids, find, from_numbers, show, take_ids, to_numbers
+from dist_lp.ids import Ids, as_ids, find, from_numbers, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table, labels_of
 from dist_lp.methods.given import spelled_like
@@ -182,6 +182,6 @@ def _true_columns(classes: Sequence[Any], labels: Ids) -> tuple[list[Any], Array
     columns = find(as_ids(classes), labels)
     others = take_ids(labels, columns < 0).dictionary_encode()
     if len(others):
-        warn(f"The truth has labels that the store was never given: {show(others.dictionary)}.")
+        note(f"The truth has {len(others.dictionary):,} classes that the store was never given.")
     columns[columns < 0] = len(classes) + to_numbers(others.indices)
     return [*classes, *others.dictionary.to_pylist()], columns

@@ -11,7 +11,7 @@ import numpy as np
 
 from dist_lp.config.fields import flag
 from dist_lp.config.propagation import AUTO, GraphOptions, SolveOptions
-from dist_lp.errors import OptionError, warn
+from dist_lp.errors import OptionError, note
 from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.evaluation.suspects import Doubts, most_doubtful
 from dist_lp.execution.plan import LEARNING_RESERVE, Shape
@@ -42,7 +42,7 @@ class Propagated(Method):
         version, merged = self.version, {**self.version.options, **options}
         graph, solve = GraphOptions.pick(merged), SolveOptions.pick(merged)
         if version.source == "edges":
-            _warn_of_feature_options(options)
+            _note_unused_options(options)
         if version.nodes and solve.numeric != version.solve.numeric:
             raise OptionError("--numeric says how the labels are read. To change it, fit again.")
         if version.nodes and not solve.multi_label and (np.diff(self.given.slots) == 0).any():
@@ -167,9 +167,9 @@ class Propagated(Method):
         return self.doubt(Selection.of_block(self.version, block))
 
 
-def _warn_of_feature_options(options: Mapping[str, Any]) -> None:
+def _note_unused_options(options: Mapping[str, Any]) -> None:
     defaults, given = GraphOptions(), GraphOptions.pick(options)
     names = _FOR_FEATURES if options.get("distances") else (*_FOR_DISTANCES, *_FOR_FEATURES)
     unused = [flag(name) for name in names if getattr(given, name) != getattr(defaults, name)]
     if unused:
-        warn(f"The graph is given as edges, so these have no effect: {', '.join(unused)}.")
+        note(f"The graph is given as edges, so these have no effect: {', '.join(unused)}.")

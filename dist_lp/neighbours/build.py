@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from dist_lp.config.propagation import GraphOptions
-from dist_lp.errors import InputError, OptionError, warn
+from dist_lp.errors import InputError, OptionError, note
 from dist_lp.execution.work import Work
 from dist_lp.features.transform import Transform
 from dist_lp.kernels.arrays import Array
@@ -62,7 +62,7 @@ def find_lists(work: Work, version: Version, options: GraphOptions) -> Version:
     nodes, search = version.nodes, version.search
     k = list_length(work, options, nodes)
     if options.k != "all" and k != options.k:
-        warn(f"With {nodes:,} rows, k is {k:,} and not {options.k:,}.")
+        note(f"With {nodes:,} rows, k is {k:,} and not {options.k:,}.")
     search = Search(search.metric, search.unit, k, "exact", 1.0)
     version = replace(version.without_columns(Field.NEIGHBOURS, Field.DISTANCES), search=search)
     index = NeighbourIndex.open(version)
@@ -74,13 +74,13 @@ def find_lists(work: Work, version: Version, options: GraphOptions) -> Version:
         cells = Centroids.load(version)
         found = None if cells is None else _approximate(work, index, cells, options.seed)
         if found is None and nodes > _SLOW_ROWS:
-            warn(
+            note(
                 f"The neighbours of these {nodes:,} rows are too scattered for approximate search, "
-                "so every pair is compared, which is slow. Fewer columns, as by --pca, may help."
+                "so every pair was compared, which is slow. Fewer columns, as by --pca, may help."
             )
     version = found or all_lists(work, index)[0]
     if index.space.cosine:
-        warn_of_zeros(sum(work.map("neighbours", partial(_count_zeros, index), index.runs(work))))
+        note_zeros(sum(work.map("neighbours", partial(_count_zeros, index), index.runs(work))))
     return version
 
 
@@ -97,9 +97,9 @@ def list_length(work: Work, options: GraphOptions, nodes: int) -> int:
     return k
 
 
-def warn_of_zeros(count: int) -> None:
+def note_zeros(count: int) -> None:
     if count:
-        warn(
+        note(
             f"{count:,} of the rows {'is' if count == 1 else 'are'} all zeros. Under --metric "
             "cosine such a row has no direction, so it is isolated."
         )

@@ -15,7 +15,7 @@ from dist_lp.kernels.neighbours.lists import Lists, offer_all
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import append_nodes, remove_nodes
 from dist_lp.model.version import Version
-from dist_lp.neighbours.build import find_lists, list_length, warn_of_zeros
+from dist_lp.neighbours.build import find_lists, list_length, note_zeros
 from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.points import SLOT_BITS
@@ -106,7 +106,7 @@ def _add(
         if link:
             version, isolated = _link(work, NeighbourIndex.open(version), options, first)
             zeros += isolated
-    warn_of_zeros(zeros)
+    note_zeros(zeros)
     return version
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from dist_lp.config.insight import HoldOutOptions
 from dist_lp.config.reading import ReadOptions
-from dist_lp.errors import InputError, OptionError, warn
+from dist_lp.errors import InputError, OptionError, note
 from dist_lp.evaluation.figures import paired_figures
 from dist_lp.evaluation.holdout import HoldOut, refuse_leak
 from dist_lp.execution.work import Work
@@ -68,10 +68,7 @@ def _read_truth(
             f"ids: {show(ids)}. Write the ids alike in both, or give --label-id-column."
         )
     if not known.all():
-        warn(
-            f"{np.count_nonzero(~known):,} labels of the truth are left out, as their ids are not "
-            f"in the store: {show(take_ids(read.ids, ~known))}."
-        )
+        note(f"{np.count_nonzero(~known):,} labels of the truth name no node, and are left out.")
     return input_order(version)[places[known]], take_ids(read.labels, known)
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from dist_lp.config.propagation import GraphOptions
-from dist_lp.errors import InputError, warn
+from dist_lp.errors import InputError, note
 from dist_lp.execution.work import Work
 from dist_lp.features.beside_edges import place_features
 from dist_lp.features.source import stored_features
@@ -135,7 +135,7 @@ def _check_labelled_edges(version: Version, slots: Array) -> None:
     ids = ids_at(version, alone)
     if len(alone) == len(slots):
         raise no_match(ids, _some_linked_ids(version))
-    warn(f"{len(alone):,} labelled ids have no edge, and are isolated nodes: {show(ids)}.")
+    note(f"{len(alone):,} labelled ids have no edge, and are isolated nodes.")
 
 
 def _check_scored_edges(version: Version, slots: Array) -> None:
@@ -148,7 +148,7 @@ def _check_scored_edges(version: Version, slots: Array) -> None:
             f"No id of --prior-scores occurs in the edges. Its ids: {ids}. "
             f"The edges' ids: {show(_some_linked_ids(version))}. Write the ids alike in both."
         )
-    warn(f"{len(alone):,} ids of --prior-scores have no edge, and are isolated nodes: {ids}.")
+    note(f"{len(alone):,} ids of --prior-scores have no edge, and are isolated nodes.")
 
 
 def _some_linked_ids(version: Version) -> Ids:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dist_lp.errors import InputError, warn
+from dist_lp.errors import InputError, note
 from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, as_ids, find, row_ids, show, take_ids
 from dist_lp.kernels.arrays import Array
@@ -35,9 +35,17 @@ def begin_prior(
             f"No column of --prior-scores is named after a label. Its columns: {show(classes)}. "
             f"The labels: {show(labelled)}. Head each column with its class."
         )
-    for lacking, of, what in ((classes, labelled, "column"), (labelled, classes, "given label")):
-        if len(alone := take_ids(of, find(lacking, of) < 0)):
-            warn(f"In --prior-scores, these classes have no {what}: {show(alone)}.")
+    unlabelled = take_ids(classes, find(labelled, classes) < 0)
+    unscored = take_ids(labelled, find(classes, labelled) < 0)
+    if len(unlabelled) and len(unscored):
+        raise InputError(
+            f"--prior-scores has no column for the labels {show(unscored)}, and no label names its "
+            f"columns {show(unlabelled)}. Spell the classes alike, or add the missing columns."
+        )
+    if len(unlabelled):
+        note(f"{len(unlabelled):,} of the classes of --prior-scores have no given label.")
+    if len(unscored):
+        note(f"{len(unscored):,} of the classes have no column in --prior-scores.")
     slots = slots_of(version, scores.ids)
     known = slots >= 0
     if not known.any():
@@ -47,8 +55,7 @@ def begin_prior(
             f"labelled ids: {nodes}. Write the ids alike in both."
         )
     if not known.all():
-        strays = take_ids(scores.ids, ~known)
-        warn(f"{len(strays):,} rows of --prior-scores are left out, as no nodes: {show(strays)}.")
+        note(f"{np.count_nonzero(~known):,} rows of --prior-scores name no node, and are left out.")
     version = replace(version.without_columns(Field.PRIOR), prior_classes=classes.to_pylist())
     version = version.with_rows(
         work.draft, Field.PRIOR, slots[known], _probabilities(scores, version)[known]

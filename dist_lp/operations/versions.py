@@ -6,7 +6,7 @@ from typing import Any
 
 from dist_lp.config.resources import Resources
 from dist_lp.config.upkeep import GcOptions
-from dist_lp.errors import warn
+from dist_lp.errors import note, warn
 from dist_lp.model.version import Version
 from dist_lp.operations.erasure import unerased
 from dist_lp.operations.session import Session, open_session
@@ -77,7 +77,7 @@ def collect(
 
     first = garbage.collect(store, keep, grace, precious)  # first, since the disk may be full
     for number, count in spared.items():
-        warn(
+        note(
             f"Version {number} is kept, as a rollback left it with the only copy of {count:,} "
             f"labels from `update`. `dist-lp export --at {number}` lists them, and `dist-lp gc "
             "--force` drops them."

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dist_lp.errors import warn
+from dist_lp.errors import note
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.column import Written
@@ -36,7 +36,7 @@ def _solve_to(
     goal = Goal.relative(system.alpha, tol, count)
     solved = solve(work, Operator.of(version, system, tol), system, goal, sink)
     if (error := goal.errors(solved.residual).max()) > tol:
-        warn(f"A solve stopped at an error of {error:.2g}, above its tolerance {tol:g}.")
+        note(f"A solve stopped at an error of {error:.2g}, above its tolerance {tol:g}.")
     return solved
 
 

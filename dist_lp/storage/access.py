@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from dist_lp.errors import StoreError, warn
+from dist_lp.errors import StoreError, note
 from dist_lp.storage.draft import check_vacant
 from dist_lp.storage.folder import Folder
 from dist_lp.storage.store import Store, version_path
@@ -116,4 +116,4 @@ def _restrict(root: Path, sources: list[Any], *, in_use: bool) -> None:
     except OSError:
         raise refusal from None
     if in_use:
-        warn(f"{root} now has mode {mode & 0o777 & ~closed:o}, since {private} is that private.")
+        note(f"{root} now has mode {mode & 0o777 & ~closed:o}, since {private} is that private.")

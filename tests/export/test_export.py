@@ -13,7 +13,7 @@ from scipy import sparse
 
 import dist_lp
 from dist_lp.config.export import ExportOptions
-from dist_lp.errors import DistLPWarning, OptionError, StorageError, StoreError
+from dist_lp.errors import OptionError, StorageError, StoreError
 from dist_lp.execution.remote import ClusterRuntime
 from dist_lp.export import tables
 from dist_lp.methods.choice import method_of
@@ -22,7 +22,7 @@ from dist_lp.model.nodes import input_order
 from dist_lp.model.version import Version
 from dist_lp.storage.files import open_files
 from dist_lp.storage.store import Store
-from tests.workloads import blobs, fit_poisson, planted
+from tests.workloads import blobs, fit_poisson, noted, planted
 
 NODES = 900
 
@@ -148,7 +148,7 @@ def test_workers_without_scratch_space_leave_the_export_to_the_client(
         raise StorageError("Cannot write: Read-only file system.")
 
     monkeypatch.setattr(ClusterRuntime, "scratch", refused)
-    with cluster.get_client(), pytest.warns(DistLPWarning, match="exports alone"):
+    with cluster.get_client(), noted("exports alone"):
         dist_lp.open(store).export(tmp_path / "out.csv")
     assert len(Path(tmp_path, "out.csv").read_text().splitlines()) == NODES - 3
 

@@ -15,7 +15,6 @@ from sklearn.preprocessing import minmax_scale, scale
 
 import dist_lp
 from dist_lp.config.resources import Resources
-from dist_lp.errors import DistLPWarning
 from dist_lp.execution.plan import RESERVE, Shape, plan_memory
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work, open_runtime
@@ -24,6 +23,7 @@ from dist_lp.features.transform import Transform
 from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.store import Store
+from tests.workloads import noted
 
 ORACLES = {
     "standard": scale,
@@ -133,7 +133,7 @@ def test_pca_equals_an_exact_one(tmp_path, shape, form):
 @pytest.mark.parametrize("rows", [1, 5])
 def test_pca_of_few_identical_rows(work, rows, form):
     X = form(np.full((rows, 3), 2.0))
-    with pytest.warns(DistLPWarning, match="--pca 9"):
+    with noted("--pca 9"):
         assert_array_equal(fit(work, X, pca=9).apply(X), np.zeros((rows, min(rows, 3))))
 
 

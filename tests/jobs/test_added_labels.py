@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 
 import dist_lp
-from dist_lp.errors import DistLPWarning, InputError
+from dist_lp.errors import InputError
 from tests.jobs.test_jobs import Site
-from tests.workloads import blobs, planted
+from tests.workloads import blobs, noted, planted
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.errors.DistLPWarning")
 each_path = pytest.mark.parametrize("refit", [False, True])
@@ -85,7 +85,7 @@ def test_gc_keeps_what_a_rollback_left_until_it_has_another_copy(tmp_path):
     model.rollback(1)
     site.save(labels=site.labels[1:])
     assert site.run()["dropped"] == [1, 3]
-    with pytest.warns(DistLPWarning, match="Version 2 is kept"):
+    with noted("Version 2 is kept"):
         assert model.gc(keep=1).kept == (2, 4)
     assert dist_lp.open(site.store, at=2).get(node)["label"][0] == "emu"
     model.update(add_labels={node: "emu"})

@@ -6,7 +6,6 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from dist_lp.config.propagation import WEIGHTS, GraphOptions
-from dist_lp.errors import DistLPWarning
 from dist_lp.features.source import stored_features
 from dist_lp.features.transform import Transform
 from dist_lp.ids import from_texts
@@ -14,6 +13,7 @@ from dist_lp.model.nodes import input_order, ordered_ids
 from dist_lp.neighbours.change import change_nodes
 from dist_lp.neighbours.weights import build_graph
 from tests.neighbours.oracle import curved, dense, fit, graph_of, lists_of, recall, source_of
+from tests.workloads import noted
 
 NONE = np.empty(0, np.int64)
 FORMS = [np.asarray, sparse.csr_array]
@@ -116,7 +116,7 @@ def test_a_graph_made_with_a_smaller_k_stays_so(make_work):
 def test_a_new_row_of_zeros_is_counted(make_work):
     work, options = make_work(), GraphOptions(metric="cosine")
     version = fit(work, curved(100), options)
-    with pytest.warns(DistLPWarning, match="1 of the rows is all zeros"):
+    with noted("1 of the rows is all zeros"):
         change_nodes(work, version, options, source_of(np.zeros((1, 24))), None, NONE)
 
 

@@ -7,7 +7,7 @@ from scipy import sparse
 
 import dist_lp
 from dist_lp.config.propagation import WEIGHTS, GraphOptions
-from dist_lp.errors import DistLPWarning, MemoryBudgetError, OptionError
+from dist_lp.errors import MemoryBudgetError, OptionError
 from dist_lp.execution.plan import MemoryPlan
 from dist_lp.features.source import stored_features
 from dist_lp.features.transform import Transform
@@ -29,6 +29,7 @@ from tests.neighbours.oracle import (
     true_graph,
     true_lists,
 )
+from tests.workloads import noted
 
 RNG = np.random.default_rng(0)
 NORMAL = RNG.normal(size=(300, 21))
@@ -138,7 +139,7 @@ def test_a_graph_can_be_made_again_from_the_same_lists(make_work):
 def test_rows_of_zeros_are_isolated_under_cosine(make_work, form):
     work, matrix = make_work(), NORMAL[:12].copy()
     matrix[[2, 5, 6]] = 0
-    with pytest.warns(DistLPWarning, match="3 of the rows are all zeros"):
+    with noted("3 of the rows are all zeros"):
         version = fit(work, form(matrix), GraphOptions(metric="cosine"))
     check_lists(work, version, matrix, 10, "cosine")
     expected = true_graph(matrix, 10, "gaussian", "cosine")
@@ -146,7 +147,7 @@ def test_rows_of_zeros_are_isolated_under_cosine(make_work, form):
 
 
 def test_k_shrinks_with_a_warning(make_work):
-    with pytest.warns(DistLPWarning, match="With 4 rows, k is 3 and not 10"):
+    with noted("With 4 rows, k is 3 and not 10"):
         version = fit(make_work(), NORMAL[:4], GraphOptions())
     assert version.search.k == 3
 

@@ -7,7 +7,7 @@ import pytest
 
 import dist_lp
 from tests.oracle import METHODS
-from tests.workloads import fit_poisson
+from tests.workloads import fit_poisson, noted
 
 
 def fitted(tmp_path, labels, **options):
@@ -78,7 +78,7 @@ def test_labels_that_miss_the_graph_are_refused(tmp_path, labels, shown):
 
 
 def test_a_labelled_id_without_edges_is_an_isolated_node(tmp_path):
-    with pytest.warns(dist_lp.DistLPWarning, match="1 labelled ids have no edge"):
+    with noted("1 labelled ids have no edge"):
         rows = fitted(tmp_path, {"a": "x", "z": "y"}, edges=[("a", "b")])
     assert rows["label"].to_dict() == {"a": "x", "b": "x", "z": "y"}
 

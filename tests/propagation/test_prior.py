@@ -7,6 +7,7 @@ import pytest
 import dist_lp
 from dist_lp.operations import update
 from tests.oracle import knn_graph
+from tests.workloads import noted
 
 CLASSES = ["ant", "bee", "cow"]
 
@@ -88,7 +89,7 @@ def test_recompute_takes_scores_and_a_class_needs_no_label(tmp_path, problem):
     model = dist_lp.fit(tmp_path, features=x, labels=labels, k=5)
     with pytest.raises(dist_lp.DistLPError, match="fitted without --prior-scores"):
         model.update(prior_scores=z)
-    with pytest.warns(dist_lp.DistLPWarning, match="no given label.*bee"):
+    with noted("no given label"):
         model.recompute(keep_graph=True, prior_scores=pd.DataFrame(z, columns=CLASSES))
     model.remove_labels([0])
     del labels[0]

@@ -9,7 +9,7 @@ from dist_lp.cli import main
 from dist_lp.errors import DistLPWarning, InputError, OptionError
 from dist_lp.ids import as_ids
 from tests.readers.reading import edges, features, ids, labels, reader
-from tests.workloads import fit_poisson
+from tests.workloads import fit_poisson, noted
 
 pytestmark = pytest.mark.filterwarnings(
     "error::dist_lp.errors.DistLPWarning",
@@ -146,7 +146,7 @@ def test_a_tilde_is_the_home_folder(write, tmp_path, monkeypatch):
 
 def test_nodes_order_the_prior_scores_and_are_read_once(tmp_path):
     given = {"edges": [("a", "d")], "labels": {"a": "x", "d": "y"}, "nodes": iter("cbad")}
-    with pytest.warns(DistLPWarning, match="2 ids of --prior-scores have no edge.*'c', 'b'"):
+    with noted("2 ids of --prior-scores have no edge"):
         model = dist_lp.fit(tmp_path / "store", prior_scores=np.eye(2)[[0, 1, 0, 1]], **given)
     assert dict(model.predictions().compute()[["id", "label"]].values) == {
         "a": "x",

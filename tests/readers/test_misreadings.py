@@ -12,7 +12,7 @@ import dist_lp
 from dist_lp.errors import DistLPWarning, InputError
 from dist_lp.ids import as_ids
 from tests.readers.reading import edges, features, labels, positives, reader
-from tests.workloads import fit_poisson
+from tests.workloads import fit_poisson, noted
 
 pytestmark = pytest.mark.filterwarnings("error::dist_lp.errors.DistLPWarning")
 CHAINS = "1, 2\n2, 3\n4, 5\n5, 6\n"
@@ -36,7 +36,7 @@ def test_labels_without_ids_count_as_the_edges_do(write, tmp_path):
 def test_prior_scores_of_a_node_without_an_edge(tmp_path):
     scores = pd.DataFrame({"id": ["a", "c"], "x": [0.9, 0.2], "y": [0.1, 0.8]})
     given = {"edges": [("a", "b"), ("d", "e")], "labels": {"a": "x", "d": "y"}}
-    with pytest.warns(dist_lp.DistLPWarning, match="--prior-scores have no edge.*c"):
+    with noted("1 ids of --prior-scores have no edge"):
         assert answers(dist_lp.fit(tmp_path / "store", prior_scores=scores, **given))["c"] == "y"
     with pytest.raises(InputError, match="No id of --prior-scores"):
         dist_lp.fit(tmp_path / "store", prior_scores=scores.assign(id=["A", "C"]), **given)

@@ -6,7 +6,8 @@ import stat
 import pytest
 
 import dist_lp
-from dist_lp.errors import DistLPWarning, InputError, StoreError
+from dist_lp.errors import InputError, StoreError
+from tests.workloads import noted
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +57,7 @@ def test_another_group_is_not_let_in(tmp_path):
 
 def test_a_more_private_update_closes_the_store_and_none_opens_it(tmp_path):
     model = fit(store := tmp_path / "store", written(tmp_path / "edges.csv", EDGES))
-    with pytest.warns(DistLPWarning, match="mode 700"):
+    with noted("mode 700"):
         model.update(add_labels=written(tmp_path / "more.csv", "id,label\nb,y\n", 0o600))
     model.update(add_labels=written(tmp_path / "more.csv", "id,label\nc,y\n"))
     assert mode_of(store) == 0o700

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import dist_lp
-from dist_lp.errors import DistLPWarning, InputError, OptionError
+from dist_lp.errors import InputError, OptionError
+from tests.workloads import noted
 
 ROWS = 120
 
@@ -61,7 +62,7 @@ def test_join_matches_by_id_and_keeps_cells_as_written(model, table, tmp_path):
     own = pd.DataFrame({"id": table.id, "zip": [f"{row:05}" for row in range(ROWS)]})
     own = own.assign(label="mine", note='two\nlines, "quoted"')
     own[:0:-1].to_csv(tmp_path / "own.csv", index=False)
-    with pytest.warns(DistLPWarning, match="1 rows are not in"):
+    with noted("1 rows are not in"):
         model.export(tmp_path / "out.csv", join=tmp_path / "own.csv")
     out = read(tmp_path / "out.csv")
     assert list(out) == ["id", "label", "confidence", "status", "zip", "label_joined", "note"]
