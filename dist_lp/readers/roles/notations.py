@@ -1,0 +1,90 @@
+"""Numbers and dates as people write them. A text that is none becomes NaN."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dist_lp.ids import Ids, is_blank, take_ids, to_numbers
+from dist_lp.kernels.arrays import Array
+
+DECIMAL_MARKS = ("point", "comma")
+DATE_ORDERS = ("day-first", "month-first")
+
+_CODES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|BRL|SEK|NOK|DKK|PLN|MXN|RMB|Rs\\.?|kr\\.?"
+_CURRENCY = rf"[A-Z]{{0,2}}\p{{Sc}}|{_CODES}"
+_AMOUNT = (
+    rf"^(?P<open>\(?[-+−]?) ?(?P<before>{_CURRENCY}|) ?(?P<sign>\(?[-−]?) ?"
+    r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*\d)?\.?(?:[eE][-+]?\d+)?)\)? ?"
+    rf"(?P<after>{_CURRENCY}|%|\b\pL|[kKMm\p{{Han}}]|[\pL°][\pL/²³]+\d?\.?|)(?P<close>\)?-?)$"
+)
+# Groups have three digits, or two before the last one in India.
+_GROUPED = r"^(\d*|[1-9]\d{{0,2}}([{0}'’ ]\d{{2,3}})*[{0}'’ ]\d{{3}})([{1}]\d*)?([eE][-+]?\d+)?$"
+_MOMENT = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>.*?)"
+    r"(?:(?:^|t|,? +|, at )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
+    r" ?(?P<half>[ap]m)? ?(?:z|[a-z]{3,4})? ?(?:[-+]\d\d:?(?:\d\d)?)?)?$"
+)
+_NUMBERED_DATES = {"day-first": "%d %m", "month-first": "%m %d"}
+_PLAIN_DATES = ("%d %b %y", "%b %d %y", "%d %b %Y", "%b %d %Y", "%Y %m %d", "%Y %b %d")
+_MONTHS = ("%Y %m", "%m %Y", "%b %y", "%b %Y")
+_EARLIEST, _LATEST = -150_000, 2_940_000  # days from 1970: the years 1559 and 9999
+_YEAR = 365.2425
+
+
+def matches(texts: Ids, pattern: str) -> Array:
+    return to_numbers(pc.match_substring_regex(texts, pattern))
+
+
+def amounts(texts: Ids, mark: str) -> tuple[Array, Array]:
+    """Return the value of each text, such as `($1,200.50)` or `12 %`, and the unit beside it."""
+    parts = _parts(pc.replace_substring_regex(texts, r"\p{Zs}+", " "), _AMOUNT)
+    thousands, decimal = (",", ".") if mark == "point" else (".", ",")
+    digits = pc.replace_substring_regex(parts["digits"], f"[{thousands}'’ ]", "")
+    valid = matches(parts["digits"], _GROUPED.format(thousands, decimal))
+    values = _floats(pc.replace_substring(digits, ",", "."), valid & ~is_blank(digits), np.nan)
+    for place in ("open", "sign", "close"):
+        values = np.where(matches(parts[place], "[-−(]"), -np.abs(values), values)
+    before, after = (np.array(parts[place].to_pylist(), str) for place in ("before", "after"))
+    return np.where(after == "%", values / 100, values), np.char.add(before, after)
+
+
+def days(texts: Ids, order: str) -> Array:
+    """Return the days since 1970, by the clock that is written. A time alone is on day 0."""
+    parts = _parts(pc.utf8_lower(texts), _MOMENT)
+    dates = pc.replace_substring_regex(parts["date"], r"(\d)(st|nd|rd|th)\b|(sep)t\b", r"\1\3")
+    dates = pc.utf8_trim_whitespace(pc.replace_substring_regex(dates, r"[-/.,年月日\s]+", " "))
+    whole = np.where(is_blank(dates) & ~is_blank(parts["hour"]), 0.0, np.nan)
+    numbered = _NUMBERED_DATES[order]
+    for form in (f"{numbered} %y", f"{numbered} %Y", *_PLAIN_DATES, *_MONTHS):
+        if np.isnan(whole).any():
+            parsed = pc.strptime(dates, form, "s", error_is_null=True)
+            found = to_numbers(parsed.cast(pa.int64())) / 86_400
+            valid = ~is_blank(parsed) & (found > _EARLIEST) & (found < _LATEST)
+            whole = np.where(np.isnan(whole) & valid, found, whole)
+    # Neither the number 2020.5 nor the version 1.2.10 is a date.
+    whole[matches(texts, r"^(\d+[., ]\d+|\d\.\d+\.\d\d?|\d\d?\W\d+\W\d)$")] = np.nan
+    hour, minute, second = (
+        _floats(parts[name], ~is_blank(parts[name]), 0) for name in ("hour", "minute", "second")
+    )
+    hour = np.where(is_blank(parts["half"]), hour, hour % 12 + 12 * matches(parts["half"], "pm"))
+    return np.asarray(whole + (hour + (minute + second / 60) / 60) / 24)
+
+
+def date_parts(moments: Array) -> Array:
+    """Return the columns that `DATE_PARTS` names, for days since 1970."""
+    season, hour = 2 * np.pi * moments / _YEAR, 2 * np.pi * (moments % 1)
+    weekday = (np.floor(moments) + 3) % 7  # from Monday
+    parts = moments, np.sin(season), np.cos(season), weekday, weekday // 5
+    return np.column_stack([*parts, np.sin(hour), np.cos(hour)])
+
+
+def _parts(texts: Ids, pattern: str) -> dict[str, Ids]:
+    """Return the pattern's groups, which are empty where it does not match."""
+    found = pc.extract_regex(texts, pattern)
+    return {name: found.field(name) for name in found.type.names}
+
+
+def _floats(texts: Ids, chosen: Array, otherwise: float) -> Array:
+    values = np.full(len(texts), otherwise, np.float64)
+    values[chosen] = to_numbers(take_ids(texts, chosen).cast(pa.float64()))
+    return values
