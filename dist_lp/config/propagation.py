@@ -6,7 +6,7 @@ from typing import Any
 from dist_lp.config.fields import Options, count, fraction, option, positive, switch, whole
 from dist_lp.errors import OptionError
 
-SCALES = ("none", "standard", "minmax", "rank", "tfidf")
+SCALES = ("auto", "none", "standard", "minmax", "rank", "tfidf")
 METHODS = ("poisson", "balanced", "zhou", "pagerank", "harmonic")
 AUTO = "auto"
 WEIGHTS = ("gaussian", "binary", "cosine", "rbf")
@@ -40,7 +40,11 @@ class GraphOptions(Options):
         "Neighbour search. auto is exact for small data.",
         choices=("auto", "exact", "approx"),
     )
-    scale: str = option("none", "Scaling of the features.", choices=SCALES)
+    scale: str = option(
+        "auto",
+        "Scaling of the features. auto scales a table's columns by their types.",
+        choices=SCALES,
+    )
     pca: int | None = option(None, "Project on this many principal components.", parse=count)
     duplicates: str = option(
         "max", "Weight of an edge that is listed twice.", choices=("max", "sum")

@@ -72,7 +72,7 @@ class ReadOptions(Options):
     )
     categorical: tuple[str, ...] = option(
         (),
-        "Columns to encode one-hot, separated by commas; auto for those of text; or all.",
+        "Columns that hold categories although they look like numbers or ids, or all.",
         parse=categorical_columns,
     )
     text_column: tuple[str, ...] = option(
@@ -84,7 +84,9 @@ class ReadOptions(Options):
         parse=str,
     )
     missing: str = option(
-        "refuse", "A missing feature is refused, or filled in.", choices=("refuse", "mean")
+        "fill",
+        "A missing number gets its column's mean and a flag; only the mean; or is refused.",
+        choices=("fill", "mean", "refuse"),
     )
     label_id_column: ColumnChoice | None = option(
         None, "Column of ids in the labels.", parse=column
@@ -124,6 +126,11 @@ class ReadOptions(Options):
         choices=("auto", "yes", "no"),
     )
     decimal: str = option("auto", "Decimal mark in text files.", choices=("auto", "point", "comma"))
+    date_order: str = option(
+        "auto",
+        "How to read a date such as 01/02/2024.",
+        choices=("auto", "day-first", "month-first"),
+    )
 
     def inherited(self) -> "ReadOptions":
         """Return what later files of the same store reuse.

@@ -6,13 +6,12 @@ import numpy as np
 
 from dist_lp.features.transform import Transform, commonest_columns, take_columns
 from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.kernels.matrices import in_form, is_dense
+from dist_lp.kernels.matrices import in_form, is_dense, means_and_spreads
 from dist_lp.solvers.linear import unit_rows
 
 _MOST_COLUMNS = 20_000  # of sparse features: those that are most often filled
 _WIDEST_COLUMN = 10  # times the median spread: a wider one, such as an income, would swamp the rest
 _FURTHEST = 6  # standard deviations: a value beyond would outweigh all the other labels
-_OUTLIERS = 0.01  # of the rows, at either end
 _UNRELATED = 0.5  # of the variance that dropping random columns would lose
 
 
@@ -37,7 +36,7 @@ class Embedding(NamedTuple):
         """
         if is_dense(sample) or sample.shape[1] <= width:
             kept, sample = np.arange(sample.shape[1]), np.asarray(in_form(sample, False), float)
-            mean, spread = _means_and_spreads(sample)
+            mean, spread = means_and_spreads(sample)
             varied = spread > 1e-9 * np.abs(mean)
             standard = cls(kept, varied / np.where(varied, spread, 1), mean, np.empty((0, 0)))
             if len(kept) <= width:
@@ -69,15 +68,6 @@ class Embedding(NamedTuple):
         projected = Transform("tfidf", True, "float32", steps).apply(counts)
         projected[np.diff(counts.indptr) == 0] = 0  # a row without words says nothing
         return unit_rows(projected)
-
-
-def _means_and_spreads(sample: Array) -> tuple[Array, Array]:
-    """A few gross outliers, such as -9999 for no value, do not count."""
-    inner = sample.clip(*np.quantile(sample, [_OUTLIERS, 1 - _OUTLIERS], axis=0))
-    plain, robust = (np.array([rows.mean(axis=0), rows.std(axis=0)]) for rows in (sample, inner))
-    gross = (plain[1] > _FURTHEST * robust[1]) & (np.ptp(inner, axis=0) > 0)
-    mean, spread = np.where(gross, robust, plain)
-    return mean, spread
 
 
 def _directions(rows: Matrix, count: int, seed: int) -> Array:

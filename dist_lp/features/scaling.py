@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from dist_lp.config.schema import FeatureSchema
 from dist_lp.execution.work import Work
 from dist_lp.features.pca import with_pca
 from dist_lp.features.survey import ReadChunk, Survey, survey
@@ -27,21 +28,38 @@ def fit_transform(
     scale: str,
     pca: int | None,
     seed: int,
+    schema: FeatureSchema | None = None,
 ) -> Transform:
-    """Fit `scale` and then `pca` to the rows that the chunks return, which must be finite."""
-    if scale == "none" and pca is None:
-        return Transform()
+    """Fit `scale` and then `pca` to the rows that the chunks return, which must be finite.
+
+    `auto` scales a table as its `schema` says, and leaves anything else as it is.
+    """
+    known = scaling_by_type(schema) if scale == "auto" and schema else Transform()
+    scale = known.scale if scale == "auto" else scale
+    if scale == known.scale and pca is None:
+        return known
     used = None
     if sparse and columns > _WIDE:
         used = _used_columns(work, chunks)
         chunks, columns = [partial(_narrow, used, chunk) for chunk in chunks], len(used) + 1
     data = survey(work, chunks, columns, sparse)
-    transform = Transform(scale, sparse, arrays=_fit_scale(data, scale, seed))
+    transform = Transform(scale, sparse, arrays=known.arrays or _fit_scale(data, scale, seed))
     if pca is not None:
         transform = with_pca(data, transform, pca, seed)
     probe = data.sample(int(np.clip(SLICE_VALUES // _values_per_row(data), 8, 64)), seed)
     transform = replace(transform, dtype=_narrowest(transform.apply(probe)))
     return transform if used is None else transform.with_arrays(used=used)
+
+
+def scaling_by_type(schema: FeatureSchema) -> Transform:
+    """Give a table's numbers a spread of about 1. Categories, words and flags stay as they are."""
+    scales = np.array(list(schema.scaling())).reshape(-1, 2)
+    if not schema.is_table or len(scales) != schema.numbers:  # as before format 3
+        return Transform()
+    shift, spread = np.zeros(schema.columns), np.ones(schema.columns)
+    shift[: len(scales)], spread[: len(scales)] = scales.T
+    steps = {"shift": shift, "factor": 1 / np.where(spread > 0, spread, 1)}
+    return Transform("standard", dtype="float32", arrays=steps)
 
 
 def _used_columns(work: Work, chunks: Sequence[ReadChunk]) -> Array:

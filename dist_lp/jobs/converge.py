@@ -100,7 +100,7 @@ def _update(
         raise RefitError("options of the graph changed")
     same_options = blank.options == base.options
     with session.reader(blank.reading) as reader:
-        reader.fill_with(base.schema.means)
+        reader.compare_with(base.schema)
         with session.progress.phase("read"):
             read = method_of(blank).read(reader, job.sources)
         change = find_changes(session, base, read, same_source, session.force)
@@ -129,7 +129,7 @@ def _check_sources(job: Job, blank: Version, base: Version) -> None:
         raise RefitError("the labels changed between classes and numbers")
     if base.prior_classes or not method_of(base).keeps_inputs:
         raise RefitError("the store keeps too little of its inputs to compare them")
-    if blank.reading.text_column and not is_embedder_of(base, blank.reading.embedder):
+    if base.embedder.name and not is_embedder_of(base, blank.reading.embedder):
         raise RefitError("the embedder changed")
 
 

@@ -161,7 +161,7 @@ def is_empty(change: Resolved) -> bool:
 
 
 def _check_columns(read: FeatureSchema, stored: FeatureSchema) -> None:
-    names = ("columns", "names", "categories", "text_columns")
+    names = ("columns", "names", "readings", "flagged", "text_columns")
     if any(getattr(read, name) != getattr(stored, name) for name in names):
         raise RefitError("the columns of the features changed")
 

@@ -313,6 +313,8 @@ def _from_json(value: Any, default: Any) -> Any:
 
 
 def _to_json(value: Any) -> Any:
+    if isinstance(value, FeatureSchema):
+        return value.to_json()
     if isinstance(value, Search):
         return {name: item for name, item in vars(value).items() if item is not None}
     return dict(vars(value)) if hasattr(value, "__dataclass_fields__") else value

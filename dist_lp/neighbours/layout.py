@@ -74,7 +74,14 @@ def lay_out(
     sampled = max(2, min(max(_UNIT_ROWS, wanted), work.plan.room // 16 // row_bytes))
     chunks, sample = stage(work, source, row_bytes, sampled, options.seed)
     transform = transform or fit_transform(
-        work, chunks, source.columns, source.sparse, options.scale, options.pca, options.seed
+        work,
+        chunks,
+        source.columns,
+        source.sparse,
+        options.scale,
+        options.pca,
+        options.seed,
+        source.schema,
     )
     sample = transform.apply(sample)
     space = Space.fit(sample[:: max(1, sample.shape[0] // _UNIT_ROWS)], options.metric)
@@ -107,7 +114,8 @@ def _row_bytes(source: Features, options: GraphOptions) -> int:
     given = source.nbytes // source.rows
     if source.sparse:
         return max(3 * given, 4 * SKETCH_COLUMNS, 8 * min(options.pca or 0, source.columns))
-    return max(given, source.columns * (4 if options.scale == "none" and not options.pca else 8))
+    stays_narrow = options.scale in ("auto", "none") and not options.pca
+    return max(given, source.columns * (4 if stays_narrow else 8))
 
 
 def _count_cells(

@@ -38,7 +38,7 @@ def erased(work: Work, version: Version) -> Version:
     """Return a version with the same nodes and answers, and nothing of any removed node."""
     if version.scaling.scale == "rank":
         version = _without_knots(work, version)
-    if any(version.schema.categories or ()):
+    if any(own.categories or own.words for own in version.schema.readings):
         version = _without_categories(work, version)
     found = work.map("erase", partial(_erase_block, work.draft, version), version.blocks)
     written, removed = zip(*found, strict=True)
@@ -94,14 +94,15 @@ def _without_categories(work: Work, version: Version) -> Version:
         np.max(work.map("erase", partial(_highest, version, which), version.blocks), axis=0)
         for which in (True, False)
     )
-    categories = [names and list(names) for names in version.schema.categories or ()]
-    column = version.schema.columns - sum(len(names or ()) for names in categories)
-    for names in filter(None, categories):
-        for place in range(len(names)):
-            if removed[column] > others[column]:
-                names[place] = f"(erased {column})"
-            column += 1
-    return replace(version, schema=replace(version.schema, categories=categories))
+    private = (removed > 0) & (others <= 0)  # beside texts, the columns are centred
+    readings, first = [], version.schema.numbers
+    for own in version.schema.readings:
+        named = enumerate([*own.categories, *own.words], first)
+        names = [f"(erased {column})" if private[column] else name for column, name in named]
+        count = len(own.categories)
+        readings.append(replace(own, categories=names[:count], words=names[count:]))
+        first += own.encoded_width
+    return replace(version, schema=replace(version.schema, readings=readings))
 
 
 def _highest(version: Version, removed: bool, block: int) -> Array:

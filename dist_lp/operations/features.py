@@ -61,6 +61,8 @@ def store_features(
     The version also gets all that is needed to treat later rows alike. The facts are for a summary.
     """
     facts: dict[str, Any] = {}
+    if columns := features.schema.described():
+        facts["columns"] = columns
     if features.texts is None:
         version = place(features)
     else:
@@ -69,7 +71,7 @@ def store_features(
         weighing = Weighing.fit(work, features, others, parts)
         version = with_texts_of(kept, place(weighing.source(features, others, parts)))
         version = weighing.save(work.draft, version)
-        facts = {"embedder": kept.embedder.name, **embedding_facts(parts)}
+        facts |= {"embedder": kept.embedder.name, **embedding_facts(parts)}
     return replace(version, schema=features.schema, next_id=_next_id(version, features)), facts
 
 

@@ -81,6 +81,23 @@ def tidy(values: pa.Array) -> pa.Array:
     return values
 
 
+def spelled(cells: Cells) -> Ids:
+    """Return cells of any type as text, without nulls. A list of texts is joined."""
+    values = cells.values
+    try:
+        if hasattr(values, "value_lengths"):
+            values = pc.binary_join(values.cast(pa.large_list(TEXT)), from_texts([" "])[0])
+        texts = values.cast(TEXT)
+    except pa.ArrowException:
+        raise InputError(
+            f"Column {cells.column} of {cells.source} holds {values.type}, which is neither "
+            "numbers nor text. Name it in --drop-columns."
+        ) from None
+    if pa.types.is_timestamp(values.type):
+        texts = pc.replace_substring_regex(texts, r"\.0+$", "")
+    return pc.if_else(values.is_null(nan_is_null=True), from_texts([""])[0], texts)
+
+
 def unescaped(cells: Cells) -> Cells:
     """Drop the apostrophe with which a sheet keeps a spreadsheet from running a cell."""
     if not cells.written:
@@ -256,7 +273,7 @@ def _not_a_number(cells: Cells, row: int) -> InputError:
     text = str(cells.values[row].as_py())
     if cells.written and text.lstrip("+-").replace(",", "").replace(".", "").isdigit():
         mark, other = ("comma", "point") if cells.decimal_comma else ("point", "comma")
-        return InputError(
+        return NotANumberError(
             f"{cause} The decimal mark is taken to be a {mark}: pass --decimal {other} if it is "
             "not, and write numbers without thousands separators."
         )

@@ -1,6 +1,6 @@
 """The one way in: every command and the Python API read their inputs through a Reader."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -71,9 +71,9 @@ class Reader:
         """
         self._workspace.known.append(partial(_finds, find_nodes))
 
-    def fill_with(self, means: Sequence[float] | None) -> None:
-        """Fill the gaps in features with these means, if there is one for each column."""
-        self._workspace.means = means
+    def compare_with(self, stored: FeatureSchema) -> None:
+        """Encode and fill features as a store has, unless their columns have drifted."""
+        self._workspace.stored = stored
 
     def features(
         self, source: Any, *, labels: Any = None, schema: FeatureSchema | None = None

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from dist_lp.config.reading import ReadOptions
+from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import MemoryBudgetError
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.scratch import Scratch, ScratchFolder, writing
@@ -35,7 +36,7 @@ class Workspace:
         self.options, self.memory, self.runtime, self._store = options, memory, runtime, store
         self.known: list[Callable[[Ids], bool]] = []  # see `cells.Known`
         self.earlier_ids: list[Ids] = []  # of the inputs that have been read
-        self.means: Sequence[float] | None = None  # to fill gaps with, if not the table's own
+        self.stored: FeatureSchema | None = None  # see `Reader.compare_with`
         self.threads = threads = runtime.threads
         self.chunk_bytes = min(max(memory // (128 * threads), 2**18), 2**22)
         self.part_bytes = min(max(memory // (32 * threads), 2**18), 2**24)  # one task's input

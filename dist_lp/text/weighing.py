@@ -40,8 +40,7 @@ class Weighing(NamedTuple):
         # Counted from 1, so that texts that are all alike keep a direction.
         centre = sum(p.total for p in parts) / (1 + sum(p.counts["with_vector"] for p in parts))
         moments = survey(work, chunks, features.columns, False).moments
-        one_hot = sum(len(names or ()) for names in features.schema.categories or ())
-        is_number: Array = np.arange(features.columns) < features.columns - one_hot
+        is_number: Array = np.arange(features.columns) < features.schema.numbers
         variance = moments.variance
         varies = variance > 0
         each = np.sqrt(SHARE / max(1, int(np.sum(varies & is_number))))

@@ -1,5 +1,7 @@
 """Categories and a table's texts as columns of numbers, whose count does not grow with the rows."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +15,8 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"  # scripts without spaces 
 
 
 def category_key(text: str) -> str:
-    """`Yes` and `YES` are one category, but the codes `a` and `A` are two."""
+    """`Yes` and `YES` are one category, as are `1` and `1.0`, but the codes `a` and `A` are two."""
+    text = re.sub(r"^(-?\d+)\.0+$", r"\1", text)
     return text.casefold() if len(text) > 2 or text.casefold() == "no" else text
 
 

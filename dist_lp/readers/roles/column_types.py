@@ -2,21 +2,37 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow.compute as pc
 
-from dist_lp.config.reading import ReadOptions
-from dist_lp.config.schema import Reading
-from dist_lp.errors import InputError
-from dist_lp.ids import Ids, concat_ids, quote, take_ids, to_numbers
+from dist_lp.config.schema import DATE_PARTS, NUMERIC, FeatureSchema, Reading
+from dist_lp.errors import InputError, OptionError, note
+from dist_lp.ids import Ids, concat_ids, is_blank, quote, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
-from dist_lp.readers.cells import is_in
+from dist_lp.readers.cells import Cells, is_in, spelled
+from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import MISSING
-from dist_lp.readers.roles.categories import UNSPACED, category_key, hashes_of, split_words
-from dist_lp.readers.roles.notations import DATE_ORDERS, DECIMAL_MARKS, amounts, days, matches
+from dist_lp.readers.roles.categories import (
+    UNSPACED,
+    category_key,
+    category_places,
+    hashes_of,
+    split_words,
+)
+from dist_lp.readers.roles.feature_columns import FeatureColumns
+from dist_lp.readers.roles.notations import (
+    DATE_ORDERS,
+    DECIMAL_MARKS,
+    amounts,
+    date_parts,
+    days,
+    matches,
+)
+from dist_lp.readers.workspace import Workspace
 
 _SAMPLED_VALUES = 5000
 _SAMPLED_CHARACTERS = 400
@@ -29,6 +45,7 @@ _WORDS = {"category": 100, "text": 300}
 _TEXT_WORDS = 3  # in a cell, on average
 _NAME_WORDS = 5  # the same, under a header that announces names
 _NAMES = re.compile(r"name|address", re.I)
+_BESIDE_TEXTS = 3  # columns of categories or dates, in a table that is still one of texts
 _SYMBOL = re.compile(r"[A-Z]{3}|.*\W")  # a unit that may be left out, unlike the k of 1.2k
 
 
@@ -49,7 +66,7 @@ class Values:
         return cls.merged([cls(texts, np.ones(len(texts)))])
 
     @classmethod
-    def merged(cls, parts: list["Values"]) -> "Values":
+    def merged(cls, parts: Sequence["Values"]) -> "Values":
         coded = concat_ids([part.texts for part in parts]).dictionary_encode()
         counts = np.bincount(to_numbers(coded.indices), np.concatenate([p.counts for p in parts]))
         kept = np.arange(len(counts))
@@ -93,7 +110,7 @@ def is_absent(texts: Ids) -> Array:
 
 def is_word(texts: Ids) -> Array:
     """Mark what, among numbers or dates, can only mean that there is none: `unknown`, `-`."""
-    return ~matches(texts, r"(?i)[1-9]|0$|^[^#]*0|^[-+]?inf(inity)?$")
+    return ~matches(texts, r"(?i)^[^#]*\d|^[-+]?inf(inity)?$")
 
 
 def parsed_type(values: Values) -> str | None:
@@ -126,10 +143,10 @@ def proved_notations(columns: list[Values]) -> set[str]:
     return proved
 
 
-def number_reading(values: Values, preferred: list[str]) -> Reading:
+def number_reading(values: Values, stated: str, preferred: list[str]) -> Reading:
     """`preferred` are the notations that hold, in turn, if the values allow several."""
     filled = values.filled
-    best = filled.best(DECIMAL_MARKS)
+    best = filled.best(DECIMAL_MARKS) if stated == "auto" else [stated]
     mark = next(own for own in (*preferred, *best) if own in best)
     numbers, units = amounts(filled.texts, mark)
     read = ~np.isnan(numbers)
@@ -140,9 +157,10 @@ def number_reading(values: Values, preferred: list[str]) -> Reading:
     return Reading("number", 1, mark, str(unit), _marks(filled))
 
 
-def date_reading(title: str, values: Values, preferred: list[str]) -> Reading:
+def date_reading(title: str, values: Values, stated: str, preferred: list[str]) -> Reading:
     filled = values.filled
-    best, reading = filled.best(DATE_ORDERS), Reading("date", marks=_marks(filled))
+    best = filled.best(DATE_ORDERS) if stated == "auto" else [stated]
+    reading = Reading("date", len(DATE_PARTS), marks=_marks(filled))
     first, second = (filled.parsed[order] for order in DATE_ORDERS)
     if np.array_equal(first, second, equal_nan=True):
         return reading
@@ -154,7 +172,7 @@ def date_reading(title: str, values: Values, preferred: list[str]) -> Reading:
             preferred = [*preferred, order]
     if not (orders := best if len(best) == 1 else [own for own in preferred if own in best]):
         raise InputError(
-            f"Column {title} holds dates such as {quote(filled.texts[0].as_py())}, and none shows "
+            f"Column {quote(title)} holds dates such as {quote(filled.texts[0].as_py())}, and none shows "
             "whether the day or the month comes first. Pass --date-order day-first or month-first."
         )
     return replace(reading, notation=orders[0])
@@ -183,8 +201,9 @@ def word_reading(kind: str, values: Values) -> Reading:
     texts, rows, spellings = values.texts.to_pylist(), Counter[str](), dict[str, str]()
     for count, text in sorted(zip(-values.counts, texts, strict=True)):
         rows[spellings.setdefault(category_key(text), text)] -= count
+    missing = values.share(is_blank(values.texts)) if len(texts) < _SAMPLED_VALUES else 0.0
     if kind == "category" and len(rows) <= _ALL_CATEGORIES:
-        return Reading(kind, categories=sorted(rows))
+        return Reading(kind, categories=sorted(rows), missing=missing)
     common = [text for text, count in rows.most_common(_COMMONEST_CATEGORIES) if count > 1]
     owners, codes, words = split_words(values.texts)
     holders = np.bincount(codes, minlength=len(words))
@@ -192,11 +211,94 @@ def word_reading(kind: str, values: Values) -> Reading:
     ranked = sorted(zip(-weights, words.to_pylist(), holders, strict=True))
     shared = [word for _, word, count in ranked if count > 1][: _WORDS[kind]]
     categories = sorted(common) if kind == "category" else []
-    return Reading(kind, categories=categories, words=sorted(shared), hashed=True)
+    return Reading(kind, categories=categories, words=sorted(shared), hashed=True, missing=missing)
 
 
-def preferences(options: ReadOptions, proved: set[str], stored: Reading | None) -> list[str]:
-    """Return the notations that settle an ambiguous column, the weightiest first."""
-    agreed = [own for pair in (DECIMAL_MARKS, DATE_ORDERS) for own in pair if not proved >= {*pair}]
-    shown = [own for own in agreed if own in proved]
-    return [options.decimal, options.date_order, *shown, stored.notation if stored else ""]
+def typed_columns(
+    table: Table,
+    columns: FeatureColumns,
+    counts: dict[int, Values],
+    workspace: Workspace,
+    schema: FeatureSchema | None,
+    decimal_comma: bool,
+) -> tuple[FeatureColumns, dict[int, str]]:
+    """Give the counted columns their readings. Also return the problem of each that can have none.
+
+    With a `schema`, the types are settled, but each file has its own notation.
+    """
+    options, readings, problems = workspace.options, dict(columns.readings), {}
+    earlier = dict(workspace.stored.titled) if workspace.stored else {}
+    free = {c: values for c, values in counts.items() if readings[c].type in NUMERIC}
+    proved = proved_notations(list(free.values())) | ({"comma"} if decimal_comma else set())
+    for pair in (DECIMAL_MARKS, DATE_ORDERS):
+        proved -= set(pair) if proved.issuperset(pair) else set()
+    for column, values in counts.items():
+        title, given = table.header[column] if table.header else str(column + 1), readings[column]
+        stored = given if schema else earlier.get(title, Reading())
+        kind = parsed_type(values) if column in free else given.type
+        if schema is not None and kind != given.type:
+            kind = given.type
+            words = (
+                is_word(values.texts) & ~is_absent(values.texts) & ~is_in(values.texts, given.marks)
+            )
+            if values.share(words) > 0.5:
+                problems[column] = (
+                    f"Column {table.title(column)} of {table.name} holds words, but the store has "
+                    f"a {kind} there. Correct it, or fit the store again."
+                )
+        preferred = [*sorted(proved), stored.notation]
+        try:
+            if kind == "date":
+                readings[column] = date_reading(title, values, options.date_order, preferred)
+            elif kind in NUMERIC:
+                own = number_reading(values, options.decimal, preferred)
+                readings[column] = replace(own, unit=stored.unit or own.unit) if schema else own
+            elif schema is None:
+                readings[column] = word_reading(kind or word_type(title, values), values)
+            elif not given.hashed:
+                unseen = values.counts[category_places(values.texts, given.categories) < 0].sum()
+                if unseen:
+                    note(f"{unseen:,.0f} rows have a new category in {table.title(column)}.")
+        except InputError as error:
+            readings[column], problems[column] = Reading("id"), f"{table.name}: {error}"
+    columns = replace(columns, readings=readings, counted=frozenset(counts))
+    if schema is None and not columns.texts and not problems:
+        columns = _with_texts(columns, counts, bool(options.embedder))
+    return columns, problems
+
+
+def _with_texts(columns: FeatureColumns, counts: dict[int, Values], asked: bool) -> FeatureColumns:
+    """Give the embedder the texts of a table that has little else, or if one is `asked` for."""
+    types = {column: own.type for column, own in columns.readings.items() if own.type != "empty"}
+    texts = [column for column, kind in types.items() if kind == "text"]
+    others = [kind for kind in types.values() if kind not in ("text", "id")]
+    if not texts and not others:  # short texts look like names
+        texts = [column for column in types if counts[column].mean_words >= 1.5]
+    elif not texts and others == ["category"]:  # and repeated ones like categories
+        hashed = (column for column, own in columns.readings.items() if own.hashed)
+        texts = [column for column in hashed if counts[column].mean_words >= _TEXT_WORDS]
+    if asked and not texts:
+        raise OptionError("--embedder is for texts. Name their column with --text-column.")
+    if not asked and (len(others) > _BESIDE_TEXTS or {"number", "vector"} & set(others)):
+        return columns
+    readings = {column: own for column, own in columns.readings.items() if column not in texts}
+    return replace(columns, readings=readings, texts=texts)
+
+
+def read_written(cells: Cells, reading: Reading) -> Array:
+    """Return a row of numbers for each cell of a column of amounts or dates."""
+    coded = spelled(cells).dictionary_encode()
+    texts, codes = coded.dictionary, to_numbers(coded.indices)
+    if reading.type == "date":
+        rows = date_parts(days(texts, reading.notation or DATE_ORDERS[0]))
+    else:
+        values, units = amounts(texts, reading.notation)
+        rows = np.where((units == "") | (units == reading.unit), values, np.nan)[:, None]
+    stray = np.isnan(rows[:, 0]) & ~is_word(texts)
+    if stray.any():
+        row, like = stray[codes].argmax(), f" in {reading.unit}" if reading.unit else ""
+        raise InputError(
+            f"{cells.where(row)} holds {cells.shown(row)}, which is not a {reading.type}{like} as "
+            "the others are. Correct it, or name the column in --categorical or --drop-columns."
+        )
+    return np.asarray(rows[codes])

@@ -1,12 +1,13 @@
-"""Which columns of a table are ids, which are features, and which of those are categories."""
+"""Which columns of a table are ids, which are features, and which are texts to embed."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dist_lp.config.reading import ReadOptions
-from dist_lp.config.schema import FeatureSchema
-from dist_lp.errors import InputError, OptionError
+from dist_lp.config.schema import FeatureSchema, Reading
+from dist_lp.errors import InputError, OptionError, note
 from dist_lp.ids import quote
 from dist_lp.readers import names
 from dist_lp.readers.formats.table import Table
@@ -17,9 +18,9 @@ from dist_lp.readers.roles.columns import feature_columns, first_feature_columns
 @dataclass(frozen=True)
 class FeatureColumns:
     id: int | None
-    used: list[int]
-    categorical: list[bool]  # one for each column used
+    readings: dict[int, Reading]  # of the features, in the order of the matrix
     texts: list[int]
+    counted: frozenset[int] = frozenset()  # the features that hold more than plain numbers
 
 
 def expected_features(
@@ -44,20 +45,15 @@ def other_width(name: str, found: int, stored: int) -> InputError:
 
 
 def first_columns(table: Table, options: ReadOptions, has_labels: bool) -> FeatureColumns:
-    if options.embedder and not options.text_column:
-        raise OptionError("--embedder is for texts. Name their column with --text-column.")
     roles = first_feature_columns(table, options, has_labels=has_labels)
     ids, texts = roles["id"], _text_columns(table, options.text_column)
     used = table.others(*roles.taken, *texts)
-    if options.categorical == ("all",):
-        return FeatureColumns(ids, used, [True] * len(used), texts)
-    if options.categorical == ("auto",):
-        return FeatureColumns(
-            ids, used, [not table.holds_numbers(column) for column in used], texts
-        )
-    chosen = {table.named(name, "--categorical") for name in options.categorical}
-    used += [column for column in table.folder_columns if column in chosen]
-    return FeatureColumns(ids, used, [column in chosen for column in used], texts)
+    chosen = set(used) if options.categorical == ("all",) else set()
+    if options.categorical not in (("all",), ("auto",)):
+        chosen = {table.locate(name) or 0 for name in options.categorical}
+        used += [column for column in table.folder_columns if column in chosen]
+    readings = {column: Reading("category" if column in chosen else "number") for column in used}
+    return FeatureColumns(ids, readings, texts)
 
 
 def _text_columns(table: Table, wanted: Sequence[str]) -> list[int]:
@@ -72,61 +68,78 @@ def later_columns(
     table: Table, options: ReadOptions, has_labels: bool, schema: FeatureSchema
 ) -> FeatureColumns:
     """Match a table to stored features: by name if both have names, else by position."""
-    kinds = [categories is not None for categories in schema.categories or []]
     if options.text_column and not schema.text_columns:
         raise OptionError("The store holds no texts. Leave out --text-column, or fit it again.")
     texts = _text_columns(table, options.text_column or schema.text_columns)
     same_shape = table.header is None and schema.names is None and table.width == schema.width
     if same_shape and schema.positions and not isinstance(options.id_column, str):
-        return FeatureColumns(schema.id_position, schema.positions, kinds, texts)
+        return FeatureColumns(schema.id_position, _paired(schema.positions, schema), texts)
     # A remembered column number says nothing of a table with another shape.
     remembered = isinstance(options.id_column, dict)
     options = dataclasses.replace(options, id_column=None) if remembered else options
     roles = feature_columns(table, options, has_labels=has_labels, stored_id=schema.id_name)
     ids, free = roles["id"], table.others(*roles.taken, *_dropped(table, options), *texts)
     if schema.names is not None and not table.nameless:
-        return FeatureColumns(ids, _by_name(table, free, schema), kinds, texts)
-    wanted = len(schema.positions) if schema.positions else schema.columns
-    if len(free) != wanted and len(free) != 1:  # a single column may hold whole vectors
-        raise other_width(table.name, len(free), wanted)
-    return FeatureColumns(
-        ids, free, kinds if len(free) == len(kinds) else [False] * len(free), texts
-    )
+        return FeatureColumns(ids, _paired(_by_name(table, free, schema), schema), texts)
+    if len(free) == len(schema.readings):
+        return FeatureColumns(ids, _paired(free, schema), texts)
+    if schema.numbers + len(schema.flagged) < schema.columns or len(free) not in (
+        1,
+        schema.numbers,
+    ):
+        raise other_width(table.name, len(free), len(schema.readings) or schema.columns)
+    return FeatureColumns(ids, dict.fromkeys(free, Reading()), texts)  # one may hold whole vectors
+
+
+def _paired(used: Sequence[int], schema: FeatureSchema) -> dict[int, Reading]:
+    pairs = zip(used, schema.readings, strict=True)
+    return {column: own for column, own in pairs if own.type not in ("id", "empty")}
 
 
 def _by_name(table: Table, free: list[int], schema: FeatureSchema) -> list[int]:
+    """Find the stored columns. Others are passed over."""
     header, stored = table.header or [], schema.names or []
     if [header[column] for column in free] == stored:
         return free
     places = {key(cell): column for column, cell in enumerate(header)}
     places |= {cell: column for column, cell in enumerate(header)}
     used = [places.get(name, places.get(key(name), -1)) for name in stored]
+    needed = [
+        (c, name)
+        for c, (name, own) in zip(used, schema.titled, strict=True)
+        if own.type not in ("id", "empty")
+    ]
+    spellings, taken = Counter(header), Counter(column for column, _ in needed)
+    if absent := [quote(name) for column, name in needed if column < 0]:
+        raise InputError(
+            f"{table.name} lacks the column {', '.join(absent[:20])} of the stored features. "
+            f"{table.listing()} Give rows with the same columns."
+        )
+    if twice := [name for column, name in needed if max(taken[column], spellings[name]) > 1]:
+        raise InputError(
+            f"It is not clear which column of {table.name} is {quote(twice[0])}. "
+            "Give each column a header of its own."
+        )
     known = {*map(key, schema.ignored), *names.LABEL[:3]}
-    extra = [c for c in sorted(set(free) - set(used)) if key(header[c]) not in known]
-    if -1 in used:
-        raise InputError(
-            f"{table.name} lacks the column {quote(stored[used.index(-1)])} of the stored "
-            f"features. {table.listing()} Give rows with the same columns."
-        )
-    if extra or len(set(used)) < len(used):
-        raise InputError(
-            f"{table.name} has the column {table.title((extra or used)[0])}, which matches no one "
-            "column of the stored features. Remove it, or name it in --drop-columns."
-        )
+    if extra := [c for c in sorted(set(free) - set(used)) if key(header[c]) not in known]:
+        listed = ", ".join(map(table.title, extra[:20]))
+        note(f"{table.name} has columns that the store does not use: {listed}.")
     return used
 
 
-def schema_of(table: Table, columns: FeatureColumns, width: int) -> FeatureSchema:
-    schema = FeatureSchema(width, table.width, columns.id, positions=columns.used)
+def schema_of(table: Table, columns: FeatureColumns) -> FeatureSchema:
+    """Return the schema of a first table, as far as it does not depend on the numbers."""
+    used, readings = list(columns.readings), list(columns.readings.values())
+    schema = FeatureSchema(0, table.width, columns.id, positions=used, readings=readings)
     texts = [table.header[c] if table.header else str(c + 1) for c in columns.texts]
     schema = dataclasses.replace(schema, text_columns=texts)
     if table.header is None:
         return schema
-    header, used = table.header, set(columns.used)
+    header = table.header
     id_name = None if columns.id is None or is_unnamed(header[columns.id]) else header[columns.id]
     return dataclasses.replace(
         schema,
         id_name=id_name,
-        names=[header[column] for column in columns.used],
-        ignored=[cell for column, cell in enumerate(header) if column not in used],
+        names=[header[column] for column in used],
+        ignored=[cell for column, cell in enumerate(header) if column not in columns.readings],
     )

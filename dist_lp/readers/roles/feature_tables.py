@@ -1,29 +1,30 @@
-"""A table of features, parsed once into numbers and category codes."""
+"""A table of features as a matrix.
 
-import dataclasses
-from collections.abc import Iterator
+One pass counts the values of the columns that hold more than plain numbers, which gives their
+types. A second parses the rows into scratch space, from where they are encoded as they are read.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from dist_lp.config.schema import FeatureSchema
-from dist_lp.errors import InputError, warn
+from dist_lp.config.drift import keeps_reading
+from dist_lp.config.schema import NUMERIC, FeatureSchema, Reading
+from dist_lp.errors import InputError
 from dist_lp.execution.scratch import Handle, Scratch
-from dist_lp.ids import TEXT, Ids, find, from_texts, is_blank, normalise, show, take_ids, to_numbers
+from dist_lp.ids import Ids
 from dist_lp.kernels.arrays import Array
-from dist_lp.readers.cells import (
-    Cells,
-    IdColumn,
-    NotANumberError,
-    parse_numbers,
-    without_zero_fraction,
-)
+from dist_lp.readers.cells import Cells, IdColumn, NotANumberError, parse_numbers, spelled
 from dist_lp.readers.formats.matrices import Stored
-from dist_lp.readers.formats.table import Table
-from dist_lp.readers.limits import CATEGORIES, check_limit
+from dist_lp.readers.formats.table import SAMPLE_ROWS, Table
 from dist_lp.readers.partitions import Tally, read_partitions
+from dist_lp.readers.roles.categories import encode
+from dist_lp.readers.roles.column_types import Values, read_written, typed_columns
 from dist_lp.readers.roles.feature_columns import (
     FeatureColumns,
     first_columns,
@@ -31,106 +32,160 @@ from dist_lp.readers.roles.feature_columns import (
     other_width,
     schema_of,
 )
-from dist_lp.readers.roles.ids import require_distinct, warn_of_strays
+from dist_lp.readers.roles.ids import require_distinct
+from dist_lp.readers.roles.measures import measured
 from dist_lp.readers.roles.missing import ColumnMeans, filled, refuse_value
+from dist_lp.readers.roles.notations import may_have_thousands
 from dist_lp.readers.roles.text_columns import TextChunk, Texts, put_texts
 from dist_lp.readers.roles.vectors import column_numbers
 from dist_lp.readers.workspace import Workspace
 
-
-class Categories:
-    """Codes the values of one column in the order they come, an empty cell being one of them."""
-
-    def __init__(self) -> None:
-        self.codes: dict[str, int] = {}
-
-    def encode(self, cells: Cells) -> Array:
-        present = np.flatnonzero(~is_blank(cells.values))
-        texts = normalise(take_ids(cells.values, present)).cast(TEXT).dictionary_encode()
-        seen = without_zero_fraction(texts.dictionary).to_pylist()
-        known = np.array([self.codes.setdefault(text, len(self.codes)) for text in seen], np.int32)
-        blank = self.codes.setdefault("", len(self.codes)) if len(present) < len(cells) else 0
-        _limit_categories(len(self.codes), cells.column, cells.source)
-        codes = np.full(len(cells), blank, np.int32)
-        codes[present] = known[to_numbers(texts.indices)]
-        return codes
-
-    def places(self, categories: list[str]) -> Array:
-        """Return each code's place among `categories`, or -1."""
-        return find(from_texts(categories), from_texts(self.codes))
-
-
-def _limit_categories(count: int, column: str, name: str) -> None:
-    fix = "Name it in --drop-columns, or in --text-column if it holds text."
-    check_limit(f"Column {column} of {name}", count, CATEGORIES, "categories", fix)
-
-
-def number_block(columns: list[Cells], rows: int, allow_missing: bool) -> Array:
-    """Return the columns side by side. One that holds vectors gives a column for each entry."""
-    parts = _parse_together(columns) or [column_numbers(cells) for cells in columns]
-    block = np.concatenate(parts, axis=1) if parts else np.empty((rows, 0), np.uint8)
-    if block.dtype.kind == "f":
-        wrong = np.isinf(block) if allow_missing else ~np.isfinite(block)
-        if wrong.any():
-            row, column = divmod(int(wrong.argmax()), block.shape[1])
-            ends = np.cumsum([part.shape[1] for part in parts])
-            cells = columns[np.searchsorted(ends, column, "right")]
-            raise refuse_value(cells.where(row), cells.shown(row), block[row, column])
-    return block
-
-
-def _parse_together(columns: list[Cells]) -> list[Array] | None:
-    """Parse the columns of a wide text table in one call, not in one each."""
-    if len(columns) < 8 or not all(cells.written for cells in columns):
-        return None
-    texts = pa.concat_arrays([cells.values for cells in columns])
-    parsed = parse_numbers(texts, columns[0].decimal_comma)
-    return None if parsed is None else list(parsed.reshape(len(columns), -1, 1))
+_SAMPLE_ROWS = 20_000
+_SAMPLE_VALUES = 1_000_000
 
 
 class ParsedRows:
-    """One pass over a partition, which leaves (numbers, codes) for each chunk in scratch space."""
+    """One pass over a partition, which leaves each chunk's numbers and words in scratch space."""
 
     def __init__(
         self, scratch: Scratch, columns: FeatureColumns, fills: bool, table: Table, tally: Tally
     ) -> None:
-        self.rows = self.numeric = 0
-        self.chunks: list[Handle] = []
+        self.rows, self._fills = 0, fills
+        self.chunks: list[tuple[Handle, list[TextChunk]]] = []
+        self.texts: list[TextChunk] = []
+        self.widths: dict[int, int] = {}  # how many numbers a column gives
         self.dtypes: set[np.dtype[Any]] = set()
         self.means, self.ids = ColumnMeans(), IdColumn()
-        self.encoders = [Categories() if chosen else None for chosen in columns.categorical]
-        self._fills = fills
-        self.texts: list[TextChunk] = []
-        used = len(columns.used)
-        wanted = columns.used + columns.texts + ([] if columns.id is None else [columns.id])
+        self.problems: dict[int, str] = {}  # the first of each column
+        self.not_plain: set[int] = set()  # the columns that were taken for plain numbers
+        numeric = {c: own for c, own in columns.readings.items() if own.type in NUMERIC}
+        worded = [c for c, own in columns.readings.items() if own.encoded_width]
+        wanted = [*numeric, *worded, *columns.texts, *([] if columns.id is None else [columns.id])]
         for chunk in table.chunks(wanted, tally):
+            cells = dict(zip(wanted, chunk, strict=True))
+            parts = self._numbers({c: cells[c] for c in numeric}, columns)
+            if self.problems or self.not_plain:
+                continue
             if columns.id is not None:
-                self.ids.add(chunk.pop())
+                self.ids.add(cells[columns.id])
             if columns.texts:
-                self.texts.append(put_texts(scratch, chunk[used:]))
-            self.chunks.append(scratch.put(*self._parse(chunk[:used], len(chunk[0]))))
-
-    def _parse(self, chunk: list[Cells], rows: int) -> tuple[Array, Array]:
-        pairs = list(zip(chunk, self.encoders, strict=True))
-        try:
-            block = number_block([cells for cells, coder in pairs if not coder], rows, self._fills)
-        except NotANumberError as error:
-            raise InputError(
-                f"{error} Name the column in --text-column if it holds text, in --categorical, in "
-                "--drop-columns, or as the --id-column. If the row is a header, pass --header yes."
-            ) from None
-        if self.rows and block.shape[1] != self.numeric:
-            raise _unequal_vectors(chunk[0].source)
-        codes = [coder.encode(cells) for cells, coder in pairs if coder]
-        self.rows, self.numeric = self.rows + rows, block.shape[1]
-        self.dtypes.add(block.dtype)
-        if self._fills:
+                self.texts.append(put_texts(scratch, [cells[c] for c in columns.texts]))
+            block = np.concatenate(parts, axis=1) if parts else np.empty((len(chunk[0]), 0), "u1")
+            if block.dtype.kind == "f" and not np.isfinite(block).all():
+                for column, part in zip(numeric, parts, strict=True):
+                    self._check_finite(column, cells[column], part)
+            self.chunks.append(
+                (scratch.put(block), [put_texts(scratch, [cells[c]]) for c in worded])
+            )
+            self.rows += len(block)
+            self.dtypes.add(block.dtype)
             self.means.add(block)
-        return block, np.array(codes, np.int32).reshape(len(codes), rows)
+
+    def _numbers(self, chunk: dict[int, Cells], columns: FeatureColumns) -> list[Array]:
+        parts = _parse_together({c: own for c, own in chunk.items() if c not in columns.counted})
+        for column, cells in chunk.items():
+            try:
+                if column in columns.counted:
+                    parts[column] = read_written(cells, columns.readings[column])
+                elif column not in parts:
+                    width = self.widths.get(column) or columns.readings[column].width or 1
+                    parts[column] = column_numbers(cells, width)
+                if self.widths.setdefault(column, parts[column].shape[1]) != parts[column].shape[1]:
+                    raise _unequal_vectors(cells.source)
+            except NotANumberError:
+                self.not_plain.add(column)
+            except InputError as error:
+                self.problems.setdefault(column, str(error))
+        return [parts[column] for column in chunk if column in parts]
+
+    def _check_finite(self, column: int, cells: Cells, part: Array) -> None:
+        wrong = np.isinf(part) if self._fills else ~np.isfinite(part)
+        if wrong.any():
+            row = wrong.any(axis=1).argmax()
+            error = refuse_value(cells.where(row), cells.shown(row), part[wrong][0])
+            self.problems.setdefault(column, str(error))
+
+
+def _parse_together(columns: dict[int, Cells]) -> dict[int, Array]:
+    """Parse the columns of a wide text table in one call, not in one each."""
+    chunk = list(columns.values())
+    if len(chunk) < 8 or not all(cells.written for cells in chunk):
+        return {}
+    parsed = parse_numbers(pa.concat_arrays([own.values for own in chunk]), chunk[0].decimal_comma)
+    if parsed is None:
+        return {}
+    return dict(zip(columns, parsed.reshape(len(chunk), -1, 1), strict=True))
 
 
 def _unequal_vectors(name: str) -> InputError:
     return InputError(f"The vectors in {name} differ in length. Make them equal.")
+
+
+def _no_rows(table: Table) -> InputError:
+    return InputError(f"There are no rows in {table.name}. Give a table of features.")
+
+
+def _first_look(table: Table, columns: FeatureColumns) -> tuple[set[int], bool]:
+    """Return the columns whose first cells are no plain numbers, and whether commas are decimal."""
+    used = list(columns.readings)
+    found = {c for c, own in columns.readings.items() if own.type not in ("number", "vector")}
+    chunk = next(table.chunks(used, Tally.quiet()), []) if used else []
+    head = {
+        column: cells.take(np.arange(min(len(cells), SAMPLE_ROWS)))
+        for column, cells in zip(used, chunk, strict=False)
+        if column not in found
+    }
+    for column in head.keys() - _parse_together(head).keys():
+        try:
+            column_numbers(head[column])
+        except NotANumberError:
+            found.add(column)
+        except InputError:
+            continue  # the whole pass reports it, with those of other columns
+    if found:  # they may show that the file's points part thousands
+        found |= {
+            c for c, cells in head.items() if cells.written and may_have_thousands(cells.values)
+        }
+    return found, any(cells.decimal_comma for cells in chunk)
+
+
+def _count_values(columns: list[int], table: Table, tally: Tally) -> list[Values]:
+    totals: list[Values] = []
+    for chunk in table.chunks(columns, tally):
+        found = [Values.of(spelled(cells)) for cells in chunk]
+        totals = list(map(Values.merged, zip(totals, found, strict=True))) if totals else found
+    return totals
+
+
+def _parse(
+    table: Table,
+    workspace: Workspace,
+    scratch: Scratch,
+    given: FeatureColumns,
+    schema: FeatureSchema | None,
+    in_tasks: bool,
+) -> tuple[FeatureColumns, list[ParsedRows], int]:
+    """Start again if a column that began with plain numbers holds something else further down."""
+    wanted, decimal_comma = _first_look(table, given)
+    if schema is not None:
+        wanted -= {c for c, own in given.readings.items() if own.type in ("id", "empty")}
+    counts: dict[int, Values] = {}
+    while True:
+        if wanted:
+            count = partial(_count_values, sorted(wanted))
+            found, _ = read_partitions(count, table, workspace, in_tasks=in_tasks)
+            merged = map(Values.merged, zip(*filter(None, found), strict=True))
+            counts |= zip(sorted(wanted), merged, strict=False)
+        columns, problems = typed_columns(table, given, counts, workspace, schema, decimal_comma)
+        parse = partial(ParsedRows, scratch, columns, workspace.options.missing != "refuse")
+        parts, skipped = read_partitions(parse, table, workspace, in_tasks=in_tasks)
+        if not (wanted := {column for part in parts for column in part.not_plain}):
+            break
+    for part in parts:
+        problems = part.problems | problems
+    if problems:
+        raise InputError("\n".join(problems[column] for column in sorted(problems)))
+    return columns, [part for part in parts if part.rows], skipped
 
 
 def read_feature_table(
@@ -142,78 +197,86 @@ def read_feature_table(
     in_tasks: bool,
 ) -> tuple[Stored, Ids | None, FeatureSchema, Texts | None, int]:
     """Return the matrix, the ids, the schema, the texts, and the number of skipped lines."""
-    options, fills = workspace.options, workspace.options.missing == "mean"
+    options = workspace.options
     if not table.width:
-        raise InputError(f"There are no rows in {table.name}. Give a table of features.")
+        raise _no_rows(table)
     if schema is None:
         columns = first_columns(table, options, has_labels)
     else:
         columns = later_columns(table, options, has_labels, schema)
     shared = in_tasks and not workspace.runtime.is_local
     scratch = workspace.scratch() if shared else workspace.own_scratch
-    parse = partial(ParsedRows, scratch, columns, fills)
-    parts, skipped = read_partitions(parse, table, workspace, in_tasks=in_tasks)
-    parts = [part for part in parts if part.rows]
+    columns, parts, skipped = _parse(table, workspace, scratch, columns, schema, in_tasks)
     if not parts and schema is None:
-        raise InputError(f"There are no rows in {table.name}. Give a table of features.")
-    if len({part.numeric for part in parts}) > 1:
+        raise _no_rows(table)
+    if any(part.widths != parts[0].widths for part in parts):
         raise _unequal_vectors(table.name)
-    schema = _with_categories(table, columns, parts, schema)
     means, gathered = ColumnMeans(), IdColumn()
     for part in parts:
         means.extend(part.means)
         gathered.extend(part.ids)
-    if fills and schema.means is None:
-        own, given = means.result().tolist(), list(workspace.means or ())
-        schema = dataclasses.replace(schema, means=given if len(given) == len(own) else own)
     ids = None if columns.id is None else gathered.finish(workspace.known)
     if ids is not None:
-        warn_of_strays(require_distinct(ids, table.name), table.name)
+        require_distinct(ids, table.name)
+    widths = parts[0].widths if parts else {}
+    kept = np.ones(sum(widths.values()), bool)
+    if schema is None:
+        sample = _sample(workspace, scratch, parts, in_tasks)
+        schema = schema_of(table, columns)
+        schema, kept = measured(schema, list(widths.values()), sample, means, options.missing)
+        if not schema.columns and not schema.text_columns:
+            raise InputError(f"{table.name} has no features, but only ids. {table.listing()}")
+        if workspace.stored is not None and keeps_reading(workspace.stored, schema):
+            schema = workspace.stored
+    elif parts and len(kept) != schema.numbers:
+        raise other_width(table.name, len(kept), schema.numbers)
+    elif schema.means is None and options.missing != "refuse":
+        schema = replace(schema, means=means.result().tolist())
     chunks = [chunk for part in parts for chunk in part.texts]
     texts = Texts(chunks, shared) if columns.texts else None
-    matrix = _encoded(table.name, scratch, parts, schema, np.array(schema.means) if fills else None)
-    return matrix, ids, schema, texts, skipped
+    return _encoded(table.name, scratch, parts, schema, kept), ids, schema, texts, skipped
 
 
-def _with_categories(
-    table: Table, columns: FeatureColumns, parts: list[ParsedRows], schema: FeatureSchema | None
-) -> FeatureSchema:
-    """Return the schema of a first table, or check a later table against its `schema`."""
-    categories: list[list[str] | None] = [None] * len(columns.used)
-    for index in np.flatnonzero(columns.categorical).tolist():
-        coders = (part.encoders[index] for part in parts)
-        seen = list({name: 0 for coder in coders if coder for name in coder.codes})
-        _limit_categories(len(seen), title := table.title(columns.used[index]), table.name)
-        stored = schema.categories[index] if schema and schema.categories else None
-        categories[index] = known = sorted(seen) if schema is None else stored or []
-        if len(new := take_ids(from_texts(seen), find(from_texts(known), from_texts(seen)) < 0)):
-            warn(
-                f"Column {title} has categories that the stored features lack, as all zeros: "
-                f"{show(new)}."
-            )
-    width = sum(part.numeric for part in parts[:1]) + sum(len(own or ()) for own in categories)
-    if schema is None:
-        return dataclasses.replace(schema_of(table, columns, width), categories=categories)
-    if parts and width != schema.columns:
-        raise other_width(table.name, width, schema.columns)
-    return schema
+def _sample(
+    workspace: Workspace, scratch: Scratch, parts: list[ParsedRows], in_tasks: bool
+) -> Array:
+    """Return the numbers of some random rows: the same, however the rows are partitioned."""
+    starts = list(accumulate((part.rows for part in parts), initial=0))
+    count = min(
+        starts[-1], _SAMPLE_ROWS, 200 + _SAMPLE_VALUES // (1 + sum(parts[0].widths.values()))
+    )
+    chosen = np.sort(np.random.default_rng(0).choice(starts[-1], count, replace=False))
+    shares = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
+    tasks = [
+        ([handle for handle, _ in part.chunks], rows - start)
+        for part, rows, start in zip(parts, shares, starts, strict=False)
+    ]
+    run = workspace.runtime.map if in_tasks else map
+    return np.concatenate(list(run(partial(_take_rows, scratch), tasks)), dtype=np.float64)
+
+
+def _take_rows(scratch: Scratch, task: tuple[list[Handle], Array]) -> Array:
+    handles, rows = task
+    taken = []
+    for (block,) in map(scratch.get, handles):
+        taken.append(block[rows[(rows >= 0) & (rows < len(block))]])
+        rows = rows - len(block)
+    return np.concatenate(taken)
 
 
 def _encoded(
-    name: str, scratch: Scratch, parts: list[ParsedRows], schema: FeatureSchema, fill: Array | None
+    name: str, scratch: Scratch, parts: list[ParsedRows], schema: FeatureSchema, kept: Array
 ) -> Stored:
-    """Return the matrix, with a column for each category. A task can read each of its parts."""
+    """Return the matrix, of which a task can read each part."""
     dtype = np.result_type(*({dtype for part in parts for dtype in part.dtypes} or [np.float64]))
+    if any(own.hashed for own in schema.readings):
+        dtype = np.dtype(np.float32)
+    elif schema.flagged:  # so that later rows with gaps fit
+        dtype = np.result_type(dtype, np.float32)
     pieces, rows = [], 0
     for part in parts:
-        places, width = [], part.numeric
-        for coder, categories in zip(part.encoders, schema.categories or (), strict=False):
-            if coder:
-                found = coder.places(categories or [])
-                places.append(np.where(found < 0, -1, width + found))
-                width += len(categories or ())
-        blocks = partial(_blocks, scratch, part.chunks, places, width, fill)
-        pieces.append(Stored(name, (part.rows, width), dtype, blocks, first_row=rows))
+        blocks = partial(_blocks, scratch, part.chunks, schema, kept, dtype)
+        pieces.append(Stored(name, (part.rows, schema.columns), dtype, blocks, first_row=rows))
         rows += part.rows
 
     def all_blocks(rows: int) -> Iterator[Array]:
@@ -224,28 +287,24 @@ def _encoded(
 
 def _blocks(
     scratch: Scratch,
-    chunks: list[Handle],
-    places: list[Array],
-    width: int,
-    fill: Array | None,
+    chunks: Sequence[tuple[Handle, list[TextChunk]]],
+    schema: FeatureSchema,
+    kept: Array,
+    dtype: np.dtype[Any],
     rows: int,
 ) -> Iterator[Array]:
-    for block, codes in map(scratch.get, chunks):
-        if fill is not None and block.dtype.kind == "f":
-            block = filled(block, fill)
-        if not places:
+    readings: list[Reading] = [own for own in schema.readings if own.encoded_width]
+    for handle, words in chunks:
+        (block,) = scratch.get(handle)
+        block = block if kept.all() else block[:, kept]
+        flags = np.isnan(block[:, schema.flagged])
+        if schema.means and block.dtype.kind == "f" and np.isnan(block).any():
+            block = filled(block, np.array(schema.means))
+        if block.shape[1] == schema.columns:
             yield block
             continue
+        texts = [chunk.read() for chunk in words]
         for start in range(0, len(block), rows):
-            part = slice(start, start + rows)
-            yield _one_hot(block[part], codes[:, part], places, width)
-
-
-def _one_hot(block: Array, codes: Array, places: list[Array], width: int) -> Array:
-    wide = np.zeros((len(block), width), block.dtype)
-    wide[:, : block.shape[1]] = block
-    for column_codes, column_places in zip(codes, places, strict=True):
-        targets = column_places[column_codes]
-        rows = np.flatnonzero(targets >= 0)
-        wide[rows, targets[rows]] = 1
-    return wide
+            span = slice(start, start + rows)
+            encoded = map(encode, (own[span] for own in texts), readings)
+            yield np.hstack([block[span], *encoded, flags[span]], dtype=dtype)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dist_lp.config.schema import FeatureSchema
-from dist_lp.errors import InputError, warn
+from dist_lp.errors import InputError
 from dist_lp.ids import Ids, row_ids
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.readers.accounts import RowAccount, account
@@ -25,6 +25,7 @@ from dist_lp.readers.roles.text_columns import Texts
 from dist_lp.readers.workspace import Workspace
 
 _VECTOR_BYTES = 4096  # planned for a text, before its embedder is known
+_BLOCK_VALUES = 2**18
 
 
 @dataclass(frozen=True)
@@ -148,28 +149,7 @@ def read_features(
     name = found.name
     check_limit(name, features.rows, NODES, "rows", "Split the data among several stores.")
     check_limit(name, features.columns, FEATURE_COLUMNS, "columns", "Hash them into fewer.")
-    if schema is None and features.ids is None and features.schema.names is None:
-        _warn_of_ids(features, workspace, isinstance(found, Table))
     return features, account(name, "features", features.rows, skipped=skipped)
-
-
-def _warn_of_ids(features: Features, workspace: Workspace, is_table: bool) -> None:
-    """Point out a first column of distinct integers that count the rows or dwarf the others."""
-    positions = features.schema.positions or [0]
-    if features.sparse or features.columns < 2 or positions[0] or workspace.options.categorical:
-        return
-    rows = max(min(workspace.chunk_bytes // (8 * features.columns), 200), 5)
-    block = next(features.matrix.blocks(rows))[:rows].astype(np.float64)
-    first, others = block[:, 0], np.abs(np.nan_to_num(block[:, 1:]))
-    if len(np.unique(first)) < max(0.9 * len(first), 4) or not np.array_equal(first, first.round()):
-        return
-    counting = is_table and len(first) >= 30 and (np.diff(first) == 1).all()
-    if counting or np.median(first) >= max(1000, 10 * np.median(others, axis=0).max()):
-        warn(
-            f"{features.matrix.name}: column 1 holds distinct integers, such as {first[-1]:.0f}, "
-            "and is used as a feature. If they are ids, pass --id-column 1; if not, --scale "
-            "standard keeps them from outweighing the rest."
-        )
 
 
 def _open(
@@ -214,7 +194,9 @@ def _needs_columns(
         return True
     if options.text_column or options.embedder or (schema and schema.text_columns):
         return True
-    return schema is not None and schema.positions is not None and matrix.shape[1] != schema.columns
+    if schema is None:
+        return False
+    return bool(schema.flagged) or (bool(schema.readings) and matrix.shape[1] != schema.columns)
 
 
 def _from_matrix(
@@ -233,12 +215,18 @@ def _from_matrix(
     schema = schema or FeatureSchema(matrix.shape[1], first_index=first_index)
     if options.missing == "refuse":
         return Features(matrix, matrix.ids, schema)
+    if options.missing == "fill" and matrix.entries is not None:  # a gap is as an absent entry
+        return Features(matrix, matrix.ids, schema, fill=np.zeros(1))
     if schema.means is None or len(schema.means) != schema.columns:
         check_limit(
             matrix.name, schema.columns, FEATURE_COLUMNS, "columns", "Hash them into fewer."
         )
-        means = ColumnMeans()
-        for block in matrix.blocks(max(workspace.chunk_bytes // (8 * schema.columns), 64)):
+        means, rows = ColumnMeans(), max(_BLOCK_VALUES // schema.columns, 16)
+        for block in _rebatched(matrix.blocks(rows), rows):
             means.add(block)
-        schema = dataclasses.replace(schema, means=means.result().tolist())
+            if options.missing == "fill" and not means.missing().any():
+                break  # any gaps are too rare to be worth a pass of their own
+        stored = workspace.stored.means if workspace.stored else None
+        fill = stored if stored and len(stored) == schema.columns else means.result().tolist()
+        schema = dataclasses.replace(schema, means=fill)
     return Features(matrix, matrix.ids, schema, fill=np.array(schema.means))

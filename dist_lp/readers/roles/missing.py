@@ -1,4 +1,4 @@
-"""Missing features: refused, or filled in with their column's mean."""
+"""Missing features: filled in with their column's mean, or refused."""
 
 from typing import Any, Self
 
@@ -14,11 +14,13 @@ class ColumnMeans:
     def __init__(self) -> None:
         self._sums: Any = 0.0
         self._counts: Any = 0
+        self._rows = 0
 
     def add(self, block: Matrix) -> None:
+        self._rows += block.shape[0]
         if isinstance(block, np.ndarray):
             known = np.isfinite(block)
-            self._sums += block.sum(axis=0, where=known, dtype=np.float64)
+            self._sums += block.sum(axis=0, where=known.all() or known, dtype=np.float64)
             self._counts += known.sum(axis=0)
             return
         known, (rows, columns) = np.isfinite(block.data), block.shape
@@ -28,18 +30,24 @@ class ColumnMeans:
     def extend(self, other: Self) -> None:
         self._sums += other._sums
         self._counts += other._counts
+        self._rows += other._rows
+
+    def missing(self) -> Array:
+        """Return each column's share of rows without a value."""
+        return np.atleast_1d(1 - self._counts / self._rows)
 
     def result(self) -> Array:
         return np.atleast_1d(self._sums / np.maximum(self._counts, 1))
 
 
 def filled(block: Matrix, means: Array) -> Matrix:
+    """A single mean stands for all columns."""
     block = block.copy()
     if isinstance(block, np.ndarray):
         np.copyto(block, means, where=np.isnan(block), casting="unsafe")
     else:
         holes = np.isnan(block.data)
-        block.data[holes] = means[block.indices[holes]]
+        block.data[holes] = means.take(block.indices[holes], mode="clip")
     return block
 
 
@@ -48,7 +56,7 @@ def refuse_value(where: str, shown: str, value: float) -> InputError:
         return InputError(f"{where} holds {shown}, which is infinite. Give it a finite value.")
     return InputError(
         f"{where} has no value: it holds {shown}. "
-        "Pass --missing mean to fill such cells with the mean of their column."
+        "Pass --missing fill, or mean, to fill such cells with the mean of their column."
     )
 
 

@@ -35,6 +35,12 @@ def matches(texts: Ids, pattern: str) -> Array:
     return to_numbers(pc.match_substring_regex(texts, pattern))
 
 
+def may_have_thousands(texts: Ids) -> bool:
+    """Whether each point in some plain numbers could part thousands, as in `1.013`."""
+    pointed = matches(texts, r"\.")
+    return bool(pointed.any() and matches(texts, r"^-?[1-9]\d{0,2}\.\d{3}$")[pointed].all())
+
+
 def amounts(texts: Ids, mark: str) -> tuple[Array, Array]:
     """Return the value of each text, such as `($1,200.50)` or `12 %`, and the unit beside it."""
     parts = _parts(pc.replace_substring_regex(texts, r"\p{Zs}+", " "), _AMOUNT)

@@ -10,12 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_lp.errors import InputError
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.scratch import Handle, Scratch
-from dist_lp.ids import TEXT, Ids, concat_ids, from_texts, is_blank, take_ids, text_buffers
+from dist_lp.ids import TEXT, Ids, concat_ids, from_texts, take_ids, text_buffers
 from dist_lp.kernels.arrays import Array
-from dist_lp.readers.cells import Cells
+from dist_lp.readers.cells import Cells, spelled
 
 LONGEST = 32_000  # characters: more than an embedder reads, and what a spreadsheet's cell holds
 
@@ -83,7 +82,7 @@ class Texts:
 
 def put_texts(scratch: Scratch, columns: list[Cells]) -> TextChunk:
     """Keep a chunk's texts, with each column on a line of its own."""
-    lines = pc.binary_join_element_wise(*map(_as_text, columns), from_texts(["\n"])[0])
+    lines = pc.binary_join_element_wise(*map(spelled, columns), from_texts(["\n"])[0])
     texts = pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(lines), 0, LONGEST)
     offsets, utf8 = text_buffers(texts)
     handle = scratch.put(offsets - offsets[0], utf8[offsets[0] : offsets[-1]].copy())
@@ -102,14 +101,3 @@ def _slice_of(chunk: TextChunk, rows: range) -> Ids:
 
 def _rows_of(chunk: TextChunk, rows: Array) -> Ids:
     return take_ids(chunk.read(), rows)
-
-
-def _as_text(cells: Cells) -> Ids:
-    try:
-        texts = cells.values.cast(TEXT)
-    except pa.ArrowException:
-        raise InputError(
-            f"Column {cells.column} of {cells.source} holds {cells.values.type}, which is not "
-            "text. Name another --text-column."
-        ) from None
-    return pc.if_else(is_blank(cells.values), from_texts([""])[0], texts)

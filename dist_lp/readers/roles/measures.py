@@ -1,0 +1,85 @@
+"""What a sample of a table's numbers shows: their scales, running numbers, and a common unit."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from dist_lp.config.schema import NUMERIC, FeatureSchema, Reading
+from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.matrices import means_and_spreads
+from dist_lp.readers.roles.missing import ColumnMeans
+
+_KEY = re.compile(
+    r"(?i:(.*[\W_])?(id|no|nr|num|number|key|code|row|index)\.?)|.*[a-z](Id|ID|Number)"
+)
+_MEASURE = re.compile(r"rank|year|month|week|day|time|date|^age$|^[txyz]$", re.I)
+_LEAST_KEYS = 20
+_REPEATS = 10  # so many repeats would be expected, were distinct whole numbers not made so
+_VECTOR_COLUMNS = 16  # a vector has at least so many numbers, and counts as so many columns
+_ALIKE = {True: 30, False: 4}  # the ratio of spreads, by whether the headers are numbered
+
+
+def measured(
+    schema: FeatureSchema, widths: list[int], sample: Array, means: ColumnMeans
+) -> tuple[FeatureSchema, Array]:
+    """Complete the readings of the numbers. Also mark the sample's columns that are features."""
+    gaps = np.isnan(sample)
+    centres, spreads = means_and_spreads(np.where(gaps, means.result(), sample))
+    missing, kept = means.missing(), np.ones(sample.shape[1], bool)
+    readings, remaining, first = [], iter(widths), 0
+    for title, own in schema.titled:
+        if own.type in NUMERIC:
+            span = slice(first, first + next(remaining))
+            values = np.unique(sample[~gaps[:, first], first])
+            own = replace(own, width=span.stop - first, missing=float(missing[first]))
+            if own.missing == 1:
+                own = Reading("empty")
+            elif own.type == "number" and own.width > 1:
+                own = replace(own, type="vector", spread=_pooled(spreads[span]))
+            elif (
+                own.type == "number"
+                and len(schema.readings) > 1
+                and _is_key(title, values, len(sample))
+            ):
+                own = Reading("id")
+            else:  # two values are as far apart as two categories
+                spread = np.ptp(values) / np.sqrt(2) if len(values) == 2 else spreads[first]
+                own = replace(own, centre=float(centres[first]), spread=float(spread))
+            kept[span], first = own.type in NUMERIC, span.stop
+        readings.append(own)
+    schema = replace(schema, readings=readings)
+    if not _have_one_unit(schema, sample[:, kept], spreads[kept]):
+        return schema, kept
+    spread = _pooled(spreads[kept])
+    readings = [replace(own, centre=0.0, spread=spread) if own.width else own for own in readings]
+    return replace(schema, readings=readings, one_unit=True), kept
+
+
+def _pooled(spreads: Array) -> float:
+    return float(np.sqrt(np.sum(spreads**2) / min(len(spreads), _VECTOR_COLUMNS)))
+
+
+def _is_key(title: str, values: Array, rows: int) -> bool:
+    """Whether whole numbers are distinct by design, as a running number is."""
+    if len(values) < max(rows, _LEAST_KEYS) or (values % 1).any():
+        return False
+    dense = rows**2 / (2 * np.ptp(values)) > _REPEATS
+    return bool(_KEY.fullmatch(title) or (dense and not _MEASURE.search(title)))
+
+
+def _have_one_unit(schema: FeatureSchema, sample: Array, spreads: Array) -> bool:
+    """Whether the numbers are one vector, or many columns of like spread, as pixels and counts.
+
+    A column that mostly holds one value, as at an image's border, may spread less than the others.
+    """
+    titled = [(title, own.type) for title, own in schema.titled if own.width]
+    types = [kind for _, kind in titled]
+    if set(types) != {"number"} or len(types) < _VECTOR_COLUMNS:
+        return types == ["vector"]
+    numbered = len({re.sub(r"\d+", "", title) for title, _ in titled}) == 1
+    low, high = np.quantile(np.nan_to_num(sample), [0.25, 0.75], axis=0)
+    if not (varied := high > low).any():
+        return bool(np.nanmin(sample) == 0)
+    is_sparse = varied.mean() < 0.5 and not np.nanmin(sample, axis=0).any()
+    return bool(spreads.max() <= _ALIKE[bool(numbered or is_sparse)] * spreads[varied].min())
