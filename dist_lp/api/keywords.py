@@ -47,8 +47,8 @@ class _GraphOptions(TypedDict, total=False):
     """Distance between rows."""
     search: Literal["auto", "exact", "approx"] | None
     """Neighbour search. auto is exact for small data."""
-    scale: Literal["none", "standard", "minmax", "rank", "tfidf"] | None
-    """Scaling of the features."""
+    scale: Literal["auto", "none", "standard", "minmax", "rank", "tfidf"] | None
+    """Scaling of the features. auto goes by a table's column types."""
     pca: int | None
     """Project on this many principal components."""
     duplicates: Literal["max", "sum"] | None
@@ -65,13 +65,13 @@ class _ReadOptions(TypedDict, total=False):
     drop_columns: str | int | Sequence[str | int] | None
     """Columns that are not features, separated by commas."""
     categorical: str | int | Sequence[str | int] | None
-    """Columns to encode one-hot, separated by commas; auto for those of text; or all."""
+    """Columns that hold categories although they look like numbers or ids, or all."""
     text_column: str | int | Sequence[str | int] | None
     """Columns of the features that hold text, separated by commas."""
     embedder: str | None
     """An ONNX text model's hub name or folder, or tfidf. Default: Xenova/all-MiniLM-L6-v2."""
-    missing: Literal["refuse", "mean"] | None
-    """A missing feature is refused, or filled in."""
+    missing: Literal["fill", "mean", "refuse"] | None
+    """A missing number gets its column's mean and a flag; only the mean; or is refused."""
     label_id_column: str | int | None
     """Column of ids in the labels."""
     label_column: str | int | None
@@ -100,6 +100,8 @@ class _ReadOptions(TypedDict, total=False):
     """Whether a first row that holds no known column name is a header."""
     decimal: Literal["auto", "point", "comma"] | None
     """Decimal mark in text files."""
+    date_order: Literal["auto", "day-first", "month-first"] | None
+    """How to read a date such as 01/02/2024."""
 
 
 class _PUOptions(TypedDict, total=False):
@@ -119,7 +121,7 @@ class _PUOptions(TypedDict, total=False):
     """PU: most Frank-Wolfe steps in a shard. Default: 300."""
     method: Literal["auto", "ot", "gl", "lap", "gl+lap", "knn", "gw"] | None
     """How rows are scored."""
-    scale: Literal["none", "standard", "minmax", "rank", "tfidf"] | None
+    scale: Literal["auto", "none", "standard", "minmax", "rank", "tfidf"] | None
     """Scaling. Default: rank for auto and knn, none for gw, else minmax."""
     k: int | None
     """Neighbours of each row. Default: by method."""
@@ -136,8 +138,8 @@ class _PUOptions(TypedDict, total=False):
 class _SearchOptions(TypedDict, total=False):
     metric: Literal["euclidean", "cosine"] | None
     """Distance between rows."""
-    scale: Literal["none", "standard", "minmax", "rank", "tfidf"] | None
-    """Scaling of the features."""
+    scale: Literal["auto", "none", "standard", "minmax", "rank", "tfidf"] | None
+    """Scaling of the features. auto goes by a table's column types."""
     pca: int | None
     """Project on this many principal components."""
     seed: int | None

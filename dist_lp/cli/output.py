@@ -12,6 +12,7 @@ from dist_lp.errors import printable
 
 _TEXT_WIDTH = 80
 _SHOWN_SOLVES = 3
+_SHOWN_COLUMNS = 5
 # Shown under another heading, or of use only to programs.
 _UNSHOWN = (
     "version",
@@ -85,6 +86,8 @@ def _summary_rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
             yield name.replace("bytes", "").replace("_", " ").strip(), format_size(value)
         elif name == "inputs":
             yield from ((f"{account['kind']} read", _account(account)) for account in value)
+        elif name == "columns":
+            yield from _columns(value)
         elif name == "notes":
             yield from (("note", text) for text in value)
         elif name == "seconds":
@@ -104,6 +107,19 @@ def _summary_rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
             yield name, " ".join(_flags(value))
         elif value is not False or name != "rebalanced":
             yield name.replace("_", " "), value
+
+
+def _columns(columns: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, str]]:
+    """List the first few columns of each type, and those with gaps."""
+    groups: dict[str, list[str]] = {}
+    for title, facts in columns.items():
+        groups.setdefault(f"{facts['type']} columns", []).append(title)
+    gaps = [title for title, facts in columns.items() if facts.get("missing")]
+    for heading, titles in (groups | {"columns with gaps": gaps}).items():
+        if titles:
+            more = len(titles) - _SHOWN_COLUMNS
+            shown = ", ".join(titles[:_SHOWN_COLUMNS])
+            yield heading, f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def _candidates(

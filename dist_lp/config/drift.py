@@ -27,7 +27,7 @@ def drifted(old: FeatureSchema, new: FeatureSchema) -> dict[str, Drift]:
 def _drift(old: Reading | None, new: Reading | None) -> Drift | None:
     if old is None:
         return Drift("is new")
-    was_feature = old.type not in ("id", "empty")
+    was_feature = old.is_feature
     if new is None:
         return Drift("is gone", was_feature)
     if new.type == "empty" != old.type or new.missing > old.missing + _MOSTLY:
@@ -48,8 +48,6 @@ def _drift(old: Reading | None, new: Reading | None) -> Drift | None:
 
 def keeps_reading(old: FeatureSchema, new: FeatureSchema) -> bool:
     """Whether a table that was read as `new` can be encoded and scaled as `old` says."""
-    layouts = [
-        (own.names, own.text_columns, own.flagged, own.numbers, own.is_table) for own in (old, new)
-    ]
+    layouts = [(own.names, own.text_columns, own.flagged, own.numbers) for own in (old, new)]
     encoded = [[bool(reading.encoded_width) for reading in own.readings] for own in (old, new)]
     return layouts[0] == layouts[1] and encoded[0] == encoded[1] and not drifted(old, new)

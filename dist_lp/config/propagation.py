@@ -42,7 +42,7 @@ class GraphOptions(Options):
     )
     scale: str = option(
         "auto",
-        "Scaling of the features. auto scales a table's columns by their types.",
+        "Scaling of the features. auto goes by a table's column types.",
         choices=SCALES,
     )
     pca: int | None = option(None, "Project on this many principal components.", parse=count)

@@ -41,6 +41,10 @@ class Reading:
     spread: float = 0.0
 
     @property
+    def is_feature(self) -> bool:
+        return self.type not in ("id", "empty")
+
+    @property
     def encoded_width(self) -> int:
         return len(self.categories) + len(self.words) + (HASHED_COLUMNS if self.hashed else 0)
 
@@ -123,7 +127,7 @@ class FeatureSchema:
         columns: dict[str, dict[str, Any]] = {self.id_name: {"type": "id"}} if self.id_name else {}
         for title, own in self.titled:
             facts = {
-                "missing": own.missing,
+                "missing": float(f"{own.missing:.3g}"),
                 "unit": own.unit,
                 "notation": own.notation,
                 "length": own.width if own.type == "vector" else 0,

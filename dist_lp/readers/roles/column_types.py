@@ -172,8 +172,8 @@ def date_reading(title: str, values: Values, stated: str, preferred: list[str]) 
             preferred = [*preferred, order]
     if not (orders := best if len(best) == 1 else [own for own in preferred if own in best]):
         raise InputError(
-            f"Column {quote(title)} holds dates such as {quote(filled.texts[0].as_py())}, and none shows "
-            "whether the day or the month comes first. Pass --date-order day-first or month-first."
+            f"no date in the column {quote(title)} shows whether the day or the month comes "
+            "first. Pass --date-order day-first, or month-first."
         )
     return replace(reading, notation=orders[0])
 

@@ -93,7 +93,7 @@ def later_columns(
 
 def _paired(used: Sequence[int], schema: FeatureSchema) -> dict[int, Reading]:
     pairs = zip(used, schema.readings, strict=True)
-    return {column: own for column, own in pairs if own.type not in ("id", "empty")}
+    return {column: own for column, own in pairs if own.is_feature}
 
 
 def _by_name(table: Table, free: list[int], schema: FeatureSchema) -> list[int]:
@@ -105,9 +105,7 @@ def _by_name(table: Table, free: list[int], schema: FeatureSchema) -> list[int]:
     places |= {cell: column for column, cell in enumerate(header)}
     used = [places.get(name, places.get(key(name), -1)) for name in stored]
     needed = [
-        (c, name)
-        for c, (name, own) in zip(used, schema.titled, strict=True)
-        if own.type not in ("id", "empty")
+        (c, name) for c, (name, own) in zip(used, schema.titled, strict=True) if own.is_feature
     ]
     spellings, taken = Counter(header), Counter(column for column, _ in needed)
     if absent := [quote(name) for column, name in needed if column < 0]:

@@ -167,8 +167,6 @@ def _parse(
 ) -> tuple[FeatureColumns, list[ParsedRows], int]:
     """Start again if a column that began with plain numbers holds something else further down."""
     wanted, decimal_comma = _first_look(table, given)
-    if schema is not None:
-        wanted -= {c for c, own in given.readings.items() if own.type in ("id", "empty")}
     counts: dict[int, Values] = {}
     while True:
         if wanted:
@@ -242,9 +240,8 @@ def _sample(
 ) -> Array:
     """Return the numbers of some random rows: the same, however the rows are partitioned."""
     starts = list(accumulate((part.rows for part in parts), initial=0))
-    count = min(
-        starts[-1], _SAMPLE_ROWS, 200 + _SAMPLE_VALUES // (1 + sum(parts[0].widths.values()))
-    )
+    width = sum(parts[0].widths.values())
+    count = min(starts[-1], _SAMPLE_ROWS, 200 + _SAMPLE_VALUES // (1 + width))
     chosen = np.sort(np.random.default_rng(0).choice(starts[-1], count, replace=False))
     shares = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
     tasks = [

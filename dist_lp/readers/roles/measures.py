@@ -10,9 +10,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import means_and_spreads
 from dist_lp.readers.roles.missing import ColumnMeans
 
-_KEY = re.compile(
-    r"(?i:(.*[\W_])?(id|no|nr|num|number|key|code|row|index)\.?)|.*[a-z](Id|ID|Number)"
-)
+_KEY = re.compile(r"(?i:(.*[\W_])?(id|no|nr|key|code|row|index)\.?)|.*[a-z](Id|ID|No)")
 _MEASURE = re.compile(r"rank|year|month|week|day|time|date|^age$|^[txyz]$", re.I)
 _LEAST_KEYS = 20
 _REPEATS = 10  # so many repeats would be expected, were distinct whole numbers not made so
@@ -21,34 +19,39 @@ _ALIKE = {True: 30, False: 4}  # the ratio of spreads, by whether the headers ar
 
 
 def measured(
-    schema: FeatureSchema, widths: list[int], sample: Array, means: ColumnMeans
+    schema: FeatureSchema, widths: list[int], sample: Array, means: ColumnMeans, missing: str
 ) -> tuple[FeatureSchema, Array]:
-    """Complete the readings of the numbers. Also mark the sample's columns that are features."""
-    gaps = np.isnan(sample)
-    centres, spreads = means_and_spreads(np.where(gaps, means.result(), sample))
-    missing, kept = means.missing(), np.ones(sample.shape[1], bool)
+    """Complete a schema. Also mark the sample's columns that are features."""
+    gaps, shares = np.isnan(sample), means.missing()
+    sample = np.where(gaps, means.result(), sample)
+    centres, spreads = means_and_spreads(sample)
+    kept, flags = np.ones(sample.shape[1], bool), dict[tuple[float, bytes], int]()
     readings, remaining, first = [], iter(widths), 0
     for title, own in schema.titled:
         if own.type in NUMERIC:
             span = slice(first, first + next(remaining))
             values = np.unique(sample[~gaps[:, first], first])
-            own = replace(own, width=span.stop - first, missing=float(missing[first]))
+            own = replace(own, width=span.stop - first, missing=float(shares[first]))
             if own.missing == 1:
                 own = Reading("empty")
             elif own.type == "number" and own.width > 1:
                 own = replace(own, type="vector", spread=_pooled(spreads[span]))
-            elif (
-                own.type == "number"
-                and len(schema.readings) > 1
-                and _is_key(title, values, len(sample))
-            ):
+            elif own.width == 1 < len(schema.readings) and _is_key(title, values, len(sample)):
                 own = Reading("id")
             else:  # two values are as far apart as two categories
                 spread = np.ptp(values) / np.sqrt(2) if len(values) == 2 else spreads[first]
                 own = replace(own, centre=float(centres[first]), spread=float(spread))
+            if own.missing and missing == "fill":  # columns with the same gaps share a flag
+                flags.setdefault((own.missing, gaps[:, first].tobytes()), int(kept[:first].sum()))
             kept[span], first = own.type in NUMERIC, span.stop
         readings.append(own)
-    schema = replace(schema, readings=readings)
+    schema = replace(
+        schema,
+        columns=int(kept.sum()) + sum(own.encoded_width for own in readings) + len(flags),
+        readings=readings,
+        means=means.result()[kept].tolist(),
+        flagged=list(flags.values()),
+    )
     if not _have_one_unit(schema, sample[:, kept], spreads[kept]):
         return schema, kept
     spread = _pooled(spreads[kept])
@@ -78,8 +81,8 @@ def _have_one_unit(schema: FeatureSchema, sample: Array, spreads: Array) -> bool
     if set(types) != {"number"} or len(types) < _VECTOR_COLUMNS:
         return types == ["vector"]
     numbered = len({re.sub(r"\d+", "", title) for title, _ in titled}) == 1
-    low, high = np.quantile(np.nan_to_num(sample), [0.25, 0.75], axis=0)
+    low, high = np.quantile(sample, [0.25, 0.75], axis=0)
     if not (varied := high > low).any():
-        return bool(np.nanmin(sample) == 0)
-    is_sparse = varied.mean() < 0.5 and not np.nanmin(sample, axis=0).any()
+        return bool(sample.min() == 0)
+    is_sparse = varied.mean() < 0.5 and not sample.min(axis=0).any()
     return bool(spreads.max() <= _ALIKE[bool(numbered or is_sparse)] * spreads[varied].min())

@@ -56,7 +56,7 @@ def refuse_value(where: str, shown: str, value: float) -> InputError:
         return InputError(f"{where} holds {shown}, which is infinite. Give it a finite value.")
     return InputError(
         f"{where} has no value: it holds {shown}. "
-        "Pass --missing fill, or mean, to fill such cells with the mean of their column."
+        "Pass --missing mean to fill such cells with the mean of their column."
     )
 
 
