@@ -92,7 +92,8 @@ def test_update_history_diff_rollback_and_gc(run):
     assert "changed 3" in run("diff", "store", "1", "2")
     first = run("export", "store", "-", "--at", "1")
     assert run("rollback", "store", "1", "--json")["version"] == 3
-    run("gc", "store", "--keep", "1")
+    assert run("gc", "store", "--keep", "1", "--json")["kept"] == [2, 3]  # 2 has labels of its own
+    run("gc", "store", "--keep", "1", "--force")
     assert run("export", "store", "-") == first
     versions = run("history", "store", "--json")["versions"]
     assert [(v["operation"], v["kept"]) for v in versions] == [

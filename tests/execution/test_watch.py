@@ -15,7 +15,7 @@ import dask
 import dask.array as da
 import pandas as pd
 import pytest
-from distributed import Client, get_worker
+from distributed import Client, Status, get_worker
 
 import dist_lp
 from dist_lp.config.resources import Resources
@@ -25,7 +25,7 @@ from dist_lp.execution.remote import ClusterRuntime
 from dist_lp.execution.work import open_runtime
 from dist_lp.progress import Display, display
 from tests.conftest import ROOT
-from tests.services import daemon, free_port, replaceable_workers
+from tests.services import daemon, eventually, free_port, replaceable_workers
 from tests.workloads import assert_same_model, blobs, fit_poisson
 
 SHORT = {"dist-lp.worker-timeout": "2s"}
@@ -41,9 +41,17 @@ def pids(cluster):
     return {nanny.worker_address: nanny.pid for nanny in cluster.workers.values()}
 
 
-def kill_all(cluster):
+def kill_all(cluster, killed):
+    """A nanny gives up if its worker dies while it starts, so wait for each to be running."""
+
+    def running():
+        processes = [nanny.process for nanny in cluster.workers.values()]
+        return all(p.status == Status.running and p.pid not in (None, *killed) for p in processes)
+
+    eventually(running, "the workers")
     for pid in pids(cluster).values():
         os.kill(pid, signal.SIGKILL)
+        killed.append(pid)
 
 
 def replace_all(cluster):
@@ -104,7 +112,7 @@ def test_a_run_goes_on_when_its_only_worker_is_killed_in_each_phase(tmp_path, mo
     options = {"features": "texts.csv", "labels": "labels.csv", "text_column": "text"}
     options |= {"embedder": "tfidf", "method": "auto"}
     fit_poisson("expected", **options).export("expected-out/")
-    with on_workers(1) as (cluster, _), in_each_phase(partial(kill_all, cluster)) as harmed:
+    with on_workers(1) as (cluster, _), in_each_phase(partial(kill_all, cluster, [])) as harmed:
         fit_poisson("store", **options).export("out/")
     assert dist_lp.open("store").info().chosen == "blend"
     assert set(harmed) >= {"read", "embed", "neighbours", "graph", "learn", "solve", "export"}

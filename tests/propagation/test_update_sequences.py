@@ -95,7 +95,7 @@ class Updates(RuleBasedStateMachine):
 
     @rule(keep=st.integers(1, 3))
     def collect_garbage(self, keep):
-        kept = self.model.gc(keep=keep, grace_hours=0).kept
+        kept = self.model.gc(keep=keep, grace_hours=0, force=True).kept
         assert list(kept) == sorted(self.states)[-keep:]
         assert self.model.verify().whole == kept
         self.states = {version: self.states[version] for version in kept}
