@@ -13,9 +13,13 @@ class PUModel(StoredModel):
     """One version of a store made by PU learning."""
 
     @property
-    def prior(self) -> float:
-        """The share of positives among the unlabelled rows: as given, or as estimated."""
-        return float(self._version.summary["prior"])
+    def prior(self) -> float | None:
+        """The share of positives among the unlabelled rows: as given, or as estimated.
+
+        None if the data do not pin it down. The rows then have scores, and no labels.
+        """
+        prior = self._version.summary["prior"]
+        return None if prior is None else float(prior)
 
     @property
     def prior_interval(self) -> tuple[float, float] | None:
@@ -29,6 +33,10 @@ class PUModel(StoredModel):
         *,
         add_positives: Any = None,
         remove_positives: Any = None,
+        add_negatives: Any = None,
+        remove_negatives: Any = None,
+        add_labels: Any = None,
+        remove_labels: Any = None,
         add_nodes: Any = None,
         remove_nodes: Any = None,
         add_edges: Any = None,
@@ -38,11 +46,16 @@ class PUModel(StoredModel):
     ) -> Summary:
         """Apply any mix of changes as one new version, removals first.
 
-        The positives are ids, of stored rows or of new ones. `ids` names the rows of `add_nodes`.
+        The positives and negatives are ids, of stored rows or of new ones. `add_labels` gives
+        both, as 1 and 0, such as in a filled sheet. `ids` names the rows of `add_nodes`.
         """
         changes = {
             "add_positives": add_positives,
             "remove_positives": remove_positives,
+            "add_negatives": add_negatives,
+            "remove_negatives": remove_negatives,
+            "add_labels": add_labels,
+            "remove_labels": remove_labels,
             "add_nodes": add_nodes,
             "remove_nodes": remove_nodes,
             "add_edges": add_edges,
@@ -69,18 +82,22 @@ def fit_pu(
     edges: Any = None,
     nodes: Any = None,
     positive_ids: Any = None,
+    negative_ids: Any = None,
     force: bool = False,
     **options: Unpack[keywords.FitPU],
 ) -> PUModel:
     """Find the positives among unlabelled rows, and store the result as a new version.
 
     Give `positives` and `unlabelled`, or else `positive_ids` with `features`, `edges` or both.
-    The options are the flags of `dist-lp pu`, such as `prior=0.4` or `method="lap"`. With
-    `force`, the fit may drop known positives that came from `update`.
+    `negative_ids` are rows that are known not to be positive. The options are the flags of
+    `dist-lp pu`, such as `prior=0.4` or `method="lap"`. With `force`, the fit may drop known
+    positives and negatives that came from `update`.
     """
     from dist_lp.readers.inputs import Inputs, labelled_table
 
     if positive_ids is None and positives is None:
         positive_ids = labelled_table(features, nodes, options)
-    inputs = Inputs.of_positives(positives, unlabelled, features, edges, nodes, positive_ids)
+    inputs = Inputs.of_positives(
+        positives, unlabelled, features, edges, nodes, positive_ids, negative_ids
+    )
     return PUModel(*fitted(store, "pu", inputs, force, options))

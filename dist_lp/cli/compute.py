@@ -39,10 +39,12 @@ def fit(store: str, as_json: bool, **options: Any) -> None:
 
 @click.command()
 @store_argument
-@file_flag("--add-labels", "Labels, which replace those the nodes have.")
+@file_flag("--add-labels", "Labels, which replace those the nodes have. In a PU store: 1 and 0.")
 @file_flag("--remove-labels", "Ids whose labels go.")
 @file_flag("--add-positives", "In a PU store: ids that are now known to be positive.")
 @file_flag("--remove-positives", "In a PU store: ids that are unlabelled again.")
+@file_flag("--add-negatives", "In a PU store: ids that are now known not to be positive.")
+@file_flag("--remove-negatives", "In a PU store: known negatives that are unlabelled again.")
 @file_flag("--add-nodes", "Features of new nodes; ids, in a store without features.")
 @file_flag("--remove-nodes", "Ids of nodes that go.")
 @file_flag("--add-edges", "Edges, with any new nodes that they name.")
@@ -83,6 +85,7 @@ def recompute(store: str, as_json: bool, **options: Any) -> None:
 @file_flag("--edges", "A graph: a table source,target[,weight], or a matrix.")
 @file_flag("--nodes", "With --edges: all ids, those without an edge too.")
 @file_flag("--positive-ids", "With --features or --edges: the known positives' ids.")
+@file_flag("--negative-ids", "The ids of rows that are known not to be positive.")
 @_force_flag
 @computing("FitPU")
 def pu(store: str, as_json: bool, **options: Any) -> None:

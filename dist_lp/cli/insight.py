@@ -38,6 +38,7 @@ def evaluate(store: str, as_json: bool, **options: Any) -> None:
     click.echo(f"Version {facts['version']}, by {facts['basis']}{intervals}")
     shown = _with_intervals(facts)
     records = shown.pop("classes", None) or shown.pop("precision_at_k", [])
+    records = records or shown.pop("recall_at_k", [])
     print_rows([(name.replace("_", " "), shown[name]) for name in list(shown)[3:]], "  ")
     return _print_records([_with_intervals(row) for row in records])
 

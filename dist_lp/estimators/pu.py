@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dist_lp.api.entry import open as open_store
 from dist_lp.api.pu import fit_pu
-from dist_lp.errors import InputError, OptionError
+from dist_lp.errors import InputError, OptionError, warn
 from dist_lp.estimators.folder import PrivateFolder
 from dist_lp.kernels.arrays import Array
 
@@ -22,7 +22,9 @@ class PUClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     predictions a negative one. Of two numbers it is by default the greater. Texts need it.
 
     After `fit`, `transduction_` has the label of each training row, `prior_` the share of positives
-    among the unlabelled ones, and `prior_interval_` its interval if it was estimated.
+    among the unlabelled ones, and `prior_interval_` its interval if it was estimated. If the data
+    do not pin the prior down, `prior_` is None and no row is predicted positive: give `prior`, or
+    rank the rows by `predict_proba`.
     """
 
     def __init__(
@@ -70,7 +72,12 @@ class PUClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         known = known == positive
         positives = np.flatnonzero(known)
         model = fit_pu(folder.path, features=X, positive_ids=positives, seed=seed, **options)
-        known[~known] = model.predictions()["label"].compute().to_numpy(bool)
+        known[~known] = _is_positive(model.predictions().compute())
+        if model.prior is None:
+            warn(
+                "The data do not tell how many positives there are, so none is predicted. Give "
+                "`prior`, or rank the rows by `predict_proba`."
+            )
         self.classes_, self._positive = classes, positive
         self.transduction_ = classes[np.where(known, positive, 1 - positive)]
         self.prior_, self.prior_interval_ = model.prior, model.prior_interval
@@ -89,8 +96,9 @@ class PUClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         rows = validate_data(self, X, accept_sparse="csr", reset=False)
         model = open_store(self._folder.path)
         found, facts = model.predict(rows), model.info()
-        scores, positive = found["score"].to_numpy(float), found["label"].to_numpy(bool)
+        scores, positive = found["score"].to_numpy(float), _is_positive(found)
         cut = facts.threshold if facts.method in ("auto", "knn") else 0.5
+        cut = 1.0 if facts.prior is None else cut
         above = np.maximum(np.interp(scores, [cut, 1], [0.5, 1]), 0.5 + 1e-9)
         below = np.minimum(scores / (2 * cut or 1), 0.5 - 1e-9)
         chances = np.where(positive, above, below)
@@ -101,6 +109,10 @@ class PUClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.classifier_tags.multi_class = False
         tags.input_tags.sparse = True
         return tags
+
+
+def _is_positive(rows: Any) -> Array:
+    return np.asarray(rows["label"].fillna(0), bool)
 
 
 def _positive_class(classes: Array, pos_label: Any) -> int:

@@ -14,6 +14,7 @@ from dist_lp.ids import TEXT, Ids, concat_ids, find, from_numbers, take_ids, to_
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts, RecordBatch, as_table
 from dist_lp.methods.choice import method_of
+from dist_lp.model.nodes import ordered_ids
 from dist_lp.model.text_parts import text_parts, texts_of
 from dist_lp.model.version import Version
 from dist_lp.operations.given_ids import as_given
@@ -34,11 +35,14 @@ def diff(
     shared = np.flatnonzero(before >= 0)
     was, now = take_ids(was, before[shared]), take_ids(now, shared)
     changed = _differ(old, was, now)
+    removed = len(old_ids) - len(shared)
+    if len(old_ids) < old.nodes or len(new_ids) < new.nodes:  # as known positives are left out
+        removed = work.runtime.call(count_removed, old, new)
     counts = {
         "compared": len(shared),
         "changed": int(np.count_nonzero(changed)),
-        "added": len(new_ids) - len(shared),
-        "removed": len(old_ids) - len(shared),
+        "added": new.nodes - old.nodes + removed,
+        "removed": removed,
     }
     labels = {"old": _plain(take_ids(was, changed)), "new": _plain(take_ids(now, changed))}
     table = as_table({"id": take_ids(new_ids, shared[changed]), **labels})
@@ -48,6 +52,10 @@ def diff(
     if out is not None:
         write_table(Partitions.of([table]), replace(output, spreadsheet=spreadsheet))
     return counts, table
+
+
+def count_removed(old: Version, new: Version) -> int:
+    return int(np.count_nonzero(find(ordered_ids(new), ordered_ids(old)) < 0))
 
 
 def _answers(work: Work, version: Version) -> tuple[Ids, Any]:

@@ -7,12 +7,10 @@ import numpy as np
 
 from dist_lp.errors import DistLPError, OptionError
 from dist_lp.execution.work import Work
-from dist_lp.export.diff import commonest_changes, diff
-from dist_lp.ids import find
+from dist_lp.export.diff import commonest_changes, count_removed, diff
 from dist_lp.jobs.spec import Checks
 from dist_lp.methods.choice import method_of
 from dist_lp.model.fields import Field
-from dist_lp.model.nodes import ordered_ids
 from dist_lp.model.version import Version
 from dist_lp.operations.evaluate import evaluate
 from dist_lp.operations.session import Session
@@ -41,9 +39,6 @@ def changes_between(work: Work, old: Version, new: Version) -> dict[str, Any]:
     """Count the labels, nodes and edges that differ, and list the commonest changes of label."""
     with work.phase("check"):
         counts, table = diff(work, old, new)
-    # An export may leave out nodes that are still there, such as known positives.
-    removed = _removed_nodes(work, old, new)
-    counts |= {"removed": removed, "added": new.nodes - old.nodes + removed}
     if old.summary.get("edges"):
         counts |= {
             "edges_before": old.summary["edges"],
@@ -114,11 +109,7 @@ def _fall(before: int, after: int) -> float:
 def _removed_nodes(work: Work, old: Version, new: Version) -> int:
     if new.summary.get("changes", {}).get("nodes_removed") == 0:
         return 0
-    return work.runtime.call(_count_missing, old, new)
-
-
-def _count_missing(old: Version, new: Version) -> int:
-    return int(np.count_nonzero(find(ordered_ids(new), ordered_ids(old)) < 0))
+    return work.runtime.call(count_removed, old, new)
 
 
 def _row_counts(version: Version) -> dict[str, int]:

@@ -164,7 +164,8 @@ class _Run:
         memo = self.memo
         # Taken before reading: a file that changes meanwhile is then compared again next time.
         files = {name: fingerprint(location) for name, location in self.job.inputs.items()}
-        labels = files.pop("labels" if "labels" in files else "positive_ids", None)
+        marks = ("labels", "positive_ids", "negative_ids")
+        labels = {name: files.pop(name) for name in marks if name in files}
         settings = self.job.settings()
         same_source = base is not None and memo.holds("source", _identity(base), files, settings)
         if base and not self.refit and memo.holds("all", _identity(base), labels, files, settings):

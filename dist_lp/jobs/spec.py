@@ -26,7 +26,7 @@ from dist_lp.storage.store import Store
 from dist_lp.storage.user_files import matches
 
 _KEYS = ("store", "inputs", "options", "export", "checks", "versions")
-_PU_ONLY_INPUTS = ("positives", "unlabelled", "positive_ids")
+_PU_ONLY_INPUTS = ("positives", "unlabelled", "positive_ids", "negative_ids")
 _INPUTS = ("labels", "features", "edges", "nodes", "prior_scores", *_PU_ONLY_INPUTS)
 _OUTPUTS = ("path", "report")
 _SHAPES = (
@@ -158,6 +158,7 @@ def _option_classes(kind: str) -> tuple[type[Options], ...]:
 def _check_shape(inputs: Mapping[str, str]) -> None:
     given = set(inputs)
     if _kind(inputs) == "pu":
+        given -= {"negative_ids"}
         sources = given - {"positive_ids", "nodes"}
         by_ids = "positive_ids" in given and set() < sources <= {"features", "edges"}
         fits = by_ids or given == {"positives", "unlabelled"}

@@ -16,6 +16,7 @@ from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GRAPH_FIELDS
 from dist_lp.ids import Ids, as_ids, from_numbers, from_texts
 from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.kernels.matrices import among
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ids_at, input_order
 from dist_lp.model.selection import Selection
@@ -151,6 +152,10 @@ class Method(ABC):
         """Refuse flags of `update` that this version cannot take."""
         return
 
+    def check_removed(self, name: str, slots: Array) -> None:
+        """Refuse slots whose labels this flag in `removing` is not meant for."""
+        return
+
     @abstractmethod
     def read_added(self, reader: "Reader", sources: Mapping[str, Any], order: "RowIds") -> "Labels":
         """Read the sources of the flags in `adding`. Rows without ids take those of `order`."""
@@ -164,8 +169,12 @@ class Method(ABC):
         `named` are the slots that the update labels, unlabels or removes.
         """
 
-    def label_counts(self, added: int, replaced: int, removed: int) -> dict[str, int]:
-        """Name what an update did to the given labels."""
+    def label_counts(self, given: GivenLabels, labelled: Array) -> dict[str, int]:
+        """Count what an update changes, which labels some slots and so leads to `given`."""
+        old, labelled = self.given.slots, np.unique(labelled)
+        replaced = int(among(labelled, old).sum())
+        removed = len(np.unique(old[~among(old, given.slots)]))
+        added = len(labelled) - replaced
         return {"labels_added": added, "labels_replaced": replaced, "labels_removed": removed}
 
     # Reading out

@@ -22,6 +22,13 @@ from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.cells import without_zero_fraction
 
+ADDED_IDS = "added_ids"  # the array of the ids whose labels came from `update`
+
+
+def stored_added_ids(version: Version) -> Ids | None:
+    stored = version.array(ADDED_IDS)
+    return from_numbers(stored) if isinstance(stored, np.ndarray) else stored
+
 
 def make_given(slots: Array, labels: Ids, weights: Array, more: Ids | None = None) -> GivenLabels:
     """`more` are classes that exist even without a label. Floats are numbers to estimate."""

@@ -16,7 +16,6 @@ from dist_lp.ids import (
     as_ids,
     concat_ids,
     find,
-    from_numbers,
     is_text,
     row_ids,
     show,
@@ -25,7 +24,13 @@ from dist_lp.ids import (
 )
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.choice import method_of
-from dist_lp.methods.given import changed_given, label_names, spelled_like
+from dist_lp.methods.given import (
+    ADDED_IDS,
+    changed_given,
+    label_names,
+    spelled_like,
+    stored_added_ids,
+)
 from dist_lp.model.nodes import ids_at, slots_of
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
@@ -38,7 +43,6 @@ from dist_lp.storage.store import Store
 # "keep" refuses to lose the node of such a label. "keep_present" lets the label go with its node.
 OnRefit = Literal["refuse", "keep", "keep_present", "drop"]
 
-ADDED_IDS = "added_ids"
 _ADDING = ("labels_added", "labels_replaced", "positives_added")  # counts of an update's summary
 
 
@@ -48,9 +52,8 @@ class OrphanError(InputError):
 
 def added_ids(version: Version) -> Ids:
     """Return the ids of the nodes whose labels came from `update`."""
-    stored = version.array(ADDED_IDS)
-    if stored is not None:
-        return from_numbers(stored) if isinstance(stored, np.ndarray) else stored
+    if (stored := stored_added_ids(version)) is not None:
+        return stored
     if _was_given_labels(version):  # formats 1 and 2 do not record which
         return ids_at(version, np.unique(method_of(version).given.slots))
     return row_ids(0, 0)

@@ -81,7 +81,10 @@ def resolve(reader: Reader, base: Version, changes: Mapping[str, Any]) -> Resolv
         return nodes.require(reader.ids(changes[name]), flag(name))
 
     removed = slots_in("remove_nodes")
-    unlabelled = np.concatenate([slots_in(name) for name in method.removing])
+    unlabelled = _NO_SLOTS
+    for name in changes.keys() & method.removing:
+        method.check_removed(name, slots := slots_in(name))
+        unlabelled = np.append(unlabelled, slots)
     cut = NO_PAIRS
     if "remove_edges" in changes:
         cut = _cut(reader.edges(changes["remove_edges"]), nodes)

@@ -60,8 +60,8 @@ def fit(session: Session, blank: Version, inputs: Inputs, on_refit: OnRefit = "r
             facts["inputs"] = account_facts(reader.accounts, _corrections(read, version))
             del read
             reader.close()  # the method needs its memory
-            version, learned = method_of(version).fit(work, given)
             version = added.recorded(work.draft, version)
+            version, learned = method_of(version).fit(work, given)
             operation = method_of(version).command
             return session.commit(work, version, {"operation": operation, **learned, **facts})
 

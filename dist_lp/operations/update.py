@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from dist_lp.config.fields import flag
 from dist_lp.errors import InputError, warn
 from dist_lp.execution.work import Work
 from dist_lp.features.beside_edges import change_features
@@ -62,6 +61,7 @@ def apply_change(
     """Commit the version after `base`, or raise ConflictError."""
     method = method_of(base)
     given = _new_labels(method, change)
+    counts = _counts(method, change, given)
     later = text_bytes(change.features, base.embedder)
     shape = replace(stored_shape(base, len(change.new_ids)), loaded_later=later)
     work = session.plan(method.with_needs(shape), base.block_rows)
@@ -83,7 +83,7 @@ def apply_change(
             version, facts = method_of(version).update(work, base, given, named)
         facts |= {
             **embedded,
-            "changes": _counts(method, change),
+            "changes": counts,
             "rebalanced": rebalance,
             "blocks_written": len(version.changed_blocks(base)),
             "blocks": len(version.blocks),
@@ -95,7 +95,7 @@ def apply_change(
 def _new_labels(method: Method, change: Resolved) -> GivenLabels:
     old = method.given
     if idle := np.count_nonzero(~among(change.unlabelled, old.slots)):
-        warn(f"{idle:,} of the ids in {flag(method.removing[0])} {method.not_given}.")
+        warn(f"{idle:,} of the ids whose labels are to go {method.not_given}.")
     cleared = np.concatenate([change.unlabelled, change.removed])
     if not len(change.labelled) and change.prior is None and not among(cleared, old.slots).any():
         return old
@@ -151,13 +151,9 @@ def _has_aged(version: Version) -> bool:
     return bool(churn > max(_CHURN_SHARE * built, _LEAST_CHURN))
 
 
-def _counts(method: Method, change: Resolved) -> dict[str, int]:
-    old, labelled = method.given, np.unique(change.labelled)
-    replaced = int(among(labelled, old.slots).sum())
-    cleared = np.setdiff1d(np.union1d(change.unlabelled, change.removed), labelled)
-    removed = int(among(cleared, old.slots).sum())
+def _counts(method: Method, change: Resolved, given: GivenLabels) -> dict[str, int]:
     return {
-        **method.label_counts(len(labelled) - replaced, replaced, removed),
+        **method.label_counts(given, change.labelled),
         "nodes_added": len(change.new_ids),
         "nodes_removed": len(change.removed),
         "edges_added": len(change.joined.keys),

@@ -28,6 +28,7 @@ class Inputs:
     nodes: Any = None
     prior_scores: Any = None
     positives: Any = None  # more rows of features, which are all known positives
+    negatives: Any = None  # the ids of known negatives
 
     def __post_init__(self) -> None:
         if self.features is None and self.edges is None:
@@ -51,14 +52,17 @@ class Inputs:
         edges: Any = None,
         nodes: Any = None,
         positive_ids: Any = None,
+        negative_ids: Any = None,
     ) -> Self:
         """Take the inputs of `pu`, by its names."""
         tables = [source is not None for source in (positives, unlabelled)]
         has_nodes = features is not None or edges is not None
         if all(tables) and not has_nodes and positive_ids is None:
-            return cls(features=unlabelled, nodes=nodes, positives=positives)
+            return cls(
+                features=unlabelled, nodes=nodes, positives=positives, negatives=negative_ids
+            )
         if not any(tables) and has_nodes and positive_ids is not None:
-            return cls(positive_ids, features, edges, nodes)
+            return cls(positive_ids, features, edges, nodes, negatives=negative_ids)
         raise OptionError(
             "Give either --positives and --unlabelled, or --positive-ids with --features, "
             "--edges or both, or --features and their --label-column."

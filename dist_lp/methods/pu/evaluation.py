@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from dist_lp.errors import OptionError
+from dist_lp.errors import OptionError, note
 from dist_lp.evaluation.holdout import HoldOut
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.pu.scoring import Scorer, with_prior
-from dist_lp.methods.pu.split import Split, known_slots
-from dist_lp.methods.pu.state import PUState
+from dist_lp.methods.pu.split import EXTERNAL, UNLABELLED, Split
+from dist_lp.methods.pu.state import PUState, working_prior
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.solvers.intervals import wilson
@@ -33,13 +33,22 @@ _LEAST_EXPECTED = 10  # hidden positives in a top k that holds only positives
 def held_out(work: Work, version: Version) -> dict[str, Any]:
     """Estimate the figures by scoring the rows again, with folds of the positives hidden."""
     facts = version.summary
-    if version.array_names("apart") or facts["positives"] < _FOLDS:
+    if version.array_names(EXTERNAL) or facts["positives"] < _FOLDS:
         raise OptionError(
             f"An estimate needs at least {_FOLDS} known positives with the unlabelled rows' "
             "columns, to hide some among them. Give --truth: a table id,label of 1 and 0."
         )
-    found, depth = _hidden_results(work, version)
-    prior, n, count = facts["prior"], facts["unlabelled"], len(found)
+    split = Split.of(version)
+    picked = Scorer(work, version, split, PUState.of(version).options, base=version).picked
+    found, depth = _hidden_results(work, version, split.known[~picked])
+    prior, n = facts["prior"], facts["unlabelled"]
+    if prior is None:
+        return _without_prior(depth, n)
+    if picked.any():  # the positives that are left lack those that were picked, the easiest
+        easiest = int(len(depth) * picked.sum() / (picked.sum() + prior * n))
+        left = np.argsort(depth, kind="stable")[min(easiest, len(depth) - 1) :]
+        found, depth = found[left], depth[left]
+    count = len(found)
 
     def estimate(name: str, figure: Callable[[float, float], float], *measured: float) -> Any:
         """`measured` is a value and its interval, and `figure` takes that and a prior."""
@@ -65,20 +74,34 @@ def held_out(work: Work, version: Version) -> dict[str, Any]:
     return report
 
 
-def against(positive: Array, said: Array, scores: Array) -> dict[str, Any]:
+def _without_prior(depth: Array, rows: int) -> dict[str, Any]:
+    """Return the figures that hidden positives give by themselves."""
+    note(
+        "Precision, accuracy and AUC need the share of positives, which the data do not tell. "
+        "Give --truth, or `dist-lp recompute --prior` if you know it."
+    )
+    report: dict[str, Any] = {"basis": "held-out positives", "evaluated": len(depth), "prior": None}
+    report |= _figure("rows_outranked", *np.clip(_mean(1 - depth), 0, 1))
+    report["recall_at_k"] = [
+        {"k": k} | _figure("recall", *_proportion(depth * rows <= k))
+        for k in _TOP_SIZES
+        if k < rows
+    ]
+    return report
+
+
+def against(positive: Array, labels: Array, scores: Array) -> dict[str, Any]:
     """Measure labels and scores against the truth. All three arrays follow the same rows."""
     from sklearn.metrics import average_precision_score, roc_auc_score
 
-    report: dict[str, Any] = {
-        "basis": "truth",
-        "evaluated": len(said),
-        "prior": float(positive.mean()),
-    }
-    report |= _figure("accuracy", *_proportion(said == positive))
-    report |= _figure("precision", *_proportion(positive[said]))
-    report |= _figure("recall", *_proportion(said[positive]))
-    jaccard = _proportion((said & positive)[said | positive])
-    report |= _figure("f1", *(2 * j / (1 + j) for j in jaccard))
+    said, prior = labels == 1, float(positive.mean())
+    report: dict[str, Any] = {"basis": "truth", "evaluated": len(said), "prior": prior}
+    if (labels != UNLABELLED).all():
+        report |= _figure("accuracy", *_proportion(said == positive))
+        report |= _figure("precision", *_proportion(positive[said]))
+        report |= _figure("recall", *_proportion(said[positive]))
+        jaccard = _proportion((said & positive)[said | positive])
+        report |= _figure("f1", *(2 * j / (1 + j) for j in jaccard))
     if positive.any() and not positive.all():
         ones, zeros = scores[positive], scores[~positive]
         above, below = depths(ones, zeros), depths(zeros, ones)
@@ -97,21 +120,22 @@ def against(positive: Array, said: Array, scores: Array) -> dict[str, Any]:
     return report
 
 
-def _hidden_results(work: Work, version: Version) -> tuple[Array, Array]:
+def _hidden_results(work: Work, version: Version, known: Array) -> tuple[Array, Array]:
     """Return, for each hidden positive, whether it was found and the share of rows above it."""
-    split, results = Split.of(version, known_slots(version), PUState.of(version).options.seed), []
-    n, m = len(split.unlabelled), len(split.known)
+    n, m, results = version.summary["unlabelled"], len(known), []
     size = max(1, min(m, n) // _FOLDS)  # so that the hidden ones are few among the unlabelled rows
-    given = GivenLabels(np.sort(split.known), np.zeros(m, int), np.ones(m), [1])
+    given = GivenLabels(np.sort(known), np.zeros(m, int), np.ones(m), [1])
     held = HoldOut.of(work, version, given, m // size, min(_FOLDS * size, _ENOUGH_HIDDEN))
     weight = version.summary.get("walk_weight")
     for fold in (given.slots[entries] for entries in held.folds):
-        prior = (version.summary["prior"] * n + len(fold)) / (n + len(fold))
+        prior = (working_prior(version) * n + len(fold)) / (n + len(fold))
         options = with_prior(PUState.of(version).options, prior)
-        trial = split.hiding(version, fold)
+        trial = Split.of(version, fold)
         scores, ties = Scorer(work, version, trial, options, walk_weight=weight).scores()
         chosen, _ = top(scores, ties, round(prior * len(scores)))
         hidden = np.isin(trial.unlabelled, fold)
+        if version.summary["prior"] is None and not options.propagates:
+            scores = ties  # by which such a version ranks
         results.append((chosen[hidden], depths(scores[hidden], scores[~hidden])))
     found, depth = map(np.concatenate, zip(*results, strict=True))
     return found, depth

@@ -9,7 +9,6 @@ from typing import Self
 
 import numpy as np
 
-from dist_lp.errors import warn
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.work import Work
 from dist_lp.features.transform import SLICE_VALUES, Transform, commonest_columns, take_columns
@@ -32,8 +31,7 @@ _TREES = 200
 _MANY_ROWS = 100_000  # above which half as many trees vote
 _LOW_VOTE = 0.25  # as a share of the mean vote on the rows that a tree drew
 _TREES_PER_TASK = 25
-_MANY_REPEATS = 0.05  # of the known positives
-_MOST_CHANGED = 0.01  # of either kind of sampled row: up to here, an update keeps the forest
+_MOST_CHANGED = 0.01  # of any kind of sampled row: up to here, an update keeps the forest
 _VIEW = Transform(dtype="float32").with_arrays(limit=np.full(1, 2.0))  # as trees see rows
 
 
@@ -76,12 +74,19 @@ def vote(
     `base` is the version that is being updated. Its forest is kept if its sample still holds.
     """
     size = sample_size(work, column)
-    known, others = split.known[:size], split.unlabelled[:size]
+    sample = {
+        "known": split.known[:size],
+        "unlabelled": split.unlabelled[:size],
+        "negatives": split.negatives[: size // 2],
+    }
+    ranks = {f"forest_{kind}": split.ranks[slots] for kind, slots in sample.items()}
     votes = np.full(version.slots, np.nan, np.float32)
-    if base is not None and _still_holds(base, split.ranks[known], split.ranks[others]):
+    if base is not None and all(_still_holds(base.array(name), ranks[name]) for name in ranks):
         votes[: base.slots] = base.column(Field.VOTE).whole()
     else:
-        version, votes[np.append(known, others)] = _grow(work, version, column, split, size)
+        version = version.with_arrays(work.draft, **ranks)
+        slots = np.concatenate(list(sample.values()))
+        version, votes[slots] = _grow(work, version, column, *sample.values())
     rest = np.flatnonzero(np.isnan(votes))
     parts = [rest[places] for _, places, _ in by_block(rest, version.block_rows)]
     if parts:
@@ -90,34 +95,28 @@ def vote(
     return version.with_column(work.draft, Field.VOTE, votes), votes
 
 
-def _still_holds(base: Version, known: Array, others: Array) -> bool:
-    samples = ((base.array("forest_known"), known), (base.array("forest_unlabelled"), others))
-    return all(
-        old is not None and len(np.setxor1d(old, new)) <= _MOST_CHANGED * len(new)
-        for old, new in samples
-    )
+def _still_holds(old: Array | None, new: Array) -> bool:
+    changed = new if old is None else np.setxor1d(old, new)
+    return len(changed) <= _MOST_CHANGED * len(new)
 
 
 def _grow(
-    work: Work, version: Version, column: Column, split: Split, size: int
+    work: Work, version: Version, column: Column, known: Array, others: Array, negatives: Array
 ) -> tuple[Version, Array]:
-    """Store a new forest. Also returns its out-of-bag votes on its sample, positives first."""
-    known, others = split.known[:size], split.unlabelled[:size]
-    sample = sample_of(work, column, np.append(known, others))
+    """Store a new forest. Also returns its out-of-bag votes on the slots, in their order."""
+    sample = sample_of(work, column, np.concatenate([known, others, negatives]))
     view, scratch = _view_of(sample), work.scratch()
     rows = view.apply(sample)
     del sample
     distinct, places = _without_repeats(rows, len(known))
-    rows, positives = rows[distinct], len(distinct) - len(others)
+    rows, positives = rows[distinct], len(distinct) - len(others) - len(negatives)
     count = _TREES // 2 if version.nodes > _MANY_ROWS else _TREES
-    seeds = np.random.default_rng([split.seed, 3]).integers(2**32, size=count)
-    task = partial(_grow_some, scratch, handle := scratch.put(rows), positives)
+    seeds = np.random.default_rng([PUState.of(version).options.seed, 3]).integers(2**32, size=count)
+    task = partial(_grow_some, scratch, handle := scratch.put(rows), positives, len(negatives))
     forest, votes = merge(work.map("forest", task, seeds.reshape(-1, _TREES_PER_TASK)), rows)
     scratch.clear([handle])
-    arrays = forest._asdict()
-    arrays |= {"known": split.ranks[known], "unlabelled": split.ranks[others]}
-    version = version.with_arrays(work.draft, **{f"forest_{n}": a for n, a in arrays.items()})
-    version = view.save_steps(work.draft, version, "forest_")
+    arrays = {f"forest_{name}": array for name, array in forest._asdict().items()}
+    version = view.save_steps(work.draft, version.with_arrays(work.draft, **arrays), "forest_")
     ratio = Draws.for_sample(positives, len(others)).ratio
     return PUState.put(version, forest_ratio=ratio), votes[places]
 
@@ -144,16 +143,14 @@ def _without_repeats(rows: Array, positives: int) -> tuple[Array, Array]:
     own = np.flatnonzero(~np.isin(digests[:positives], digests[positives:]))
     _, first, group = np.unique(digests[own], return_index=True, return_inverse=True)
     leaders[own] = own[first][group]
-    if (repeats := len(own) - len(first)) > _MANY_REPEATS * positives:
-        warn(
-            f"{repeats:,} of {positives:,} known positives repeat the features of another. The "
-            "forest counts each once, but `evaluate` will be too high. Give each positive once."
-        )
     return np.unique(leaders, return_inverse=True)
 
 
-def _grow_some(scratch: Scratch, handle: Handle, positives: int, seeds: Array) -> GrownTrees:
-    return grow(np.require(scratch.get(handle)[0], requirements="W"), positives, seeds.tolist())
+def _grow_some(
+    scratch: Scratch, handle: Handle, positives: int, negatives: int, seeds: Array
+) -> GrownTrees:
+    rows = np.require(scratch.get(handle)[0], requirements="W")
+    return grow(rows, positives, seeds.tolist(), negatives)
 
 
 def _votes_at(column: Column, forest: StoredForest, slots: Array) -> Array:

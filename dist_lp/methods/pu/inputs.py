@@ -1,6 +1,6 @@
-"""Known positives as labels: given by their ids, or as a table of their own."""
+"""Known positives and negatives as the labels 1 and 0. Positives may have a table of their own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -9,7 +9,18 @@ import numpy as np
 
 from dist_lp.config.propagation import GraphOptions
 from dist_lp.errors import InputError
-from dist_lp.ids import Ids, from_numbers, take_ids, with_reserved
+from dist_lp.ids import (
+    TEXT,
+    Ids,
+    concat_ids,
+    find,
+    from_numbers,
+    from_texts,
+    show,
+    take_ids,
+    to_numbers,
+    with_reserved,
+)
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import in_form
 from dist_lp.methods.pu.split import stand_in_ids
@@ -19,13 +30,61 @@ from dist_lp.readers.reader import Features, Labels, Reader
 from dist_lp.readers.roles.feature_columns import WidthError
 from dist_lp.readers.roles.row_order import RowIds
 
+_SPELLINGS = {"1": 1, "true": 1, "True": 1, "0": 0, "false": 0, "False": 0, "-1": 0}
 
-def read_positives(reader: Reader, source: Any, order: RowIds) -> Labels:
-    if not len(ids := reader.positives(source, row_ids=order)):
+
+def read_known(reader: Reader, negatives: Any, positives: Any, order: RowIds) -> Labels:
+    if not len(ids := reader.positives(positives, row_ids=order)):
         raise InputError(
             f"There are no positives in {reader.accounts[-1].source}. List at least one."
         )
-    return as_labels(ids)
+    if negatives is None:
+        return as_labels(ids, 1)
+    return joined([as_labels(ids, 1), as_labels(reader.ids(negatives), 0)])
+
+
+def read_changes(reader: Reader, sources: Mapping[str, Any], order: RowIds) -> Labels:
+    parts = []
+    if "add_positives" in sources:
+        parts.append(as_labels(reader.positives(sources["add_positives"], row_ids=order), 1))
+    if "add_negatives" in sources:
+        parts.append(as_labels(reader.ids(sources["add_negatives"]), 0))
+    if "add_labels" in sources:
+        sheet = reader.labels(sources["add_labels"], row_ids=order)
+        parts.append(as_labels(sheet.ids, as_marks(sheet.labels, "--add-labels")))
+    return joined(parts)
+
+
+def as_marks(labels: Ids, source: str) -> Array:
+    places = find(from_texts(_SPELLINGS), labels.cast(TEXT))
+    if (places < 0).any():
+        others = show(take_ids(labels, places < 0).unique())
+        raise InputError(f"{source} has the labels {others}. Write 1 for positive, 0 for not.")
+    return np.take(list(_SPELLINGS.values()), places)
+
+
+def joined(parts: list[Labels]) -> Labels:
+    ids = concat_ids([part.ids for part in parts])
+    marks = np.concatenate([to_numbers(part.labels) for part in parts])
+    ones, zeros = (take_ids(ids, marks == mark).unique() for mark in (1, 0))
+    if len(both := take_ids(zeros, find(ones, zeros) >= 0)):
+        raise InputError(
+            f"These ids are given as positive and as negative: {show(both)}. Keep one of the two."
+        )
+    return as_labels(concat_ids([ones, zeros]), np.repeat([1, 0], [len(ones), len(zeros)]))
+
+
+def with_negatives(read: Read, ids: Ids) -> Read:
+    """Mark some rows of the table of unlabelled ones."""
+    assert read.features is not None
+    places = find(read.features.ids_or_numbers, ids)
+    if (strangers := (places < 0) | np.isin(places, read.positions)).any():
+        raise InputError(
+            f"--negative-ids has ids that --unlabelled lacks: {show(take_ids(ids, strangers))}. "
+            "Mend them or leave them out."
+        )
+    labels = joined([read.labels, as_labels(ids, 0)])
+    return replace(read, labels=labels, positions=np.append(read.positions, places))
 
 
 def read_two_tables(reader: Reader, inputs: Inputs, graph: GraphOptions, own_columns: bool) -> Read:
@@ -47,12 +106,12 @@ def read_two_tables(reader: Reader, inputs: Inputs, graph: GraphOptions, own_col
     return _read(_stacked(unlabelled, positives), places, graph)
 
 
-def as_labels(ids: Ids) -> Labels:
-    return Labels(ids, from_numbers(np.ones(len(ids), np.int64)), np.ones(len(ids)), ids)
+def as_labels(ids: Ids, marks: Array | int) -> Labels:
+    return Labels(ids, from_numbers(np.full(len(ids), marks, np.int64)), np.ones(len(ids)), ids)
 
 
 def _read(features: Features, places: Array, graph: GraphOptions) -> Read:
-    labels = as_labels(take_ids(features.ids_or_numbers, places))
+    labels = as_labels(take_ids(features.ids_or_numbers, places), 1)
     return Read(features, labels, places, 0, None, graph, own_table=True)
 
 

@@ -6,37 +6,47 @@ from typing import Any
 import numpy as np
 
 from dist_lp.config.pu import PUOptions
-from dist_lp.errors import InputError, warn
+from dist_lp.errors import InputError, note
 from dist_lp.execution.work import Work
 from dist_lp.features.scaling import fit_transform
 from dist_lp.graph.blocks import entry_count
-from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.methods.pu.scoring import Scorer
-from dist_lp.methods.pu.split import EXTERNAL, Split
+from dist_lp.kernels.arrays import Matrix
+from dist_lp.methods.pu.scoring import SAMPLE_ROWS, Scorer
+from dist_lp.methods.pu.split import EXTERNAL, KNOWN, UNLABELLED, Split
 from dist_lp.methods.pu.state import PUState
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
-from dist_lp.solvers.pu.ranking import top
+from dist_lp.propagation.labels import GivenLabels
+from dist_lp.solvers.pu.ranking import percentiles, top
 from dist_lp.storage.draft import Draft
 
-_WIDE_INTERVAL = 0.3
+UNKNOWN_PRIOR = (
+    "The data do not tell how many positives there are, so the rows are ranked and none is "
+    "labelled. Give --prior if you know their share, or `export --top N` to label the N best."
+)
 
 
 def label(
-    work: Work, version: Version, known: Array, base: Version | None = None
+    work: Work, version: Version, given: GivenLabels, base: Version | None = None
 ) -> tuple[Version, dict[str, Any]]:
     """Return the version with its scores and labels, and the facts of its summary.
 
-    `known` are the slots of the known positives. `base` is the version that is being updated.
+    `base` is the version that is being updated.
     """
     options, draft, external = PUState.of(version).options, work.draft, version.array(EXTERNAL)
-    split = Split.of(version, known, options.seed)
+    marks = np.array(given.classes, int)[given.columns]
+    ranks = version.column(Field.RANK).rows(given.slots).astype(np.int64)
+    known = {name: np.sort(ranks[marks == mark]) for mark, name in enumerate(KNOWN)}
+    version = version.with_arrays(draft, **known, score_sample=None)
+    split = Split.of(version)
+    if not len(split.known) and external is None:
+        raise InputError("There would be no known positives. Keep one, or add one.")
     if not len(split.unlabelled):
         raise InputError(
-            f"All {version.nodes:,} rows would be known positives, so none is left to label. "
-            "List only the ids that are known to be positive."
+            f"All {version.nodes:,} rows would be known, so none is left to label. List only the "
+            "ids that are known to be positive, or to be negative."
         )
     if (
         version.source == "edges"
@@ -50,30 +60,29 @@ def label(
     if version.source == "edges":  # a node that no walk reaches is not positive, whatever the prior
         count = min(count, int(np.count_nonzero(scores)))
     chosen, cut = top(scores, ties, count)
-    version = scorer.version.with_column(draft, Field.SCORE, split.by_slot(scores, 1, np.float32))
-    version = version.with_column(draft, Field.LABEL, split.by_slot(chosen, 1, np.int8))
-    version = version.with_arrays(draft, positives=np.sort(split.ranks[known]).astype(np.int64))
-    if prior.high - prior.low > _WIDE_INTERVAL:
-        alike = ""
-        if prior.high - prior.low == 1:
-            alike = "The known positives score no higher than other rows when they are held out. "
-        warn(
-            f"{alike}The prior is estimated at {prior.value:.2g}, but could be anywhere from "
-            f"{prior.low:.2g} to {prior.high:.2g}. Give --prior if you know it, or more positives."
-        )
+    version, labels = scorer.version, split.by_slot(chosen, 1, np.int8)
+    if not prior.known:  # the scores rest on the guess too, so only their order is kept
+        ranked = scores if options.propagates else ties
+        sample = np.sort(np.append(ranked[:SAMPLE_ROWS], [ranked.min(), ranked.max()]))
+        version = version.with_arrays(draft, score_sample=sample)
+        scores, labels[split.unlabelled] = percentiles(sample, ranked), UNLABELLED
+        note(UNKNOWN_PRIOR)
+    version = version.with_column(draft, Field.SCORE, split.by_slot(scores, 1, np.float32))
+    version = version.with_column(draft, Field.LABEL, labels)
     facts = {
         "method": options.method,
         **({"edges": entry_count(version) // 2} if version.source == "edges" else {}),
-        "positives": len(known) if external is None else external.shape[0],
+        "positives": len(split.known) if external is None else external.shape[0],
+        **({"negatives": len(split.negatives)} if len(split.negatives) else {}),
         "unlabelled": len(scores),
-        "prior": prior.value,
+        "prior": prior.value if prior.known else None,
         "prior_interval": [prior.low, prior.high] if options.prior is None else None,
-        "found": count,
-        "threshold": max(cut[0], 0.0),
+        "found": count if prior.known else None,
+        "threshold": max(cut[0], 0.0) if prior.known else None,
         "recall": version.search.recall,
         **scorer.facts,
     }
-    return PUState.put(version, cut=cut), facts
+    return PUState.put(version, cut=cut, working_prior=prior.value), facts
 
 
 def _with_points(work: Work, version: Version) -> Version:

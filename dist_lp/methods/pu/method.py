@@ -9,12 +9,13 @@ import numpy as np
 
 from dist_lp.config.export import ExportOptions
 from dist_lp.config.fields import flag
+from dist_lp.config.insight import HoldOutOptions
 from dist_lp.config.propagation import GraphOptions
 from dist_lp.config.pu import PUOptions
-from dist_lp.errors import InputError, OptionError, StoreError, warn
+from dist_lp.errors import InputError, OptionError, StoreError, note
 from dist_lp.execution.plan import RESERVE, MemoryPlan, Shape
 from dist_lp.execution.work import Work
-from dist_lp.ids import TEXT, Ids, find, from_numbers, from_texts, show, take_ids
+from dist_lp.ids import TEXT, Ids, find, from_numbers, show, take_ids
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import stack
 from dist_lp.methods.base import (
@@ -25,9 +26,17 @@ from dist_lp.methods.base import (
     RecordBatch,
     Verdict,
     as_table,
+    labels_of,
     model_input_bytes,
 )
-from dist_lp.methods.pu.split import EXTERNAL, known_slots, stand_in_ids
+from dist_lp.methods.pu.split import (
+    EXTERNAL,
+    KNOWN,
+    UNLABELLED,
+    known_slots,
+    marks_of,
+    stand_in_ids,
+)
 from dist_lp.methods.pu.state import PUState
 from dist_lp.model.fields import Field, Owner, owned_by
 from dist_lp.model.nodes import ids_at, input_order
@@ -44,16 +53,16 @@ if TYPE_CHECKING:
 _RESERVE = RESERVE + 70_000_000  # POT and scikit-learn are loaded too
 _NODE_BYTES = 80  # a row's rank, place in the split, vote, shard, share and scores
 _ROW_BYTES = 40  # of those, what is stored
-_POSITIVE, _NEGATIVE = ("1", "true", "True"), ("0", "false", "False", "-1")
 
 
 class Positives(Method):
-    """The answers are `labels` and `scores`, and `known` for the rows that an export leaves out."""
+    """The answers are `labels`, `scores` and `marks`. An export leaves out the rows marked 1."""
 
     holds_out_in_store = classes_in_order = True
     command, label_kind = "pu", "positives"
-    noun, not_given = "known positives", "are not known positives"
-    adding, removing = ("add_positives",), ("remove_positives",)
+    noun, not_given = "known positives", "are not known to be positive or negative"
+    adding = "add_positives", "add_negatives", "add_labels"
+    removing = "remove_positives", "remove_negatives", "remove_labels"
     input_arrays = (EXTERNAL,)
 
     @cached_property
@@ -82,20 +91,25 @@ class Positives(Method):
             )
         if unused := [flag(name) for name in asked.unused(on_edges) if name in options]:
             cause = "--edges" if on_edges else f"--method {asked.method}"
-            warn(f"With {cause}, these have no effect: {', '.join(unused)}.")
+            raise OptionError(
+                f"With {cause}, these mean nothing: {', '.join(unused)}. Leave them out."
+            )
         return PUState.put(
             replace(version, graph=asked.graph()), asked=asked, options=asked.settled()
         )
 
     def read(self, reader: "Reader", inputs: "Inputs") -> "Read":
-        from dist_lp.methods.pu.inputs import read_positives, read_two_tables
+        from dist_lp.methods.pu.inputs import read_known, read_two_tables, with_negatives
         from dist_lp.readers.inputs import read_inputs
 
         graph = self.version.graph
         if inputs.positives is not None:
-            return read_two_tables(reader, inputs, graph, self._options.method == "gw")
+            read = read_two_tables(reader, inputs, graph, self._options.method == "gw")
+            if inputs.negatives is None:
+                return read
+            return with_negatives(read, reader.ids(inputs.negatives))
         for_edges = GraphOptions(seed=graph.seed)  # the method's k is for rows of features
-        read = read_inputs(reader, inputs, for_edges, partial(read_positives, reader))
+        read = read_inputs(reader, inputs, for_edges, partial(read_known, reader, inputs.negatives))
         return replace(read, graph=graph)
 
     @property
@@ -139,15 +153,17 @@ class Positives(Method):
     def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
         from dist_lp.methods.pu.labelling import label
 
-        return label(work, self.version, given.slots)
+        return label(work, self.version, given)
 
     @cached_property
     def given(self) -> GivenLabels:
-        slots = np.sort(known_slots(self.version))
-        return GivenLabels(slots, np.zeros(len(slots), np.int32), np.ones(len(slots)), [1])
+        marks = marks_of(self.version, self.version.column(Field.RANK).whole())
+        slots = np.flatnonzero(marks != UNLABELLED)
+        return GivenLabels(slots, marks[slots].astype(np.int32), np.ones(len(slots)), [0, 1])
 
     def check_changes(self, names: Collection[str]) -> None:
-        if self.version.array_names(EXTERNAL) and {*self.adding, *self.removing} & set(names):
+        of_positives = {"add_positives", "remove_positives", "add_labels"}
+        if self.version.array_names(EXTERNAL) and of_positives & set(names):
             raise OptionError(
                 "The store's positives have columns of their own, so no row can join them. To "
                 "change them, run `dist-lp pu` again."
@@ -158,10 +174,19 @@ class Positives(Method):
                 "takes no --add-edges. Run `dist-lp pu` again on all the edges."
             )
 
-    def read_added(self, reader: "Reader", sources: Mapping[str, Any], order: "RowIds") -> "Labels":
-        from dist_lp.methods.pu.inputs import as_labels
+    def check_removed(self, name: str, slots: Array) -> None:
+        marks = marks_of(self.version, self.version.column(Field.RANK).rows(slots))
+        for mark, kind in enumerate(KNOWN):
+            if name not in (f"remove_{kind}", "remove_labels") and (marks == mark).any():
+                ids = show(ids_at(self.version, slots[marks == mark]))
+                raise InputError(
+                    f"{flag(name)} has known {kind}: {ids}. Give those to --remove-{kind}."
+                )
 
-        return as_labels(reader.positives(sources["add_positives"], row_ids=order))
+    def read_added(self, reader: "Reader", sources: Mapping[str, Any], order: "RowIds") -> "Labels":
+        from dist_lp.methods.pu.inputs import read_changes
+
+        return read_changes(reader, sources, order)
 
     def update(
         self, work: Work, base: Version, given: GivenLabels, named: Array
@@ -171,16 +196,29 @@ class Positives(Method):
         version = self.version
         if version.source == "edges" and version.changed_blocks(base, SEEN_BY_MODELS):
             version = version.without_columns(Field.POINTS, Field.VOTE)
-        return label(work, version, given.slots, base)
+        return label(work, version, given, base)
 
-    def label_counts(self, added: int, replaced: int, removed: int) -> dict[str, int]:
-        return {"positives_added": added, "positives_removed": removed}
+    def label_counts(self, given: GivenLabels, labelled: Array) -> dict[str, int]:
+        counts = {}
+        for mark, kind in enumerate(KNOWN):
+            old, new = (
+                known.slots[np.take(known.classes, known.columns) == mark]
+                for known in (self.given, given)
+            )
+            counts[f"{kind}_added"] = len(np.setdiff1d(new, old))
+            counts[f"{kind}_removed"] = len(np.setdiff1d(old, new))
+        return counts
 
     report_template = "positives.html"
 
     @property
     def class_names(self) -> Sequence[str]:
-        return "known positive", "found positive", "negative"
+        rest = "ranked" if self._ranks_only else "negative"
+        return "known positive", "found positive", rest, "known negative"
+
+    @property
+    def _ranks_only(self) -> bool:
+        return self.version.summary["prior"] is None
 
     def check(self, options: ExportOptions) -> None:
         if options.min_confidence or options.proof:
@@ -189,7 +227,9 @@ class Positives(Method):
                 "it by score, or take the best rows with --top."
             )
         if options.scores:
-            warn("--scores has no effect on a PU store, whose one score is always given.")
+            raise OptionError(
+                "A PU store has one score, which is always given. Leave out --scores."
+            )
 
     def exported(self) -> Array:
         order = input_order(self.version)
@@ -199,37 +239,46 @@ class Positives(Method):
         return self._best_first()[: options.top] if options.top else None
 
     def _best_first(self) -> Array:
-        slots = self.exported()
+        order = input_order(self.version)
+        slots = order[~np.isin(order, self.given.slots)]
         labels, scores = (
             self.version.column(name).whole()[slots] for name in (Field.LABEL, Field.SCORE)
         )
         return slots[np.lexsort((-labels, -scores))]
 
     def answers(self, rows: Selection, options: ExportOptions) -> Answers:
-        known = np.isin(rows.read(Field.RANK), self.version.array("positives"))
-        return {"labels": rows.read(Field.LABEL), "scores": rows.read(Field.SCORE), "known": known}
+        """Where the prior is unknown, `--top` says how many rows are labelled 1."""
+        labels, marks = rows.read(Field.LABEL), marks_of(self.version, rows.read(Field.RANK))
+        if options.top:
+            labels = np.where(labels == UNLABELLED, 1, labels)
+        return {"labels": labels, "scores": rows.read(Field.SCORE), "marks": marks}
 
     def table(self, ids: Ids, answers: Answers) -> RecordBatch:
-        rows = ~answers["known"]
-        labels = from_numbers(answers["labels"][rows].astype(np.int64))
+        rows = answers["marks"] != 1
+        labels = labels_of([0, 1], answers["labels"][rows].astype(np.int8))
         scores = from_numbers(answers["scores"][rows].astype(np.float32))
         return as_table({"id": take_ids(ids, rows), "label": labels, "score": scores})
 
     def table_at(self, slots: Array, options: ExportOptions) -> RecordBatch:
         """A known positive that is asked for by its id has label 1 and score 1."""
+        if options.top and len(slots):
+            raise OptionError("In a PU store, --top picks the rows of an export. Leave it out.")
         answers = self.answers(Selection(self.version, slots), options)
-        answers["known"] = np.zeros(len(slots), bool)
+        answers["marks"] = np.full(len(slots), UNLABELLED)
         return self.table(ids_at(self.version, slots), answers)
 
     def verdict(self, rows: Selection) -> Verdict:
-        labels, scores, known = self.answers(rows, ExportOptions()).values()
-        statuses = np.where(known, Status.GIVEN, Status.PREDICTED)
+        labels, scores, marks = self.answers(rows, ExportOptions()).values()
+        statuses = np.where(marks == UNLABELLED, Status.PREDICTED, Status.GIVEN)
         statuses[rows.read(Field.RANK) < 0] = REMOVED
-        return Verdict(np.where(known, 0, 2 - labels), scores, statuses)
+        classes = np.select([marks == 1, labels == 1, marks == UNLABELLED], [0, 1, 2], 3)
+        return Verdict(classes, scores, statuses)
 
     def doubt(self, rows: Selection) -> Array:
-        labels, scores, known = self.answers(rows, ExportOptions()).values()
-        return np.where(known | (rows.read(Field.RANK) < 0), np.nan, np.abs(labels - scores))
+        """Without labels, the best rows are those most worth checking."""
+        labels, scores, marks = self.answers(rows, ExportOptions()).values()
+        is_open = (marks == UNLABELLED) & (rows.read(Field.RANK) >= 0)
+        return np.where(is_open, np.where(labels == 1, 1 - scores, scores), np.nan)
 
     def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
         from dist_lp.methods.pu.predict import predict
@@ -237,25 +286,23 @@ class Positives(Method):
         if options.scores or options.top:
             raise OptionError("A PU store predicts id,label,score. Leave out --scores and --top.")
         labels, scores = predict(work, self.version, features)
-        return {"labels": labels, "scores": scores, "known": np.zeros(len(labels), bool)}
+        return {"labels": labels, "scores": scores, "marks": np.full(len(labels), UNLABELLED)}
 
     def held_out(self, work: Work, folds: int) -> Facts:
         from dist_lp.methods.pu.evaluation import held_out
 
+        _note_folds(folds)
         return held_out(work, self.version)
 
     def against(self, slots: Array, truth: Ids) -> Facts:
         from dist_lp.methods.pu.evaluation import against
+        from dist_lp.methods.pu.inputs import as_marks
 
-        codes = find(from_texts(_POSITIVE + _NEGATIVE), truth.cast(TEXT))
-        if (codes < 0).any():
-            others = show(take_ids(truth, codes < 0).unique())
-            raise InputError(f"The truth has the labels {others}. Write 1 for positive, 0 for not.")
-        rows = Selection(self.version, slots)
-        labels, scores, known = self.answers(rows, ExportOptions()).values()
-        if known.all():
+        positive, rows = as_marks(truth, "The truth") == 1, Selection(self.version, slots)
+        labels, scores, marks = self.answers(rows, ExportOptions()).values()
+        if not (is_open := marks == UNLABELLED).any():
             raise InputError("No id of the truth is an unlabelled row. Give the truth of some.")
-        return against(codes[~known] < len(_POSITIVE), labels[~known] == 1, scores[~known])
+        return against(positive[is_open], labels[is_open], scores[is_open])
 
     def explain(self, work: Work, slot: int, count: int | None) -> Facts:
         """Give a node's rank, the known positives behind it, and a path to the first of them."""
@@ -284,6 +331,7 @@ class Positives(Method):
                 "`suspects` compares each known positive with the rows around it, and these "
                 "positives have columns of their own. Give both kinds of rows the same columns."
             )
+        _note_folds(folds)
         doubts = doubts_of(work, version, slots)
         listed = np.argsort(-doubts, kind="stable")[:count]
         names = _names(version, slots)
@@ -292,14 +340,21 @@ class Positives(Method):
     def suggest(self, work: Work, count: int) -> Array:
         from dist_lp.propagation.coverage import cover
 
-        version, known = self.version, known_slots(self.version)
+        version = self.version
+        if self._ranks_only:
+            return self._best_first()[:count]
         if not self._options.propagates:
             raise StoreError(
                 f"`suggest` needs a graph and graded scores, and --method {self._options.method} "
                 "stores neither. Run `dist-lp recompute STORE --method auto` first."
             )
         doubt = np.concatenate([self.doubt(Selection.of_block(version, b)) for b in version.blocks])
-        return cover(work, version, doubt, known, count)
+        return cover(work, version, doubt, self.given.slots, count)
+
+
+def _note_folds(folds: int) -> None:
+    if folds not in (5, HoldOutOptions().folds):
+        note("--folds has no effect: known positives are always held out in fifths.")
 
 
 def _names(version: Version, known: Array) -> list[Any]:

@@ -8,15 +8,15 @@ from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import in_form
 from dist_lp.methods.pu.forest import StoredForest
 from dist_lp.methods.pu.scoring import SAMPLE_ROWS, walk_posterior
-from dist_lp.methods.pu.split import Split
-from dist_lp.methods.pu.state import PUState
-from dist_lp.methods.pu.walks import ALPHA, held_out_page_rank
+from dist_lp.methods.pu.split import UNLABELLED, Split
+from dist_lp.methods.pu.state import PUState, working_prior
+from dist_lp.methods.pu.walks import ALPHA, held_out_page_rank, net_walk
 from dist_lp.model.fields import Field
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
 from dist_lp.neighbours.query import query, query_weights
 from dist_lp.solvers.pu.forest import posterior
-from dist_lp.solvers.pu.ranking import blend, depths
+from dist_lp.solvers.pu.ranking import blend, depths, percentiles
 
 _NEIGHBOURS = 20
 
@@ -31,18 +31,25 @@ def predict(work: Work, version: Version, rows: Matrix) -> tuple[Array, Array]:
     options, facts = PUState.of(version).options, version.summary
     slots, distances = query(work, version, version.graph, rows)
     weights = query_weights(work, version, version.graph, rows, slots, distances)
-    held = version.column(Field.SPREAD if options.propagates else Field.LABEL).whole().ravel()
+    prior, ranks_only = working_prior(version), facts["prior"] is None
+    no_labels = np.full(len(slots), UNLABELLED)
+    if options.propagates:
+        held = net_walk(version.column(Field.SPREAD).whole())
+    else:
+        held = version.column(Field.SCORE if ranks_only else Field.LABEL).whole()
     mean = (weights * held[slots]).sum(axis=1) / weights.sum(axis=1)
     if not options.propagates:
-        return mean > 0.5, mean
+        return no_labels if ranks_only else mean > 0.5, mean
     if options.method == "knn":
         ties = ALPHA * mean
-        scores = walk_posterior(ties, facts["prior"], facts["unlabelled"] / facts["positives"])
+        scores = walk_posterior(ties, prior, facts["unlabelled"] / facts["positives"])
     else:
         forest, points = StoredForest.load(version), Transform.load(version).apply(rows)
         ties = forest.votes(in_form(points, version.column(Field.POINTS).sparse))
-        chances = posterior(ties, facts["prior"], forest.ratio)
+        chances = posterior(ties, prior, forest.ratio)
         scores = blend(mean.clip(0, 1), chances, facts.get("walk_weight", 0.5))
+    if ranks_only:
+        return no_labels, percentiles(version.array("score_sample"), scores)
     score_cut, tie_cut = PUState.of(version).cut
     return (scores > score_cut) | ((scores == score_cut) & (ties > tie_cut)), scores
 
@@ -54,7 +61,7 @@ def doubts_of(work: Work, version: Version, slots: Array) -> Array:
     share of the unlabelled nodes that would rank above it if it were not known.
     """
     if version.source == "edges":
-        others = Split.of(version, slots, PUState.of(version).options.seed).unlabelled[:SAMPLE_ROWS]
+        others = Split.of(version).unlabelled[:SAMPLE_ROWS]
         if version.summary.get("walk_weight") == 0:
             held_out = version.column(Field.VOTE).rows(np.append(slots, others))
         else:

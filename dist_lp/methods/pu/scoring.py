@@ -10,15 +10,17 @@ from dist_lp.config.pu import PUOptions
 from dist_lp.errors import OptionError
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.methods.given import stored_added_ids
 from dist_lp.methods.pu import forest, walks
 from dist_lp.methods.pu.shards import Transported, nearest_distances, transport
 from dist_lp.methods.pu.split import Split, sample_of
 from dist_lp.methods.pu.state import PUState
 from dist_lp.model.fields import Field
+from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.solvers.pu.forest import posterior
 from dist_lp.solvers.pu.prior import Prior, estimate_prior
-from dist_lp.solvers.pu.ranking import blend, choose_weight
+from dist_lp.solvers.pu.ranking import beats_chance, blend, choose_weight
 
 _TOL = 1e-3
 _ANCHORS = 200  # known positives that stand for all in a rough guess
@@ -49,21 +51,35 @@ class Scorer:
         if self.options.method == "auto":
             return self._auto()
         if self.options.method == "knn":
-            start, rows = self.split.by_slot(0, 1, np.float32), self.split.unlabelled
-            walked = self._spread(start, walks.FINE_TOL)[rows]
-            return walk_posterior(
-                walked, self.prior.value, len(rows) / len(self.split.known)
-            ), walked
+            split, ones = self.split, np.ones(self.version.slots, np.float32)
+            self.version, walked = walks.spread_known(
+                self.work, self.version, split, ones, walks.ALPHA
+            )
+            walked, ratio = walked[split.unlabelled], len(split.unlabelled) / len(split.known)
+            return walk_posterior(walked, self.prior.value, ratio), walked
         found = self._transport(self.split, self.prior.value)
         return found.shares.astype(np.float32), found.margins
 
     @cached_property
     def prior(self) -> Prior:
-        """The prior as it is given, or else as held-out scores estimate it."""
+        """The prior as it is given, or else as held-out scores estimate it.
+
+        Known negatives and `picked` positives were taken out of the unlabelled rows by someone's
+        choice. The estimate is made with them put back, and they are then subtracted.
+        """
         if (given := self.options.prior) is not None:
             return Prior(given, given, given)
-        scores = self._votes[self._sample] if self._has_forest else self._held_out_walk
-        prior = estimate_prior(*np.split(scores, [len(self.split.known)]))
+        split, picked = self.split, self.picked
+        positives, others, negatives = self._held_out
+        sampled = len(others) / len(split.unlabelled)
+        reviewed = [
+            scores[: round(sampled * len(scores))] for scores in (positives[picked], negatives)
+        ]
+        pool = np.concatenate([others, *reviewed])
+        prior = estimate_prior(positives[~picked], pool, len(reviewed[0]) / len(pool))
+        value, low, high = (share * (len(pool) / len(others)) for share in prior[:3])
+        value = min(value, 1 - 0.5 / (len(others) + 1))
+        prior = Prior(value, min(low, value), min(high, 1.0), prior.known)
         if (self.options.noise or 0) > 1 - prior.value:
             raise OptionError(
                 f"--noise must be at most 1 - the prior, and the prior is estimated at "
@@ -71,6 +87,22 @@ class Scorer:
                 "--prior."
             )
         return prior
+
+    @cached_property
+    def picked(self) -> Array:
+        """Mark the known positives that are no random sample of all the positives.
+
+        They are those from `update`, if these rank clearly above or below the others, as rows from
+        the top of an earlier ranking do.
+        """
+        added = np.zeros(len(self.split.known), bool)
+        if (ids := stored_added_ids(self.version)) is not None and len(ids):
+            added = np.isin(self.split.known, slots_of(self.version, ids))
+        if added.any() and not added.all():
+            new, old = self._held_out[0][added], self._held_out[0][~added]
+            if beats_chance(new, old) or beats_chance(old, new):
+                return added
+        return np.zeros_like(added)
 
     def _auto(self) -> tuple[Array, Array]:
         """Blend the forest with the transport's shares, spread over the graph.
@@ -85,9 +117,10 @@ class Scorer:
         count = min(max(m // 5, m - _ENOUGH_SHOWN), n // 5, _MOST_HIDDEN)
         hidden = split.known[: count if count >= _LEAST_HIDDEN and not self.walk_weight else 0]
         prior = (self.prior.value * n + len(hidden)) / (n + len(hidden))
-        found = self._transport(split.hiding(self.version, hidden), prior)
+        found = self._transport(Split.of(self.version, hidden), prior)
         start = chances.copy()  # which stays for the rows that the transport's sample leaves out
         start[found.slots], start[split.known[len(hidden) :]] = found.shares, 1
+        start[split.negatives] = 0
         weight = 0.5
         if len(hidden):
             rows = np.append(hidden, split.unlabelled[:SAMPLE_ROWS])
@@ -99,7 +132,7 @@ class Scorer:
     def _on_edges(self) -> tuple[Array, Array]:
         """Rank by PageRank, blended with the forest if the nodes have features."""
         rows, prior = self.split.unlabelled, self.prior.value
-        self.version, walked = walks.page_rank(self.work, self.version, self.split.known)
+        self.version, walked = walks.page_rank(self.work, self.version, self.split)
         walked = walked[rows]
         cut = float(np.quantile(walked[walked > 0], _rest(walked, prior))) if walked.any() else 1.0
         scores = walked / (walked + cut)  # which is a half at the cut
@@ -107,8 +140,10 @@ class Scorer:
             return scores.astype(np.float32), walked
         chances, weight = self._chances(), self.walk_weight
         if weight is None:
-            held_out = self._held_out_walk / (self._held_out_walk + cut)
-            weight = choose_weight(held_out, chances[self._sample], len(self.split.known), [0, 1])
+            tested = len(self._sample) - len(self.split.negatives)
+            held_out, slots = self._held_out_walk[:tested], self._sample[:tested]
+            held_out = held_out / (held_out + cut)
+            weight = choose_weight(held_out, chances[slots], len(self.split.known), [0, 1])
         self.facts["walk_weight"] = weight
         return blend(scores, chances[rows], weight), walked
 
@@ -118,12 +153,19 @@ class Scorer:
 
     @property
     def _sample(self) -> Array:
-        return np.append(self.split.known, self.split.unlabelled[:SAMPLE_ROWS])
+        split = self.split
+        return np.concatenate([split.known, split.unlabelled[:SAMPLE_ROWS], split.negatives])
+
+    @property
+    def _held_out(self) -> list[Array]:
+        """The scores of the three parts of `_sample`, each as if its row were unlabelled."""
+        scores = self._votes[self._sample] if self._has_forest else self._held_out_walk
+        return np.split(scores, [len(self.split.known), len(scores) - len(self.split.negatives)])
 
     @cached_property
     def _held_out_walk(self) -> Array:
-        others = self.split.unlabelled[:SAMPLE_ROWS]
-        return walks.held_out_page_rank(self.work, self.version, self.split.known, others)
+        known = self.split.known
+        return walks.held_out_page_rank(self.work, self.version, known, self._sample[len(known) :])
 
     @cached_property
     def _votes(self) -> Array:

@@ -17,14 +17,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dist_lp.config.pu import PUOptions
-from dist_lp.errors import warn
+from dist_lp.errors import note
 from dist_lp.execution.plan import MemoryPlan
 from dist_lp.execution.scratch import Handle
 from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import from_arrays, stack, take, to_arrays
-from dist_lp.methods.pu.split import Split, hashed, row_bytes
+from dist_lp.methods.pu.split import Split, hashed, row_bytes, sample_of
 from dist_lp.model.column import Column
 from dist_lp.model.fields import Field
 from dist_lp.model.slots import by_block, groups
@@ -134,14 +134,18 @@ def transport(
         numbers[rows] = plan.deal(guess(rows), split.seed) if plan.count > 1 else 0
         records = np.full((plan.count, len(_RECORD)), np.nan)
     ranks = split.ranks[split.known[:count]] if len(split.known) else np.arange(count)
+    negatives = split.negatives[: max(plan.positives, _POSITIVES)]  # all shards take the same
+    shared = _digest(split.ranks[negatives], 2)
     stale, tolerance = [], np.sqrt(prior * (1 - prior) / plan.rows) / 2
     for number, places, _ in by_block(numbers[rows], 1):
         drawn = np.sort(np.argsort(hashed(ranks, split.seed, 2, number))[: plan.positives])
-        digest = float((_digest(split.ranks[rows[places]], 0) ^ _digest(ranks[drawn], 1)) >> 12)
+        own = _digest(split.ranks[rows[places]], 0) ^ _digest(ranks[drawn], 1)
+        digest = float((own ^ shared) >> 12)
         if records[number, 0] != digest or abs(records[number, 1] - prior) > tolerance:
             records[number, :2] = digest, prior
             stale.append(Shard(number, rows[places], drawn))
-    for shard, solved in zip(stale, _solve(work, version, stale, positives, options), strict=True):
+    solutions = _solve(work, version, stale, positives, negatives, options)
+    for shard, solved in zip(stale, solutions, strict=True):
         results[shard.slots] = np.column_stack([solved.shares, solved.margins])
         records[shard.number, 2:] = astuple(solved.convergence)
     version = version.with_column(work.draft, Field.SHARD, numbers)
@@ -186,11 +190,11 @@ def _digest(ranks: Array, key: int) -> int:
 
 
 def _convergence(records: Array) -> dict[str, Any]:
-    """Return the shards' mean objective and gap and their most steps. Warn if one fell short."""
+    """Return the shards' mean objective and gap and their most steps."""
     *_, objectives, gaps, converged, steps = records.T
     objective, gap = float(objectives.mean()), float(gaps.mean())
     if not converged.all():
-        warn(
+        note(
             f"{np.count_nonzero(converged == 0):,} of {len(records):,} transport problems did not "
             f"converge: the mean gap is {gap:.2g} on an objective of {objective:.4g}. Raise "
             "--max-steps or --tol, scale the features, or lower the weights."
@@ -200,7 +204,12 @@ def _convergence(records: Array) -> dict[str, Any]:
 
 
 def _solve(
-    work: Work, version: Version, shards: list[Shard], positives: Matrix, options: PUOptions
+    work: Work,
+    version: Version,
+    shards: list[Shard],
+    positives: Matrix,
+    negatives: Array,
+    options: PUOptions,
 ) -> list[Shares]:
     """Blocks hold rows that are near each other, so a shuffle brings runs of shards their rows."""
     if not shards:
@@ -216,11 +225,12 @@ def _solve(
     sent = work.map(
         "shuffle", partial(_send, points, shuffle), [(slots[p], run_of[p]) for p in parts]
     )
-    inboxes, handle = shuffle.deliver(sent), scratch.put(*to_arrays(positives))
-    solve = partial(_solve_run, shuffle, handle, options)
+    known = [positives, sample_of(work, points, negatives)] if len(negatives) else [positives]
+    inboxes, handles = shuffle.deliver(sent), [scratch.put(*to_arrays(rows)) for rows in known]
+    solve = partial(_solve_run, shuffle, handles, options)
     with threadpool_limits(1):  # the shards are what runs in parallel
         solved = work.map("transport", solve, zip(runs, inboxes, strict=True))
-    scratch.clear([handle])
+    scratch.clear(handles)
     shuffle.clear(inboxes)
     return [shares for run in solved for shares in run]
 
@@ -234,17 +244,20 @@ def _send(points: Column, shuffle: Shuffle, task: tuple[Array, Array]) -> Outbox
 
 
 def _solve_run(
-    shuffle: Shuffle, positives: Handle, options: PUOptions, task: tuple[list[Shard], Inbox]
+    shuffle: Shuffle, known: list[Handle], options: PUOptions, task: tuple[list[Shard], Inbox]
 ) -> list[Shares]:
     shards, inbox = task
     pieces = [arrays for _, arrays in shuffle.receive(inbox)]
     slots = np.concatenate([piece[0] for piece in pieces])  # rising, as the senders' are
     matrix = stack([from_arrays(piece[1:]) for piece in pieces])
     del pieces
-    known, prior = from_arrays(shuffle.scratch.get(positives)), options.prior or 0.0
+    positives, *negatives = (from_arrays(shuffle.scratch.get(handle)) for handle in known)
+    solve = partial(solve_shard, prior=options.prior or 0.0, options=options)
     return [
-        solve_shard(
-            take(matrix, slots.searchsorted(s.slots)), take(known, s.positives), prior, options
+        solve(
+            take(matrix, slots.searchsorted(shard.slots)),
+            take(positives, shard.positives),
+            negatives=negatives[0] if negatives else None,
         )
-        for s in shards
+        for shard in shards
     ]

@@ -1,4 +1,4 @@
-"""Which stored rows are known positives, and random samples of both kinds of row."""
+"""Which stored rows are known to be positive or negative, and random samples of each kind."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,6 +9,7 @@ from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, row_ids
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import stack, take
+from dist_lp.methods.pu.state import PUState
 from dist_lp.model.column import Column
 from dist_lp.model.fields import Field
 from dist_lp.model.slots import by_block
@@ -16,6 +17,8 @@ from dist_lp.model.version import Version
 from dist_lp.storage.migration import FIRST_STAND_IN
 
 EXTERNAL = "apart"  # the array of known positives that have columns of their own
+KNOWN = ("negatives", "positives")  # the arrays of the ranks that have the marks 0 and 1
+UNLABELLED = -1
 
 
 @dataclass(frozen=True)
@@ -26,29 +29,40 @@ class Split:
     changes a sample only by the rows that come and go.
     """
 
-    known: Array
+    known: Array  # the known positives
+    negatives: Array
     unlabelled: Array
     ranks: Array  # of every slot
     seed: int
 
     @classmethod
-    def of(cls, version: Version, known: Array, seed: int) -> Self:
-        ranks = version.column(Field.RANK).whole()
-        unlabelled = ranks >= 0
-        unlabelled[known] = False
-        others = np.flatnonzero(unlabelled).astype(np.int32)
-        known = known[np.argsort(hashed(ranks[known], seed, 0))]
-        return cls(known, others[np.argsort(hashed(ranks[others], seed, 1))], ranks, seed)
+    def of(cls, version: Version, hidden: Array | None = None) -> Self:
+        """The known positives at the slots `hidden` count as unlabelled."""
+        ranks, seed = version.column(Field.RANK).whole(), PUState.of(version).options.seed
+        marks = marks_of(version, ranks)
+        if hidden is not None:
+            marks[hidden] = UNLABELLED
 
-    def hiding(self, version: Version, hidden: Array) -> Self:
-        """Return the split in which the known positives at the slots `hidden` are unlabelled."""
-        return self.of(version, np.setdiff1d(self.known, hidden), self.seed)
+        def shuffled(mark: int, key: int) -> Array:
+            slots = np.flatnonzero((marks == mark) & (ranks >= 0)).astype(np.int32)
+            return slots.take(np.argsort(hashed(ranks[slots], seed, key)))
+
+        return cls(shuffled(1, 0), shuffled(0, 0), shuffled(UNLABELLED, 1), ranks, seed)
 
     def by_slot(self, unlabelled: Array | float, known: Array | float, dtype: type) -> Array:
-        """Lay out values that follow `unlabelled` and `known`. A removed row gets 0."""
+        """Lay out values that follow `unlabelled` and `known`. Any other row gets 0."""
         values: Array = np.zeros(len(self.ranks), dtype)
         values[self.unlabelled], values[self.known] = unlabelled, known
         return values
+
+
+def marks_of(version: Version, ranks: Array) -> Array:
+    """Return 1 for the rank of a known positive, 0 for a known negative's, and else UNLABELLED."""
+    marks = np.full(len(ranks), UNLABELLED, np.int8)
+    for mark, name in enumerate(KNOWN):
+        if (known := version.array(name)) is not None:
+            marks[np.isin(ranks, known)] = mark
+    return marks
 
 
 def hashed(ranks: Array, *keys: int) -> Array:

@@ -5,6 +5,7 @@ import numpy as np
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import edges_at
 from dist_lp.kernels.arrays import Array
+from dist_lp.methods.pu.split import Split
 from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.columns import smooth, solve_at
@@ -26,17 +27,34 @@ def spread(
     version = smooth(work, version, Field.START, Field.SPREAD, alpha, tol).without_columns(
         Field.START
     )
-    return version, version.column(Field.SPREAD).whole()[:, 0].clip(0)
+    return version, net_walk(version.column(Field.SPREAD).whole())
 
 
-def page_rank(work: Work, version: Version, known: Array) -> tuple[Version, Array]:
-    """Store and return personalised PageRank from the known positives, divided by degree.
+def spread_known(
+    work: Work, version: Version, split: Split, weights: Array, alpha: float
+) -> tuple[Version, Array]:
+    """`spread` the known positives, and in a second column any known negatives."""
+    kinds = [split.known, split.negatives] if len(split.negatives) else [split.known]
+    start = np.zeros((version.slots, len(kinds)), weights.dtype)
+    for column, slots in enumerate(kinds):
+        start[slots, column] = weights[slots]
+    return spread(work, version, start, alpha, FINE_TOL)
+
+
+def net_walk(spread_rows: Array) -> Array:
+    """Return what comes from the positives, times its share of what comes from all known rows."""
+    parts = spread_rows.clip(0)
+    totals = parts.sum(axis=1)
+    return np.asarray(parts[:, 0] * (parts[:, 0] / np.where(totals > 0, totals, 1)))
+
+
+def page_rank(work: Work, version: Version, split: Split) -> tuple[Version, Array]:
+    """Store and return personalised PageRank from the known rows, divided by degree.
 
     Without the division, hubs would rank high whatever their class.
     """
-    start, degree = np.zeros(version.slots), version.column(Field.DEGREE).rows(known)
-    start[known] = 1 / np.where(degree > 0, degree, 1)
-    return spread(work, version, start, EDGE_ALPHA, FINE_TOL)
+    degree = version.column(Field.DEGREE).whole().astype(float)
+    return spread_known(work, version, split, 1 / np.where(degree > 0, degree, 1), EDGE_ALPHA)
 
 
 def held_out_page_rank(work: Work, version: Version, known: Array, others: Array) -> Array:

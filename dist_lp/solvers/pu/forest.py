@@ -60,15 +60,19 @@ class Draws:
         return self.unlabelled / self.positives
 
 
-def grow(rows: Array, positives: int, seeds: Sequence[int]) -> GrownTrees:
+def grow(rows: Array, positives: int, seeds: Sequence[int], negatives: int = 0) -> GrownTrees:
     """Grow one tree for each seed. The first `positives` of the float32 `rows` are the known.
+
+    The last `negatives` are known negatives. They have draws of their own, so that a few of them
+    count as much as a few positives do, and are not lost among the unlabelled rows.
 
     The trees are extremely randomised, which makes their votes smooth. Where there are rows enough
     to place a threshold well, half of them take the best split instead, as in a random forest.
     """
     from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
-    draws = Draws.for_sample(positives, len(rows) - positives)
+    first_negative = len(rows) - negatives
+    draws = Draws.for_sample(positives, first_negative - positives)
     width = rows.shape[1]
     kinds = (
         (DecisionTreeRegressor, round(width**0.5)),
@@ -78,8 +82,9 @@ def grow(rows: Array, positives: int, seeds: Sequence[int]) -> GrownTrees:
     for seed in seeds:
         random = np.random.default_rng(seed)
         known = random.integers(positives, size=draws.positives)
-        others = random.integers(positives, len(rows), size=draws.unlabelled)
-        drawn, times = np.unique(np.concatenate([known, others]), return_counts=True)
+        others = random.integers(positives, first_negative, size=draws.unlabelled)
+        cleared = first_negative + random.choice(negatives, min(negatives, draws.unlabelled))
+        drawn, times = np.unique(np.concatenate([known, others, cleared]), return_counts=True)
         leaf = int(np.clip(len(np.unique(known)) // 2, 1, _LEAF_ROWS))
         kind, tried = kinds[seed % 2 if len(rows) > _FEW_ROWS else 1]
         learner = kind(min_samples_leaf=leaf, max_features=tried, random_state=seed)

@@ -2,10 +2,11 @@
 
 With A the distances among the rows and B those among the positives, it minimises
 
-    Σ (u A[i, k] - B[j, l])² T[i, j] T[k, l] + η Tr(Pᵀ Tᵀ L T P),
+    Σ (u A[i, k] - B[j, l])² T[i, j] T[k, l] + η Tr(Pᵀ Tᵀ L T P) + π Σ c[i] T[i, j],
 
 and so looks for the part of the rows that has the positives' shape. u converts between the units
-of the two spaces. The problem is not convex: Frank-Wolfe runs from several starts.
+of the two spaces, and c is each row's closeness to a known negative, from 0 to 1. The problem is
+not convex: Frank-Wolfe runs from several starts.
 """
 
 from collections.abc import Iterator
@@ -31,9 +32,10 @@ class _Matching:
     among_positives: Array
     marginals: Marginals
     smoothness: Smoothness | None
+    closeness: Array
 
     def gradient(self, plan: Sparse) -> Array:
-        """The objective is quadratic: half the inner product of this with the plan."""
+        """Of the quadratic terms, which are half the inner product of this with the plan."""
         rows, positives = self._spreads(plan)
         gradient: Array = 2 * (rows[:, None] + positives) - 4 * self._agreement(plan)
         return gradient + self.smoothness.gradient(plan) if self.smoothness else gradient
@@ -49,7 +51,8 @@ class _Matching:
             return 2.0
         mismatch = min(abs(np.log(unit * np.sqrt(theirs / ours))), 1)
         cosine = _inner(self._agreement(plan), plan) / np.sqrt(ours * theirs)
-        return float((1 - cosine**2) * (1 + 3 * mismatch))
+        closeness = self.closeness @ plan.sum(axis=1) / self.marginals.prior
+        return float((1 - cosine**2) * (1 + 3 * mismatch) + closeness)
 
     def _spreads(self, plan: Sparse) -> tuple[Array, Array]:
         return self.among_rows**2 @ plan.sum(axis=1), self.among_positives**2 @ plan.sum(axis=0)
@@ -62,10 +65,12 @@ class _Matching:
     def descend(self, plan: Sparse, tol: float, max_steps: int) -> Transport:
         """Frank-Wolfe with an exact line search, until the gap is `tol` times the objective."""
         gradient, vertex, steps = self.gradient(plan), None, 0
+        linear = self.marginals.prior * self.closeness
         while True:
-            vertex, steps = cheapest_plan(gradient, self.marginals, vertex), steps + 1
-            objective = max(_inner(gradient, plan) / 2, 0.0)
-            gap = max(2 * objective - vertex.cost(gradient), 0.0)
+            cost = gradient + linear[:, None]
+            vertex, steps = cheapest_plan(cost, self.marginals, vertex), steps + 1
+            quadratic, paid = max(_inner(gradient, plan) / 2, 0.0), float(linear @ plan.sum(axis=1))
+            objective, gap = quadratic + paid, max(2 * quadratic + paid - vertex.cost(cost), 0.0)
             converged = vertex.optimal and gap <= tol * objective + 1e-12
             if converged or steps >= max_steps or not vertex.optimal:
                 return Transport(plan, vertex.margins, objective, gap, converged, steps)
@@ -83,13 +88,14 @@ def solve_gromov(
     smoothness: Smoothness | None,
     tol: float,
     max_steps: int,
+    closeness: Array,
 ) -> Transport:
     """Take a few steps from each start, and finish the one whose distances agree best."""
     best, spread = None, _spread(among_positives)
     trial = replace(marginals, prior=_TRIAL_MASS * marginals.prior)
     for number, members in enumerate(_candidates(among_rows, among_positives, trial.prior)):
         unit = 1.0 if number == 0 else spread / _spread(among_rows[np.ix_(members, members)])
-        matching = _Matching(unit * among_rows, among_positives, trial, smoothness)
+        matching = _Matching(unit * among_rows, among_positives, trial, smoothness, closeness)
         start = _profile_plan(matching, members)
         plan = matching.descend(start, tol, min(_TRIAL_STEPS, max_steps)).plan
         misfit = matching.misfit(plan, unit)

@@ -11,20 +11,42 @@ import numpy as np
 
 from dist_lp.kernels.arrays import Array
 from dist_lp.solvers.intervals import wilson
-from dist_lp.solvers.pu.ranking import beats_chance
+from dist_lp.solvers.pu.ranking import beats_chance, depths
 
 _BINS = 20
 _SLACK = 1.01 * np.sqrt(np.log(4 / 0.1) / 2)  # Garg et al.'s constant, with δ = 0.1 and γ = 0.01
 _IMPURITY = 0.003  # no bin is taken to be purer, so a few odd rows cannot rule a fit out
+_LEAST_RECALL = 0.8  # of held-out positives. Below it, estimates were up to twice the truth.
+_MOST_EXCESS = 3  # of an estimate over the low end of its interval
+_STRAY_ROWS = 3  # by which a count of positives may be off, however small it is
 
 
 class Prior(NamedTuple):
+    """Unless it is `known`, the value is a guess that only steers the ranking."""
+
     value: float
     low: float
     high: float
+    known: bool = True
 
 
-def estimate_prior(positives: Array, unlabelled: Array) -> Prior:
+def estimate_prior(positives: Array, unlabelled: Array, taken: float = 0.0) -> Prior:
+    """Estimate π, and judge whether the scores pin it down.
+
+    They do if the best π of the rows hold nearly all the positives, and the interval is not open
+    towards 0. Where the classes overlap more, a few positives that are hard to tell look just like
+    many that are easy. `taken` is the share of the rows that has since been confirmed as positive.
+    """
+    whole, stray = _joint_estimate(positives, unlabelled), _STRAY_ROWS / len(unlabelled)
+    recall = np.mean(depths(positives, unlabelled) <= whole.value + stray)
+    edge = 0.5 / (len(unlabelled) + 1)
+    value = float(np.clip(whole.value - taken, edge, 1 - edge))
+    low, high = max(whole.low - taken, 0.0), max(whole.high - taken, value)
+    bounded = value <= _MOST_EXCESS * low + stray
+    return Prior(value, low, high, bool(whole.known and bounded and recall >= _LEAST_RECALL))
+
+
+def _joint_estimate(positives: Array, unlabelled: Array) -> Prior:
     """Return the mean of the two estimates of π, with an interval that joins theirs.
 
     The best-bin estimate is too high by the share of negatives among the top scores, which no data
@@ -40,7 +62,7 @@ def estimate_prior(positives: Array, unlabelled: Array) -> Prior:
     lowered = bound.value * (1 - overlap * (1 - bound.value))
     value = float(np.clip((lowered + binormal.value) / 2, edge, 1 - edge))
     if not beats_chance(positives, unlabelled):
-        return Prior(value, 0.0, 1.0)
+        return Prior(value, 0.0, 1.0, known=False)
     most_overlap = wilson(overlap * len(positives), len(positives))[1]
     low = min(max(bound.low, 0.0) * max(1 - 2 * most_overlap, 0.0), binormal.low)
     return Prior(value, min(low, value), max(high, value))
@@ -83,11 +105,11 @@ def _binormal(positives: Array, unlabelled: Array) -> Prior:
     above = np.append(0, np.cumsum(known + others)) / len(pooled)
     widths, share = np.diff(above).clip(1e-12), len(positives) / len(pooled)
     grid = (1 - np.cos(np.linspace(0, np.pi, 202))) / 2  # finest near 0 and 1
-    priors, depths = (grid[1:] + grid[:-1]) / 2, np.linspace(-6, 14, 300)
-    q_p = ndtr(depths)
+    priors, cuts = (grid[1:] + grid[:-1]) / 2, np.linspace(-6, 14, 300)
+    q_p = ndtr(cuts)
     likelihoods = []
     for separation in np.geomspace(0.3, 8, 25):
-        q_u = priors[:, None] * q_p + (1 - priors[:, None]) * ndtr(depths - separation)
+        q_u = priors[:, None] * q_p + (1 - priors[:, None]) * ndtr(cuts - separation)
         reached = [np.interp(above, row, q_p) for row in share * q_p + (1 - share) * q_u]
         chance = np.clip(
             share * np.diff(reached) / widths, _IMPURITY * share, 1 - _IMPURITY * (1 - share)
@@ -95,4 +117,5 @@ def _binormal(positives: Array, unlabelled: Array) -> Prior:
         likelihoods.append(np.log(chance) @ known + np.log(1 - chance) @ others)
     mass = np.exp(np.array(likelihoods) - np.max(likelihoods)).sum(axis=0) * np.diff(grid)
     below = np.append(0, np.cumsum(mass)) / mass.sum()
-    return Prior(*map(float, np.interp([0.5, 0.025, 0.975], below, grid)))
+    median, low, high = np.interp([0.5, 0.025, 0.975], below, grid).tolist()
+    return Prior(median, low, high)

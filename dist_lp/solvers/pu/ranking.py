@@ -23,6 +23,12 @@ def beats_chance(positives: Array, unlabelled: Array) -> bool:
     return bool(0.5 - depths(positives, unlabelled).mean() > _CLEAR * error)
 
 
+def percentiles(sample: Array, scores: Array) -> Array:
+    """Return the share of a sorted sample below each score. Interpolation keeps their order."""
+    levels, below = np.unique(sample, return_index=True)
+    return np.interp(scores, levels, below / len(sample)).astype(np.float32)
+
+
 def blend(walk: Array, forest: Array, walk_weight: float) -> Array:
     return (walk_weight * walk + (1 - walk_weight) * forest).astype(np.float32)
 

@@ -35,28 +35,48 @@ class Shares:
     convergence: ShardConvergence
 
 
-def solve_shard(rows: Matrix, positives: Matrix, prior: float, options: PUOptions) -> Shares:
-    """Solve the problem of `options.method`, whose options must be settled."""
+def solve_shard(
+    rows: Matrix,
+    positives: Matrix,
+    prior: float,
+    options: PUOptions,
+    negatives: Matrix | None = None,
+) -> Shares:
+    """Solve the problem of `options.method`, whose options must be settled.
+
+    A row that is nearer to one of the known `negatives` than to any positive pays the difference
+    on top of its costs.
+    """
     marginals = Marginals(rows.shape[0], positives.shape[0], prior, options.noise or 0.0)
     rows, positives = rows.astype(np.float64), positives.astype(np.float64)
     tol, max_steps = options.tol or 0.0, options.max_steps or 1
+    to_negative = np.full(rows.shape[0], np.inf)
+    if negatives is not None:
+        to_negative = distances(rows, negatives.astype(np.float64)).min(axis=1)
     if options.method == "gw":
-        found = _solve_across_spaces(rows, positives, marginals, options)
+        found = _solve_across_spaces(rows, positives, to_negative, marginals, options)
     else:
-        found = solve(pose(rows, positives, marginals, options), tol, max_steps)
+        found = solve(pose(rows, positives, marginals, options, to_negative), tol, max_steps)
     shares = np.round(found.plan.sum(axis=1) / marginals.row_mass, 7).clip(0, 1)
     convergence = ShardConvergence(found.objective, found.gap, found.converged, found.steps)
     return Shares(shares.astype(np.float32), found.margins, convergence)
 
 
-def pose(rows: Matrix, positives: Matrix, marginals: Marginals, options: PUOptions) -> Problem:
+def pose(
+    rows: Matrix,
+    positives: Matrix,
+    marginals: Marginals,
+    options: PUOptions,
+    to_negative: Array | float = np.inf,
+) -> Problem:
     groups = None
     if options.eta_gl:
         root = options.group_norm == "sqrt"  # that term grows as √n against the cost
         eta = options.eta_gl * (np.sqrt(_PAPER_ROWS / marginals.rows) if root else 1)
         groups = GroupPenalty(float(eta), root, marginals.row_mass)
-    smoothness = _smoothness(rows, positives, options)
-    return Problem(distances(rows, positives), marginals, smoothness, groups)
+    cost = distances(rows, positives)
+    cost += np.maximum(cost.min(axis=1) - to_negative, 0)[:, None]
+    return Problem(cost, marginals, _smoothness(rows, positives, options), groups)
 
 
 def distances(rows: Matrix, others: Matrix) -> Array:
@@ -102,7 +122,7 @@ def _smoothness(rows: Matrix, positives: Matrix, options: PUOptions) -> Smoothne
 
 
 def _solve_across_spaces(
-    rows: Matrix, positives: Matrix, marginals: Marginals, options: PUOptions
+    rows: Matrix, positives: Matrix, to_negative: Array, marginals: Marginals, options: PUOptions
 ) -> Transport:
     """Measure lengths in the positives' own spread, and put the dummy at their centre."""
     among_positives = distances(positives, positives)
@@ -113,13 +133,17 @@ def _solve_across_spaces(
     axes = values > 1e-9
     # The distortion is a sum over pairs of moved masses, so it has one more factor π than a cost.
     points = vectors[:, axes] * np.sqrt(values[axes] * marginals.prior)
+    among_rows = distances(rows, rows)
+    reach = float(np.quantile(among_rows[:_TILE_ROWS], marginals.prior)) or 1.0  # of a negative
+    among_rows /= unit
     return solve_gromov(
-        distances(rows, rows) / unit,
+        among_rows,
         among_positives,
         marginals,
         _smoothness(rows, points, options),
         options.tol or 0.0,
         options.max_steps or 1,
+        np.maximum(1 - to_negative / reach, 0),
     )
 
 

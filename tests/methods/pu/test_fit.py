@@ -138,11 +138,6 @@ def test_edge_cases_give_a_valid_result(find, method, case):
     assert found["label"].sum() == round(prior * len(rows))
 
 
-def test_a_prior_that_the_data_cannot_tell_comes_with_a_warning(find):
-    with pytest.warns(DistLPWarning, match="could be anywhere"):
-        assert 0 < find(np.ones((1, 4)), np.ones((40, 4))).prior < 1
-
-
 @pytest.mark.parametrize("factor", [1e-12, 1e12])
 @pytest.mark.parametrize(
     "options", [{}, {"scale": "none"}, {"method": "lap"}, {"method": "ot", "scale": "none"}]
@@ -164,6 +159,7 @@ def test_the_size_of_the_features_changes_nothing(find, options, factor):
         ({"noise": 0.95}, "estimated at"),
         ({"noise": -0.1}, "--noise must be"),
         ({"method": "gw"}, "needs --prior"),
+        ({"method": "ot", "eta_lap": 2}, "mean nothing: --eta-lap"),
         ({"priors": 0.3}, "Did you mean 'prior'"),
         ({"positive_ids": [1]}, "Give either"),
     ],
@@ -179,15 +175,10 @@ def test_noise_may_be_all_that_the_prior_leaves(find):
 
 
 def test_a_capped_solver_says_so(find):
-    with pytest.warns(DistLPWarning, match="did not converge"):
-        info = find(*blobs()[:2], prior=0.3, method="lap", max_steps=1, tol=1e-9).info()
+    info = find(*blobs()[:2], prior=0.3, method="lap", max_steps=1, tol=1e-9).info()
     assert not info.converged
     assert info.gap > 0
-
-
-def test_an_option_that_the_method_ignores_is_pointed_out(find):
-    with pytest.warns(DistLPWarning, match="no effect: --eta-lap"):
-        find(*blobs()[:2], prior=0.3, method="ot", eta_lap=2)
+    assert "did not converge" in info.notes[0]
 
 
 def test_shards_shrink_to_the_budget_but_a_given_size_that_cannot_fit_is_refused(find):

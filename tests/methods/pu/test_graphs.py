@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
 
 import dist_lp
-from dist_lp import DistLPError, DistLPWarning
+from dist_lp import DistLPError
 from dist_lp.cli import main
 from dist_lp.methods.pu.walks import EDGE_ALPHA
 
@@ -127,12 +127,12 @@ def test_a_wrong_positive_is_the_first_suspect(tmp_path):
     assert fit(tmp_path, communities(), [*KNOWN, 400], prior=0.2).suspects(1).ids == [400]
 
 
-def test_options_for_features_are_refused_or_pointed_out(tmp_path):
+def test_options_for_features_are_refused(tmp_path):
     with pytest.raises(DistLPError, match="takes no --edges"):
         fit(tmp_path, communities(), method="lap")
     with pytest.raises(DistLPError, match="No labelled id occurs"):
         fit(tmp_path, communities(), [9999])
-    with pytest.warns(DistLPWarning, match="no effect: --shard-rows"):
+    with pytest.raises(DistLPError, match="mean nothing: --shard-rows"):
         fit(tmp_path, communities(), shard_rows=100, prior=0.2)
 
 
@@ -150,7 +150,10 @@ def test_the_commands_work_on_a_graph(tmp_path, monkeypatch, capfd):
     np.savetxt("more.txt", [50, 51], "%d")
     command("pu store --edges edges.csv --positive-ids known.txt")
     assert "positives added 2" in command("update store --add-positives more.txt")
-    assert "--add-positives" in command("update store --add-labels more.txt", 2)
+    np.savetxt("cleared.txt", [300, 301, 302], "%d")
+    assert "negatives added 3" in command("update store --add-negatives cleared.txt")
+    assert "--scores" in command("export store out.csv --scores", 2)
+    assert "--top" in command("get store 100 --top 2", 2)
     assert "path  100 - " in command("explain store 100")
     assert "average precision" in command("evaluate store")
     assert len(command("suggest store --count 3").splitlines()) >= 3
@@ -195,9 +198,9 @@ def test_a_two_sided_graph_is_ranked_from_positives_among_its_sources(tmp_path):
     assert found["score"].min() > 0
 
 
-def test_edges_that_say_nothing_of_the_positives_give_a_warning(tmp_path):
-    with pytest.warns(DistLPWarning, match="score no higher than other rows"):
-        model = fit(tmp_path, nx.connected_watts_strogatz_graph(NODES, 6, 1, seed=0))
+def test_edges_that_say_nothing_of_the_positives_leave_the_prior_unknown(tmp_path):
+    model = fit(tmp_path, nx.connected_watts_strogatz_graph(NODES, 6, 1, seed=0))
+    assert model.prior is None
     assert model.prior_interval == (0, 1)
 
 

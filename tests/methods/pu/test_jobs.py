@@ -37,6 +37,8 @@ def test_a_job_on_edges(site):
     edges = edge_table(communities())
     assert_does(site, "fit", edges=edges[10:], positive_ids=ids(KNOWN))
     assert_does(site, "update", positive_ids=ids([*KNOWN[1:], 70]))
+    assert_does(site, "update", negative_ids=ids([200, 201, 202]))
+    assert_does(site, "update", negative_ids=ids([200, 201, 300]))
     assert_does(site, "update", edges=edges[:-10])
     assert_does(site, "none", edges=edges[:-10][::-1])
 

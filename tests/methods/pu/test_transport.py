@@ -178,7 +178,9 @@ def test_gromov_reports_its_true_objective():
     rows, positives, _ = two_blobs(20, 7)
     a, b, marginals = cdist(rows, rows), cdist(positives, positives), Marginals(20, 7, 0.4, 0.1)
     graph = laplacian(rows, 3)
-    found = solve_gromov(a, b, marginals, Smoothness(graph, positives, 0.1), 1e-3, 2000)
+    found = solve_gromov(
+        a, b, marginals, Smoothness(graph, positives, 0.1), 1e-3, 2000, np.zeros(len(a))
+    )
     plan = found.plan.toarray()
     misfits = (found.unit * a[:, None, :, None] - b[None, :, None, :]) ** 2
     roughness = np.trace(positives.T @ plan.T @ graph @ plan @ positives)

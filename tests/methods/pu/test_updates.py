@@ -114,7 +114,7 @@ def test_wrong_changes_are_refused_and_leave_the_store_as_it_was(tmp_path):
         with pytest.raises(DistLPError, match=message):
             model.update(**change)
     assert len(model.history()) == 1
-    with pytest.warns(DistLPWarning, match="not known positives"):
+    with pytest.warns(DistLPWarning, match="not known to be positive"):
         model.update(remove_positives=[int(np.argmin(truth))])
 
 
