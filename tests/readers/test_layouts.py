@@ -13,7 +13,12 @@ import dist_lp
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError
 from dist_lp.execution.runtime import Runtime
+from dist_lp.readers.files import File
+from dist_lp.readers.formats.dialects import Dialect
+from dist_lp.readers.formats.layout import Layout
+from dist_lp.readers.formats.lines import Lines
 from dist_lp.readers.formats.sources import open_table
+from dist_lp.readers.formats.text import TextScan
 from dist_lp.readers.names import ID, LABEL, Expected
 from dist_lp.readers.workspace import Workspace
 from tests.readers.reading import edges, labels
@@ -124,6 +129,11 @@ def test_one_text_a_line(write, texts):
     assert table(path) == table(path, text_column="1") == (["text"], [[text] for text in texts])
 
 
+def test_an_absent_label_may_lack_its_tab(write):
+    rows = "text\tlabel\nit is late\nwhere is it\tpost\nI lost it\nit broke\n"
+    assert [row[1] for row in table(write(rows))[1]] == ["", "post", "", ""]
+
+
 def test_a_lone_column_of_texts_may_have_a_header(write):
     body, rows = '"Well, no"\nit came late again\nwhere is it now\n', 3
     for name in ("text", "review"):
@@ -132,6 +142,21 @@ def test_a_lone_column_of_texts_may_have_a_header(write):
     with pytest.raises(InputError, match="--header"):
         table(write(f"Thanks\n{body}"))
     assert table(write(f"Thanks\n{body}Bye\n"))[1][0] == ["Thanks"]
+
+
+@given(
+    st.text('ab ,\t"#\n', max_size=30),
+    st.sampled_from([",", "\t", " "]),
+    st.sampled_from([[0], [0, 1]]),
+)
+def test_arrow_and_the_cut_by_rows_agree(text, mark, columns):
+    layout = Layout(Dialect(mark), width=2)
+    scan = TextScan(Lines(File("f", None), "utf-8"), layout, 2, 0, 100)
+    block = layout.dialect.cleaned(text + "\n")
+    if parsed := scan._parsed(block, 1, columns):
+        cut = scan._cut(block, 1, columns, io.StringIO())
+        assert (parsed[0].columns, list(parsed[0].places)) == (cut[0].columns, list(cut[0].places))
+        assert parsed[1:] == cut[1:]
 
 
 def test_json_records(write):

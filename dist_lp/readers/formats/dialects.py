@@ -7,15 +7,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
+from dist_lp.kernels.arrays import Array
 from dist_lp.readers.limits import LINE_CHARACTERS
 
 COMMENT_MARKS = ("#", "%")
-REMARK = re.compile(r' *([#%]([ #%-].*|\s*)|"?sep=."?)$')  # the second is for Excel
+REMARK = re.compile(r' *([#%]([ #%-].*|[^\S\n]*)|"?sep=."?)$')  # the second is for Excel
 MARKED = re.compile(r" *[#%](?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, as #REF!
 NO_COMMENT = re.compile("(?!)")
 ATTRIBUTES = re.compile(r"(?m)(?<=[ \t,;|])\{(['\"].*)?\}[ \t]*$")
 DELIMITERS = ("\t", ";", ",", "|")
-_STRAY_QUOTE = re.compile(r'"(?<![^\t\n]")(?!(?:[^"\n]++|"")*+"[\t\n])')
 _PADDED_QUOTE = re.compile(r'" +(?=\t|$)')
 _SEPARATING_COMMA = re.compile(r"(?<!\d),|,(?!\d)")
 
@@ -63,26 +65,51 @@ class Dialect:
             )
             text = ATTRIBUTES.sub(lambda found: (value.findall(found[0]) or ["1"])[0], text)
         if self.delimiter != " ":
+            if self.quotes and '"' in text and " " in text and f'{self.separator} "' in text:
+                text = re.sub(f'{re.escape(self.separator)} +"(?!")', f'{self.separator}"', text)
             return text
         text = text.replace("\t", " ")
-        if "  " in text and not (self.quotes and '"' in text):
+        if "  " in text and self.quotes and '"' in text:
+            text = re.sub('("[^"\n]*")|( ) +', r"\1\2", text)
+        elif "  " in text:
             text = re.sub("  +", " ", text)
         return text.lstrip(" ").replace("\n ", "\n").replace(" \n", "\n")
 
-    def is_plain(self, text: str) -> bool:
-        """Tell quickly that any CSV parser cuts these lines rightly, as nearly all are."""
-        signs = [f"{before}{mark}" for mark in COMMENT_MARKS if mark in text for before in "\n "]
-        if self.quotes and '"' in text:
-            if self._allows_stray_quotes and _STRAY_QUOTE.search(text):
-                return False
-            signs += ["  " if self.delimiter == " " else f'{self.separator} "', '\n "', '  "']
-        return not text.startswith((*COMMENT_MARKS, " ")) and not any(s in text for s in signs)
+    def without_comments(self, text: str) -> str:
+        """Empty the lines that are comments, unless they lie in a quoted cell."""
+        if not any(mark in text for mark in COMMENT_MARKS):
+            return text
+        return re.sub(f"(?m)\n(?={self.comment.pattern}).*", "\n", f"\n{text}")[1:]
+
+    def may_misquote(self, text: str) -> bool:
+        """Whether a CSV parser could find a row in each line, and still cut one wrongly."""
+        if not self.quotes or '"' not in text:
+            return False
+        padding = f'{self.separator} "', '\n "', '  "'
+        padded = " " in text and (text[0] == " " or any(sign in text for sign in padding))
+        return padded or self._allows_stray_quotes
+
+    def row_starts(self, data: bytes) -> Array | None:
+        """Return the line at which each row starts, or None if the quotes are not those of CSV."""
+        codes = np.frombuffer(data, np.uint8)
+        quotes, ends = np.flatnonzero(codes == ord('"')), np.flatnonzero(codes == ord("\n"))
+        is_bound = np.isin(np.arange(256), list(f'{self.separator}"\n'.encode()))
+        opens, closes = is_bound[codes[quotes[::2] - 1]], is_bound[codes[quotes[1::2] + 1]]
+        if len(quotes) % 2 or not opens.all() or not closes.all():
+            return None
+        in_cell = np.searchsorted(quotes, ends) % 2 == 1
+        if in_cell.any() and self.delimiter == "\t":
+            tabs = np.flatnonzero(codes == ord("\t"))
+            if (np.searchsorted(quotes, tabs) % 2).any():  # see `_quoted_row`
+                return None
+        return np.append(0, np.flatnonzero(~in_cell)[:-1] + 1)
 
     def is_empty(self, line: str) -> bool:
         """With one cell a line, pandas writes an empty one as "". Plain texts keep their lines."""
-        if self.is_lines:
+        if self.is_lines or line.strip(f' \t"{self.separator}'):
             return False
-        return not line.strip(f' \t"{self.delimiter}' if self.delimiter else " \t")
+        cells = line.replace(" ", "").split(self.separator) if self.delimiter else [line]
+        return all(not cell.strip() or (cell == '""' and self.delimiter) for cell in cells)
 
     def rows(self, lines: list[str], more: Iterator[str]) -> Iterator[Row]:
         """Yield the rows that are filled. `lines` grows by `more` while a quoted cell is open."""

@@ -234,7 +234,7 @@ def _count_titles(rows: list[Row], width: int, expected: Expected) -> int:
             if not full_rows and is_certain_header(row.cells, body, expected):
                 return index
             if index and not full_rows:
-                narrow = all(len(above.cells) < width for above in rows[:index])
+                narrow = is_number(row.cells[0]) or all(len(r.cells) < width for r in rows[:index])
                 if (set_apart and narrow) or judge_header(
                     row.cells, body, expected, lambda _: True
                 ):

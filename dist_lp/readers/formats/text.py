@@ -18,6 +18,7 @@ import pyarrow.csv
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, note
 from dist_lp.ids import TEXT, from_texts, is_blank, quote, take_ids
+from dist_lp.kernels.arrays import Array
 from dist_lp.readers.files import File
 from dist_lp.readers.formats.dialects import COMMENT_MARKS, MARKED, REMARK, Dialect, Row
 from dist_lp.readers.formats.headers import shares_a_cell
@@ -38,8 +39,7 @@ def text_table(file: File, expected: Expected, options: ReadOptions, workspace: 
     scan = TextScan(
         text,
         layout,
-        # Editors strip trailing white space, and with it the cell of an absent label.
-        pads=spaced and (expected.kind == "labels" or bool(expected.texts)),
+        least_cells=_least_cells(layout, expected) if spaced else layout.width,
         head_bytes=sum(len(line.encode()) + 5 for line in lines[: layout.skip]),
         chunk_bytes=max(workspace.chunk_bytes, min(layout.width * 1024, 2**24)),
     )
@@ -52,6 +52,15 @@ def text_table(file: File, expected: Expected, options: ReadOptions, workspace: 
         sample=sample,
         comments=tuple(filter(MARKED.match, lines[: layout.skip])),
     )
+
+
+def _least_cells(layout: Layout, expected: Expected) -> int:
+    """Editors strip trailing white space, and with it the cell of an absent label."""
+    last = (layout.header or [])[-1:]
+    ends_in_label = expected.texts or expected.usual_count(last) or expected.is_named(last)
+    if expected.kind == "labels":
+        return 1
+    return layout.width - 1 if ends_in_label and expected.kind != "edges" else layout.width
 
 
 def _first_lines(text: Lines) -> list[str]:
@@ -93,7 +102,7 @@ class TextScan:
 
     text: Lines
     layout: Layout
-    pads: bool  # whether a short row is filled up with empty cells
+    least_cells: int  # a row with as many is filled up with empty ones
     head_bytes: int  # what is above the first row takes no more than this
     chunk_bytes: int
 
@@ -117,6 +126,8 @@ class TextScan:
             for block in self.text.blocks(stream, self.chunk_bytes):
                 if layout.dialect.is_lines and len(block) < self.chunk_bytes and not self.text.stop:
                     block = block.rstrip() + "\n"
+                if layout.multiline and block.count('"') % 2:
+                    block += _rest_of_cell(self.text, stream)
                 block = self._without_total(layout.dialect.cleaned(block), line, stream)
                 batch, lines, skipped = self._parsed(block, line, columns) or self._cut(
                     block, line, columns, stream
@@ -127,51 +138,37 @@ class TextScan:
     def _parsed(
         self, block: str, line: int, columns: Sequence[int]
     ) -> tuple[Batch, int, int] | None:
-        """Return the rows, and the counts of all and of skipped lines, if each line is a row."""
+        """Return the rows, and the counts of all and of skipped lines, if the block is plain."""
         layout, dialect = self.layout, self.layout.dialect
-        repeats_header = layout.header_line and f"\n{layout.header_line}\n" in f"\n{block}"
-        if repeats_header or not dialect.is_plain(block):
+        if layout.header_line and f"\n{layout.header_line}\n" in f"\n{block}":
             return None
+        plain = dialect.without_comments(block)
         if layout.spare:
-            block = block.replace(dialect.separator * layout.spare + "\n", "\n")
-        data = block.encode() + b"\n"  # an empty line more, which a cell left open swallows
-        names = [str(column) for column in range(layout.width)]
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(data),
-                pyarrow.csv.ReadOptions(
-                    column_names=names, use_threads=False, block_size=len(data) + 1
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=dialect.separator,
-                    quote_char=dialect.quotes and '"',
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types={names[column]: TEXT for column in columns},
-                    include_columns=[names[column] for column in columns],
-                    check_utf8=False,
-                ),
-            )
-        except pa.ArrowInvalid:
+            plain = plain.replace(dialect.separator * layout.spare + "\n", "\n")
+        data = plain.encode() + b"\n"  # an empty line more, which a cell left open swallows
+        if (arrays := _read_csv(data, layout, columns)) is None:
             return None
         count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) - 1
-        if len(table) - 1 != count:
-            return None
-        arrays = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
-        arrays = [array[:count] for array in arrays]
-        spaces = (space in block for space in " \t\0" if space != dialect.delimiter or '"' in block)
-        if any(spaces) or not block.isascii():
+        starts: range | Array = range(line, line + count)
+        spans_lines = len(arrays[0]) != count
+        if spans_lines or dialect.may_misquote(plain):
+            found = dialect.row_starts(data)
+            if found is None or (spans_lines and len(plain) != len(block)):
+                return None
+            starts = line + found[:-1]
+        spaces = (s in plain for s in " \t\0" if s != dialect.delimiter or '"' in plain)
+        if spans_lines or any(spaces) or not plain.isascii():
             arrays = list(map(self._trimmed, arrays))
-        empty = np.ones(count, bool)
+        empty = np.ones(len(starts), bool)
         for array in arrays:
             if not (empty := empty & is_blank(array)).any():
-                return Batch(arrays, range(line, line + count)), count, 0
-        lines = block.split("\n")
-        empty[empty] = [dialect.is_empty(lines[at]) for at in np.flatnonzero(empty)]
+                return Batch(arrays, starts), count, 0
+        starts = np.asarray(starts)
+        if len(columns) < layout.width or '"' in plain or dialect.is_lines:
+            lines = plain.split("\n")
+            empty[empty] = [dialect.is_empty(lines[at - line]) for at in starts[empty].tolist()]
         kept = np.flatnonzero(~empty)
-        return Batch([take_ids(a, kept) for a in arrays], line + kept), count, count - len(kept)
+        return Batch([take_ids(a, kept) for a in arrays], starts[kept]), count, int(empty.sum())
 
     def _cut(
         self, block: str, line: int, columns: Sequence[int], stream: TextIO
@@ -205,7 +202,7 @@ class TextScan:
             )
         if len(row.cells) < width and text.lstrip().startswith(COMMENT_MARKS):
             return False
-        if not "".join(row.cells[width:]).strip() and (self.pads or len(row.cells) > width):
+        if not "".join(row.cells[width:]).strip() and len(row.cells) >= self.least_cells:
             return True
         raise InputError(
             f"{self._where(line + row.start)} has {len(row.cells)} cells where the table has "
@@ -244,6 +241,41 @@ class TextScan:
 
     def _where(self, line: int) -> str:
         return f"{self.text.file.name}, line {self.text.count_before() + line}"
+
+
+def _rest_of_cell(text: Lines, stream: TextIO) -> str:
+    """Read a few lines on, to where an open quote is closed, so that Arrow can parse the block."""
+    lines = []
+    while len(lines) < 100 and (line := text.read_line(stream)):
+        lines.append(line.removesuffix("\n") + "\n")
+        if line.count('"') % 2:
+            break
+    return "".join(lines)
+
+
+def _read_csv(data: bytes, layout: Layout, columns: Sequence[int]) -> list[pa.Array] | None:
+    """Return the columns without their last row, or None if a row has another width."""
+    names = [str(column) for column in range(layout.width)]
+    wanted = [names[column] for column in columns]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=len(data) + 1
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.dialect.separator,
+                quote_char=layout.dialect.quotes and '"',
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(wanted, TEXT), include_columns=wanted, check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return [(c.chunk(0) if c.num_chunks == 1 else c.combine_chunks())[:-1] for c in table.columns]
 
 
 def _sums_up(column: Sequence[str]) -> bool:
