@@ -71,9 +71,8 @@ class Blended(Classes):
             ],
         }
 
-    def _doubt(self, block: int) -> Array:
+    def _doubt(self, rows: Selection) -> Array:
         """For `suggest`: a label teaches most between two classes, not far from all of them."""
-        rows = Selection.of_block(self.version, block)
         chances, sure = self.blend.estimates(rows)
         best = np.sort(chances, axis=1)[:, -2:]
         verdict = self._with_given(rows, _verdict(chances, sure))

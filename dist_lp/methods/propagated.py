@@ -153,18 +153,12 @@ class Propagated(Method):
         return explain_scores(work, self.readout, slot, count)
 
     def suggest(self, work: Work, count: int) -> Array:
-        from dist_lp.propagation.coverage import cover
+        from dist_lp.methods.suggestions import suggest
 
-        doubt = np.concatenate(work.map("statuses", self._doubt, self.version.blocks))
-        cut_off, labelled = np.flatnonzero(doubt == np.inf), self.given.slots
-        components = self.version.column(Field.COMPONENT).rows(cut_off)
-        # A label in a small component is wasted: the average label serves more nodes.
-        served = self.version.nodes / (len(labelled) + count)
-        doubt[cut_off[np.bincount(components)[components] < served]] = -np.inf
-        return cover(work, self.version, doubt, labelled, count, bool(self.version.learned.weights))
+        return suggest(work, self.version, self.given, self._doubt, count)
 
-    def _doubt(self, block: int) -> Array:
-        return self.doubt(Selection.of_block(self.version, block))
+    def _doubt(self, rows: Selection) -> Array:
+        return self.doubt(rows)
 
 
 def _note_unused_options(options: Mapping[str, Any]) -> None:

@@ -338,7 +338,7 @@ class Positives(Method):
         return [{"id": names[i], "label": 1, "rival": 0, "doubt": float(doubts[i])} for i in listed]
 
     def suggest(self, work: Work, count: int) -> Array:
-        from dist_lp.propagation.coverage import cover
+        from dist_lp.methods.suggestions import suggest
 
         version = self.version
         if self._ranks_only:
@@ -348,8 +348,7 @@ class Positives(Method):
                 f"`suggest` needs a graph and graded scores, and --method {self._options.method} "
                 "stores neither. Run `dist-lp recompute STORE --method auto` first."
             )
-        doubt = np.concatenate([self.doubt(Selection.of_block(version, b)) for b in version.blocks])
-        return cover(work, version, doubt, self.given.slots, count)
+        return suggest(work, version, self.given, self.doubt, count, random_rows=False)
 
 
 def _note_folds(folds: int) -> None:
