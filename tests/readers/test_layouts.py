@@ -129,6 +129,13 @@ def test_one_text_a_line(write, texts):
     assert table(path) == table(path, text_column="1") == (["text"], [[text] for text in texts])
 
 
+@pytest.mark.parametrize("mark", ",\t")
+def test_cells_of_many_lines(write, mark):
+    rows = [[str(n), "Dear all,\n" + "a line; and more\n" * 300 + "Bye", "x"] for n in range(99)]
+    csv.writer(out := io.StringIO(), delimiter=mark).writerows([["n", "mail", "kind"], *rows])
+    assert table(write(out.getvalue())) == (["n", "mail", "kind"], rows)
+
+
 def test_an_absent_label_may_lack_its_tab(write):
     rows = "text\tlabel\nit is late\nwhere is it\tpost\nI lost it\nit broke\n"
     assert [row[1] for row in table(write(rows))[1]] == ["", "post", "", ""]

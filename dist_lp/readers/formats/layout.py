@@ -102,8 +102,13 @@ def find_layout(
 
 def _rows(lines: list[str], dialect: Dialect) -> list[Row]:
     rows = dialect.rows(dialect.cleaned("\n".join([*lines, ""])).split("\n"), iter(()))
-    trimmed = (row._replace(cells=[cell.strip() for cell in row.cells]) for row in rows)
-    return [row for row in trimmed if any(row.cells)]
+    filled = []
+    for row in rows:
+        if any(cells := [cell.strip() for cell in row.cells]):
+            filled.append(row._replace(cells=cells))
+        if not row.closed:
+            break
+    return filled
 
 
 def _holds_texts(expected: Expected) -> bool:

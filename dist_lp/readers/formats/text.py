@@ -64,14 +64,17 @@ def _least_cells(layout: Layout, expected: Expected) -> int:
 
 
 def _first_lines(text: Lines) -> list[str]:
+    """Return the lines of the first rows, which may have line breaks in quoted cells."""
     lines: list[str] = []
-    rows = size = 0
+    rows = size = quotes = 0
     with text.open() as stream:
-        while rows < SAMPLE_ROWS and (size < 2**18 or rows < 5):
+        while (rows < SAMPLE_ROWS and size < (2**20 if quotes % 2 else 2**18)) or len(lines) < 5:
             if not (line := text.read_line(stream)):
                 break
             lines.append(line.removesuffix("\n"))
-            rows, size = rows + (not line.isspace() and not REMARK.match(line)), size + len(line)
+            size, quotes = size + len(line), quotes + line.count('"')
+            if quotes % 2 == 0 and not line.isspace() and not REMARK.match(line):
+                rows += 1
     if 4 * sum(line.count("\0") for line in lines) > size:
         raise InputError(
             f"{text.file.name} is not {text.encoding} text: it is full of zero bytes. "
