@@ -127,7 +127,7 @@ def test_changes_since_the_version_before(tmp_path, report):
     assert "restores version 1" in page.text("changes")
     assert page.rows("changes") == [["x", "no label", "2", "e"]]
     assert_agrees(page, model)
-    model.gc(keep=1, grace_hours=0)
+    model.gc(keep=1, grace_hours=0, force=True)
     assert "removed by gc" in report(model).text("changes")
 
 
