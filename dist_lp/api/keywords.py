@@ -154,7 +154,7 @@ class _ExportOptions(TypedDict, total=False):
     top: int | None
     """Give each node's N best labels; in a PU export, the N best rows."""
     min_confidence: float | None
-    """Leave the label empty below this confidence."""
+    """Leave out labels below this confidence. For tags, it replaces the cut."""
     proof: bool | None
     """Add the column `proved`: more sweeps could not change the label."""
     spreadsheet: bool | None
@@ -167,7 +167,7 @@ class _OutputOptions(TypedDict, total=False):
     top: int | None
     """Give each node's N best labels; in a PU export, the N best rows."""
     min_confidence: float | None
-    """Leave the label empty below this confidence."""
+    """Leave out labels below this confidence. For tags, it replaces the cut."""
     proof: bool | None
     """Add the column `proved`: more sweeps could not change the label."""
     spreadsheet: bool | None

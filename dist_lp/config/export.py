@@ -21,7 +21,9 @@ class ExportOptions(Options):
     top: int | None = option(
         None, "Give each node's N best labels; in a PU export, the N best rows.", parse=count
     )
-    min_confidence: float = option(0.0, "Leave the label empty below this confidence.", parse=share)
+    min_confidence: float | None = option(
+        None, "Leave out labels below this confidence. For tags, it replaces the cut.", parse=share
+    )
     proof: bool = option(
         False, "Add the column `proved`: more sweeps could not change the label.", parse=switch
     )

@@ -40,6 +40,24 @@ def class_figures(truth: Array, answers: Array, classes: Sequence[Any]) -> dict[
     }
 
 
+def tag_figures(hits: Array, claimed: Array, real: Array, classes: Sequence[Any]) -> dict[str, Any]:
+    """The arrays count, by tag, the nodes that rightly have it, that have it, and that should."""
+    overall = _of_class(None, int(hits.sum()), int(claimed.sum()), int(real.sum()))
+    return {
+        "micro_f1": overall["f1"],
+        "micro_f1_interval": overall["f1_interval"],
+        "macro_f1": _macro_f1(hits, claimed, real),
+        **_share("precision", int(hits.sum()), int(claimed.sum())),
+        **_share("recall", int(hits.sum()), int(real.sum())),
+        "accuracy": overall["f1"],  # which a job's checks read
+        "accuracy_interval": overall["f1_interval"],
+        "classes": [
+            _of_class(classes[c], int(hits[c]), int(claimed[c]), int(real[c]))
+            for c in np.flatnonzero(claimed + real).tolist()
+        ],
+    }
+
+
 def number_figures(truth: Array, estimates: Array) -> dict[str, Any]:
     errors = truth - estimates
     return {

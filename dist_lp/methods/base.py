@@ -209,10 +209,6 @@ class Method(ABC):
     def verdict(self, rows: Selection) -> Verdict:
         """Return one class for each node."""
 
-    def counted(self, rows: Selection) -> Verdict:
-        """Return the class that a report counts each node under."""
-        return self.verdict(rows)
-
     def status_column(self, statuses: Array) -> Any:
         codes = from_numbers(statuses.astype(np.int8))
         return pa.DictionaryArray.from_arrays(codes, from_texts(STATUS_NAMES))

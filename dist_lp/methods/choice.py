@@ -3,7 +3,6 @@
 from dist_lp.methods.base import Method
 from dist_lp.methods.classes import Classes
 from dist_lp.methods.pu.method import Positives
-from dist_lp.methods.tags import Tags
 from dist_lp.model.version import Version
 
 
@@ -14,8 +13,12 @@ def method_of(version: Version) -> Method:
         from dist_lp.methods.numbers import Numbers
 
         return Numbers(version)
+    if version.solve.multi_label:
+        from dist_lp.methods.tags import Tags
+
+        return Tags(version)
     if version.learned.weights:
         from dist_lp.methods.blended import Blended
 
         return Blended(version)
-    return Tags(version) if version.solve.multi_label else Classes(version)
+    return Classes(version)

@@ -1,7 +1,6 @@
 """One class for each node, by label propagation."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from dist_lp.config.propagation import SolveOptions
 from dist_lp.errors import InputError, note
 from dist_lp.evaluation import confidence
 from dist_lp.evaluation.accuracy import warn_of_one_class
-from dist_lp.evaluation.figures import class_figures, pair_up
+from dist_lp.evaluation.figures import class_figures
 from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.evaluation.propagation import held_scores, try_grid
 from dist_lp.evaluation.suspects import Doubts, doubts_of_classes
@@ -62,10 +61,8 @@ class Classes(Propagated):
         if (tied := judgement.tied & ~judgement.undecided).any():
             classes[tied] = break_ties(self.readout, rows.slots[tied], classes[tied])
             confidences[tied] = confidences[tied].clip(max=0.5)
-        if (undecided := self.version.array(UNDECIDED_SLOTS)) is not None:
-            entries, places = rows.find(undecided)
-            classes[places] = self.version.array(UNDECIDED_CLASSES)[entries]
-            confidences[places] = 1 / len(self.version.classes)
+        places, nearest = self.undecided(rows)
+        classes[places], confidences[places] = nearest, 1 / len(version.classes)
         confidences[statuses == Status.GIVEN] = 1
         confidences[statuses >= Status.UNREACHED] = 0
         return Verdict(classes, confidences, statuses)
@@ -73,23 +70,28 @@ class Classes(Propagated):
     def answers(self, rows: Selection, options: ExportOptions) -> Answers:
         verdict, answers = self.verdict(rows), {}
         if top := self.top(options):
-            answers["ranked"], answers["shares"] = self._best(rows, top, verdict.classes)
+            answers["ranked"], answers["shares"] = self.best(rows, top)
         if options.scores:
             answers["scores"] = self.readout.scores(rows)
         if options.proof:
             answers["proved"] = self.readout.judge(rows).proved
         return confident(verdict, options) | answers
 
-    def _best(self, rows: Selection, count: int, classes: Array) -> tuple[Array, Array]:
+    def best(self, rows: Selection, count: int) -> tuple[Array, Array]:
         """An undecided node whose scores do not lead to its class lists that class alone."""
-        best, shares = self.readout.best(rows, count)
-        if (undecided := self.version.array(UNDECIDED_SLOTS)) is not None:
-            _, places = rows.find(undecided)
-            places = places[best[places, 0] != classes[places]]
-            best, shares = best.copy(), shares.copy()
-            best[places], shares[places] = -1, 0
-            best[places, 0] = classes[places]
+        best, shares = (np.array(values) for values in self.readout.best(rows, count))
+        places, nearest = self.undecided(rows)
+        differs = best[places, 0] != nearest
+        best[places[differs]], shares[places[differs]] = -1, 0
+        best[places, 0] = nearest
         return best, shares
+
+    def undecided(self, rows: Selection) -> tuple[Array, Array]:
+        """Return the rows whose scores say nothing, and the class of their nearest decided node."""
+        if (slots := self.version.array(UNDECIDED_SLOTS)) is None:
+            return np.empty(0, int), np.empty(0, int)
+        entries, places = rows.find(slots)
+        return places, self.version.array(UNDECIDED_CLASSES)[entries]
 
     def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
         from dist_lp.methods.induction import induce
@@ -125,8 +127,7 @@ class Classes(Propagated):
         return try_grid(held, [self.version.solve])[self.version.solve]
 
     def figures(self, held: HoldOut, trial: Trial) -> Facts:
-        if not self.version.solve.multi_label:
-            warn_of_one_class(self.given)
+        warn_of_one_class(self.given)
         return class_figures(held.truth, trial.answers, self.given.classes)
 
     def doubts(self, held: HoldOut) -> Doubts:
@@ -142,15 +143,16 @@ class Classes(Propagated):
             )
         entries = np.flatnonzero(free)[np.argsort(slots[free], kind="stable")]
         classes, columns = _true_columns(self.version.classes, take_ids(truth, entries))
-        nodes, rows = np.unique(slots[entries], return_inverse=True)
-        guess = partial(self.guesses, int(np.bincount(rows).max()))
-        answers = pair_up(rows, columns, take_rows(guess, self.version.block_rows, nodes))
-        given = int(np.count_nonzero(~free))
-        return {"basis": "truth", "given": given, **class_figures(columns, answers, classes)}
+        figures = self.compared_with(slots[entries], columns, classes)
+        return {"basis": "truth", "given": int(np.count_nonzero(~free)), **figures}
 
-    def guesses(self, count: int, block: int) -> Array:
-        """Return up to `count` classes that an export gives each node of a block, or -1."""
-        return self.verdict(Selection.of_block(self.version, block)).classes[:, None]
+    def compared_with(self, slots: Array, columns: Array, classes: Sequence[Any]) -> Facts:
+        """Measure the answers at `slots`, which rise, against their places in `classes`."""
+        answers = take_rows(self._classes_of, self.version.block_rows, slots)
+        return class_figures(columns, answers, classes)
+
+    def _classes_of(self, block: int) -> Array:
+        return self.verdict(Selection.of_block(self.version, block)).classes
 
     def sheet_columns(self, slots: Array, guesses: int) -> dict[str, Any]:
         answers = self.answers(Selection(self.version, slots), ExportOptions(top=guesses))
@@ -170,7 +172,7 @@ def reached_only(answers: Answers) -> Array:
 
 def confident(verdict: Verdict, options: ExportOptions) -> Answers:
     """Return a verdict as answers, without the labels that are less sure than was asked for."""
-    verdict.classes[verdict.confidences < options.min_confidence] = -1
+    verdict.classes[verdict.confidences < (options.min_confidence or 0)] = -1
     if options.proof:  # only stored scores have a bound on their error
         return verdict._asdict() | {"proved": np.zeros(len(verdict.classes), bool)}
     return verdict._asdict()

@@ -107,8 +107,22 @@ def _solve_and_blend(
 def resume(
     work: Work, base: Version, method: Method, given: GivenLabels, named: Array
 ) -> tuple[Version, dict[str, Any]]:
+    version, change = change_of(work, base, method.version, given, named)
+    old, slots = GivenLabels.read(base), change.slots
+    if version.learned.weights:
+        from dist_lp.learning import blend
+
+        if version.changed_blocks(base, SEEN_BY_MODELS):
+            version = blend.after_change(work, base, version, slots)
+        if not all(map(np.array_equal, vars(old).values(), vars(given).values())):
+            version = blend.without_models(version)
+    return solve(work, replace(method, version=version), given, change)
+
+
+def change_of(
+    work: Work, base: Version, version: Version, given: GivenLabels, named: Array
+) -> tuple[Version, Change]:
     """`named` are the slots that the update labels, unlabels or removes."""
-    version = method.version
     old, graph_changed = GivenLabels.read(base), bool(version.changed_blocks(base, GRAPH_FIELDS))
     slots: Array | None = distinct(named)
     same_slots = same_reach = np.array_equal(old.slots, given.slots)
@@ -120,16 +134,8 @@ def resume(
             same_reach &= bool((moved >= base.slots).all())
         else:
             version, slots, same_reach = find_components(work, version), None, False
-    if version.learned.weights:
-        from dist_lp.learning import blend
-
-        if version.changed_blocks(base, SEEN_BY_MODELS):
-            version = blend.after_change(work, base, version, slots)
-        if not all(map(np.array_equal, vars(old).values(), vars(given).values())):
-            version = blend.without_models(version)
     version, stale = carry_columns(version, old, given)
     clamps_moved = base.solve.method == "harmonic" and not same_slots
     if graph_changed or clamps_moved or base.prior_classes:
         stale = list(range(len(given.classes)))
-    change = Change(base, stale, slots, same_reach)
-    return solve(work, replace(method, version=version), given, change)
+    return version, Change(base, stale, slots, same_reach)

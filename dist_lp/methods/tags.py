@@ -1,52 +1,300 @@
-"""Several labels for each node, ranked by score: --multi-label."""
+"""Several labels for each node, each with the chance that it is right: --multi-label."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from dist_lp.config.export import ExportOptions
+from dist_lp.config.propagation import AUTO
 from dist_lp.errors import OptionError
+from dist_lp.evaluation.figures import tag_figures
+from dist_lp.evaluation.holdout import HoldOut
+from dist_lp.execution.plan import LEARNING_RESERVE
+from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, from_numbers, take_ids
-from dist_lp.kernels.arrays import Array
-from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table, labels_of
-from dist_lp.methods.classes import Classes, reached_only
+from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.learning import tagging
+from dist_lp.learning.inputs import QueryInputs, StoredInputs, means_over
+from dist_lp.learning.tagging import Evidence, Tagger, TagState, shares_of
+from dist_lp.methods.base import (
+    SEEN_BY_MODELS,
+    Answers,
+    Facts,
+    RecordBatch,
+    Verdict,
+    as_table,
+    labels_of,
+)
+from dist_lp.methods.classes import Classes
+from dist_lp.model.fields import Field, Owner, owned_by
+from dist_lp.model.nodes import ids_at
 from dist_lp.model.selection import Selection
+from dist_lp.model.version import Version
+from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.readout import ranked
+from dist_lp.results import Status, status_counts
+from dist_lp.solvers import linear
+from dist_lp.storage.rows import ranges
 
-DEFAULT_TOP = 3
+if TYPE_CHECKING:
+    from dist_lp.propagation.local import Change
+
+_LEAST_LISTED = 16  # tags of a node that an export has room for
+
+
+class _Rows(NamedTuple):
+    """The rows of an export. A tag of -1 is none."""
+
+    nodes: Array
+    tags: Array
+    scores: Array
+    chances: Array
 
 
 class Tags(Classes):
-    """An export has a row for each of a node's best labels, or one empty row if it is unreached."""
+    """An export has a row for each tag of a node, or one empty row if it has none.
+
+    The answers are a `Verdict`'s fields, for the likeliest tag. `ranked` has the tags to list, or
+    -1, with their `shares` and `chances`. In `slots` are the nodes that list their given tags.
+    """
 
     has_one_class = False
     compared = "label", ExportOptions(top=1)
-    confidence_name = "best score"
+    score_name = "Micro-F1"
+
+    @cached_property
+    def tagger(self) -> Tagger:
+        return TagState.of(self.version).tagger
+
+    # Learning
+
+    def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
+        from dist_lp.propagation.reach import find_components
+
+        version = given.write(work.draft, self.version)
+        if not version.column(Field.COMPONENT):
+            version = find_components(work, version)
+        _reserve_memory(work, version)
+        return _solved(work, tagging.measured(work, version, given), None)
+
+    def update(
+        self, work: Work, base: Version, given: GivenLabels, named: Array
+    ) -> tuple[Version, Facts]:
+        from dist_lp.methods.fitting import change_of
+
+        version, change = change_of(work, base, self.version, given, named)
+        version, moved = given.write(work.draft, version), np.empty(0, int)
+        if version.changed_blocks(base, SEEN_BY_MODELS):
+            described = version.column(Field.FEATURES).changed_slots(base.column(Field.FEATURES))
+            linked = np.arange(version.slots) if change.slots is None else change.slots
+            moved = np.union1d(linked, described)
+        _reserve_memory(work, version)
+        version = tagging.updated(work, base, version, named, moved)
+        if version.solve == base.solve:
+            return _solved(work, version, change)
+        return _solved(work, version.without_columns(*owned_by(Owner.PROPAGATION)), None)
+
+    def count_unreached(self, block: int) -> int:
+        statuses = self._statuses(Selection.of_block(self.version, block))
+        return int(np.count_nonzero(statuses == Status.UNREACHED))
+
+    # Reading out
 
     def check(self, options: ExportOptions) -> None:
-        if options.scores or options.proof or options.min_confidence:
+        if options.scores or options.proof:
             raise OptionError(
-                "A multi-label export has id,label,score. Choose its size with --top."
+                "A multi-label export has id,label,score,confidence. Leave out --scores and "
+                "--proof, and choose its rows with --min-confidence or --top."
             )
 
-    def top(self, options: ExportOptions) -> int:
-        wanted = options.top or self.version.solve.keep_top or DEFAULT_TOP
-        return super().top(replace(options, top=wanted))
+    def verdict(self, rows: Selection) -> Verdict:
+        answers = self.answers(rows, ExportOptions())
+        return Verdict(*(answers[name] for name in Verdict._fields))
+
+    def answers(self, rows: Selection, options: ExportOptions) -> Answers:
+        readout, statuses, estimates = self.readout, self._statuses(rows), None
+        totals = readout.totals(rows)
+        if self.tagger.is_linear:
+            estimates = self._estimates(tagging.view(StoredInputs(rows), self.version, rows.slots))
+            tags, values = self._all_tags(len(rows)), None
+            shares = shares_of(readout.scores(rows), totals)
+        else:
+            tags, values = self.best(rows, self._candidates)
+            shares = shares_of(readout.scores_of(rows, tags), totals)
+            shares[self.undecided(rows)[0]] = np.arange(tags.shape[1]) == 0
+        evidence = Evidence.of(self.given, tags, shares, totals / _roots(rows), estimates)
+        chances = evidence.chances(self.tagger)
+        is_given = statuses == Status.GIVEN
+        given_pairs = _pairs(self.given.slots, self.given.columns)
+        chances[is_given] = np.isin(_pairs(rows.slots[is_given, None], tags[is_given]), given_pairs)
+        answers = self._listed(tags, values, chances, statuses, options)
+        if not options.top:  # the lists may have no room for all the given tags
+            answers["ranked"][is_given], answers["slots"][is_given] = -1, rows.slots[is_given]
+        return answers
+
+    def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
+        """A row's scores are α times the mean of its neighbours' D^-1/2 F."""
+        version, readout = self.version, self.readout
+        nodes = QueryInputs.of(work, version, features)
+        near = Selection(version, np.unique(nodes.edges.indices))
+        links = version.solve.alpha * means_over(nodes.edges, near.slots)
+        scores = links @ (readout.scores(near) / _roots(near)[:, None])
+        totals = links @ (readout.totals(near) / _roots(near))
+        is_reached, estimates = totals > 0, None
+        if self.tagger.is_linear:
+            estimates = self._estimates(tagging.view(nodes, version, None))
+            tags, values = self._all_tags(len(scores)), None
+            is_reached |= nodes.own.any(axis=1)
+        else:
+            tags, values = ranked(readout.relative(scores, totals), self._candidates)
+        shares = shares_of(np.take_along_axis(scores, tags, 1), totals)
+        chances = Evidence.of(self.given, tags, shares, totals, estimates).chances(self.tagger)
+        statuses = np.where(is_reached, Status.PREDICTED, Status.UNREACHED).astype(np.int8)
+        return self._listed(tags, values, chances, statuses, options)
 
     def table(self, ids: Ids, answers: Answers) -> RecordBatch:
-        best = reached_only(answers)
-        pairs = np.nonzero((best >= 0) | (np.arange(best.shape[1]) == 0))
-        labels = labels_of(self.version.classes, best[pairs])
-        scores = from_numbers(answers["shares"][pairs])
-        return as_table({"id": take_ids(ids, pairs[0]), "label": labels, "score": scores})
-
-    def counted(self, rows: Selection) -> Verdict:
-        """A node counts under its best label, with that label's score."""
-        answers = self.answers(rows, ExportOptions(top=1))
-        return Verdict(reached_only(answers)[:, 0], answers["shares"][:, 0], answers["statuses"])
-
-    def guesses(self, count: int, block: int) -> Array:
-        rows = Selection.of_block(self.version, block)
-        return reached_only(self.answers(rows, ExportOptions(top=count)))
+        rows = self._rows(answers)
+        return as_table(
+            {
+                "id": take_ids(ids, rows.nodes),
+                "label": labels_of(self.version.classes, rows.tags),
+                "score": from_numbers(rows.scores),
+                "confidence": from_numbers(rows.chances),
+            }
+        )
 
     def describe(self, slots: Array) -> list[Facts]:
-        return Classes(self.version).describe(slots)
+        verdict = self.verdict(Selection(self.version, slots))._asdict()
+        return list(super().table(ids_at(self.version, slots), verdict).to_pylist())
+
+    def held_out(self, work: Work, folds: int) -> Facts:
+        held, count = HoldOut.of(work, self.version, self.given, folds), len(self.version.classes)
+        evidence = tagging.held_evidence(held, self.version.solve, count)
+        if self.tagger.is_linear:
+            evidence = evidence._replace(estimates=tagging.held_estimates(held))
+        tags, chances = ranked(evidence.chances(self.tagger), self._most_listed)
+        is_reached = (evidence.totals[:, 0] > 0) | bool(self.version.column(Field.EMBEDDING))
+        statuses = np.where(is_reached, Status.PREDICTED, Status.UNREACHED)
+        answers = self._listed(tags, None, chances, statuses, ExportOptions())
+        truth = np.nonzero(tagging.held_truth(held))
+        return {"basis": "held-out labels", **self._figures(answers, *truth, self.version.classes)}
+
+    def compared_with(self, slots: Array, columns: Array, classes: Sequence[Any]) -> Facts:
+        nodes, rows = np.unique(slots, return_inverse=True)
+        parts = np.array_split(nodes, 1 + len(nodes) // self.version.block_rows)
+        found = [self.answers(Selection(self.version, part), ExportOptions()) for part in parts]
+        answers = {name: np.concatenate([part[name] for part in found]) for name in found[0]}
+        return self._figures(answers, rows, columns, classes)
+
+    def _figures(
+        self, answers: Answers, rows: Array, truth: Array, classes: Sequence[Any]
+    ) -> Facts:
+        """Measure the rows of an export against the true tags of its nodes."""
+        listed, tags, _, _ = self._rows(answers)
+        hits = truth[np.isin(_pairs(rows, truth), _pairs(listed, tags))]
+        counts = (np.bincount(c, minlength=len(classes)) for c in (hits, tags[tags >= 0], truth))
+        unreached = int(np.count_nonzero(answers["statuses"][rows] == Status.UNREACHED))
+        return {"evaluated": len(truth), "unreached": unreached, **tag_figures(*counts, classes)}
+
+    def _listed(
+        self,
+        tags: Array,
+        values: Array | None,
+        chances: Array,
+        statuses: Array,
+        options: ExportOptions,
+    ) -> Answers:
+        """`values` are the read-outs that have ranked `tags`, or None if only the chances count."""
+        chances[(tags < 0) | (statuses >= Status.UNREACHED)[:, None]] = -1
+        likeliest = np.arange(len(tags)), chances.argmax(axis=1)
+        best = np.where(chances[likeliest] >= 0, tags[likeliest], -1).astype(np.int32)
+        verdict = Verdict(best, chances[likeliest].clip(0), statuses)
+
+        cut = options.min_confidence
+        if cut is None:
+            cut = 0 if options.top else self.tagger.cut
+        is_listed = chances >= cut
+        if options.min_confidence is None and not self.tagger.is_fitted:
+            is_listed[:, 0] = chances[:, 0] >= 0  # the default curve may leave out every tag
+        shares = chances if values is None else values
+        keys = shares if options.top else np.where(is_listed, chances, -1)
+        places = np.argsort(-keys, axis=1, kind="stable")[:, : options.top or self._most_listed]
+        lists = {"ranked": np.where(is_listed, tags, -1), "shares": shares, "chances": chances}
+        lists = {name: np.take_along_axis(array, places, 1) for name, array in lists.items()}
+        return verdict._asdict() | lists | {"slots": np.full(len(tags), -1, np.int32)}
+
+    def _rows(self, answers: Answers) -> _Rows:
+        is_listed = answers["ranked"] >= 0
+        lists = (answers[name][is_listed] for name in ("ranked", "shares", "chances"))
+        predicted = _Rows(np.nonzero(is_listed)[0], *lists)
+
+        first = np.searchsorted(self.given.slots, answers["slots"], "left")
+        stop = np.searchsorted(self.given.slots, answers["slots"], "right")
+        nodes = np.repeat(np.arange(len(first)), stop - first)
+        ones = np.ones(len(nodes), np.float32)
+        given = _Rows(nodes, self.given.columns[ranges(first, stop)[1]], ones, ones)
+
+        nodes = np.flatnonzero(~is_listed.any(axis=1) & (first == stop))
+        zeros = np.zeros(len(nodes), np.float32)
+        empty = _Rows(nodes, np.full(len(nodes), -1), zeros, zeros)
+
+        rows = _Rows(*map(np.concatenate, zip(predicted, given, empty, strict=True)))
+        order = np.argsort(rows.nodes, kind="stable")
+        return _Rows(*(column[order] for column in rows))
+
+    def _statuses(self, rows: Selection) -> Array:
+        """A node that no label reaches still has an answer if the regression sees its features."""
+        statuses = self.readout.statuses(rows)
+        if self.version.column(Field.EMBEDDING):
+            is_described = StoredInputs(rows).diffused.any(axis=1)
+            statuses[(statuses == Status.UNREACHED) & is_described] = Status.PREDICTED
+        return statuses
+
+    def _estimates(self, columns: Array) -> Array:
+        return linear.apply(self.version.array(tagging.WEIGHTS), columns).astype(np.float32)
+
+    def _all_tags(self, rows: int) -> Array:
+        count = len(self.version.classes)
+        return np.broadcast_to(np.arange(count, dtype=np.int32), (rows, count))
+
+    @property
+    def _candidates(self) -> int:
+        count = len(self.version.classes)
+        return min(count, self.version.solve.keep_top or count)
+
+    @cached_property
+    def _most_listed(self) -> int:
+        sizes = np.unique(self.given.slots, return_counts=True)[1]
+        return max(_LEAST_LISTED, 2 * int(np.quantile(sizes, 0.95)))
+
+
+def _reserve_memory(work: Work, version: Version) -> None:
+    if version.asked.method == AUTO:
+        work.reserve(LEARNING_RESERVE, "Work with learned models")
+
+
+def _solved(work: Work, version: Version, change: "Change | None") -> tuple[Version, Facts]:
+    """Solve, and train the regression if it was chosen."""
+    from dist_lp.propagation.model_solve import solve_model
+
+    given, tagger = GivenLabels.read(version), TagState.of(version).tagger
+    version, facts = solve_model(work, version, given, version.solve, change)
+    if tagger.is_linear:
+        version = tagging.trained(work, version, given)
+    if version.column(Field.EMBEDDING) and facts["statuses"]["unreached"]:
+        unreached = sum(work.map("statuses", Tags(version).count_unreached, version.blocks))
+        facts["statuses"] = status_counts(version.nodes, facts["statuses"]["given"], unreached)
+    if version.learned.auto:
+        facts |= {"chosen": version.learned.chosen, "candidates": list(version.learned.candidates)}
+    return version, {"estimated_micro_f1": tagger.micro_f1, "cut": tagger.cut, **facts}
+
+
+def _pairs(nodes: Array, tags: Array) -> Array:
+    return np.asarray(nodes.astype(np.int64) << 32 | (tags + 1))
+
+
+def _roots(rows: Selection) -> Array:
+    degree = rows.read(Field.DEGREE)
+    return np.asarray(np.sqrt(np.where(degree > 0, degree, 1)))

@@ -51,6 +51,7 @@ class Field(StrEnum):
     EMBEDDING = "embedding", Owner.MODEL_INPUTS, "f"
     DIFFUSED = "diffused", Owner.MODEL_INPUTS, "f"
     NEARBY = "nearby", Owner.MODEL_INPUTS, "f"
+    SPECTRUM = "spectrum", Owner.MODEL_INPUTS, "f"
 
     ESTIMATES = "estimates", Owner.BLEND, "f"
     CONFIDENCE = "confidence", Owner.BLEND, "f"

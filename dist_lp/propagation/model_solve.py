@@ -226,7 +226,7 @@ def solve_model(
     else:
         state = _begin(work, version, given, options, system)
         counts = state.resume(change)
-    if options.is_plain:
+    if not options.keep_top:
         left = 0 if change is None or undecided is None else len(undecided)  # by earlier rounds
         counts = state.spread_further(counts, max(UNDECIDED_SHARE * version.nodes, 1.1 * left))
     solution = replace(state.version.solution, unreached=counts.unreached)
@@ -243,7 +243,7 @@ def _begin(
 ) -> _ModelSolve:
     solution, (errors, bounds, norms, sizes) = version.solution, _by_column(version, given)
     targets = np.full(len(bounds), np.inf)
-    if bounds.any() and options.is_plain:
+    if bounds.any() and not options.keep_top:
         targets = np.maximum(bounds, bounds[bounds > 0].mean())
     by_column = errors, bounds, norms, sizes, targets
     return _ModelSolve(work, version, given, options, system, solution.precision, *by_column)
@@ -267,6 +267,10 @@ def _facts(state: _ModelSolve, counts: Counts) -> dict[str, Any]:
     given = len(distinct(state.given.slots))
     stride = 1 + len(state.curve) // 200
     return {
+        "edges": entry_count(state.version) // 2,
+        "classes": len(state.given.classes),
+        "labels": len(state.given.slots),
+        "recall": state.version.search.recall,
         "converged": error <= tol,
         "error": error,
         "sweeps": state.sweeps,

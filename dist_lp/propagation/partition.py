@@ -293,7 +293,7 @@ class Partition:
 
     def _read_degrees(self, block: int) -> None:
         span = self.span(block)
-        degree = self.version.column(Field.DEGREE).block(block)
+        degree = self.version.column(Field.DEGREE).block(block) + self.operator.added_degree
         self.degree[span], self.gain[span] = row_scales(self.operator.alpha, degree)
 
     def _sparse_seeds(self, columns: Sequence[int]) -> dict[int, tuple[Array, Array]]:

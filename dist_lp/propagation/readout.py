@@ -64,6 +64,10 @@ class ReadOut:
         """Return the rows of F."""
         return rows.panel(Field.SCORES, range(len(self.gains)), self.version.solution.precision)
 
+    def scores_of(self, rows: Selection, best: Array) -> Array:
+        """Return F for the classes that `best` has returned."""
+        return np.take_along_axis(self.scores(rows), best, 1)
+
     def totals(self, rows: Selection) -> Array:
         """Return the row sums of F."""
         return np.asarray(self.scores(rows).sum(axis=1, dtype=float))
@@ -85,15 +89,20 @@ class ReadOut:
     def judge(self, rows: Selection) -> Judgement:
         bounds = np.array(self.version.solution.bounds, float)
         classes, margins, proofs = self._prove(rows, rows.read(Field.DEGREE), bounds)
+        statuses = self.statuses(rows)
+        classes[statuses == Status.UNREACHED] = -1
+        entries, labelled = rows.find(self.given.slots)
+        classes[labelled] = self.given.columns[entries]
+        return Judgement(classes, margins, proofs, statuses)
+
+    def statuses(self, rows: Selection) -> Array:
         statuses = np.full(len(rows), Status.PREDICTED, np.int8)
         reached = self.version.array("reached")
-        cut_off = places_in(reached, rows.read(Field.COMPONENT)) == len(reached)
-        statuses[cut_off], classes[cut_off] = Status.UNREACHED, -1
-        entries, labelled = rows.find(self.given.slots)
-        statuses[labelled], classes[labelled] = Status.GIVEN, self.given.columns[entries]
+        statuses[places_in(reached, rows.read(Field.COMPONENT)) == len(reached)] = Status.UNREACHED
+        statuses[rows.find(self.given.slots)[1]] = Status.GIVEN
         if self.version.nodes < self.version.slots:
             statuses[rows.read(Field.RANK) < 0] = REMOVED
-        return Judgement(classes, margins, proofs, statuses)
+        return statuses
 
     def _prove(self, rows: Selection, degree: Array, bounds: Array) -> tuple[Array, Array, Array]:
         return judge(self.scores(rows), degree, bounds, self.gains, self.shares)
@@ -103,15 +112,16 @@ class TopReadOut(ReadOut):
     """Reads a version that stores only each node's best classes. The other scores read as zero."""
 
     def scores(self, rows: Selection) -> Array:
-        shown = slice(self.version.solve.keep_top)
-        values, classes = (
-            rows.read(Field.TOP_VALUES)[:, shown],
-            rows.read(Field.TOP_CLASSES)[:, shown],
-        )
+        best = rows.read(Field.TOP_CLASSES)[:, : self.version.solve.keep_top]
         scores = np.zeros((len(rows), len(self.gains)), self.version.solution.precision)
-        kept = (values + self.shares[classes] * self.totals(rows)[:, None]) / self.gains[classes]
-        np.put_along_axis(scores, classes, kept, axis=1)
+        np.put_along_axis(scores, best, self.scores_of(rows, best), axis=1)
         return scores
+
+    def scores_of(self, rows: Selection, best: Array) -> Array:
+        values = rows.read(Field.TOP_VALUES)[:, : best.shape[1]]
+        return np.asarray(
+            (values + self.shares[best] * self.totals(rows)[:, None]) / self.gains[best]
+        )
 
     def totals(self, rows: Selection) -> Array:
         return np.asarray(rows.read(Field.TOP_TOTAL))

@@ -68,6 +68,7 @@ class Operator:
     alpha: float
     clamped: Array
     dtype: str  # the precision in which it is applied
+    added_degree: float = 0.0  # to every node's d, which lets weight leak away
 
     @classmethod
     def of(cls, version: Version, system: System, tol: float) -> Self:

@@ -107,4 +107,4 @@ def _count(
 
 
 def _verdict(target: Method, block: int) -> Verdict:
-    return target.counted(Selection.of_block(target.version, block))
+    return target.verdict(Selection.of_block(target.version, block))

@@ -201,7 +201,7 @@ def test_multi_label_adds_up_each_label(tmp_path):
     )
     np.testing.assert_allclose(model.scores().compute(), exact, atol=1e-4)
     rows = model.predictions(top=2).compute()
-    assert list(rows.columns) == ["id", "label", "score"]
+    assert list(rows.columns) == ["id", "label", "score", "confidence"]
     assert len(rows) == 160
     assert set(rows["label"][rows["id"] == 0]) == {"a", "b"}
 

@@ -90,8 +90,10 @@ def test_a_frozen_store_exports_what_it_did(name, thawed, tmp_path):
             if "label" in then:
                 proved = model.predictions(proof=True).compute()["proved"]
                 assert proved.tolist() == was_proved.tolist()
-        model.export(tmp_path / "out.csv", scores=scores)
-        pd.testing.assert_frame_equal(read_export(tmp_path / "out.csv"), then, rtol=1e-5)
+        has_tags = model.info().options.get("multi_label")
+        model.export(tmp_path / "out.csv", scores=scores, top=3 if has_tags else None)
+        now = read_export(tmp_path / "out.csv").drop(columns=["confidence"] if has_tags else [])
+        pd.testing.assert_frame_equal(now, then, rtol=1e-5)
         rows = model.predictions().compute()
         rows = rows[rows["id"] == rows["id"].iloc[0]].reset_index(drop=True)
         pd.testing.assert_frame_equal(model.get(rows["id"][:1]), rows)

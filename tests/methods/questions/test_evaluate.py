@@ -64,18 +64,6 @@ def test_truth_judges_the_exported_labels(blobs, kind):
     assert found.given == 24
 
 
-def test_a_node_with_two_labels_is_answered_by_its_two_best(blobs):
-    pairs = pd.DataFrame({"id": np.arange(150).repeat(2), "label": "odd"})
-    pairs.loc[::2, "label"] = blobs.truth
-    pairs = pairs[(pairs["label"] != "odd") | (blobs.x[:, 0] > 0.5).repeat(2)]
-    model = blobs.fit(labels=pairs[pairs["id"] < 24], multi_label=True)
-    ranked = model.predictions(top=2).compute().groupby("id")["label"].agg(list)
-    truth = pairs[pairs["id"] >= 24].groupby("id")["label"].agg(set)
-    hits = sum(len(labels & set(ranked[node][: len(labels)])) for node, labels in truth.items())
-    assert model.evaluate(pairs).accuracy == pytest.approx(hits / truth.map(len).sum())
-    assert model.evaluate().evaluated == (pairs["id"] < 24).sum()
-
-
 def test_unknown_ids_and_classes_of_the_truth_are_reported(blobs):
     with pytest.warns(dist_lp.DistLPWarning) as caught:
         found = blobs.fit().evaluate({30: "elk", 999: "ant"})

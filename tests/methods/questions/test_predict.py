@@ -41,7 +41,7 @@ def test_a_multi_label_store_lists_the_best_labels(blobs):
     model = blobs.fit(multi_label=True, method="zhou", tol=1e-6)
     rows = model.predict(NEW, top=2)
     exact = one_step(blobs, exact_scores(blobs.w, blobs.labels, "zhou"))
-    assert list(rows) == ["id", "label", "score"]
+    assert list(rows) == ["id", "label", "score", "confidence"]
     assert rows["label"].tolist() == blobs.truth[np.argsort(-exact)[:, :2]].ravel().tolist()
 
 
