@@ -11,7 +11,15 @@ from dist_lp.config.text import DEFAULT_EMBEDDER
 # A header, or a number from 1. {"if_present": name} is a choice that a store remembers from its
 # first files: it holds for a later file that has the column, and is passed over otherwise.
 ColumnChoice: TypeAlias = str | dict[str, str]
-_KEPT = ("missing", "missing_label", "missing_node", "distances", "bipartite", "label_side")
+_KEPT = (
+    "missing",
+    "missing_label",
+    "missing_node",
+    "distances",
+    "bipartite",
+    "same_nodes",
+    "label_side",
+)
 _REMEMBERED = (
     "id_column",
     "label_id_column",
@@ -19,6 +27,7 @@ _REMEMBERED = (
     "source_column",
     "target_column",
     "weight_column",
+    "kind_column",
 )
 _DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 
@@ -68,7 +77,7 @@ class ReadOptions(Options):
         None, "Column of ids in a table of features, nodes or ids.", parse=column
     )
     drop_columns: tuple[str, ...] = option(
-        (), "Columns that are not features, separated by commas.", parse=columns
+        (), "Columns of features or edges to leave out, separated by commas.", parse=columns
     )
     categorical: tuple[str, ...] = option(
         (),
@@ -102,6 +111,12 @@ class ReadOptions(Options):
     weight_column: ColumnChoice | None = option(
         None, "Column of edge weights, or none to ignore them.", parse=column
     )
+    kind_column: ColumnChoice | None = option(
+        None, "Column of each edge's kind, or none to ignore it.", parse=column
+    )
+    directed: bool = option(
+        False, "Keep each edge's direction, so that models tell sources from targets.", parse=switch
+    )
     missing_node: str | None = option(
         None, "An id in the edges that means no node, such as -1.", parse=label_text
     )
@@ -110,6 +125,9 @@ class ReadOptions(Options):
     )
     bipartite: bool = option(
         False, "Sources and targets are two sets of nodes: source 7 is not target 7.", parse=switch
+    )
+    same_nodes: bool = option(
+        False, "Sources and targets are one set of nodes, whatever their headers.", parse=switch
     )
     label_side: str = option(
         "source",

@@ -62,6 +62,12 @@ def write_graph(draft: Draft, block: GraphBlock) -> Written:
     }
 
 
+def with_graph_rows(draft: Draft, version: Version, slots: Array, rows: GraphBlock) -> Version:
+    lists, sums = _stored_form(rows)
+    version = version.with_rows(draft, Field.GRAPH, slots, lists)
+    return version.with_rows(draft, Field.DEGREE, slots, sums)
+
+
 def _stored_form(block: GraphBlock) -> tuple[Ragged, Array]:
     """Return the rows as they are stored, and their sums."""
     from dist_lp.kernels.edges import row_sums
@@ -115,9 +121,8 @@ def set_edges(
         with work.phase("graph"):
             slots = distinct(np.concatenate([rows, new]))
             old, places = graph_rows(version, slots), np.searchsorted(slots, rows)
-            lists, sums = _stored_form(_overwritten(old, places, columns, values))
-            version = version.with_rows(work.draft, Field.GRAPH, slots, lists)
-            return version.with_rows(work.draft, Field.DEGREE, slots, sums)
+            graph = _overwritten(old, places, columns, values)
+            return with_graph_rows(work.draft, version, slots, graph)
     changes = {
         int(b): (rows[:0], columns[:0], values[:0]) for b in distinct(new // version.block_rows)
     }

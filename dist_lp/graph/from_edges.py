@@ -7,10 +7,13 @@ from typing import Protocol
 
 import numpy as np
 
+from dist_lp.config.edges import EdgeSchema
+from dist_lp.config.propagation import GraphOptions
 from dist_lp.execution.scratch import Broadcast, Handle, Scratch
 from dist_lp.execution.work import Work
 from dist_lp.graph.assemble import assemble
 from dist_lp.graph.blocks import entry_count, read_graph
+from dist_lp.graph.links import Links, assemble_links, edge_count, links_at
 from dist_lp.graph.ordering import locality_order
 from dist_lp.ids import Ids, to_arrow
 from dist_lp.kernels.arrays import Array, EdgeArrays
@@ -36,7 +39,13 @@ class EdgeSource(Protocol):
     def id_starts(self) -> Sequence[int]:
         """The number of the first node of each range of ids, and then the count of nodes."""
 
+    @property
+    def schema(self) -> EdgeSchema: ...
+
     def pairs(self, part: int) -> EdgeArrays: ...
+
+    def details(self, part: int) -> tuple[Array, Array]:
+        """The code and the amounts of each pair, unless the schema is plain."""
 
     def id_range(self, number: int) -> Ids: ...
 
@@ -59,7 +68,7 @@ def rebuild_edge_graph(work: Work, old: Version) -> Version:
     with in_input_order(
         work, old, _read_ids, old.column(Field.IDS).nbytes / old.slots, "order"
     ) as ids:
-        version = build_edge_graph(work, _StoredGraph(old, ids, positions), "max")
+        version = build_edge_graph(work, _StoredGraph(old, ids, positions), old.graph.duplicates)
     scratch.clear([positions.handle])
     return version
 
@@ -68,8 +77,20 @@ def assemble_edges(
     work: Work, version: Version, source: EdgeSource, slot_of: Array | Broadcast, merge: str
 ) -> Version:
     """Return `version` with the blocks of W. `slot_of` gives the slot of each node of `source`."""
+    version = replace(version, edge_schema=source.schema, graph=GraphOptions(duplicates=merge))
+    if not source.schema.is_plain:
+        links = partial(links_of, source, slot_of)
+        return assemble_links(work, version, links, range(source.parts), source.count)
     pairs = partial(_as_slots, source, slot_of)
     return assemble(work, version, pairs, range(source.parts), source.count, merge)
+
+
+def links_of(source: EdgeSource, slot_of: Array | Broadcast, part: int) -> Links:
+    """Return each edge of a part once."""
+    sources, targets, weights = _as_slots(source, slot_of, part)
+    codes, amounts = source.details(part)
+    weights = np.ones(len(codes), np.float32) if weights is None else weights
+    return Links(sources.astype(np.int32), targets.astype(np.int32), codes, weights, amounts)
 
 
 def _as_slots(source: EdgeSource, slot_of: Array | Broadcast, part: int) -> EdgeArrays:
@@ -118,7 +139,11 @@ class _StoredGraph:
 
     @property
     def count(self) -> int:
-        return entry_count(self.version) // 2
+        return edge_count(self.version)
+
+    @property
+    def schema(self) -> EdgeSchema:
+        return self.version.edge_schema
 
     @property
     def parts(self) -> int:
@@ -129,8 +154,15 @@ class _StoredGraph:
         return self.ids.starts
 
     def pairs(self, part: int) -> EdgeArrays:
+        if not self.schema.is_plain:
+            links = links_at(Selection.of_block(self.version, part)).once()
+            return self.positions.take(links.rows), self.positions.take(links.others), links.weights
         sources, targets, weights = _edges_once(self.version, self.positions, part)
         return sources, targets, weights if self.version.column(Field.GRAPH).weighted else None
+
+    def details(self, part: int) -> tuple[Array, Array]:
+        links = links_at(Selection.of_block(self.version, part)).once()
+        return links.codes, links.amounts
 
     def id_range(self, number: int) -> Ids:
         return to_arrow(as_value(self.ids.read(number)[Field.IDS]))

@@ -179,3 +179,40 @@ def drop_void_edges(sources: Array, targets: Array, weights: Array) -> tuple[int
             wanted &= weights[e] > 0
         kept += wanted
     return kept, loops
+
+
+@kernel
+def count_links(offsets: Array, others: Array, codes: Array, kinds: int) -> Array:
+    """Count for each row, out and in: its links, its partners, and its links of the first `kinds`.
+
+    `others` rise within a row.
+    """
+    counts = np.zeros((len(offsets) - 1, 2, 2 + kinds), np.float32)
+    last = np.empty(2, np.int64)
+    for row in range(len(counts)):
+        last[:] = -1
+        for e in range(offsets[row], offsets[row + 1]):
+            kind, way = codes[e] >> 1, codes[e] & 1
+            counts[row, way, 0] += 1
+            counts[row, way, 1] += others[e] != last[way]
+            last[way] = others[e]
+            if kind < kinds:
+                counts[row, way, 2 + kind] += 1
+    return counts
+
+
+@kernel
+def summarise(offsets: Array, codes: Array, values: Array) -> Array:
+    """Return for each row, out and in: the sum, mean, least and largest value, without NaNs."""
+    found = np.zeros((len(offsets) - 1, 2, 4), np.float32)
+    for row in range(len(found)):
+        for way in range(2):
+            count, total, least, largest = 0, 0.0, np.inf, -np.inf
+            for e in range(offsets[row], offsets[row + 1]):
+                if codes[e] & 1 == way and not np.isnan(values[e]):
+                    count, total = count + 1, total + values[e]
+                    least, largest = min(least, values[e]), max(largest, values[e])
+            if count:
+                found[row, way, 0], found[row, way, 1] = total, total / count
+                found[row, way, 2], found[row, way, 3] = least, largest
+    return found

@@ -14,6 +14,7 @@ from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.execution.plan import MemoryPlan, Shape
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GRAPH_FIELDS
+from dist_lp.graph.links import LINK_FIELDS
 from dist_lp.ids import Ids, as_ids, from_numbers, from_texts
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import among
@@ -36,6 +37,7 @@ RecordBatch: TypeAlias = Any  # pa.RecordBatch, which ships no types
 
 SEEN_BY_MODELS = (
     *GRAPH_FIELDS,
+    *LINK_FIELDS,
     Field.FEATURES,
     Field.RANK,
 )  # the columns that their inputs come from

@@ -40,6 +40,9 @@ class Field(StrEnum):
     NEIGHBOURS = "neighbours", Owner.GRAPH, "i"
     DISTANCES = "distances", Owner.GRAPH, "f"
     GRAPH = "graph", Owner.GRAPH, "if"
+    LINKS = "links", Owner.GRAPH, "if"
+    LINK_CODES = "link_codes", Owner.GRAPH, "i"
+    LINK_AMOUNTS = "link_amounts", Owner.GRAPH, "f"
     DEGREE = "degree", Owner.GRAPH, "f"
     COMPONENT = "component", Owner.GRAPH, "i"
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from dist_lp.config.edges import EdgeSchema
 from dist_lp.config.propagation import AUTO, GraphOptions, SolveOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.schema import FeatureSchema
@@ -58,6 +59,8 @@ class Version:
     built_slots: int = meta_field(0)  # the slots when the nodes were last put in order
     integer_slots: int = meta_field(0)  # two-sided: slots with integer ids; -1 if any is text
     job_updates: int = meta_field(0)  # made by a job since it last fitted
+    edge_schema: EdgeSchema = meta_field(EdgeSchema())
+    kind_weights: Sequence[float] = meta_field(())  # by kind: the factors in W, if any were learned
 
     schema: FeatureSchema = meta_field(FeatureSchema(0))
     embedder: Embedder = meta_field(Embedder())
@@ -242,7 +245,7 @@ class Version:
 
 _OF_THE_GRAPH = (
     *("block_rows", "slots", "_blocks", "_arrays", "nodes", "next_rank", "built_slots"),
-    *("integer_slots", "job_updates", "scaling", "search"),
+    *("integer_slots", "job_updates", "scaling", "search", "edge_schema", "kind_weights"),
 )
 _MEMBERS = [member for member in fields(Version) if member.metadata]
 _KEYS = {member.metadata["key"] or member.name for member in _MEMBERS}

@@ -7,7 +7,7 @@ from typing import Any
 from dist_lp.config.reading import ReadOptions
 from dist_lp.execution.plan import EDGE_NODE_BYTES, NODE_BYTES, Shape
 from dist_lp.execution.work import Work
-from dist_lp.graph.blocks import entry_count
+from dist_lp.graph.links import edge_count, link_bytes
 from dist_lp.methods.base import Method
 from dist_lp.methods.choice import method_of
 from dist_lp.methods.given import make_given
@@ -70,6 +70,7 @@ def _plan(session: Session, method: Method, read: Read) -> Work:
     source, version = read.source, method.version
     row_bytes = 32.0 + method.row_bytes(read)
     if isinstance(source, Edges):
+        row_bytes += 2 * link_bytes(source.schema) * source.count / source.nodes
         row_bytes += (24 * source.count + source.id_bytes) / source.nodes
         row_bytes += read.described[0].nbytes / source.nodes if read.described else 0
         node_bytes = NODE_BYTES if read.prior or read.described else EDGE_NODE_BYTES
@@ -93,5 +94,5 @@ def _identity(blank: Version, inputs: Inputs, added: AddedLabels) -> Any:
 
 def _corrections(read: Read, version: Version) -> dict[str, tuple[str, int]]:
     """Count the rows that turned out to be of unknown nodes, or repeated."""
-    repeats = read.source.count - entry_count(version) // 2 if isinstance(read.source, Edges) else 0
+    repeats = read.source.count - edge_count(version) if isinstance(read.source, Edges) else 0
     return {"labels": ("skipped", read.unknown), "edges": ("repeated", repeats)}

@@ -173,6 +173,8 @@ def _read_edges(
             f"There are no edges in {reader.accounts[-1].source}. Give rows of source,target "
             "that join different nodes, with weights above 0."
         )
+    if len(edges.schema.kinds) == 1 and reader.options.kind_column is None:  # it says nothing
+        edges = replace(edges, schema=replace(edges.schema, kind_column=""))
     graph = reader.edge_plan(inputs.edges).graph or graph
     described = None if features is None else (features, edges.positions(listed[0]))
     return Read(edges, labels, edges.positions(labels.ids), 0, prior, graph, described)

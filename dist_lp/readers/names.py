@@ -36,7 +36,7 @@ _VECTOR = re.compile(
 )
 _DISTANCE = re.compile(
     r".*(distance|dissimilarity).*|(geo|euclid|cos|cosine)?dist(km|m|mi)?"
-    r"|(length|cost|km|miles|kilometres|kilometers|metres|meters)"
+    r"|(length|km|miles|kilometres|kilometers|metres|meters)"
 )
 _TIMESTAMP = re.compile(r"([6-9]|[12]\d)\d{8}(\d{3}){0,3}(\.\d+)?|(19|20)\d\d[01]\d[0-3]\d(\d{6})?")
 # Words for the part that a node plays in an edge. They do not say what kind of thing it is.
@@ -44,6 +44,7 @@ _ROLE = re.compile(
     r"source|target|src|dst|dest|tgt|^from|^to(?![a-z]{3})|start|^end|origin|head|tail|left|right"
     r"|first|second|other|parent|child|friend|follow|neighbo|send|rec[ei]|call|cit(ed|ing|er)|ref"
     r"|manager|boss|partner|ego|alter|subject|object|node|vertex|prev|next|winner|loser|home|away"
+    r"|pay|buyer|seller|debt|credit|lend|borrow|benefic|counterpart|rate[de]|trust|know|mentor"
     r"|peer|contact|related|similar|link|^(in|out|one|two|.?)$"
 )
 _PAIRS = (("1", "2"), ("a", "b"), ("from", "to"), ("source", "target"), ("src", "dst"))

@@ -7,9 +7,11 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from dist_lp.config.edges import EdgeSchema
 from dist_lp.config.propagation import GraphOptions, SolveOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.schema import FeatureSchema
+from dist_lp.errors import note
 from dist_lp.execution.runtime import Runtime
 from dist_lp.ids import Ids, concat_ids, find, is_text, take_ids
 from dist_lp.kernels.arrays import Array
@@ -18,8 +20,8 @@ from dist_lp.readers.accounts import RowAccount
 from dist_lp.readers.cells import Cells, like_floats
 from dist_lp.readers.formats.matrices import Stored
 from dist_lp.readers.locations import location_of, same_source
-from dist_lp.readers.roles.edge_plans import EdgePlan, plan_edges
-from dist_lp.readers.roles.edges import Edges, read_edges
+from dist_lp.readers.roles.edge_plans import EdgePlan, plan_edges, without_node
+from dist_lp.readers.roles.edges import Edges, PaddingError, read_edges
 from dist_lp.readers.roles.features import Features, read_features
 from dist_lp.readers.roles.ids import POSITIVES, read_ids
 from dist_lp.readers.roles.joined import JoinedTable
@@ -97,27 +99,42 @@ class Reader:
         nodes: Any = None,
         extra_ids: Ids | None = None,
         graph: GraphOptions | None = None,
+        stored: EdgeSchema | None = None,
     ) -> Edges:
         """The graph's nodes are those of its edges, of the source `nodes`, and `extra_ids`.
 
-        `graph` says how distances become weights.
+        `graph` says how distances become weights. `stored` is the schema of the store to change.
         """
-        plan, others = self.edge_plan(source, graph), [] if extra_ids is None else [extra_ids]
+        plan = self.edge_plan(source, graph, stored)
+        others = [] if extra_ids is None else [extra_ids]
         if nodes is not None:
             others.append(self._counted(nodes, *read_ids(nodes, self._workspace, "nodes")))
         known = self._workspace.known
         known[:] = [search for search in known if search is not self._in_edges]
         on_workers = plan.rows.portable and self._workspace.workers_see(source)
-        edges = self._counted(
-            source, *read_edges(plan, self._workspace, concat_ids(others), on_workers=on_workers)
+        read = partial(
+            read_edges,
+            workspace=self._workspace,
+            other_ids=concat_ids(others),
+            on_workers=on_workers,
         )
+        try:
+            edges = self._counted(source, *read(plan))
+        except PaddingError as mark:
+            note(f"In {plan.name}, {mark} stands for no node, so its rows are left out.")
+            self._workspace.options = replace(self.options, missing_node=str(mark))
+            plan = without_node(plan, str(mark))
+            self._edges[id(source)] = source, plan, self._edges[id(source)][2]
+            edges = self._counted(source, *read(plan))
         self._edges[id(source)][2].check(lambda: edges.ids)
         return edges
 
-    def edge_plan(self, source: Any, graph: GraphOptions | None = None) -> EdgePlan:
+    def edge_plan(
+        self, source: Any, graph: GraphOptions | None = None, stored: EdgeSchema | None = None
+    ) -> EdgePlan:
         """Look at the edges, once. If they are two-sided, so are the ids read from now on."""
         if id(source) not in self._edges:
-            plan = plan_edges(source, self._workspace, graph)
+            plan = plan_edges(source, self._workspace, graph, stored)
             self._edges[id(source)] = source, plan, EdgeOrder(plan)
             self._workspace.options = plan.options
         return self._edges[id(source)][1]

@@ -103,7 +103,7 @@ def _sif(file: File, encoding: str) -> tuple[dict[Any, Any], list[Any]]:
     mark = "\t" if "\t" in text else None
     rows = [[c.strip() for c in line.split(mark) if c.strip()] for line in text.split("\n")]
     nodes: dict[Any, Any] = {node: {} for row in rows for node in row[:1] + row[2:]}
-    return nodes, [(row[0], other, {}) for row in rows for other in row[2:]]
+    return nodes, [(row[0], other, {"relation": row[1]}) for row in rows for other in row[2:]]
 
 
 def _network(

@@ -32,17 +32,6 @@ def no_id(columns: Columns) -> str | None:
     return _unclear(columns, "column of {} holds the ids", "Name it with --id-column.")
 
 
-def no_ends(columns: Columns) -> str | None:
-    if len({columns["source"], columns["target"]} - {None}) == 2:
-        return None
-    return _unclear(
-        columns,
-        "two columns of {} hold the ends of an edge",
-        "Name them with --source-column and --target-column, and check --delimiter. An adjacency "
-        "matrix must name its rows as its columns.",
-    )
-
-
 def no_scores(columns: Columns) -> str | None:
     if columns.free:
         return None
@@ -179,50 +168,3 @@ def unused_marks(columns: Columns) -> str | None:
         f"{columns.table.title(likely.column)} holds. List only the positives, or mark them 1 and "
         "the others 0, and name that column with --label-column."
     )
-
-
-def distances_unused(columns: Columns) -> str | None:
-    distance, weight = columns["distance"], columns["weight"]
-    if distance is None or weight not in (None, distance) or columns.options.distances:
-        return None
-    use = "ignored" if weight is None else "a weight, so the farthest pair weighs most"
-    return (
-        f"{columns.table.name}: column {columns.title('distance')} is {use}. "
-        "If it holds distances, pass --distances; if not, --weight-column none ignores it."
-    )
-
-
-def weights_by_place(columns: Columns) -> str | None:
-    table, options = columns.table, columns.options
-    if "weight" not in columns.guessed or not table.nameless:
-        return None
-    width, cells = len(table.others()), table.head(column := columns.found["weight"])
-    if width > 4 and not options.source_column:  # a fourth column is often a time
-        return (
-            f"{table.name} has {width:,} columns without names. Each row is read as source, "
-            "target, weight, and the rest is ignored: --weight-column settles that. Give an "
-            "adjacency matrix as .npy or .mtx, and transpose a table whose columns are edges."
-        )
-    if len(times := list(filter(names.is_timestamp, cells))) <= 0.9 * len(cells):
-        return None
-    return (
-        f"{table.name}: column {table.title(column)} is read as weights, but holds what look like "
-        f"times, such as {times[0]}. If they are, pass --weight-column none; if not, "
-        f"--weight-column {column + 1} ends this warning."
-    )
-
-
-def numbers_ignored(columns: Columns) -> str | None:
-    table, free = columns.table, columns.free_data
-    if not free or columns.options.distances or {"weight", "distance"} & set(columns.found):
-        return None
-    numeric = next(filter(table.holds_numbers, free[:20]), None)
-    if numeric is None and not table.nameless:
-        return None
-    message = (
-        f"{table.name}: column {table.title(free[0] if numeric is None else numeric)} is ignored, "
-        "so every edge weighs 1. To settle it, pass --weight-column with a column, or with none."
-    )
-    if numeric is None:
-        message += f" If it holds the other end, pass --target-column {free[0] + 1}."
-    return message

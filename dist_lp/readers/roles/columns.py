@@ -1,6 +1,5 @@
 """Which column has which role, in each kind of table: the rules, in the order they are tried."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import key, name_of
 from dist_lp.readers.roles import column_checks as checks
 from dist_lp.readers.roles.marks import mark_candidates
-from dist_lp.readers.roles.resolver import Columns, Finder, Kind, Role, Rule, resolve
+from dist_lp.readers.roles.resolver import Columns, Finder, Kind, Rule, resolve
 
 # In a table of features, `y` or `group` may well be a feature.
 _LABEL_AMONG_FEATURES = (*names.LABEL[: names.LABEL.index("y")], "target", "y")
@@ -90,30 +89,6 @@ def score_columns(table: Table, options: ReadOptions) -> Columns:
     return resolve(table, options, kind, (table.usual([k]) for k in _keys(options.drop_columns)))
 
 
-def edge_columns(table: Table, options: ReadOptions) -> Columns:
-    chosen = (options.source_column, options.target_column)
-    if any(isinstance(end, dict) and table.locate(name_of(end)) is None for end in chosen):
-        # What the store remembers holds for both ends or for neither.
-        options = replace(options, source_column=None, target_column=None)
-    stated: list[Rule] = [
-        ("source", _option("source_column")),
-        ("target", _option("target_column")),
-        ("source", _headed(names.SOURCE)),
-        ("target", _headed(names.TARGET)),
-        ("distance", _distance),
-        ("similarity", _headed(names.WEIGHT)),
-    ]
-    guesses: list[Rule] = [("source", _end), ("target", _end)]
-    doubts = []
-    if name_of(options.weight_column or "") != "none":
-        stated.append(("weight", _option("weight_column")))
-        stated.append(("weight", _same_as("distance" if options.distances else "similarity")))
-        stated.append(("weight", _same_as("similarity")))
-        guesses.append(("weight", _unnamed_weight))
-        doubts = [checks.distances_unused, checks.weights_by_place, checks.numbers_ignored]
-    return resolve(table, options, Kind(stated, guesses, [checks.no_ends], doubts))
-
-
 def _option(name: str) -> Finder:
     flag = "--" + name.replace("_", "-")
     return lambda columns: columns.table.named(getattr(columns.options, name), flag)
@@ -132,10 +107,6 @@ def _label(headers: Sequence[str]) -> Finder:
         return table.usual(headers, [*columns.taken, coordinate])
 
     return find
-
-
-def _same_as(role: Role) -> Finder:
-    return lambda columns: columns[role]
 
 
 def _keys(choices: Iterable[ColumnChoice | None]) -> list[str]:
@@ -199,34 +170,3 @@ def _named_id(columns: Columns) -> int | None:
 
 def _marks(columns: Columns) -> int | None:
     return next((own.column for own in mark_candidates(columns) if own.certain), None)
-
-
-def _distance(columns: Columns) -> int | None:
-    headers, taken = enumerate(columns.table.header or ()), columns.taken
-    return next((i for i, cell in headers if i not in taken and names.is_distance(cell)), None)
-
-
-def _end(columns: Columns) -> int | None:
-    """Find the next end by its place, or as one of two headers that are alike or name ids."""
-    table, free = columns.table, columns.free
-    ends = [end for end in (columns["source"], columns["target"]) if end is not None]
-    if table.header is None or table.nameless or len(ends + free) == 2:
-        return _first_free(columns)
-    if ends and "source" not in columns.guessed:
-        return None
-    header = table.header
-    ids = [c for c in sorted(ends + free) if re.search(r".(\b|_)(?i:id)$|.I[dD]$", header[c])]
-    pair = list(names.paired_ends(header) or ids)
-    return pair[len(ends)] if len(pair) == 2 else None
-
-
-def _unnamed_weight(columns: Columns) -> int | None:
-    """A distance is the only other number. Without names, the weight follows the ends."""
-    table, free = columns.table, columns.free_data
-    if columns["distance"] is not None or columns["target"] is None:
-        return None
-    numeric = [column for column in free[:20] if table.holds_numbers(column)]
-    if columns.options.distances and len(numeric) == 1:
-        return numeric[0]
-    follows = numeric and numeric[0] == free[0] > max(columns.found.values())
-    return free[0] if table.nameless and follows else None

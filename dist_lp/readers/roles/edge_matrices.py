@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from dist_lp.errors import InputError, warn
+from dist_lp.config.reading import ReadOptions
+from dist_lp.errors import InputError
 from dist_lp.ids import find, from_texts
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers.cells import IdColumn, NotANumberError, numbers
 from dist_lp.readers.formats.frames import column_table, matrix_table
 from dist_lp.readers.formats.matrices import Stored, sliced
 from dist_lp.readers.formats.table import Table
+from dist_lp.readers.names import name_of
 from dist_lp.readers.workspace import Workspace
 
 WEIGHT_FIX = "Mend it, or ignore the weights with --weight-column none."
@@ -37,18 +39,16 @@ def as_edge_list(matrix: Stored, workspace: Workspace) -> Table | None:
     if matrix.entries is not None or matrix.symmetry or len(matrix.shape) != 2:
         return None
     (height, width), options = matrix.shape, workspace.options
-    if (
-        height == 2
-        and width > 2
-        and not (width == 3 and (options.weight_column or options.distances))
-    ):
+    weight = name_of(options.weight_column or "")
+    has_weights = options.distances or weight not in ("", "none")
+    if height == 2 and width > 2 and not (width == 3 and has_weights):
         ends = matrix.load(workspace)
         whole = ends.dtype.kind != "f" or np.array_equal(ends, ends.round())
         if whole and (width > 3 or ends.dtype.kind in "iu"):
-            if width == 3:
-                warn(
-                    f"{matrix.name} has the shape (2, 3), and is read as three edges. If it is two "
-                    "edges with their weights, pass --weight-column 3."
+            if width == 3 and not weight:
+                raise InputError(
+                    f"{matrix.name} has the shape (2, 3). If its columns are three edges, pass "
+                    "--weight-column none. If its rows are two, pass --weight-column 3."
                 )
             return column_table(matrix.name, None, list(ends), workspace.chunk_bytes)
     if width not in (2, 3):
@@ -107,7 +107,7 @@ def as_adjacency(table: Table, workspace: Workspace) -> Stored | None:
 
 
 def entries(
-    matrix: Stored, chunk_bytes: int, nearest: int | None, bipartite: bool
+    matrix: Stored, chunk_bytes: int, nearest: int | None, options: ReadOptions
 ) -> Iterator[tuple[Array, Array, Array]]:
     """Yield rows, columns and values. Of dense distances, each row gives its `nearest` others."""
     from scipy.sparse import coo_array, tril
@@ -117,9 +117,9 @@ def entries(
     for block in matrix.blocks(max(chunk_bytes // row_bytes, 1)):
         values = block.astype(np.float64)
         if nearest is not None and matrix.entries is None:
-            found = _nearest(values, None if bipartite else start, nearest)
-        elif matrix.symmetry == "symmetric" and not bipartite:  # count them as the file does
-            found = tril(coo_array(values), start)
+            found = _nearest(values, None if options.bipartite else start, nearest)
+        elif matrix.symmetry == "symmetric" and not (options.bipartite or options.directed):
+            found = tril(coo_array(values), start)  # count them as the file does
         else:
             found = coo_array(values)
         yield found.row + np.int64(start), found.col.astype(np.int64), found.data
@@ -140,7 +140,7 @@ def _nearest(distances: Array, start: int | None, count: int) -> Any:
     return coo_array((distances[rows, columns], (rows, columns)), distances.shape)
 
 
-def warn_of_distances(matrix: Stored) -> None:
+def refuse_distances(matrix: Stored) -> None:
     """Distances are 0 only on the diagonal, and their roots keep the triangle inequality."""
     if matrix.entries is not None or matrix.shape[0] < 3:
         return
@@ -156,8 +156,8 @@ def warn_of_distances(matrix: Stored) -> None:
     roots = np.sqrt(np.abs(corner))
     metric = (roots[:, None, :] <= roots[:, :, None] + roots[None, :, :] + 1e-3 * roots.max()).all()
     if metric and np.ptp(others[others > 0] if others.any() else others) > 0:
-        warn(
-            f"{matrix.name} looks like a matrix of distances, but is read as weights, so the "
-            "farthest pair weighs most. If it holds distances, pass --distances; if not, "
-            "--weight-column weight ends this warning."
+        raise InputError(
+            f"{matrix.name} looks like a matrix of distances, and as weights its farthest pair "
+            "would weigh most. If it holds distances, pass --distances. If it holds weights, pass "
+            "--weight-column weight."
         )

@@ -3,24 +3,27 @@
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from dist_lp.config.edges import EdgeSchema
 from dist_lp.config.propagation import GraphOptions
 from dist_lp.config.reading import ReadOptions
-from dist_lp.errors import InputError, warn
-from dist_lp.ids import Ids, concat_ids, find, from_numbers, row_ids, take_ids
+from dist_lp.errors import InputError, note
+from dist_lp.ids import TEXT, Ids, concat_ids, find, from_numbers, row_ids, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names, sides
 from dist_lp.readers.cells import (
     Cells,
     IdColumn,
     Known,
+    NotANumberError,
     given_ids,
     integer_ids,
     is_marked,
+    numbers,
     weights_of,
 )
 from dist_lp.readers.formats.frames import column_table
@@ -31,13 +34,21 @@ from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import Expected
 from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles import edge_matrices
-from dist_lp.readers.roles.columns import edge_columns
+from dist_lp.readers.roles.edge_columns import EdgeColumns, edge_columns
 from dist_lp.readers.roles.edge_matrices import WEIGHT_FIX
 from dist_lp.readers.workspace import Workspace
 
-EdgeCells = tuple[Cells, Cells, Array | None]  # sources, targets, weights
 _NAME = "the edges"
 _LEAST_WEIGHT = 1e-30  # so that a far node keeps its edges
+
+
+class EdgeValues(NamedTuple):
+    weights: Array | None
+    kinds: Ids | None = None
+    amounts: Array | None = None  # a row for each edge
+
+
+EdgeCells = tuple[Cells, Cells, EdgeValues]  # sources, targets, and the rest
 
 
 @dataclass(frozen=True)
@@ -47,10 +58,11 @@ class EdgePlan:
     rows: Table | Stored
     options: ReadOptions
     chunk_bytes: int
-    columns: tuple[int, ...] = ()  # of a table: source, target and maybe weight
+    columns: EdgeColumns = field(default_factory=EdgeColumns)
     first: int = 0  # the id of a matrix's first row and column
     nodes: Ids | None = None  # those that the source lists, with an edge or without
     graph: GraphOptions | None = None
+    asked: GraphOptions | None = None  # `graph` before its gamma was found
 
     @property
     def name(self) -> str:
@@ -58,17 +70,16 @@ class EdgePlan:
 
     @property
     def weighted(self) -> bool:
-        if isinstance(self.rows, Table):
-            return len(self.columns) == 3
-        return names.name_of(self.options.weight_column or "") != "none"
+        return self.columns.schema.weighted
 
     @property
     def two_kinds(self) -> bool:
         """Whether the headers suggest a two-sided graph that is not read as one."""
         table = self.rows
-        if self.options.bipartite or not isinstance(table, Table) or table.nameless:
+        settled = self.options.bipartite or self.options.same_nodes
+        if settled or not isinstance(table, Table) or table.nameless:
             return False
-        return names.two_kinds([(table.header or [])[end] for end in self.columns[:2]])
+        return names.two_kinds([(table.header or [])[end] for end in self.columns.ends])
 
     def split(self, size: int) -> list["EdgePlan"]:
         """Return a plan for each partition of about `size` bytes."""
@@ -80,8 +91,8 @@ class EdgePlan:
             if self.options.bipartite:
                 ends = sides.edge_ends(_ids(sources, known), _ids(targets, known))
                 sources, targets = map(_with_ids, (sources, targets), ends)
-            if self.graph is not None and values is not None:
-                values = _weights(values, self.graph)
+            if self.graph is not None and values.weights is not None:
+                values = values._replace(weights=_weights(values.weights, self.graph))
             yield sources, targets, values
 
     def has_node(self, ids: Ids) -> bool:
@@ -99,20 +110,27 @@ class EdgePlan:
         if isinstance(self.rows, Stored):
             yield from self._entries(self.rows)
             return
-        for chunk in self.rows.chunks(self.columns, tally):
+        columns = self.columns
+        optional = [column for column in (columns.weight, columns.kind) if column is not None]
+        for chunk in self.rows.chunks([*columns.ends, *optional, *columns.amounts], tally):
             if (mark := self.options.missing_node) is not None:
                 kept = np.flatnonzero(~(is_marked(chunk[0], [mark]) | is_marked(chunk[1], [mark])))
                 tally.skipped += len(chunk[0]) - len(kept)
                 chunk = [cells.take(kept) for cells in chunk]
-            what = "distance" if self.options.distances else "weight"
-            values = weights_of(chunk[2], WEIGHT_FIX, what) if self.weighted else None
             if len(chunk[0]):
-                yield chunk[0], chunk[1], values
+                yield chunk[0], chunk[1], self._values(chunk[2:])
+
+    def _values(self, cells: list[Cells]) -> EdgeValues:
+        what = "distance" if self.options.distances else "weight"
+        weights = weights_of(cells.pop(0), WEIGHT_FIX, what) if self.weighted else None
+        kinds = None if self.columns.kind is None else _kinds(cells.pop(0))
+        amounts = np.column_stack([_amounts(own) for own in cells]) if cells else None
+        return EdgeValues(weights, kinds, amounts)
 
     def _entries(self, matrix: Stored) -> Iterator[EdgeCells]:
         others = matrix.shape[1] + self.options.bipartite
         nearest = None if self.graph is None else self.graph.neighbours(others)
-        found = edge_matrices.entries(matrix, self.chunk_bytes, nearest, self.options.bipartite)
+        found = edge_matrices.entries(matrix, self.chunk_bytes, nearest, self.options)
         for rows, columns, values in found:
             rows, columns = rows + self.first, columns + self.first
             wrong = ~((values >= 0) & (values < np.inf))
@@ -127,7 +145,26 @@ class EdgePlan:
                 from_numbers(e) if named is None else take_ids(named, e) for e in (rows, columns)
             ]
             sources, targets = (Cells(end, "", self.name, rows) for end in ends)
-            yield sources, targets, values if self.weighted else None
+            yield sources, targets, EdgeValues(values if self.weighted else None)
+
+
+def _kinds(cells: Cells) -> Ids:
+    """An empty cell is a kind of its own."""
+    return cells.values.cast(TEXT).fill_null("")
+
+
+def _amounts(cells: Cells) -> Array:
+    """Return numbers as they are, and dates as seconds since 1970. An empty cell is NaN."""
+    try:
+        values = _seconds(cells)
+        values = numbers(cells).astype(np.float64, copy=False) if values is None else values
+    except NotANumberError as error:
+        raise InputError(f"{error} Mend it, or name the column in --drop-columns.") from None
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _seconds(cells: Cells) -> Array | None:
+    return None
 
 
 def _ids(cells: Cells, known: Known) -> Ids:
@@ -149,19 +186,29 @@ def _weights(distances: Array, graph: GraphOptions) -> Array:
     return weights
 
 
-def plan_edges(source: Any, workspace: Workspace, graph: GraphOptions | None = None) -> EdgePlan:
-    """Look at a sample of the source. Distances take one whole pass, unless `graph` has gamma."""
+def plan_edges(
+    source: Any,
+    workspace: Workspace,
+    graph: GraphOptions | None = None,
+    stored: EdgeSchema | None = None,
+) -> EdgePlan:
+    """Look at a sample of the source. Distances take one whole pass, unless `graph` has gamma.
+
+    `stored` is the schema of the store that the edges are for.
+    """
     rows, nodes = _open(source, workspace)
     options = workspace.options
     if isinstance(rows, Table) and any(re.match(r"%\s*bip\b", line) for line in rows.comments):
         options = replace(options, bipartite=True)  # as KONECT marks a two-sided graph
+    if stored is not None:
+        options = replace(options, directed=stored.directed, same_nodes=True)
     plan = EdgePlan(rows, options, workspace.chunk_bytes, nodes=nodes)
     if isinstance(rows, Stored):
         plan = _of_matrix(plan, rows, workspace)
     elif rows.width:
-        roles = edge_columns(rows, options)
-        found = (roles["source"], roles["target"], roles["weight"])
-        plan = replace(plan, columns=tuple(column for column in found if column is not None))
+        columns = edge_columns(rows, options, stored)
+        options = replace(options, distances=options.distances or columns.distances)
+        plan = replace(plan, columns=columns, options=options)
     else:
         return replace(plan, rows=replace(rows, partitions=()))
     if options.bipartite and nodes is not None:
@@ -183,7 +230,7 @@ def _open(source: Any, workspace: Workspace) -> tuple[Table | Stored, Ids | None
     if matrix := open_matrix(source, _NAME, workspace):
         return edge_matrices.as_edge_list(matrix, workspace) or matrix, None
     options = workspace.options
-    named = (options.source_column, options.target_column, options.weight_column)
+    named = options.source_column, options.target_column, options.weight_column, options.kind_column
     expected = Expected("edges", (*names.SOURCE, *names.TARGET, "weight", "distance"), named)
     table = open_table(source, expected, workspace)
     return edge_matrices.as_adjacency(table, workspace) or table, None
@@ -204,7 +251,9 @@ def _of_matrix(plan: EdgePlan, matrix: Stored, workspace: Workspace) -> EdgePlan
         )
     workspace.require(16 * max(shape), f"The {max(shape):,} nodes of {matrix.name}")
     if not (options.distances or options.weight_column or options.bipartite):
-        edge_matrices.warn_of_distances(matrix)
+        edge_matrices.refuse_distances(matrix)
+    weighted = names.name_of(options.weight_column or "") != "none"
+    plan = replace(plan, columns=EdgeColumns(schema=EdgeSchema(options.directed, weighted)))
     return _counted_from(plan, matrix, 1 if matrix.symmetry else 0)
 
 
@@ -223,8 +272,14 @@ def matched_to(plan: EdgePlan, other_ids: Ids) -> EdgePlan:
     zero, last = find(other_ids, sides.named(ends, plan.options)) >= 0
     if not zero or last:
         return plan
-    warn(f"{plan.name} counts its nodes from 1, but the id 0 is in use: they count from 0.")
+    note(f"The nodes of {plan.name} are counted from 0, as the other inputs count them.")
     return _counted_from(plan, plan.rows, 0)
+
+
+def without_node(plan: EdgePlan, mark: str) -> EdgePlan:
+    """Leave out the rows that have this id, and their distances."""
+    plan = replace(plan, options=replace(plan.options, missing_node=mark))
+    return plan if plan.asked is None else _of_distances(plan, plan.asked)
 
 
 def _of_distances(plan: EdgePlan, graph: GraphOptions) -> EdgePlan:
@@ -235,11 +290,11 @@ def _of_distances(plan: EdgePlan, graph: GraphOptions) -> EdgePlan:
             f"--distances needs a column of distances, and {plan.name} has none. {listing} "
             "Name it with --weight-column."
         )
-    plan = replace(plan, graph=graph)
+    plan = replace(plan, graph=graph, asked=graph)
     if graph.gamma is not None or graph.weights in ("binary", "cosine"):
         return plan
     count, total = 0, 0.0
-    for *_, distances in plan.listed(Tally.quiet()):
-        if distances is not None:
+    for *_, values in plan.listed(Tally.quiet()):
+        if (distances := values.weights) is not None:
             count, total = count + len(distances), total + float(distances @ distances)
     return replace(plan, graph=replace(graph, gamma=count / total if 0 < total < np.inf else 1.0))

@@ -1,13 +1,15 @@
 """Edges as pairs of positions in the sorted ids. They are parsed once, and lie in scratch space."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from dist_lp.errors import warn
+from dist_lp.config.edges import EdgeSchema
+from dist_lp.errors import DistLPError, InputError
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.ids import (
     TEXT,
@@ -24,6 +26,7 @@ from dist_lp.ids import (
 )
 from dist_lp.kernels.arrays import Array, EdgeArrays
 from dist_lp.readers.accounts import RowAccount, account
+from dist_lp.readers.formats.table import Table
 from dist_lp.readers.roles.edge_parts import EdgePart, parse_edges
 from dist_lp.readers.roles.edge_plans import EdgePlan, matched_to
 from dist_lp.readers.roles.ids import distinct, warn_of_strays
@@ -31,7 +34,18 @@ from dist_lp.readers.roles.numbering import IdPart, Positions, SortedIds, number
 from dist_lp.readers.workspace import Workspace
 
 _FEW_EDGES = 10
-_NO_NODE = ("-1", "target:-1", "-999", "NULL", str(2**31 - 1), str(2**32 - 1), str(2**64 - 1))
+_NO_NODE = (
+    "-1",
+    "-999",
+    "target:-1",
+    "NULL",
+    "target:NULL",
+    *(str(2**n - 1) for n in (31, 32, 64)),
+)
+
+
+class PaddingError(DistLPError):
+    """The id that is the message stands for no node, so the edges are read again without it."""
 
 
 @dataclass(frozen=True)
@@ -43,10 +57,14 @@ class Edges:
 
     scratch: Scratch
     count: int
-    weighted: bool
+    schema: EdgeSchema
     dictionary: SortedIds  # the nodes' ids. Their positions are the input order.
     _parts: Sequence[Handle]
     _others: Handle  # the positions of the other ids that were given, and those ids
+
+    @property
+    def weighted(self) -> bool:
+        return self.schema.weighted
 
     @property
     def text(self) -> bool:
@@ -70,8 +88,14 @@ class Edges:
 
     def pairs(self, part: int) -> EdgeArrays:
         """Return int32 sources and targets, and float64 weights or None. Do not write to them."""
-        sources, targets, *weights = self.scratch.get(self._parts[part])
-        return sources, targets, weights[0] if weights else None
+        sources, targets, weights, *_ = self.scratch.get(self._parts[part])
+        return sources, targets, weights if self.weighted else None
+
+    def details(self, part: int) -> tuple[Array, Array]:
+        """Return the code and the amounts of each edge, as `graph.links` has them."""
+        sources, _, _, kinds, amounts = self.scratch.get(self._parts[part])
+        codes = 2 * kinds if len(kinds) else np.zeros(len(sources), np.int16)
+        return codes, amounts.reshape(len(sources), len(self.schema.amounts))
 
     def id_range(self, number: int) -> Ids:
         return self.dictionary.read(number)
@@ -114,8 +138,9 @@ def read_edges(
     numbering = number_ids(parts, workspace, scratch)
 
     rows = sum(part.ends.length for part in parsed.parts) // 2
-    kept = workspace.scratch(rows * (16 if plan.weighted else 8))
-    finish = partial(_finish, scratch, kept, numbering.positions)
+    schema = _with_kinds(plan, parsed.parts)
+    kept = workspace.scratch(8 * rows * (1 + plan.weighted + len(schema.amounts)))
+    finish = partial(_finish, scratch, kept, numbering.positions, schema.kinds)
     finished = runtime.map(finish, enumerate([*parsed.parts, *(None for _ in other_parts)]))
     handles = [handle for handle, _, _ in finished]
     used, loops = sum(own[1] for own in finished), sum(own[2] for own in finished)
@@ -128,7 +153,7 @@ def read_edges(
     edges = Edges(
         kept,
         used,
-        plan.weighted,
+        schema,
         numbering.ids.with_words(words),
         handles[: len(parsed.parts)],
         kept.put(np.concatenate(positions), *pack_ids(concat_ids([others, words]))),
@@ -136,9 +161,18 @@ def read_edges(
     skipped = rows - used - loops + parsed.skipped
     counted = account(plan.name, "edges", used, self_loops=loops, skipped=skipped)
     if nodes:
-        doubts = _Doubts(plan.nodes is None, plan.two_kinds, is_text(other_ids))
-        runtime.call(_warn_of_doubts, counted, doubts, numbering.ids, edges)
+        table = plan.rows if isinstance(plan.rows, Table) else None
+        headless = table is not None and table.header is None and table.sample is not None
+        marks = _unknown_marks(plan, other_ids)
+        doubts = _Doubts(marks, headless, plan.two_kinds, is_text(other_ids))
+        runtime.call(_check, counted, doubts, numbering.ids, edges)
     return edges, counted
+
+
+def _with_kinds(plan: EdgePlan, parts: Sequence[EdgePart]) -> EdgeSchema:
+    counts = sum((Counter(part.kinds) for part in parts), Counter[str]())
+    kinds = sorted(counts, key=lambda kind: (-counts[kind], kind))
+    return replace(plan.columns.schema, kinds=kinds)
 
 
 def _id_parts(ids: Ids, workspace: Workspace, scratch: Scratch) -> list[IdPart]:
@@ -155,7 +189,11 @@ def _split_words(ids: Ids) -> tuple[Ids, Ids]:
 
 
 def _finish(
-    scratch: Scratch, kept: Scratch, positions: Positions, task: tuple[int, EdgePart | None]
+    scratch: Scratch,
+    kept: Scratch,
+    positions: Positions,
+    all_kinds: Sequence[str],
+    task: tuple[int, EdgePart | None],
 ) -> tuple[Handle, int, int]:
     """Keep a part's edges, or other ids, as positions. Count the edges kept, and the self-loops."""
     from dist_lp.kernels.edges import drop_void_edges
@@ -164,29 +202,39 @@ def _finish(
     if part is None:
         return scratch.put(positions(number)), 0, 0
     sources, targets = np.split(positions(number), 2)
-    weights = np.empty(0) if part.weights is None else scratch.pop(part.weights)[0]
+    weights, kinds, amounts = scratch.pop(part.values)
+    kinds = np.array([all_kinds.index(kind) for kind in part.kinds], np.int16)[kinds]
+    if len(kinds) or len(amounts):
+        stays = (sources != targets) & (weights > 0 if len(weights) else True)
+        kinds, amounts = (own[stays] if len(own) else own for own in (kinds, amounts))
     count, loops = drop_void_edges(sources, targets, weights)
-    arrays = [sources, targets] if part.weights is None else [sources, targets, weights]
-    return kept.put(*(array[:count] for array in arrays)), count, loops
+    return kept.put(sources[:count], targets[:count], weights[:count], kinds, amounts), count, loops
 
 
 class _Doubts(NamedTuple):
-    unlisted: bool  # the file does not list its nodes
+    marks: list[str]  # the ids that would stand for no node
+    headless: bool  # the file is text without a header
     two_kinds: bool  # its headers name two kinds of thing
     other_texts: bool  # the other inputs' ids are text
 
 
-def _warn_of_doubts(counted: RowAccount, doubts: _Doubts, ids: SortedIds, edges: Edges) -> None:
+def _check(counted: RowAccount, doubts: _Doubts, ids: SortedIds, edges: Edges) -> None:
     """The ids that look wrong sort to either end, so the first and last ranges are searched."""
     name = counted.source
     ends = concat_ids([ids.stored_range(number) for number in sorted({0, len(ids.handles) - 1})])
+    is_signed = sum(text[:1] == "-" for text in ends[:2].cast(TEXT).to_pylist()) == 2
+    for mark, place in zip(doubts.marks, find(ends, from_texts(doubts.marks)), strict=True):
+        if place >= 0 and not (is_signed and mark[0] == "-"):  # among negative ids, -1 is one more
+            raise PaddingError(mark.removeprefix("target:"))
     warn_of_strays(ends, f"{name} and the other inputs" if doubts.other_texts else name)
-    if doubts.unlisted and not edges.text:
-        _warn_of_counts(edges, counted.rows, name)
-    if doubts.unlisted:
-        warn_of_padding(ends, name)
+    if doubts.headless and not edges.text:
+        _refuse_counts(edges, counted.rows, name)
     if doubts.two_kinds and (counted.self_loops or _sides_overlap(edges)):
-        warn_of_sides(name)
+        raise InputError(
+            f"The headers of {name} name two kinds of thing, and some ids are in both columns. If "
+            "those are different nodes, pass --bipartite, and --label-side target if the labels "
+            "are of the second column. If they are the same nodes, pass --same-nodes."
+        )
 
 
 def _sides_overlap(edges: Edges) -> bool:
@@ -196,26 +244,18 @@ def _sides_overlap(edges: Edges) -> bool:
     return bool(seen.all(axis=0).any())
 
 
-def warn_of_sides(name: str) -> None:
-    warn(
-        f"The headers of {name} name two kinds of thing, but an id that is in both columns is read "
-        "as one node. If they are different nodes, pass --bipartite; if not, call the columns "
-        "source and target."
-    )
+def _unknown_marks(plan: EdgePlan, other_ids: Ids) -> list[str]:
+    """Neighbour searches fill up short lists with -1, and databases write NULL for no node.
 
-
-def warn_of_padding(ids: Ids, name: str) -> None:
-    """Neighbour searches fill up short lists with -1, and databases write NULL for no node."""
+    An id that has a label or features is a node, whatever it looks like.
+    """
+    if plan.nodes is not None or plan.options.missing_node is not None:
+        return []
     marks = from_texts(_NO_NODE)
-    if found := take_ids(marks, find(ids, marks) >= 0).to_pylist():
-        mark = found[0].removeprefix("target:")
-        warn(
-            f"In {name}, {mark} is read as a node, which joins all that list it. If it stands for "
-            f"no neighbour, pass --missing-node {mark}."
-        )
+    return list(take_ids(marks, find(other_ids, marks) < 0).to_pylist())
 
 
-def _warn_of_counts(edges: Edges, rows: int, name: str) -> None:
+def _refuse_counts(edges: Edges, rows: int, name: str) -> None:
     """Some edge lists open with their numbers of nodes and edges, which look like an edge."""
     if edges.count < _FEW_EDGES:
         return
@@ -226,7 +266,7 @@ def _warn_of_counts(edges: Edges, rows: int, name: str) -> None:
         for number, end in zip(numbers, ends, strict=True)
     )
     if count == rows - 1 and nodes >= edges.nodes - 2:
-        warn(
-            f"The first row of {name}, {nodes} {count}, is read as an edge, but may be the numbers "
-            "of nodes and edges. If so, put # before it."
+        raise InputError(
+            f"The first row of {name}, {nodes} {count}, seems to be the numbers of nodes and edges. "
+            "If it is, put # before it. If it is an edge, put the header source,target above it."
         )

@@ -8,11 +8,8 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, warn
 from dist_lp.readers.formats.table import Table
 
-# `mark` says which ids are positive. `similarity` and `distance` are headed as such, and either
-# may become the `weight`.
-Role: TypeAlias = Literal[
-    "id", "label", "mark", "side", "source", "target", "weight", "similarity", "distance"
-]
+# `mark` says which ids are positive.
+Role: TypeAlias = Literal["id", "label", "mark", "side", "source", "target", "weight", "kind"]
 
 
 @dataclass

@@ -1,0 +1,214 @@
+"""Which column of a table of edges has which role. docs/graphs.md gives the rules in words."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+from dist_lp.config.edges import EdgeSchema
+from dist_lp.config.fields import flag
+from dist_lp.config.reading import ReadOptions
+from dist_lp.errors import InputError, note
+from dist_lp.ids import quote
+from dist_lp.readers import names
+from dist_lp.readers.formats.table import Table
+from dist_lp.readers.names import key, name_of
+from dist_lp.readers.roles.resolver import Columns, Finder, Kind, Rule, resolve
+
+KIND = (
+    *("kind", "type", "relation", "edgetype", "edgekind", "etype", "relationtype", "relationship"),
+    *("reltype", "predicate", "interaction"),
+)
+_WEIGHT = (*names.WEIGHT, "count", "counts", "frequency", "freq")
+_ID = re.compile(r".(\b|_)(?i:id)$|.I[dD]$")
+_NO_AMOUNT = re.compile(r"id|key|index|idx|(edge|tx|row)id|labels?|class|(is)?(fraud|laundering)")
+_TIME = re.compile(r".*(time|date).*|ts|t|step|year|day|since|when|(crea|upda)ted(at)?")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
+_MOST_UNNAMED = 4  # columns: source, target, weight and time
+_MOST_AMOUNTS = 64
+
+
+@dataclass(frozen=True)
+class EdgeColumns:
+    ends: tuple[int, ...] = ()
+    weight: int | None = None
+    kind: int | None = None
+    amounts: tuple[int, ...] = ()
+    schema: EdgeSchema = field(default_factory=EdgeSchema)  # without the kinds, which are in rows
+    distances: bool = False  # whether the header of `weight` says so
+
+
+def edge_columns(table: Table, options: ReadOptions, stored: EdgeSchema | None) -> EdgeColumns:
+    """Edges for a store are read by its schema, `stored`, as far as they have its columns."""
+    kept = {} if stored is None else {name: _stored(table, name) for name in stored.amounts}
+    columns = _named(table, options, [*kept.values(), *map(table.locate, options.drop_columns)])
+    _find_kind(columns, stored)
+    numeric = [column for column in columns.free_data if _holds_amounts(table, column)]
+    weight = _weight(columns, numeric, stored)
+    amounts = [column for column in numeric if column != weight]
+    if stored is not None:
+        amounts = [column for column in kept.values() if column is not None]
+    if len(amounts) > _MOST_AMOUNTS:
+        raise InputError(
+            f"{table.name} has {len(amounts):,} further columns of numbers, and edges may have "
+            f"{_MOST_AMOUNTS}. Name the others in --drop-columns. {_OF_MATRICES}"
+        )
+    if unused := [column for column in columns.free_data if column not in (weight, *amounts)]:
+        note(f"These columns of {table.name} are left out: {', '.join(map(table.title, unused))}.")
+    weight = None if _is_none(options.weight_column) else weight
+    schema = EdgeSchema(
+        directed=options.directed or bool(amounts),
+        weighted=weight is not None,
+        kind_column="" if columns["kind"] is None else _name(table, columns.found["kind"]),
+        amounts=[name for name in kept if kept[name] is not None]
+        or [_name(table, column) for column in amounts],
+        times=[_name(table, column) for column in amounts if _holds_times(table, column)],
+    )
+    distances = weight is not None and names.is_distance(_name(table, weight))
+    ends = columns.found["source"], columns.found["target"]
+    return EdgeColumns(ends, weight, columns["kind"], tuple(amounts), schema, distances)
+
+
+def _named(table: Table, options: ReadOptions, spared: list[int | None]) -> Columns:
+    """Find the ends, and the columns that options name."""
+    chosen = (options.source_column, options.target_column)
+    if any(isinstance(end, dict) and table.locate(name_of(end)) is None for end in chosen):
+        # What the store remembers holds for both ends or for neither.
+        options = replace(options, source_column=None, target_column=None)
+    stated: list[Rule] = [
+        ("source", _option("source_column")),
+        ("target", _option("target_column")),
+        ("weight", _option("weight_column", may_be_none=True)),
+        ("kind", _option("kind_column", may_be_none=True)),
+        ("source", lambda columns: table.usual(names.SOURCE, columns.taken)),
+        ("target", lambda columns: table.usual(names.TARGET, columns.taken)),
+    ]
+    kind = Kind(stated, [("source", _end), ("target", _end)], [_no_ends])
+    return resolve(table, options, kind, spared)
+
+
+def _option(name: str, *, may_be_none: bool = False) -> Finder:
+    def find(columns: Columns) -> int | None:
+        choice = getattr(columns.options, name)
+        return None if may_be_none and _is_none(choice) else columns.table.named(choice, flag(name))
+
+    return find
+
+
+def _is_none(choice: str | dict[str, str] | None) -> bool:
+    return name_of(choice or "") == "none"
+
+
+def _name(table: Table, column: int) -> str:
+    return str(column + 1) if table.nameless else (table.header or [])[column]
+
+
+def _stored(table: Table, name: str) -> int | None:
+    return table.locate(name) if name.isdecimal() == table.nameless else None
+
+
+def _end(columns: Columns) -> int | None:
+    """Find the next end: by its place, or as one of two headers that are alike or name ids."""
+    table, free = columns.table, columns.free
+    ends = [end for end in (columns["source"], columns["target"]) if end is not None]
+    if len(ends + free) == 2:
+        return free[0]
+    if table.nameless:
+        return _end_by_place(columns, ends)
+    if ends and "source" not in columns.guessed:
+        return None
+    header = table.header or []
+    ids = [column for column in sorted(ends + free) if _ID.search(header[column])]
+    pair = list(names.paired_ends(header) or ids)
+    return pair[len(ends)] if len(pair) == 2 else None
+
+
+def _end_by_place(columns: Columns, ends: list[int]) -> int | None:
+    """The ends come first. Where a third column could hold nodes too, they must share some."""
+    table, free = columns.table, columns.free
+    if not ends or not free:
+        return next(iter(free), None)
+    if table.holds_numbers(free[1]):
+        is_triple = table.holds_numbers(ends[0]) and not table.holds_numbers(free[0])
+        if is_triple and _share_cells(table, ends[0], free[1]):
+            return free[1]
+        return free[0] if columns.options.source_column or len(free) < _MOST_UNNAMED else None
+    if table.holds_numbers(ends[0]) or _holds_times(table, free[1]):
+        return free[0]
+    return next((column for column in free[:2] if _share_cells(table, ends[0], column)), None)
+
+
+def _share_cells(table: Table, one: int, other: int) -> bool:
+    return not set(table.head(one)).isdisjoint(table.head(other))
+
+
+_OF_MATRICES = "An adjacency matrix must name its rows as its columns, or be .npy or .mtx."
+
+
+def _no_ends(columns: Columns) -> str | None:
+    if len({columns["source"], columns["target"]} - {None}) == 2:
+        return None
+    return (
+        f"It is not clear which two columns of {columns.table.name} hold the ends of an edge. "
+        f"{columns.table.listing()} Name them with --source-column and --target-column, and check "
+        f"--delimiter. {_OF_MATRICES}"
+    )
+
+
+def _find_kind(columns: Columns, stored: EdgeSchema | None) -> None:
+    """Without headers, the kinds are the first column of words, if they repeat."""
+    table, plain = columns.table, stored is not None and not (stored.kind_column or stored.kinds)
+    if columns["kind"] is not None or _is_none(columns.options.kind_column) or plain:
+        return
+    found = table.usual(KIND, columns.taken)
+    if table.nameless:
+        words = (column for column in columns.free_data if not _holds_amounts(table, column))
+        found = next(words, None)
+        cells = [] if found is None else table.head(found)
+        found = found if stored is not None or 2 * len(set(cells)) <= len(cells) else None
+    if found is not None:
+        columns.found["kind"] = found
+
+
+def _weight(columns: Columns, numeric: list[int], stored: EdgeSchema | None) -> int | None:
+    """Find the weights: by their header or, without headers, right after the ends."""
+    table, options = columns.table, columns.options
+    if columns["weight"] is not None:
+        return columns["weight"]
+    headed = table.usual(_WEIGHT, columns.taken)
+    if headed is not None and key(_name(table, headed)) == "value" and stored is None:
+        headed = None if set(numeric) - {headed} else headed  # beside others, it is an amount
+    distance = next((c for c in columns.free_data if names.is_distance(_name(table, c))), None)
+    if options.distances:
+        only = numeric[0] if len(numeric) == 1 else None
+        headed = next((c for c in (distance, headed, only) if c is not None), None)
+    elif headed is None and set(numeric) <= {distance}:
+        headed = distance
+    if headed is None and table.nameless and numeric and not _holds_times(table, numeric[0]):
+        return numeric[0] if numeric[0] > columns.found["target"] else None
+    return headed
+
+
+def _holds_amounts(table: Table, column: int) -> bool:
+    """An edge's own id describes no node, and its own label would give the answer away."""
+    name = _name(table, column)
+    if _ID.search(name) or _NO_AMOUNT.fullmatch(key(name)):
+        return False
+    cells = [cell for cell in table.head(column) if not names.is_missing(cell)]
+    return 2 * sum(bool(names.is_number(c) or _DATE.fullmatch(c)) for c in cells) > len(cells)
+
+
+def _holds_times(table: Table, column: int) -> bool:
+    cells = table.head(column)
+    times = sum(bool(names.is_timestamp(cell) or _DATE.fullmatch(cell)) for cell in cells)
+    return times > 0.9 * len(cells) or bool(_TIME.fullmatch(key(_name(table, column))))
+
+
+def require_columns(name: str, read: EdgeSchema, stored: EdgeSchema) -> None:
+    """Refuse edges that say less than those of the store that they are to join."""
+    absent = [column for column in stored.amounts if column not in read.amounts]
+    if stored.kind_column and not read.kind_column:
+        absent.insert(0, stored.kind_column)
+    if absent:
+        raise InputError(
+            f"{name} lacks columns that the store's edges have: {', '.join(map(quote, absent))}. "
+            "Add them, under those headers."
+        )
