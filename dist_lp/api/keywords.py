@@ -63,7 +63,7 @@ class _ReadOptions(TypedDict, total=False):
     id_column: str | int | None
     """Column of ids in a table of features, nodes or ids."""
     drop_columns: str | int | Sequence[str | int] | None
-    """Columns that are not features, separated by commas."""
+    """Columns of features or edges to leave out, separated by commas."""
     categorical: str | int | Sequence[str | int] | None
     """Columns that hold categories although they look like numbers or ids, or all."""
     text_column: str | int | Sequence[str | int] | None
@@ -84,12 +84,18 @@ class _ReadOptions(TypedDict, total=False):
     """Column of an edge's second node."""
     weight_column: str | int | None
     """Column of edge weights, or none to ignore them."""
+    kind_column: str | int | None
+    """Column of each edge's kind, or none to ignore it."""
+    directed: bool | None
+    """Keep each edge's direction, so that models tell sources from targets."""
     missing_node: str | None
     """An id in the edges that means no node, such as -1."""
     distances: bool | None
     """The edges hold distances, which become weights as --weights says."""
     bipartite: bool | None
     """Sources and targets are two sets of nodes: source 7 is not target 7."""
+    same_nodes: bool | None
+    """Sources and targets are one set of nodes, whatever their headers."""
     label_side: Literal["source", "target"] | None
     """In a two-sided graph, the side of ids that have no side column."""
     encoding: str | None

@@ -61,10 +61,6 @@ class Links:
         places = np.flatnonzero(places) if places.dtype == bool else places
         return type(self)(*(array.take(places, axis=0) for array in self.arrays))
 
-    def renumbered(self, numbers: Callable[[Array], Array]) -> Self:
-        rows, others = (numbers(end).astype(np.int32) for end in (self.rows, self.others))
-        return replace(self, rows=rows, others=others)
-
     def at_both_ends(self, directed: bool) -> Self:
         back = replace(self, rows=self.others, others=self.rows, codes=self.codes ^ int(directed))
         return self.together([self, back])
@@ -87,6 +83,8 @@ class Links:
 
     def without(self, others: "Links") -> Self:
         """Drop one equal link for each of `others`."""
+        if not len(others):
+            return self
         return self.take(~np.isin(numbered(self.digests()), numbered(others.digests())))
 
 
@@ -209,6 +207,8 @@ def change_links(
     neighbours = version.column(Field.LINKS).rows(removed).entries
     new = np.arange(first_new, version.slots)
     slots = distinct(np.concatenate([cut.rows, joined.rows, removed, neighbours, new]))
+    if not len(slots):
+        return version
     step = version.block_rows if len(slots) > version.block_rows else version.slots
     removed = np.sort(removed)
     with work.phase("graph"):

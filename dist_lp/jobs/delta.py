@@ -20,6 +20,7 @@ from dist_lp.jobs.graph_delta import (
     MOST_CHANGED,
     Matched,
     RefitError,
+    as_stored,
     changed_pairs,
     limit_changes,
     match_nodes,
@@ -32,7 +33,8 @@ from dist_lp.model.fields import Field
 from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import added_labels, refuse_orphans, some_labels
-from dist_lp.operations.changes import NO_PAIRS, Resolved
+from dist_lp.operations.changes import Resolved
+from dist_lp.operations.edge_changes import NO_PAIRS, Changed
 from dist_lp.operations.features import changed_texts
 from dist_lp.operations.session import Session, stored_shape
 from dist_lp.propagation.labels import GivenLabels
@@ -64,10 +66,13 @@ def find_changes(
     has_text = any(len(own.ids) and is_text(own.labels) for own in (read.labels, added))
     if old.values is None and has_text != is_text(as_ids(old.classes)):
         raise RefitError("the labels changed between integers and text")
-    rows, cut, joined = None, NO_PAIRS, NO_PAIRS
+    rows = None
+    cut: Changed = NO_PAIRS
+    joined: Changed = NO_PAIRS
     if isinstance(source, Features):
         (slot_of, new_ids, removed), rows = _match_rows(work, base, source, same_source)
     else:
+        source = as_stored(source, base.edge_schema)
         slot_of, new_ids, removed = match_nodes(work, base, source.dictionary)
         if not same_source:
             cut, joined = changed_pairs(session, work, base, source, slot_of, len(new_ids))
@@ -155,7 +160,7 @@ def _with_node_features(
 
 
 def is_empty(change: Resolved) -> bool:
-    nodes, pairs = (change.removed, change.new_ids), (change.cut.keys, change.joined.keys)
+    nodes, pairs = (change.removed, change.new_ids), (change.cut, change.joined)
     labels = change.unlabelled, change.labelled
     return change.features is None and not any(map(len, (*nodes, *pairs, *labels)))
 

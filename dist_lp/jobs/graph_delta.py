@@ -5,16 +5,19 @@ are then assembled into blocks over the version's own slots, in a draft that is 
 repeated pairs exactly as a fit does, out of core, and equal blocks have equal arrays.
 """
 
+from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from dist_lp.config.edges import EdgeSchema
 from dist_lp.execution.scratch import Broadcast, Handle, Scratch
 from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle, batched
 from dist_lp.execution.work import Work
-from dist_lp.graph.blocks import GraphBlock, entry_count, read_graph
+from dist_lp.graph.blocks import GraphBlock, read_graph
 from dist_lp.graph.from_edges import EdgeSource, assemble_edges
+from dist_lp.graph.links import Links, edge_count, links_at
 from dist_lp.ids import Ids, concat_ids, find, pack_ids, take_ids, unpack_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.fields import Field
@@ -22,9 +25,10 @@ from dist_lp.model.nodes import ids_of
 from dist_lp.model.selection import Selection
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
-from dist_lp.operations.changes import NO_PAIRS, Pairs
+from dist_lp.operations.edge_changes import NO_PAIRS, Changed, Pairs
 from dist_lp.operations.session import Session
-from dist_lp.operations.update import PAIR_BYTES
+from dist_lp.operations.update import pair_bytes
+from dist_lp.readers.reader import Edges
 from dist_lp.readers.roles.numbering import SortedIds
 
 _LEAST_BATCH = 2**16  # stored ids that are looked up at once
@@ -95,6 +99,16 @@ def _tabulate(
     return scratch.put(slot_of), ids, np.sort(np.concatenate(removed))
 
 
+def as_stored(edges: Edges, stored: EdgeSchema) -> Edges:
+    """Return edges that can be compared with those of a store."""
+    if edges.schema.is_plain and stored.is_plain:
+        return edges
+    edges = edges.with_kinds_of(stored)
+    if edges.schema != stored:
+        raise RefitError("the directions, kinds or columns of the edges changed")
+    return edges
+
+
 def changed_pairs(
     session: Session,
     work: Work,
@@ -102,26 +116,39 @@ def changed_pairs(
     edges: EdgeSource,
     slot_of: Array | Broadcast,
     added: int,
-) -> tuple[Pairs, Pairs]:
-    """Return the pairs to cut and the pairs to join. One whose weight has changed is in both."""
-    limit = min(MOST_CHANGED * entry_count(base) / 2, work.plan.free // PAIR_BYTES // 2)
+) -> tuple[Changed, Changed]:
+    """Return the edges to cut and the edges to join. One whose weight has changed is in both."""
+    limit = min(MOST_CHANGED * edge_count(base), work.plan.free // pair_bytes(base) // 2)
     empty = Version(base.store, base.block_rows).with_slots(base.slots + added)
     found, count = [], 0
     with session.writing(work, base.number) as work:
         merge = base.graph.duplicates
         wanted = assemble_edges(work, empty, edges, slot_of, merge)
-        compare = partial(_compare, base.with_slots(empty.slots), wanted)
+        differ = _compare if base.edge_schema.is_plain else _compare_links
+        compare = partial(differ, base.with_slots(empty.slots), wanted)
         with work.phase("compare", len(wanted.blocks)) as advance:
             for cut, joined in work.runtime.stream(compare, wanted.blocks, advance):
                 found.append((cut, joined))
-                if (count := count + len(np.union1d(cut.keys, joined.keys))) > limit:
+                if (count := count + _count(cut, joined)) > limit:
                     raise RefitError(f"over {int(limit):,} edges changed")
         work.draft.abandon()
     cuts, joins = zip(*found, strict=True)
     return _joined(cuts), _joined(joins)
 
 
-def _compare(stored: Version, wanted: Version, block: int) -> tuple[Pairs, Pairs]:
+def _count(cut: Changed, joined: Changed) -> int:
+    if isinstance(cut, Pairs) and isinstance(joined, Pairs):
+        return len(np.union1d(cut.keys, joined.keys))
+    return len(cut) + len(joined)
+
+
+def _compare_links(stored: Version, wanted: Version, block: int) -> tuple[Changed, Changed]:
+    rows = Selection.of_block(wanted, block)
+    old, new = links_at(Selection(stored, rows.slots)).once(), links_at(rows).once()
+    return old.without(new), new.without(old)
+
+
+def _compare(stored: Version, wanted: Version, block: int) -> tuple[Changed, Changed]:
     before, after = (read_graph(version, block, keep=False) for version in (stored, wanted))
     if all(map(np.array_equal, before, after)):
         return NO_PAIRS, NO_PAIRS
@@ -144,6 +171,8 @@ def _without(pairs: Pairs, others: Pairs) -> Pairs:
     return Pairs(pairs.keys[differs], pairs.weights[differs].astype(np.float64))
 
 
-def _joined(parts: tuple[Pairs, ...]) -> Pairs:
+def _joined(parts: Sequence[Any]) -> Changed:
+    if isinstance(parts[0], Links):
+        return Links.together(parts)
     keys = np.concatenate([part.keys for part in parts])
     return Pairs(keys, np.concatenate([part.weights for part in parts]))

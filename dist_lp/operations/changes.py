@@ -1,6 +1,6 @@
 """An update's changes: read, and checked against the version that they apply to."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,46 +9,24 @@ import numpy as np
 
 from dist_lp.config.fields import flag
 from dist_lp.errors import InputError, OptionError
-from dist_lp.graph.blocks import edge_weights
-from dist_lp.ids import Ids, as_ids, concat_ids, find, quote, row_ids, show, take_ids
+from dist_lp.ids import Ids, as_ids, concat_ids, find, row_ids, show, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Method
 from dist_lp.methods.choice import method_of
 from dist_lp.model.fields import Field
-from dist_lp.model.nodes import ids_at, ordered_ids, slots_of
+from dist_lp.model.nodes import ordered_ids, slots_of
 from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import added_after
+from dist_lp.operations.edge_changes import NO_PAIRS, Changed, edges_to_cut, edges_to_join
 from dist_lp.readers import sides
-from dist_lp.readers.reader import Edges, Features, Labels, Reader, Scores
+from dist_lp.readers.reader import Features, Labels, Reader, Scores
 from dist_lp.readers.roles.ids import distinct
 from dist_lp.readers.roles.row_order import RowIds
 
 _NO_SLOTS = np.empty(0, np.int64)
-_EDGE_BATCH = 2**20
 _OF_THE_GRAPH = ("add_nodes", "remove_nodes", "add_edges", "remove_edges")
 
 
-@dataclass(frozen=True)
-class Pairs:
-    """Distinct undirected pairs of slots, as low << 32 | high, rising."""
-
-    keys: Array
-    weights: Array
-
-    @classmethod
-    def merged(cls, sources: Array, targets: Array, weights: Array, how: str = "max") -> "Pairs":
-        low = np.minimum(sources, targets).astype(np.int64)
-        keys, places = np.unique(low << 32 | np.maximum(sources, targets), return_inverse=True)
-        merged = np.zeros(len(keys))
-        (np.add if how == "sum" else np.maximum).at(merged, places, weights)
-        return cls(keys, merged)
-
-    @property
-    def ends(self) -> tuple[Array, Array]:
-        return self.keys >> 32, self.keys & 0xFFFFFFFF
-
-
-NO_PAIRS = Pairs(_NO_SLOTS, np.empty(0))
 _NO_LABELS = Labels(row_ids(0, 0), row_ids(0, 0), np.empty(0), row_ids(0, 0))
 
 
@@ -60,13 +38,14 @@ class Resolved:
     unlabelled: Array
     new_ids: Ids
     features: Features | None
-    cut: Pairs
-    joined: Pairs
+    cut: Changed
+    joined: Changed
     labels: Labels
     labelled: Array  # the slot of each of `labels`
     prior: tuple[Scores, Array] | None = None  # with the slot of each row
     described: Array | None = None  # in a store of edges, the slot of each row of `features`
     added_ids: Ids | None = None  # afterwards, of all nodes whose labels came from `update`
+    kinds: Sequence[str] = ()  # of edges, that the store does not have yet
 
 
 def resolve(reader: Reader, base: Version, changes: Mapping[str, Any]) -> Resolved:
@@ -85,16 +64,19 @@ def resolve(reader: Reader, base: Version, changes: Mapping[str, Any]) -> Resolv
     for name in changes.keys() & method.removing:
         method.check_removed(name, slots := slots_in(name))
         unlabelled = np.append(unlabelled, slots)
-    cut = NO_PAIRS
+    read_edges = partial(reader.edges, stored=base.edge_schema, find_nodes=nodes.find)
+    cut: Changed = NO_PAIRS
     if "remove_edges" in changes:
-        cut = _cut(reader.edges(changes["remove_edges"]), nodes)
+        edges = read_edges(changes["remove_edges"])
+        cut = edges_to_cut(base, edges, nodes.require(edges.ids, "--remove-edges"))
     nodes.removed = removed
     features, described, in_order = _add_nodes(reader, nodes, changes)
-    joined = NO_PAIRS
+    joined: Changed = NO_PAIRS
+    kinds: Sequence[str] = ()
     if "add_edges" in changes:
-        edges = reader.edges(changes["add_edges"], graph=base.graph)
+        edges = read_edges(changes["add_edges"], graph=base.graph)
         nodes.add(take_ids(edges.ids, nodes.find(edges.ids) < 0))
-        joined = _pairs(edges, nodes.find(edges.ids), base.graph.duplicates)
+        joined, kinds = edges_to_join(base, edges, nodes.find(edges.ids))
     if reader.options.bipartite != base.reading.bipartite:
         raise InputError(
             f"The store was fitted {'with' if base.reading.bipartite else 'without'} --bipartite, "
@@ -121,6 +103,7 @@ def resolve(reader: Reader, base: Version, changes: Mapping[str, Any]) -> Resolv
         prior=prior,
         described=described,
         added_ids=added,
+        kinds=kinds,
     )
 
 
@@ -225,27 +208,3 @@ def _ids_of_rows(features: Features, ids: Any, base: Version) -> Ids:
     if base.next_id is None:
         raise InputError("The store's rows have ids, so new rows need ids too. Add an id column.")
     return row_ids(base.next_id, base.next_id + features.rows)
-
-
-def _pairs(edges: Edges, slots: Array, merge: str) -> Pairs:
-    parts = [
-        (slots[sources], slots[targets], np.ones(len(sources)) if weights is None else weights)
-        for sources, targets, weights in edges.batches(_EDGE_BATCH)
-    ]
-    if not parts:
-        return NO_PAIRS
-    sources, targets, weights = map(np.concatenate, zip(*parts, strict=True))
-    return Pairs.merged(sources, targets, weights, merge)
-
-
-def _cut(edges: Edges, nodes: _Nodes) -> Pairs:
-    pairs = _pairs(edges, nodes.require(edges.ids, "--remove-edges"), "max")
-    absent = np.flatnonzero(edge_weights(nodes.base, *pairs.ends) == 0)
-    if len(absent):
-        ends = np.array([end[absent[0]] for end in pairs.ends])
-        one, other = map(quote, ids_at(nodes.base, ends).to_pylist())
-        raise InputError(
-            f"--remove-edges has {len(absent):,} pairs that are not edges of the store, such as "
-            f"{one} and {other}. Mend them or leave them out. Nothing was changed."
-        )
-    return pairs

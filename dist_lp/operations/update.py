@@ -10,7 +10,7 @@ import numpy as np
 from dist_lp.errors import InputError, warn
 from dist_lp.execution.work import Work
 from dist_lp.features.beside_edges import change_features
-from dist_lp.graph.blocks import edge_weights, edges_at, set_edges
+from dist_lp.graph.links import link_bytes
 from dist_lp.ids import is_text, to_numbers
 from dist_lp.kernels.matrices import among
 from dist_lp.methods.base import Method
@@ -20,7 +20,8 @@ from dist_lp.model.fields import Field
 from dist_lp.model.nodes import append_nodes, remove_nodes
 from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import with_added_ids
-from dist_lp.operations.changes import Pairs, Resolved, resolve
+from dist_lp.operations.changes import Resolved, resolve
+from dist_lp.operations.edge_changes import change_edges
 from dist_lp.operations.features import check_embedder, embed_changes, text_bytes
 from dist_lp.operations.graph import rebuild
 from dist_lp.operations.prior import change_prior, prior_classes
@@ -30,7 +31,11 @@ from dist_lp.readers.accounts import RowAccount, account_facts
 
 _CHURN_SHARE = 0.5  # of the nodes: once so many have come or gone, the order is made anew
 _LEAST_CHURN = 2000
-PAIR_BYTES = 160  # the client's memory for each edge of an update
+
+
+def pair_bytes(version: Version) -> int:
+    """Return the client's memory for each edge of an update."""
+    return 160 + 6 * link_bytes(version.edge_schema)
 
 
 def update(
@@ -65,8 +70,8 @@ def apply_change(
     later = text_bytes(change.features, base.embedder)
     shape = replace(stored_shape(base, len(change.new_ids)), loaded_later=later)
     work = session.plan(method.with_needs(shape), base.block_rows)
-    pairs = len(change.cut.keys) + len(change.joined.keys)
-    work.plan.require_in_all(pairs * PAIR_BYTES, f"An update of {pairs:,} edges")
+    pairs = len(change.cut) + len(change.joined)
+    work.plan.require_in_all(pairs * pair_bytes(base), f"An update of {pairs:,} edges")
     with session.writing(work, base.number) as work:
         version, change, embedded = embed_changes(work, base, change)
         version = _change_graph(work, version, change)
@@ -74,7 +79,7 @@ def apply_change(
             version = change_prior(work, version, *change.prior)
         if change.added_ids is not None:
             version = with_added_ids(work.draft, version, change.added_ids)
-        rebalance = _has_aged(version)
+        rebalance = _has_aged(version) or bool(change.kinds)
         if rebalance:
             version, given = rebuild(work, version, given, keep_scaling=True)
             version, facts = method_of(version).fit(work, given)
@@ -114,10 +119,10 @@ def _change_graph(work: Work, base: Version, change: Resolved) -> Version:
         version = append_nodes(work.draft, version, change.new_ids)
         if base.column(Field.DESCRIBED) and (len(change.new_ids) or change.features is not None):
             version = change_features(work, version, base.slots, change.features, change.described)
-        pairs = _new_weights(work, base, change)
-        if not len(pairs.keys) and not len(change.new_ids):
-            return version
-        return set_edges(work, version, *pairs.ends, pairs.weights)
+        if change.kinds:  # then W is made anew, and so are its weights
+            schema = replace(base.edge_schema, kinds=[*base.edge_schema.kinds, *change.kinds])
+            version = replace(version, edge_schema=schema, kind_weights=())
+        return change_edges(work, base, version, change.removed, change.cut, change.joined)
     if not len(change.new_ids) and not len(change.removed):
         return base
     from dist_lp.neighbours.change import change_nodes
@@ -128,20 +133,6 @@ def _change_graph(work: Work, base: Version, change: Resolved) -> Version:
         highest = int(to_numbers(change.new_ids).max())
         version = replace(version, next_id=max(base.next_id, highest + 1))
     return version
-
-
-def _new_weights(work: Work, base: Version, change: Resolved) -> Pairs:
-    """Return each changed pair with its new weight. An added edge merges with one that stays."""
-    places, others, _ = edges_at(base, change.removed)
-    of_removed = Pairs.merged(change.removed[places], others, np.zeros(len(others)))
-    low, high = change.joined.ends
-    stays = (high < base.slots) & ~np.isin(change.joined.keys, change.cut.keys)
-    before = np.zeros(len(low))
-    before[stays] = edge_weights(base, low[stays], high[stays])
-    merge = np.add if base.graph.duplicates == "sum" else np.maximum
-    gone = np.setdiff1d(np.union1d(of_removed.keys, change.cut.keys), change.joined.keys)
-    weights = np.append(merge(before, change.joined.weights), np.zeros(len(gone)))
-    return Pairs(np.append(change.joined.keys, gone), weights)
 
 
 def _has_aged(version: Version) -> bool:
@@ -156,6 +147,6 @@ def _counts(method: Method, change: Resolved, given: GivenLabels) -> dict[str, i
         **method.label_counts(given, change.labelled),
         "nodes_added": len(change.new_ids),
         "nodes_removed": len(change.removed),
-        "edges_added": len(change.joined.keys),
-        "edges_removed": len(change.cut.keys),
+        "edges_added": len(change.joined),
+        "edges_removed": len(change.cut),
     }

@@ -13,7 +13,7 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import note
 from dist_lp.execution.runtime import Runtime
-from dist_lp.ids import Ids, concat_ids, find, is_text, take_ids
+from dist_lp.ids import Ids, concat_ids, find, from_texts, is_text, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import sides
 from dist_lp.readers.accounts import RowAccount
@@ -100,10 +100,12 @@ class Reader:
         extra_ids: Ids | None = None,
         graph: GraphOptions | None = None,
         stored: EdgeSchema | None = None,
+        find_nodes: Callable[[Ids], Array] | None = None,
     ) -> Edges:
         """The graph's nodes are those of its edges, of the source `nodes`, and `extra_ids`.
 
-        `graph` says how distances become weights. `stored` is the schema of the store to change.
+        `graph` says how distances become weights. Edges that change a store come with its schema,
+        `stored`, and with `find_nodes`, as `refer_to` takes it.
         """
         plan = self.edge_plan(source, graph, stored)
         others = [] if extra_ids is None else [extra_ids]
@@ -112,20 +114,20 @@ class Reader:
         known = self._workspace.known
         known[:] = [search for search in known if search is not self._in_edges]
         on_workers = plan.rows.portable and self._workspace.workers_see(source)
-        read = partial(
-            read_edges,
-            workspace=self._workspace,
-            other_ids=concat_ids(others),
-            on_workers=on_workers,
-        )
+        read = partial(read_edges, workspace=self._workspace, on_workers=on_workers)
         try:
-            edges = self._counted(source, *read(plan))
-        except PaddingError as mark:
-            note(f"In {plan.name}, {mark} stands for no node, so its rows are left out.")
-            self._workspace.options = replace(self.options, missing_node=str(mark))
-            plan = without_node(plan, str(mark))
-            self._edges[id(source)] = source, plan, self._edges[id(source)][2]
-            edges = self._counted(source, *read(plan))
+            edges, counted = read(plan, other_ids=concat_ids(others))
+        except PaddingError as error:
+            mark = sides.named(from_texts([str(error)]), replace(self.options, label_side="target"))
+            if find_nodes is not None and find_nodes(mark)[0] >= 0:
+                others.append(mark)
+            else:
+                note(f"In {plan.name}, {error} stands for no node, so its rows are left out.")
+                self._workspace.options = replace(self.options, missing_node=str(error))
+                plan = without_node(plan, str(error))
+                self._edges[id(source)] = source, plan, self._edges[id(source)][2]
+            edges, counted = read(plan, other_ids=concat_ids(others))
+        self._counted(source, edges, counted)
         self._edges[id(source)][2].check(lambda: edges.ids)
         return edges
 

@@ -7,7 +7,6 @@ from dist_lp.config.edges import EdgeSchema
 from dist_lp.config.fields import flag
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, note
-from dist_lp.ids import quote
 from dist_lp.readers import names
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import key, name_of
@@ -200,15 +199,3 @@ def _holds_times(table: Table, column: int) -> bool:
     cells = table.head(column)
     times = sum(bool(names.is_timestamp(cell) or _DATE.fullmatch(cell)) for cell in cells)
     return times > 0.9 * len(cells) or bool(_TIME.fullmatch(key(_name(table, column))))
-
-
-def require_columns(name: str, read: EdgeSchema, stored: EdgeSchema) -> None:
-    """Refuse edges that say less than those of the store that they are to join."""
-    absent = [column for column in stored.amounts if column not in read.amounts]
-    if stored.kind_column and not read.kind_column:
-        absent.insert(0, stored.kind_column)
-    if absent:
-        raise InputError(
-            f"{name} lacks columns that the store's edges have: {', '.join(map(quote, absent))}. "
-            "Add them, under those headers."
-        )

@@ -2,17 +2,30 @@
 
 import re
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dist_lp.config.edges import EdgeSchema
 from dist_lp.config.propagation import GraphOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, note
-from dist_lp.ids import TEXT, Ids, concat_ids, find, from_numbers, row_ids, take_ids
+from dist_lp.ids import (
+    TEXT,
+    Ids,
+    concat_ids,
+    find,
+    from_numbers,
+    is_blank,
+    is_text,
+    row_ids,
+    take_ids,
+    to_numbers,
+)
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names, sides
 from dist_lp.readers.cells import (
@@ -164,7 +177,15 @@ def _amounts(cells: Cells) -> Array:
 
 
 def _seconds(cells: Cells) -> Array | None:
-    return None
+    values = cells.values
+    if is_text(values):
+        values = pc.if_else(pc.equal(values, ""), None, values)
+        with suppress(pa.ArrowInvalid):
+            values = values.cast(pa.timestamp("us"))
+    if not (pa.types.is_timestamp(values.type) or pa.types.is_date(values.type)):
+        return None
+    moments = values.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+    return np.where(is_blank(values), np.nan, to_numbers(moments) / 1e6)
 
 
 def _ids(cells: Cells, known: Known) -> Ids:
@@ -201,12 +222,20 @@ def plan_edges(
     if isinstance(rows, Table) and any(re.match(r"%\s*bip\b", line) for line in rows.comments):
         options = replace(options, bipartite=True)  # as KONECT marks a two-sided graph
     if stored is not None:
+        if options.directed and not stored.directed:
+            raise InputError("The store keeps no directions. To have them, fit again.")
         options = replace(options, directed=stored.directed, same_nodes=True)
     plan = EdgePlan(rows, options, workspace.chunk_bytes, nodes=nodes)
     if isinstance(rows, Stored):
         plan = _of_matrix(plan, rows, workspace)
     elif rows.width:
         columns = edge_columns(rows, options, stored)
+        is_added = stored is not None and graph is not None
+        if is_added and columns.distances and not options.distances:
+            raise InputError(
+                f"{rows.name} holds distances, and the store's edges did not. Give weights, or "
+                "pass --weight-column none."
+            )
         options = replace(options, distances=options.distances or columns.distances)
         plan = replace(plan, columns=columns, options=options)
     else:

@@ -61,6 +61,7 @@ class Edges:
     dictionary: SortedIds  # the nodes' ids. Their positions are the input order.
     _parts: Sequence[Handle]
     _others: Handle  # the positions of the other ids that were given, and those ids
+    _renumbering: Array | None = None  # from the kinds as they were read, to those of `schema`
 
     @property
     def weighted(self) -> bool:
@@ -94,8 +95,17 @@ class Edges:
     def details(self, part: int) -> tuple[Array, Array]:
         """Return the code and the amounts of each edge, as `graph.links` has them."""
         sources, _, _, kinds, amounts = self.scratch.get(self._parts[part])
-        codes = 2 * kinds if len(kinds) else np.zeros(len(sources), np.int16)
-        return codes, amounts.reshape(len(sources), len(self.schema.amounts))
+        if not len(kinds):
+            kinds = np.zeros(len(sources), np.int16)
+        elif self._renumbering is not None:
+            kinds = self._renumbering[kinds]
+        return 2 * kinds, amounts.reshape(len(sources), len(self.schema.amounts))
+
+    def with_kinds_of(self, stored: EdgeSchema) -> "Edges":
+        """Number the kinds as a store does. Those that it lacks come last."""
+        kinds = list(dict.fromkeys([*stored.kinds, *self.schema.kinds]))
+        numbers = np.array([kinds.index(kind) for kind in self.schema.kinds], np.int16)
+        return replace(self, schema=replace(self.schema, kinds=kinds), _renumbering=numbers)
 
     def id_range(self, number: int) -> Ids:
         return self.dictionary.read(number)
@@ -267,6 +277,6 @@ def _refuse_counts(edges: Edges, rows: int, name: str) -> None:
     )
     if count == rows - 1 and nodes >= edges.nodes - 2:
         raise InputError(
-            f"The first row of {name}, {nodes} {count}, seems to be the numbers of nodes and edges. "
-            "If it is, put # before it. If it is an edge, put the header source,target above it."
+            f"The first row of {name}, {nodes} {count}, seems to count its nodes and edges. If "
+            "it does, put # before it. If it is an edge, put a header above it: source and target."
         )
