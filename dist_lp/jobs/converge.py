@@ -94,7 +94,7 @@ def _update(
 ) -> Outcome:
     """`blank` has the job's options."""
     _check_sources(job, blank, base)
-    if blank.reading.distances and blank.graph.gamma is None:  # weigh them as the stored were
+    if base.reading.distances and blank.graph.gamma is None:  # weigh them as the stored were
         blank = replace(blank, graph=replace(blank.graph, gamma=base.graph.gamma))
     if blank.graph != base.graph:
         raise RefitError("options of the graph changed")

@@ -5,9 +5,12 @@ import pandas as pd
 import pytest
 
 import dist_lp
+from dist_lp.config.resources import Resources
 from dist_lp.errors import InputError
 from dist_lp.features.of_edges import edge_feature_names, edge_features
 from dist_lp.graph.blocks import edges_at
+from dist_lp.jobs.run import run_job
+from dist_lp.jobs.spec import read_job
 from dist_lp.model.nodes import ids_at, input_order
 from dist_lp.model.selection import Selection
 from tests.workloads import assert_same_model, fit_poisson
@@ -29,7 +32,11 @@ def features_of(model):
     version = model._version
     slots = input_order(version)
     rows, names = edge_features(Selection(version, slots)), edge_feature_names(version.edge_schema)
-    return pd.DataFrame(rows, ids_at(version, slots).to_pylist(), names).sort_index().sort_index(axis=1)
+    return (
+        pd.DataFrame(rows, ids_at(version, slots).to_pylist(), names)
+        .sort_index()
+        .sort_index(axis=1)
+    )
 
 
 def weights_of(model):
@@ -103,7 +110,7 @@ def test_a_row_removes_the_edges_that_agree_with_it(tmp_path):
     model = fit_poisson(tmp_path / "s", edges=edges, labels=LABELS)
     with pytest.raises(InputError, match="direction, kind or amount must match"):
         model.update(remove_edges=[(3, 2)])
-    with pytest.raises(InputError, match="lacks columns .* 'kind', 'amount'"):
+    with pytest.raises(InputError, match=r"lacks columns .* 'kind', 'amount'"):
         model.update(add_edges=[(3, 2)])
     model.update(remove_edges=edges[:1])
     model.update(remove_edges=edges.iloc[2:3, :3])
@@ -134,7 +141,7 @@ def test_a_job_updates_what_changed_in_the_table(tmp_path):
 
     def run(table):
         table.to_csv(tmp_path / "e.csv", index=False)
-        return dist_lp.run(job)["action"]
+        return run_job(read_job(job, Resources()))["action"]
 
     assert run(edges) == "fit"
     assert run(edges[::-1]) == "none"

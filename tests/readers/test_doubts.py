@@ -31,10 +31,10 @@ def test_a_row_that_is_only_like_the_header_stays(write):
     assert features(write("0,1,2,3\n0,1,2,3\n"))[1].tolist() == [[0, 1, 2, 3]]
 
 
-def test_counts_above_the_edges_get_a_warning(write):
+def test_counts_above_the_edges_are_refused(write):
     ring = "".join(f"{node} {(node + 1) % 20}\n" for node in range(20)) + "0 5\n"
     assert len(edges(write(ring))) == 21
-    with pytest.warns(DistLPWarning, match="20 21, is read as an edge"):
+    with pytest.raises(InputError, match="20 21, seems to count"):
         edges(write("20 21\n" + ring))
 
 
@@ -68,7 +68,7 @@ def test_a_series_in_another_order_says_how_it_is_matched():
 def test_cells_that_are_left_out_get_a_warning(write):
     with pytest.warns(DistLPWarning, match="only the first"):
         assert ids(write("a,b,c\n")) == ["a"]
-    with pytest.warns(DistLPWarning, match="adjacency matrix"):
+    with pytest.raises(InputError, match="adjacency matrix"):
         edges(pd.DataFrame(np.tri(5)))
     assert edges(write("1 2 3 4 5\n"), weight_column=3) == [(1, 2, 3)]
 

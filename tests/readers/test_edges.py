@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dist_lp.errors import DistLPWarning, InputError, MemoryBudgetError
+from dist_lp.errors import InputError, MemoryBudgetError
 from dist_lp.ids import as_ids, from_texts, text_buffers
 from dist_lp.kernels.texts import search_texts
 from dist_lp.readers.locations import fingerprint
@@ -110,8 +110,7 @@ def test_matrix_market_counts_from_one_unless_the_labels_cannot(write):
         found = opened.edges(write(MARKET), extra_ids=as_ids([1, 4]))
         assert edge_list(found) == [(2, 1, 0.5), (3, 2, 2)]
         assert (len(found.ids), opened.accounts[0].rows) == (4, 3)
-        with pytest.warns(DistLPWarning, match="count from 0"):
-            assert edge_list(opened.edges(write(MARKET), extra_ids=as_ids([0])))[0] == (1, 0, 0.5)
+        assert edge_list(opened.edges(write(MARKET), extra_ids=as_ids([0])))[0] == (1, 0, 0.5)
 
 
 @pytest.mark.parametrize("size", ["4 4 99999999999", "2000000000 2000000000 3", "4 4 5", "2 2 3"])

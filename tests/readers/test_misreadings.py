@@ -49,22 +49,50 @@ def test_prior_scores_of_a_node_without_an_edge(tmp_path):
         ("author,paper\n1,2\n2,3\n", "--bipartite"),
         ("user_id,item_id,note\n1,2,a\n2,3,b\n", "--bipartite"),
         (":START_ID(P),:END_ID(M),:TYPE\n1,2,a\n2,3,a\n", "--bipartite"),
-        ("source,target,distance\n1,2,5\n", "--distances"),
-        ("from,to,Distance (km)\n1,2,5\n", "--distances"),
-        ("from,to,miles\n1,2,5\n", "--distances"),
-        ("a\tlikes\tb\nb\tlikes\tc\n", "--target-column 3"),
-        ("0,1\n0,4294967295\n", "--missing-node 4294967295"),
-        ("a,b\na,-1\n", "--missing-node -1"),
-        ("a,b\na,NULL\n", "--missing-node NULL"),
-        ("% bip\n0,1\n0,-1\n", "--missing-node -1"),
-        ("0,1\n0,-1\n1,-1\n", "-1.*--missing-node -1"),
-        ("1 2 1217567877\n2 3 1217573801\n", "--weight-column none"),
+        ("1,2,3,4,5\n2,3,4,5,6\n", "--source-column"),
+        ("account,device,merchant\n1,2,3\n2,2,1\n", "--source-column"),
+        ("account,device,merchant\na1,d2,m3\na2,d2,m1\n", "--source-column|--header"),
         ("0 1 5 3\n1 0 4 2\n5 4 0 2\n3 2 2 0\n", "--distances"),
     ],
 )
 def test_doubtful_edges_name_a_flag(write, content, message):
-    with pytest.warns(DistLPWarning, match=message):
+    with pytest.raises(InputError, match=message):
         edges(write(content))
+
+
+@pytest.mark.parametrize(
+    ("content", "wanted"),
+    [
+        ("a\tlikes\tb\nb\tlikes\tc\n", [("a", "b"), ("b", "c")]),
+        ("0,1\n0,4294967295\n", [(0, 1)]),
+        ("0,1\n0,-1\n1,-1\n", [(0, 1)]),
+        ("0,-2\n0,-1\n", [(0, -2), (0, -1)]),
+        ("a,b\na,-1\n", [("a", "b")]),
+        ("a,b\na,NULL\n", [("a", "b")]),
+        ("% bip\n0,1\n0,-1\n", [("source:0", "target:1")]),
+        ("1 2 1217567877\n2 3 1217573801\n", [(1, 2), (2, 3)]),
+        ("source,target,count\n1,2,5\n", [(1, 2, 5)]),
+        ("source,target,value\n1,2,5\n", [(1, 2, 5)]),
+        ("source,target,value,time\n1,2,-5,1\n", [(1, 2)]),
+        ("payer,payee,amount,date\n1,2,5,2024-01-31\n2,3,5,\n", [(1, 2), (2, 3)]),
+        ("source,target,distance\n1,2,5\n", [(1, 2, pytest.approx(np.exp(-1)))]),
+        ("from,to,Distance (km)\n1,2,1\n", [(1, 2, np.exp(-1))]),
+        ("from,to,miles\n1,2,1\n", [(1, 2, np.exp(-1))]),
+        ("source,target,distance\n1,2,1\n1,-1,3.4e38\n2,-1,inf\n", [(1, 2, np.exp(-1))]),
+    ],
+)
+def test_doubtful_edges_are_decided(write, content, wanted):
+    assert edges(write(content)) == wanted
+
+
+def test_shared_numbers_are_one_set_of_nodes_by_a_flag(write):
+    assert edges(write("author,paper\n1,2\n2,3\n"), same_nodes=True) == [(1, 2), (2, 3)]
+
+
+def test_a_labelled_node_is_no_padding(tmp_path):
+    model = fit_poisson(tmp_path, edges=[(0, -1), (1, 2)], labels={-1: "x", 2: "y"})
+    model.update(add_edges=[(5, -1)])
+    assert answers(model) == {-1: "x", 0: "x", 5: "x", 1: "y", 2: "y"}
 
 
 @pytest.mark.parametrize(
@@ -94,7 +122,7 @@ def test_similarities_are_not_taken_for_distances():
     points = np.random.default_rng(0).normal(size=(40, 2))
     squares = ((points[:, None] - points) ** 2).sum(axis=2)
     assert len(edges(np.exp(-squares) - np.eye(40))) == 40 * 39
-    with pytest.warns(DistLPWarning, match="--distances"):
+    with pytest.raises(InputError, match="--distances"):
         edges(squares)
 
 
@@ -131,8 +159,9 @@ def test_a_column_that_may_mark_the_positives_is_pointed_out(write):
 
 def test_an_array_of_two_rows_has_an_edge_for_each_column():
     assert edges(np.arange(8).reshape(2, 4)) == [(0, 4), (1, 5), (2, 6), (3, 7)]
-    with pytest.warns(DistLPWarning, match="three edges"):
-        assert edges(np.arange(6).reshape(2, 3)) == [(0, 3), (1, 4), (2, 5)]
+    with pytest.raises(InputError, match="three edges"):
+        edges(np.arange(6).reshape(2, 3))
+    assert edges(np.arange(6).reshape(2, 3), weight_column="none") == [(0, 3), (1, 4), (2, 5)]
     assert edges(np.arange(6).reshape(2, 3), weight_column=3) == [(0, 1, 2), (3, 4, 5)]
     assert edges([["a", "b", 2], ["b", "c", 1]]) == [("a", "b", 2), ("b", "c", 1)]
 

@@ -136,7 +136,6 @@ def test_flags_settle_what_is_ambiguous(write):
     ("content", "message"),
     [
         ("1,2\n2,3\n3,4\nabout 4,1\n", "'about 4'"),
-        ("source,target,year\n1,2,1999\n", "--weight-column"),
     ],
 )
 def test_doubtful_readings_are_never_silent(write, content, message):

@@ -19,7 +19,7 @@ KIND = (
 _WEIGHT = (*names.WEIGHT, "count", "counts", "frequency", "freq")
 _ID = re.compile(r".(\b|_)(?i:id)$|.I[dD]$")
 _NO_AMOUNT = re.compile(r"id|key|index|idx|(edge|tx|row)id|labels?|class|(is)?(fraud|laundering)")
-_TIME = re.compile(r".*(time|date).*|ts|t|step|year|day|since|when|(crea|upda)ted(at)?")
+_TIME = re.compile(r".*time(stamp)?|(?!candi).*date|ts|step|year|day|since|(crea|upda)ted(at)?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
 _MOST_UNNAMED = 4  # columns: source, target, weight and time
 _MOST_AMOUNTS = 64
@@ -105,19 +105,28 @@ def _stored(table: Table, name: str) -> int | None:
 
 
 def _end(columns: Columns) -> int | None:
-    """Find the next end: by its place, or as one of two headers that are alike or name ids."""
+    """Find the next end: by its place, or as one of two headers that are left, alike or of ids."""
     table, free = columns.table, columns.free
     ends = [end for end in (columns["source"], columns["target"]) if end is not None]
     if len(ends + free) == 2:
         return free[0]
     if table.nameless:
         return _end_by_place(columns, ends)
+    header = table.header or []
+    unexplained = [column for column in free if not _is_detail(header[column])]
+    if len(ends + unexplained) == 2:
+        return unexplained[0]
     if ends and "source" not in columns.guessed:
         return None
-    header = table.header or []
     ids = [column for column in sorted(ends + free) if _ID.search(header[column])]
     pair = list(names.paired_ends(header) or ids)
     return pair[len(ends)] if len(pair) == 2 else None
+
+
+def _is_detail(header: str) -> bool:
+    word = key(header)
+    is_listed = word in (*_WEIGHT, *KIND, "amount", "amt", "rating", "price", "quantity", "score")
+    return is_listed or names.is_distance(header) or bool(_TIME.fullmatch(word))
 
 
 def _end_by_place(columns: Columns, ends: list[int]) -> int | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,8 +135,10 @@ class EdgePlan:
                 yield chunk[0], chunk[1], self._values(chunk[2:])
 
     def _values(self, cells: list[Cells]) -> EdgeValues:
-        what = "distance" if self.options.distances else "weight"
-        weights = weights_of(cells.pop(0), WEIGHT_FIX, what) if self.weighted else None
+        weights = None
+        if self.weighted:
+            read = _distances if self.options.distances else partial(weights_of, fix=WEIGHT_FIX)
+            weights = read(cells.pop(0))
         kinds = None if self.columns.kind is None else _kinds(cells.pop(0))
         amounts = np.column_stack([_amounts(own) for own in cells]) if cells else None
         return EdgeValues(weights, kinds, amounts)
@@ -159,6 +162,14 @@ class EdgePlan:
             ]
             sources, targets = (Cells(end, "", self.name, rows) for end in ends)
             yield sources, targets, EdgeValues(values if self.weighted else None)
+
+
+def _distances(cells: Cells) -> Array:
+    """An infinite distance is no edge, as in a matrix."""
+    with suppress(NotANumberError):
+        if ((distances := numbers(cells).astype(np.float64)) >= 0).all():
+            return distances
+    return weights_of(cells, WEIGHT_FIX, "distance")
 
 
 def _kinds(cells: Cells) -> Ids:
@@ -204,7 +215,7 @@ def _weights(distances: Array, graph: GraphOptions) -> Array:
     elif graph.weights != "binary":
         with np.errstate(over="ignore"):
             weights = np.maximum(np.exp(-(graph.gamma or 1) * distances**2), _LEAST_WEIGHT)
-    return weights
+    return np.where(distances < np.inf, weights, 0)
 
 
 def plan_edges(
@@ -325,5 +336,6 @@ def _of_distances(plan: EdgePlan, graph: GraphOptions) -> EdgePlan:
     count, total = 0, 0.0
     for *_, values in plan.listed(Tally.quiet()):
         if (distances := values.weights) is not None:
+            distances = distances[distances < np.inf]
             count, total = count + len(distances), total + float(distances @ distances)
     return replace(plan, graph=replace(graph, gamma=count / total if 0 < total < np.inf else 1.0))
