@@ -113,8 +113,8 @@ def _update(
             return Outcome(version, "update", "the inputs changed")
     if same_options:
         return Outcome(base, "none", "the inputs hold what is stored")
-    if blank.solve == base.asked:  # so they are options of another step
-        raise RefitError("the options changed")
+    if (blank.solve, blank.alpha_given) == (base.asked, base.alpha_given):
+        raise RefitError("the options changed")  # those of another step
     options = {name: blank.options[name] for name in blank.solve.names()}
     version = recompute(session, base.kind, True, None, options)
     return Outcome(version, "recompute", "options changed")
