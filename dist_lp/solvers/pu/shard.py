@@ -14,6 +14,7 @@ from dist_lp.solvers.pu.transport import Marginals, Transport
 
 _PAPER_ROWS = 800  # the weights η mean at every size what they mean at this one
 _TILE_ROWS = 256
+_NEAREST_NEGATIVE = 0.05  # of the mean distance to a positive: it bounds what a row may pay
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def solve_shard(
     """Solve the problem of `options.method`, whose options must be settled.
 
     A row that is nearer to one of the known `negatives` than to any positive pays the difference
-    on top of its costs.
+    of those distances, times their ratio, on top of its costs.
     """
     marginals = Marginals(rows.shape[0], positives.shape[0], prior, options.noise or 0.0)
     rows, positives = rows.astype(np.float64), positives.astype(np.float64)
@@ -75,7 +76,10 @@ def pose(
         eta = options.eta_gl * (np.sqrt(_PAPER_ROWS / marginals.rows) if root else 1)
         groups = GroupPenalty(float(eta), root, marginals.row_mass)
     cost = distances(rows, positives)
-    cost += np.maximum(cost.min(axis=1) - to_negative, 0)[:, None]
+    to_positive = cost.min(axis=1)
+    if (closer := to_negative < to_positive).any():
+        ratio = to_positive / np.maximum(to_negative, _NEAREST_NEGATIVE * to_positive.mean())
+        cost[closer] += ((to_positive - to_negative) * ratio)[closer, None]
     return Problem(cost, marginals, _smoothness(rows, positives, options), groups)
 
 

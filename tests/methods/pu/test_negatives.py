@@ -12,6 +12,7 @@ from dist_lp import DistLPError
 def with_decoys():
     """Rows 0 to 99 are positive. 100 to 159 lie to one side of them, 160 to 219 to the other."""
     rows = np.random.default_rng(0).normal(size=(360, 3))
+    rows[100:220] *= 0.3
     rows[100:160, 0] += 2.5
     rows[160:220, 0] -= 2.5
     rows[220:] += 8
