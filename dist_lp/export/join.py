@@ -18,6 +18,7 @@ from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.readers.reader import Reader
 from dist_lp.readers.roles.joined import JoinedTable
+from dist_lp.readers.roles.row_order import Nodes
 
 _CLASH = "_joined"  # follows the name of a column that the export has too
 _COPIES = 6  # of the rows that are gathered in one pass over the joined table
@@ -32,13 +33,7 @@ def join(
     def tables() -> Iterator[RecordBatch]:
         with Reader(reading, reading_memory(work.runtime.memory), work.runtime) as reader:
             reader.refer_to(partial(slots_of, version))
-            other = reader.joined(source)
-            has_ids = version.source == "edges" or version.schema.id_position is not None
-            if other.numbered and has_ids:
-                raise InputError(
-                    f"{other.name} has no column of ids, and the store's ids are not row numbers. "
-                    "Name its column of ids with --id-column."
-                )
+            other = reader.joined(source, Nodes.of_store(version))
             share = work.plan.room // (4 * _COPIES * work.plan.threads)
             step = max(1, min(share, _WRITTEN_BYTES) // other.row_bytes)
             for table in _joined(rows, other, work.plan.room, plain=out.suffix != ".parquet"):

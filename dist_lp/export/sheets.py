@@ -23,7 +23,8 @@ from dist_lp.model.nodes import slots_of
 from dist_lp.model.selection import Selection
 from dist_lp.model.text_parts import text_parts, texts_of
 from dist_lp.model.version import Version
-from dist_lp.readers.escaping import escaped, escaped_ids
+from dist_lp.readers.escaping import escaped, escaped_ids, escaped_labels
+from dist_lp.readers.roles.meaning import spelling
 from dist_lp.storage.store import Store
 
 _GUESSES = 3
@@ -57,9 +58,9 @@ def write_sheet(rows: Partitions, out: Output) -> int:
 
 def _escaped(table: RecordBatch) -> RecordBatch:
     columns = [escaped_ids(table["id"].cast(TEXT))]
-    for column in table.columns[1:]:
-        is_number = pa.types.is_primitive(column.type)
-        columns.append(column if is_number else escaped(column.cast(TEXT)))
+    for name, column in zip(table.column_names[1:], table.columns[1:], strict=True):
+        escape = escaped if name == "text" else escaped_labels
+        columns.append(column if pa.types.is_primitive(column.type) else escape(column.cast(TEXT)))
     names = escaped(from_texts(table.column_names)).to_pylist()
     return pa.RecordBatch.from_arrays(columns, names)
 
@@ -80,7 +81,7 @@ def labels_not_stored(store: Store, runtime: Runtime, location: str) -> tuple[in
     with open_reader(version.reading) as reader:
         reader.refer_to(partial(slots_of, version))
         written = reader.labels(
-            location, kind=SolveOptions(numeric=numeric, multi_label=not numeric)
+            location, kind=SolveOptions(numeric=numeric, multi_label=not numeric), stored=given
         )
     slots = slots_of(version, written.ids)
     missing = _pairs(slots, written.labels) - _pairs(given_slots, given)
@@ -88,16 +89,7 @@ def labels_not_stored(store: Store, runtime: Runtime, location: str) -> tuple[in
 
 
 def _pairs(slots: Array, labels: Ids) -> set[tuple[int, object]]:
-    return set(zip(slots.tolist(), map(_meaning, labels.to_pylist()), strict=True))
-
-
-def _meaning(label: object) -> object:
-    """Return the same for labels that `update` takes as one: Ship and ship, 1 and 01 and TRUE."""
-    text = str(label).casefold()
-    try:
-        return float(text)
-    except ValueError:
-        return {"true": 1.0, "false": 0.0}.get(text, text)
+    return set(zip(slots.tolist(), map(spelling, map(str, labels.to_pylist())), strict=True))
 
 
 def review_queue(work: Work, target: Method, count: int, options: ExportOptions) -> RecordBatch:

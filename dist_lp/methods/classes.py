@@ -18,13 +18,13 @@ from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, as_ids, find, from_numbers, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table, labels_of
-from dist_lp.methods.given import spelled_like
 from dist_lp.methods.propagated import Propagated
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.selection import Selection
 from dist_lp.model.slots import take_rows
 from dist_lp.propagation.readout import UNDECIDED_CLASSES, UNDECIDED_SLOTS, break_ties, ranked
+from dist_lp.readers.roles.meaning import spelled_like
 from dist_lp.results import Status
 
 # Whatever the store's method: with a larger α, the commonest class outvotes a label's neighbours.

@@ -6,13 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from dist_lp.ids import (
-    TEXT,
     Ids,
     as_ids,
     concat_ids,
     find,
     from_numbers,
-    from_texts,
     take_ids,
     to_numbers,
 )
@@ -20,7 +18,6 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.readers.cells import without_zero_fraction
 
 ADDED_IDS = "added_ids"  # the array of the ids whose labels came from `update`
 
@@ -50,23 +47,6 @@ def label_names(given: GivenLabels) -> Ids:
     if given.values is not None:
         return from_numbers(given.values)
     return take_ids(as_ids(given.classes), given.columns)
-
-
-def spelled_like(labels: Ids, classes: Ids, *, any_case: bool = False) -> Ids:
-    """Write the labels as `classes` do: `3.0` stays text beside `3.5`, and is 3 in another file."""
-
-    def keys(names: Ids) -> list[str]:
-        texts = without_zero_fraction(names.cast(TEXT)).to_pylist()
-        return [text.casefold() if any_case else text for text in texts]
-
-    coded = labels.dictionary_encode()
-    unused = take_ids(classes, find(coded.dictionary, classes) < 0)
-    spellings = dict(zip(keys(unused), unused.cast(TEXT).to_pylist(), strict=True))
-    names, folded = coded.dictionary.cast(TEXT).to_pylist(), keys(coded.dictionary)
-    respelled = list(names)
-    for place in np.flatnonzero(find(classes, coded.dictionary) < 0):
-        respelled[place] = spellings.pop(folded[place], names[place])
-    return labels if respelled == names else from_texts(respelled).take(coded.indices)
 
 
 def changed_given(

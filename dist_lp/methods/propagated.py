@@ -11,12 +11,12 @@ import numpy as np
 
 from dist_lp.config.fields import flag
 from dist_lp.config.propagation import AUTO, GraphOptions, SolveOptions
-from dist_lp.errors import OptionError, note
+from dist_lp.errors import InputError, OptionError, note
 from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.evaluation.suspects import Doubts, most_doubtful
 from dist_lp.execution.plan import LEARNING_RESERVE, Shape
 from dist_lp.execution.work import Work
-from dist_lp.ids import as_ids, concat_ids, find, take_ids
+from dist_lp.ids import as_ids, from_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts, Method, model_input_bytes
 from dist_lp.model.fields import Field, Owner, owned_by
@@ -57,9 +57,15 @@ class Propagated(Method):
         from dist_lp.readers.inputs import read_inputs
 
         def read_labels(source: Any, order: "RowIds") -> "Labels":
-            return reader.labels(source, kind=self.version.solve, row_ids=order)
+            labels = reader.labels(source, kind=self.version.solve, row_ids=order)
+            if not len(labels.ids):
+                raise InputError(
+                    f"No labels were given in {reader.accounts[-1].source}. Label at least one "
+                    "node, or name the labels' column with --label-column."
+                )
+            return labels
 
-        return read_inputs(reader, inputs, self.version.graph, read_labels)
+        return read_inputs(reader, inputs, self.version.graph, self.version.solve, read_labels)
 
     def row_bytes(self, read: "Read") -> int:
         solve = self.version.solve
@@ -105,17 +111,9 @@ class Propagated(Method):
         return GivenLabels.read(self.version)
 
     def read_added(self, reader: "Reader", sources: Mapping[str, Any], order: "RowIds") -> "Labels":
-        from dist_lp.methods.given import spelled_like
-        from dist_lp.readers.roles.label_checks import warn_of_near_classes
-
-        labels = reader.labels(sources["add_labels"], kind=self.version.solve, row_ids=order)
-        if self.version.solve.numeric:
-            return labels
-        classes = as_ids(self.version.classes)
-        names = spelled_like(labels.labels, classes)
-        if len(new := take_ids(names, find(classes, names) < 0).unique()):
-            warn_of_near_classes("the store and --add-labels", concat_ids([classes, new]))
-        return replace(labels, labels=names)
+        solve, given = self.version.solve, self.given
+        stored = as_ids(given.classes) if given.values is None else from_numbers(given.values)
+        return reader.labels(sources["add_labels"], kind=solve, row_ids=order, stored=stored)
 
     def update(
         self, work: Work, base: Version, given: GivenLabels, named: Array

@@ -28,13 +28,13 @@ from dist_lp.methods.given import (
     ADDED_IDS,
     changed_given,
     label_names,
-    spelled_like,
     stored_added_ids,
 )
 from dist_lp.model.nodes import ids_at, slots_of
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.reader import Labels
+from dist_lp.readers.roles.meaning import spelled_like
 from dist_lp.storage import upkeep
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.runs import versions_made_by_jobs

@@ -1,8 +1,8 @@
 """An update's changes: read, and checked against the version that they apply to."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,15 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Method
 from dist_lp.methods.choice import method_of
 from dist_lp.model.fields import Field
-from dist_lp.model.nodes import ordered_ids, slots_of
+from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import added_after
 from dist_lp.operations.edge_changes import NO_PAIRS, Changed, edges_to_cut, edges_to_join
 from dist_lp.readers import sides
 from dist_lp.readers.reader import Features, Labels, Reader, Scores
 from dist_lp.readers.roles.ids import distinct
-from dist_lp.readers.roles.row_order import RowIds
+from dist_lp.readers.roles.matching import matched
+from dist_lp.readers.roles.row_order import Nodes
 
 _NO_SLOTS = np.empty(0, np.int64)
 _OF_THE_GRAPH = ("add_nodes", "remove_nodes", "add_edges", "remove_edges")
@@ -70,7 +71,7 @@ def resolve(reader: Reader, base: Version, changes: Mapping[str, Any]) -> Resolv
         edges = read_edges(changes["remove_edges"])
         cut = edges_to_cut(base, edges, nodes.require(edges.ids, "--remove-edges"))
     nodes.removed = removed
-    features, described, in_order = _add_nodes(reader, nodes, changes)
+    features, described, new_rows = _add_nodes(reader, nodes, changes)
     joined: Changed = NO_PAIRS
     kinds: Sequence[str] = ()
     if "add_edges" in changes:
@@ -82,14 +83,14 @@ def resolve(reader: Reader, base: Version, changes: Mapping[str, Any]) -> Resolv
             f"The store was fitted {'with' if base.reading.bipartite else 'without'} --bipartite, "
             "and an update must be read likewise. To change that, fit again."
         )
-    labels, labelled = _NO_LABELS, _NO_SLOTS
+    labels, labelled, in_order = _NO_LABELS, _NO_SLOTS, nodes.to_join(new_rows)
     if adding := {name: changes[name] for name in method.adding if name in changes}:
         labels = method.read_added(reader, adding, in_order)
-        labelled = nodes.require(labels.ids, " or ".join(map(flag, adding)))
+        labelled = in_order.find(labels.ids)
     prior = None
     if "prior_scores" in changes:
         scores = reader.scores(changes["prior_scores"], row_ids=in_order)
-        prior = scores, nodes.require(scores.ids, "--prior-scores")
+        prior = scores, in_order.find(scores.ids)
     added = added_after(base, np.concatenate([removed, unlabelled]), labels.ids)
     return Resolved(
         removed=removed,
@@ -129,17 +130,17 @@ def _check_names(method: Method, changes: Mapping[str, Any]) -> None:
 
 def _add_nodes(
     reader: Reader, nodes: "_Nodes", changes: Mapping[str, Any]
-) -> tuple[Features | None, Array | None, RowIds]:
+) -> tuple[Features | None, Array | None, Ids | None]:
     """Return the features of `add_nodes`, and their slots in a store of edges.
 
-    Also return the ids that labels in row order belong to.
+    Also return the ids that labels in row order belong to, if they are not the stored ones.
     """
     base = nodes.base
     if "add_nodes" not in changes:
-        return None, None, partial(ordered_ids, base)
+        return None, None, None
     if not base.column(Field.FEATURES):
         nodes.add(reader.ids(changes["add_nodes"]))
-        return None, None, nodes.new_ids if len(nodes.new_ids) else partial(ordered_ids, base)
+        return None, None, nodes.new_ids if len(nodes.new_ids) else None
     labels = changes.get(method_of(base).adding[0])
     features = reader.features(changes["add_nodes"], labels=labels, schema=base.schema)
     listed = sides.named(_ids_of_rows(features, changes.get("ids"), base), reader.options)
@@ -166,15 +167,20 @@ class _Nodes:
         new = find(self.new_ids, ids)
         return np.where(new >= 0, self.base.slots + new, slots)
 
+    def to_join(self, new_rows: Ids | None) -> Nodes:
+        """Return the nodes after the update. Labels without ids are those of any `new_rows`."""
+        stored = Nodes.of_store(self.base)
+        nodes = replace(stored, unknown="refused", search=self.find)
+        if len(self.new_ids):
+            nodes.ids = cache(lambda: distinct(concat_ids([stored.ids(), self.new_ids])))
+            nodes.order = lambda *_: stored.ids()
+        if new_rows is not None:
+            nodes.count, nodes.order, nodes.texts_of = len(new_rows), lambda *_: new_rows, None
+        return nodes
+
     def require(self, ids: Ids, where: str) -> Array:
-        slots = self.find(ids)
-        if (slots < 0).any():
-            raise InputError(
-                f"{where} has unknown ids, which are not nodes of the store: "
-                f"{show(distinct(take_ids(ids, slots < 0)))}. Mend them or leave them out. "
-                "Nothing was changed."
-            )
-        return slots
+        nodes = self.to_join(None)
+        return nodes.find(matched(where, ids, nodes)[0])
 
     def add(self, ids: Ids) -> None:
         present = self.find(ids) >= 0

@@ -2,27 +2,29 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dist_lp.config.insight import HoldOutOptions
 from dist_lp.config.reading import ReadOptions
-from dist_lp.errors import InputError, OptionError, note
+from dist_lp.errors import InputError, OptionError
 from dist_lp.evaluation.figures import paired_figures
 from dist_lp.evaluation.holdout import HoldOut, refuse_leak
 from dist_lp.execution.work import Work
-from dist_lp.ids import TEXT, Ids, as_ids, find, show, take_ids
+from dist_lp.ids import TEXT, Ids, as_ids, find, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts
 from dist_lp.methods.choice import method_of
-from dist_lp.methods.given import spelled_like
-from dist_lp.model.nodes import ids_at, input_order, ordered_ids, slots_of
+from dist_lp.model.nodes import ids_at, slots_of
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.operations.session import Session
 from dist_lp.operations.versions import heading
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.readers.roles.meaning import spelled_like
+from dist_lp.readers.roles.row_order import Nodes
 
 
 def evaluate(session: Session, version: Version, truth: Any, options: Mapping[str, Any]) -> Facts:
@@ -57,19 +59,14 @@ def compare(
 def _read_truth(
     session: Session, version: Version, truth: Any, reading: ReadOptions
 ) -> tuple[Array, Ids]:
-    ids, exported = ordered_ids(version), ids_at(version, method_of(version).exported())
+    exported = ids_at(version, method_of(version).exported())
+    nodes = replace(Nodes.of_store(version), count=len(exported), order=lambda *_: exported)
+    stored = None if version.solve.numeric else as_ids(version.classes)
     with session.reader(reading, version) as reader:
-        read = reader.labels(truth, kind=version.solve, row_ids=exported)
-    places = find(ids, read.ids)
-    known = places >= 0
-    if not known.any():
-        raise InputError(
-            f"No labelled id of the truth is in the store. Its ids: {show(read.ids)}. The store's "
-            f"ids: {show(ids)}. Write the ids alike in both, or give --label-id-column."
-        )
-    if not known.all():
-        note(f"{np.count_nonzero(~known):,} labels of the truth name no node, and are left out.")
-    return input_order(version)[places[known]], take_ids(read.labels, known)
+        read = reader.labels(truth, kind=version.solve, row_ids=nodes, stored=stored)
+    if not len(read.ids):
+        raise InputError("There are no labels in the truth. Name their column with --label-column.")
+    return nodes.find(read.ids), read.labels
 
 
 def _compare_on_truth(new: Version, old: Version, slots: Array, truth: Ids) -> tuple[Array, Array]:

@@ -93,6 +93,6 @@ def _identity(blank: Version, inputs: Inputs, added: AddedLabels) -> Any:
 
 
 def _corrections(read: Read, version: Version) -> dict[str, tuple[str, int]]:
-    """Count the rows that turned out to be of unknown nodes, or repeated."""
+    """Count the rows that turned out to be repeated."""
     repeats = read.source.count - edge_count(version) if isinstance(read.source, Edges) else 0
-    return {"labels": ("skipped", read.unknown), "edges": ("repeated", repeats)}
+    return {"edges": ("repeated", repeats)}

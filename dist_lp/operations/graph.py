@@ -25,8 +25,9 @@ from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import ADDED_IDS
 from dist_lp.operations.features import store_features
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.readers.inputs import Read, no_match
+from dist_lp.readers.inputs import Read
 from dist_lp.readers.reader import Edges, Features
+from dist_lp.readers.roles.matching import MOST, no_match
 
 
 def store_graph(
@@ -120,35 +121,29 @@ def _feature_graph(
 
 def _edge_graph(work: Work, read: Read, edges: Edges, options: GraphOptions) -> Version:
     version = build_edge_graph(work, edges, options.duplicates)
-    labelled = slots_in_order(work, version, np.unique(read.positions))
-    work.runtime.call(_check_labelled_edges, version, labelled)
+    named = {"the labels": np.unique(read.positions)}
     if read.prior is not None:
-        scored = slots_in_order(work, version, edges.positions(read.prior.ids))
-        work.runtime.call(_check_scored_edges, version, scored)
+        named["--prior-scores"] = edges.positions(read.prior.ids)
+    for name, positions in named.items():
+        slots = slots_in_order(work, version, positions)
+        work.runtime.call(_check_linked, version, slots, name, read.lists_nodes)
     return version
 
 
-def _check_labelled_edges(version: Version, slots: Array) -> None:
+def _check_linked(version: Version, slots: Array, name: str, lists_nodes: bool) -> None:
+    """An id without an edge is a node. But many of them mean that the ids are not the edges'."""
     alone = slots[version.column(Field.DEGREE).rows(slots) == 0]
     if not len(alone):
         return
-    ids = ids_at(version, alone)
     if len(alone) == len(slots):
-        raise no_match(ids, _some_linked_ids(version))
-    note(f"{len(alone):,} labelled ids have no edge, and are isolated nodes.")
-
-
-def _check_scored_edges(version: Version, slots: Array) -> None:
-    alone = slots[version.column(Field.DEGREE).rows(slots) == 0]
-    if not len(alone):
-        return
-    ids = show(ids_at(version, alone))
-    if len(alone) == len(slots):
+        raise no_match(name, ids_at(version, alone), _some_linked_ids(version))
+    if len(alone) > max(1, (1 - MOST) * len(slots)) and not lists_nodes:
         raise InputError(
-            f"No id of --prior-scores occurs in the edges. Its ids: {ids}. "
-            f"The edges' ids: {show(_some_linked_ids(version))}. Write the ids alike in both."
+            f"{len(alone):,} of the {len(slots):,} ids in {name} have no edge: "
+            f"{show(ids_at(version, alone))}. The edges' ids: {show(_some_linked_ids(version))}. "
+            "Write the ids alike in both or, if they are nodes without edges, list them in --nodes."
         )
-    note(f"{len(alone):,} ids of --prior-scores have no edge, and are isolated nodes.")
+    note(f"{len(alone):,} of the ids in {name} have no edge, and are isolated nodes.")
 
 
 def _some_linked_ids(version: Version) -> Ids:

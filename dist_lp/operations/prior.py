@@ -8,12 +8,13 @@ from dist_lp.errors import InputError, note
 from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, as_ids, find, row_ids, show, take_ids
 from dist_lp.kernels.arrays import Array
-from dist_lp.methods.given import label_names, make_given, spelled_like
+from dist_lp.methods.given import label_names, make_given
 from dist_lp.model.fields import Field
-from dist_lp.model.nodes import ids_at, slots_of
+from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.reader import Scores
+from dist_lp.readers.roles.meaning import spelled_like
 
 _ROUNDING = 1e-3
 
@@ -35,31 +36,16 @@ def begin_prior(
             f"No column of --prior-scores is named after a label. Its columns: {show(classes)}. "
             f"The labels: {show(labelled)}. Head each column with its class."
         )
-    unlabelled = take_ids(classes, find(labelled, classes) < 0)
-    unscored = take_ids(labelled, find(classes, labelled) < 0)
-    if len(unlabelled) and len(unscored):
-        raise InputError(
-            f"--prior-scores has no column for the labels {show(unscored)}, and no label names its "
-            f"columns {show(unlabelled)}. Spell the classes alike, or add the missing columns."
-        )
-    if len(unlabelled):
-        note(f"{len(unlabelled):,} of the classes of --prior-scores have no given label.")
-    if len(unscored):
-        note(f"{len(unscored):,} of the classes have no column in --prior-scores.")
+    if len(alone := take_ids(labelled, find(classes, labelled) < 0)):
+        if len(unused := take_ids(classes, find(labelled, classes) < 0)):
+            raise InputError(
+                f"--prior-scores has no column for the labels {show(alone)}, and no label names "
+                f"its columns {show(unused)}. Spell the classes alike, or add columns of zeros."
+            )
+        note(f"{len(alone):,} classes have no column in --prior-scores.")
     slots = slots_of(version, scores.ids)
-    known = slots >= 0
-    if not known.any():
-        nodes = show(ids_at(version, given.slots[:5]), among=len(given.slots))
-        raise InputError(
-            f"No id of --prior-scores occurs in the graph. Its ids: {show(scores.ids)}. The "
-            f"labelled ids: {nodes}. Write the ids alike in both."
-        )
-    if not known.all():
-        note(f"{np.count_nonzero(~known):,} rows of --prior-scores name no node, and are left out.")
     version = replace(version.without_columns(Field.PRIOR), prior_classes=classes.to_pylist())
-    version = version.with_rows(
-        work.draft, Field.PRIOR, slots[known], _probabilities(scores, version)[known]
-    )
+    version = version.with_rows(work.draft, Field.PRIOR, slots, _probabilities(scores, version))
     return version, make_given(given.slots, label_names(given), given.weights, classes)
 
 
@@ -82,20 +68,20 @@ def change_prior(work: Work, version: Version, scores: Scores, slots: Array) -> 
     )
 
 
-def _column_names(scores: Scores, usual: Ids) -> Ids:
-    """Columns without names, or with just pandas' numbers, are the classes `usual` in order."""
+def _column_names(scores: Scores, default: Ids) -> Ids:
+    """Columns without names, or with just pandas' numbers, are the classes `default` in order."""
     count, names = scores.matrix.shape[1], scores.classes
     numbered = names is not None and names.equals(row_ids(0, count))
     if names is not None and not (
-        numbered and count == len(usual) and (find(names, usual) < 0).any()
+        numbered and count == len(default) and (find(names, default) < 0).any()
     ):
-        return spelled_like(names, usual, any_case=True)
-    if count != len(usual):
+        return spelled_like(names, default)
+    if count != len(default):
         raise InputError(
-            f"--prior-scores has {count:,} columns without names, for {len(usual):,} classes. Give "
-            "a column for each class, in sorted order, or head each column with its class."
+            f"--prior-scores has {count:,} columns without names, for {len(default):,} classes. "
+            "Give a column for each class, in sorted order, or head each column with its class."
         )
-    return usual
+    return default
 
 
 def _probabilities(scores: Scores, version: Version) -> Array:

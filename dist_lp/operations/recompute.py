@@ -10,12 +10,12 @@ from dist_lp.errors import OptionError
 from dist_lp.execution.plan import Shape
 from dist_lp.methods.base import Method
 from dist_lp.methods.choice import method_of
-from dist_lp.model.nodes import ordered_ids
 from dist_lp.model.version import Version
 from dist_lp.operations.graph import rebuild
 from dist_lp.operations.prior import begin_prior
 from dist_lp.operations.session import Session, require_kind, resumed
 from dist_lp.readers.reader import Scores
+from dist_lp.readers.roles.row_order import Nodes
 
 
 def recompute(
@@ -60,7 +60,7 @@ def _read_prior(session: Session, base: Version, source: Any) -> Scores | None:
     if source is None:
         return None
     with session.reader(base.reading, base) as reader:
-        return reader.scores(source, row_ids=ordered_ids(base))
+        return reader.scores(source, row_ids=Nodes.of_store(base))
 
 
 def _check_graph(stored: Method, method: Method, keep_graph: bool) -> None:

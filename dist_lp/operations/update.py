@@ -94,7 +94,14 @@ def apply_change(
             "blocks": len(version.blocks),
             "inputs": account_facts(accounts),
         }
+        if new := _new_classes(base, version):
+            facts["new_classes"] = new
         return session.commit(work, version, {"operation": "update", **facts}, base.number)
+
+
+def _new_classes(base: Version, version: Version) -> list[Any]:
+    stored = set(map(str, base.classes))
+    return [name for name in version.classes if str(name) not in stored]
 
 
 def _new_labels(method: Method, change: Resolved) -> GivenLabels:

@@ -21,12 +21,15 @@ from dist_lp.ids import (
     normalise,
     quote,
     take_ids,
+    text_buffers,
     to_numbers,
 )
 from dist_lp.kernels.arrays import Array
 from dist_lp.progress import count_bytes
 from dist_lp.readers import escaping
 from dist_lp.readers.names import MISSING
+
+_CUT = r"^\d([.,]\d{1,5})?E\+(1[1-9]|[2-9]\d)$"  # as Excel saves 12 digits or more
 
 # Functions that each tell whether one of some ids names a node that a command has met elsewhere.
 Known = Sequence[Callable[[Ids], bool]]
@@ -119,7 +122,14 @@ def given_ids(cells: Cells) -> Ids:
             f"{cells.where(0)} holds {cells.values.type}, not one integer or text. "
             "Write a row for each value."
         )
-    return cells.values if is_text(cells.values) else normalise(cells.values)
+    if not is_text(cells.values):
+        return normalise(cells.values)
+    if ord("+") in text_buffers(cells.values)[1] and (cut := _matches(cells.values, _CUT)).any():
+        raise InputError(
+            f"{cells.where(cut.argmax())} holds {cells.shown(cut.argmax())}: a spreadsheet has cut "
+            "off its last digits. Take the column from the original, and format it as text."
+        )
+    return cells.values
 
 
 def whole_numbers(texts: pa.Array, known: Known = ()) -> Ids | None:

@@ -19,6 +19,7 @@ _VALUE = (
     r"(?i:[-+($€£]?\.?\d[-+\d.,:/ %)]*(e[-+]?\d+)?|true|false"
     rf"|{_MONTH}[- ]?\d{{1,4}}|\d{{1,2}}[- ]?{_MONTH}([- ]?\d+)?)$"
 )
+_DATE = rf"(?i:\d+[-. ]+{_MONTH}.*|{_MONTH}[-. ]+\d+|\d+[-/.]\d+[-/.]\d+( [\d:]+)?)$"
 _SHORT_INTEGER = r"^(0|-?[1-9]\d{0,10})$"  # of 12 digits, Excel saves 1.23457E+11
 
 _ESCAPED = rf"^'('*(?:{_FORMULA}|{_VALUE}))"
@@ -41,8 +42,23 @@ def escaped_ids(texts: pa.Array) -> pa.Array:
     """Also escape what a spreadsheet would save in another spelling, and carriage returns."""
     for character, code in _CODES:
         texts = pc.replace_substring(texts, character, code)
-    values = pc.and_not(_matches(texts, f"^(@|{_VALUE})"), _matches(texts, _SHORT_INTEGER))
-    return pc.if_else(values, _marked(texts), escaped(texts))
+    fragile = pc.or_(is_rewritten(texts), pc.starts_with(texts, "@"))
+    return pc.if_else(fragile, _marked(texts), escaped(texts))
+
+
+def escaped_labels(texts: pa.Array) -> pa.Array:
+    """As for ids, but `TRUE` is read as the class `true` in any case."""
+    fragile = pc.and_not(is_rewritten(texts), _matches(texts, "(?i)^(true|false)$"))
+    return pc.if_else(fragile, _marked(texts), escaped(texts))
+
+
+def is_rewritten(texts: pa.Array) -> pa.Array:
+    return pc.and_not(_matches(texts, f"^{_VALUE}"), _matches(texts, _SHORT_INTEGER))
+
+
+def is_date(texts: pa.Array) -> pa.Array:
+    """Mark the texts that are written as a spreadsheet saves a date."""
+    return _matches(texts, f"^{_DATE}")
 
 
 def unescaped(texts: pa.Array) -> pa.Array:

@@ -2,20 +2,31 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
 
-from dist_lp.config.propagation import GraphOptions
-from dist_lp.errors import InputError, OptionError, warn
-from dist_lp.ids import Ids, concat_ids, find, quote, show, take_ids
+from dist_lp.config.propagation import GraphOptions, SolveOptions
+from dist_lp.errors import InputError, OptionError, note
+from dist_lp.ids import (
+    TEXT,
+    Ids,
+    concat_ids,
+    find,
+    from_texts,
+    integer_rows,
+    row_ids,
+    take_ids,
+)
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import sides
-from dist_lp.readers.names import key
 from dist_lp.readers.reader import Edges, Features, Labels, Reader, Scores
-from dist_lp.readers.roles.row_order import RowIds, ids_in_row_order
+from dist_lp.readers.roles.ids import has_repeats
+from dist_lp.readers.roles.matching import plain, respelled
+from dist_lp.readers.roles.row_order import Nodes
 
-LabelReader = Callable[[Any, RowIds], Labels]  # takes a source, and the ids of rows without any
+LabelReader = Callable[[Any, Nodes], Labels]  # joins a source to the nodes
 
 
 @dataclass(frozen=True)
@@ -88,12 +99,12 @@ class Read:
     source: Features | Edges
     labels: Labels
     positions: Array  # of each label's node, in input order
-    unknown: int  # labels left out
     prior: Scores | None
     graph: GraphOptions  # with the gamma that was found for distances
     described: tuple[Features, Array] | None = None  # features beside edges, and their positions
     own_table: bool = False  # whether known positives came as a table of their own
     external: Features | None = None  # known positives with columns of their own: not nodes
+    lists_nodes: bool = True  # whether an input besides the edges says which nodes there are
 
     @property
     def features(self) -> Features | None:
@@ -103,96 +114,146 @@ class Read:
 
 
 def read_inputs(
-    reader: Reader, inputs: Inputs, graph: GraphOptions, read_labels: LabelReader
+    reader: Reader,
+    inputs: Inputs,
+    graph: GraphOptions,
+    kind: SolveOptions | None,
+    read_labels: LabelReader,
 ) -> Read:
+    """`kind` says what the labels are. None is for marks of known positives."""
+    if inputs.edges is None and (reader.options.bipartite or reader.options.distances):
+        raise OptionError("--bipartite and --distances describe --edges, and none are given.")
     read = _read_features if inputs.edges is None else _read_edges
-    return read(reader, inputs, graph, read_labels)
+    return read(reader, inputs, graph, kind, read_labels)
 
 
 def _read_features(
-    reader: Reader, inputs: Inputs, graph: GraphOptions, read_labels: LabelReader
+    reader: Reader,
+    inputs: Inputs,
+    graph: GraphOptions,
+    kind: SolveOptions | None,
+    read_labels: LabelReader,
 ) -> Read:
-    if reader.options.bipartite or reader.options.distances:
-        raise OptionError("--bipartite and --distances describe --edges, and none are given.")
-    features = reader.features(inputs.features, labels=inputs.labels)
-    ids = features.ids_or_numbers
-    labels = read_labels(inputs.labels, ids)
-    if features.ids is None and labels.id_header is not None:
-        _refuse_ids_as_feature(labels.id_header, features)
-    positions = find(ids, labels.ids)
-    known = positions >= 0
-    if not known.any():
-        raise no_match(labels.ids, ids)
-    if not known.all():
-        warn(
-            f"{np.count_nonzero(~known):,} of the {len(known):,} labels are left out, as their ids "
-            f"have no features: {show(take_ids(labels.ids, ~known))}."
-        )
-    kept = (take_ids(labels.ids, known), take_ids(labels.labels, known), labels.weights[known])
-    unknown = int(np.count_nonzero(~known))
-    prior = _prior(reader, inputs, ids)
-    return Read(features, Labels(*kept, kept[0]), positions[known], unknown, prior, graph)
+    features = reader.features(inputs.features, labels=inputs.labels, kind=kind)
+    listed = reader.listed_ids(inputs.labels, kind)
+    if features.ids is None and listed is not None and _are_1_to(features.rows, listed):
+        features = replace(features, ids=row_ids(1, features.rows + 1))
+    nodes = _nodes_of(features, features.ids_or_numbers, inputs.features)
+    labels = read_labels(inputs.labels, nodes)
+    positions = nodes.find(labels.ids)
+    features = _without_copies(reader, inputs, features, kind, labels.labels, positions)
+    return Read(features, labels, positions, _prior(reader, inputs, nodes), graph)
 
 
-def _refuse_ids_as_feature(id_header: str, features: Features) -> None:
-    for name in features.schema.names or ():
-        if key(name) == key(id_header):
-            raise InputError(
-                f"The column {quote(name)} holds the ids of the labels, but would be a feature in "
-                f"{features.matrix.name}. Name it as the --id-column, or in --drop-columns if the "
-                "labels' ids are row numbers."
-            )
+def _are_1_to(count: int, ids: Ids) -> bool:
+    return len(ids) == count and bool((find(ids, row_ids(1, count + 1)) >= 0).all())
+
+
+def _nodes_of(features: Features, ids: Ids, source: Any) -> Nodes:
+    def texts_of(wanted: Ids) -> Ids:
+        assert features.texts is not None
+        rows, chosen = find(ids, wanted), np.zeros(len(ids), bool)
+        chosen[rows[rows >= 0]] = True
+        texts = concat_ids([from_texts([""]), features.texts.where(chosen).read()])
+        return take_ids(texts, np.where(rows < 0, 0, np.cumsum(chosen)[rows]))
+
+    return Nodes.of(
+        ids,
+        numbered=features.ids is None,
+        schema=features.schema,
+        texts_of=texts_of if features.texts else None,
+        frame=source if hasattr(type(source), "iloc") else None,
+    )
+
+
+def _without_copies(
+    reader: Reader,
+    inputs: Inputs,
+    features: Features,
+    kind: SolveOptions | None,
+    labels: Ids,
+    rows: Array,
+) -> Features:
+    """Read the features again if some of their columns turn out to repeat the labels."""
+    copies = reader.copies_of(take_ids(labels, rows >= 0), rows[rows >= 0], features)
+    if not copies:
+        return features
+    numbers = ", ".join(str(column + 1) for column in copies)
+    note(f"Column {numbers} of {features.matrix.name} repeats the labels, and is no feature.")
+    again = reader.features(inputs.features, labels=inputs.labels, kind=kind, spared=copies)
+    reader.accounts.pop()
+    return replace(again, ids=features.ids)
 
 
 def _read_edges(
-    reader: Reader, inputs: Inputs, graph: GraphOptions, read_labels: LabelReader
+    reader: Reader,
+    inputs: Inputs,
+    graph: GraphOptions,
+    kind: SolveOptions | None,
+    read_labels: LabelReader,
 ) -> Read:
     """An id that has a label, features or prior scores is a node, whether or not it has an edge."""
     order, listed = reader.edge_order(inputs.edges, graph), []
-    features, numbered = None, False
+    linked = cache(partial(_linked_ids, reader, inputs))
+    nodes, features = Nodes(linked, order=order.ids), None
     if inputs.features is not None:
-        features = reader.features(inputs.features, labels=inputs.labels)
-        numbered = features.ids is None
+        features = reader.features(inputs.features, labels=inputs.labels, kind=kind)
     if inputs.nodes is not None:
-        listed.append(order := reader.ids(inputs.nodes))
-        if features is not None and numbered:
-            ids = ids_in_row_order(features.matrix.name, features.rows, order)
-            features = replace(features, ids=ids)
+        listed.append(reader.ids(inputs.nodes))
+        nodes = Nodes.of(listed[0])
     if features is not None:
-        listed.insert(0, order := sides.named(features.ids_or_numbers, reader.options))
-    labels = read_labels(inputs.labels, order)
-    if features is not None and numbered and labels.id_header is not None:
-        _refuse_ids_as_feature(labels.id_header, features)
-    prior = _prior(reader, inputs, order)
+        ids, name = features.ids, features.matrix.name
+        if ids is None and listed:
+            ids = nodes.in_order(name, features.rows)
+        elif ids is None and not reader.options.bipartite:
+            first = order.first_id(name, features.rows, reader.listed_ids(inputs.labels, kind))
+            ids = row_ids(1, features.rows + 1) if first else None
+        features = replace(features, ids=ids)
+        listed.insert(0, sides.named(features.ids_or_numbers, reader.options))
+        nodes = _nodes_of(features, listed[0], inputs.features)
+    nodes.unknown = "a node"
+    labels, prior = read_labels(inputs.labels, nodes), _prior(reader, inputs, nodes)
     listed += [labels.listed] if prior is None else [labels.listed, prior.ids]
     edges = reader.edges(inputs.edges, extra_ids=concat_ids(listed))
-    if not len(labels.ids):
-        raise no_match(labels.ids, edges.id_range(0) if edges.nodes else labels.ids)
     if not edges.count:
         raise InputError(
             f"There are no edges in {reader.accounts[-1].source}. Give rows of source,target "
             "that join different nodes, with weights above 0."
         )
+    if edges.text and _has_twins(concat_ids(listed), edges):
+        listed = [respelled(ids, linked()) for ids in listed]
+        labels = replace(labels, ids=respelled(labels.ids, linked()))
+        prior = prior and replace(prior, ids=respelled(prior.ids, linked()))
+        features = features and replace(features, ids=listed[0])
+        reader.accounts.pop()
+        edges = reader.edges(inputs.edges, extra_ids=concat_ids(listed))
     if len(edges.schema.kinds) == 1 and reader.options.kind_column is None:  # it says nothing
         edges = replace(edges, schema=replace(edges.schema, kind_column=""))
-    graph = reader.edge_plan(inputs.edges).graph or graph
-    described = None if features is None else (features, edges.positions(listed[0]))
-    return Read(edges, labels, edges.positions(labels.ids), 0, prior, graph, described)
+    described = None
+    if features is not None:
+        rows = find(listed[0], labels.ids)
+        features = _without_copies(reader, inputs, features, kind, labels.labels, rows)
+        described = features, edges.positions(listed[0])
+    plan = reader.edge_plan(inputs.edges)
+    lists_nodes = nodes.count is not None or plan.nodes is not None
+    lists_nodes |= len(labels.listed) == edges.nodes
+    positions, graph = edges.positions(labels.ids), plan.graph or graph
+    return Read(edges, labels, positions, prior, graph, described, lists_nodes=lists_nodes)
 
 
-def _prior(reader: Reader, inputs: Inputs, order: RowIds) -> Scores | None:
+def _linked_ids(reader: Reader, inputs: Inputs) -> Ids:
+    """Read the edges once more, for a join that needs their ids."""
+    ids = reader.edges(inputs.edges).ids
+    reader.accounts.pop()
+    return ids
+
+
+def _has_twins(listed: Ids, edges: Edges) -> bool:
+    """Whether the graph has a listed number in two spellings, such as 54 and 0054."""
+    numbers = integer_rows(plain(listed.cast(TEXT)))[1]
+    return bool(len(numbers)) and has_repeats(plain(edges.ids))
+
+
+def _prior(reader: Reader, inputs: Inputs, nodes: Nodes) -> Scores | None:
     scores = inputs.prior_scores
-    return None if scores is None else reader.scores(scores, row_ids=order)
-
-
-def no_match(labelled: Ids, nodes: Ids) -> InputError:
-    if not len(labelled):
-        return InputError(
-            f"No labels were given. The graph's ids are {show(nodes)}. Label at least one of "
-            "them, or name the labels' column with --label-column."
-        )
-    return InputError(
-        f"No labelled id occurs in the graph. Labelled ids: {show(labelled)}. The graph's ids: "
-        f"{show(nodes)}. Write the ids alike in both, or name their column with "
-        "--label-id-column or --id-column."
-    )
+    return None if scores is None else reader.scores(scores, row_ids=nodes)

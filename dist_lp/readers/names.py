@@ -11,6 +11,7 @@ LABEL = (
     *("label", "labels", "class", "classid", "classlabel", "classname", "labelid", "y", "target"),
     *("category", "community", "group", "cluster", "tag"),
 )
+MARK = (*LABEL[: LABEL.index("category")], "positive", "ispositive", "known", "labelled", "labeled")
 WEIGHT = ("weight", "weights", "edgeweight", "w", "wt", "value", "strength", "similarity")
 LABEL_WEIGHT = ("weight", "weights", "labelweight", "sampleweight")
 
@@ -25,6 +26,7 @@ TARGET = (
     *_ends("target", "dst", "to", "dest", "destination", "tgt", "end"),
     *("node2", "id2", "nodeb", "tail", "object", "v"),
 )
+_LIKE_AN_ID = re.compile(r"(?i:(.*[\W_])?([gu]?uid|id|sku)|id[\W_].*|index|idx|key)|.*[a-z]I[dD]")
 GUESS = "guess1"  # marks a sheet, as `suggest --out` writes it
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"})
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?|true|false", re.I)
@@ -83,6 +85,17 @@ def two_kinds(headers: list[str]) -> bool:
     shorter, longer = sorted(kinds, key=len)
     alike = shorter in longer or shorter[:5] == longer[:5]
     return not (alike or paired_ends(headers) or any(map(_ROLE.search, kinds)))
+
+
+def heads_labels(header: list[str], column: int, labels: list[str | None]) -> bool:
+    """Whether a column is headed as one of `labels`. A `y` beside an `x` is a coordinate."""
+    own = key(header[column])
+    is_coordinate = own == "y" and "x" in map(key, header)
+    return not is_coordinate and any(own == key(other) for other in labels if other)
+
+
+def is_like_an_id(header: str) -> bool:
+    return _LIKE_AN_ID.fullmatch(header) is not None
 
 
 def is_vector(cell: str) -> bool:

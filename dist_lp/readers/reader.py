@@ -1,11 +1,9 @@
 """The one way in: every command and the Python API read their inputs through a Reader."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypeVar
-
-import numpy as np
 
 from dist_lp.config.edges import EdgeSchema
 from dist_lp.config.propagation import GraphOptions, SolveOptions
@@ -13,21 +11,25 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import note
 from dist_lp.execution.runtime import Runtime
-from dist_lp.ids import Ids, concat_ids, find, from_texts, is_text, take_ids
+from dist_lp.ids import Ids, concat_ids, find, from_texts, is_text, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import sides
 from dist_lp.readers.accounts import RowAccount
-from dist_lp.readers.cells import Cells, like_floats
+from dist_lp.readers.cells import like_floats
+from dist_lp.readers.formats.frames import matrix_table
 from dist_lp.readers.formats.matrices import Stored
+from dist_lp.readers.formats.table import Table
 from dist_lp.readers.locations import location_of, same_source
 from dist_lp.readers.roles.edge_plans import EdgePlan, plan_edges, without_node
 from dist_lp.readers.roles.edges import Edges, PaddingError, read_edges
 from dist_lp.readers.roles.features import Features, read_features
-from dist_lp.readers.roles.ids import POSITIVES, read_ids
+from dist_lp.readers.roles.ids import read_ids
 from dist_lp.readers.roles.joined import JoinedTable
-from dist_lp.readers.roles.labels import Labels, read_labels
-from dist_lp.readers.roles.marks import marked_rows
-from dist_lp.readers.roles.row_order import EdgeOrder, RowIds
+from dist_lp.readers.roles.label_sources import Listing, list_labels, list_marks
+from dist_lp.readers.roles.labels import Labels, settle
+from dist_lp.readers.roles.matching import matched
+from dist_lp.readers.roles.not_features import copies_of_labels, holds_any, with_roles
+from dist_lp.readers.roles.row_order import EdgeOrder, Nodes, any_nodes
 from dist_lp.readers.roles.scores import Scores, read_scores
 from dist_lp.readers.workspace import Workspace
 from dist_lp.storage.files import absolute
@@ -48,6 +50,8 @@ class Reader:
         self.accounts: list[RowAccount] = []
         self._workspace = Workspace(options, memory, runtime, store)
         self._feature_sources: list[Any] = []
+        self._opened: Stored | Table | None = None  # the last features
+        self._listings: dict[int, tuple[Any, Listing]] = {}  # by id() of the source
         self._edges: dict[int, tuple[Any, EdgePlan, EdgeOrder]] = {}  # by id() of the source
         self._in_edges: Callable[[Ids], bool] | None = None
 
@@ -64,6 +68,8 @@ class Reader:
 
     def close(self) -> None:
         self._edges.clear()
+        self._listings.clear()
+        self._opened = None
         self._workspace.close()
 
     def refer_to(self, find_nodes: Callable[[Ids], Array]) -> None:
@@ -78,19 +84,51 @@ class Reader:
         self._workspace.stored = stored
 
     def features(
-        self, source: Any, *, labels: Any = None, schema: FeatureSchema | None = None
+        self,
+        source: Any,
+        *,
+        labels: Any = None,
+        schema: FeatureSchema | None = None,
+        kind: SolveOptions | None = _CLASSES,
+        spared: Sequence[int] = (),
     ) -> Features:
         """If `labels` is the same source, its label column is no feature.
 
-        `schema` is that of the stored features, which these rows must match.
+        `schema` is that of the stored features, which these rows must match. Without it, labels
+        of this `kind` from elsewhere show which column holds the ids. `spared` columns are no
+        features.
         """
+
+        def prepare(found: Stored | Table) -> Stored | Table:
+            if spared and isinstance(found, Stored):
+                found = matrix_table(found, self._workspace.chunk_bytes)
+            if isinstance(found, Table):
+                found, listing = replace(found, spared=tuple(spared)), None
+                if labels is not None and not has_labels and schema is None:
+                    self._workspace.known.append(partial(holds_any, found))
+                    listing = self._listing(labels, kind)
+                    self._workspace.known.pop()
+                found = with_roles(found, self.options, listing, is_first=schema is None)
+            self._opened = found
+            return found
+
         self._feature_sources.append(source)
         has_labels = labels is not None and same_source(source, labels)
         features = self._counted(
-            source, *read_features(source, self._workspace, has_labels, schema)
+            source, *read_features(source, self._workspace, has_labels, schema, prepare)
         )
         self._remember(features.ids)
         return features
+
+    def copies_of(self, labels: Ids, rows: Array, features: Features) -> list[int]:
+        """Return the columns of the last `features` read that repeat the labels of these rows."""
+        table = self._opened
+        if isinstance(table, Stored) and table.entries is None and table.ids is None:
+            table = matrix_table(table, self._workspace.chunk_bytes)
+        if not isinstance(table, Table):
+            return []
+        columns = features.schema.positions or table.others()
+        return copies_of_labels(table, columns, features.rows, rows, labels)
 
     def edges(
         self,
@@ -141,43 +179,68 @@ class Reader:
             self._workspace.options = plan.options
         return self._edges[id(source)][1]
 
-    def edge_order(self, source: Any, graph: GraphOptions | None = None) -> RowIds:
-        """Return the `row_ids` for labels and scores of the graph of these edges."""
+    def edge_order(self, source: Any, graph: GraphOptions | None = None) -> EdgeOrder:
+        """Return the order of the nodes of these edges, for the inputs that are read first."""
         plan = self.edge_plan(source, graph)
-        self._in_edges = plan.has_node  # for the inputs that are read before the edges
+        self._in_edges = plan.has_node
         self._workspace.known.append(self._in_edges)
-        is_matrix = isinstance(plan.rows, Stored) and not plan.options.bipartite
-        return plan.nodes if is_matrix else self._edges[id(source)][2]
+        return self._edges[id(source)][2]
+
+    def listed_ids(self, labels: Any, kind: SolveOptions | None) -> Ids | None:
+        """Return the ids that a source of labels has, before they are joined to any nodes."""
+        return None if labels is None else self._listing(labels, kind).rows.ids
+
+    def _listing(self, source: Any, kind: SolveOptions | None) -> Listing:
+        """Read the cells of labels of this kind, or of marks, once."""
+        if id(source) not in self._listings:
+            shared = any(same_source(source, other) for other in self._feature_sources)
+            if kind is None:
+                listing = list_marks(source, self._workspace, in_features=shared)
+            else:
+                kinds = {"numeric": kind.numeric, "multi_label": kind.multi_label}
+                listing = list_labels(source, self._workspace, in_features=shared, **kinds)
+            self._listings[id(source)] = source, listing
+        return self._listings[id(source)][1]
 
     def labels(
-        self, source: Any, *, kind: SolveOptions = _CLASSES, row_ids: RowIds = None
+        self,
+        source: Any,
+        *,
+        kind: SolveOptions | None = _CLASSES,
+        row_ids: Nodes | None = None,
+        stored: Ids | None = None,
     ) -> Labels:
-        """Labels without ids take `row_ids`. Read features first if they share a table.
+        """Join labels to the nodes `row_ids`. Read features first if they share a table.
 
-        `kind` says whether they are numbers, and whether a node may have several.
+        `kind` says whether they are numbers, and whether a node may have several. None is for
+        marks. `stored` are the classes or the numbers that the store has.
         """
-        shared = any(same_source(source, other) for other in self._feature_sources)
-        kinds = {"multi_label": kind.multi_label, "numeric": kind.numeric, "in_features": shared}
-        return self._counted(source, *read_labels(source, self._workspace, row_ids, **kinds))
+        listing, nodes = self._listing(source, kind), row_ids or any_nodes()
+        return self._counted(source, *settle(listing, nodes, kind, self.options, stored))
 
-    def ids(self, source: Any) -> Ids:
-        """Return the distinct ids of a table, a list or a single integer. A string is a path."""
-        self._remember(ids := self._counted(source, *read_ids(source, self._workspace, "ids")))
+    def marks(self, source: Any, *, row_ids: Nodes | None = None) -> Labels:
+        """Return 1 for the ids that are listed or marked as positive, and 0 for other marks."""
+        return self.labels(source, kind=None, row_ids=row_ids)
+
+    def positives(self, source: Any, *, row_ids: Nodes | None = None) -> Ids:
+        marks, counted = self.marks(source, row_ids=row_ids), self.accounts.pop()
+        ids = take_ids(marks.ids, to_numbers(marks.labels) == 1)
+        skipped = counted.skipped + counted.used - len(ids)
+        self.accounts.append(replace(counted, kind="positive ids", used=len(ids), skipped=skipped))
         return ids
 
-    def positives(self, source: Any, *, row_ids: RowIds = None) -> Ids:
-        """Return the listed ids, or those marked 1 if there is a 0 or 1 for each id or row."""
-        if any(same_source(source, other) for other in self._feature_sources):
-            labels = self.labels(source, row_ids=row_ids)
-            cells = Cells(labels.labels, "1", "the marks", np.arange(len(labels.ids)))
-            return take_ids(labels.ids, marked_rows(cells))
-        return self._counted(source, *read_ids(source, self._workspace, POSITIVES, row_ids))
+    def ids(self, source: Any, nodes: Nodes | None = None) -> Ids:
+        """Return the distinct ids of a table, a list or a single integer. A string is a path."""
+        self._remember(ids := self._counted(source, *read_ids(source, self._workspace, "ids")))
+        if nodes is None:
+            return ids
+        return take_ids(*matched(self.accounts[-1].source, ids, nodes))
 
-    def scores(self, source: Any, *, row_ids: RowIds = None) -> Scores:
-        return self._counted(source, *read_scores(source, self._workspace, row_ids))
+    def scores(self, source: Any, *, row_ids: Nodes | None = None) -> Scores:
+        return self._counted(source, *read_scores(source, self._workspace, row_ids or any_nodes()))
 
-    def joined(self, source: Any) -> JoinedTable:
-        return JoinedTable(source, self._workspace)
+    def joined(self, source: Any, nodes: Nodes) -> JoinedTable:
+        return JoinedTable(source, self._workspace, nodes)
 
     def _remember(self, nodes: Ids | None) -> None:
         if nodes is not None and is_text(nodes):

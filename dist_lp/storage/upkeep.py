@@ -20,6 +20,7 @@ _OF_THE_RUN = (
     "inputs",
     "notes",
     "changes",
+    "new_classes",
     "sweeps",
     "pushed_sweeps",
     "blocks_written",

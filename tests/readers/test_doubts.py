@@ -6,8 +6,7 @@ import pytest
 
 import dist_lp
 from dist_lp.cli import main
-from dist_lp.errors import DistLPWarning, InputError, OptionError
-from dist_lp.ids import as_ids
+from dist_lp.errors import InputError, OptionError
 from tests.readers.reading import edges, features, ids, labels, reader
 from tests.workloads import fit_poisson, noted
 
@@ -56,40 +55,12 @@ def test_one_hot_labels_are_no_pairs():
     assert labels(np.array([[0, 1], [1, 1]])) == [(0, 1), (1, 1)]
 
 
-def test_a_series_in_another_order_says_how_it_is_matched():
-    with pytest.warns(DistLPWarning, match="matched by position"):
-        assert labels(pd.Series(["x", "y"]), row_ids=as_ids([1, 0])) == [(1, "x"), (0, "y")]
-    turned = pd.Series(["x", "y"], [1, 0])
-    with pytest.warns(DistLPWarning, match="matched by index"):
-        assert labels(turned, row_ids=as_ids([0, 1])) == [(1, "x"), (0, "y")]
-    assert labels(turned, row_ids=as_ids([1, 0])) == [(1, "x"), (0, "y")]
-
-
 def test_cells_that_are_left_out_get_a_warning(write):
-    with pytest.warns(DistLPWarning, match="only the first"):
-        assert ids(write("a,b,c\n")) == ["a"]
+    with pytest.raises(InputError, match="one id a line"):
+        ids(write("a,b,c\n"))
     with pytest.raises(InputError, match="adjacency matrix"):
         edges(pd.DataFrame(np.tri(5)))
     assert edges(write("1 2 3 4 5\n"), weight_column=3) == [(1, 2, 3)]
-
-
-@pytest.mark.parametrize("header", ["customer_id", "userId", "Index"])
-def test_a_feature_named_like_an_id_gets_a_warning(write, header):
-    with pytest.warns(DistLPWarning, match=f"'{header}' is used as a feature"):
-        features(write(f"acid,{header}\n1,2\n"))
-
-
-def test_the_ids_of_the_labels_are_no_feature(write, tmp_path):
-    files = {
-        "features": write("sku,height\n1,1\n2,1.1\n3,5\n4,5.1\n", "features.csv"),
-        "labels": write("SKU,label\n1,x\n3,y\n", "labels.csv"),
-    }
-    with pytest.raises(InputError, match=r"'sku' holds the ids.*--id-column"):
-        fit_poisson(tmp_path / "store", k=1, **files)
-    model = fit_poisson(tmp_path / "store", k=1, id_column="sku", **files)
-    assert model.predictions().compute()["label"].tolist() == list("xxyy")
-    model.add_nodes([[5.2]], ids="new")
-    assert model.ids()[-1] == "new"
 
 
 def test_a_file_without_edges_is_named(write, tmp_path):
@@ -126,12 +97,6 @@ def test_a_number_is_one_class_across_files(write, tmp_path, first, later, class
     assert model.classes == classes
 
 
-def test_a_new_class_in_another_case_gets_a_warning(tmp_path):
-    model = fit_poisson(tmp_path / "store", edges=[("a", "b")], labels={"a": "cat"})
-    with pytest.warns(DistLPWarning, match="'cat' and 'Cat'"):
-        model.add_labels({"b": "Cat"})
-
-
 def test_a_second_file_for_one_flag_is_refused(capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["update", "store", "--add-labels", "monday.csv", "--add-labels", "tuesday.csv"])
@@ -146,7 +111,7 @@ def test_a_tilde_is_the_home_folder(write, tmp_path, monkeypatch):
 
 def test_nodes_order_the_prior_scores_and_are_read_once(tmp_path):
     given = {"edges": [("a", "d")], "labels": {"a": "x", "d": "y"}, "nodes": iter("cbad")}
-    with noted("2 ids of --prior-scores have no edge"):
+    with noted("2 of the ids in --prior-scores have no edge"):
         model = dist_lp.fit(tmp_path / "store", prior_scores=np.eye(2)[[0, 1, 0, 1]], **given)
     assert dict(model.predictions().compute()[["id", "label"]].values) == {
         "a": "x",

@@ -132,8 +132,7 @@ def test_the_label_column_is_no_feature(write):
         assert opened.features(path, labels=str(path)).columns == 3
         found = opened.labels(path)
     assert (found.ids.to_pylist(), found.weights.tolist()) == ([0], [1])
-    with pytest.warns(DistLPWarning, match="'label' is used as a feature"):
-        features(write("x,label\n1,2\n"))
+    assert features(write("x,label\n1,2\n"))[1].tolist() == [[1]]
     with pytest.raises(InputError, match="--label-column"):
         features(path := write("x,y\n1,2\n"), labels=path)
 

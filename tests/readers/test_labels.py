@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 from dist_lp.config.reading import ReadOptions
-from dist_lp.errors import DistLPWarning, InputError
+from dist_lp.errors import InputError
 from dist_lp.ids import as_ids
 from dist_lp.readers.limits import CLASSES
+from dist_lp.readers.roles.row_order import Nodes
 from tests.readers.reading import edges, ids, labels, reader
 
 pytestmark = pytest.mark.filterwarnings("error::dist_lp.errors.DistLPWarning")
@@ -45,8 +46,8 @@ def test_python_values_keep_their_kind():
 
 
 def test_rows_in_order_take_the_ids_of_the_features():
-    for source in ([1, -1], pd.Series([1, None]), pd.DataFrame({"label": [1, None]})):
-        assert labels(source, row_ids=as_ids(["a", "b"])) == [("a", 1)]
+    for source in ([2, -1], pd.Series([2, None]), pd.DataFrame({"label": [2, None]})):
+        assert labels(source, row_ids=as_ids(["a", "b"])) == [("a", 2)]
     with pytest.raises(InputError, match=r"3 rows.*2 nodes"):
         labels([1, 2, 3], row_ids=as_ids(["a", "b"]))
 
@@ -68,28 +69,13 @@ def test_weights(write):
         labels(write("1,a,-2\n", "negative.csv"))
 
 
-def test_minus_one_in_a_file_is_a_class_until_the_flag_says_otherwise(write):
-    path = write("id,label\n1,+1\n2,-1\n")
-    with pytest.warns(DistLPWarning, match="--missing-label -1"):
-        assert labels(path) == [(1, "+1"), (2, "-1")]
-    assert labels(path, missing_label=-1) == [(1, "+1")]
-    assert labels(write("1,2.0\n2,-1.0\n"), missing_label="-1") == [(1, 2)]
-    assert labels(write("1,2\n2,NA\n"), missing_label="NA") == [(1, 2)]
-
-
-def test_spaces_are_trimmed_and_case_is_pointed_out(write):
-    with pytest.warns(DistLPWarning, match="'cat' and 'Cat'"):
-        assert labels(write("id,label\n1, cat \n2,Cat\n")) == [(1, "cat"), (2, "Cat")]
-
-
 def test_too_many_classes_are_refused():
     with pytest.raises(InputError, match="limit"):
         labels(np.arange(CLASSES + 1))
 
 
 def test_columns_are_found_or_asked_for(write):
-    with pytest.warns(DistLPWarning, match="'paper' is taken as the id"):
-        assert labels(write("paper,topic\n4,a\n5,b\n")) == [(4, "a"), (5, "b")]
+    assert labels(write("paper,topic\n4,a\n5,b\n")) == [(4, "a"), (5, "b")]
     assert labels(write(",label\n4,a\n")) == labels(write(",id,topic\n0,4,a\n")) == [(4, "a")]
     with pytest.raises(InputError, match="--label-column"):
         labels(write("id,topic,split\n4,a,test\n"))
@@ -128,7 +114,7 @@ def test_labels_in_the_names_of_folders(tmp_path):
 def test_scores(write):
     with reader() as opened:
         table = opened.scores(write("id,3,7\na,0.25,0.75\n"))
-        array = opened.scores(np.array([[0.25, 0.75]]), row_ids=as_ids(["a"]))
+        array = opened.scores(np.array([[0.25, 0.75]]), row_ids=Nodes.of(as_ids(["a"])))
         with pytest.raises(InputError, match="line 2, column 'cat'"):
             opened.scores(write("id,cat\n1,-1\n", "negative.csv"))
     assert (table.classes.to_pylist(), array.classes) == ([3, 7], None)

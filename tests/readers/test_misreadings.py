@@ -10,8 +10,7 @@ import pytest
 
 import dist_lp
 from dist_lp.errors import DistLPWarning, InputError
-from dist_lp.ids import as_ids
-from tests.readers.reading import edges, features, labels, positives, reader
+from tests.readers.reading import edges, features, labels
 from tests.workloads import fit_poisson, noted
 
 pytestmark = pytest.mark.filterwarnings("error::dist_lp.errors.DistLPWarning")
@@ -36,9 +35,9 @@ def test_labels_without_ids_count_as_the_edges_do(write, tmp_path):
 def test_prior_scores_of_a_node_without_an_edge(tmp_path):
     scores = pd.DataFrame({"id": ["a", "c"], "x": [0.9, 0.2], "y": [0.1, 0.8]})
     given = {"edges": [("a", "b"), ("d", "e")], "labels": {"a": "x", "d": "y"}}
-    with noted("1 ids of --prior-scores have no edge"):
+    with noted("1 of the ids in --prior-scores have no edge"):
         assert answers(dist_lp.fit(tmp_path / "store", prior_scores=scores, **given))["c"] == "y"
-    with pytest.raises(InputError, match="No id of --prior-scores"):
+    with pytest.raises(InputError, match="No id in --prior-scores"):
         dist_lp.fit(tmp_path / "store", prior_scores=scores.assign(id=["A", "C"]), **given)
 
 
@@ -150,13 +149,6 @@ def test_zeros_and_ones_for_each_class_are_no_ids(write):
         labels(write("0 1 0\n1 0 0\n0 0 1\n0 1 0\n"))
 
 
-def test_a_column_that_may_mark_the_positives_is_pointed_out(write):
-    path = write("id,is_fraud,amount\na,0,3\nb,1,4\n")
-    with pytest.warns(DistLPWarning, match="is_fraud.*--label-column"):
-        assert positives(path) == ["a", "b"]
-    assert positives(path, label_column="is_fraud") == ["b"]
-
-
 def test_an_array_of_two_rows_has_an_edge_for_each_column():
     assert edges(np.arange(8).reshape(2, 4)) == [(0, 4), (1, 5), (2, 6), (3, 7)]
     with pytest.raises(InputError, match="three edges"):
@@ -174,9 +166,8 @@ def test_a_first_column_of_ids_without_a_header(write):
 
 
 def test_a_community_on_each_line(write):
-    with pytest.warns(DistLPWarning, match=r"communities.*--label-column"):
-        labels(write("1 2 3\n4 5 6\n"))
     for content in (
+        "1 2 3\n4 5 6\n",
         "1 2 3 4\n5 6 7 8\n",
         "1\t2\n3\t4\t5\n6\t7\n",
         "ann bob cy\ndi ed flo gus\n",
@@ -185,63 +176,6 @@ def test_a_community_on_each_line(write):
         with pytest.raises(InputError, match=r"communities.*--label-column"):
             labels(write(content), header="no")
     assert labels(write("1 2 1\n4 2 1\n")) == [(1, 2), (4, 2)]
-
-
-@pytest.mark.parametrize("mark", ["Unknown", "?", "-100", "-", "None", "-999"])
-def test_a_mark_for_no_label_on_most_rows(write, mark):
-    path = write("id,label\n1,3\n2,4\n" + "".join(f"{row},{mark}\n" for row in range(3, 9)))
-    with pytest.warns(DistLPWarning, match="--missing-label"):
-        labels(path)
-    assert labels(path, missing_label=mark) == [(1, 3), (2, 4)]
-
-
-def test_measurements_are_no_classes():
-    values = np.random.default_rng(0).random(50)
-    with pytest.raises(InputError, match="--numeric"):
-        labels(values.round(4))
-    with pytest.warns(DistLPWarning, match="--numeric"):
-        labels((values * 1e6).astype(int))
-    with pytest.raises(InputError, match="--numeric"):
-        labels([f"{value:.2%}" for value in values])
-    assert len(labels(np.arange(50) % 5 / 2)) == 50
-
-
-def test_a_list_of_labels_in_a_cell_is_pointed_out(write):
-    with pytest.warns(DistLPWarning, match="--multi-label"):
-        labels(write("id,label\n1,\"['a', 'b']\"\n"))
-    with pytest.raises(InputError, match=r"line 1, column 'label'.*a row for each"):
-        labels(write('{"id": 1, "label": ["a", "b"]}\n'))
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        "id,label\na,0\nb,1\nc,\nd,1\n",
-        "a,0\nb,1\nd,1.0\n",
-        "sku,fraud\na,False\nb,True\nd,True\n",
-        "id,status\na,unlabeled\nb,positive\nd,Positive\n",
-        "0\n1\n0\n1\n",
-        "id,label\na,0.0e+00\nb,1.0e+00\nd,1.0e+00\n",
-        "id\nb\nd\n",
-        [0, 1, 0, 1],
-        np.array([False, True, False, True]),
-        pd.Series([1, 0, 1], index=list("bad")),
-        pd.DataFrame({"id": list("abd"), "label": [0, 1, 1]}),
-    ],
-)
-def test_positives_are_the_rows_marked_one(write, source):
-    with reader() as opened:
-        source = write(source) if isinstance(source, str) else source
-        assert opened.positives(source, row_ids=as_ids(list("abcd"))).to_pylist() == ["b", "d"]
-
-
-def test_marks_must_be_clear_and_cover_the_rows(write):
-    with reader() as opened:
-        with pytest.raises(InputError, match="line 4"):
-            opened.positives(write("id,label\na,1\nb,0\nc,maybe\n"))
-        assert opened.positives([0, 1], row_ids=as_ids(range(5))).to_pylist() == [0, 1]
-        with pytest.raises(InputError, match=r"3 rows.*5 nodes"):
-            opened.positives([0, 1, 1], row_ids=as_ids(range(5)))
 
 
 def test_a_delta_table_gives_its_current_rows(tmp_path):

@@ -7,7 +7,7 @@ import pickle
 
 import pytest
 
-from dist_lp.errors import DistLPWarning, InputError, OptionError, noting, take_notes
+from dist_lp.errors import InputError, OptionError, noting, take_notes
 from dist_lp.readers.limits import LINE_CHARACTERS, TABLE_COLUMNS
 from tests.readers.reading import edge_list, edges, features, ids, labels, reader
 
@@ -63,8 +63,7 @@ def test_every_row_is_accounted_for(write):
 
 def test_ids_and_labels_are_never_retyped(write):
     table = f"id,label\n007,None\n7,3\nNA,seven\n{2**53 + 1},<script>\n0x1F,=1+1\n"
-    with pytest.warns(DistLPWarning, match="all are read as text"):
-        found = labels(write(table))
+    found = labels(write(table))
     assert found == [
         ("007", "None"),
         ("7", "3"),
@@ -130,17 +129,6 @@ def test_flags_settle_what_is_ambiguous(write):
     assert edges(write("9,1,2\n"), source_column=2, target_column=3, weight_column=1) == [(1, 2, 9)]
     with pytest.raises(OptionError, match="--encoding"):
         reader(encoding="base64")
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("1,2\n2,3\n3,4\nabout 4,1\n", "'about 4'"),
-    ],
-)
-def test_doubtful_readings_are_never_silent(write, content, message):
-    with pytest.warns(DistLPWarning, match=message):
-        edges(write(content))
 
 
 def test_types_and_line_numbers_hold_across_blocks(write):

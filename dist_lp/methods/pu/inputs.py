@@ -40,7 +40,7 @@ def read_known(reader: Reader, negatives: Any, positives: Any, order: RowIds) ->
         )
     if negatives is None:
         return as_labels(ids, 1)
-    return joined([as_labels(ids, 1), as_labels(reader.ids(negatives), 0)])
+    return joined([as_labels(ids, 1), as_labels(reader.ids(negatives, order), 0)])
 
 
 def read_changes(reader: Reader, sources: Mapping[str, Any], order: RowIds) -> Labels:
@@ -48,10 +48,9 @@ def read_changes(reader: Reader, sources: Mapping[str, Any], order: RowIds) -> L
     if "add_positives" in sources:
         parts.append(as_labels(reader.positives(sources["add_positives"], row_ids=order), 1))
     if "add_negatives" in sources:
-        parts.append(as_labels(reader.ids(sources["add_negatives"]), 0))
+        parts.append(as_labels(reader.ids(sources["add_negatives"], order), 0))
     if "add_labels" in sources:
-        sheet = reader.labels(sources["add_labels"], row_ids=order)
-        parts.append(as_labels(sheet.ids, as_marks(sheet.labels, "--add-labels")))
+        parts.append(reader.marks(sources["add_labels"], row_ids=order))
     return joined(parts)
 
 
@@ -112,7 +111,7 @@ def as_labels(ids: Ids, marks: Array | int) -> Labels:
 
 def _read(features: Features, places: Array, graph: GraphOptions) -> Read:
     labels = as_labels(take_ids(features.ids_or_numbers, places), 1)
-    return Read(features, labels, places, 0, None, graph, own_table=True)
+    return Read(features, labels, places, None, graph, own_table=True)
 
 
 def _stacked(unlabelled: Features, positives: Features) -> Features:

@@ -109,7 +109,9 @@ class Positives(Method):
                 return read
             return with_negatives(read, reader.ids(inputs.negatives))
         for_edges = GraphOptions(seed=graph.seed)  # the method's k is for rows of features
-        read = read_inputs(reader, inputs, for_edges, partial(read_known, reader, inputs.negatives))
+        read = read_inputs(
+            reader, inputs, for_edges, None, partial(read_known, reader, inputs.negatives)
+        )
         return replace(read, graph=graph)
 
     @property

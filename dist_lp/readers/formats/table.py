@@ -25,6 +25,8 @@ class Table:
     folder_columns: tuple[int, ...] = ()  # the columns that come from key=value folders
     sample: list[list[str]] | None = None  # the first rows of a text file
     comments: tuple[str, ...] = ()  # the comment lines above them
+    key: int | None = None  # the column whose values show that it holds the ids
+    spared: tuple[int, ...] = ()  # the columns that are no features, such as the labels' own
 
     @property
     def portable(self) -> bool:
@@ -119,5 +121,5 @@ class Table:
 
     def others(self, *taken: int | None) -> list[int]:
         """List the columns that are not taken, no index and no folder's name."""
-        spared = {*taken, self.unnamed_index, *self.folder_columns}
+        spared = {*taken, self.unnamed_index, *self.folder_columns, *self.spared}
         return [column for column in range(self.width) if column not in spared]

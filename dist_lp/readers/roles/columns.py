@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from dist_lp.config.reading import ColumnChoice, ReadOptions
+from dist_lp.errors import InputError
 from dist_lp.readers import names
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import key, name_of
 from dist_lp.readers.roles import column_checks as checks
-from dist_lp.readers.roles.marks import mark_candidates
+from dist_lp.readers.roles.meaning import is_mark
 from dist_lp.readers.roles.resolver import Columns, Finder, Kind, Rule, resolve
 
 # In a table of features, `y` or `group` may well be a feature.
@@ -27,7 +28,7 @@ def first_feature_columns(table: Table, options: ReadOptions, *, has_labels: boo
     """As `feature_columns`, for the table that settles which features a store has."""
     kind = _features(has_labels, None)
     refusals = [*kind.refusals, checks.absent_columns, checks.no_features]
-    kind = replace(kind, refusals=refusals, doubts=[checks.label_as_feature, checks.id_as_feature])
+    kind = replace(kind, refusals=refusals)
     return resolve(table, options, kind, map(table.locate, options.drop_columns))
 
 
@@ -38,12 +39,12 @@ def _features(has_labels: bool, stored_id: str | None) -> Kind:
     if has_labels:
         stated += [("id", _option("label_id_column")), ("label", _option("label_column"))]
         stated.append(("label", _label(_LABEL_AMONG_FEATURES)))
-    stated.append(("id", _headed(names.ID)))
+    stated += [("id", lambda columns: columns.table.key), ("id", _headed(names.ID))]
     return Kind(stated, [("id", _index)], [checks.no_label] if has_labels else [])
 
 
 def label_columns(table: Table, options: ReadOptions) -> Columns:
-    """Without an `id`, the labels are in the order of the rows of the features."""
+    """The join may find the ids in another column, by their values."""
     named: list[Rule] = [("id", _option("label_id_column")), ("label", _option("label_column"))]
     if table.header is None and table.width == 1 and not isinstance(options.label_id_column, str):
         kind = Kind(named[1:], [("label", _first_free)])
@@ -52,16 +53,14 @@ def label_columns(table: Table, options: ReadOptions) -> Columns:
             named,
             [("id", _first_of_few), ("label", _first_of_few), ("weight", _third_of_three)],
             [checks.indicators, checks.communities, checks.no_label],
-            [checks.three_members, checks.rows_in_order],
         )
     else:
         ids = _headed([*_keys([options.id_column]), *names.LOOSE_ID])
         headed: list[Rule] = [("label", _label(names.LABEL)), ("id", ids), ("side", _side)]
         kind = Kind(
             [*named, *headed, ("weight", _headed(names.LABEL_WEIGHT))],
-            [("id", _first_of_two), ("label", _only_data), ("id", _index), ("id", _only_data)],
+            [("id", _first_of_two), ("label", _only_data), ("id", _index), ("id", _only_key)],
             [checks.no_label],
-            [checks.id_and_label_by_place, checks.rows_in_order],
         )
     return resolve(table, options, kind)
 
@@ -70,12 +69,11 @@ def id_columns(table: Table, options: ReadOptions, *, marked: bool) -> Columns:
     """If the ids may be `marked`, a column can say which of them are positive."""
     stated: list[Rule] = [("id", _named_id), ("id", _headed(names.LOOSE_ID)), ("side", _side)]
     guesses: list[Rule] = [("id", _only_free), ("id", _first_without_header), ("id", _index)]
-    doubts = [checks.cells_beside_ids]
+    refusals = [checks.no_id, checks.cells_beside_ids]
     if marked:
-        stated.insert(0, ("mark", _option("label_column")))
-        guesses.insert(0, ("mark", _marks))
-        doubts.append(checks.unused_marks)
-    return resolve(table, options, Kind(stated, guesses, [checks.no_id], doubts))
+        stated.insert(0, ("label", _option("label_column")))
+        guesses.insert(0, ("label", _marks))
+    return resolve(table, options, Kind(stated, guesses, refusals))
 
 
 def score_columns(table: Table, options: ReadOptions) -> Columns:
@@ -121,7 +119,7 @@ def _side(columns: Columns) -> int | None:
 def _index(columns: Columns) -> int | None:
     table = columns.table
     index = table.unnamed_index if table.index is None else table.index
-    return None if index in columns.spared else index
+    return None if index in (*columns.spared, *table.spared) else index
 
 
 def _first_free(columns: Columns) -> int | None:
@@ -134,6 +132,12 @@ def _only_free(columns: Columns) -> int | None:
 
 def _only_data(columns: Columns) -> int | None:
     return columns.free_data[0] if len(columns.free_data) == 1 else None
+
+
+def _only_key(columns: Columns) -> int | None:
+    """The only other column holds the ids, unless it holds the nodes' texts."""
+    texts = [columns.table.usual([name]) for name in ("text", *_keys(columns.options.text_column))]
+    return None if _only_data(columns) in texts else _only_data(columns)
 
 
 def _first_of_two(columns: Columns) -> int | None:
@@ -169,4 +173,19 @@ def _named_id(columns: Columns) -> int | None:
 
 
 def _marks(columns: Columns) -> int | None:
-    return next((own.column for own in mark_candidates(columns) if own.certain), None)
+    """Beside the ids, a column has marks if it is headed so, holds them, or is alone and plain."""
+    table = columns.table
+    ids = next(c for c in (columns["id"], table.index, table.unnamed_index, 0) if c is not None)
+    free = table.others(ids, *columns.taken)
+    if (headed := table.usual(names.MARK, [ids])) is not None:
+        return headed
+    kinds = {c: {"" if names.is_missing(x) else x for x in table.head(c)} for c in free[:30]}
+    if len(free) == 1 and (1 < len(kinds[free[0]]) <= 3 or any(map(is_mark, kinds[free[0]]))):
+        return free[0] if len(kinds[free[0]]) <= 5 else None
+    marked = [c for c, own in kinds.items() if len(own) > 1 and all(map(is_mark, own - {""}))]
+    if marked:
+        raise InputError(
+            f"In {table.name}, the column {table.title(marked[0])} may mark the positives. If it "
+            "does, name it with --label-column. If all are positive, list only their ids."
+        )
+    return None

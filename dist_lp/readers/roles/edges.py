@@ -29,7 +29,7 @@ from dist_lp.readers.accounts import RowAccount, account
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.roles.edge_parts import EdgePart, parse_edges
 from dist_lp.readers.roles.edge_plans import EdgePlan, matched_to
-from dist_lp.readers.roles.ids import distinct, warn_of_strays
+from dist_lp.readers.roles.ids import distinct
 from dist_lp.readers.roles.numbering import IdPart, Positions, SortedIds, number_ids
 from dist_lp.readers.workspace import Workspace
 
@@ -174,7 +174,7 @@ def read_edges(
         table = plan.rows if isinstance(plan.rows, Table) else None
         headless = table is not None and table.header is None and table.sample is not None
         marks = _unknown_marks(plan, other_ids)
-        doubts = _Doubts(marks, headless, plan.two_kinds, is_text(other_ids))
+        doubts = _Doubts(marks, headless, plan.two_kinds)
         runtime.call(_check, counted, doubts, numbering.ids, edges)
     return edges, counted
 
@@ -225,7 +225,6 @@ class _Doubts(NamedTuple):
     marks: list[str]  # the ids that would stand for no node
     headless: bool  # the file is text without a header
     two_kinds: bool  # its headers name two kinds of thing
-    other_texts: bool  # the other inputs' ids are text
 
 
 def _check(counted: RowAccount, doubts: _Doubts, ids: SortedIds, edges: Edges) -> None:
@@ -236,7 +235,6 @@ def _check(counted: RowAccount, doubts: _Doubts, ids: SortedIds, edges: Edges) -
     for mark, place in zip(doubts.marks, find(ends, from_texts(doubts.marks)), strict=True):
         if place >= 0 and not (is_signed and mark[0] == "-"):  # among negative ids, -1 is one more
             raise PaddingError(mark.removeprefix("target:"))
-    warn_of_strays(ends, f"{name} and the other inputs" if doubts.other_texts else name)
     if doubts.headless and not edges.text:
         _refuse_counts(edges, counted.rows, name)
     if doubts.two_kinds and (counted.self_loops or _sides_overlap(edges)):

@@ -1,7 +1,7 @@
 """Features from any source, as batches of rows."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -131,10 +131,18 @@ def _joined(parts: list[Matrix]) -> Matrix:
 
 
 def read_features(
-    source: Any, workspace: Workspace, has_labels: bool, schema: FeatureSchema | None
+    source: Any,
+    workspace: Workspace,
+    has_labels: bool,
+    schema: FeatureSchema | None,
+    prepare: Callable[[Stored | Table], Stored | Table],
 ) -> tuple[Features, RowAccount]:
-    """`has_labels` says that the source is that of the labels too."""
+    """`has_labels` says that the source is that of the labels too.
+
+    `prepare` marks the columns that are no features.
+    """
     found, first_index = _open(source, workspace, has_labels, schema)
+    found = prepare(found)
     portable, skipped = found.portable and workspace.workers_see(source), 0
     if isinstance(found, Table):
         # Later rows are few, and their store may be read-only, so the workers have no scratch.

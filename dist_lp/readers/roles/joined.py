@@ -14,23 +14,29 @@ from dist_lp.readers.formats.sources import open_table
 from dist_lp.readers.roles.columns import feature_columns
 from dist_lp.readers.roles.feature_columns import expected_features
 from dist_lp.readers.roles.ids import require_distinct
+from dist_lp.readers.roles.matching import Rows, node_ids, respelled
+from dist_lp.readers.roles.not_features import with_roles
+from dist_lp.readers.roles.row_order import Nodes
 from dist_lp.readers.workspace import Workspace
 
 
 class JoinedTable:
     """Holds the ids in memory, and the other columns in temporary Arrow files.
 
-    Cells of a text file stay as they were written. Rows without ids are numbered from 0.
+    Cells of a text file stay as they were written.
     """
 
-    def __init__(self, source: Any, workspace: Workspace) -> None:
-        expected = expected_features(workspace.options, True, None)  # as `fit` finds a header
+    def __init__(self, source: Any, workspace: Workspace, nodes: Nodes) -> None:
+        schema = nodes.schema
+        expected = expected_features(workspace.options, True, schema)  # as `fit` finds a header
         table = open_table(source, replace(expected, kind="joined rows"), workspace)
-        key = feature_columns(table, workspace.options, has_labels=False)["id"]
+        table = with_roles(table, workspace.options, None, is_first=False)
+        stored = schema.id_name if schema else None
+        key = feature_columns(table, workspace.options, has_labels=False, stored_id=stored)["id"]
         ids = sides.NodeColumn(table, key, workspace.options)
         others = sorted({*table.others(*ids.columns), *table.folder_columns})
         titles = [table.header[c] if table.header else f"column{c + 1}" for c in others]
-        self.name, self.numbered, self._paths = table.name, key is None, []
+        self.name, self._paths = table.name, []
         lengths, size = [], 0
         for chunk in map(ids.add, table.chunks(ids.columns + others)) if others else ():
             cells = pa.table([column.values for column in chunk], titles)
@@ -42,7 +48,14 @@ class JoinedTable:
         self._starts = np.cumsum([0, *lengths])
         rows = int(self._starts[-1])
         listed = ids.finish(workspace.known)
-        self.ids = row_ids(0, rows) if listed is None else require_distinct(listed, table.name)
+        header = table.header[key] if table.header and key is not None else None
+        if listed is None and nodes.numbered and nodes.texts_of is None:
+            self.ids = row_ids(0, rows)
+        else:
+            if listed is not None:
+                require_distinct(listed, table.name)
+            found = node_ids(Rows(table.name, rows, listed, header, table, others), nodes)
+            self.ids = respelled(found, nodes.ids()) if (nodes.find(found) < 0).any() else found
         self.row_bytes = 1 + size // rows
 
     def take(self, places: Any) -> pa.Table:

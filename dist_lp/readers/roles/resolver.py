@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from dist_lp.config.reading import ReadOptions
-from dist_lp.errors import InputError, warn
+from dist_lp.errors import InputError
 from dist_lp.readers.formats.table import Table
 
-# `mark` says which ids are positive.
-Role: TypeAlias = Literal["id", "label", "mark", "side", "source", "target", "weight", "kind"]
+Role: TypeAlias = Literal["id", "label", "side", "source", "target", "weight", "kind"]
 
 
 @dataclass
@@ -55,7 +54,6 @@ class Kind:
     stated: Sequence[Rule]
     guesses: Sequence[Rule] = ()
     refusals: Sequence[Check] = ()
-    doubts: Sequence[Check] = ()
 
 
 def resolve(
@@ -69,9 +67,6 @@ def resolve(
             columns.found[role] = column
             columns.guessed.add(role)
     _refuse([message for check in kind.refusals if (message := check(columns))])
-    for check in kind.doubts:
-        if message := check(columns):
-            warn(message)
     return columns
 
 

@@ -1,77 +1,129 @@
-"""The nodes that rows without ids stand for."""
+"""The nodes that the rows of another input are joined to, and their order."""
 
 from collections.abc import Callable
 from contextlib import closing
-from typing import TypeAlias
+from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import chain
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from dist_lp.errors import InputError, warn
+from dist_lp.config.schema import FeatureSchema
+from dist_lp.errors import InputError
 from dist_lp.ids import Ids, find, is_text, row_ids, show, take_ids, to_numbers
+from dist_lp.kernels.arrays import Array
+from dist_lp.model.nodes import ordered_ids, slots_of
+from dist_lp.model.text_parts import texts_of
+from dist_lp.model.version import Version
 from dist_lp.readers import sides
 from dist_lp.readers.cells import integer_ids
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles.edge_plans import EdgePlan
 
-# The ids in order; a function that loads them, only if rows need them; the order of a graph's
-# edges; or None, to number the rows from 0.
-RowIds: TypeAlias = "Ids | Callable[[], Ids] | EdgeOrder | None"
 _FIX = "Give a row for each node, in order, or a table with an id column."
 
 
-def ids_in_row_order(name: str, rows: int, order: RowIds) -> Ids:
-    if isinstance(order, EdgeOrder):
-        order = order.ids(name, rows)
-    ids = row_ids(0, rows) if order is None else order() if callable(order) else order
-    if len(ids) != rows:
-        raise InputError(
-            f"There are {rows:,} rows without ids in {name}, but {len(ids):,} nodes. {_FIX}"
+@dataclass
+class Nodes:
+    """`ids` loads all their ids, which is done only if a join needs them.
+
+    `unknown` says what becomes of a row whose id is none of them.
+    """
+
+    ids: Callable[[], Ids]
+    count: int | None = None
+    unknown: Literal["left out", "refused", "a node"] = "left out"
+    search: Callable[[Ids], Array] | None = None  # a quicker way to find some
+    order: Callable[[str, int], Ids] | None = None  # for rows without ids, if it is not `ids`
+    numbered: bool = False  # whether the ids are only the numbers of rows
+    schema: FeatureSchema | None = None
+    texts_of: Callable[[Ids], Ids] | None = None
+    frame: Any = None  # the DataFrame whose rows they are
+    _last_found: tuple[Ids, Array] | None = field(default=None, init=False)
+
+    @classmethod
+    def of(cls, ids: Ids, **facts: Any) -> Self:
+        return cls(lambda: ids, len(ids), **facts)
+
+    @classmethod
+    def of_store(cls, version: Version) -> Self:
+        return cls(
+            cache(partial(ordered_ids, version)),
+            version.nodes,
+            search=partial(slots_of, version),
+            numbered=version.source == "features" and version.schema.id_position is None,
+            schema=version.schema,
+            texts_of=partial(texts_of, version) if version.schema.text_columns else None,
         )
-    return ids
+
+    def find(self, ids: Ids) -> Array:
+        """Return the place of each among the nodes, or its slot in a store, or -1."""
+        if self._last_found is None or not self._last_found[0].equals(ids):
+            found = find(self.ids(), ids) if self.search is None else self.search(ids)
+            self._last_found = ids, found
+        return self._last_found[1]
+
+    def in_order(self, name: str, rows: int) -> Ids:
+        """Return the nodes that rows without ids stand for."""
+        ids = self.ids() if self.order is None else self.order(name, rows)
+        if len(ids) != rows:
+            raise InputError(
+                f"There are {rows:,} rows without ids in {name}, but {len(ids):,} nodes. {_FIX}"
+            )
+        return ids
+
+
+RowIds: TypeAlias = Nodes
+
+
+def any_nodes() -> Nodes:
+    """For an input that is read on its own: any id will do, and rows are numbered from 0."""
+    return Nodes(partial(row_ids, 0, 0), unknown="a node", order=lambda _, rows: row_ids(0, rows))
 
 
 class EdgeOrder:
-    """Finds the order of an edge list's nodes, which run from 0 or from 1, if rows need it."""
+    """Finds the order of a graph's nodes, which run from 0 or from 1, if rows need it."""
 
     def __init__(self, plan: EdgePlan) -> None:
         self._plan = plan
         self._asked: tuple[str, Ids] | None = None
 
     def ids(self, name: str, rows: int) -> Ids:
-        if self._plan.nodes is not None:
-            return self._listed(name, self._plan.nodes)
-        if self._plan.options.bipartite:
+        nodes, options = self._plan.nodes, self._plan.options
+        if nodes is None and options.bipartite:
             raise InputError(f"{name} has no ids, which a two-sided graph needs. Add an id column.")
-        if self._asked is None:
-            first = self._first_id(name, rows)
+        if nodes is None:
+            first = self.first_id(name, rows)
             self._asked = name, row_ids(first, first + rows)
-        return self._asked[1]
-
-    def _listed(self, name: str, nodes: Ids) -> Ids:
-        options, network = self._plan.options, isinstance(self._plan.rows, Table)
+            return self._asked[1]
         if options.bipartite:
             return sides.of_side(nodes, options.label_side)
-        if network and not is_text(nodes) and (np.diff(to_numbers(nodes)) < 0).any():
-            warn(
-                f"The rows of {name} are matched to the nodes as the graph lists them: "
-                f"{show(nodes)}. To settle it, give ids with them."
+        is_network = isinstance(self._plan.rows, Table)
+        if is_network and not is_text(nodes) and (np.diff(to_numbers(nodes)) < 0).any():
+            raise InputError(
+                f"The rows of {name} have no ids. They could follow the nodes' numbers, or the "
+                f"order in which the graph lists them: {show(nodes)}. Give ids with them."
             )
         return nodes
 
-    def _first_id(self, name: str, rows: int) -> int:
-        """Read the edges until one has the node 0, or the node `rows`, which counts from 1."""
+    def first_id(self, name: str, rows: int, others: Ids | None = None) -> int:
+        """Tell whether `rows` nodes count from 0 or from 1, by the graph's ids and `others`."""
+        highest = 0
         with closing(self._plan.listed(Tally.quiet())) as chunks:
-            for sources, targets, _ in chunks:
-                for ids in map(integer_ids, (sources, targets)):
-                    if ids is None or to_numbers(ids).min(initial=1) <= 0:
-                        return 0
-                    if to_numbers(ids).max(initial=0) >= rows:
-                        return 1
-        if name not in ("the labels", "the scores"):  # Python counts from 0
-            warn(
-                f"{name} has no ids, and no edge shows whether the nodes count from 0 or from 1. "
-                "Its first row is taken to be node 0. To settle it, add an id column."
+            ends = (integer_ids(cells) for chunk in chunks for cells in chunk[:2])
+            listed = [ids for ids in (self._plan.nodes, others) if ids is not None and len(ids)]
+            for ids in chain(listed, ends):
+                if ids is None or is_text(ids) or 0 in to_numbers(ids):
+                    return 0
+                highest = max(highest, int(to_numbers(ids).max(initial=0)))
+        if highest == rows:
+            return 1
+        if highest < rows and not name.startswith("the "):  # in Python, rows count from 0
+            raise InputError(
+                f"{name} has no ids, and no edge shows whether its {rows:,} rows count from 0 or "
+                "from 1. Add an id column, or list the nodes in order with --nodes."
             )
         return 0
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dist_lp.errors import InputError
-from dist_lp.ids import Ids, from_texts
+from dist_lp.ids import Ids, from_texts, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names, sides
 from dist_lp.readers.accounts import RowAccount, account
@@ -18,8 +18,9 @@ from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import Expected
 from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles.columns import score_columns
-from dist_lp.readers.roles.ids import require_distinct, warn_of_strays
-from dist_lp.readers.roles.row_order import RowIds, ids_in_row_order
+from dist_lp.readers.roles.ids import require_distinct
+from dist_lp.readers.roles.matching import Rows, matched, node_ids
+from dist_lp.readers.roles.row_order import Nodes
 from dist_lp.readers.workspace import Workspace
 
 _FIX = "Give an id and a probability for each class, and name other columns in --drop-columns."
@@ -34,7 +35,7 @@ class Scores:
     matrix: Array
 
 
-def read_scores(source: Any, workspace: Workspace, row_ids: RowIds) -> tuple[Scores, RowAccount]:
+def read_scores(source: Any, workspace: Workspace, nodes: Nodes) -> tuple[Scores, RowAccount]:
     table = _open(source, workspace)
     options = workspace.options
     roles = score_columns(table, options)
@@ -47,13 +48,13 @@ def read_scores(source: Any, workspace: Workspace, row_ids: RowIds) -> tuple[Sco
         workspace.require(16 * rows * len(columns), f"The scores in {table.name}")
     if not rows:
         raise InputError(f"There are no rows in {table.name}. Give the scores of some nodes.")
-    if id_column is None:
-        ids = ids_in_row_order(table.name, rows, row_ids)
-    else:
-        ids = require_distinct(listed.finish(workspace.known), table.name)
-        warn_of_strays(ids, table.name)
-    scores = Scores(ids, _classes(table, columns), np.concatenate(blocks))
-    return scores, account(table.name, "scores", rows, skipped=tally.skipped)
+    ids = (
+        None if id_column is None else require_distinct(listed.finish(workspace.known), table.name)
+    )
+    ids, known = matched(table.name, node_ids(Rows(table.name, rows, ids), nodes), nodes)
+    scores = Scores(take_ids(ids, known), _classes(table, columns), np.concatenate(blocks)[known])
+    used = len(scores.ids)
+    return scores, account(table.name, "scores", used, skipped=tally.skipped + rows - used)
 
 
 def _open(source: Any, workspace: Workspace) -> Table:

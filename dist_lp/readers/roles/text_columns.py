@@ -80,10 +80,14 @@ class Texts:
         return zip(self.chunks, firsts, strict=False)
 
 
-def put_texts(scratch: Scratch, columns: list[Cells]) -> TextChunk:
-    """Keep a chunk's texts, with each column on a line of its own."""
+def row_texts(columns: list[Cells]) -> Ids:
+    """Return a chunk's texts, with each column on a line of its own."""
     lines = pc.binary_join_element_wise(*map(spelled, columns), from_texts(["\n"])[0])
-    texts = pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(lines), 0, LONGEST)
+    return pc.utf8_slice_codeunits(pc.utf8_trim_whitespace(lines), 0, LONGEST)
+
+
+def put_texts(scratch: Scratch, columns: list[Cells]) -> TextChunk:
+    texts = row_texts(columns)
     offsets, utf8 = text_buffers(texts)
     handle = scratch.put(offsets - offsets[0], utf8[offsets[0] : offsets[-1]].copy())
     return TextChunk(len(texts), int(offsets[-1] - offsets[0]), partial(_get, scratch, handle))

@@ -1,0 +1,285 @@
+"""The join of an input's rows to the nodes: by id, by index, by text or by order, and checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from dist_lp.errors import InputError, note
+from dist_lp.ids import (
+    TEXT,
+    Ids,
+    as_ids,
+    concat_ids,
+    find,
+    is_blank,
+    is_text,
+    show,
+    take_ids,
+    to_numbers,
+)
+from dist_lp.kernels.arrays import Array
+from dist_lp.readers import names
+from dist_lp.readers.formats.frames import counts_rows
+from dist_lp.readers.formats.table import Table
+from dist_lp.readers.partitions import Tally
+from dist_lp.readers.roles.ids import column_ids, distinct, has_repeats
+from dist_lp.readers.roles.row_order import Nodes
+from dist_lp.readers.roles.text_columns import row_texts
+
+MOST = 0.75  # of a column's ids must be those of nodes
+_NEARLY_ALL = 0.9
+_SAMPLE = 1000
+_TEXTS_AT_ONCE = 2**18
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What tells which node each of `count` rows is about.
+
+    `ids` are from the column headed `id_header`, if the source has ids. The `others` are columns
+    of its `table` that may hold the ids instead, or the nodes' texts.
+    """
+
+    name: str
+    count: int
+    ids: Ids | None = None
+    id_header: str | None = None
+    table: Table | None = None
+    others: Sequence[int] = ()
+    indexed: Any = None  # the pandas or Dask object, if its index is integers without a name
+
+    def possible_ids(self) -> list[tuple[str, Ids]]:
+        """Return the header and the values of each column that is varied enough to be ids."""
+        found = [] if self.ids is None else [(self.id_header or "", self.ids)]
+        if self.table is not None:
+            for column, ids in column_ids(self.table, self.others[:30]).items():
+                if 2 * len(distinct(ids)) > len(ids):
+                    found.append((self.table.header[column] if self.table.header else "", ids))
+        return found
+
+
+def node_ids(rows: Rows, nodes: Nodes) -> Ids:
+    """Return the id of each row's node. `matched` then checks them."""
+    ids = _by_column(rows, nodes)
+    if ids is None and rows.indexed is not None:
+        ids = _by_index(rows, nodes)
+    if (texts := _texts(rows, nodes)) is not None:
+        return _by_text(texts, ids, rows.name, nodes)
+    return nodes.in_order(rows.name, rows.count) if ids is None else ids
+
+
+def matched(name: str, ids: Ids, nodes: Nodes) -> tuple[Ids, Array]:
+    """Return the ids as the nodes spell them, and which of them are nodes.
+
+    So many unknown ids that the whole join is in doubt are refused.
+    """
+    if nodes.unknown == "a node":
+        return ids, np.ones(len(ids), bool)
+    if (nodes.find(ids) < 0).any():
+        ids = respelled(ids, nodes.ids())
+    known = nodes.find(ids) >= 0
+    if known.all():
+        return ids, known
+    unknown, found = distinct(take_ids(ids, ~known)), len(distinct(take_ids(ids, known)))
+    if nodes.unknown == "refused":
+        raise unknown_ids(name, unknown)
+    if not found:
+        raise no_match(name, ids, nodes.ids())
+    if not _is_sound(found, found + len(unknown), len(nodes.ids())) or _counts_from_1(ids, nodes):
+        numbers = ", the numbers of their rows," if nodes.numbered else ""
+        raise InputError(
+            f"{len(unknown):,} of the {found + len(unknown):,} ids in {name} match no node: "
+            f"{show(unknown)}. The nodes' ids{numbers} are {show(nodes.ids())}. Write the ids "
+            "alike in both, name their columns with --id-column and --label-id-column, or remove "
+            "those rows."
+        )
+    note(f"{len(unknown):,} of the ids in {name} match no node, and are left out.")
+    return ids, known
+
+
+def _is_sound(found: int, wanted: int, nodes: int) -> bool:
+    """Most of the ids are found, or else the input is about more than the nodes, and has them."""
+    return found >= MOST * wanted or found >= _NEARLY_ALL * nodes
+
+
+def _counts_from_1(ids: Ids, nodes: Nodes) -> bool:
+    """Whether ids that should be row numbers lack the first, and have one past the last."""
+    if not nodes.numbered or is_text(ids) or is_text(nodes.ids()):
+        return False
+    numbers = to_numbers(ids)
+    return bool(numbers.min() > 0 and numbers.max() == to_numbers(nodes.ids()).max() + 1)
+
+
+def unknown_ids(name: str, ids: Ids) -> InputError:
+    return InputError(
+        f"There are unknown ids in {name}, which are not nodes of the store: "
+        f"{show(distinct(ids))}. Mend them or leave them out. Nothing was changed."
+    )
+
+
+def no_match(name: str, ids: Ids, nodes: Ids) -> InputError:
+    return InputError(
+        f"No id in {name} occurs in the graph. Its ids: {show(ids)}. The graph's ids: "
+        f"{show(nodes)}. Write the ids alike in both, or name their column with "
+        "--label-id-column or --id-column."
+    )
+
+
+def plain(ids: Ids) -> Ids:
+    """Spell whole numbers as a spreadsheet would: `0054`, `+54` and `54.0` are `54`."""
+    if not is_text(ids):
+        return ids
+    return pc.replace_substring_regex(ids, r"^\+?0*(\d+)(\.0+)?$", r"\1")
+
+
+def respelled(ids: Ids, nodes: Ids) -> Ids:
+    """Replace each id that is no node by the one node that is the same number, if there is one."""
+    unknown = np.flatnonzero(find(nodes, ids) < 0)
+    spellings = plain(nodes).dictionary_encode()
+    codes = to_numbers(spellings.indices)
+    owners = np.full(len(spellings.dictionary) + 1, -1)  # the last is for no spelling
+    owners[codes] = np.where(np.bincount(codes)[codes] == 1, np.arange(len(nodes)), -1)
+    twins = owners[find(spellings.dictionary, plain(take_ids(ids, unknown)))]
+    if (twins < 0).all():
+        return ids
+    places = np.arange(len(ids))
+    places[unknown[twins >= 0]] = len(ids) + np.arange(np.count_nonzero(twins >= 0))
+    ids = take_ids(concat_ids([ids, take_ids(nodes, twins[twins >= 0])]), places)
+    return ids.cast(nodes.type) if (twins >= 0).all() else ids
+
+
+def share_found(ids: Ids, among: Ids) -> float:
+    """Return the share of some of the `ids` that are `among` others, or 0 if that is too few."""
+    some = distinct(plain(ids[:: len(ids) // _SAMPLE + 1]))
+    share = float(np.mean(find(plain(among), some) >= 0)) if len(some) else 0.0
+    return share if _is_sound(round(share * len(ids)), len(ids), len(among)) else 0.0
+
+
+def _by_column(rows: Rows, nodes: Nodes) -> Ids | None:
+    """A column headed as the nodes' ids are, or else the column that holds most of them."""
+    if not rows.others or (rows.ids is not None and nodes.unknown == "a node"):
+        return rows.ids
+    table, id_name = rows.table, nodes.schema.id_name if nodes.schema else None
+    if table is not None and id_name is not None:
+        column = table.usual([names.key(id_name)])
+        if column in rows.others and (named := column_ids(table, [column])):
+            return named[column]
+    if rows.ids is not None and np.mean(nodes.find(rows.ids[:_SAMPLE]) >= 0) >= MOST:
+        return rows.ids
+    keys = rows.possible_ids()
+    shares = [share_found(ids, nodes.ids()) for _, ids in keys]
+    if any(shares):
+        best = [own for own, share in zip(keys, shares, strict=True) if share == max(shares)]
+        return _only_key(rows.name, best)
+    if rows.ids is None and not nodes.numbered:  # ids that fit no node are refused, not ignored
+        return next((ids for header, ids in keys if names.is_like_an_id(header)), None)
+    return rows.ids
+
+
+def _only_key(name: str, keys: list[tuple[str, Ids]]) -> Ids:
+    keys = [own for own in keys if names.is_like_an_id(own[0])] or keys
+    if any(not ids.equals(keys[0][1]) for _, ids in keys):
+        raise InputError(
+            f"In {name}, the columns {keys[0][0]!r} and {keys[-1][0]!r} could both hold the nodes' "
+            "ids. Name one with --label-id-column."
+        )
+    return keys[0][1]
+
+
+def _by_index(rows: Rows, nodes: Nodes) -> Ids | None:
+    """An index without a name is that of the features' frame, or ids, or else counts the rows."""
+    index, is_whole = _index(rows.indexed), rows.count == nodes.count
+    ids = as_ids(index)
+    # A Series that has a name was a frame's column. One without was made from ids.
+    is_column = getattr(rows.indexed, "name", "") is not None
+    if nodes.frame is not None and (is_whole or is_column):
+        own = as_ids(_index(nodes.frame))
+        if own.equals(ids):
+            return None
+        if has_repeats(own) and not (is_whole and counts_rows(index)):
+            raise _restarting(rows.name)
+        if not has_repeats(own) and ((places := find(own, ids)) >= 0).all():
+            return take_ids(nodes.ids(), places)
+    elif _may_restart(rows.indexed):
+        if is_whole:
+            return None
+        raise _restarting(rows.name)
+    if not counts_rows(index) and not (is_whole and nodes.numbered):
+        return ids
+    if is_whole and _is_reordering(nodes.find(ids), ids, nodes):
+        raise InputError(
+            f"The index of {rows.name} and the nodes have the same ids in different orders. Pass "
+            "labels.to_numpy() to match them by position, or labels.to_dict() to match by index."
+        )
+    if is_whole and (nodes.find(ids) < 0).any():
+        return None if counts_rows(index) else ids
+    return ids
+
+
+def _is_reordering(places: Array, ids: Ids, nodes: Nodes) -> bool:
+    """Ids that were themselves a frame's index leave no doubt."""
+    schema = nodes.schema
+    were_index = schema is not None and schema.id_position is not None and not schema.id_name
+    return bool(not were_index and (places >= 0).all() and not nodes.ids().equals(ids))
+
+
+def _index(frame: Any) -> Any:
+    return frame.index.compute() if hasattr(frame, "npartitions") else frame.index
+
+
+def _may_restart(frame: Any) -> bool:
+    return getattr(frame, "npartitions", 1) > 1 and not frame.known_divisions
+
+
+def _restarting(name: str) -> InputError:
+    return InputError(
+        f"The index of {name} does not say which rows they belong to, as it starts again in each "
+        "part of the table. Give a label or NaN for every row, or set an index of ids on both."
+    )
+
+
+def _texts(rows: Rows, nodes: Nodes) -> Ids | None:
+    """Return the rows' texts, if they have the columns that the nodes' texts came from."""
+    table, headers = rows.table, nodes.schema.text_columns if nodes.schema else []
+    if table is None or table.header is None or nodes.texts_of is None or not rows.count:
+        return None
+    found = [table.usual([names.key(header)]) for header in headers]
+    if found == [None]:
+        found = [table.usual(["text"])]
+    columns = [column for column in found if column is not None]
+    if len(columns) < len(headers):
+        return None
+    return concat_ids([row_texts(chunk) for chunk in table.chunks(columns, Tally.quiet())])
+
+
+def _by_text(texts: Ids, ids: Ids | None, name: str, nodes: Nodes) -> Ids:
+    """Keep the ids or the order, unless the texts show that the rows are about other nodes."""
+    assert nodes.texts_of is not None
+    everyone = nodes.ids
+    tries = [] if ids is None else [ids]
+    if len(texts) == nodes.count:
+        tries.append(everyone())
+    agreements = []
+    for tried in tries:
+        agreements.append(to_numbers(pc.equal(nodes.texts_of(tried), texts)).mean())
+        if agreements[-1] == 1:
+            return tried
+    wanted = texts.dictionary_encode()
+    owners = np.full(len(wanted.dictionary), -1)
+    for start in range(0, len(everyone()), _TEXTS_AT_ONCE):
+        own = nodes.texts_of(everyone()[start : start + _TEXTS_AT_ONCE]).dictionary_encode()
+        firsts = start + np.unique(to_numbers(own.indices), return_index=True)[1]
+        places = find(own.dictionary, wanted.dictionary)
+        owners = np.where((owners < 0) & (places >= 0), firsts[places], owners)
+    owners = np.where(is_blank(texts), -1, owners[to_numbers(wanted.indices)])
+    found = owners >= 0
+    for tried, agreement in zip(tries, agreements, strict=True):
+        if agreement >= found.mean() and (agreement or (nodes.find(tried) >= 0).any()):
+            return tried  # some texts were edited, and none is another node's
+    note(f"The rows of {name} are matched to the nodes by their texts.")
+    places = np.where(found, owners, len(everyone()) + np.arange(len(texts)))
+    ids = take_ids(concat_ids([everyone().cast(TEXT), texts]), places)
+    return ids.cast(everyone().type) if found.all() else ids

@@ -1,0 +1,244 @@
+"""The columns of a table of features that are none: its ids, and the labels' own column."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dist_lp.config.reading import ReadOptions
+from dist_lp.errors import InputError
+from dist_lp.ids import Ids, find, is_text, row_ids, take_ids, to_numbers
+from dist_lp.kernels.arrays import Array
+from dist_lp.readers import names
+from dist_lp.readers.formats.table import SAMPLE_ROWS, Table
+from dist_lp.readers.names import key, name_of
+from dist_lp.readers.partitions import Tally
+from dist_lp.readers.roles.ids import column_ids, has_repeats
+from dist_lp.readers.roles.label_sources import Listing
+from dist_lp.readers.roles.matching import Rows, share_found
+from dist_lp.readers.roles.meaning import spelling
+
+_NO_CHANCE = 20  # rows: fewer may be distinct, or hold the labels' ids, by chance
+_QUANTITY = re.compile(r"[-+$€£]?[\d,]*[.,]\d*[1-9]\d*(e.*)?%?|.*\d[-/.:]\d\d?[-/.:]\d\d.*", re.I)
+_SEARCHED = 30  # columns, for ids
+_COMPARED = 100  # and for the labels
+_PAIRS = 200  # of a label and a cell, in each chunk
+
+
+def with_roles(
+    table: Table, options: ReadOptions, labels: Listing | None, *, is_first: bool
+) -> Table:
+    """Find the ids by their values, and spare a column that is headed as the labels are."""
+    if is_first and not table.nameless:
+        headers = ["label", name_of(options.label_column or ""), labels and labels.header]
+        own = [c for c in table.others() if names.heads_labels(table.header or [], c, headers)]
+        table = replace(table, spared=(*table.spared, *own))
+    index = table.unnamed_index
+    if index is not None and _restarts(table, index):
+        table = replace(table, spared=(*table.spared, index))
+    if not is_first or isinstance(options.id_column, str) or not table.width:
+        return table
+    rows = None if labels is None else labels.rows
+    return replace(table, key=_id_column(table, options, rows))
+
+
+def holds_any(table: Table, ids: Ids) -> bool:
+    """Whether a column of texts that may be the table's ids has one of these."""
+    if (headed := table.usual(names.ID)) is not None:
+        columns = [headed]
+    else:
+        heads = _heads(table, range(min(table.width, _SEARCHED)))
+        columns = [column for column, cells in heads.items() if _may_be_ids(cells)]
+    found = column_ids(table, columns).values()
+    return any(is_text(own) and (find(ids, own) >= 0).any() for own in found)
+
+
+def _header(table: Table, column: int) -> str:
+    return key(table.header[column]) if table.header else ""
+
+
+def _restarts(table: Table, index: int) -> bool:
+    """Dask writes an index that counts from 0 again in each part."""
+    if len(table.partitions) == 1 and table.sample is not None:
+        return False
+    ids = column_ids(table, [index]).get(index)
+    return ids is not None and has_repeats(ids)
+
+
+def _id_column(table: Table, options: ReadOptions, rows: Rows | None) -> int | None:
+    """Return the distinct column that holds the labels' ids, or else one that is plainly ids."""
+    shared = key(rows.id_header or "") if rows else ""
+    if table.usual(names.ID) is not None and (not shared or table.usual([shared]) is None):
+        return None
+    named = [*options.drop_columns, *options.text_column, *options.categorical]
+    named += [] if options.label_column is None else [name_of(options.label_column)]
+    if rows is None and options.label_id_column is not None:
+        return None
+    taken = [*map(table.locate, named), table.usual(["text"])]
+    column = table.usual([shared], taken) if shared else None
+    if column is not None and table.header and names.is_like_an_id(table.header[column]):
+        return column
+    free = table.others(*taken)
+    if len(free) + len(options.text_column) < 2:
+        return None
+    heads = _heads(table, free[:_SEARCHED])
+    likely = [column for column, cells in heads.items() if _may_be_ids(cells)]
+    index = table.unnamed_index if table.index is None else table.index
+    index = None if index in table.spared else index
+    keys = [] if rows is None or not likely else rows.possible_ids()
+    if keys and (found := _holding(table, likely, index, keys)) is not None:
+        return found
+    if index is not None or (rows is not None and rows.ids is not None):
+        return None
+    if rows is not None:
+        _check_order(table, rows)
+    plain = [c for c in likely if _is_plainly_ids(table, c, heads[c], c == free[0])]
+    return next((c for c, ids in column_ids(table, plain).items() if not has_repeats(ids)), None)
+
+
+def _heads(table: Table, columns: Sequence[int]) -> dict[int, list[str]]:
+    """Return the first cells of some columns, from one read."""
+    if table.sample is not None:
+        return {column: table.head(column) for column in columns}
+    for chunk in table.chunks(columns, Tally.quiet()):
+        return {
+            column: [str(cell) for cell in cells.values[:SAMPLE_ROWS].to_pylist()]
+            for column, cells in zip(columns, chunk, strict=True)
+            if not pa.types.is_nested(cells.values.type)
+        }
+    return {}
+
+
+def _may_be_ids(cells: list[str]) -> bool:
+    """Ids are distinct and short, and neither fractions nor dates."""
+    if not cells or len(set(cells)) < len(cells) or not all(cells):
+        return False
+    is_prose = sum(len(cell.split()) for cell in cells) > 4 * len(cells)
+    quantities = sum(bool(_QUANTITY.fullmatch(c[:40]) or names.is_vector(c)) for c in cells)
+    return not is_prose and 2 * quantities < len(cells)
+
+
+def _is_plainly_ids(table: Table, column: int, cells: list[str], is_first: bool) -> bool:
+    if table.header and names.is_like_an_id(table.header[column]):
+        return True
+    codes = all(cell.isascii() and " " not in cell and not names.is_number(cell) for cell in cells)
+    return is_first and codes and len(cells) >= _NO_CHANCE
+
+
+def _holding(
+    table: Table, likely: list[int], index: int | None, keys: list[tuple[str, Ids]]
+) -> int | None:
+    """Choose by the share of the labels' ids that a column holds, and then by its header."""
+    columns = column_ids(table, list(dict.fromkeys(likely if index is None else [*likely, index])))
+    scores: dict[int | None, tuple[float, int]] = {}
+    for column, ids in columns.items():
+        if has_repeats(ids):
+            continue
+        own = table.header[column] if table.header else ""
+        rank = 3 if names.is_like_an_id(own) else 2 * (column == index or len(ids) >= _NO_CHANCE)
+        scores[column] = max(
+            (share_found(wanted, ids), 4 if own and key(header) == key(own) else rank)
+            for header, wanted in keys
+        )
+        if index is None and None not in scores:  # the rows' numbers
+            scores[None] = max(share_found(wanted, row_ids(0, len(ids))) for _, wanted in keys), 1
+    best = [column for column, score in scores.items() if score == max(scores.values())]
+    if not best or best[0] is None or not scores[best[0]][0]:
+        return None
+    if not columns[best[0]].equals(columns[best[-1] or 0]):
+        raise InputError(
+            f"In {table.name}, the columns {table.title(best[0])} and {table.title(best[-1] or 0)} "
+            "both hold the ids of the labels. Name one as the --id-column."
+        )
+    return best[0]
+
+
+def _check_order(table: Table, rows: Rows) -> None:
+    """Labels in a copy of the table are taken in order, so its rows must not have moved."""
+    copy = rows.table
+    if copy is None or copy.nameless or table.nameless or rows.indexed is not None:
+        return
+    pairs = [(own, table.usual([_header(copy, own)])) for own in rows.others[:_SEARCHED]]
+    shared = {own: other for own, other in pairs if other is not None}
+    if not shared or "text" in (_header(copy, own) for own in shared):
+        return
+    theirs, ours = _heads(copy, list(shared)), _heads(table, list(shared.values()))
+    same = [
+        _cell(one) == _cell(other)
+        for own, cells in theirs.items()
+        for one, other in zip(cells, ours.get(shared[own], ()), strict=False)
+    ]
+    if same and np.mean(same) < 0.8:
+        raise InputError(
+            f"{rows.name} has no ids, and its rows are not those of {table.name} in order. Give "
+            f"both an id column, or put the labels in {table.name} and name their --label-column."
+        )
+
+
+@dataclass
+class _Suspect:
+    """A column that may repeat the labels, with what it holds on the rows read so far."""
+
+    fillers: set[str] = field(default_factory=set)  # on the rows without a label
+    pairs: set[tuple[str, str]] = field(default_factory=set)  # of a label and a cell
+
+    def add(self, values: pa.Array, rows: Array, labels: list[str]) -> None:
+        """The first of the labelled `rows` have these `labels`."""
+        cells = take_ids(values, rows[: len(labels)]).to_pylist()
+        self.pairs |= {(label, _cell(cell)) for label, cell in set(zip(labels, cells, strict=True))}
+        others = np.delete(np.arange(len(values)), rows)
+        for some in (others[:64], others):
+            if len(self.fillers) < 2:
+                self.fillers |= set(map(_cell, take_ids(values, some).unique()[:9].to_pylist()))
+
+    def repeats_labels(self, on_all_rows: bool) -> bool:
+        """It follows from the label and is constant elsewhere, or else it equals the label."""
+        is_equal = all(cell in ("", label) for label, cell in self.pairs)
+        if len(self.fillers) > 1:
+            return is_equal and on_all_rows
+        like_unlabelled = {label for label, cell in self.pairs if cell in self.fillers}
+        follows = len(dict(self.pairs)) == len(self.pairs) and len(like_unlabelled) < 2
+        return is_equal or follows
+
+    def tells(self) -> bool:
+        """Whether it holds anything that could give a label away."""
+        cells = {cell for _, cell in self.pairs} - {""}
+        return len(cells) > 1 or bool(cells - self.fillers)
+
+
+def _cell(value: object) -> str:
+    text = "" if value is None else spelling(str(value))
+    return "" if names.is_missing(text) else text
+
+
+def copies_of_labels(
+    table: Table, columns: list[int], rows: int, positions: Array, labels: Ids
+) -> list[int]:
+    """Find the `columns` that repeat the labels of the rows at `positions`, under any header.
+
+    A fine feature may equal a few labels of two classes by chance, and a matrix has no column
+    that is filled in by mistake. Reading stops when no column is left in doubt.
+    """
+    if len(columns) < 2 or min(len(positions), rows - len(positions)) < 5:
+        return []
+    columns = sorted({*columns[: 1 if table.nameless else _COMPARED], columns[-1]})
+    counts = to_numbers(pc.value_counts(labels).field(1))
+    many = len(labels) - counts.max() >= 10 and (len(counts) > 2 or len(labels) >= 50)
+    order, suspects, start = np.argsort(positions), {column: _Suspect() for column in columns}, 0
+    for chunk in table.chunks(columns, Tally.quiet()):
+        first, last = np.searchsorted(positions, [start, start + len(chunk[0])], sorter=order)
+        own = np.random.default_rng(0).permutation(order[first:last])
+        spelled = [spelling(str(label)) for label in take_ids(labels, own[:_PAIRS]).to_pylist()]
+        for column, cells in zip(columns, chunk, strict=True):
+            suspect = suspects.pop(column, None)
+            if suspect is not None and not pa.types.is_nested(cells.values.type):
+                suspect.add(cells.values, positions[own] - start, spelled)
+                if suspect.repeats_labels(many and not table.nameless):
+                    suspects[column] = suspect
+        start += len(chunk[0])
+        if not suspects:
+            break
+    return [column for column, suspect in suspects.items() if suspect.tells()]

@@ -1,0 +1,222 @@
+"""Which row a label belongs to, and that the labels' own column is no feature."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+import dist_lp
+from dist_lp.config.propagation import GraphOptions, SolveOptions
+from dist_lp.errors import InputError
+from dist_lp.readers.inputs import Inputs, read_inputs
+from tests.readers.reading import reader
+from tests.workloads import fit_poisson, noted
+
+pytestmark = pytest.mark.filterwarnings("error::dist_lp.errors.DistLPWarning")
+ROWS, SOME = 60, [3, 4, 17, 18, 31, 44, 45, 58]
+KINDS = np.array(["cat", "dog"])[np.arange(ROWS) % 2]
+EXPECTED = {row: KINDS[row] for row in SOME}
+TEXTS = [f"a {kind} was seen on day {row} of the year" for row, kind in enumerate(KINDS)]
+
+
+@pytest.fixture
+def table():
+    noise = np.random.default_rng(0).random((ROWS, 2))
+    return pd.DataFrame({"a": 9 * (np.arange(ROWS) % 2) + noise[:, 0], "b": noise[:, 1]})
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(frame, name):
+        frame.to_csv(tmp_path / name, index=False)
+        return tmp_path / name
+
+    return save
+
+
+def joined(features, labels, kind=SolveOptions(), edges=None, **options):  # noqa: B008
+    """Return the label of each labelled row of the features, and the features."""
+    with reader(**options) as opened:
+
+        def read_labels(source, nodes):
+            return opened.labels(source, kind=kind, row_ids=nodes)
+
+        inputs = Inputs(labels, features, edges)
+        read = read_inputs(opened, inputs, GraphOptions(), kind, read_labels)
+    ids = read.features.ids_or_numbers.to_pylist()
+    rows = map(ids.index, read.labels.ids.to_pylist())
+    return dict(zip(rows, read.labels.labels.to_pylist(), strict=True)), read.features
+
+
+def some(ids, header="id"):
+    return pd.DataFrame({header: np.asarray(ids)[SOME], "label": KINDS[SOME]})
+
+
+@pytest.mark.parametrize("header", ["customer_id", "sku", "PassengerId", "ticket"])
+@pytest.mark.parametrize("own", ["id", None])
+@pytest.mark.parametrize("ids", [np.arange(1, 61), [f"T-{n}" for n in range(90, 30, -1)]])
+def test_the_column_that_holds_the_labels_ids_is_the_id(table, saved, header, own, ids):
+    table.insert(1, header, ids)
+    found, features = joined(saved(table, "f.csv"), saved(some(ids, own or header), "l.csv"))
+    assert found == EXPECTED and features.schema.names == ["a", "b"]
+
+
+def test_the_labels_ids_are_found_among_other_columns(table, saved):
+    tickets = np.arange(ROWS)[::-1]
+    rows = pd.DataFrame({"annotator": np.arange(ROWS) % 3, "label": KINDS, "ticket": tickets})
+    path = saved(rows.sample(frac=1, random_state=0), "l.csv")
+    for name in ("id", "ticket", "number"):
+        assert joined(table.assign(**{name: tickets}), path)[0] == dict(enumerate(KINDS))
+
+
+def test_a_shared_header_beats_a_usual_one(table):
+    table = table.assign(id=range(ROWS), user_id=np.arange(ROWS)[::-1])
+    assert joined(table, some(table["user_id"], "user_id"))[0] == EXPECTED
+
+
+def test_row_numbers_stay_row_numbers(table):
+    assert joined(table.assign(order_id=np.arange(ROWS) + 500), some(range(ROWS)))[0] == EXPECTED
+
+
+def test_two_columns_that_could_be_the_ids_are_refused(table):
+    table = table.assign(user_id=range(ROWS), order_id=np.arange(ROWS)[::-1])
+    with pytest.raises(InputError, match=r"'user_id' and 'order_id'.*--id-column"):
+        joined(table, some(range(ROWS)))
+
+
+def test_one_table_gets_its_ids_and_labels(table, saved):
+    table = table.assign(customerID=[f"{n}-X" for n in range(ROWS)], Churn=pd.Series(EXPECTED))
+    path = saved(table, "f.csv")
+    found, features = joined(path, path, label_column="Churn")
+    assert (found, features.ids[1].as_py(), features.schema.names) == (EXPECTED, "1-X", ["a", "b"])
+
+
+@pytest.mark.parametrize("padded", ["features", "labels"])
+def test_lost_zeros_are_matched(table, saved, padded):
+    ids = {padded: [f"{n * 30:04}" for n in range(ROWS)]}
+    numbers = np.arange(ROWS) * 30
+    features = saved(table.assign(id=ids.get("features", numbers)), "f.csv")
+    assert joined(features, saved(some(ids.get("labels", numbers)), "l.csv"))[0] == EXPECTED
+
+
+def test_lost_zeros_in_a_graph_an_update_and_a_truth(write, tmp_path):
+    edges = write("source,target\n0054,0055\n0055,0056\n1200,1201\n1201,0099\n")
+    model = fit_poisson(tmp_path / "store", edges=edges, labels={54: "x", 1200: "y"})
+    assert model.evaluate({55: "x", 99: "y", 1201: "y"})["accuracy"] == 1
+    model.add_labels({56: "z"})
+    assert model.predictions().compute()["label"].tolist()[2] == "z" and len(model.ids()) == 6
+
+
+def test_unknown_ids_are_counted_if_few_and_refused_if_many(table, tmp_path):
+    table = table.assign(id=[f"n{n}" for n in range(ROWS)])
+    given = dict(zip(table["id"][:20], KINDS, strict=False))
+    with noted("1 of the ids"):
+        assert len(joined(table, given | {"x": "cat"})[0]) == 20
+    with pytest.raises(InputError, match="20 of the 40 ids"):
+        joined(table, given | {f"x{n}": "cat" for n in range(20)})
+    with pytest.raises(InputError, match=r"2 of the 4 ids.*--nodes"):
+        fit_poisson(tmp_path, edges=[("a", "b"), ("b", "c")], labels=dict.fromkeys("acxy", 1))
+
+
+def test_ids_that_a_spreadsheet_rounded_are_refused(table, write):
+    with pytest.raises(InputError, match=r"line 2.*1\.23457E\+11.*digits"):
+        joined(table, write("id,label\n1.23457E+11,cat\n"))
+
+
+def test_labels_that_count_from_1(table):
+    every = dict(enumerate(KINDS, 1))
+    assert joined(table.to_numpy(), every)[0] == dict(enumerate(KINDS))
+    with pytest.raises(InputError, match="numbers of their rows"):
+        joined(table.to_numpy(), {row: every[row] for row in range(30, 61)})
+
+
+def test_features_without_ids_count_as_the_edges_do(table):
+    for first in (0, 1):
+        edges = [(n + first, n + first + 2) for n in range(ROWS - 2)]
+        given = {row + first: kind for row, kind in EXPECTED.items()}
+        assert joined(table.to_numpy(), given, edges=edges)[0] == EXPECTED
+
+
+@pytest.mark.parametrize("ids", [None, np.array(SOME) + 1, SOME])
+def test_labels_are_matched_by_text(saved, ids):
+    rows = some(TEXTS, "text") if ids is None else some(TEXTS, "text").assign(id=ids)
+    features = saved(pd.DataFrame({"text": TEXTS}), "f.csv")
+    assert joined(features, saved(rows, "l.csv"), text_column="text")[0] == EXPECTED
+
+
+def test_texts_join_an_update_and_an_export(saved, tmp_path):
+    rows = pd.DataFrame({"text": TEXTS, "label": pd.Series(EXPECTED)}, range(ROWS))
+    path, options = saved(rows, "f.csv"), {"text_column": "text", "embedder": "tfidf"}
+    model = fit_poisson(tmp_path / "store", features=path, labels=path, **options)
+    model.add_labels(saved(pd.DataFrame({"text": [TEXTS[9]], "label": ["fox"]}), "more.csv"))
+    for source in (path, saved(rows[::-1], "turned.csv")):
+        model.export(tmp_path / "out.csv", join=source)
+        out = pd.read_csv(tmp_path / "out.csv")
+        assert out["text"].tolist() == TEXTS and out["label"][9] == "fox"
+
+
+@pytest.mark.parametrize("with_ids", [False, True])
+def test_a_series_follows_the_index_of_its_frame(table, with_ids):
+    table = table.assign(id=np.arange(ROWS)[::-1]) if with_ids else table
+    shuffled = table.sample(frac=1, random_state=0)
+    series = pd.Series(EXPECTED, name="label").reindex(range(ROWS))
+    for labels in (series, series.dropna(), series.to_frame(), series[shuffled.index]):
+        found = joined(shuffled, labels)[0]
+        assert {shuffled.index[row]: kind for row, kind in found.items()} == EXPECTED
+
+
+def test_a_shuffled_series_beside_a_matrix_is_refused(table):
+    with pytest.raises(InputError, match="to_numpy"):
+        joined(table.to_numpy(), pd.Series(KINDS).sample(frac=1, random_state=0))
+
+
+def test_an_index_that_starts_again(table, saved, tmp_path):
+    table["label"] = pd.Series(EXPECTED)
+    frame = dd.read_csv([saved(table[:30], "1.csv"), saved(table[30:], "2.csv")])
+    assert joined(frame[["a", "b"]], frame["label"])[0] == EXPECTED
+    for labels in (frame["label"].dropna(), frame["label"].dropna().compute()):
+        with pytest.raises(InputError, match="starts again"):
+            joined(frame[["a", "b"]], labels)
+    frame.to_parquet(folder := tmp_path / "parts")
+    found, features = joined(folder, folder)
+    assert (found, features.ids, features.columns) == (EXPECTED, None, 2)
+
+
+def test_a_copy_of_the_table_must_keep_its_order(table, saved):
+    table["Churn"] = pd.Series(EXPECTED)
+    found, features = joined(saved(table, "f.csv"), saved(table, "copy.csv"), label_column="Churn")
+    assert (found, features.schema.names) == (EXPECTED, ["a", "b"])
+    with pytest.raises(InputError, match="in order"):
+        joined(saved(table, "f.csv"), saved(table[::-1], "copy.csv"), label_column="Churn")
+
+
+@pytest.mark.parametrize("filler", [np.nan, -1, 0])
+def test_a_column_that_repeats_the_labels_is_no_feature(table, filler):
+    table["outcome"] = pd.Series(np.array(SOME) % 2, SOME).reindex(range(ROWS), fill_value=filler)
+    for source in (table, table.fillna(7).to_numpy()):
+        found, features = joined(source, EXPECTED)
+        assert (found, features.columns) == (EXPECTED, 2)
+
+
+def test_the_flag_of_the_positives_is_no_feature(table):
+    table["flag"] = table.index.isin(SOME).astype(int)
+    assert joined(table, table, None, label_column="flag")[1].schema.names == ["a", "b"]
+    assert joined(table, SOME, None)[1].schema.names == ["a", "b"]
+
+
+def test_a_full_copy_of_many_labels_is_no_feature_but_a_fine_feature_is(table):
+    table["grade"] = np.arange(ROWS) % 3
+    assert joined(table, dict(table["grade"][:30]))[1].schema.names == ["a", "b"]
+    table["grade"] = np.arange(ROWS) % 2
+    assert joined(table, dict(table["grade"][:10]))[1].schema.names == ["a", "b", "grade"]
+
+
+def test_later_rows_may_have_the_labels_column(table, saved, tmp_path):
+    table = table.assign(sku=np.arange(ROWS) + 100, Churn=pd.Series(EXPECTED))
+    model = fit_poisson(
+        tmp_path / "store", features=saved(table[:50], "f.csv"), label_column="Churn"
+    )
+    later = saved(table[50:].assign(Churn="cat"), "later.csv")
+    assert list(model.predict(later)["label"]) == list(KINDS[50:])
+    model.add_nodes(later)
+    assert dist_lp.open(tmp_path / "store").ids().tolist() == table["sku"].tolist()
