@@ -74,7 +74,15 @@ def test_another_input_tells_a_label_from_a_header(write, tmp_path):
 
 def test_words_that_repeat_have_a_header(write):
     assert table(write("colour,size\n" + "red,big\nblue,small\n" * 2))[0] == ["colour", "size"]
-    assert table(write("name,2019,2020\nann,1,2\nbob,3,4\n"))[0] == ["name", "2019", "2020"]
+
+
+@pytest.mark.parametrize(
+    "header", ["city,2019,2020,2021,2022", "sku,0,1,2,3", "kind,RI,Na,Mg,1", "kind,a,,b,c"]
+)
+def test_a_header_may_hold_numbers_and_gaps(write, header):
+    rows = "ann,1,2,3,5\nbob,3,4,1,1\n"
+    assert table(write(f"{header}\n{rows}"))[0] == header.split(",")
+    assert table(write(rows))[0] is None
 
 
 @pytest.mark.parametrize("kind", ["features", "labels"])

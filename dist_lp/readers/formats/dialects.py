@@ -87,7 +87,8 @@ class Dialect:
             return False
         padding = f'{self.separator} "', '\n "', '  "'
         padded = " " in text and (text[0] == " " or any(sign in text for sign in padding))
-        return padded or self._allows_stray_quotes
+        opens = text[0] == '"' or '\t"' in text or '\n"' in text
+        return padded or (self._allows_stray_quotes and opens)
 
     def row_starts(self, data: bytes) -> Array | None:
         """Return the line at which each row starts, or None if the quotes are not those of CSV."""

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 
 from dist_lp.readers import names
 from dist_lp.readers.names import Expected, is_missing, is_number, key
 
 Rows = list[list[str]]
 _TEXT_HEADERS = ("text", "sentence", "title", "body", "message", "comment", "review", "question")
+_YEAR = re.compile(r"(19|20)\d\d")
 _FORMS = {r"[a-z]+": "a", r"[A-Z]+": "A", r"\d+": "9"}
 
 
@@ -42,9 +44,21 @@ def is_certain_header(row: list[str], body: Rows, expected: Expected) -> bool:
             return True
         if len(row) > 1 and (not row[0] or key(row[0]) in expected.usual):
             return True
-    if row == numbered and expected.kind in ("features", "scores"):
-        return len(row) > 3 or any("." in cell for below in body for cell in below)
-    return False
+    if expected.kind not in ("features", "scores", "joined rows"):
+        return False
+    counts = row if is_number(row[0]) else row[1:]  # as in `0,1,2,3` and `city,2019,2020`
+    if len(counts) < 2 or not _counts_up(counts):
+        return False
+    if _YEAR.fullmatch(counts[0]):
+        return not any(_YEAR.fullmatch(below[-1]) for below in body)
+    has_fractions = any("." in cell for below in body for cell in below)
+    return counts[0] == "0" and (len(counts) > 3 or (has_fractions and counts == row))
+
+
+def _counts_up(cells: list[str]) -> bool:
+    if not all(cell.isdecimal() and len(cell) < 9 for cell in cells):
+        return False
+    return all(int(b) == int(a) + 1 for a, b in pairwise(cells))
 
 
 def judge_header(
@@ -60,15 +74,18 @@ def judge_header(
     is_edge = expected.kind == "edges"
     if any(shares_a_cell(row, below, is_edge) for below in body):
         return False
-    if key(row[0]) in names.LOOSE_ID and not is_edge and len(row) > 1:
+    values = sum(map(_is_value, row))
+    words = (column for cell, column in pairs if not _is_value(cell) and not is_missing(cell))
+    words_above_numbers = sum(map(_holds_numbers, words))
+    if words_above_numbers > values:
         return True
-    if any(is_number(cell) or names.is_vector(cell) or (cell and is_missing(cell)) for cell in row):
-        return False
+    if values or any(cell and is_missing(cell) for cell in row):
+        return None if words_above_numbers and expected.kind == "features" else False
     if any(column and not cell for cell, column in pairs[1:]):
         return False
     if not row[0] and len(set(columns[0])) < len(body):  # so it is no index without a name
         return False
-    if expected.usual_count(row) or any(_holds_numbers(c) for cell, c in pairs if cell):
+    if expected.usual_count(row):
         return True
     if is_edge and body and (ends := names.paired_ends(row)):
         stem = row[ends[0]][:-1]
@@ -97,10 +114,12 @@ def shares_a_cell(row: list[str], other: list[str], is_edge: bool) -> bool:
     return other[: len(row)] != row and any(cell and not is_number(cell) for cell in shared)
 
 
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or names.is_vector(cell)
+
+
 def _holds_numbers(cells: list[str]) -> bool:
-    return bool(cells) and sum(is_number(c) or names.is_vector(c) for c in cells) >= 0.9 * len(
-        cells
-    )
+    return bool(cells) and sum(map(_is_value, cells)) >= 0.9 * len(cells)
 
 
 def _form(cell: str) -> str:

@@ -136,7 +136,7 @@ def _delimiter(lines: list[str], expected: Expected) -> str | None:
     bare, words = dialects.without_quoted_cells(lines), lines[0].split()
     mark = dialects.find_delimiter(bare)
     if _holds_texts(expected) and _are_sentences(bare, mark, expected):
-        return None
+        return "\t" if any("\t" in line.strip() for line in bare) else None
     if mark is not None:
         return mark
     if expected.kind == "ids":  # in which `Bag End` is one value

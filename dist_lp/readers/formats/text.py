@@ -68,13 +68,15 @@ def _first_lines(text: Lines) -> list[str]:
     lines: list[str] = []
     rows = size = quotes = 0
     with text.open() as stream:
-        while (rows < SAMPLE_ROWS and size < (2**20 if quotes % 2 else 2**18)) or len(lines) < 5:
-            if not (line := text.read_line(stream)):
-                break
+        while line := text.read_line(stream):
             lines.append(line.removesuffix("\n"))
-            size, quotes = size + len(line), quotes + line.count('"')
-            if quotes % 2 == 0 and not line.isspace() and not REMARK.match(line):
-                rows += 1
+            size += len(line)
+            if quotes % 2 or not (line.isspace() or REMARK.match(line)):
+                quotes += line.count('"')
+                rows += 1 - quotes % 2
+            enough_rows = SAMPLE_ROWS if size < 2**18 else 5
+            if (rows >= enough_rows and quotes % 2 == 0) or (size > 2**20 and quotes % 2):
+                break
     if 4 * sum(line.count("\0") for line in lines) > size:
         raise InputError(
             f"{text.file.name} is not {text.encoding} text: it is full of zero bytes. "
