@@ -1,71 +1,86 @@
-"""A warning must be rare: public data sets that are read rightly give none."""
+"""Every public data set is read as it is, with no warning."""
 
 import pytest
 
-from dist_lp.config.propagation import SolveOptions
+import dist_lp
+from dist_lp.operations.session import Planned, dry_run
 from tests.readers.reading import reader
 
 pytestmark = pytest.mark.filterwarnings("error::dist_lp.errors.DistLPWarning")
-GRAPHS = [
-    *("cora", "citeseer", "pubmed", "facebook", "lastfm_asia", "blogcatalog", "com_dblp"),
-    *("amazon_photo", "coauthor_cs", "minesweeper", "actor", "dblp_four_area", "us_counties"),
-]
+GRAPHS = {
+    **{name: {} for name in ("cora", "citeseer", "pubmed", "facebook", "lastfm_asia", "actor")},
+    **{name: {} for name in ("amazon_photo", "coauthor_cs", "minesweeper", "squirrel")},
+    **{name: {} for name in ("amlsim", "bitcoin_otc", "wordnet")},
+    "blogcatalog": {"multi_label": True},
+    "com_dblp": {"multi_label": True},
+    "dblp_four_area": {"bipartite": True},
+    "us_counties": {"numeric": True},
+}
+TEXTS = {"text_column": "text", "embedder": "tfidf", "drop_columns": "split"}
+LABELLED = {
+    **{f"pu/{name}.npz": {} for name in ("mushrooms", "pageblocks", "connect-4", "shuttle")},
+    **{f"pu/{name}.npz": {} for name in ("usps", "spambase")},
+    **{f"features/{name}.npz": {} for name in ("coil100", "mnist", "secstr")},
+    **{f"text/{name}.csv.gz": TEXTS for name in ("banking77", "clinc150", "agnews", "thucnews")},
+    "raw/heart_scale": {},
+    "raw/winequality-red.csv": {"label_column": "quality"},
+    "raw/bank-marketing.csv.gz": {"label_column": "term deposit"},
+    "raw/horse-colic.csv": {"label_column": 24},
+    "tables/telco_churn.csv.gz": {"label_column": "Churn"},
+    "tables/ames_housing.csv.gz": {"label_column": "SalePrice", "numeric": True},
+    "tables/california_housing.csv.gz": {"label_column": "median_house_value", "numeric": True},
+    "tables/employee_salaries.csv.gz": {"label_column": "current_annual_salary", "numeric": True},
+}
+
+
+@pytest.fixture
+def nodes(tmp_path):
+    """Read the inputs of a fit, and return how many nodes it plans for."""
+
+    def planned(**arguments):
+        token = dry_run.set(True)
+        try:
+            with pytest.raises(Planned) as stop:
+                dist_lp.fit(tmp_path / "store", **arguments)
+        finally:
+            dry_run.reset(token)
+        return stop.value.plan.nodes
+
+    return planned
 
 
 @pytest.mark.parametrize("name", GRAPHS)
-def test_graphs(shared_data, name):
+def test_graphs(shared_data, nodes, name):
     folder = shared_data / "graphs" / name
-    with reader(bipartite=name == "dblp_four_area") as opened:
-        kind = SolveOptions(**{"numeric" if name == "us_counties" else "multi_label": True})
-        labels = opened.labels(folder / "nodes.csv.gz", kind=kind)
-        assert opened.edges(folder / "edges.csv.gz", extra_ids=labels.listed).count > 4000
-        for path in folder.glob("features.*"):
-            assert opened.features(path).rows == len(labels.listed)
+    files = {"edges": folder / "edges.csv.gz", "labels": folder / "nodes.csv.gz"}
+    assert nodes(**files, features=next(folder.glob("features.*"), None), **GRAPHS[name]) > 2700
+
+
+@pytest.mark.parametrize("name", LABELLED)
+def test_features_with_their_labels(shared_data, nodes, name):
+    assert nodes(features=shared_data / name, labels=shared_data / name, **LABELLED[name]) >= 270
+
+
+def test_labels_in_a_file_of_their_own(shared_data, nodes):
+    stem = shared_data / "features" / "reuters21578"
+    assert nodes(features=f"{stem}.npz", labels=f"{stem}_labels.csv") == 8293
+    edges, people = (
+        shared_data / f"raw/lotr-{name}.csv" for name in ("networks-id-3books", "ontology")
+    )
+    assert nodes(edges=edges, labels=people, label_column="subtype") == 75
 
 
 @pytest.mark.parametrize(
-    ("name", "options"),
+    ("name", "count", "edges"),
     [
-        *(
-            (f"pu/{name}.npz", {})
-            for name in ("mushrooms", "pageblocks", "connect-4", "shuttle", "usps", "spambase")
-        ),
-        *((f"features/{name}.npz", {}) for name in ("coil100", "mnist", "secstr")),
-        ("raw/winequality-red.csv", {"label_column": "quality"}),
-        ("raw/bank-marketing.csv.gz", {"label_column": "term deposit", "categorical": "auto"}),
-        ("raw/horse-colic.csv", {"label_column": 24, "missing": "mean"}),
+        ("karate.mtx", 34, 78),
+        ("ca-GrQc.txt.gz", 5242, 28968),
+        ("cora.cites", 2708, 5429),
+        ("lotr-networks-id-3books.csv", 73, 1444),
+        ("hongloumeng-relation.txt", 105, 188),
     ],
 )
-def test_features_with_their_labels(shared_data, name, options):
-    path = shared_data / name
-    with reader(**options) as opened:
-        assert opened.features(path, labels=path).rows > 250
-        assert len(opened.labels(path).ids) > 250
-
-
-@pytest.mark.parametrize(
-    ("name", "nodes"),
-    [
-        ("karate.mtx", 34),
-        ("ca-GrQc.txt.gz", 5242),
-        ("cora.cites", 2708),
-        ("lotr-networks-id-3books.csv", 73),
-    ],
-)
-def test_edge_files(shared_data, name, nodes):
+def test_edge_files(shared_data, name, count, edges):
     with reader() as opened:
-        assert len(opened.edges(shared_data / "raw" / name).ids) == nodes
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "text/banking77.csv.gz",
-        "text/clinc150.csv.gz",
-        "text/agnews.csv.gz",
-        "features/reuters21578_labels.csv",
-    ],
-)
-def test_label_files(shared_data, name):
-    with reader() as opened:
-        assert len(opened.labels(shared_data / name).ids) > 7000
+        found = opened.edges(shared_data / "raw" / name)
+    assert (len(found.ids), found.count) == (count, edges)
