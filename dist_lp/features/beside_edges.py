@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dist_lp.errors import InputError, warn
+from dist_lp.errors import InputError, note
 from dist_lp.execution.work import Work
 from dist_lp.features.source import Chunk, stage
 from dist_lp.ids import is_text, show, to_numbers
@@ -42,18 +42,14 @@ def _check_match(version: Version, numbered: bool, slots: Array) -> None:
         return show(ids_at(version, some[:5]), among=len(some))
 
     hint = "They have no ids, so their rows are numbered from 0. " if numbered else ""
-    if not linked.any():
+    lacking, alone = np.count_nonzero(bare), np.count_nonzero(~linked)
+    if not linked.any() or min(lacking, alone) > max(len(slots) // 4, 2):
         raise InputError(
-            f"No id of --features occurs in the edges. Their ids: {shown(slots)}. The edges' ids: "
-            f"{shown(np.flatnonzero(bare))}. {hint}Write the ids alike in both, or name their "
-            "column with --id-column."
+            f"{alone:,} ids of --features do not occur in the edges: {shown(slots[~linked])}. And "
+            f"{lacking:,} of the edges' ids have no features: {shown(np.flatnonzero(bare))}. "
+            f"{hint}Write the ids alike in both, or name their column with --id-column."
         )
-    if numbered and not linked[0]:
-        hint += "But no edge has the node 0. If the edges count from 1, add an id column."
-    warn(
-        f"{np.count_nonzero(bare):,} nodes of the edges have no row in the features: "
-        f"{shown(np.flatnonzero(bare))}. {hint}".strip()
-    )
+    note(f"{lacking:,} nodes of the edges have no row in the features.")
 
 
 def _described_rows(part: tuple[Chunk, Array]) -> tuple[Array, Values]:

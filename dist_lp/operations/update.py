@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dist_lp.errors import InputError, warn
+from dist_lp.errors import InputError, note
 from dist_lp.execution.work import Work
 from dist_lp.features.beside_edges import change_features
 from dist_lp.graph.links import link_bytes
@@ -107,7 +107,7 @@ def _new_classes(base: Version, version: Version) -> list[Any]:
 def _new_labels(method: Method, change: Resolved) -> GivenLabels:
     old = method.given
     if idle := np.count_nonzero(~among(change.unlabelled, old.slots)):
-        warn(f"{idle:,} of the ids whose labels are to go {method.not_given}.")
+        note(f"{idle:,} of the ids whose labels are to go {method.not_given}.")
     cleared = np.concatenate([change.unlabelled, change.removed])
     if not len(change.labelled) and change.prior is None and not among(cleared, old.slots).any():
         return old

@@ -25,10 +25,6 @@ class Tally:
 
     skipped: int = 0
 
-    @classmethod
-    def quiet(cls) -> "Tally":
-        return cls()
-
 
 class Batch(NamedTuple):
     """Some rows as Arrow columns, with the line or row at which each stood."""

@@ -6,6 +6,7 @@ import pytest
 
 import dist_lp
 from tests.oracle import exact_scores
+from tests.workloads import noted
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*commonest class")
 
@@ -68,7 +69,7 @@ def test_a_node_may_lack_features_or_edges(network):
     edges = network.edges[~network.edges.isin(["n300", "n302"]).any(axis=1)]
     features = network.features[~network.features["id"].isin(["n301", "n302"])].copy()
     features.loc[300, ["a", "b", "c"]] = 4, 0, 0
-    with pytest.warns(dist_lp.DistLPWarning, match="no row in the features: 'n301'"):
+    with noted("no row in the features"):
         model = network.fit(features=features, edges=edges, nodes=["n302"])
     rows = model.get(["n300", "n301", "n302"])
     assert rows["label"][:2].tolist() == ["ant", "bee"]

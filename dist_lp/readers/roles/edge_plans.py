@@ -111,7 +111,7 @@ class EdgePlan:
 
     def has_node(self, ids: Ids) -> bool:
         """Tell whether an end of an edge is one of these texts. Edges of numbers have none."""
-        with closing(self.listed(Tally.quiet())) as chunks:
+        with closing(self.listed(Tally())) as chunks:
             for number, ends in enumerate(chunk[:2] for chunk in chunks):
                 if not number and all(integer_ids(cells) is not None for cells in ends):
                     return False
@@ -334,7 +334,7 @@ def _of_distances(plan: EdgePlan, graph: GraphOptions) -> EdgePlan:
     if graph.gamma is not None or graph.weights in ("binary", "cosine"):
         return plan
     count, total = 0, 0.0
-    for *_, values in plan.listed(Tally.quiet()):
+    for *_, values in plan.listed(Tally()):
         if (distances := values.weights) is not None:
             distances = distances[distances < np.inf]
             count, total = count + len(distances), total + float(distances @ distances)

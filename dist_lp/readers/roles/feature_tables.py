@@ -129,7 +129,7 @@ def _first_look(table: Table, columns: FeatureColumns) -> tuple[set[int], bool]:
     """Return the columns whose first cells are no plain numbers, and whether commas are decimal."""
     used = list(columns.readings)
     found = {c for c, own in columns.readings.items() if own.type not in ("number", "vector")}
-    chunk = next(table.chunks(used, Tally.quiet()), []) if used else []
+    chunk = next(table.chunks(used), []) if used else []
     head = {
         column: cells.take(np.arange(min(len(cells), SAMPLE_ROWS)))
         for column, cells in zip(used, chunk, strict=False)

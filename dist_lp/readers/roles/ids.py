@@ -53,7 +53,7 @@ def require_distinct(ids: Ids, name: str) -> Ids:
 def column_ids(table: Table, columns: Sequence[int]) -> dict[int, Ids]:
     """Read columns as ids, in one pass. One with an empty cell or a list is left out."""
     gathered = {column: IdColumn() for column in columns}
-    for chunk in table.chunks(columns, Tally.quiet()) if columns else ():
+    for chunk in table.chunks(columns) if columns else ():
         for column, cells in zip(columns, chunk, strict=True):
             if is_blank(cells.values).any() or pa.types.is_nested(cells.values.type):
                 gathered.pop(column, None)

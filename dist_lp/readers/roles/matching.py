@@ -24,7 +24,6 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names
 from dist_lp.readers.formats.frames import counts_rows
 from dist_lp.readers.formats.table import Table
-from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles.ids import column_ids, distinct, has_repeats
 from dist_lp.readers.roles.row_order import Nodes
 from dist_lp.readers.roles.text_columns import row_texts
@@ -252,7 +251,7 @@ def _texts(rows: Rows, nodes: Nodes) -> Ids | None:
     columns = [column for column in found if column is not None]
     if len(columns) < len(headers):
         return None
-    return concat_ids([row_texts(chunk) for chunk in table.chunks(columns, Tally.quiet())])
+    return concat_ids([row_texts(chunk) for chunk in table.chunks(columns)])
 
 
 def _by_text(texts: Ids, ids: Ids | None, name: str, nodes: Nodes) -> Ids:

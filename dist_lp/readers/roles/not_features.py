@@ -15,7 +15,6 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names
 from dist_lp.readers.formats.table import SAMPLE_ROWS, Table
 from dist_lp.readers.names import key, name_of
-from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles.ids import column_ids, has_repeats
 from dist_lp.readers.roles.label_sources import Listing
 from dist_lp.readers.roles.matching import Rows, share_found
@@ -103,7 +102,7 @@ def _heads(table: Table, columns: Sequence[int]) -> dict[int, list[str]]:
     """Return the first cells of some columns, from one read."""
     if table.sample is not None:
         return {column: table.head(column) for column in columns}
-    for chunk in table.chunks(columns, Tally.quiet()):
+    for chunk in table.chunks(columns):
         return {
             column: [str(cell) for cell in cells.values[:SAMPLE_ROWS].to_pylist()]
             for column, cells in zip(columns, chunk, strict=True)
@@ -228,7 +227,7 @@ def copies_of_labels(
     counts = to_numbers(pc.value_counts(labels).field(1))
     many = len(labels) - counts.max() >= 10 and (len(counts) > 2 or len(labels) >= 50)
     order, suspects, start = np.argsort(positions), {column: _Suspect() for column in columns}, 0
-    for chunk in table.chunks(columns, Tally.quiet()):
+    for chunk in table.chunks(columns):
         first, last = np.searchsorted(positions, [start, start + len(chunk[0])], sorter=order)
         own = np.random.default_rng(0).permutation(order[first:last])
         spelled = [spelling(str(label)) for label in take_ids(labels, own[:_PAIRS]).to_pylist()]

@@ -111,7 +111,7 @@ class EdgeOrder:
     def first_id(self, name: str, rows: int, others: Ids | None = None) -> int:
         """Tell whether `rows` nodes count from 0 or from 1, by the graph's ids and `others`."""
         highest = 0
-        with closing(self._plan.listed(Tally.quiet())) as chunks:
+        with closing(self._plan.listed(Tally())) as chunks:
             ends = (integer_ids(cells) for chunk in chunks for cells in chunk[:2])
             listed = [ids for ids in (self._plan.nodes, others) if ids is not None and len(ids)]
             for ids in chain(listed, ends):

@@ -10,8 +10,9 @@ from numpy.testing import assert_array_equal
 from scipy.stats import chisquare
 
 import dist_lp
-from dist_lp import DistLPError, DistLPWarning
+from dist_lp import DistLPError
 from dist_lp.model.nodes import input_order
+from tests.workloads import noted
 
 FROZEN = Path(__file__).parents[3] / "storage" / "frozen" / "format-1" / "pu"
 
@@ -114,7 +115,7 @@ def test_wrong_changes_are_refused_and_leave_the_store_as_it_was(tmp_path):
         with pytest.raises(DistLPError, match=message):
             model.update(**change)
     assert len(model.history()) == 1
-    with pytest.warns(DistLPWarning, match="not known to be positive"):
+    with noted("not known to be positive"):
         model.update(remove_positives=[int(np.argmin(truth))])
 
 
