@@ -5,13 +5,14 @@
 
 import argparse
 import tempfile
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import average_precision_score
 
 import dist_lp
 from benchmarks.common import data_folder, print_table, save_figures
@@ -45,24 +46,32 @@ def prior(store: Path, seed: int) -> Iterator[Row]:
         yield {
             "": name,
             "true prior": data.prior,
-            "error": abs(model.prior - data.prior),
+            "known": float(model.prior is not None),
+            "error": np.nan if model.prior is None else abs(model.prior - data.prior),
             "interval's width": high - low,
             "covers": covers((low, high), data.prior),
-            "accuracy": model.evaluate(data.truth.astype(int)).accuracy,
+            "accuracy": model.evaluate(data.truth.astype(int)).get("accuracy", np.nan),
         }
 
 
 def bank(store: Path, seed: int) -> Iterator[Row]:
-    """1,000 known positives. Each figure as it is estimated without the truth, and with it."""
+    """1,000 known positives. Each figure that is estimated without the truth, and with it."""
     table = pd.read_csv(data_folder() / "raw" / "bank-marketing.csv.gz")
     positive = (table.pop("term deposit") == "yes").to_numpy()
-    known = some(positive, 1000, seed)
-    model = dist_lp.fit_pu(store, features=table, positive_ids=known, categorical="auto")
+    model = dist_lp.fit_pu(store, features=table, positive_ids=some(positive, 1000, seed))
+    true = model.evaluate(dict(enumerate(positive)))
+    found = {"prior": (true.prior, model.prior, model.prior_interval)}
+    best = {row["k"]: row["precision"] for row in true.precision_at_k}
+    for row in model.evaluate().get("recall_at_k", [])[-3:]:
+        recall = best[row["k"]] * row["k"] / (positive.sum() - 1000)
+        found[f"recall in the top {row['k']}"] = recall, row["recall"], row["recall_interval"]
+    model.recompute(keep_graph=True, prior=true.prior)
     estimated, true = model.evaluate(), model.evaluate(dict(enumerate(positive)))
-    for name in ("prior", "precision", "recall", "auc", "average_precision"):
-        low, high = estimated[f"{name}_interval"]
-        figures = {"true": true[name], "estimate": estimated[name], "low": low, "high": high}
-        yield {"": name, **figures, "covers": covers((low, high), true[name])}
+    for name in ("precision", "recall", "auc", "average_precision"):
+        found[f"{name}, prior given"] = true[name], estimated[name], estimated[f"{name}_interval"]
+    for name, (truth, estimate, (low, high)) in found.items():
+        figures = {"true": truth, "estimate": estimate or np.nan, "low": low, "high": high}
+        yield {"": name, **figures, "covers": covers((low, high), truth)}
 
 
 def graphs(store: Path, seed: int) -> Iterator[Row]:
@@ -81,11 +90,57 @@ def graphs(store: Path, seed: int) -> Iterator[Row]:
             yield {
                 "": title,
                 "true prior": true.prior,
-                "estimate": model.prior,
+                "known": float(model.prior is not None),
+                "estimate": model.prior or np.nan,
                 "covers": covers(model.prior_interval, true.prior),
                 "AUC": true.auc,
                 "top 100": at[100],
                 "top 500": at[500],
+            }
+
+
+def payments(store: Path, seed: int) -> Iterator[Row]:
+    """100 known frauds in amlsim, beside a random forest on pandas' summaries of the payments."""
+    folder = data_folder() / "graphs" / "amlsim"
+    fraud = pd.read_csv(folder / "nodes.csv.gz", index_col="id")["label"].sort_index() == 1
+    edges, known = pd.read_csv(folder / "edges.csv.gz"), some(fraud.to_numpy(), 100, seed)
+    true = dist_lp.fit_pu(store, edges=edges, positive_ids=known).evaluate(fraud.astype(int))
+    at = {row["k"]: row["precision"] for row in true.precision_at_k}
+    yield {"": "pu", "average precision": true.average_precision, "top 100": at[100]}
+
+    wanted = {"value": ["size", "sum", "mean", "min", "max"], "time": ["min", "max"]}
+    ends = ("source", "target"), ("target", "source")
+    parts = [edges.groupby(own).agg(wanted | {other: "nunique"}) for own, other in ends]
+    features = pd.concat(parts, axis=1).reindex(fraud.index).fillna(0).to_numpy()
+    forest = RandomForestClassifier(200, min_samples_leaf=5, oob_score=True, random_state=0)
+    is_known = fraud.index.isin(known)
+    scores = forest.fit(features, is_known).oob_decision_function_[~is_known, 1]
+    truth = fraud.to_numpy()[~is_known]
+    precision, top = average_precision_score(truth, scores), truth[np.argsort(-scores)[:100]].mean()
+    yield {"": "group-by and a forest", "average precision": precision, "top 100": top}
+
+
+def sheets(store: Path, seed: int) -> Iterator[Row]:
+    """100 known positives, then three sheets of 100. Both lists leave out the sheets' rows."""
+    graphs = data_folder() / "graphs"
+    for name, wanted in (("amlsim", 1), ("facebook", "politician")):
+        labels = pd.read_csv(graphs / name / "nodes.csv.gz", index_col="id")["label"].sort_index()
+        truth = (labels == wanted).astype(int)
+        inputs = {"edges": graphs / name / "edges.csv.gz", "positive_ids": some(truth, 100, seed)}
+        model, asked = dist_lp.fit_pu(store / name, **inputs), []
+        first = model.predictions().compute()
+        for _ in range(3):
+            asked += (ids := model.suggest(100).ids)
+            model.update(add_labels=truth[ids].to_dict())
+        for title, rows in (("at first", first), ("after", model.predictions().compute())):
+            rows = rows[~rows["id"].isin(asked)].sort_values("score", ascending=False)
+            ranked = truth[rows["id"]].to_numpy()
+            yield {
+                "": f"{name}, {title}",
+                "average precision": average_precision_score(ranked, rows["score"]),
+                "top 100": ranked[:100].mean(),
+                "top 1,000": ranked[:1000].mean(),
+                "positives in the sheets": truth[asked].sum(),
             }
 
 
@@ -114,12 +169,11 @@ def updates(store: Path, seed: int) -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (prior, bank, graphs, updates)}
+    parts = {part.__name__: part for part in (prior, bank, graphs, payments, sheets, updates)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--draws", type=int, default=5)
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore", dist_lp.DistLPWarning)  # the tables show the intervals
     for name in arguments.parts:
         rows = []
         for seed in range(arguments.draws):

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from pulearn import BaggingPuClassifier
 from scipy.stats import rankdata
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
@@ -65,6 +64,8 @@ def run(data: Draw, method: str, **options: object) -> float:
 
 
 def peers(data: Draw) -> dict[str, float]:
+    from pulearn import BaggingPuClassifier
+
     features, known = data.stacked()
     learners = {
         "pulearn, bagged trees": BaggingPuClassifier(

@@ -95,8 +95,7 @@ class PUOptions(TransportOptions):
     def unused(self, on_edges: bool) -> list[str]:
         """Return the options that were given, but mean nothing to the method or to edges."""
         given = (name for name in _BY_METHOD if getattr(self, name) is not None)
-        used = ["scale"] if on_edges else _SETTINGS[self.method]
-        return [name for name in given if name not in used]
+        return [name for name in given if on_edges or name not in _SETTINGS[self.method]]
 
     def settled(self) -> "PUOptions":
         """Fill in the method's settings, and clear the options that it does not use."""

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_lp.config.export import ExportOptions
+from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import StoreError
 from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.execution.plan import MemoryPlan, Shape
@@ -116,6 +117,10 @@ class Method(ABC):
     def needs_graph(self) -> bool:
         """Whether rows of features need their neighbours and W."""
         return True
+
+    def scale_for(self, schema: FeatureSchema) -> str:
+        """Return how rows of features with these columns are scaled."""
+        return self.version.graph.scale
 
     @abstractmethod
     def row_bytes(self, read: "Read") -> int:

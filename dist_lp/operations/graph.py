@@ -103,7 +103,7 @@ def _feature_graph(
     from dist_lp.neighbours.layout import lay_out
     from dist_lp.neighbours.weights import build_graph
 
-    options = version.graph
+    options = replace(version.graph, scale=method_of(version).scale_for(source.schema))
     if not method_of(version).needs_graph:  # the rows need only be fit for queries
         cells = {"auto": source.rows > EXACT_ROWS, "exact": False, "approx": True}[options.search]
         k = options.neighbours(source.rows)

@@ -11,18 +11,21 @@ import numpy as np
 
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.work import Work
+from dist_lp.features.of_edges import edge_features
 from dist_lp.features.transform import SLICE_VALUES, Transform, commonest_columns, take_columns
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.digest import row_digests
 from dist_lp.kernels.matrices import is_dense
 from dist_lp.methods.pu.split import Split, row_bytes, sample_of
 from dist_lp.methods.pu.state import PUState
-from dist_lp.model.column import Column
+from dist_lp.model.column import Column, Written
 from dist_lp.model.fields import Field
+from dist_lp.model.selection import Selection
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
 from dist_lp.solvers.pu.forest import Draws, GrownTrees, grow, mean_votes, merge
 from dist_lp.solvers.trees import Trees
+from dist_lp.storage.draft import Draft
 
 _SAMPLE_ROWS = 24_000  # of each kind
 _LEAST_SAMPLE = 200
@@ -56,6 +59,27 @@ class StoredForest:
         view = _VIEW.load_steps(version, "forest_")
         forest = Trees(*(np.array(version.array(f"forest_{name}")) for name in Trees._fields))
         return cls(view, forest, PUState.of(version).forest_ratio)
+
+
+def with_points(work: Work, version: Version) -> Version:
+    """Store what the forest sees of a graph's node. `point_names` lists it."""
+    from dist_lp.learning.inputs import with_inputs, without_inputs
+
+    version = with_inputs(work, version, nearby=True)
+    written = work.map("features", partial(_points_of, work.draft, version), version.blocks)
+    return without_inputs(version.with_blocks(written))
+
+
+def _points_of(draft: Draft, version: Version, block: int) -> Written:
+    from dist_lp.learning.inputs import NEARBY_WIDTH, StoredInputs, is_projected
+
+    rows = Selection.of_block(version, block)
+    parts = [edge_features(rows)]
+    if version.column(Field.FEATURES):
+        inputs = StoredInputs(rows)
+        own = inputs.own[:, :NEARBY_WIDTH] if is_projected(version) else inputs.own
+        parts += [inputs.diffused, own, inputs.nearby]
+    return {Field.POINTS: draft.put(Field.POINTS, np.hstack(parts, dtype=np.float32))}
 
 
 def sample_size(work: Work, column: Column) -> int:

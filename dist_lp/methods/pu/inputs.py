@@ -10,12 +10,10 @@ import numpy as np
 from dist_lp.config.propagation import GraphOptions
 from dist_lp.errors import InputError
 from dist_lp.ids import (
-    TEXT,
     Ids,
     concat_ids,
     find,
     from_numbers,
-    from_texts,
     show,
     take_ids,
     to_numbers,
@@ -28,38 +26,39 @@ from dist_lp.readers.formats.matrices import Stored
 from dist_lp.readers.inputs import Inputs, Read
 from dist_lp.readers.reader import Features, Labels, Reader
 from dist_lp.readers.roles.feature_columns import WidthError
-from dist_lp.readers.roles.row_order import RowIds
-
-_SPELLINGS = {"1": 1, "true": 1, "True": 1, "0": 0, "false": 0, "False": 0, "-1": 0}
+from dist_lp.readers.roles.row_order import Nodes
 
 
-def read_known(reader: Reader, negatives: Any, positives: Any, order: RowIds) -> Labels:
+def read_known(reader: Reader, negatives: Any, positives: Any, order: Nodes) -> Labels:
     if not len(ids := reader.positives(positives, row_ids=order)):
         raise InputError(
             f"There are no positives in {reader.accounts[-1].source}. List at least one."
         )
     if negatives is None:
         return as_labels(ids, 1)
-    return joined([as_labels(ids, 1), as_labels(reader.ids(negatives, order), 0)])
+    return joined([as_labels(ids, 1), read_negatives(reader, negatives, order)])
 
 
-def read_changes(reader: Reader, sources: Mapping[str, Any], order: RowIds) -> Labels:
+def read_changes(reader: Reader, sources: Mapping[str, Any], order: Nodes) -> Labels:
     parts = []
     if "add_positives" in sources:
         parts.append(as_labels(reader.positives(sources["add_positives"], row_ids=order), 1))
     if "add_negatives" in sources:
-        parts.append(as_labels(reader.ids(sources["add_negatives"], order), 0))
+        parts.append(read_negatives(reader, sources["add_negatives"], order))
     if "add_labels" in sources:
         parts.append(reader.marks(sources["add_labels"], row_ids=order))
     return joined(parts)
 
 
-def as_marks(labels: Ids, source: str) -> Array:
-    places = find(from_texts(_SPELLINGS), labels.cast(TEXT))
-    if (places < 0).any():
-        others = show(take_ids(labels, places < 0).unique())
-        raise InputError(f"{source} has the labels {others}. Write 1 for positive, 0 for not.")
-    return np.take(list(_SPELLINGS.values()), places)
+def read_negatives(reader: Reader, source: Any, order: Nodes) -> Labels:
+    marks = reader.marks(source, row_ids=order)
+    reader.accounts[-1] = replace(reader.accounts[-1], kind="negative ids")
+    if len(marks.labels.unique()) > 1:
+        raise InputError(
+            f"There are marks of both 1 and 0 in {reader.accounts[-1].source}. List only the ids "
+            "of the negatives, or give the marks to `dist-lp update --add-labels`."
+        )
+    return as_labels(marks.ids, 0)
 
 
 def joined(parts: list[Labels]) -> Labels:
@@ -73,17 +72,13 @@ def joined(parts: list[Labels]) -> Labels:
     return as_labels(concat_ids([ones, zeros]), np.repeat([1, 0], [len(ones), len(zeros)]))
 
 
-def with_negatives(read: Read, ids: Ids) -> Read:
-    """Mark some rows of the table of unlabelled ones."""
+def with_negatives(reader: Reader, read: Read, source: Any) -> Read:
+    """Mark some rows of the table of unlabelled ones, which come before any positives."""
     assert read.features is not None
-    places = find(read.features.ids_or_numbers, ids)
-    if (strangers := (places < 0) | np.isin(places, read.positions)).any():
-        raise InputError(
-            f"--negative-ids has ids that --unlabelled lacks: {show(take_ids(ids, strangers))}. "
-            "Mend them or leave them out."
-        )
-    labels = joined([read.labels, as_labels(ids, 0)])
-    return replace(read, labels=labels, positions=np.append(read.positions, places))
+    nodes = Nodes.of(read.features.ids_or_numbers[: read.features.rows - len(read.positions)])
+    negatives = read_negatives(reader, source, nodes)
+    positions = np.append(read.positions, nodes.find(negatives.ids))
+    return replace(read, labels=joined([read.labels, negatives]), positions=positions)
 
 
 def read_two_tables(reader: Reader, inputs: Inputs, graph: GraphOptions, own_columns: bool) -> Read:

@@ -1,6 +1,5 @@
 """The last step of `pu`, `recompute` and `update`: storing a score and a label for every row."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,14 @@ from dist_lp.execution.work import Work
 from dist_lp.features.scaling import fit_transform
 from dist_lp.graph.blocks import entry_count
 from dist_lp.kernels.arrays import Matrix
+from dist_lp.methods.pu.forest import with_points
 from dist_lp.methods.pu.scoring import SAMPLE_ROWS, Scorer
 from dist_lp.methods.pu.split import EXTERNAL, KNOWN, UNLABELLED, Split
 from dist_lp.methods.pu.state import PUState
-from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
-from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.solvers.pu.ranking import percentiles, top
-from dist_lp.storage.draft import Draft
 
 UNKNOWN_PRIOR = (
     "The data do not tell how many positives there are, so the rows are ranked and none is "
@@ -48,12 +45,9 @@ def label(
             f"All {version.nodes:,} rows would be known, so none is left to label. List only the "
             "ids that are known to be positive, or to be negative."
         )
-    if (
-        version.source == "edges"
-        and version.column(Field.FEATURES)
-        and not version.column(Field.POINTS)
-    ):
-        version, base = _with_points(work, version), None
+    has_features = version.column(Field.FEATURES) or not version.edge_schema.is_plain
+    if version.source == "edges" and has_features and not version.column(Field.POINTS):
+        version, base = with_points(work, version), None
     scorer = Scorer(work, version, split, options, _scaled(work, external, options), base)
     (scores, ties), prior = scorer.scores(), scorer.prior
     count = round(prior.value * len(scores))
@@ -83,23 +77,6 @@ def label(
         **scorer.facts,
     }
     return PUState.put(version, cut=cut, working_prior=prior.value), facts
-
-
-def _with_points(work: Work, version: Version) -> Version:
-    """Store what the forest sees of a graph's node: its features, and those around it."""
-    from dist_lp.learning.inputs import with_inputs, without_inputs
-
-    version = with_inputs(work, version, nearby=True)
-    written = work.map("features", partial(_points_of, work.draft, version), version.blocks)
-    return without_inputs(version.with_blocks(written))
-
-
-def _points_of(draft: Draft, version: Version, block: int) -> Written:
-    from dist_lp.learning.inputs import NEARBY_WIDTH, StoredInputs
-
-    inputs = StoredInputs(Selection.of_block(version, block))
-    parts = inputs.diffused, inputs.own[:, :NEARBY_WIDTH], inputs.nearby
-    return {Field.POINTS: draft.put(Field.POINTS, np.hstack(parts, dtype=np.float32))}
 
 
 def _scaled(work: Work, external: Matrix | None, options: PUOptions) -> Matrix | None:

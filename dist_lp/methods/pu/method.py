@@ -12,10 +12,11 @@ from dist_lp.config.fields import flag
 from dist_lp.config.insight import HoldOutOptions
 from dist_lp.config.propagation import GraphOptions
 from dist_lp.config.pu import PUOptions
+from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import InputError, OptionError, StoreError, note
 from dist_lp.execution.plan import RESERVE, MemoryPlan, Shape
 from dist_lp.execution.work import Work
-from dist_lp.ids import TEXT, Ids, find, from_numbers, show, take_ids
+from dist_lp.ids import TEXT, Ids, find, from_numbers, from_texts, show, take_ids
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import stack
 from dist_lp.methods.base import (
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
 _RESERVE = RESERVE + 70_000_000  # POT and scikit-learn are loaded too
 _NODE_BYTES = 80  # a row's rank, place in the split, vote, shard, share and scores
 _ROW_BYTES = 40  # of those, what is stored
+_POSITIVE, _NEGATIVE = ("1", "true", "True"), ("0", "false", "False", "-1")
 
 
 class Positives(Method):
@@ -69,11 +71,11 @@ class Positives(Method):
     def _options(self) -> PUOptions:
         return PUState.of(self.version).options
 
-    def default_options(
-        self, inputs: Collection[str], options: Mapping[str, Any]
-    ) -> dict[str, Any]:
+    def scale_for(self, schema: FeatureSchema) -> str:
         """Texts are weighed against the other columns as they are read. Scaling would undo that."""
-        return {"scale": "none"} if options.get("text_column") else {}
+        if schema.text_columns and PUState.of(self.version).asked.scale is None:
+            return "none"
+        return super().scale_for(schema)
 
     def with_options(self, options: Mapping[str, Any]) -> Version:
         """The options that are not given follow `--method`."""
@@ -107,7 +109,7 @@ class Positives(Method):
             read = read_two_tables(reader, inputs, graph, self._options.method == "gw")
             if inputs.negatives is None:
                 return read
-            return with_negatives(read, reader.ids(inputs.negatives))
+            return with_negatives(reader, read, inputs.negatives)
         for_edges = GraphOptions(seed=graph.seed)  # the method's k is for rows of features
         read = read_inputs(
             reader, inputs, for_edges, None, partial(read_known, reader, inputs.negatives)
@@ -298,9 +300,12 @@ class Positives(Method):
 
     def against(self, slots: Array, truth: Ids) -> Facts:
         from dist_lp.methods.pu.evaluation import against
-        from dist_lp.methods.pu.inputs import as_marks
 
-        positive, rows = as_marks(truth, "The truth") == 1, Selection(self.version, slots)
+        codes = find(from_texts(_POSITIVE + _NEGATIVE), truth.cast(TEXT))
+        if (codes < 0).any():
+            others = show(take_ids(truth, codes < 0).unique())
+            raise InputError(f"The truth has the labels {others}. Write 1 for positive, 0 for not.")
+        positive, rows = codes < len(_POSITIVE), Selection(self.version, slots)
         labels, scores, marks = self.answers(rows, ExportOptions()).values()
         if not (is_open := marks == UNLABELLED).any():
             raise InputError("No id of the truth is an unlabelled row. Give the truth of some.")
