@@ -18,7 +18,7 @@ from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.readers.reader import Reader
 from dist_lp.readers.roles.joined import JoinedTable
-from dist_lp.readers.roles.row_order import Nodes
+from dist_lp.readers.roles.nodes import Nodes
 
 _CLASH = "_joined"  # follows the name of a column that the export has too
 _COPIES = 6  # of the rows that are gathered in one pass over the joined table

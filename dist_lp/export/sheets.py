@@ -73,12 +73,12 @@ def labels_not_stored(store: Store, runtime: Runtime, location: str) -> tuple[in
         Reader, memory=reading_memory(runtime.memory), runtime=Runtime(1, runtime.memory)
     )
     if not store.latest():
-        with open_reader(ReadOptions()) as reader:
+        with open_reader(_as_written(ReadOptions())) as reader:
             return 0, len(reader.labels(location, kind=SolveOptions(multi_label=True)).ids)
     version = Version.open(store)
     given_slots, given = method_of(version).given_labels()
     numeric = pa.types.is_floating(given.type)
-    with open_reader(version.reading) as reader:
+    with open_reader(_as_written(version.reading)) as reader:
         reader.refer_to(partial(slots_of, version))
         written = reader.labels(
             location, kind=SolveOptions(numeric=numeric, multi_label=not numeric), stored=given
@@ -86,6 +86,11 @@ def labels_not_stored(store: Store, runtime: Runtime, location: str) -> tuple[in
     slots = slots_of(version, written.ids)
     missing = _pairs(slots, written.labels) - _pairs(given_slots, given)
     return sum(slot >= 0 for slot, _ in missing), int(np.count_nonzero(slots < 0))
+
+
+def _as_written(reading: ReadOptions) -> ReadOptions:
+    """With a mark for no label, no other is looked for, so every doubtful cell counts."""
+    return replace(reading, missing_label=reading.missing_label or "NA")
 
 
 def _pairs(slots: Array, labels: Ids) -> set[tuple[int, object]]:

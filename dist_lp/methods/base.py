@@ -29,7 +29,7 @@ from dist_lp.results import REMOVED, STATUS_NAMES, Status
 if TYPE_CHECKING:
     from dist_lp.readers.inputs import Inputs, Read
     from dist_lp.readers.reader import Labels, Reader
-    from dist_lp.readers.roles.row_order import RowIds
+    from dist_lp.readers.roles.nodes import Nodes
 
 Answers: TypeAlias = dict[str, Array]  # arrays with a row for each node, named by the method
 Facts: TypeAlias = dict[str, Any]  # part of a summary
@@ -164,7 +164,7 @@ class Method(ABC):
         return
 
     @abstractmethod
-    def read_added(self, reader: "Reader", sources: Mapping[str, Any], order: "RowIds") -> "Labels":
+    def read_added(self, reader: "Reader", sources: Mapping[str, Any], order: "Nodes") -> "Labels":
         """Read the sources of the flags in `adding`. Rows without ids take those of `order`."""
 
     @abstractmethod

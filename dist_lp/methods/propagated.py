@@ -29,7 +29,7 @@ from dist_lp.propagation.readout import ReadOut
 if TYPE_CHECKING:
     from dist_lp.readers.inputs import Inputs, Read
     from dist_lp.readers.reader import Labels, Reader
-    from dist_lp.readers.roles.row_order import RowIds
+    from dist_lp.readers.roles.nodes import Nodes
 
 _FOR_DISTANCES = ("k", "weights", "gamma")
 _FOR_FEATURES = ("metric", "search", "scale", "pca")
@@ -56,7 +56,7 @@ class Propagated(Method):
     def read(self, reader: "Reader", inputs: "Inputs") -> "Read":
         from dist_lp.readers.inputs import read_inputs
 
-        def read_labels(source: Any, order: "RowIds") -> "Labels":
+        def read_labels(source: Any, order: "Nodes") -> "Labels":
             labels = reader.labels(source, kind=self.version.solve, row_ids=order)
             if not len(labels.ids):
                 raise InputError(
@@ -110,7 +110,7 @@ class Propagated(Method):
     def given(self) -> GivenLabels:
         return GivenLabels.read(self.version)
 
-    def read_added(self, reader: "Reader", sources: Mapping[str, Any], order: "RowIds") -> "Labels":
+    def read_added(self, reader: "Reader", sources: Mapping[str, Any], order: "Nodes") -> "Labels":
         solve, given = self.version.solve, self.given
         stored = as_ids(given.classes) if given.values is None else from_numbers(given.values)
         return reader.labels(sources["add_labels"], kind=solve, row_ids=order, stored=stored)

@@ -22,7 +22,7 @@ from dist_lp.readers import sides
 from dist_lp.readers.reader import Features, Labels, Reader, Scores
 from dist_lp.readers.roles.ids import distinct
 from dist_lp.readers.roles.matching import matched
-from dist_lp.readers.roles.row_order import Nodes
+from dist_lp.readers.roles.nodes import Nodes
 
 _NO_SLOTS = np.empty(0, np.int64)
 _OF_THE_GRAPH = ("add_nodes", "remove_nodes", "add_edges", "remove_edges")
@@ -54,6 +54,9 @@ def resolve(reader: Reader, base: Version, changes: Mapping[str, Any]) -> Resolv
     method, nodes = method_of(base), _Nodes(base)
     changes = {name: source for name, source in changes.items() if source is not None}
     _check_names(method, changes)
+    has_labels = isinstance(reader.options.label_column, str) and "add_nodes" in changes
+    if has_labels and not changes.keys() & set(method.adding):
+        changes[method.adding[0]] = changes["add_nodes"]
 
     def slots_in(name: str) -> Array:
         if name not in changes:

@@ -24,7 +24,7 @@ from dist_lp.operations.session import Session
 from dist_lp.operations.versions import heading
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.roles.meaning import spelled_like
-from dist_lp.readers.roles.row_order import Nodes
+from dist_lp.readers.roles.nodes import Nodes
 
 
 def evaluate(session: Session, version: Version, truth: Any, options: Mapping[str, Any]) -> Facts:

@@ -36,13 +36,16 @@ def begin_prior(
             f"No column of --prior-scores is named after a label. Its columns: {show(classes)}. "
             f"The labels: {show(labelled)}. Head each column with its class."
         )
+    unused = take_ids(classes, find(labelled, classes) < 0)
     if len(alone := take_ids(labelled, find(classes, labelled) < 0)):
-        if len(unused := take_ids(classes, find(labelled, classes) < 0)):
+        if len(unused):
             raise InputError(
                 f"--prior-scores has no column for the labels {show(alone)}, and no label names "
                 f"its columns {show(unused)}. Spell the classes alike, or add columns of zeros."
             )
         note(f"{len(alone):,} classes have no column in --prior-scores.")
+    if len(unused):
+        note(f"{len(unused):,} of the classes of --prior-scores have no given label.")
     slots = slots_of(version, scores.ids)
     version = replace(version.without_columns(Field.PRIOR), prior_classes=classes.to_pylist())
     version = version.with_rows(work.draft, Field.PRIOR, slots, _probabilities(scores, version))

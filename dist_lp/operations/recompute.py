@@ -15,7 +15,7 @@ from dist_lp.operations.graph import rebuild
 from dist_lp.operations.prior import begin_prior
 from dist_lp.operations.session import Session, require_kind, resumed
 from dist_lp.readers.reader import Scores
-from dist_lp.readers.roles.row_order import Nodes
+from dist_lp.readers.roles.nodes import Nodes
 
 
 def recompute(

@@ -22,9 +22,9 @@ from dist_lp.ids import (
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import sides
 from dist_lp.readers.reader import Edges, Features, Labels, Reader, Scores
-from dist_lp.readers.roles.ids import has_repeats
-from dist_lp.readers.roles.matching import plain, respelled
-from dist_lp.readers.roles.row_order import Nodes
+from dist_lp.readers.roles.ids import has_repeats, sample
+from dist_lp.readers.roles.matching import plain, respelled, share_found
+from dist_lp.readers.roles.nodes import Nodes
 
 LabelReader = Callable[[Any, Nodes], Labels]  # joins a source to the nodes
 
@@ -104,7 +104,7 @@ class Read:
     described: tuple[Features, Array] | None = None  # features beside edges, and their positions
     own_table: bool = False  # whether known positives came as a table of their own
     external: Features | None = None  # known positives with columns of their own: not nodes
-    lists_nodes: bool = True  # whether an input besides the edges says which nodes there are
+    lists_nodes: bool = True  # whether the labelled ids are nodes by more than their labels
 
     @property
     def features(self) -> Features | None:
@@ -220,7 +220,7 @@ def _read_edges(
             f"There are no edges in {reader.accounts[-1].source}. Give rows of source,target "
             "that join different nodes, with weights above 0."
         )
-    if edges.text and _has_twins(concat_ids(listed), edges):
+    if edges.text and _has_twins(concat_ids([sample(ids) for ids in [*listed, labels.ids]]), edges):
         listed = [respelled(ids, linked()) for ids in listed]
         labels = replace(labels, ids=respelled(labels.ids, linked()))
         prior = prior and replace(prior, ids=respelled(prior.ids, linked()))
@@ -235,8 +235,9 @@ def _read_edges(
         features = _without_copies(reader, inputs, features, kind, labels.labels, rows)
         described = features, edges.positions(listed[0])
     plan = reader.edge_plan(inputs.edges)
-    lists_nodes = nodes.count is not None or plan.nodes is not None
-    lists_nodes |= len(labels.listed) == edges.nodes
+    own = plan.nodes if nodes.count is None else listed[0]
+    lists_nodes = len(labels.listed) == edges.nodes
+    lists_nodes |= own is not None and bool(share_found(labels.ids, own))
     positions, graph = edges.positions(labels.ids), plan.graph or graph
     return Read(edges, labels, positions, prior, graph, described, lists_nodes=lists_nodes)
 

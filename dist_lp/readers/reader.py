@@ -28,8 +28,8 @@ from dist_lp.readers.roles.joined import JoinedTable
 from dist_lp.readers.roles.label_sources import Listing, list_labels, list_marks
 from dist_lp.readers.roles.labels import Labels, settle
 from dist_lp.readers.roles.matching import matched
+from dist_lp.readers.roles.nodes import EdgeOrder, Nodes, any_nodes
 from dist_lp.readers.roles.not_features import copies_of_labels, holds_any, with_roles
-from dist_lp.readers.roles.row_order import EdgeOrder, Nodes, any_nodes
 from dist_lp.readers.roles.scores import Scores, read_scores
 from dist_lp.readers.workspace import Workspace
 from dist_lp.storage.files import absolute

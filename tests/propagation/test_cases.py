@@ -70,7 +70,9 @@ def test_one_class_reaches_everyone(tmp_path):
     assert (fitted(tmp_path, {0: "x"}, edges=path(range(3000)))["label"] == "x").all()
 
 
-@pytest.mark.parametrize(("labels", "shown"), [({}, "'a'"), ({"z": "x"}, "'z'.*'a'")])
+@pytest.mark.parametrize(
+    ("labels", "shown"), [({}, "No labels were given"), ({"z": "x"}, "'z'.*'a'")]
+)
 def test_labels_that_miss_the_graph_are_refused(tmp_path, labels, shown):
     with pytest.raises(dist_lp.DistLPError, match=shown):
         fitted(tmp_path, labels, edges=[("a", "b")])
@@ -78,7 +80,7 @@ def test_labels_that_miss_the_graph_are_refused(tmp_path, labels, shown):
 
 
 def test_a_labelled_id_without_edges_is_an_isolated_node(tmp_path):
-    with noted("1 labelled ids have no edge"):
+    with noted("1 of the ids in the labels have no edge"):
         rows = fitted(tmp_path, {"a": "x", "z": "y"}, edges=[("a", "b")])
     assert rows["label"].to_dict() == {"a": "x", "b": "x", "z": "y"}
 
@@ -98,10 +100,11 @@ def test_a_far_outlier_gets_a_label(tmp_path):
     assert fitted(tmp_path, {0: "x", 1: "y"}, features=x)["label"].notna().all()
 
 
-def test_labels_without_features_are_left_out_with_a_warning(tmp_path):
+def test_a_few_labels_without_features_are_left_out(tmp_path):
     x = np.random.default_rng(0).normal(size=(30, 3))
-    with pytest.warns(dist_lp.DistLPWarning, match="1 of the 2 labels are left out.*99"):
-        assert set(fitted(tmp_path, {0: "x", 99: "y"}, features=x)["label"]) == {"x"}
+    given = dict.fromkeys(range(5), "x") | {99: "y"}
+    with noted("1 of the ids in the labels match no node"):
+        assert set(fitted(tmp_path, given, features=x)["label"]) == {"x"}
 
 
 def test_a_store_is_not_started_among_other_files(tmp_path):

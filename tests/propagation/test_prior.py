@@ -120,7 +120,7 @@ def test_keeping_the_top_scores_gives_the_same_labels(tmp_path, problem):
     [
         (lambda z: z[:, :2], "2 columns without names, for 3 classes"),
         (lambda z: pd.DataFrame(z, columns=list("abc")), "No column of --prior-scores"),
-        (lambda z: pd.DataFrame(z, columns=CLASSES).assign(id=range(500, 740)), "No id of"),
+        (lambda z: pd.DataFrame(z, columns=CLASSES).assign(id=range(500, 740)), "No id in"),
         (np.log, "negative"),
     ],
 )

@@ -6,7 +6,7 @@ from dist_lp.config.propagation import SolveOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.execution.runtime import Runtime
 from dist_lp.readers.reader import Reader
-from dist_lp.readers.roles.row_order import Nodes
+from dist_lp.readers.roles.nodes import Nodes
 
 
 def reader(memory=2**28, **options):

@@ -8,7 +8,7 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError
 from dist_lp.ids import as_ids
 from dist_lp.readers.limits import CLASSES
-from dist_lp.readers.roles.row_order import Nodes
+from dist_lp.readers.roles.nodes import Nodes
 from tests.readers.reading import edges, ids, labels, reader
 
 pytestmark = pytest.mark.filterwarnings("error::dist_lp.errors.DistLPWarning")

@@ -8,6 +8,7 @@ import pytest
 import dist_lp
 from dist_lp.config.propagation import GraphOptions, SolveOptions
 from dist_lp.errors import InputError
+from dist_lp.ids import find
 from dist_lp.readers.inputs import Inputs, read_inputs
 from tests.readers.reading import reader
 from tests.workloads import fit_poisson, noted
@@ -43,8 +44,7 @@ def joined(features, labels, kind=SolveOptions(), edges=None, **options):  # noq
 
         inputs = Inputs(labels, features, edges)
         read = read_inputs(opened, inputs, GraphOptions(), kind, read_labels)
-    ids = read.features.ids_or_numbers.to_pylist()
-    rows = map(ids.index, read.labels.ids.to_pylist())
+    rows = find(read.features.ids_or_numbers, read.labels.ids).tolist()
     return dict(zip(rows, read.labels.labels.to_pylist(), strict=True)), read.features
 
 
@@ -72,6 +72,8 @@ def test_the_labels_ids_are_found_among_other_columns(table, saved):
 def test_a_shared_header_beats_a_usual_one(table):
     table = table.assign(id=range(ROWS), user_id=np.arange(ROWS)[::-1])
     assert joined(table, some(table["user_id"], "user_id"))[0] == EXPECTED
+    table["code"] = [f"c{row}" for row in range(ROWS)]
+    assert joined(table, some(table["code"]))[0] == EXPECTED
 
 
 def test_row_numbers_stay_row_numbers(table):
@@ -211,6 +213,28 @@ def test_a_full_copy_of_many_labels_is_no_feature_but_a_fine_feature_is(table):
     assert joined(table, dict(table["grade"][:10]))[1].schema.names == ["a", "b", "grade"]
 
 
+def test_a_job_reads_one_table(table, saved, tmp_path, command):
+    table = table.assign(sku=np.arange(ROWS) + 100, Churn=pd.Series(EXPECTED))
+    job = tmp_path / "job.toml"
+    job.write_text(
+        'store = "store"\n[inputs]\nfeatures = "f.csv"\n'
+        '[options]\nlabel_column = "Churn"\nmethod = "poisson"\n'
+    )
+    for rows in (50, 60):
+        saved(table[:rows], "f.csv")
+        assert command("run", job)[0] == 0
+    model = dist_lp.open(tmp_path / "store")
+    assert model.info()["operation"] == "update"
+    assert model.predictions().compute()["label"].tolist() == list(KINDS)
+
+
+def test_labels_that_a_stored_feature_repeats_are_refused(table, tmp_path):
+    table["outcome"] = np.arange(ROWS) % 3
+    model = fit_poisson(tmp_path / "store", features=table, labels=EXPECTED)
+    with pytest.raises(InputError, match=r"'outcome'.*stored feature"):
+        model.add_labels(table["outcome"][:9])
+
+
 def test_later_rows_may_have_the_labels_column(table, saved, tmp_path):
     table = table.assign(sku=np.arange(ROWS) + 100, Churn=pd.Series(EXPECTED))
     model = fit_poisson(
@@ -218,5 +242,6 @@ def test_later_rows_may_have_the_labels_column(table, saved, tmp_path):
     )
     later = saved(table[50:].assign(Churn="cat"), "later.csv")
     assert list(model.predict(later)["label"]) == list(KINDS[50:])
-    model.add_nodes(later)
+    model.add_nodes(later, label_column="Churn")
+    assert model.predictions().compute()["label"].tolist()[50:] == ["cat"] * 10
     assert dist_lp.open(tmp_path / "store").ids().tolist() == table["sku"].tolist()

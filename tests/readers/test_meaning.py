@@ -9,7 +9,7 @@ import dist_lp
 from dist_lp.config.propagation import SolveOptions
 from dist_lp.errors import InputError
 from dist_lp.ids import as_ids, row_ids
-from dist_lp.readers.roles.row_order import Nodes
+from dist_lp.readers.roles.nodes import Nodes
 from tests.readers.reading import labels, reader
 from tests.workloads import fit_poisson
 

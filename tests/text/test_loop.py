@@ -77,7 +77,7 @@ def test_join_refuses_what_would_lose_or_mislead(model, table, tmp_path):
     with pytest.raises(InputError, match="No id of the store"):
         model.export(tmp_path / "out.csv", join=table.assign(id=range(ROWS)))
     with pytest.raises(InputError, match="no column of ids"):
-        model.export(tmp_path / "out.csv", join=table.rename(columns={"id": "who"}))
+        model.export(tmp_path / "out.csv", join=table[[]].assign(note="x"))
     with pytest.raises(InputError, match="@user0"):
         model.export(tmp_path / "out.csv", join=pd.concat([table, table[:1]]))
     assert not (tmp_path / "out.csv").exists()

@@ -26,7 +26,7 @@ from dist_lp.readers.formats.matrices import Stored
 from dist_lp.readers.inputs import Inputs, Read
 from dist_lp.readers.reader import Features, Labels, Reader
 from dist_lp.readers.roles.feature_columns import WidthError
-from dist_lp.readers.roles.row_order import Nodes
+from dist_lp.readers.roles.nodes import Nodes
 
 
 def read_known(reader: Reader, negatives: Any, positives: Any, order: Nodes) -> Labels:

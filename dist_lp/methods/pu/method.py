@@ -16,7 +16,7 @@ from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import InputError, OptionError, StoreError, note
 from dist_lp.execution.plan import RESERVE, MemoryPlan, Shape
 from dist_lp.execution.work import Work
-from dist_lp.ids import TEXT, Ids, find, from_numbers, from_texts, show, take_ids
+from dist_lp.ids import TEXT, Ids, find, from_numbers, show, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import stack
 from dist_lp.methods.base import (
@@ -49,12 +49,11 @@ from dist_lp.results import REMOVED, Status
 if TYPE_CHECKING:
     from dist_lp.readers.inputs import Inputs, Read
     from dist_lp.readers.reader import Labels, Reader
-    from dist_lp.readers.roles.row_order import RowIds
+    from dist_lp.readers.roles.nodes import Nodes
 
 _RESERVE = RESERVE + 70_000_000  # POT and scikit-learn are loaded too
 _NODE_BYTES = 80  # a row's rank, place in the split, vote, shard, share and scores
 _ROW_BYTES = 40  # of those, what is stored
-_POSITIVE, _NEGATIVE = ("1", "true", "True"), ("0", "false", "False", "-1")
 
 
 class Positives(Method):
@@ -187,7 +186,7 @@ class Positives(Method):
                     f"{flag(name)} has known {kind}: {ids}. Give those to --remove-{kind}."
                 )
 
-    def read_added(self, reader: "Reader", sources: Mapping[str, Any], order: "RowIds") -> "Labels":
+    def read_added(self, reader: "Reader", sources: Mapping[str, Any], order: "Nodes") -> "Labels":
         from dist_lp.methods.pu.inputs import read_changes
 
         return read_changes(reader, sources, order)
@@ -300,12 +299,10 @@ class Positives(Method):
 
     def against(self, slots: Array, truth: Ids) -> Facts:
         from dist_lp.methods.pu.evaluation import against
+        from dist_lp.readers.roles.meaning import as_marks
 
-        codes = find(from_texts(_POSITIVE + _NEGATIVE), truth.cast(TEXT))
-        if (codes < 0).any():
-            others = show(take_ids(truth, codes < 0).unique())
-            raise InputError(f"The truth has the labels {others}. Write 1 for positive, 0 for not.")
-        positive, rows = codes < len(_POSITIVE), Selection(self.version, slots)
+        marked, truth = as_marks("the truth", truth)
+        positive, rows = to_numbers(truth) == 1, Selection(self.version, slots[marked])
         labels, scores, marks = self.answers(rows, ExportOptions()).values()
         if not (is_open := marks == UNLABELLED).any():
             raise InputError("No id of the truth is an unlabelled row. Give the truth of some.")

@@ -1,5 +1,6 @@
 """Lists and columns of ids: the nodes of a graph, or what is to be removed."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,19 +9,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_lp.errors import InputError
-from dist_lp.ids import Ids, as_ids, is_blank, is_text, show, to_numbers
+from dist_lp.ids import Ids, as_ids, is_blank, is_text, show, take_ids, to_numbers
 from dist_lp.readers import names, sides
 from dist_lp.readers.accounts import RowAccount, account
 from dist_lp.readers.cells import IdColumn
 from dist_lp.readers.formats.matrices import open_matrix
 from dist_lp.readers.formats.sources import open_table
-from dist_lp.readers.formats.table import Table
+from dist_lp.readers.formats.table import SAMPLE_ROWS, Table
 from dist_lp.readers.locations import location_of
 from dist_lp.readers.names import Expected
 from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles.columns import id_columns
 from dist_lp.readers.roles.resolver import Columns
 from dist_lp.readers.workspace import Workspace
+
+_QUANTITY = re.compile(r"[-+$€£]?[\d,]*[.,]\d*[1-9]\d*(e.*)?%?|.*\d[-/.:]\d\d?[-/.:]\d\d.*", re.I)
+_SEARCHED = 30  # columns
 
 
 def _repeated(ids: Ids) -> Ids:
@@ -36,6 +40,11 @@ def has_repeats(ids: Ids) -> bool:
     return bool(len(_repeated(ids)))
 
 
+def sample(ids: Ids) -> Ids:
+    """Return about a thousand, from all over."""
+    return take_ids(ids, np.arange(0, len(ids), len(ids) // 1000 + 1))
+
+
 def distinct(ids: Ids) -> Ids:
     return pc.unique(ids) if has_repeats(ids) else ids
 
@@ -48,6 +57,34 @@ def require_distinct(ids: Ids, name: str) -> Ids:
             "its own id, pick another --id-column, or name the column in --drop-columns."
         )
     return ids
+
+
+def heads(table: Table, columns: Sequence[int]) -> dict[int, list[str]]:
+    """Return the first cells of some columns, from one read."""
+    if table.sample is not None or not columns:
+        return {column: table.head(column) for column in columns}
+    for chunk in table.chunks(columns):
+        return {
+            column: [str(cell) for cell in cells.values[:SAMPLE_ROWS].to_pylist()]
+            for column, cells in zip(columns, chunk, strict=True)
+            if not pa.types.is_nested(cells.values.type)
+        }
+    return {}
+
+
+def likely_ids(table: Table, columns: Sequence[int]) -> dict[int, list[str]]:
+    """Return the first cells of the columns that could be ids.
+
+    Those are filled and hardly repeat, and are no prose, fractions, dates or vectors.
+    """
+    likely = {}
+    for column, cells in heads(table, columns[:_SEARCHED]).items():
+        if cells and all(cells) and len(set(cells)) >= 0.9 * len(cells):
+            words = sum(len(cell.split()) for cell in cells)
+            quantities = [c for c in cells if _QUANTITY.fullmatch(c[:40]) or names.is_vector(c)]
+            if words <= 4 * len(cells) and 2 * len(quantities) < len(cells):
+                likely[column] = cells
+    return likely
 
 
 def column_ids(table: Table, columns: Sequence[int]) -> dict[int, Ids]:

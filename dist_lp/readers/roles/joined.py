@@ -8,15 +8,15 @@ import pyarrow as pa
 
 from dist_lp.errors import InputError
 from dist_lp.execution.scratch import writing
-from dist_lp.ids import row_ids
+from dist_lp.ids import Ids, row_ids
 from dist_lp.readers import sides
 from dist_lp.readers.formats.sources import open_table
 from dist_lp.readers.roles.columns import feature_columns
 from dist_lp.readers.roles.feature_columns import expected_features
-from dist_lp.readers.roles.ids import require_distinct
+from dist_lp.readers.roles.ids import require_distinct, sample
 from dist_lp.readers.roles.matching import Rows, node_ids, respelled
+from dist_lp.readers.roles.nodes import Nodes
 from dist_lp.readers.roles.not_features import with_roles
-from dist_lp.readers.roles.row_order import Nodes
 from dist_lp.readers.workspace import Workspace
 
 
@@ -48,14 +48,15 @@ class JoinedTable:
         self._starts = np.cumsum([0, *lengths])
         rows = int(self._starts[-1])
         listed = ids.finish(workspace.known)
-        header = table.header[key] if table.header and key is not None else None
-        if listed is None and nodes.numbered and nodes.texts_of is None:
+        if listed is not None:
+            self.ids = require_distinct(listed, table.name)
+            if (nodes.find(sample(listed)) < 0).any():
+                self.ids = respelled(listed, nodes.ids())
+        elif nodes.numbered and nodes.texts_of is None:
             self.ids = row_ids(0, rows)
         else:
-            if listed is not None:
-                require_distinct(listed, table.name)
-            found = node_ids(Rows(table.name, rows, listed, header, table, others), nodes)
-            self.ids = respelled(found, nodes.ids()) if (nodes.find(found) < 0).any() else found
+            nodes = nodes if nodes.numbered else replace(nodes, count=None, order=_no_order)
+            self.ids = node_ids(Rows(table.name, rows, table=table, others=others), nodes)
         self.row_bytes = 1 + size // rows
 
     def take(self, places: Any) -> pa.Table:
@@ -69,6 +70,13 @@ class JoinedTable:
         back[found] = np.arange(len(found))
         rows = pa.concat_tables(taken, promote_options="permissive")
         return rows.take(pa.array(back, mask=places < 0))
+
+
+def _no_order(name: str, rows: int) -> Ids:
+    raise InputError(
+        f"{name} has no column of ids, and the store's ids are not row numbers. "
+        "Name its column of ids with --id-column."
+    )
 
 
 def _stored(rows: pa.Table, workspace: Workspace) -> str:

@@ -60,24 +60,25 @@ class _FilledCells:
 
     def add(self, cells: Cells) -> Array:
         """Return the row of each cell that was taken."""
-        rows, self.written = np.arange(len(cells)), cells.written
+        rows: Array = np.arange(len(cells))
+        self.written = cells.written
         if pa.types.is_nested(cells.values.type) and not pa.types.is_struct(cells.values.type):
             rows = to_numbers(pc.list_parent_indices(cells.values))
             items, places = tidy(cells.values.flatten()), np.asarray(cells.places)[rows]
             cells = replace(cells, values=items, places=places)
-        filled = np.flatnonzero(~(is_blank(cells.values) | is_marked(cells, self._marks)))
+        filled: Array = np.flatnonzero(~(is_blank(cells.values) | is_marked(cells, self._marks)))
         cells = cells.take(filled)
         if not self._numeric:
             self._texts.add(cells)
-            return rows[filled]
-        values = numbers(cells).astype(float)
+            return rows.take(filled)
+        values: Array = numbers(cells).astype(float)
         if (huge := np.abs(values) >= _LARGEST).any():
             row = huge.argmax()
             raise InputError(
                 f"{cells.where(row)} holds {cells.shown(row)}. Give a number within ±{_LARGEST:g}."
             )
         self._numbers.append(values[~np.isnan(values)])
-        return rows[filled[~np.isnan(values)]]
+        return rows.take(filled[~np.isnan(values)])
 
     def extend(self, later: Self) -> None:
         self._texts.extend(later._texts)
@@ -107,8 +108,8 @@ def list_labels(
             rows = Rows(_NAME, len(series), as_ids(series.index), _text(series.index.name))
         return replace(from_values(rows, series), header=_text(series.name))
     if files := svmlight_files(source, workspace):
-        values = svmlight_labels(files, workspace)
-        return from_values(Rows(str(source), len(values)), values, written=True)
+        cells = svmlight_labels(files, workspace)
+        return from_values(Rows(str(source), len(cells)), cells, written=True)
     listed = isinstance(source, list | tuple | range) and not _is_pairs(source, multi_label)
     if listed or isinstance(source, pa.Array | pa.ChunkedArray):
         return replace(from_values(Rows(_NAME, len(source)), source), in_array=True)
@@ -186,7 +187,7 @@ def _is_series(source: Any) -> bool:
 
 def _has_plain_index(source: Any) -> bool:
     """Whether a pandas or Dask object has an index of integers without a name."""
-    index = getattr(getattr(source, "_meta", source), "index", None)
+    index: Any = getattr(getattr(source, "_meta", source), "index", None)
     return hasattr(index, "nlevels") and index.name is None and index.dtype.kind in "iu"
 
 
@@ -222,11 +223,6 @@ def _group(value: Any) -> list[Any]:
     return list(value) if isinstance(value, _SEVERAL) else [value]
 
 
-def _is_ours(table: Table) -> bool:
-    """Whether it is a sheet or an export, whose cells are escaped and whose ids are the store's."""
-    return table.usual([names.GUESS, "confidence"]) is not None
-
-
 class _LabelRows:
     """The ids, labels and weights of one partition of a table."""
 
@@ -243,7 +239,7 @@ class _LabelRows:
         self.owners, self.weights = [np.empty(0, np.int64)], [np.empty(0)]
         wanted = [columns[role] for role in ("label", "weight") if role in columns]
         chunks = table.chunks(self.ids.columns + wanted, tally)
-        if _is_ours(table):
+        if table.usual([names.GUESS, "confidence"]) is not None:  # a sheet, or an export
             chunks = (list(map(unescaped, chunk)) for chunk in chunks)
         for cells, *weight in map(self.ids.add, chunks):
             taken = self.labels.add(cells)
@@ -276,7 +272,8 @@ def _from_table(source: Any, columns: Columns, workspace: Workspace, numeric: bo
     )
     ids = found.ids.finish(workspace.known)
     rows = Rows(table.name, found.rows, ids, headers.get("id"), indexed=indexed)
-    if not _is_ours(table) and not isinstance(workspace.options.label_id_column, str):
+    is_sheet = ids is not None and table.usual([names.GUESS]) is not None
+    if not is_sheet and not isinstance(workspace.options.label_id_column, str):
         rows = replace(rows, table=table, others=columns.free_data)
     weights = np.concatenate(found.weights) if "weight" in columns.found else None
     labels, owners = found.labels.finish(), np.concatenate(found.owners)

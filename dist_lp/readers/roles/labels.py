@@ -18,7 +18,7 @@ from dist_lp.readers.roles.ids import distinct
 from dist_lp.readers.roles.label_sources import Listing
 from dist_lp.readers.roles.matching import matched, node_ids
 from dist_lp.readers.roles.meaning import LabelColumn, as_classes, as_marks, as_numbers
-from dist_lp.readers.roles.row_order import Nodes
+from dist_lp.readers.roles.nodes import Nodes
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def settle(
     listed, entries, labels = None, np.arange(len(listing.labels)), listing.labels
     with _listing_problems(problems):
         listed = sides.named(node_ids(rows, nodes), options)
-    owned = None if listed is None else distinct(listed)
+    owned = listed if listed is None or rows.ids is None else distinct(listed)
     with _listing_problems(problems):
         entries, labels = _meaning(_column(listing, listed, owned, nodes, options, stored), kind)
     if nodes.unknown == "refused":
@@ -57,7 +57,8 @@ def settle(
     with _listing_problems(problems):
         ids, known = matched(rows.name, ids, nodes)
         used &= known
-    ids, labels, weights = take_ids(ids, used), take_ids(labels, used), weights[used]
+    if not used.all():
+        ids, labels, weights = take_ids(ids, used), take_ids(labels, used), weights[used]
     with _listing_problems(problems):
         kept = _distinct_pairs(rows.name, ids, labels, weights, kind)
     if problems:
@@ -84,7 +85,7 @@ def _leaks(listing: Listing, nodes: Nodes) -> list[str]:
 
 def _meaning(column: LabelColumn, kind: SolveOptions | None) -> tuple[Array, Ids]:
     if kind is None:
-        return as_marks(column)
+        return as_marks(column.name, column.labels)
     return as_numbers(column) if kind.numeric else as_classes(column, kind.multi_label)
 
 
@@ -112,7 +113,7 @@ def _column(
         rows.name,
         listing.labels,
         owners,
-        has_blanks=np.count_nonzero(np.diff(owners, prepend=-1)) < rows.count,
+        has_blanks=int(np.count_nonzero(np.diff(owners, prepend=-1))) < rows.count,
         is_whole=is_whole,
         one_row_each=listed is None or owned is None or len(owned) == len(listed),
         written=listing.written,

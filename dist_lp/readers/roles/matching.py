@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from dist_lp.errors import InputError, note
 from dist_lp.ids import (
-    TEXT,
     Ids,
     as_ids,
     concat_ids,
@@ -24,13 +23,12 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names
 from dist_lp.readers.formats.frames import counts_rows
 from dist_lp.readers.formats.table import Table
-from dist_lp.readers.roles.ids import column_ids, distinct, has_repeats
-from dist_lp.readers.roles.row_order import Nodes
+from dist_lp.readers.roles.ids import column_ids, distinct, has_repeats, likely_ids, sample
+from dist_lp.readers.roles.nodes import Nodes
 from dist_lp.readers.roles.text_columns import row_texts
 
 MOST = 0.75  # of a column's ids must be those of nodes
 _NEARLY_ALL = 0.9
-_SAMPLE = 1000
 _TEXTS_AT_ONCE = 2**18
 
 
@@ -54,9 +52,10 @@ class Rows:
         """Return the header and the values of each column that is varied enough to be ids."""
         found = [] if self.ids is None else [(self.id_header or "", self.ids)]
         if self.table is not None:
-            for column, ids in column_ids(self.table, self.others[:30]).items():
-                if 2 * len(distinct(ids)) > len(ids):
-                    found.append((self.table.header[column] if self.table.header else "", ids))
+            table, likely = self.table, list(likely_ids(self.table, self.others))
+            for column, ids in column_ids(table, likely).items():
+                if len(distinct(ids)) >= _NEARLY_ALL * len(ids):
+                    found.append((table.header[column] if table.header else "", ids))
         return found
 
 
@@ -65,8 +64,8 @@ def node_ids(rows: Rows, nodes: Nodes) -> Ids:
     ids = _by_column(rows, nodes)
     if ids is None and rows.indexed is not None:
         ids = _by_index(rows, nodes)
-    if (texts := _texts(rows, nodes)) is not None:
-        return _by_text(texts, ids, rows.name, nodes)
+    if columns := _text_columns(rows, nodes):
+        return _by_text(rows, columns, ids, nodes)
     return nodes.in_order(rows.name, rows.count) if ids is None else ids
 
 
@@ -136,7 +135,8 @@ def plain(ids: Ids) -> Ids:
 
 def respelled(ids: Ids, nodes: Ids) -> Ids:
     """Replace each id that is no node by the one node that is the same number, if there is one."""
-    unknown = np.flatnonzero(find(nodes, ids) < 0)
+    if not len(unknown := np.flatnonzero(find(nodes, ids) < 0)):
+        return ids
     spellings = plain(nodes).dictionary_encode()
     codes = to_numbers(spellings.indices)
     owners = np.full(len(spellings.dictionary) + 1, -1)  # the last is for no spelling
@@ -146,14 +146,16 @@ def respelled(ids: Ids, nodes: Ids) -> Ids:
         return ids
     places = np.arange(len(ids))
     places[unknown[twins >= 0]] = len(ids) + np.arange(np.count_nonzero(twins >= 0))
-    ids = take_ids(concat_ids([ids, take_ids(nodes, twins[twins >= 0])]), places)
-    return ids.cast(nodes.type) if (twins >= 0).all() else ids
+    return take_ids(concat_ids([ids, take_ids(nodes, twins[twins >= 0])]), places)
 
 
 def share_found(ids: Ids, among: Ids) -> float:
     """Return the share of some of the `ids` that are `among` others, or 0 if that is too few."""
-    some = distinct(plain(ids[:: len(ids) // _SAMPLE + 1]))
-    share = float(np.mean(find(plain(among), some) >= 0)) if len(some) else 0.0
+    some = distinct(plain(sample(ids)))
+    found = find(among, some) >= 0
+    if not found.all():
+        found = find(plain(among), some) >= 0
+    share = float(found.mean()) if len(some) else 0.0
     return share if _is_sound(round(share * len(ids)), len(ids), len(among)) else 0.0
 
 
@@ -164,9 +166,9 @@ def _by_column(rows: Rows, nodes: Nodes) -> Ids | None:
     table, id_name = rows.table, nodes.schema.id_name if nodes.schema else None
     if table is not None and id_name is not None:
         column = table.usual([names.key(id_name)])
-        if column in rows.others and (named := column_ids(table, [column])):
+        if column is not None and column in rows.others and (named := column_ids(table, [column])):
             return named[column]
-    if rows.ids is not None and np.mean(nodes.find(rows.ids[:_SAMPLE]) >= 0) >= MOST:
+    if rows.ids is not None and np.mean(nodes.find(sample(rows.ids)) >= 0) >= MOST:
         return rows.ids
     keys = rows.possible_ids()
     shares = [share_found(ids, nodes.ids()) for _, ids in keys]
@@ -240,45 +242,42 @@ def _restarting(name: str) -> InputError:
     )
 
 
-def _texts(rows: Rows, nodes: Nodes) -> Ids | None:
-    """Return the rows' texts, if they have the columns that the nodes' texts came from."""
-    table, headers = rows.table, nodes.schema.text_columns if nodes.schema else []
-    if table is None or table.header is None or nodes.texts_of is None or not rows.count:
-        return None
-    found = [table.usual([names.key(header)]) for header in headers]
+def _text_columns(rows: Rows, nodes: Nodes) -> list[int]:
+    """Return the rows' columns of text, if they have those that the nodes' texts came from."""
+    if rows.table is None or nodes.schema is None or nodes.texts_of is None or not rows.count:
+        return []
+    found = [rows.table.usual([names.key(header)]) for header in nodes.schema.text_columns]
     if found == [None]:
-        found = [table.usual(["text"])]
-    columns = [column for column in found if column is not None]
-    if len(columns) < len(headers):
-        return None
-    return concat_ids([row_texts(chunk) for chunk in table.chunks(columns)])
+        found = [rows.table.usual(["text"])]
+    return [] if None in found else [column for column in found if column is not None]
 
 
-def _by_text(texts: Ids, ids: Ids | None, name: str, nodes: Nodes) -> Ids:
+def _by_text(rows: Rows, columns: list[int], ids: Ids | None, nodes: Nodes) -> Ids:
     """Keep the ids or the order, unless the texts show that the rows are about other nodes."""
-    assert nodes.texts_of is not None
-    everyone = nodes.ids
-    tries = [] if ids is None else [ids]
-    if len(texts) == nodes.count:
-        tries.append(everyone())
-    agreements = []
-    for tried in tries:
-        agreements.append(to_numbers(pc.equal(nodes.texts_of(tried), texts)).mean())
-        if agreements[-1] == 1:
-            return tried
+    assert rows.table is not None and nodes.texts_of is not None
+    chunks = map(row_texts, rows.table.chunks(columns))
+    first, agreement = next(chunks), 0.0
+    if ids is None and rows.count == nodes.count:
+        ids = nodes.in_order(rows.name, rows.count)
+    if ids is not None:
+        agreement = to_numbers(pc.equal(nodes.texts_of(ids[: len(first)]), first)).mean()
+        if agreement == 1:
+            return ids
+    texts, everyone = concat_ids([first, *chunks]), nodes.ids()
     wanted = texts.dictionary_encode()
     owners = np.full(len(wanted.dictionary), -1)
-    for start in range(0, len(everyone()), _TEXTS_AT_ONCE):
-        own = nodes.texts_of(everyone()[start : start + _TEXTS_AT_ONCE]).dictionary_encode()
+    for start in range(0, len(everyone), _TEXTS_AT_ONCE):
+        own = nodes.texts_of(everyone[start : start + _TEXTS_AT_ONCE]).dictionary_encode()
         firsts = start + np.unique(to_numbers(own.indices), return_index=True)[1]
         places = find(own.dictionary, wanted.dictionary)
         owners = np.where((owners < 0) & (places >= 0), firsts[places], owners)
     owners = np.where(is_blank(texts), -1, owners[to_numbers(wanted.indices)])
     found = owners >= 0
-    for tried, agreement in zip(tries, agreements, strict=True):
-        if agreement >= found.mean() and (agreement or (nodes.find(tried) >= 0).any()):
-            return tried  # some texts were edited, and none is another node's
-    note(f"The rows of {name} are matched to the nodes by their texts.")
-    places = np.where(found, owners, len(everyone()) + np.arange(len(texts)))
-    ids = take_ids(concat_ids([everyone().cast(TEXT), texts]), places)
-    return ids.cast(everyone().type) if found.all() else ids
+    is_plausible = agreement or rows.ids is not None
+    if ids is not None and is_plausible and agreement >= found[: len(first)].mean():
+        return ids  # some texts were edited, and none is another node's
+    note(f"The rows of {rows.name} are matched to the nodes by their texts.")
+    if found.all():
+        return take_ids(everyone, owners)
+    places = np.where(found, owners, len(everyone) + np.arange(len(texts)))
+    return take_ids(concat_ids([everyone, texts]), places)  # a text stands for its unknown id

@@ -144,7 +144,7 @@ def _missing_marks(column: LabelColumn, counts: Counter[str], stored: list[str])
     others = [label for label in dict.fromkeys([*counts, *stored]) if label not in marks]
     if column.missing_label is not None:
         marks = ["-1"] if column.in_array and column.missing_label and "-1" in counts else []
-    classes = set(map(spelling, stored))
+    classes = set(map(spelling, stored if marks else ()))
     return [
         mark
         for mark in marks
@@ -195,10 +195,11 @@ def _refuse_placeholder(column: LabelColumn, counts: Counter[str], stored: list[
     if not counts:
         return
     ((label, count),), rows = counts.most_common(1), counts.total()
-    own, others = spelling(label), {spelling(other) for other in [*counts, *stored]}
-    if count < 2 or 3 * count <= rows or own in map(spelling, stored) or len(others) < 2:
+    own = spelling(label)
+    if count < 2 or 3 * count <= rows or own in map(spelling, stored):
         return
-    others.remove(own)
+    if not (others := set(map(spelling, [*counts, *stored])) - {own}):
+        return
     numbers = [float(other) for other in others if _NUMBER.fullmatch(other)]
     if not _NUMBER.fullmatch(own):
         stands_out = len(numbers) == len(others) > 1 or key(label) in _PLACEHOLDERS
@@ -290,7 +291,7 @@ def _one_spelling(name: str, labels: Ids, stored: list[str]) -> Ids:
     labels = spelled_like(labels, from_texts(stored))
     known = set(stored)
     new = [label for label, _ in _counts(labels).most_common() if label not in known]
-    classes, meanings = _by_spelling(stored), {}
+    classes, meanings = _by_spelling(stored if new else ()), dict[str, list[str]]()
     for own, group in _by_spelling(new).items():
         if own in classes:
             raise InputError(
@@ -354,18 +355,18 @@ def is_mark(cell: str) -> bool:
     return spelling(cell) in _YES | _NO
 
 
-def as_marks(column: LabelColumn) -> tuple[Array, Ids]:
+def as_marks(name: str, labels: Ids) -> tuple[Array, Ids]:
     """Return the entries that hold a mark, and 1 for each positive and 0 for each other.
 
     One word that is no usual mark, such as `fraud`, marks the positives if nothing else does.
     """
-    coded = column.labels.dictionary_encode()
+    coded = labels.dictionary_encode()
     spellings = [spelling(label) for label in _texts(coded.dictionary[:1000])]
     nothing = _NO_LABEL | _PLACEHOLDERS | ({"-1"} if "0" in spellings else set())
     positive = set(spellings) - nothing - _NO
     if (len(positive) > 1 and positive - _YES) or len(coded.dictionary) > len(spellings):
         raise InputError(
-            f"It is not clear which rows of {column.name} are positive, as they are marked "
+            f"It is not clear which rows of {name} are positive, as they are marked "
             f"{show(coded.dictionary)}. Mark each positive 1 and each other row 0, or list only "
             "the ids of the positives."
         )

@@ -1,7 +1,5 @@
 """The columns of a table of features that are none: its ids, and the labels' own column."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,17 +11,15 @@ from dist_lp.errors import InputError
 from dist_lp.ids import Ids, find, is_text, row_ids, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names
-from dist_lp.readers.formats.table import SAMPLE_ROWS, Table
+from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import key, name_of
-from dist_lp.readers.roles.ids import column_ids, has_repeats
+from dist_lp.readers.roles.ids import column_ids, has_repeats, heads, likely_ids
 from dist_lp.readers.roles.label_sources import Listing
 from dist_lp.readers.roles.matching import Rows, share_found
 from dist_lp.readers.roles.meaning import spelling
 
 _NO_CHANCE = 20  # rows: fewer may be distinct, or hold the labels' ids, by chance
-_QUANTITY = re.compile(r"[-+$€£]?[\d,]*[.,]\d*[1-9]\d*(e.*)?%?|.*\d[-/.:]\d\d?[-/.:]\d\d.*", re.I)
-_SEARCHED = 30  # columns, for ids
-_COMPARED = 100  # and for the labels
+_COMPARED = 100  # columns
 _PAIRS = 200  # of a label and a cell, in each chunk
 
 
@@ -32,7 +28,7 @@ def with_roles(
 ) -> Table:
     """Find the ids by their values, and spare a column that is headed as the labels are."""
     if is_first and not table.nameless:
-        headers = ["label", name_of(options.label_column or ""), labels and labels.header]
+        headers = ["label", name_of(options.label_column or ""), labels.header if labels else None]
         own = [c for c in table.others() if names.heads_labels(table.header or [], c, headers)]
         table = replace(table, spared=(*table.spared, *own))
     index = table.unnamed_index
@@ -46,11 +42,8 @@ def with_roles(
 
 def holds_any(table: Table, ids: Ids) -> bool:
     """Whether a column of texts that may be the table's ids has one of these."""
-    if (headed := table.usual(names.ID)) is not None:
-        columns = [headed]
-    else:
-        heads = _heads(table, range(min(table.width, _SEARCHED)))
-        columns = [column for column, cells in heads.items() if _may_be_ids(cells)]
+    headed = table.usual(names.ID)
+    columns = list(likely_ids(table, range(table.width))) if headed is None else [headed]
     found = column_ids(table, columns).values()
     return any(is_text(own) and (find(ids, own) >= 0).any() for own in found)
 
@@ -70,54 +63,41 @@ def _restarts(table: Table, index: int) -> bool:
 def _id_column(table: Table, options: ReadOptions, rows: Rows | None) -> int | None:
     """Return the distinct column that holds the labels' ids, or else one that is plainly ids."""
     shared = key(rows.id_header or "") if rows else ""
-    if table.usual(names.ID) is not None and (not shared or table.usual([shared]) is None):
+    headed = table.usual(names.ID)
+    if headed is not None and not _may_be_elsewhere(table, headed, rows):
         return None
     named = [*options.drop_columns, *options.text_column, *options.categorical]
     named += [] if options.label_column is None else [name_of(options.label_column)]
     if rows is None and options.label_id_column is not None:
         return None
     taken = [*map(table.locate, named), table.usual(["text"])]
-    column = table.usual([shared], taken) if shared else None
+    column = table.usual([shared], [*taken, headed]) if shared else None
     if column is not None and table.header and names.is_like_an_id(table.header[column]):
         return column
     free = table.others(*taken)
     if len(free) + len(options.text_column) < 2:
         return None
-    heads = _heads(table, free[:_SEARCHED])
-    likely = [column for column, cells in heads.items() if _may_be_ids(cells)]
+    likely = likely_ids(table, free)
     index = table.unnamed_index if table.index is None else table.index
     index = None if index in table.spared else index
     keys = [] if rows is None or not likely else rows.possible_ids()
-    if keys and (found := _holding(table, likely, index, keys)) is not None:
+    if keys and (found := _holding(table, list(likely), index, keys)) is not None:
         return found
     if index is not None or (rows is not None and rows.ids is not None):
         return None
     if rows is not None:
         _check_order(table, rows)
-    plain = [c for c in likely if _is_plainly_ids(table, c, heads[c], c == free[0])]
+    plain = [c for c in likely if _is_plainly_ids(table, c, likely[c], c == free[0])]
     return next((c for c, ids in column_ids(table, plain).items() if not has_repeats(ids)), None)
 
 
-def _heads(table: Table, columns: Sequence[int]) -> dict[int, list[str]]:
-    """Return the first cells of some columns, from one read."""
-    if table.sample is not None:
-        return {column: table.head(column) for column in columns}
-    for chunk in table.chunks(columns):
-        return {
-            column: [str(cell) for cell in cells.values[:SAMPLE_ROWS].to_pylist()]
-            for column, cells in zip(columns, chunk, strict=True)
-            if not pa.types.is_nested(cells.values.type)
-        }
-    return {}
-
-
-def _may_be_ids(cells: list[str]) -> bool:
-    """Ids are distinct and short, and neither fractions nor dates."""
-    if not cells or len(set(cells)) < len(cells) or not all(cells):
+def _may_be_elsewhere(table: Table, headed: int, rows: Rows | None) -> bool:
+    """Whether the labels' ids are headed as another column is, or are words beside numbers."""
+    if rows is None or rows.ids is None:
         return False
-    is_prose = sum(len(cell.split()) for cell in cells) > 4 * len(cells)
-    quantities = sum(bool(_QUANTITY.fullmatch(c[:40]) or names.is_vector(c)) for c in cells)
-    return not is_prose and 2 * quantities < len(cells)
+    if rows.id_header and table.usual([key(rows.id_header)], [headed]) is not None:
+        return True
+    return is_text(rows.ids) and table.holds_numbers(headed)
 
 
 def _is_plainly_ids(table: Table, column: int, cells: list[str], is_first: bool) -> bool:
@@ -160,11 +140,11 @@ def _check_order(table: Table, rows: Rows) -> None:
     copy = rows.table
     if copy is None or copy.nameless or table.nameless or rows.indexed is not None:
         return
-    pairs = [(own, table.usual([_header(copy, own)])) for own in rows.others[:_SEARCHED]]
+    pairs = [(own, table.usual([_header(copy, own)])) for own in rows.others[:_COMPARED]]
     shared = {own: other for own, other in pairs if other is not None}
     if not shared or "text" in (_header(copy, own) for own in shared):
         return
-    theirs, ours = _heads(copy, list(shared)), _heads(table, list(shared.values()))
+    theirs, ours = heads(copy, list(shared)), heads(table, list(shared.values()))
     same = [
         _cell(one) == _cell(other)
         for own, cells in theirs.items()
@@ -189,18 +169,19 @@ class _Suspect:
         cells = take_ids(values, rows[: len(labels)]).to_pylist()
         self.pairs |= {(label, _cell(cell)) for label, cell in set(zip(labels, cells, strict=True))}
         others = np.delete(np.arange(len(values)), rows)
-        for some in (others[:64], others):
+        for some in (others[:64], others):  # the first few nearly always differ
             if len(self.fillers) < 2:
                 self.fillers |= set(map(_cell, take_ids(values, some).unique()[:9].to_pylist()))
 
-    def repeats_labels(self, on_all_rows: bool) -> bool:
-        """It follows from the label and is constant elsewhere, or else it equals the label."""
+    def repeats_labels(self, classes: int, as_flag: bool, as_copy: bool) -> bool:
+        """A flag follows from the label, and is constant on other rows. A copy equals the label."""
         is_equal = all(cell in ("", label) for label, cell in self.pairs)
-        if len(self.fillers) > 1:
-            return is_equal and on_all_rows
         like_unlabelled = {label for label, cell in self.pairs if cell in self.fillers}
-        follows = len(dict(self.pairs)) == len(self.pairs) and len(like_unlabelled) < 2
-        return is_equal or follows
+        if len(like_unlabelled) >= min(classes, _NO_CHANCE) and not self.tells():
+            return False
+        if len(self.fillers) > 1 or not as_flag:
+            return is_equal and as_copy
+        return is_equal or (len(dict(self.pairs)) == len(self.pairs) and len(like_unlabelled) < 2)
 
     def tells(self) -> bool:
         """Whether it holds anything that could give a label away."""
@@ -221,11 +202,12 @@ def copies_of_labels(
     A fine feature may equal a few labels of two classes by chance, and a matrix has no column
     that is filled in by mistake. Reading stops when no column is left in doubt.
     """
-    if len(columns) < 2 or min(len(positions), rows - len(positions)) < 5:
+    if len(columns) < 2 or len(positions) < 5:
         return []
     columns = sorted({*columns[: 1 if table.nameless else _COMPARED], columns[-1]})
     counts = to_numbers(pc.value_counts(labels).field(1))
     many = len(labels) - counts.max() >= 10 and (len(counts) > 2 or len(labels) >= 50)
+    forms = {"as_flag": rows - len(positions) >= 5, "as_copy": many and not table.nameless}
     order, suspects, start = np.argsort(positions), {column: _Suspect() for column in columns}, 0
     for chunk in table.chunks(columns):
         first, last = np.searchsorted(positions, [start, start + len(chunk[0])], sorter=order)
@@ -235,7 +217,7 @@ def copies_of_labels(
             suspect = suspects.pop(column, None)
             if suspect is not None and not pa.types.is_nested(cells.values.type):
                 suspect.add(cells.values, positions[own] - start, spelled)
-                if suspect.repeats_labels(many and not table.nameless):
+                if suspect.repeats_labels(len(counts), **forms):
                     suspects[column] = suspect
         start += len(chunk[0])
         if not suspects:

@@ -20,7 +20,7 @@ from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles.columns import score_columns
 from dist_lp.readers.roles.ids import require_distinct
 from dist_lp.readers.roles.matching import Rows, matched, node_ids
-from dist_lp.readers.roles.row_order import Nodes
+from dist_lp.readers.roles.nodes import Nodes
 from dist_lp.readers.workspace import Workspace
 
 _FIX = "Give an id and a probability for each class, and name other columns in --drop-columns."

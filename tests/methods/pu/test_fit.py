@@ -13,7 +13,8 @@ from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 
 import dist_lp
-from dist_lp import DistLPError, DistLPWarning
+from dist_lp import DistLPError
+from tests.workloads import noted
 
 METHODS = ["auto", "ot", "gl", "lap", "gl+lap", "knn", "gw"]
 
@@ -214,13 +215,13 @@ def test_positive_ids_give_what_two_tables_give(find, tmp_path):
     frame = pd.DataFrame(np.r_[positives, rows], columns=list("abcd"))
     frame.insert(0, "id", [f"{i:03}" for i in range(260)])
     known = [*frame["id"][:60], "absent"]
-    with pytest.warns(DistLPWarning, match="left out.*'absent'"):
+    with noted("1 of the ids .* left out"):
         model = dist_lp.fit_pu(
             tmp_path / "ids", features=frame, positive_ids=known, prior=0.3, method="ot"
         )
     assert list(table(model)["id"]) == list(frame["id"][60:])
     assert_allclose(table(model)["score"], apart["score"])
-    for ids, message in ((["x"], "No labelled id"), (frame["id"], "none is left")):
+    for ids, message in ((["x"], "No id in"), (frame["id"], "none is left")):
         with pytest.raises(DistLPError, match=message):
             dist_lp.fit_pu(tmp_path / "ids", features=frame, positive_ids=ids)
 

@@ -130,7 +130,7 @@ def test_a_wrong_positive_is_the_first_suspect(tmp_path):
 def test_options_for_features_are_refused(tmp_path):
     with pytest.raises(DistLPError, match="takes no --edges"):
         fit(tmp_path, communities(), method="lap")
-    with pytest.raises(DistLPError, match="No labelled id occurs"):
+    with pytest.raises(DistLPError, match=r"No id in .* occurs"):
         fit(tmp_path, communities(), [9999])
     with pytest.raises(DistLPError, match="mean nothing: --shard-rows"):
         fit(tmp_path, communities(), shard_rows=100, prior=0.2)

@@ -83,7 +83,7 @@ def test_evaluate_refuses_what_it_cannot_judge(tmp_path):
     for truth, message in (
         (None, "at least 5"),
         ({0: "cat"}, "'cat'"),
-        ({51: 1}, "No labelled id"),
+        ({51: 1}, "No id in"),
     ):
         with pytest.raises(DistLPError, match=message):
             model.evaluate(truth)

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import chain
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -73,9 +73,6 @@ class Nodes:
                 f"There are {rows:,} rows without ids in {name}, but {len(ids):,} nodes. {_FIX}"
             )
         return ids
-
-
-RowIds: TypeAlias = Nodes
 
 
 def any_nodes() -> Nodes:
