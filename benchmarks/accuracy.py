@@ -1,7 +1,7 @@
 """Accuracy with default options, as means over draws of the labels.
 
 learning:  features with edges, and numbers, beside a scikit-learn script
-features:  `auto` beside `poisson` on tables of features, with 1% of the labels
+features:  `auto` beside `poisson` and a neural network, on matrices, with 1% of the labels
 libraries: the graph alone, beside other libraries
 """
 
@@ -17,11 +17,12 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import normalize
 
 import dist_lp
 from benchmarks import common
-from benchmarks.libraries import draw_labels, libraries
+from benchmarks.datasets import draw_labels
 
 SPLIT, SAMPLED = ("cora", "citeseer", "minesweeper", "actor"), ("amazon_photo", "coauthor_cs")
 TABLES = {
@@ -29,6 +30,7 @@ TABLES = {
     "mnist_test": ("features/mnist.npz", 60_000, {}),
     "coil100": ("features/coil100.npz", 0, {"k": 3, "weights": "binary"}),
     "reuters": ("features/reuters21578.npz", 0, {"k": 3, "weights": "binary", "scale": "tfidf"}),
+    "reuters_default": ("features/reuters21578.npz", 0, {}),
 }
 
 
@@ -72,7 +74,7 @@ def classes(store, name, draws):
         inputs = {"edges": edges, "labels": known.reset_index(), "seed": seed}
         found = {
             "auto": answers(store, True, features=x, **inputs).reindex(test.index),
-            "poisson": answers(store, True, **inputs).reindex(test.index),
+            "poisson": answers(store, True, method="poisson", **inputs).reindex(test.index),
         }
         if name == "minesweeper":
             ranks = {key: f["score_1"] / (f["score_0"] + f["score_1"]) for key, f in found.items()}
@@ -103,7 +105,7 @@ def numbers(store, draws):
 def tables(store, name, draws):
     path, first, options = TABLES[name]
     path = common.data_folder() / path
-    if name == "reuters":
+    if name.startswith("reuters"):
         x = sp.load_npz(path)
         truth = pd.read_csv(path.with_name("reuters21578_labels.csv"))["label"]
     else:
@@ -111,11 +113,14 @@ def tables(store, name, draws):
             x, truth = file["X"][first:], pd.Series(file["y"][first:])
     for seed in range(draws):
         known = truth[draw_labels(truth.to_numpy(), seed) >= 0]
-        model, figures = dist_lp.fit(store, features=x, labels=known.to_dict(), **options), {}
+        figures, inputs = {}, {"features": x, "labels": known.to_dict(), **options}
         for method in ("poisson", "auto"):
-            model.recompute(keep_graph=True, method=method)
+            model = dist_lp.fit(store, **inputs, method=method)
             found = model.predictions().compute().set_index("id")["label"]
             figures[method] = 100 * found.eq(truth).drop(known.index).fillna(False).mean()
+        rows = TfidfTransformer().fit_transform(x) if sp.issparse(x) else x / np.abs(x).max()
+        network = MLPClassifier(random_state=seed).fit(rows[known.index], known)
+        figures["MLPClassifier"] = 100 * truth.eq(network.predict(rows)).drop(known.index).mean()
         yield figures
 
 
@@ -136,6 +141,12 @@ def learning(folder, names, draws):
 
 def features(folder, names, draws):
     return {name: summarised(name, tables(folder / name, name, draws)) for name in names or TABLES}
+
+
+def libraries(folder, names, draws):
+    from benchmarks.libraries import libraries  # which needs those libraries
+
+    return libraries(folder, names, draws)
 
 
 def main():

@@ -53,6 +53,16 @@ class Dataset:
         return float(np.mean(np.load(self.truth)[ids] == labels))
 
 
+def draw_labels(truth: np.ndarray, seed: int) -> np.ndarray:
+    """Label a random 1% of the nodes, and one node of each class that this misses."""
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(truth >= 0))
+    firsts = order[np.unique(truth[order], return_index=True)[1]]
+    known = np.union1d(order[: round(0.01 * len(truth))], firsts)
+    y = np.full(len(truth), -1)
+    y[known] = truth[known]
+    return y
+
+
 def data_folder() -> Path:
     """The public data sets, which the repository does not hold."""
     folder = Path(os.environ.get("DIST_LP_DATA", ROOT.parent / "shared" / "data"))

@@ -14,11 +14,11 @@ from sknetwork.classification import DiffusionClassifier, PageRankClassifier
 
 import dist_lp
 from benchmarks import common
+from benchmarks.datasets import draw_labels
 
 GRAPHS = ("cora", "citeseer", "pubmed", "facebook", "lastfm_asia")
 IMAGES = {"usps": ("pu/usps.npz", 0), "mnist_test": ("features/mnist.npz", 60_000)}
 METHODS = ("auto", "poisson", "balanced", "pagerank", "zhou", "harmonic")
-LABELLED_SHARE = 0.01
 
 
 def load(name, store):
@@ -37,16 +37,6 @@ def load(name, store):
     components = sp.csgraph.connected_components(w)[1]
     kept = components == np.bincount(components).argmax()
     return w[kept][:, kept], truth[kept]
-
-
-def draw_labels(truth, seed):
-    """Label a random 1% of the nodes, and one node of each class that this misses."""
-    order = np.random.default_rng(seed).permutation(np.flatnonzero(truth >= 0))
-    firsts = order[np.unique(truth[order], return_index=True)[1]]
-    known = np.union1d(order[: round(LABELLED_SHARE * len(truth))], firsts)
-    y = np.full(len(truth), -1)
-    y[known] = truth[known]
-    return y
 
 
 def ours(store, w, y, **options):

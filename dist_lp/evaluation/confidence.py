@@ -11,14 +11,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.fields import Field
 from dist_lp.model.records import Calibration
 from dist_lp.model.version import Version
 from dist_lp.solvers.calibration import confidence, fit_curve
 
-COVERAGE = 0.9  # of a number's interval
 _DISTANCE_SAMPLE = 2000
 _OUTLIER_FACTOR = 3.0  # on the distance within which nine in ten rows have their near neighbours
 
@@ -40,16 +38,23 @@ def confidences(
     return found
 
 
-def fitted_to_probabilities(model: Calibration, chances: Array, distances: Array) -> Calibration:
+def fitted_to_probabilities(
+    model: Calibration, chances: Array, known: float, distances: Array | None
+) -> Calibration:
     """Fit the model to held-out rows, whose largest probabilities `chances` are calibrated already.
 
-    The furthest quarter is marked down, and the curve brings the whole back to `chances`.
+    That holds for the share `known` of the rows, whose class has a label. The furthest quarter of
+    the rows is marked down, and the curve brings the whole back to `known` times `chances`.
     """
-    middle, familiar, far = map(float, np.quantile(distances, [0.5, 0.75, 0.9]))
-    if far == middle:
+    margins = chances
+    if distances is not None:
+        middle, familiar, far = map(float, np.quantile(distances, [0.5, 0.75, 0.9]))
+        if far > middle:
+            model = replace(model, familiar_distance=familiar, distance_scale=far - middle)
+            margins = chances * _familiarity(model, distances)
+    if known == 1 and model.familiar_distance is None:
         return model
-    model = replace(model, familiar_distance=familiar, distance_scale=far - middle)
-    return replace(model, curve=fit_curve(chances * _familiarity(model, distances), chances))
+    return replace(model, curve=fit_curve(margins, known * chances))
 
 
 def fitted_to_outliers(model: Calibration, version: Version) -> Calibration:
@@ -68,13 +73,6 @@ def fitted_to_outliers(model: Calibration, version: Version) -> Calibration:
 def near_distances(distances: Array) -> Array:
     """Return how far each row's near neighbours are: a few outliers do not vouch for each other."""
     return distances[:, distances.shape[1] // 3]
-
-
-def half_width(held: HoldOut, trial: Trial) -> float:
-    """Return the conformal bound on a number's error: a new one is within it at `COVERAGE`."""
-    errors = np.sort(np.sqrt(trial.losses)) * held.given.scale()[1]
-    place = min(int(np.ceil(COVERAGE * (len(errors) + 1))), len(errors))
-    return float(errors[place - 1])
 
 
 def _familiarity(model: Calibration, distances: Array) -> Array:

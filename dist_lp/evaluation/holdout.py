@@ -3,7 +3,7 @@
 `auto`, `tune`, `evaluate` and `suspects` all work on a `HoldOut`, whatever the method.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
@@ -21,6 +21,7 @@ K = TypeVar("K")
 
 JOINT_COLUMNS = 64  # folds with few classes share a solve, to fill its panels
 _ENOUGH_HELD = 5000  # labels: an accuracy is then known to ±0.014, and further folds are skipped
+_PARTS = 5
 _CELL_BYTES = 48  # for each score of a fold, with the copies that reading it out makes
 
 
@@ -35,6 +36,9 @@ class Trial(NamedTuple):
     def score(self) -> float:
         """The accuracy, or R²."""
         return 1 - float(self.losses.mean())
+
+    def take(self, labels: Array) -> "Trial":
+        return Trial(self.answers[labels], self.losses[labels])
 
     def gain(self, other: "Trial") -> tuple[float, float]:
         """Return the gain in score over `other`, and its standard error."""
@@ -53,6 +57,23 @@ def best_of(trials: Mapping[K, Trial], default: K, caution: float) -> K:
         return gain - caution * error
 
     return max([default, *trials], key=credit)
+
+
+def optimism(trials: Mapping[K, Trial], pick: Callable[[Mapping[K, Trial]], K]) -> float:
+    """Return by how much the picked trial's score exceeds that of picks made on other labels."""
+    winner = trials[pick(trials)]
+    parts, losses = np.arange(len(winner.losses)) % _PARTS, winner.losses.copy()
+    for part in np.unique(parts):
+        picked = pick({key: trial.take(parts != part) for key, trial in trials.items()})
+        losses[parts == part] = trials[picked].losses[parts == part]
+    return max(0.0, float(losses.mean() - winner.losses.mean()))
+
+
+def can_hold_out(given: GivenLabels) -> bool:
+    """Tell whether the labels are of two nodes or more, and differ."""
+    if len(given.slots) < 2 or given.slots[0] == given.slots[-1]:
+        return False
+    return bool(np.ptp(given.columns if given.values is None else given.values) > 0)
 
 
 @dataclass(frozen=True)
@@ -96,6 +117,16 @@ class HoldOut:
         labels = self.given.columns if self.given.values is None else self.given.standardised()
         return np.asarray(labels[self.entries])
 
+    @property
+    def baseline(self) -> float:
+        """The accuracy of always naming the commonest class."""
+        return float(np.bincount(self.truth).max() / len(self.truth))
+
+    @property
+    def alone(self) -> float:
+        """The share of the held labels that are their class's only one, and cannot be found."""
+        return float(np.mean(self.given.counts()[self.truth] == 1))
+
     def kept(self, fold: Array) -> GivenLabels:
         """Return the labels that may be seen while `fold` is hidden."""
         return self.given.take(np.delete(np.arange(len(self.given.slots)), fold))
@@ -118,8 +149,8 @@ def refuse_leak(version: Version) -> None:
     if version.prior_classes:
         raise OptionError(
             "The model behind --prior-scores may have been trained on the given labels, so none "
-            "can be held out from it, and any figure would flatter it. Name a --method yourself, "
-            "and measure it on other labels with `dist-lp evaluate --truth FILE`."
+            "can be held out from it, and any figure would flatter it. "
+            "Measure the store on other labels with `dist-lp evaluate --truth FILE`."
         )
 
 

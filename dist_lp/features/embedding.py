@@ -11,13 +11,14 @@ from dist_lp.solvers.linear import unit_rows
 
 _MOST_COLUMNS = 20_000  # of sparse features: those that are most often filled
 _WIDEST_COLUMN = 10  # times the median spread: a wider one, such as an income, would swamp the rest
-_FURTHEST = 6  # standard deviations: a value beyond would outweigh all the other labels
+_FURTHEST = 6  # standard deviations, beyond which a value is drawn in to about its logarithm
 _UNRELATED = 0.5  # of the variance that dropping random columns would lose
 
 
 class Embedding(NamedTuple):
     """A few columns are standardised. Many may be projected on `components`, to rows of length 1.
 
+    Standardised values pass through asinh, so that no far one outweighs all the other labels.
     Many sparse columns are taken for counts of words, and are first weighted by tf-idf.
     """
 
@@ -54,13 +55,24 @@ class Embedding(NamedTuple):
         rows = Transform("tfidf", True, "float32", {"kept": kept, "factor": factor}).apply(sample)
         return cls(kept, factor, np.ravel(rows.mean(axis=0)), _directions(rows, width, seed))
 
+    @classmethod
+    def of_table(cls, sample: Matrix, unscaled: int, widest: int) -> "Embedding":
+        """Keep up to `widest` columns of a table, of which the first `unscaled` are standardised.
+
+        The others stay as their types have made them: a rare category is not blown up.
+        """
+        sample = np.asarray(in_form(sample, False), float)
+        (mean, spread), factor = means_and_spreads(sample), np.ones(sample.shape[1])
+        factor[:unscaled] = 1 / np.where(spread > 1e-9 * np.abs(mean), spread, 1)[:unscaled]
+        kept = np.sort(np.argsort(-spread * factor, kind="stable")[:widest])
+        return cls(kept, factor[kept], mean[kept], np.empty((0, 0)))
+
     def apply(self, rows: Matrix) -> Array:
         """`rows` must be dense or sparse as the sample was."""
         plain = Transform(dtype="float32").with_arrays(shift=self.mean, factor=self.factor)
         if not len(self.components):
-            root = np.sqrt(len(self.mean))
-            standard = plain.with_arrays(factor=self.factor / root, limit=_FURTHEST / root)
-            return np.asarray(standard.apply(rows))
+            standard = plain.with_arrays(kept=self.kept, factor=self.factor / _FURTHEST).apply(rows)
+            return np.asarray(np.arcsinh(standard) * np.float32(_FURTHEST / len(self.kept) ** 0.5))
         if is_dense(rows):
             return unit_rows(plain.with_arrays(components=self.components).apply(rows))
         counts = take_columns(rows, self.kept)
@@ -68,6 +80,12 @@ class Embedding(NamedTuple):
         projected = Transform("tfidf", True, "float32", steps).apply(counts)
         projected[np.diff(counts.indptr) == 0] = 0  # a row without words says nothing
         return unit_rows(projected)
+
+
+def unsquashed(rows: Array) -> Array:
+    """Undo the drawing in of far values, for rows of an embedding that is not projected."""
+    bend = _FURTHEST / rows.shape[1] ** 0.5
+    return np.asarray(bend * np.sinh(rows.astype(float) / bend))
 
 
 def _directions(rows: Matrix, count: int, seed: int) -> Array:

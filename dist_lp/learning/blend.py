@@ -15,6 +15,7 @@ from dist_lp.evaluation.propagation import relative
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import edges_at
 from dist_lp.kernels.arrays import Array
+from dist_lp.learning import intervals
 from dist_lp.learning.candidates import CORRECTED, PROPAGATION, UNCORRECTED, models_in
 from dist_lp.learning.inputs import Inputs, StoredInputs, with_inputs_at, without_inputs
 from dist_lp.learning.models import Examples, Parameters, map_training, with_inputs_of
@@ -29,6 +30,7 @@ from dist_lp.solvers.linear import nearest_distances
 from dist_lp.storage.draft import Draft
 
 _PREFIX = "model_"
+_MOST_NEW_LABELS = 0.01  # of those that the models were trained on
 _MOST_CHANGED = 0.01  # of the rows, before the inputs are solved and the models trained again
 
 
@@ -63,11 +65,19 @@ class Blend:
         return parts
 
     def answer(self, nodes: Inputs) -> tuple[Array, Array]:
-        """Return each node's probabilities and confidence; or its number, and 1."""
-        total = np.sum(list(self.parts(nodes).values()), axis=0)
+        """Return each node's probabilities and confidence.
+
+        For numbers, return each node's estimate with the scale of its interval, and 1.
+        """
+        parts = self.parts(nodes)
+        total = np.sum(list(parts.values()), axis=0)
         if self.version.solve.numeric:
-            mean, spread = self.given.scale()
-            return mean + spread * total, np.ones(len(total), np.float32)
+            (mean, spread), weights = self.given.scale(), self.version.learned.weights
+            estimates = mean + spread * total[:, 0].astype(float)
+            outputs = {name: spread * parts[name][:, 0] / weights[name] for name in weights}
+            disagreements = intervals.disagreement(self.version, outputs)
+            scales = intervals.scales(self.version, nodes.own, estimates, disagreements)
+            return np.column_stack([estimates, scales]), np.ones(len(total), np.float32)
         chances, means = blending.probabilities(total), self.version.array(_PREFIX + "means")
         distances = None if means is None else nearest_distances(nodes.own, means)
         sure = confidences(self.version.calibration, chances.max(axis=1), None, distances)
@@ -137,11 +147,25 @@ def after_change(work: Work, base: Version, version: Version, slots: Array | Non
     return without_inputs(without_models(version))  # which also erases what was removed
 
 
+def outlasts(version: Version, old: GivenLabels, new: GivenLabels, changed: int) -> bool:
+    """Tell whether models of classes can stay, as the labels have only grown, and by very little.
+
+    Propagation takes in every label at once.
+    """
+    if not has_models(version) or new.values is not None or list(old.classes) != list(new.classes):
+        return False
+    trained_on = version.array(_PREFIX + "labels")
+    if trained_on is None or changed != len(new.slots) - len(old.slots):
+        return False
+    return bool(len(new.slots) <= (1 + _MOST_NEW_LABELS) * trained_on[0])
+
+
 def _trained(work: Work, version: Version, given: GivenLabels) -> Version:
     examples, names = Examples.of(work, version, given), models_in(version.learned.weights)
     models = dict(zip(names, map_training(work, examples.train, names), strict=True))
     arrays = {f"{name}-{key}": a for name, model in models.items() for key, a in model.items()}
     arrays |= {"slots": examples.slots, "targets": examples.targets}
+    arrays["labels"] = np.array([len(given.slots)])
     if version.calibration.familiar_distance is not None:
         arrays["means"] = examples.class_means()
     if CORRECTED in version.learned.weights:

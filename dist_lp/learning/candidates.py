@@ -1,6 +1,7 @@
 """The learned models on a hold-out, and their blend with propagation."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,13 +10,17 @@ from dist_lp.config.propagation import SolveOptions
 from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.evaluation.propagation import held_means, try_grid
 from dist_lp.kernels.arrays import Array
-from dist_lp.learning.models import Examples, map_training
+from dist_lp.learning.models import Examples, map_training, models_of
+from dist_lp.model.fields import Field
 from dist_lp.solvers import blending
 
 BLEND = "blend"
 PROPAGATION = "propagation"
 CORRECTED = "linear_corrected"  # for numbers: the linear model, plus the mean of its errors nearby
 UNCORRECTED = "linear_diffused"
+_PILOT_LABELS, _PILOT_LABELS_A_CLASS = 500, 20
+_BEHIND = 3.0  # standard errors, and
+_WORSE = 0.2  # more losses than the leader has
 
 
 def models_in(members: Iterable[str]) -> list[str]:
@@ -23,11 +28,40 @@ def models_in(members: Iterable[str]) -> list[str]:
     return sorted({UNCORRECTED if name == CORRECTED else name for name in members} - {PROPAGATION})
 
 
-def try_models(held: HoldOut, names: Sequence[str], options: SolveOptions) -> dict[str, Trial]:
+def try_promising_models(
+    held: HoldOut, names: Sequence[str], options: SolveOptions, propagation: Trial
+) -> dict[str, Trial]:
+    """Try some models, but a costly one only if it is not clearly behind in a pilot.
+
+    That is the first fold, with a few hundred labels to train on. Propagation has all the labels,
+    so it sets the pace only where there are no features, and the models see just what it sees.
+    """
+    version, first = held.version, replace(held, folds=held.folds[:1])
+    examples, models = Examples.of(held.work, version, held.given), models_of(version)
+    most = max(_PILOT_LABELS, _PILOT_LABELS_A_CLASS * len(held.given.classes))
+    if any(models[name].is_costly for name in names) and len(examples.slots) > most:
+        pilots = _try_models(first, replace(examples, most=most), names, options)
+        rivals = list(pilots.values())
+        if not version.column(Field.FEATURES):
+            rivals.append(propagation.take(np.arange(len(first.entries))))
+        leader = max(rivals, key=lambda trial: trial.score)
+        names = [n for n in names if not (models[n].is_costly and _is_behind(pilots[n], leader))]
+    if options.numeric and UNCORRECTED in names:
+        names = [*names, CORRECTED]
+    return _try_models(held, examples, names, options)
+
+
+def _is_behind(trial: Trial, leader: Trial) -> bool:
+    gain, error = leader.gain(trial)
+    return bool(gain > _BEHIND * error and gain > _WORSE * leader.losses.mean())
+
+
+def _try_models(
+    held: HoldOut, examples: Examples, names: Sequence[str], options: SolveOptions
+) -> dict[str, Trial]:
     """Train some models without each fold. The corrected one spreads errors as `options` say."""
-    examples, slots = Examples.of(held.work, held.version, held.given), held.given.slots
     trained = [name for name in names if name != CORRECTED]
-    tasks = [(name, slots[fold]) for name in trained for fold in held.folds]
+    tasks = [(name, held.given.slots[fold]) for name in trained for fold in held.folds]
     found = iter(map_training(held.work, partial(_held_outputs, examples), tasks))
     outputs = {name: np.vstack([next(found) for _ in held.folds]) for name in trained}
     if CORRECTED in names:
@@ -48,13 +82,20 @@ def blend_weights(held: HoldOut, members: Mapping[str, Trial]) -> dict[str, floa
     return {name: weight for name, weight in weights if weight > 0}
 
 
-def try_stored_blend(held: HoldOut) -> Trial:
+def stored_members(held: HoldOut) -> dict[str, Trial]:
     """Try the members that the version's answers come from."""
-    options, learned = held.version.solve, held.version.learned
-    members = try_models(held, [name for name in learned.weights if name != PROPAGATION], options)
-    if PROPAGATION in learned.weights:
+    options, weights, members = held.version.solve, held.version.learned.weights, {}
+    if names := [name for name in weights if name != PROPAGATION]:
+        examples = Examples.of(held.work, held.version, held.given)
+        members = _try_models(held, examples, names, options)
+    if PROPAGATION in weights:
         members[PROPAGATION] = try_grid(held, [options], outputs=True)[options]
-    return try_blend(held, members) if learned.chosen == BLEND else members[PROPAGATION]
+    return members
+
+
+def try_stored_blend(held: HoldOut) -> Trial:
+    members, is_blend = stored_members(held), held.version.learned.chosen == BLEND
+    return try_blend(held, members) if is_blend else members[PROPAGATION]
 
 
 def _blending(

@@ -279,9 +279,12 @@ def _fit_embedding(work: Work, version: Version) -> Embedding:
 
 def _fit_sample(version: Version, width: int, slots: Array) -> Embedding:
     sample = Transform.load(version).apply(version.column(Field.FEATURES).rows(slots))
+    if version.schema.is_table and version.graph.scale == "auto" and not version.graph.pca:
+        unscaled = version.schema.numbers if version.scaling.scale == "none" else 0
+        return Embedding.of_table(sample, unscaled, _WIDEST_TABLE)
     weighted = version.scaling.scale != "none"
-    is_table = not version.embedder.name and version.column(Field.FEATURES).width <= _WIDEST_TABLE
-    widest = _WIDEST_TABLE if is_table else 0
+    is_narrow = not version.embedder.name and version.column(Field.FEATURES).width <= _WIDEST_TABLE
+    widest = _WIDEST_TABLE if is_narrow else 0
     if version.solve.numeric:  # a projection to rows of length 1 would lose their scale
         width = max(width, widest)
     return Embedding.fit(sample, width, version.graph.seed, widest=widest, weighted=weighted)

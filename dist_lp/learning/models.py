@@ -6,12 +6,14 @@ A model is one entry of `CLASSIFIERS` or `REGRESSORS`, at the end of this file.
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self, TypeAlias, TypeVar
+from types import ModuleType
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from dist_lp.execution.work import Work
+from dist_lp.features.embedding import unsquashed
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.learning.inputs import (
     NEARBY_WIDTH,
@@ -29,13 +31,14 @@ from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.solvers import boosting, linear
+from dist_lp.solvers import boosting, forest, kernel_ridge, linear, network
 
 T = TypeVar("T")
 R = TypeVar("R")
 Parameters: TypeAlias = Mapping[str, Array]
 View: TypeAlias = Callable[["Examples", Inputs], Array]
 
+SHARES = "class_shares"
 _MOST_LABELS = 20_000
 _LEAST_A_CLASS = 2  # labels that training must have room for
 _MOST_UNLABELLED = 10_000
@@ -44,6 +47,12 @@ _TREE_LABELS_A_CLASS = 40  # the least for the average class
 _TREE_CLASSES = 30
 _TREE_WIDTH = 64  # of the directions of a projected embedding
 _TREE_DECIMALS = 6
+_TABLE_LABELS = 30  # the least for a forest or a kernel
+_KERNEL_LABELS = 1000  # the most that it trains on
+_NETWORK_LABELS = 1000  # the least
+_PLAIN_STRENGTH = 0.5  # scikit-learn's C, for standardised columns
+_LEAST_VOTE = 0.02  # added to a forest's shares, whose logarithms are its logits
+_SKEWED = 0.3  # the skewness from which the logarithm of a number is worth trying
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,7 @@ class Model:
     apply: Callable[[Parameters, Array], Array]  # gives logits, or a column of estimates
     suits: Callable[[Version, GivenLabels], bool]  # whether it is worth trying
     uses_nearby: bool = False  # whether its view needs the column `nearby`
+    is_costly: bool = False  # whether it must do well in a pilot first
 
 
 def models_of(version: Version) -> Mapping[str, Model]:
@@ -69,7 +79,7 @@ def map_training(work: Work, function: Callable[[T], R], items: Iterable[T]) -> 
 
 
 def model_names(version: Version, given: GivenLabels) -> list[str]:
-    """Return the models that are worth trying on these labels."""
+    """Return the models that are worth trying on these labels, once the embedding is fitted."""
     return [name for name, model in models_of(version).items() if model.suits(version, given)]
 
 
@@ -104,6 +114,7 @@ class Examples:
     slots: Array  # rising
     targets: Array
     unlabelled: Array  # the slots that self-training sees
+    most: int = _MOST_LABELS  # that a model is fitted to. Its view may show them all
 
     @classmethod
     def of(cls, work: Work, version: Version, given: GivenLabels) -> Self:
@@ -130,6 +141,23 @@ class Examples:
     def without(self, slots: Array) -> Self:
         kept = ~np.isin(self.slots, slots)
         return replace(self, slots=self.slots[kept], targets=self.targets[kept])
+
+    def sample(self, most: int = _MOST_LABELS) -> Array:
+        """Return the places, rising, of the labels that a model is fitted to."""
+        if len(self.slots) <= min(most, self.most):
+            return np.arange(len(self.slots))
+        keys = sample_keys(self.version.column(Field.RANK).rows(self.slots))
+        return np.sort(np.argsort(keys)[: min(most, self.most)])
+
+    def training(self, view: View, most: int = _MOST_LABELS) -> tuple[Array, Array, Array]:
+        """Return the rows, the targets and the weights to fit. Classes are one-hot."""
+        places = self.sample(most)
+        rows, targets = view(self, self.at(self.slots[places])), self.targets[places]
+        if view is _surroundings:
+            rows[:, -targets.shape[1] :] -= self.self_contributions[places]
+        if self.version.solve.numeric:
+            return rows, targets[:, :1] / targets[:, 1:], targets[:, 1]
+        return rows, (targets > 0).astype(float), targets.sum(axis=1)
 
     def train(self, name: str) -> Parameters:
         model = models_of(self.version)[name]
@@ -192,6 +220,10 @@ def _own_and_diffused(examples: Examples, nodes: Inputs) -> Array:
     return np.hstack([nodes.own, nodes.diffused])
 
 
+def _unsquashed(examples: Examples, nodes: Inputs) -> Array:
+    return unsquashed(nodes.own)
+
+
 def _surroundings(examples: Examples, nodes: Inputs) -> Array:
     """The features, their means nearby, the degree, and last the labels within two edges."""
     own = nodes.own[:, : _TREE_WIDTH if is_projected(examples.version) else None]
@@ -200,64 +232,154 @@ def _surroundings(examples: Examples, nodes: Inputs) -> Array:
     return np.column_stack([*features, degree, *examples.targets_around(nodes)])
 
 
+def _table(examples: Examples, nodes: Inputs) -> Array:
+    """Neighbours that were found from a table's columns add nothing to those. Given ones do."""
+    return (
+        nodes.own if examples.version.source == "features" else _own_and_diffused(examples, nodes)
+    )
+
+
+def _nothing(examples: Examples, nodes: Inputs) -> Array:
+    return nodes.own[:, :0]
+
+
 def _self_train(fit: Callable[..., Array], examples: Examples, view: View) -> Parameters:
-    labelled = view(examples, examples.at(examples.slots))
+    rows, targets, weights = examples.training(view)
     unlabelled = view(examples, examples.at(examples.unlabelled))
-    return {"weights": fit(labelled, examples.targets, unlabelled)}
+    return {"weights": fit(rows, targets * weights[:, None], unlabelled)}
+
+
+def _fit_plain_logistic(examples: Examples, view: View) -> Parameters:
+    rows, targets, weights = examples.training(view)
+    penalty = 1 / (_PLAIN_STRENGTH * examples.version.column(Field.EMBEDDING).width)
+    return {"weights": linear.fit_plain_logistic(rows, targets * weights[:, None], penalty)}
+
+
+def _fit_shares(examples: Examples, view: View) -> Parameters:
+    return {"weights": np.log(examples.targets.sum(axis=0, keepdims=True) + 0.5)}
 
 
 def _fit_ridge(examples: Examples, view: View) -> Parameters:
-    rows, (weighted, weights) = view(examples, examples.at(examples.slots)), examples.targets.T
-    return {"weights": linear.fit_ridge(rows, weighted / weights, weights)}
+    rows, values, weights = examples.training(view)
+    return {"weights": linear.fit_ridge(rows, values[:, 0], weights)}
 
 
 def _apply_linear(parameters: Parameters, rows: Array) -> Array:
     return linear.apply(parameters["weights"], rows)
 
 
-def _boost_classes(examples: Examples, view: View) -> Parameters:
-    rows, targets = _without_own_labels(examples, view), examples.targets
-    truth, weights = targets.argmax(axis=1), targets.sum(axis=1)
-    return boosting.fit_classes(rows, truth, weights, targets.shape[1], examples.version.graph.seed)
-
-
-def _boost_numbers(examples: Examples, view: View) -> Parameters:
-    rows, (weighted, weights) = _without_own_labels(examples, view), examples.targets.T
-    return boosting.fit_numbers(rows, weighted / weights, weights, examples.version.graph.seed)
-
-
-def _without_own_labels(examples: Examples, view: View) -> Array:
-    """Return the labelled nodes' rows, rounded so that no trace of a node's own label is left."""
-    rows = view(examples, examples.at(examples.slots))
-    rows[:, -examples.targets.shape[1] :] -= examples.self_contributions
-    return rows.round(_TREE_DECIMALS)
+def _fit_with(learner: ModuleType, examples: Examples, view: View) -> Parameters:
+    """Fit boosted trees or a network. Rounding leaves no trace of a node's own label in its row."""
+    (rows, targets, weights), seed = examples.training(view), examples.version.graph.seed
+    rows, truth = rows.round(_TREE_DECIMALS), targets.argmax(axis=1)
+    if examples.version.solve.numeric:
+        return dict(learner.fit_numbers(rows, targets[:, 0], weights, seed))
+    return dict(learner.fit_classes(rows, truth, weights, targets.shape[1], seed))
 
 
 def _apply_trees(parameters: Parameters, rows: Array) -> Array:
     return boosting.apply(parameters, rows.round(_TREE_DECIMALS))
 
 
+def _fit_forest(examples: Examples, view: View) -> Parameters:
+    (rows, targets, weights), seed = examples.training(view), examples.version.graph.seed
+    settings: dict[str, Any] = {"max_features": "sqrt", "min_samples_leaf": 2}
+    if examples.version.solve.numeric:
+        settings = {"max_features": 0.34}
+    return forest.as_arrays(forest.grow(rows, targets, weights, seed, **settings))
+
+
+def _forest_logits(parameters: Parameters, rows: Array) -> Array:
+    return np.asarray(np.log(forest.apply(parameters, rows) + _LEAST_VOTE))
+
+
+def _fit_kernel(examples: Examples, view: View) -> Parameters:
+    return kernel_ridge.fit(*examples.training(view, _KERNEL_LABELS))
+
+
+def _fit_kernel_of_logs(examples: Examples, view: View) -> Parameters:
+    """The values are in standard units, in which the labels' own 0 is at `zero`."""
+    rows, values, weights = examples.training(view, _KERNEL_LABELS)
+    mean, spread = GivenLabels.read(examples.version).scale()
+    zero = np.array([-mean / spread])
+    return {"zero": zero, **kernel_ridge.fit(rows, np.log(values - zero), weights)}
+
+
+def _apply_kernel_of_logs(parameters: Parameters, rows: Array) -> Array:
+    return np.asarray(np.exp(kernel_ridge.apply(parameters, rows)) + parameters["zero"])
+
+
 def _has_features(version: Version, given: GivenLabels) -> bool:
     return bool(version.column(Field.FEATURES))
 
 
-def _has_many_labels(version: Version, given: GivenLabels) -> bool:
+def _has_columns(version: Version, given: GivenLabels) -> bool:
+    """Tell whether the models see the features' own columns, and not directions among them."""
+    return _has_features(version, given) and not is_projected(version)
+
+
+def _has_directions(version: Version, given: GivenLabels) -> bool:
+    return _has_features(version, given) and is_projected(version)
+
+
+def _is_more_than_a_table(version: Version, given: GivenLabels) -> bool:
+    return _has_directions(version, given) or bool(version.column(Field.DESCRIBED))
+
+
+def _suits_table_models(version: Version, given: GivenLabels) -> bool:
+    is_enough = len(given.slots) >= _TABLE_LABELS and len(given.classes) <= _TREE_CLASSES
+    return is_enough and _has_columns(version, given)
+
+
+def _suits_logs(version: Version, given: GivenLabels) -> bool:
+    is_positive = np.min(np.asarray(given.values)) > 1e-6 * given.scale()[0] > 0
+    is_skewed = np.mean(given.standardised() ** 3) > _SKEWED
+    return bool(is_positive and is_skewed and _suits_table_models(version, given))
+
+
+def _suits_boosting(version: Version, given: GivenLabels) -> bool:
+    return len(given.slots) >= 2 * _TABLE_LABELS and _suits_table_models(version, given)
+
+
+def _suits_surroundings(version: Version, given: GivenLabels) -> bool:
     classes = len(given.classes)
     least = max(_TREE_LABELS, _TREE_LABELS_A_CLASS * classes)
-    return classes <= _TREE_CLASSES and len(given.slots) >= least
+    return version.source == "edges" and classes <= _TREE_CLASSES and len(given.slots) >= least
+
+
+def _suits_network(version: Version, given: GivenLabels) -> bool:
+    return _has_features(version, given) and len(given.slots) >= _NETWORK_LABELS
+
+
+def _never(version: Version, given: GivenLabels) -> bool:
+    return False
 
 
 _fit_logistic = partial(_self_train, linear.fit_logistic)
 _fit_centroids = partial(_self_train, linear.fit_centroids)
+_boost, _fit_network = partial(_fit_with, boosting), partial(_fit_with, network)
+_Costly = partial(Model, is_costly=True)
 
+_OF_BOTH = {
+    "kernel": _Costly(_table, _fit_kernel, kernel_ridge.apply, _suits_table_models),
+    "boosted": _Costly(_own, _boost, _apply_trees, _suits_boosting),
+    "trees": _Costly(_surroundings, _boost, _apply_trees, _suits_surroundings, uses_nearby=True),
+    "network": Model(_own_and_diffused, _fit_network, network.apply, _suits_network),
+}
 CLASSIFIERS = {
     "linear_diffused": Model(_diffused, _fit_logistic, _apply_linear, _has_features),
     "centroids_diffused": Model(_diffused, _fit_centroids, _apply_linear, _has_features),
-    "linear": Model(_own, _fit_logistic, _apply_linear, _has_features),
-    "centroids": Model(_own, _fit_centroids, _apply_linear, _has_features),
-    "trees": Model(_surroundings, _boost_classes, _apply_trees, _has_many_labels, uses_nearby=True),
+    "linear": Model(_own, _fit_logistic, _apply_linear, _has_directions),
+    "centroids": Model(_own, _fit_centroids, _apply_linear, _has_directions),
+    "logistic": Model(_own, _fit_plain_logistic, _apply_linear, _has_columns),
+    "forest": _Costly(_table, _fit_forest, _forest_logits, _suits_table_models),
+    SHARES: Model(_nothing, _fit_shares, _apply_linear, _never),  # `choice` knows when
+    **_OF_BOTH,
 }
 REGRESSORS = {
-    "linear_diffused": Model(_own_and_diffused, _fit_ridge, _apply_linear, _has_features),
-    "trees": Model(_surroundings, _boost_numbers, _apply_trees, _has_many_labels, uses_nearby=True),
+    "linear_diffused": Model(_own_and_diffused, _fit_ridge, _apply_linear, _is_more_than_a_table),
+    "ridge": Model(_unsquashed, _fit_ridge, _apply_linear, _has_columns),
+    "forest": _Costly(_table, _fit_forest, forest.apply, _suits_table_models),
+    "kernel_log": _Costly(_table, _fit_kernel_of_logs, _apply_kernel_of_logs, _suits_logs),
+    **_OF_BOTH,
 }

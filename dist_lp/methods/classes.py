@@ -9,7 +9,7 @@ from dist_lp.config.export import ExportOptions
 from dist_lp.config.propagation import SolveOptions
 from dist_lp.errors import InputError, note
 from dist_lp.evaluation import confidence
-from dist_lp.evaluation.accuracy import warn_of_one_class
+from dist_lp.evaluation.accuracy import note_one_class
 from dist_lp.evaluation.figures import class_figures
 from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.evaluation.propagation import held_scores, try_grid
@@ -127,7 +127,7 @@ class Classes(Propagated):
         return try_grid(held, [self.version.solve])[self.version.solve]
 
     def figures(self, held: HoldOut, trial: Trial) -> Facts:
-        warn_of_one_class(self.given)
+        note_one_class(self.given)
         return class_figures(held.truth, trial.answers, self.given.classes)
 
     def doubts(self, held: HoldOut) -> Doubts:

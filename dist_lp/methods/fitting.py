@@ -6,17 +6,20 @@ from typing import Any
 import numpy as np
 
 from dist_lp.config.propagation import AUTO
-from dist_lp.errors import warn
-from dist_lp.evaluation.accuracy import accuracy_facts, probed_accuracy, warn_of_weak_labels
+from dist_lp.errors import note
+from dist_lp.evaluation.accuracy import accuracy_facts, note_weak_labels, propagation_accuracy
+from dist_lp.evaluation.holdout import can_hold_out
 from dist_lp.execution.plan import LEARNING_RESERVE
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GRAPH_FIELDS, entry_count
+from dist_lp.ids import as_ids, find
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct
 from dist_lp.methods.base import SEEN_BY_MODELS, Method
 from dist_lp.methods.given import carry_columns
 from dist_lp.model.fields import Field, Owner, owned_by
-from dist_lp.model.records import Solution
+from dist_lp.model.records import FEW_LABELS, Solution
+from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.local import Change
@@ -24,6 +27,9 @@ from dist_lp.propagation.model_solve import solve_model
 from dist_lp.propagation.reach import find_components, update_components
 from dist_lp.propagation.region import ChangedRows, most_entries
 from dist_lp.results import status_counts
+
+# The share of the labels and the graph that updates may change before each is due.
+_MEASURE_AGAIN, _CHOOSE_AGAIN = 0.05, 0.2
 
 
 def solve(
@@ -33,37 +39,42 @@ def solve(
     version = given.write(work.draft, method.version)
     if not version.column(Field.COMPONENT):
         version = find_components(work, version)
-    before, options = version.calibration, version.asked
+    options, is_fit = version.asked, change is None
     if options.method == AUTO or options.numeric or version.array_names("model_"):
         version, change = _with_choice(work, version, given, change)
-        version, facts = _solve_and_blend(work, replace(method, version=version), given, change)
+        version, facts = _solve_and_blend(work, version, given, change)
     else:
         version, facts = solve_model(work, version, given, options, change)
-    learns = options.method == AUTO and options.is_plain
-    if change is None and version.column(Field.DESCRIBED) and not learns:
-        warn(
-            "Beside edges, the features have no effect unless --method is auto, without "
-            "--multi-label and --keep-top. They are stored for a later `dist-lp recompute`."
-        )
-    is_measured = change is None or version.calibration != before
-    if is_measured and not (options.numeric or options.multi_label):
-        if not version.learned.weights:
-            version = replace(version, calibration=probed_accuracy(work, version, given))
-        warn_of_weak_labels(version, given)
+    if is_fit and version.column(Field.DESCRIBED) and (options.method != AUTO or options.keep_top):
+        note("Beside edges, the features count only under --method auto, without --keep-top.")
+    if not (options.numeric or options.multi_label):
+        if not version.learned.weights and (change is None or _is_stale(version)):
+            found = propagation_accuracy(work, version, given, is_probed=change is None)
+            version = replace(version, calibration=found)
+        note_weak_labels(version, given)
+    figures = accuracy_facts(version)
     return version, {
-        **({} if options.numeric else accuracy_facts(version.calibration)),
+        **figures,
         "edges": entry_count(version) // 2,
         "classes": len(given.classes),
         "labels": len(given.slots),
         "recall": version.search.recall,
         **facts,
+        **_choice_facts(version, next(iter(figures.values()))),
     }
+
+
+def _is_stale(version: Version) -> bool:
+    """Tell whether the version's figures need measuring: they are old, or were dropped."""
+    found = version.calibration
+    is_lacking = not (found.curve or version.learned.weights)
+    return is_lacking or version.changed - found.measured_at >= _MEASURE_AGAIN
 
 
 def _with_choice(
     work: Work, version: Version, given: GivenLabels, change: Change | None
 ) -> tuple[Version, Change | None]:
-    """Choose a candidate unless the last choice holds. A new one is solved from zero."""
+    """Choose a candidate unless the last choice holds. A new propagation is solved from zero."""
     from dist_lp.learning import blend, choice
 
     work.reserve(LEARNING_RESERVE, "Work with learned models")
@@ -71,50 +82,65 @@ def _with_choice(
         version = blend.without_models(version)
     if version.asked.method != AUTO and not version.solve.numeric:
         return version, change
-    if not choice.choice_holds(version, given):
-        version = replace(
-            version.without_columns(*owned_by(Owner.PROPAGATION)), solution=Solution()
-        )
-        return choice.chosen(work, blend.without_models(version), given), None
-    is_resumed = change is None and bool(version.column(Field.SCORES))  # with a choice just made
-    if is_resumed or blend.has_models(version):
-        return version, change
-    return choice.revised(work, version, given), change
+    learned, before = version.learned, version.solve
+    if change is None:
+        holds = bool(version.column(Field.SCORES))  # it resumes, with a choice that was just made
+    else:
+        holds = version.changed - learned.made_at < _CHOOSE_AGAIN
+    if not holds:
+        version = choice.chosen(work, blend.without_models(version), given)
+        if change is None or version.solve != before:
+            version = version.without_columns(*owned_by(Owner.PROPAGATION))
+            return replace(version, solution=Solution()), None
+    elif learned.weights and _is_stale(version) and can_hold_out(given):
+        version = choice.measured_again(work, blend.without_models(version), given)
+    return version, change
 
 
 def _solve_and_blend(
-    work: Work, method: Method, given: GivenLabels, change: Change | None
+    work: Work, version: Version, given: GivenLabels, change: Change | None
 ) -> tuple[Version, dict[str, Any]]:
     """Solve, and store the blend if one was chosen."""
     from dist_lp.learning import blend
 
-    version, learned = method.version, method.version.learned
-    version, facts = solve_model(
-        work, version, given, version.solve, change, calibrate=not learned.weights
-    )
+    weights = version.learned.weights
+    version, facts = solve_model(work, version, given, version.solve, change, calibrate=not weights)
     version = blend.with_models(work, version, given)
-    if learned.weights and change is None:
+    if weights and change is None:
         version = blend.with_estimates(work, version, given)
-    if learned.weights:
+    if weights:
         unreached = blend.count_silent(work, version) if facts["statuses"]["unreached"] else 0
         facts["statuses"] = status_counts(version.nodes, len(given.slots), unreached)
-        facts["weights"] = dict(learned.weights)
-    if learned.auto:
-        facts |= {"chosen": learned.chosen, "candidates": list(learned.candidates)}
+        facts["weights"] = dict(weights)
     return version, facts
+
+
+def _choice_facts(version: Version, figure: float | None) -> dict[str, Any]:
+    """The winner's score is the summary's one figure."""
+    learned = version.learned
+    if not learned.auto:
+        return {}
+    candidates = [
+        {**entry, "score": figure} if entry["name"] == learned.chosen and figure else entry
+        for entry in learned.candidates
+    ]
+    return {"chosen": learned.chosen, "candidates": candidates}
 
 
 def resume(
     work: Work, base: Version, method: Method, given: GivenLabels, named: Array
 ) -> tuple[Version, dict[str, Any]]:
+    """`named` are the slots that the update labels, unlabels or removes."""
     version, change = change_of(work, base, method.version, given, named)
-    old, slots = GivenLabels.read(base), change.slots
     if version.learned.weights:
         from dist_lp.learning import blend
 
+        old = GivenLabels.read(base)
         if version.changed_blocks(base, SEEN_BY_MODELS):
-            version = blend.after_change(work, base, version, slots)
-        if not all(map(np.array_equal, vars(old).values(), vars(given).values())):
+            version = blend.after_change(work, base, version, change.slots)
+        if (count := _changed_labels(old, given)) and not blend.outlasts(
+            version, old, given, count
+        ):
             version = blend.without_models(version)
     return solve(work, replace(method, version=version), given, change)
 
@@ -122,20 +148,58 @@ def resume(
 def change_of(
     work: Work, base: Version, version: Version, given: GivenLabels, named: Array
 ) -> tuple[Version, Change]:
-    """`named` are the slots that the update labels, unlabels or removes."""
+    """Bring the components, the order of the scores and `changed` in line with an update."""
     old, graph_changed = GivenLabels.read(base), bool(version.changed_blocks(base, GRAPH_FIELDS))
     slots: Array | None = distinct(named)
     same_slots = same_reach = np.array_equal(old.slots, given.slots)
+    share = _share_of_labels(old, given)
     if graph_changed:
         rows = ChangedRows.between(base, version, most_entries(version, work.plan))
+        share += _share_of_graph(base, version, None if rows is None else rows.slots)
         if rows is not None and (mended := update_components(work, version, rows)):
             version, moved = mended
             slots = distinct(np.concatenate([named, rows.slots, moved]))
             same_reach &= bool((moved >= base.slots).all())
         else:
             version, slots, same_reach = find_components(work, version), None, False
-    version, stale = carry_columns(version, old, given)
+    version, stale = carry_columns(replace(version, changed=base.changed + share), old, given)
     clamps_moved = base.solve.method == "harmonic" and not same_slots
     if graph_changed or clamps_moved or base.prior_classes:
         stale = list(range(len(given.classes)))
     return version, Change(base, stale, slots, same_reach)
+
+
+def _share_of_labels(old: GivenLabels, new: GivenLabels) -> float:
+    """Any change counts as a whole one among a few labels, or to or from a single class."""
+    count, fewer = _changed_labels(old, new), min(len(old.slots), len(new.slots))
+    if count and (fewer < FEW_LABELS or can_hold_out(old) != can_hold_out(new)):
+        return 1.0
+    return count / max(fewer, 1)
+
+
+def _changed_labels(old: GivenLabels, new: GivenLabels) -> int:
+    """Count the labels that are new, gone or different."""
+    if not len(old.slots):
+        return len(new.slots)
+    places = np.searchsorted(old.slots, new.slots).clip(max=len(old.slots) - 1)
+    is_kept = old.slots[places] == new.slots
+    columns = find(as_ids(old.classes), as_ids(new.classes))[new.columns]
+    if (np.diff(old.slots) == 0).any() or (np.diff(new.slots) == 0).any():  # nodes have several
+        width = np.int64(len(old.classes) + 1)
+        return len(np.setxor1d(width * old.slots + old.columns, width * new.slots + columns))
+    same = is_kept & (old.columns[places] == columns) & (old.weights[places] == new.weights)
+    if old.values is not None:
+        same &= old.values[places] == new.values
+    return len(old.slots) + len(new.slots) - int(is_kept.sum()) - int(same.sum())
+
+
+def _share_of_graph(base: Version, version: Version, slots: Array | None) -> float:
+    """Return the nodes' mean relative change of degree. Only `slots` differ, if they are given."""
+    blocks, total = version.changed_blocks(base, [Field.DEGREE]), 0.0
+    parts = (Selection.of_block(version, block) for block in blocks)
+    for rows in parts if slots is None else [Selection(version, slots)]:
+        after, before = rows.read(Field.DEGREE), np.zeros(len(rows))
+        existed = rows.slots < base.slots
+        before[existed] = base.column(Field.DEGREE).rows(rows.slots[existed])
+        total += float(np.sum(np.abs(after - before) / np.maximum(after, before).clip(1e-30)))
+    return total / max(1, min(base.nodes, version.nodes))

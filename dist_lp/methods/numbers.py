@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from dist_lp.config.export import ExportOptions
 from dist_lp.errors import InputError, OptionError
-from dist_lp.evaluation.confidence import COVERAGE
 from dist_lp.evaluation.figures import number_figures
 from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.evaluation.suspects import Doubts, doubts_of_numbers
@@ -19,6 +18,7 @@ from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.learning.blend import Blend
 from dist_lp.learning.candidates import try_stored_blend
 from dist_lp.learning.inputs import QueryInputs, StoredInputs
+from dist_lp.learning.intervals import COVERAGE
 from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table
 from dist_lp.methods.propagated import Propagated
 from dist_lp.model.fields import Field
@@ -26,11 +26,12 @@ from dist_lp.model.nodes import slots_of
 from dist_lp.model.selection import Selection
 from dist_lp.results import REMOVED, Status
 
+_BOUNDS = "value", "low", "high"
 _LEAST_CHANGE = 0.1  # standard deviations of the labels
 
 
 class Numbers(Propagated):
-    """The answers are `values` and `statuses`. Reports count the nodes in ranges of values."""
+    """The answers are `value`, `low`, `high` and `statuses`. Reports count nodes in ranges."""
 
     label_kind = "numbers"
     compared = "value", ExportOptions()
@@ -48,23 +49,22 @@ class Numbers(Propagated):
             )
 
     def answers(self, rows: Selection, options: ExportOptions) -> Answers:
-        answers = _estimated(*self.blend.estimates(rows))
+        answers = self._estimated(*self.blend.estimates(rows))
         entries, labelled = rows.find(self.given.slots)
-        answers["values"][labelled] = self._values[entries]
+        for name in _BOUNDS:
+            answers[name][labelled] = self._values[entries]
         answers["statuses"][labelled] = Status.GIVEN
         answers["statuses"][rows.read(Field.RANK) < 0] = REMOVED
         return answers
 
     def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
         nodes = QueryInputs.of(work, self.version, features)
-        return _estimated(*self.blend.answer(nodes))
+        return self._estimated(*self.blend.answer(nodes))
 
     def table(self, ids: Ids, answers: Answers) -> RecordBatch:
-        values, statuses = answers["values"], answers["statuses"]
-        width, unreached = self.version.learned.half_width, statuses == Status.UNREACHED
-        widths = np.where(statuses == Status.GIVEN, 0, np.nan if width is None else width)
-        bounds = {"value": values, "low": values - widths, "high": values + widths}
-        columns = {name: pa.array(v, mask=unreached | np.isnan(v)) for name, v in bounds.items()}
+        statuses = answers["statuses"]
+        unreached = statuses == Status.UNREACHED
+        columns = {n: pa.array(answers[n], mask=unreached | np.isnan(answers[n])) for n in _BOUNDS}
         return as_table({"id": ids, **columns, "status": self.status_column(statuses)})
 
     @property
@@ -74,7 +74,7 @@ class Numbers(Propagated):
         return [f"under {cuts[0]}", *between, f"{cuts[-1]} or more"]
 
     def verdict(self, rows: Selection) -> Verdict:
-        values, statuses = self.answers(rows, ExportOptions()).values()
+        values, _, _, statuses = self.answers(rows, ExportOptions()).values()
         ranges = np.where(statuses < Status.UNREACHED, np.digitize(values, self._cuts), -1)
         sure = np.select([statuses == Status.GIVEN, ranges >= 0], [1, COVERAGE])
         return Verdict(ranges.astype(np.int32), sure.astype(np.float32), statuses)
@@ -84,7 +84,7 @@ class Numbers(Propagated):
 
     def headline(self) -> tuple[str, str]:
         width = self.version.learned.half_width
-        return f"{COVERAGE:.0%} interval", "–" if width is None else f"±{width:.3g}"
+        return f"Typical {COVERAGE:.0%} interval", "–" if width is None else f"±{width:.3g}"
 
     def trial(self, held: HoldOut) -> Trial:
         return try_stored_blend(held)
@@ -97,20 +97,20 @@ class Numbers(Propagated):
 
     def against(self, slots: Array, truth: Ids) -> Facts:
         """Given and unreached nodes are left out, and counted."""
-        values, statuses = self.answers(Selection(self.version, slots), ExportOptions()).values()
+        *bounds, statuses = self.answers(Selection(self.version, slots), ExportOptions()).values()
         scored, width = statuses == Status.PREDICTED, self.version.learned.half_width
         if not scored.any():
             raise InputError(
                 "No node of the truth has an estimate: each is given or unreached. Give the "
                 "numbers of other nodes, or leave out --truth to hold out the given ones."
             )
-        real, values = to_numbers(truth)[scored], values[scored]
+        real, values, low, high = (column[scored] for column in (to_numbers(truth), *bounds))
         return {
             "basis": "truth",
             "given": int(np.count_nonzero(statuses == Status.GIVEN)),
             "unreached": int(np.count_nonzero(statuses == Status.UNREACHED)),
             **number_figures(real, values),
-            "coverage": None if width is None else float(np.mean(np.abs(real - values) <= width)),
+            "coverage": None if width is None else float(np.mean((low <= real) & (real <= high))),
         }
 
     def explain(self, work: Work, slot: int, count: int | None) -> Facts:
@@ -129,6 +129,17 @@ class Numbers(Propagated):
         members = [{"name": name, "adds": spread * part.item()} for name, part in parts.items()]
         return {"mean": mean, "members": members, "contributions": listed}
 
+    def _estimated(self, estimates: Array, confidences: Array) -> Answers:
+        """`estimates` has the scales of the intervals in a second column, since format 3."""
+        values, width = estimates[:, 0], self.version.learned.half_width
+        scales = estimates[:, 1] if estimates.shape[1] > 1 else 1
+        widths = scales * (np.nan if width is None else width)
+        least = 0 if self._values.min() >= 0 else -np.inf
+        values = np.maximum(values, least)
+        bounds = values, np.maximum(values - widths, least), values + widths
+        statuses = np.where(confidences > 0, Status.PREDICTED, Status.UNREACHED).astype(np.int8)
+        return dict(zip(_BOUNDS, bounds, strict=True)) | {"statuses": statuses}
+
     def _unscaled(self, trial: Trial) -> Array:
         mean, spread = self.given.scale()
         return np.asarray(mean + spread * trial.answers.astype(float))
@@ -145,8 +156,3 @@ class Numbers(Propagated):
         steps = 10 ** np.floor(np.log10(least)) * np.array([1, 2, 5, 10])
         step = steps[steps >= least][0]
         return np.asarray(step * np.arange(np.floor(low / step), np.floor(high / step) + 1))
-
-
-def _estimated(estimates: Array, confidences: Array) -> Answers:
-    statuses = np.where(confidences > 0, Status.PREDICTED, Status.UNREACHED).astype(np.int8)
-    return {"values": estimates[:, 0].copy(), "statuses": statuses}

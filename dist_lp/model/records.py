@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+FEW_LABELS = 10  # fewer cannot tell one way to predict from another
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -59,11 +61,12 @@ class Calibration:
 
     curve: Sequence[float] = ()
     labels: int = 0
-    accuracy: float | None = None  # on those labels
+    accuracy: float | None = None  # on those labels; for numbers, R²
     baseline: float | None = None  # the accuracy of always naming their commonest class
     familiar_distance: float | None = None  # beyond which a row's confidence is lowered
     distance_scale: float = 1.0  # over which its familiarity falls by the factor e
     floor: float = 0.0  # below which distance lowers no confidence
+    measured_at: float = 0.0  # `Version.changed` at that time
 
 
 @dataclass(frozen=True)
@@ -76,5 +79,7 @@ class Learned:
     weights: Mapping[str, float] = field(default_factory=dict)  # of the blend's members
     candidates: Sequence[Mapping[str, Any]] = ()  # each one's name and score
     labels: int = 0  # that were held out
-    half_width: float | None = None  # of a number's interval
+    half_width: float | None = None  # of a typical number's interval
+    optimism: float = 0.0  # what the winner's score owes to having been chosen by it
+    made_at: float = 0.0  # `Version.changed` at that time
     changed_rows: int = 0  # by updates, since the models' inputs were solved as a whole

@@ -72,6 +72,7 @@ class Version:
     solution: Solution = meta_field(Solution())
     calibration: Calibration = meta_field(Calibration())
     learned: Learned = meta_field(Learned())
+    changed: float = meta_field(0.0)  # the sum of each update's share of the labels and the graph
     alpha_given: bool = meta_field(False)  # and not left at its default
     tuned: Sequence[str] = meta_field(())  # the options that `tune` set, which jobs keep
     prior_classes: Sequence[Any] = meta_field((), "prior")  # the columns of the prior scores

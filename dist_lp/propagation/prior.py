@@ -13,6 +13,7 @@ import numpy as np
 
 from dist_lp.config.propagation import SolveOptions
 from dist_lp.execution.work import Work
+from dist_lp.graph.blocks import edges_at
 from dist_lp.ids import as_ids, find
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.column import Written
@@ -26,6 +27,11 @@ from dist_lp.storage.draft import Draft
 
 _CORRECTED = "corrected"  # a block field that lasts for one solve
 _ERROR_ALPHA = 0.8
+_ALPHAS = ((0.95, 0.8), (0.8, 0.5), (0.6, 0.2))  # by the neighbours' share of the own row's lead
+_LEAST_ALPHA = 0.001  # which leaves Z as it is, but for nodes that it lacks
+_LEAST_TO_JUDGE = 20  # labels
+_SAMPLE = 2000
+_MOST_NEIGHBOURS = 50_000
 _ERROR_TOL = 3e-5
 _MOST_SCALE = 100.0  # a smaller spread error is mostly the solver's own error
 _LEAST_ERROR = 1e-6
@@ -38,6 +44,37 @@ def prior_rows(version: Version, block: int) -> Array:
         rows[: len(stored)] = stored
         rows[version.column(Field.RANK).block(block) < 0] = 0
     return rows
+
+
+def smoothing_alpha(version: Version, given: GivenLabels) -> float:
+    """Return an α that suits how well a node's neighbours tell its class, beside its own row of Z.
+
+    The other model may have been trained on the labels. So its lead over chance on them is scaled
+    by how much less sure it is of the other nodes.
+    """
+    if len(given.slots) < _LEAST_TO_JUDGE:
+        return _ALPHAS[0][1]
+    sample = given.take(np.arange(0, len(given.slots), 1 + len(given.slots) // _SAMPLE))
+    read = partial(take_rows, partial(prior_rows, version), version.block_rows)
+    places, others, weights = edges_at(version, sample.slots)
+    kept = slice(None, None, 1 + len(others) // _MOST_NEIGHBOURS)
+    own, theirs = read(sample.slots), read(others[kept])
+    around = np.zeros(own.shape)
+    np.add.at(around, places[kept], weights[kept, None] * theirs)
+    columns = find(as_ids(given.classes), as_ids(version.prior_classes))
+    chance = sample.counts().max() / len(sample.slots)
+
+    def lead(rows: Array) -> float:
+        right = (columns[rows.argmax(axis=1)] == sample.columns)[rows.any(axis=1)]
+        return float(right.mean() - chance) if len(right) else 0.0
+
+    def sureness(rows: Array) -> float:
+        rows = rows[rows.any(axis=1)]
+        return float(np.mean(rows.max(axis=1) - rows.mean(axis=1))) if len(rows) else 0.0
+
+    elsewhere = sureness(read(np.arange(0, version.slots, 1 + version.slots // _SAMPLE)))
+    own_lead = lead(own) * min(1, elsewhere / sureness(own)) if sureness(own) else elsewhere
+    return next((a for share, a in _ALPHAS if lead(around) >= share * own_lead), _LEAST_ALPHA)
 
 
 def correct(
@@ -55,6 +92,8 @@ def correct(
     spreading = System(_ERROR_ALPHA, 0.0, slots[rows], classes, errors[rows, classes])
     solved = solve_into(work, version, spreading, "errors", len(given.classes), _ERROR_TOL)
     size = float(np.abs(errors).sum() / max(1, predicted.sum()))
+    if version.learned.auto:  # neighbours that do not share labels do not share errors
+        size *= min(1, options.alpha / _ERROR_ALPHA)
     step = _Correction(work.draft, solved, given, columns, size, bool(options.keep_top))
     written, components = zip(*work.map("solve", step, version.blocks), strict=True)
     assert system.reached is not None

@@ -12,12 +12,20 @@ from typing import Self
 import numpy as np
 
 from dist_lp.config.propagation import SolveOptions
+from dist_lp.execution.work import Work
+from dist_lp.graph.blocks import entry_count
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.records import Calibration
+from dist_lp.model.version import Version
+from dist_lp.propagation.engine import solve
 from dist_lp.propagation.labels import GivenLabels, read_out
-from dist_lp.propagation.system import System
+from dist_lp.propagation.partition import WIDTHS, panel_width
+from dist_lp.propagation.sinks import RowsAt
+from dist_lp.propagation.system import Operator, System
 from dist_lp.solvers import calibration
+from dist_lp.solvers.chebyshev import Goal
 
+_TOLERANCE = 0.01
 _MOST_SAMPLES = 3000
 _MOST_CELLS = 4_000_000  # samples x classes
 _PROBE_SHARE = 1 / 8  # of all labels in one probe, at most: more would blur each one's own part
@@ -89,6 +97,20 @@ class Probes:
             return Calibration(curve)
         baseline = np.bincount(truth).max() / len(truth)
         return Calibration(curve, len(truth), float(correct.mean()), float(baseline))
+
+
+def probe(work: Work, version: Version, given: GivenLabels) -> Calibration:
+    """Measure a stored propagation in a rough solve of its own, which writes nothing."""
+    options, classes = version.solve, len(given.classes)
+    last = (classes - 1) % WIDTHS[-1] + 1  # columns in the last panel
+    probes = Probes.choose(
+        given, panel_width(last) - last, entry_count(version), version.graph.seed
+    )
+    system = probes.added_to(given.system(options, version.array("reached")), classes)
+    goal = Goal.relative(options.alpha, _TOLERANCE, classes + probes.count)
+    sink = RowsAt(given.slots[probes.entries], averaged=True)
+    solved = solve(work, Operator.of(version, system, _TOLERANCE), system, goal, sink)
+    return probes.calibrate(given, options, solved.rows())
 
 
 def _read_outs_without(given: GivenLabels, method: str, columns: Array) -> tuple[Array, Array]:

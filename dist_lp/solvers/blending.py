@@ -1,6 +1,9 @@
 """Stacking (Wolpert 1992): the weights under which several candidates' outputs do best together.
 
 `outputs` is candidates by held-out labels by classes. Numbers have a single class.
+
+Few labels cannot tell good candidates apart, and their mean does better than the apparent best.
+So the weights are drawn towards prior ones: equal, but for the candidates that are clearly behind.
 """
 
 from collections.abc import Callable
@@ -9,9 +12,11 @@ import numpy as np
 
 from dist_lp.kernels.arrays import Array
 
-_DEFAULT_WEIGHT = 1.5  # of a candidate of spread 1: few labels leave the weights near this
-_PENALTY = 0.05
-_LEAST_SHARE = 0.03  # a candidate with less of the say is not worth running on every node
+_SHRINKAGE = 4.0  # the labels, for each candidate, that the prior weights count as
+_TOLERATED = 2.0  # standard errors behind the best, at which a prior weight falls to e^-½
+_TYPICAL_WEIGHT = 4.0  # of one output of spread 1, which few labels leave near this
+_LEAST_GAIN = 0.003  # in R²: for less, the best candidate stands alone, and extrapolates as it does
+_LEAST_SHARE = 0.03  # of the weights
 _LEAST_SPREAD = 0.05  # or outputs that are nearly alike in the folds would get a huge weight
 _PARTS = 5
 _SHIFT_STEPS = 3  # of expectation maximisation: more would let a weak model's errors grow
@@ -34,36 +39,66 @@ def weigh_classes(outputs: Array, truth: Array) -> Array:
 
     A label whose `truth` is -1 is passed over.
     """
-    from scipy.optimize import minimize
-    from scipy.special import log_softmax
-
-    scales = spreads(outputs)
+    scales, known = spreads(outputs), truth[truth >= 0]
     scaled = (outputs[:, truth >= 0] / scales[:, None, None]).astype(float)
-    cells = np.arange(scaled.shape[1]), truth[truth >= 0]
-
-    def loss(weights: Array) -> tuple[float, Array]:
-        logs, away = (
-            log_softmax(np.tensordot(weights, scaled, 1), axis=1),
-            weights - _DEFAULT_WEIGHT,
-        )
-        errors = np.exp(logs)
-        errors[cells] -= 1
-        value = _PENALTY * (away @ away) / 2 - logs[cells].sum()
-        return value, np.tensordot(scaled, errors, 2) + _PENALTY * away
-
-    start = np.full(len(outputs), _DEFAULT_WEIGHT)
-    weights = minimize(loss, start, jac=True, bounds=[(0, None)] * len(start)).x
-    return np.asarray(np.where(weights < _LEAST_SHARE * weights.sum(), 0, weights) / scales)
+    typical = np.array([_TYPICAL_WEIGHT])
+    prior = _prior([_least_log_loss(own[None], known, typical, 0.02)[1] for own in scaled])
+    [total], _ = _least_log_loss(np.tensordot(prior, scaled, 1)[None], known, typical, 0.02)
+    penalty = _SHRINKAGE * len(prior) / max(total, 0.1) ** 2
+    weights, _ = _least_log_loss(scaled, known, total * prior, penalty)
+    return np.asarray(_without_slight(weights) / scales)
 
 
 def weigh_numbers(outputs: Array, truth: Array) -> Array:
     """Return the weights, 0 or more, with the least squared error. `truth` has variance 1."""
     from scipy.optimize import nnls
 
-    count = len(outputs)  # the rows that are added draw a few labels' weights towards the mean
-    design = np.vstack([outputs[:, :, 0].T, np.eye(count)])
-    weights = nnls(design, np.append(truth, np.full(count, 1 / count)))[0]
-    return np.asarray(np.where(weights < _LEAST_SHARE * weights.sum(), 0, weights))
+    estimates, count = outputs[:, :, 0].astype(float), len(outputs)
+    losses = (estimates - truth) ** 2
+    least = nnls(estimates.T, truth)[1] ** 2 / len(truth)
+    if losses.mean(axis=1).min() - least < _LEAST_GAIN * (1 - least):
+        return np.asarray(np.eye(count)[losses.mean(axis=1).argmin()])
+    strength = np.sqrt(_SHRINKAGE * count * max(least, 1 / len(truth)))
+    design = np.vstack([estimates.T, strength * np.eye(count)])
+    return _without_slight(nnls(design, np.append(truth, strength * _prior(list(losses))))[0])
+
+
+def _prior(losses: list[Array]) -> Array:
+    """Return weights of sum 1, from each candidate's loss at each label."""
+    gaps = np.array(losses) - min(losses, key=np.sum)
+    behind = gaps.sum(axis=1) / np.linalg.norm(gaps, axis=1).clip(1e-12)  # in standard errors
+    weights = np.exp(-((behind / _TOLERATED) ** 2) / 2)
+    return np.asarray(weights / weights.sum())
+
+
+def _least_log_loss(
+    outputs: Array, truth: Array, prior: Array, penalty: float
+) -> tuple[Array, Array]:
+    """Return the best weights under a penalty on leaving `prior`, and each label's loss."""
+    from scipy.optimize import minimize
+    from scipy.special import log_softmax
+
+    cells = np.arange(len(truth)), truth
+
+    def logs_under(weights: Array) -> Array:
+        return np.asarray(log_softmax(np.tensordot(weights, outputs, 1), axis=1))
+
+    def loss(weights: Array) -> tuple[float, Array]:
+        logs, away = logs_under(weights), weights - prior
+        errors = np.exp(logs)
+        errors[cells] -= 1
+        value = penalty * (away @ away) / 2 - logs[cells].sum()
+        return value, np.tensordot(outputs, errors, 2) + penalty * away
+
+    bounds = [(0, None)] * len(prior)
+    weights = minimize(loss, prior, jac=True, bounds=bounds, options={"ftol": 1e-6}).x
+    return weights, -logs_under(weights)[cells]
+
+
+def _without_slight(weights: Array) -> Array:
+    """Share out the weights of candidates that are not worth running on every node."""
+    kept = np.where(weights < _LEAST_SHARE * weights.sum(), 0, weights)
+    return np.asarray(kept * weights.sum() / (kept.sum() or 1))
 
 
 def size_offsets(logits: Array, counts: Array) -> Array:

@@ -14,6 +14,7 @@ _ROUNDS = 100
 _MOST_TREES = 300  # a round grows one for each class, so many classes get fewer, longer steps
 _TOTAL_STEP = 10.0  # the learning rate times the rounds
 _LEAVES = 8
+_FEW_COLUMNS = 8  # of more, each split sees only some
 _ZERO = Trees.single(np.ones(1, bool), *np.zeros((4, 1)))
 
 
@@ -55,7 +56,9 @@ def _boost(kind: Any, rows: Array, truth: Array, weights: Array, outputs: int, s
         max_iter=rounds,
         learning_rate=min(_TOTAL_STEP / rounds, 0.2),
         max_leaf_nodes=_LEAVES,
-        l2_regularization=1.0,
+        min_samples_leaf=int(np.clip(len(rows) // 60, 4, 20)),
+        max_features=0.3 if rows.shape[1] > _FEW_COLUMNS else 1.0,
+        l2_regularization=2.0,
         max_bins=63,
         early_stopping=False,
         random_state=seed,

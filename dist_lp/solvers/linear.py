@@ -11,8 +11,9 @@ from dist_lp.kernels.arrays import Array
 
 _LOGISTIC_PENALTY = 0.1  # on the squared coefficients, for rows of about length 1
 _RIDGE_PENALTY = 0.3
-_ENOUGH_TO_CHOOSE = 20  # labels
-_CLEAR_GAIN = 0.8  # of the squared error
+_RIDGE_PENALTIES = np.logspace(-5, 2, 15)
+_NEARLY = 1.01
+_ENOUGH_TO_CHOOSE = 10  # labels
 _MOST_STEPS = 100
 
 
@@ -41,6 +42,15 @@ def fit_logistic(rows: Array, targets: Array, unlabelled: Array) -> Array:
     return _minimise_log_loss(np.vstack([rows, means]), np.vstack([targets, weights]), model)
 
 
+def fit_plain_logistic(rows: Array, targets: Array, penalty: float) -> Array:
+    """Fit a logistic regression to the labels alone."""
+    start = np.zeros((rows.shape[1] + 1, targets.shape[1]))
+    scale = np.float32(np.sqrt(_LOGISTIC_PENALTY / penalty))  # as larger rows are penalised less
+    model = _minimise_log_loss(scale * rows, targets, start)
+    model[:-1] *= scale
+    return model
+
+
 def fit_centroids(rows: Array, targets: Array, unlabelled: Array) -> Array:
     """Return the model whose outputs are a row's products with the classes' mean directions."""
     totals = targets.sum(axis=0)[:, None]
@@ -52,16 +62,15 @@ def fit_centroids(rows: Array, targets: Array, unlabelled: Array) -> Array:
 def fit_ridge(rows: Array, values: Array, weights: Array) -> Array:
     """Fit weighted least squares, with a penalty on the coefficients but not on the offset.
 
-    The default penalty gives way to one under which the leave-one-out error is clearly lower.
+    The penalty is the largest with nearly the least leave-one-out error, given labels enough.
     """
     from sklearn.linear_model import Ridge, RidgeCV
 
     penalty, rows = _RIDGE_PENALTY, rows.astype(float)
     if len(rows) >= _ENOUGH_TO_CHOOSE:
-        penalties = _RIDGE_PENALTY * 10.0 ** np.array([0, -4, -3, -2, -1, 1, 2])
-        trials = RidgeCV(penalties, store_cv_results=True).fit(rows, values, weights)
+        trials = RidgeCV(_RIDGE_PENALTIES, store_cv_results=True).fit(rows, values, weights)
         errors = trials.cv_results_.mean(axis=0)
-        penalty = penalties[errors.argmin() if errors.min() < _CLEAR_GAIN * errors[0] else 0]
+        penalty = _RIDGE_PENALTIES[errors <= _NEARLY * errors.min()].max()
     model = Ridge(penalty).fit(rows, values, weights)
     return np.append(model.coef_, model.intercept_)[:, None]
 

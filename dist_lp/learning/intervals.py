@@ -1,0 +1,100 @@
+"""The intervals of numbers: conformal, and as wide as the error to be expected (Lei et al. 2018).
+
+    estimate ± half_width · scale
+
+The scale is a model of the size of held-out errors, and 1 for the median label. It is a sum of a
+constant, the estimate's height and the disagreement of the blend's members, which can extrapolate;
+times what a forest adds from the features. It is in the labels' own units, as they may change.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from dist_lp.evaluation.holdout import HoldOut, Trial
+from dist_lp.kernels.arrays import Array
+from dist_lp.learning.inputs import StoredInputs
+from dist_lp.model.selection import Selection
+from dist_lp.model.version import Version
+from dist_lp.solvers import forest
+
+COVERAGE = 0.9
+_PREFIX = "interval_"
+_LEAST_FOR_SUM, _LEAST_FOR_FOREST = 30, 100  # held labels
+_LEAST_SCALE = 0.1  # of the median error
+_LEAF_ROWS = 15
+_COLUMNS = 64  # of the embedding
+
+
+def with_intervals(held: HoldOut, members: Mapping[str, Trial], result: Trial) -> Version:
+    """Fit the scale to the errors of `result`, and the half width to what is left of them."""
+    version, (mean, spread) = held.version, held.given.scale()
+    outputs = {name: spread * members[name].answers for name in version.learned.weights}
+    evidence = mean + spread * result.answers, disagreement(version, outputs)
+    errors, slots = spread * np.sqrt(result.losses), held.given.slots[held.entries]
+    arrays, sizes = held.work.runtime.call(partial(_fit, version, slots, *evidence), errors)
+    version = without_intervals(version)
+    version = version.with_arrays(held.work.draft, **{_PREFIX + n: a for n, a in arrays.items()})
+    scores = np.sort(errors / sizes)
+    place = min(int(np.ceil(COVERAGE * (len(scores) + 1))), len(scores))
+    return replace(version, learned=replace(version.learned, half_width=float(scores[place - 1])))
+
+
+def without_intervals(version: Version) -> Version:
+    return version.without_arrays(_PREFIX)
+
+
+def disagreement(version: Version, outputs: Mapping[str, Array]) -> Array:
+    """Return the standard deviation of the members' estimates, under their weights."""
+    weights = [version.learned.weights[name] for name in outputs]
+    estimates = np.array(list(outputs.values()), float)
+    gaps = estimates - np.average(estimates, axis=0, weights=weights)
+    return np.asarray(np.sqrt(np.average(gaps**2, axis=0, weights=weights)))
+
+
+def scales(version: Version, own: Array, estimates: Array, disagreements: Array) -> Array:
+    """Return the scale of some rows, whose embedding is `own`."""
+    model = {n.removeprefix(_PREFIX): version.array(n) for n in version.array_names(_PREFIX)}
+    if not model:
+        return np.ones(len(estimates))
+    sizes = _terms(estimates, disagreements, model["range"]) @ model["weights"]
+    if "leaves" in model:
+        sizes *= np.sqrt(forest.apply(model, _rows(own, estimates, disagreements))[:, 0])
+    return np.asarray(sizes)
+
+
+def _fit(
+    version: Version, slots: Array, estimates: Array, disagreements: Array, errors: Array
+) -> tuple[dict[str, Array], Array]:
+    """Return the arrays of the scale, and its values at the held labels."""
+    from scipy.optimize import nnls
+
+    least = _LEAST_SCALE * np.median(errors)
+    if len(errors) < _LEAST_FOR_SUM or least == 0:
+        return {}, np.ones(len(errors))
+    ends = np.quantile(estimates, [0.02, 0.98])
+    terms, sizes = _terms(estimates, disagreements, ends), np.ones(len(errors))
+    for _ in range(3):  # a large error is as uncertain as it is large
+        weights = nnls(terms / sizes[:, None], errors / sizes)[0]
+        weights[0] = max(weights[0], least)
+        sizes = terms @ weights
+    model = {"range": ends}
+    if len(errors) >= _LEAST_FOR_FOREST:
+        rows = _rows(StoredInputs(Selection(version, slots)).own, estimates, disagreements)
+        ratios = ((errors + least) / (sizes + least))[:, None]
+        settings = {"min_samples_leaf": _LEAF_ROWS, "max_features": 0.5, "oob_score": True}
+        grown = forest.grow(rows, ratios, np.ones(len(rows)), version.graph.seed, **settings)
+        model |= forest.as_arrays(grown)
+        sizes *= np.sqrt(grown.oob_prediction_)  # the root, as the forest is noisy
+    return model | {"weights": weights / np.median(sizes)}, sizes / np.median(sizes)
+
+
+def _terms(estimates: Array, disagreements: Array, ends: Array) -> Array:
+    above, below = (estimates - ends[0]).clip(0), (ends[1] - estimates).clip(0)
+    return np.column_stack([np.ones(len(estimates)), above, below, disagreements])
+
+
+def _rows(own: Array, estimates: Array, disagreements: Array) -> Array:
+    return np.column_stack([estimates, disagreements, own[:, :_COLUMNS]])
