@@ -125,7 +125,7 @@ def _grid(version: Version, given: GivenLabels, folds: int) -> list[SolveOptions
         alphas = 0.9, 0.97
     elif is_large or len(given.classes) * folds > _MANY_COLUMNS:
         alphas = alphas[::2]
-    method = "poisson" if asked.numeric or asked.multi_label else SAME_SYSTEM[0]
+    method = "poisson" if asked.numeric else SAME_SYSTEM[0]
     grid = [replace(asked, method=method, alpha=alpha) for alpha in alphas]
     if is_large or nodes_a_label > _SMALL_GRAPH or not asked.is_plain:
         return grid

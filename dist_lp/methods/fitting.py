@@ -11,7 +11,7 @@ from dist_lp.evaluation.accuracy import accuracy_facts, note_weak_labels, propag
 from dist_lp.evaluation.holdout import can_hold_out
 from dist_lp.execution.plan import LEARNING_RESERVE
 from dist_lp.execution.work import Work
-from dist_lp.graph.blocks import GRAPH_FIELDS, entry_count
+from dist_lp.graph.blocks import GRAPH_FIELDS
 from dist_lp.ids import as_ids, find
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct
@@ -47,21 +47,13 @@ def solve(
         version, facts = solve_model(work, version, given, options, change)
     if is_fit and version.column(Field.DESCRIBED) and (options.method != AUTO or options.keep_top):
         note("Beside edges, the features count only under --method auto, without --keep-top.")
-    if not (options.numeric or options.multi_label):
+    if not options.numeric:
         if not version.learned.weights and (change is None or _is_stale(version)):
             found = propagation_accuracy(work, version, given, is_probed=change is None)
             version = replace(version, calibration=found)
         note_weak_labels(version, given)
     figures = accuracy_facts(version)
-    return version, {
-        **figures,
-        "edges": entry_count(version) // 2,
-        "classes": len(given.classes),
-        "labels": len(given.slots),
-        "recall": version.search.recall,
-        **facts,
-        **_choice_facts(version, next(iter(figures.values()))),
-    }
+    return version, figures | facts | _choice_facts(version, next(iter(figures.values())))
 
 
 def _is_stale(version: Version) -> bool:

@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-import dist_lp
 from dist_lp.cli import main
 from tests.oracle import exact_scores
-from tests.workloads import fit_poisson
+from tests.workloads import fit_poisson, noted
 
 
 def rows_of(model):
@@ -64,19 +63,19 @@ def test_the_estimate_is_that_of_leaving_each_label_out(tmp_path):
 
 
 @pytest.mark.parametrize("count", [100, 2000])
-def test_labels_that_neighbours_do_not_share_get_a_warning(tmp_path, count):
+def test_labels_that_neighbours_do_not_share_are_noted(tmp_path, count):
     labels = dict(enumerate(np.random.default_rng(1).integers(4, size=count)))
-    with pytest.warns(dist_lp.DistLPWarning, match="commonest class"):
+    with noted("commonest class"):
         model = fit_poisson(tmp_path / "s", edges=random_graph(3000, 1), labels=labels)
     assert model.info().estimated_accuracy < 0.35
     assert rows_of(model).query("status != 'given'")["confidence"].mean() < 0.45
 
 
 def test_one_class_points_to_pu(tmp_path):
-    with pytest.warns(dist_lp.DistLPWarning, match="dist-lp pu"):
+    with noted("dist-lp pu"):
         model = fit_poisson(tmp_path / "s", edges=[(0, 1), (1, 2)], labels={0: "x", 2: "x"})
     assert rows_of(model).loc[1, "confidence"] == 0.5
-    with pytest.warns(dist_lp.DistLPWarning, match="no accuracy"):
+    with noted("no accuracy"):
         model.evaluate()
 
 

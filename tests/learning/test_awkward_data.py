@@ -1,15 +1,16 @@
 """Tables and labels as they really come, against scikit-learn or the truth."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import load_diabetes, make_blobs, make_regression
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import r2_score
+from sklearn.preprocessing import scale
 
 import dist_lp
 from dist_lp.solvers import blending
-
-pytestmark = pytest.mark.filterwarnings("ignore:.*commonest class")
+from tests.workloads import noted
 
 
 def fit(folder, x, y, count, **options):
@@ -39,14 +40,6 @@ def test_a_blend_is_weighed_again_as_the_labels_grow(tmp_path):
     assert 0.85 < covered(model, y, 300) < 0.95
 
 
-def test_an_update_says_when_a_chosen_propagation_rests_on_few_labels(tmp_path):
-    path, labels = (range(199), range(1, 200)), {node: node // 100 for node in range(200)}
-    few = {node: labels[node] for node in range(5, 200, 16)}
-    model = dist_lp.fit(tmp_path, edges=path, labels=few, method="auto")
-    with pytest.warns(dist_lp.DistLPWarning, match="on 13 labels, and there are now 200"):
-        assert model.add_labels(labels)["chosen"] != "blend"
-
-
 def test_repeated_labelled_rows_are_held_out_together(tmp_path):
     x, y = load_diabetes(return_X_y=True)
     rows = np.r_[np.tile(np.arange(100), 3), 100:442]
@@ -57,22 +50,28 @@ def test_repeated_labelled_rows_are_held_out_together(tmp_path):
     assert covered(model, y[rows], 300) > 0.85
 
 
-def test_a_fit_gives_no_estimate_that_twins_have_flattered(tmp_path):
+@pytest.mark.parametrize("method", ["auto", "poisson"])
+def test_twins_do_not_flatter_the_estimate(tmp_path, method):
     x, y = make_blobs(1000, 5, centers=3, cluster_std=8, random_state=0)
     rows = np.r_[0:100, 0:1000]
-    with pytest.warns(dist_lp.DistLPWarning, match="same features as another labelled row"):
-        model = fit(tmp_path / "joined", x[rows], y[rows], 200)
-    assert model.info()["estimated_accuracy"] is None
+    model = fit(tmp_path / "joined", x[rows], y[rows], 200, method=method)
     truth = np.mean(answers(model, "label", 200) == y[100:])
+    assert model.info()["estimated_accuracy"] == pytest.approx(truth, abs=0.12)
     assert model.evaluate()["accuracy"] == pytest.approx(truth, abs=0.12)
     rows = np.random.default_rng(0).integers(100, size=1000)  # all rows repeat alike
-    assert fit(tmp_path / "alike", x[rows], y[rows], 300).info()["estimated_accuracy"] > 0.8
+    assert (
+        fit(tmp_path / "alike", x[rows], y[rows], 300, method=method).info()["estimated_accuracy"]
+        > 0.8
+    )
 
 
 def test_labels_that_are_mostly_alone_in_their_class_give_no_estimate(tmp_path):
     x, y = make_blobs(2000, 5, centers=100, random_state=0)
-    with pytest.warns(dist_lp.DistLPWarning, match="the only one of their class"):
-        assert fit(tmp_path, x, y, 40).info()["estimated_accuracy"] is None
+    with noted("the only one of their class"):
+        assert (
+            fit(tmp_path, x, np.char.add("c", y.astype(str)), 40).info()["estimated_accuracy"]
+            is None
+        )
 
 
 def test_repeated_positives_leave_the_prior_as_it_was(tmp_path):
@@ -108,6 +107,58 @@ def test_a_trend_and_a_few_sentinels_do_not_spoil_a_regression(tmp_path):
     x[-10:, 1] = -9999
     found = answers(fit(tmp_path, x, y, 100, numeric=True), "value", 100)
     assert r2_score(y[100:-10], found[:-10]) > 0.98
+
+
+def test_a_far_value_is_not_clipped(tmp_path):
+    rng = np.random.default_rng(0)
+    x = np.append(rng.lognormal(size=1500), 60)
+    y = 100 * x + rng.normal(0, 5, len(x))
+    model = fit(tmp_path, x[:, None], y, 200, numeric=True)
+    assert answers(model, "value", 1500) == pytest.approx([6000], rel=0.01)
+    assert model.predict(np.array([[500.0]]))["value"][0] == pytest.approx(50_000, rel=0.01)
+
+
+def test_the_intervals_of_prices_follow_their_errors_and_stay_above_zero(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 3))
+    prices = 1e5 * np.exp(x @ [0.7, 0.4, 0] + 0.25 * rng.normal(size=3000))
+    model = fit(tmp_path, x, prices, 300, numeric=True)
+    values, low, high = (answers(model, name, 300) for name in ("value", "low", "high"))
+    inside = ((low <= prices[300:]) & (prices[300:] <= high))[np.argsort(values)]
+    assert min(fifth.mean() for fifth in np.array_split(inside, 5)) > 0.82
+    assert inside.mean() < 0.95 and low.min() >= 0
+    assert model.info()["estimated_r2"] == pytest.approx(r2_score(prices[300:], values), abs=0.1)
+
+
+def test_intervals_are_wider_where_a_feature_makes_the_noise_larger(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1500, 2))
+    is_noisy = x[:, 1] > 0
+    y = x[:, 0] + np.where(is_noisy, 1, 0.2) * rng.normal(size=1500)
+    model = fit(tmp_path, x, y, 300, numeric=True)
+    widths = answers(model, "high", 300) - answers(model, "low", 300)
+    assert widths[is_noisy[300:]].mean() > 1.7 * widths[~is_noisy[300:]].mean()
+
+
+def test_a_table_of_mixed_columns_beats_a_logistic_regression(tmp_path):
+    rng = np.random.default_rng(0)
+    income, age = rng.lognormal(10, 0.5, 1500), rng.uniform(18, 80, 1500)
+    plan, noise = rng.integers(3, size=1500), rng.normal(size=(1500, 4))
+    odds = 2 * np.log(income / 22_000) + 2 * (plan == 1) - ((age - 45) / 14) ** 2
+    y = (odds + 0.5 * rng.logistic(size=1500) > 0).astype(int)
+    table = pd.DataFrame(noise, columns=list("abcd")).assign(income=income, age=age)
+    rows = np.column_stack([scale(table), np.eye(3)[plan]])
+    model = fit(tmp_path, table.assign(plan=np.array(["basic", "plus", "pro"])[plan]), y, 200)
+    script = LogisticRegression().fit(rows[:200], y[:200]).score(rows[200:], y[200:])
+    assert np.mean(answers(model, "label", 200) == y[200:]) > script + 0.03
+
+
+def test_confidence_allows_for_classes_that_have_no_label(tmp_path):
+    x, y = make_blobs(3000, 16, centers=64, cluster_std=3, random_state=0)
+    model = fit(tmp_path, x, np.char.add("c", y.astype(str)), 100)
+    truth = np.mean(answers(model, "label", 100) == np.char.add("c", y[100:].astype(str)))
+    assert truth < 0.87
+    assert answers(model, "confidence", 100).mean() == pytest.approx(truth, abs=0.06)
 
 
 def test_outputs_that_hardly_vary_get_no_huge_weight():

@@ -1,9 +1,12 @@
 """When the choice of `auto` is made again, and what it must leave as it was given."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.datasets import make_blobs
 
 import dist_lp
+from tests.workloads import fit_poisson, planted
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
 
@@ -41,6 +44,45 @@ def test_a_blend_that_no_longer_suits_is_chosen_anew(tmp_path, opposites, added,
     assert model.predictions().compute().equals(fresh.predictions().compute())
 
 
+def test_a_propagation_that_few_labels_chose_gives_way_when_they_are_many(tmp_path, opposites):
+    edges, labels = opposites
+    model = dist_lp.fit(tmp_path, edges=edges, labels={node: labels[node] for node in range(20)})
+    assert model.info().chosen != "blend"
+    summary = model.add_labels({node: f"c{node % 2}" for node in range(400)})
+    assert summary.chosen == "blend" and summary.estimated_accuracy > 0.95
+    assert model.evaluate({node: f"c{node % 2}" for node in range(NODES)}).accuracy > 0.95
+
+
+@pytest.mark.parametrize("method", ["auto", "poisson"])
+def test_the_accuracy_is_measured_again_after_bad_labels(tmp_path, method):
+    x, y = make_blobs(900, 4, centers=4, random_state=0)
+    model = dist_lp.fit(tmp_path, features=x, labels=dict(enumerate(y[:100])), method=method)
+    assert model.info().estimated_accuracy > 0.97
+    assert model.add_labels({100: y[100]}).held_out == 100  # too small a change to matter
+    summary = model.add_labels({row: (y[row] + 1) % 4 for row in range(101, 115)})
+    assert summary.held_out == 115 and summary.estimated_accuracy < 0.9
+
+
+def test_the_accuracy_is_measured_again_after_bad_edges(tmp_path):
+    edges, labels = planted(600)
+    model = fit_poisson(tmp_path, edges=edges, labels=labels)
+    assert model.info().estimated_accuracy > 0.8
+    noise = np.random.default_rng(0).integers(600, size=(30_000, 2))
+    assert model.add_edges(noise).estimated_accuracy < 0.6
+
+
+@pytest.mark.parametrize("numeric", [False, True])
+def test_labels_removed_down_to_one_kind_give_what_a_fresh_fit_gives(network, tmp_path, numeric):
+    labels = network.truth(numeric)[:90]
+    left = labels[labels == labels.iloc[0]]
+    model = network.fit(numeric)
+    summary = model.remove_labels(list(labels.drop(left.index).index))
+    assert summary["estimated_r2" if numeric else "estimated_accuracy"] is None
+    updated, network.store = model.predictions().compute(), tmp_path / "fresh"
+    fresh = network.fit(numeric, labels=left.to_dict()).predictions().compute()
+    pd.testing.assert_frame_equal(*(rows.set_index("id").sort_index() for rows in (updated, fresh)))
+
+
 def test_a_blend_of_edges_alone_labels_a_new_node(tmp_path, opposites, monkeypatch):
     monkeypatch.setattr("dist_lp.propagation.region.LOCAL_SHARE", 1e4)
     edges, labels = opposites
@@ -65,7 +107,7 @@ def alphas(facts):
 def test_a_given_alpha_is_obeyed_though_it_is_the_default(network):
     few = network.classes[:6].to_dict()
     model = network.fit(features=None, labels=few, method="auto", alpha=0.99)
-    assert alphas(model.info()) == {"0.99"}
+    assert model.info().chosen == "balanced alpha=0.99"
     assert alphas(model.add_labels(network.classes[:60].to_dict())) == {"0.99"}  # chooses anew
     assert alphas(model.recompute()) == {"0.99"}
     model.recompute(method="zhou")

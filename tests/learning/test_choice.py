@@ -1,14 +1,16 @@
 """What `auto` chooses, what it says of it, and that its hold-out sees no held label."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import dist_lp
+from dist_lp.evaluation.holdout import Trial, optimism
 from tests.oracle import exact_scores
 from tests.workloads import noted
-
-pytestmark = pytest.mark.filterwarnings("ignore:.*commonest class")
 
 
 def scores_of(model):
@@ -36,6 +38,52 @@ def test_auto_is_the_default_and_a_named_method_is_obeyed(network):
     assert "chosen" not in facts
 
 
+def test_a_small_default_fit_does_not_import_scikit_learn(tmp_path):
+    code = """
+import sys, numpy, dist_lp
+path = numpy.arange(200)
+dist_lp.fit("a", edges=(path, path + 1), labels=dict(zip(path[::9], path[::9] // 100)))
+dist_lp.fit("b", features=path[:, None], labels={0: "a", 199: "b"})
+assert "sklearn" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120, cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("weights", "labels", "node"),
+    [
+        ([1] * 5, {0: "x", 3: "y"}, 2),
+        ([1, 9, 90], {0: "x", 3: "y"}, 1),
+        ([1] * 29, {0: "x", 9: "y"}, 6),
+    ],
+)
+def test_a_few_labels_on_a_path_give_the_plain_answer(tmp_path, weights, labels, node):
+    edges = [(start, start + 1, weight) for start, weight in enumerate(weights)]
+    assert dist_lp.fit(tmp_path, edges=edges, labels=labels).get([node])["label"][0] == "y"
+
+
+def test_a_graph_that_says_nothing_does_no_worse_than_the_commonest_class(tmp_path):
+    rng = np.random.default_rng(0)
+    truth = (rng.random(2000) < 0.15).astype(int)
+    edges, labels = rng.integers(2000, size=(10_000, 2)), dict(enumerate(truth[:150]))
+    with noted("commonest class"):
+        model = dist_lp.fit(tmp_path, edges=edges, labels=labels)
+    assert model.evaluate(dict(enumerate(truth))).accuracy > 0.83
+    assert model.info().baseline_accuracy == pytest.approx(1 - truth[:150].mean())
+    assert scores_of(model)[model.info().chosen] == model.info().estimated_accuracy
+
+
+def test_the_best_of_many_guesses_is_not_credited_with_its_luck():
+    losses = np.random.default_rng(0).integers(2, size=(200, 500)).astype(float)
+    trials = dict(enumerate(Trial(own, own) for own in losses))
+
+    def pick(some):
+        return max(some, key=lambda key: some[key].score)
+
+    assert trials[pick(trials)].score > 0.55
+    assert trials[pick(trials)].score - optimism(trials, pick) < 0.53
+
+
 def test_trees_learn_that_neighbours_differ(tmp_path):
     truth = np.indices((30, 30)).sum(axis=0).ravel() % 2
     known = np.random.default_rng(0).random(900) < 0.4
@@ -49,7 +97,7 @@ def test_trees_learn_that_neighbours_differ(tmp_path):
 def test_no_candidate_predicts_labels_that_are_noise(tmp_path, numeric):
     rng = np.random.default_rng(0)
     labels = dict(enumerate(rng.normal(size=700) if numeric else rng.integers(2, size=700)))
-    inputs = {"edges": grid(30), "features": rng.normal(size=(900, 60)), "labels": labels}
+    inputs = {"edges": grid(30), "features": rng.normal(size=(900, 8)), "labels": labels}
     scores = scores_of(dist_lp.fit(tmp_path / "s", **inputs, numeric=numeric))
     assert {"trees", "linear_diffused", "blend"} <= scores.keys()
     assert max(scores.values()) < (0.03 if numeric else 0.57)
@@ -58,7 +106,7 @@ def test_no_candidate_predicts_labels_that_are_noise(tmp_path, numeric):
 def test_a_given_alpha_is_kept_and_recompute_can_drop_the_models(network):
     model = network.fit(alpha=0.7)
     assert {name.split("=")[1] for name in scores_of(model) if "=" in name} == {"0.7"}
-    with pytest.warns(dist_lp.DistLPWarning, match="features have no effect"):
+    with noted("features count only"):
         assert "chosen" not in model.recompute(method="zhou")
     without_models = network.score(model)
     assert model.recompute(method="auto").chosen == "blend"

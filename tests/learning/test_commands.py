@@ -61,7 +61,7 @@ def test_every_question_is_answered(network, tmp_path, run, numeric):
     assert "linear_diffused" in (tmp_path / "page.html").read_text()
     for command in ("info", "evaluate", "suspects", "suggest", "history", "verify", "tune"):
         assert run(f"{command} store")
-    assert explained["members"][0]["name"] in run("explain store n300")
+    assert run("explain store n300 --json")["members"][0]["name"] in run("explain store n300")
 
 
 @both

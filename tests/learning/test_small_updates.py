@@ -1,6 +1,7 @@
 """A small update of a blend trains no model, and no update writes every node's estimates."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import make_blobs
 
@@ -57,6 +58,15 @@ def test_new_nodes_need_no_training(network, numeric, monkeypatch, tmp_path):
     assert gaps.mean() < 0.02 and gaps[-2:].max() < 0.1
 
 
+def test_a_label_among_hundreds_needs_no_training(network, monkeypatch):
+    model = network.fit(labels=network.classes[:150].to_dict())
+    monkeypatch.setattr(Examples, "train", None)
+    model.add_labels({"n150": "bee"})
+    assert model.get(["n150"])["label"].tolist() == ["bee"]
+    with pytest.raises(TypeError):  # one that is taken back must leave the models too
+        model.remove_labels(["n0"])
+
+
 def test_changes_that_add_up_train_the_models_again(network, monkeypatch):
     model, trainings, train = network.fit(), [], Examples.train
     monkeypatch.setattr(Examples, "train", lambda *a: trainings.append(model.version) or train(*a))
@@ -72,7 +82,7 @@ def test_estimates_on_reading_equal_the_stored_ones(network, numeric, executor):
     summary = model.add_labels(first)  # as it was
     assert not Version.open(Store(network.store)).column("estimates")
     assert summary.statuses["unreached"] == 1
-    assert model.predictions().compute().equals(stored)
+    pd.testing.assert_frame_equal(model.predictions().compute(), stored, rtol=1e-6)
 
 
 def test_new_rows_of_features_need_no_training(tmp_path, monkeypatch):

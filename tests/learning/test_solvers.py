@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy.optimize import nnls
 from scipy.special import softmax
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import r2_score
 
-from dist_lp.solvers import blending, boosting, linear
+from dist_lp.solvers import blending, boosting, forest, kernel_ridge, linear, network
 
 RNG = np.random.default_rng(0)
 ROWS, WEIGHTS = RNG.normal(size=(300, 4)).astype(np.float32), RNG.uniform(0.5, 2, 300)
@@ -49,9 +51,46 @@ def test_without_unlabelled_rows_the_classifier_is_a_logistic_regression():
 
 
 def test_the_regressor_is_a_ridge_regression():
-    found = linear.apply(linear.fit_ridge(ROWS, VALUES, WEIGHTS), ROWS)[:, 0]
-    expected = Ridge(0.3).fit(ROWS, VALUES, WEIGHTS).predict(ROWS)
+    found = linear.apply(linear.fit_ridge(ROWS[:9], VALUES[:9], WEIGHTS[:9]), ROWS)[:, 0]
+    expected = Ridge(0.3).fit(ROWS[:9], VALUES[:9], WEIGHTS[:9]).predict(ROWS)
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_the_plain_classifier_is_a_logistic_regression():
+    truth = np.digitize(VALUES, [-0.5, 0.5])
+    model = linear.fit_plain_logistic(ROWS, np.eye(3)[truth], penalty=20)
+    expected = LogisticRegression(C=1 / 20, tol=1e-6).fit(ROWS, truth).predict_proba(ROWS)
+    np.testing.assert_allclose(softmax(linear.apply(model, ROWS), axis=1), expected, atol=0.01)
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_a_forest_as_arrays_gives_scikit_learns_answers(outputs):
+    grown = forest.grow(ROWS[:100], VALUES[:100, None] ** range(1, outputs + 1), WEIGHTS[:100], 0)
+    expected = grown.predict(ROWS).reshape(-1, outputs)
+    np.testing.assert_allclose(forest.apply(forest.as_arrays(grown), ROWS), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_network_as_arrays_learns_what_no_line_can(classes):
+    truth = (ROWS[:, 0] * ROWS[:, 1] > 0).astype(int)
+    model = network.fit_classes(ROWS[:200] / 50, truth[:200], WEIGHTS[:200], classes, 0)
+    logits = network.apply(model, ROWS[200:] / 50)
+    assert logits.shape[1] == classes and np.mean(logits.argmax(axis=1) == truth[200:]) > 0.85
+
+
+def test_the_kernel_finds_the_columns_that_matter():
+    rows = np.column_stack([ROWS, np.random.default_rng(1).normal(size=(300, 10))])
+    model = kernel_ridge.fit(rows[:200], VALUES[:200, None], WEIGHTS[:200])
+    assert set(np.argsort(model["factor"])[-3:]) == {0, 1, 2}
+    assert r2_score(VALUES[200:], kernel_ridge.apply(model, rows[200:])) > 0.75
+
+
+def test_few_labels_draw_the_weights_towards_equal_ones():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=20)
+    outputs = 0.5 * truth + 0.5 * rng.normal(size=20) + 0.15 * rng.normal(size=(4, 20))
+    weights = blending.weigh_numbers(outputs[:, :, None], truth)
+    assert weights.min() > 0 and weights.std() < 0.5 * nnls(outputs.T, truth)[0].std()
 
 
 def test_a_blend_ignores_a_candidate_that_knows_nothing():

@@ -129,3 +129,15 @@ def test_wrong_scores_are_refused(tmp_path, problem, spoil, message):
     with pytest.raises(dist_lp.DistLPError, match=message):
         dist_lp.fit(tmp_path, features=x, labels=labels, prior_scores=spoil(z))
     assert not list(tmp_path.glob("versions/*.json"))
+
+
+@pytest.mark.parametrize("memorised", [False, True])
+def test_neighbours_that_do_not_share_labels_leave_the_scores_as_good(tmp_path, memorised):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=1000)
+    z = np.exp(np.eye(3)[truth] + rng.normal(size=(1000, 3)))
+    z[:200] += 50 * memorised * np.eye(3)[truth[:200]]
+    inputs = {"edges": rng.integers(1000, size=(8000, 2)), "labels": dict(enumerate(truth[:200]))}
+    model = dist_lp.fit(tmp_path, **inputs, prior_scores=z / z.sum(axis=1, keepdims=True))
+    given = np.mean(z.argmax(axis=1)[200:] == truth[200:])
+    assert model.evaluate(dict(enumerate(truth))).accuracy >= given - 0.002
