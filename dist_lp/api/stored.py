@@ -16,7 +16,7 @@ from dist_lp.errors import OptionError, take_notes
 from dist_lp.model.version import Version
 from dist_lp.operations import versions
 from dist_lp.operations.session import Session, open_session, require_kind
-from dist_lp.results import Summary
+from dist_lp.results import Records, Summary
 from dist_lp.storage.store import Store
 
 if TYPE_CHECKING:
@@ -52,9 +52,9 @@ class Versions:
     def __init__(self, store: Store) -> None:
         self._store, self._resources = store, Resources()
 
-    def history(self) -> list[Summary]:
+    def history(self) -> Records:
         """Describe every version of the store, oldest first."""
-        return [Summary(entry) for entry in versions.history(self._store)]
+        return Records(Summary(entry) for entry in versions.history(self._store))
 
     def rollback(self, version: int) -> Summary:
         """Store a new version that equals `version`, and move to it."""
@@ -101,6 +101,9 @@ class StoredModel(Versions):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} at {self._store.location}, version {self.version}>"
+
+    def _repr_html_(self) -> str:
+        return self.info()._repr_html_()
 
     @property
     def version(self) -> int:
@@ -184,6 +187,7 @@ class StoredModel(Versions):
         """Return a node's `scores`, and the `contributions` of given labels, largest first.
 
         Unless `count` cuts the list short, a class's shares add up to the node's score for it.
+        For a table, `columns` says which of the node's cells decided.
         """
         from dist_lp.export.questions import explain
 

@@ -50,7 +50,7 @@ def _report(model: Any, digits: Any) -> None:
     accuracy = (rows["label"].fillna(-1) == digits[rows["id"]]).mean()
     shown = ("version", "operation", "nodes", "edges", "changes", "statuses", "seconds")
     facts = {name: fact for name, fact in model.info().items() if name in shown}
-    print_summary({**facts, "accuracy": f"{accuracy:.1%} of the unlabelled rows"}, False)
+    print_summary({"accuracy": f"{accuracy:.1%} of the unlabelled rows", **facts}, False)
     click.echo()
 
 

@@ -18,9 +18,9 @@ from dist_lp.cli.output import print_json, print_rows, shortened
 from dist_lp.config.fields import flag
 from dist_lp.config.insight import ExplainOptions, ListOptions
 from dist_lp.errors import OptionError, printable
+from dist_lp.wording import cell, with_intervals
 
 _SHOWN = 10  # rows of a long list, for people
-_NAMES = ("id", "label", "rival")  # columns of users' own values, which are printed as they are
 
 
 @click.command()
@@ -36,11 +36,11 @@ def evaluate(store: str, as_json: bool, **options: Any) -> None:
         return print_json(facts)
     intervals = "" if "r2" in facts else ", with 95% intervals"
     click.echo(f"Version {facts['version']}, by {facts['basis']}{intervals}")
-    shown = _with_intervals(facts)
+    shown = with_intervals(facts)
     records = shown.pop("classes", None) or shown.pop("precision_at_k", [])
     records = records or shown.pop("recall_at_k", [])
     print_rows([(name.replace("_", " "), shown[name]) for name in list(shown)[3:]], "  ")
-    return _print_records([_with_intervals(row) for row in records])
+    return _print_records([with_intervals(row) for row in records])
 
 
 @click.command()
@@ -78,7 +78,7 @@ def tune(store: str, apply: bool, as_json: bool, **options: Any) -> None:
 @at_flag
 @computing("Run")
 def explain(store: str, node: str, as_json: bool, **options: Any) -> None:
-    """Show the given labels that make up a node's scores."""
+    """Show the columns and the given labels that decided a node's answer."""
     facts = opened(store, options).explain(node, **options)
     if as_json:
         return print_json(facts)
@@ -97,6 +97,7 @@ def explain(store: str, node: str, as_json: bool, **options: Any) -> None:
     ]
     _print_records([{name: facts[name] for name in shown if name in facts}])
     _print_records(facts.get("probabilities", facts.get("scores", [])), _SHOWN)
+    _print_records(facts.get("columns", []), None if "count" in options else _SHOWN)
     _print_records(facts.get("members", []))
     if facts.get("path"):
         click.echo()
@@ -154,19 +155,8 @@ def predict(store: str, features: str, out: str, as_json: bool, **options: Any) 
         print_json(facts)
 
 
-def _with_intervals(facts: Mapping[str, Any]) -> dict[str, Any]:
-    """Spell each figure together with its interval."""
-    shown = {name: value for name, value in facts.items() if not name.endswith("_interval")}
-    for name, value in shown.items():
-        if ends := facts.get(f"{name}_interval"):
-            shown[name] = f"{value:.3f} ({ends[0]:.3f} to {ends[1]:.3f})"
-    return shown
-
-
 def _cell(name: str, value: Any) -> Any:
-    if name == "text":
-        return shortened(value)
-    return str(value) if name in _NAMES and value is not None else value
+    return shortened(value) if name == "text" else cell(name, value)
 
 
 def _print_records(records: Sequence[Mapping[str, Any]], limit: int | None = None) -> None:

@@ -16,8 +16,9 @@ from dist_lp.cli.flags import (
     store_argument,
     versions_of,
 )
-from dist_lp.cli.output import print_json, print_rows, print_summary, shortened, spelled
+from dist_lp.cli.output import print_json, print_rows, print_summary, shortened
 from dist_lp.config.export import ExportOptions
+from dist_lp.wording import spelled
 
 _SHOWN_CHANGES = 50
 

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dist_lp.cli.flags import computing
-from dist_lp.cli.output import print_json, print_plan, print_rows, print_summary, spelled
+from dist_lp.cli.output import print_json, print_plan, print_rows, print_summary
 from dist_lp.config.resources import Resources
 from dist_lp.errors import OptionError
+from dist_lp.wording import spelled
 
 if TYPE_CHECKING:
     from dist_lp.jobs.spec import Job

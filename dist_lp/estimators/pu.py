@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -12,6 +11,7 @@ from dist_lp.api.entry import open as open_store
 from dist_lp.api.pu import fit_pu
 from dist_lp.errors import InputError, OptionError, warn
 from dist_lp.estimators.folder import PrivateFolder
+from dist_lp.estimators.settings import seed_of
 from dist_lp.kernels.arrays import Array
 
 
@@ -66,9 +66,7 @@ class PUClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         options, folder = self.get_params(), PrivateFolder()
         positive = _positive_class(classes, options.pop("pos_label"))
-        seed = options.pop("random_state")
-        if not isinstance(seed, int | np.integer):
-            seed = check_random_state(seed).randint(2**31)
+        seed = seed_of(options.pop("random_state"))
         known = known == positive
         positives = np.flatnonzero(known)
         model = fit_pu(folder.path, features=X, positive_ids=positives, seed=seed, **options)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from sklearn.utils import check_random_state
 
 from dist_lp.config.fields import count, fraction, real, whole
 from dist_lp.errors import OptionError
@@ -90,3 +92,14 @@ class Settings:
             "max_sweeps": self.max_iter,
             "workers": self.workers,
         }
+
+
+def seed_of(random_state: Any) -> int:
+    if isinstance(random_state, int | np.integer):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31))
+
+
+def is_label(y: Array) -> Array:
+    """-1 and missing values are no labels. NumPy turns the -1 in a list of texts into "-1"."""
+    return np.asarray(~(pd.isna(y) | pd.Series(y).isin([-1, "-1"])))

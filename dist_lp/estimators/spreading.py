@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dist_lp.errors import InputError, OptionError, warn
 from dist_lp.estimators import graphs, in_memory, in_store
 from dist_lp.estimators.folder import PrivateFolder
-from dist_lp.estimators.settings import Settings
+from dist_lp.estimators.settings import Settings, is_label
 from dist_lp.kernels.arrays import Array, Matrix
 
 
@@ -75,7 +75,7 @@ class _Propagating(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         known, codes = _encode(y, known)
         listed = [part for part in (None if first else self.classes_, declared) if part is not None]
         classes = unique_labels(known, *(np.asarray(part) for part in listed))
-        classes = classes[_is_label(classes)]
+        classes = classes[is_label(classes)]
         rows, every = (X, codes) if first else (_stack(self.X_, X), np.append(self._codes, codes))
         folder = None
         if settings.kernel != "knn":
@@ -166,14 +166,9 @@ class LabelPropagation(_Propagating):
         self.n_jobs = n_jobs
 
 
-def _is_label(y: Array) -> Array:
-    """NumPy turns the -1 in a list of texts into the text "-1"."""
-    return np.asarray((y != -1) & (y != "-1") if y.dtype.kind in "OU" else y != -1)
-
-
 def _encode(y: Array, known: Array) -> tuple[Array, Array]:
     """Return the classes in the order of the store's columns, and each row's column or -1."""
-    labelled = _is_label(y)
+    labelled = is_label(y)
     codes = np.full(len(y), -1)
     if not labelled.any():
         if not len(known):

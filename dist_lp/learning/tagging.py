@@ -185,8 +185,8 @@ def held_evidence(held: HoldOut, options: SolveOptions, tags: int) -> Evidence:
             scores = scores * (values >= ranked(values, options.keep_top)[1][:, -1:])
         columns = np.tile(np.arange(tags), (len(scores), 1))
         parts.append(Evidence.of(kept, columns, shares_of(scores[:, :tags], totals), totals, None))
-    shares, rates, totals = (np.vstack([part[place] for part in parts]) for place in range(3))
-    return Evidence(shares, rates, totals, None)
+    shares, rates, totals, _ = zip(*parts, strict=True)
+    return Evidence(np.vstack(shares), np.vstack(rates), np.vstack(totals), None)
 
 
 def held_estimates(held: HoldOut) -> Array:

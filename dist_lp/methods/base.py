@@ -258,6 +258,10 @@ class Method(ABC):
         """Say what a node's answer rests on."""
         self.refuse("explain")
 
+    def deciding_columns(self, work: Work, slot: int) -> list[Facts]:
+        """List the columns of a table by their effect on a node's answer."""
+        return []
+
     def suspects(self, work: Work, count: int, folds: int) -> list[Facts]:
         """Describe the given labels that the others contradict most."""
         self.refuse("suspects")

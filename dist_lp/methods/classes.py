@@ -104,6 +104,11 @@ class Classes(Propagated):
             answers["scores"] = scores.astype(self.version.solution.precision)
         return answers
 
+    def support(self, work: Work, slot: int, features: Matrix) -> Array:
+        [own] = self.verdict(Selection(self.version, np.array([slot]))).classes
+        answers = self.predict(work, features, ExportOptions(top=len(self.version.classes)))
+        return np.asarray((answers["shares"] * (answers["ranked"] == own)).sum(axis=1))
+
     def table(self, ids: Ids, answers: Answers) -> RecordBatch:
         names = self.version.classes
         columns = {

@@ -61,6 +61,9 @@ class Numbers(Propagated):
         nodes = QueryInputs.of(work, self.version, features)
         return self._estimated(*self.blend.answer(nodes))
 
+    def support(self, work: Work, slot: int, features: Matrix) -> Array:
+        return self.predict(work, features, ExportOptions())["values"]
+
     def table(self, ids: Ids, answers: Answers) -> RecordBatch:
         statuses = answers["statuses"]
         unreached = statuses == Status.UNREACHED

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from dist_lp.evaluation.suspects import Doubts, most_doubtful
 from dist_lp.execution.plan import LEARNING_RESERVE, Shape
 from dist_lp.execution.work import Work
 from dist_lp.ids import as_ids, from_numbers
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.methods.base import Facts, Method, model_input_bytes
 from dist_lp.model.fields import Field, Owner, owned_by
 from dist_lp.model.records import Learned, Solution
@@ -149,6 +149,17 @@ class Propagated(Method):
         from dist_lp.methods.explanation import explain_scores
 
         return explain_scores(work, self.readout, slot, count)
+
+    def deciding_columns(self, work: Work, slot: int) -> list[Facts]:
+        from dist_lp.methods.deciding import deciding_columns
+
+        if self.version.source == "edges" and not self.version.column(Field.EMBEDDING):
+            return []  # no model sees the features
+        return deciding_columns(work, self.version, slot, partial(self.support, work, slot))
+
+    @abstractmethod
+    def support(self, work: Work, slot: int, features: Matrix) -> Array:
+        """Return how far a node's answer holds for rows of raw features, or their numbers."""
 
     def suggest(self, work: Work, count: int) -> Array:
         from dist_lp.methods.suggestions import suggest

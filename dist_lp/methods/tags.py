@@ -178,8 +178,11 @@ class Tags(Classes):
         is_reached = (evidence.totals[:, 0] > 0) | bool(self.version.column(Field.EMBEDDING))
         statuses = np.where(is_reached, Status.PREDICTED, Status.UNREACHED)
         answers = self._listed(tags, None, chances, statuses, ExportOptions())
-        truth = np.nonzero(tagging.held_truth(held))
-        return {"basis": "held-out labels", **self._figures(answers, *truth, self.version.classes)}
+        rows, truth = np.nonzero(tagging.held_truth(held))
+        return {
+            "basis": "held-out labels",
+            **self._figures(answers, rows, truth, self.version.classes),
+        }
 
     def compared_with(self, slots: Array, columns: Array, classes: Sequence[Any]) -> Facts:
         nodes, rows = np.unique(slots, return_inverse=True)
@@ -194,9 +197,15 @@ class Tags(Classes):
         """Measure the rows of an export against the true tags of its nodes."""
         listed, tags, _, _ = self._rows(answers)
         hits = truth[np.isin(_pairs(rows, truth), _pairs(listed, tags))]
-        counts = (np.bincount(c, minlength=len(classes)) for c in (hits, tags[tags >= 0], truth))
+        right, claimed, real = (
+            np.bincount(c, minlength=len(classes)) for c in (hits, tags[tags >= 0], truth)
+        )
         unreached = int(np.count_nonzero(answers["statuses"][rows] == Status.UNREACHED))
-        return {"evaluated": len(truth), "unreached": unreached, **tag_figures(*counts, classes)}
+        return {
+            "evaluated": len(truth),
+            "unreached": unreached,
+            **tag_figures(right, claimed, real, classes),
+        }
 
     def _listed(
         self,

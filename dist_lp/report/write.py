@@ -7,11 +7,12 @@ from typing import Any
 from dist_lp.about import __version__
 from dist_lp.config.export import ExportOptions
 from dist_lp.config.fields import flag
-from dist_lp.errors import DamagedStoreError, OptionError
+from dist_lp.errors import DamagedStoreError, MemoryBudgetError, OptionError
 from dist_lp.execution.work import Work
 from dist_lp.export.diff import commonest_changes, diff
 from dist_lp.export.guard import guarded
 from dist_lp.export.sheets import review_queue
+from dist_lp.methods.base import Method
 from dist_lp.methods.choice import method_of
 from dist_lp.model.text_parts import text_parts
 from dist_lp.model.version import Version
@@ -20,6 +21,8 @@ from dist_lp.report.counts import count_classes
 from dist_lp.storage.exports import check_writable, is_folder, staged
 
 _SHOWN_TEXTS = _SHOWN_MOVES = 10
+_FOLDS = 5
+_MOST_HELD_CLASSES = 256  # beyond which a hold-out takes far longer than the rest
 _OF_FEATURES = ("k", "weights", "gamma", "metric", "search", "scale", "pca")
 
 
@@ -53,12 +56,23 @@ def write_report(work: Work, version: Version, out: str, *, texts: bool = False)
         options=_options_in_use(version),
         method=method,
         tally=count_classes(work, method),
+        figures=_held_out_figures(work, method),
         comparison=_compare(work, version),
         doubted=doubted,
         texts=texts,
     )
     with staged(out, output.sources) as path:
         path.write_bytes(page.encode())
+
+
+def _held_out_figures(work: Work, method: Method) -> dict[str, Any]:
+    """Return each class's precision and recall by its name, where labels can be held out."""
+    if not method.has_scores or not 1 < len(method.class_names) <= _MOST_HELD_CLASSES:
+        return {}
+    try:
+        return {str(row["label"]): row for row in method.held_out(work, _FOLDS)["classes"]}
+    except (OptionError, MemoryBudgetError):  # as for one labelled node, or with prior scores
+        return {}
 
 
 def _compare(work: Work, version: Version) -> Comparison | str:

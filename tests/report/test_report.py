@@ -115,6 +115,13 @@ def test_borders_are_shares_of_the_edge_weight(tmp_path, report, executor):
         assert float(tip[3]) == pytest.approx(shares["abc".index(tip[2])][tip[1]], abs=0.11)
 
 
+def test_each_class_has_its_precision_and_recall(tmp_path, report):
+    model = fit_poisson(tmp_path / "store", features=X, labels=LABELS)
+    shown = {row[0]: (row[2], row[4]) for row in report(model).rows("figures")}
+    found = model.evaluate(folds=5).classes
+    assert shown == {c["label"]: (f"{c['precision']:.0%}", f"{c['recall']:.0%}") for c in found}
+
+
 def test_changes_since_the_version_before(tmp_path, report):
     model = dist_lp.fit(tmp_path / "store", edges=PATH, labels={"a": "x", "d": "y"}, method="zhou")
     assert "first version" in report(model).text("changes")

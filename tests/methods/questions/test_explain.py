@@ -95,3 +95,27 @@ def test_a_node_too_far_for_the_first_sweeps_is_still_explained(tmp_path, monkey
     model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, tol=1e-3)
     exact = exact_shares(w, labels, "poisson")[60]
     assert np.abs(shares_of(model.explain(60), labels) - exact).sum() < 0.01 * exact.sum()
+
+
+@pytest.mark.parametrize("kind", ["classes", "numbers", "propagation"])
+def test_a_table_is_explained_by_its_own_columns(tmp_path, kind):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "age": random.normal(40, 5, 200).round(1),
+            "plan": ["plus", "basic", "free", "basic"] * 50,
+            "joined": "2020-03-" + pd.Series(random.integers(10, 29, 200)).astype(str),
+            "calls": [None, *random.integers(9, size=199)],
+        }
+    )
+    values = 100.0 * (table["plan"] == "plus") + table["age"]
+    labels = values if kind == "numbers" else (values > 100).map({True: "stays", False: "goes"})
+    options = {"numeric": kind == "numbers", "method": "zhou" if kind == "propagation" else None}
+    model = dist_lp.fit(tmp_path, features=table, labels=labels[100:].to_dict(), **options)
+    first, *others = model.explain(0).columns
+    assert (first["column"], first["value"]) == ("plan", "plus")
+    assert first["effect"] > 3 * abs(others[0]["effect"])
+    if kind == "numbers":
+        assert first["effect"] == pytest.approx(75, abs=15)
+    cells = {"age": table["age"][0], "joined": table["joined"][0], "calls": None}
+    assert {column["column"]: column["value"] for column in others} == cells
