@@ -37,7 +37,7 @@ def spelled(value: Any) -> str:
 def summary_rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     """Describe a run or a version: first how good its answers are."""
     yield from _quality(facts)
-    hidden = _UNSHOWN if "operation" in facts else ("version",)
+    hidden: tuple[str, ...] = _UNSHOWN if "operation" in facts else ("version",)
     if "statuses" in facts:
         hidden += _SIZES
         yield "size", ", ".join(f"{facts[n]:,} {n}" for n in _SIZES if (facts.get(n) or 0) > 1)

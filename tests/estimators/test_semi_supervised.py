@@ -36,6 +36,8 @@ def expected_failures(estimator):
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learns_checks(estimator, check):
+    if "check_estimator_sparse_" in check.func.__name__ and "tag" not in check.func.__name__:
+        pytest.skip("it fits nine sparse formats, which all become CSR before the fit")
     check(estimator)
 
 

@@ -110,7 +110,7 @@ def test_a_table_is_explained_by_its_own_columns(tmp_path, kind):
     )
     values = 100.0 * (table["plan"] == "plus") + table["age"]
     labels = values if kind == "numbers" else (values > 100).map({True: "stays", False: "goes"})
-    options = {"numeric": kind == "numbers", "method": "zhou" if kind == "propagation" else None}
+    options = {"numeric": kind == "numbers", "method": "poisson" if kind == "propagation" else None}
     model = dist_lp.fit(tmp_path, features=table, labels=labels[100:].to_dict(), **options)
     first, *others = model.explain(0).columns
     assert (first["column"], first["value"]) == ("plan", "plus")
