@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import json
-import re
 
 import numpy as np
 import pandas as pd
@@ -78,7 +77,7 @@ def test_published_node_tables(command, shared_data, tmp_path):
     [
         ("heart_scale", [], 270, 2),
         ("winequality-red.csv", ["--label-column quality"], 1599, 6),
-        ("horse-colic.csv", ["--label-column 24", "--missing mean"], 300, 2),
+        ("horse-colic.csv", ["--label-column 24"], 300, 2),
     ],
 )
 def test_messages_lead_to_a_working_command(
@@ -212,14 +211,12 @@ def test_pu_counts_repeated_edges_as_fit_does(tmp_path):
     assert (account["used"], account["repeated"]) == (100, 2)
 
 
-def test_warnings_count_all_the_nodes(tmp_path):
+def test_a_note_counts_all_the_nodes(tmp_path):
     path = ["007", *map(str, range(100))]
     features = pd.DataFrame({"id": [*path[:20], "x"], "a": np.arange(21.0)})
     given = {"edges": (path[:-1], path[1:]), "features": features, "labels": {"1": "x", "9": "y"}}
-    with pytest.warns(dist_lp.DistLPWarning) as caught:
-        dist_lp.fit(tmp_path / "store", **given, method="poisson")
-    said = " ".join(str(warning.message) for warning in caught)
-    assert re.search("81 nodes of the edges have no row .* and 76 more", said)
+    notes = dist_lp.fit(tmp_path / "store", **given, method="poisson").info()["notes"]
+    assert "81 nodes of the edges have no row in the features." in notes
 
 
 @pytest.mark.parametrize(

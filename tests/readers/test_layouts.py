@@ -135,6 +135,7 @@ def test_what_a_csv_writer_wrote_is_read_back(tmp_path_factory, texts, mark, quo
 def test_one_text_a_line(write, texts):
     path = write("\n".join(texts) + "\n\n")
     assert table(path) == table(path, text_column="1") == (["text"], [[text] for text in texts])
+    assert table(path, text_column="review")[0] == ["review"]
 
 
 @pytest.mark.parametrize("mark", ",\t")

@@ -74,7 +74,8 @@ def find_layout(
         if not heading and _is_header(name, first.cells, body, expected, options.header, recurs):
             heading = first
     if not heading and dialect.delimiter is None and _holds_texts(expected):
-        return Layout(Dialect(None, NO_COMMENT, quotes=False), ["text"], 1), [first.cells, *body]
+        title = next((text for text in expected.texts if not text.isdecimal()), "text")
+        return Layout(Dialect(None, NO_COMMENT, quotes=False), [title], 1), [first.cells, *body]
     if heading is not first:
         body, skip = [first.cells, *body], first.start
     elif width > 1 and body and all(_RULE.fullmatch(cell) for cell in body[0] if cell):

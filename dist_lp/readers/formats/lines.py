@@ -1,8 +1,9 @@
 """The decoded lines of a text file, whole or in byte ranges."""
 
 import io
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, TextIO
 
@@ -42,11 +43,21 @@ class Lines:
                     stop = _next_line(stream, self.file.size if self.stop is None else self.stop)
                     stream = io.BytesIO(stream.read(stop - _next_line(stream, self.start)))
                 yield io.TextIOWrapper(stream, "utf-8-sig" if self._is_utf8 else self.encoding)
-        except UnicodeError:
+        except UnicodeError as error:
             raise InputError(
-                f"{self.file.name} is not {self.encoding} text. Name its encoding, such as "
-                "--encoding cp1252 or --encoding utf-16, or save it as UTF-8."
+                f"{self.file.name} is not {self.encoding} text ({self._cause(error)}). Name its "
+                "encoding, such as --encoding cp1252 or --encoding utf-16, or save it as UTF-8."
             ) from None
+
+    def _cause(self, error: UnicodeError) -> str:
+        """Name the line, as the decoder knows only a position in its own buffer."""
+        with suppress(UnicodeError), self.file.open_bytes() as stream:
+            for number, line in enumerate(
+                io.TextIOWrapper(stream, self.encoding, "surrogateescape"), 1
+            ):
+                if re.search("[\udc80-\udcff]", line):
+                    return f"line {number} cannot be decoded"
+        return str(error)
 
     def read_line(self, stream: TextIO) -> str:
         line = stream.readline(LINE_CHARACTERS + 1)

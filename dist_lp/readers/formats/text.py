@@ -250,7 +250,7 @@ class TextScan:
 
 def _rest_of_cell(text: Lines, stream: TextIO) -> str:
     """Read a few lines on, to where an open quote is closed, so that Arrow can parse the block."""
-    lines = []
+    lines: list[str] = []
     while len(lines) < 100 and (line := text.read_line(stream)):
         lines.append(line.removesuffix("\n") + "\n")
         if line.count('"') % 2:
