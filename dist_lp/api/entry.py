@@ -30,7 +30,7 @@ def fit(
     Give `features`, `edges` or both. `nodes` lists more nodes of an edge list. `prior_scores` are
     another model's probabilities, to correct and smooth. The options are the flags of
     `dist-lp fit`, such as `k=10`, `method="zhou"` or `memory="2GB"`. With `force`, the fit
-    may drop labels that came from `update`.
+    may drop labels that came from `update`. Without `labels`, `suggest` picks the first to give.
     """
     from dist_lp.readers.inputs import Inputs, labelled_table
 

@@ -28,7 +28,7 @@ _prior_flag = file_flag(
 @file_flag("--features", "A table or matrix with a row for each node.")
 @file_flag("--edges", "A table source,target[,weight], or a matrix.")
 @file_flag("--nodes", "With --edges: all ids, those without an edge too.")
-@file_flag("--labels", "A table id,label[,weight].")
+@file_flag("--labels", "A table id,label[,weight]. Without any, `suggest` gives a first sheet.")
 @_prior_flag
 @_force_flag
 @computing("Fit")

@@ -64,7 +64,8 @@ def find_changes(
     if text != base.column(Field.IDS).is_text:
         raise RefitError("the ids changed between integers and text")
     has_text = any(len(own.ids) and is_text(own.labels) for own in (read.labels, added))
-    if old.values is None and has_text != is_text(as_ids(old.classes)):
+    are_classes = old.values is None and len(old.slots) > 0
+    if are_classes and has_text != is_text(as_ids(old.classes)):
         raise RefitError("the labels changed between integers and text")
     rows = None
     cut: Changed = NO_PAIRS
@@ -212,6 +213,8 @@ def _some_rows(features: Features, chosen: Array) -> Features:
 
 def _changed_labels(old: GivenLabels, new: Labels, slots: Array) -> tuple[Array, Labels, Array]:
     """Return the slots that lose their labels, the labels of those that differ, and their slots."""
+    if not len(old.slots):
+        return old.slots, new, slots
     width = len(old.classes) + 1
     old_keys = old.slots.astype(np.int64) * width + old.columns + 1  # rising, as the entries are
     columns = find(as_ids(old.classes), new.labels) if old.values is None else 0

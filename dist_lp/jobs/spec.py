@@ -30,7 +30,7 @@ _PU_ONLY_INPUTS = ("positives", "unlabelled", "positive_ids", "negative_ids")
 _INPUTS = ("labels", "features", "edges", "nodes", "prior_scores", *_PU_ONLY_INPUTS)
 _OUTPUTS = ("path", "report")
 _SHAPES = (
-    "[inputs] must have labels with features or edges or both; or, for PU learning, positives with "
+    "[inputs] must have features or edges or both, and any labels; or, for PU learning, positives with "
     "unlabelled, or positive_ids with features or edges or both"
 )
 
@@ -163,7 +163,7 @@ def _check_shape(inputs: Mapping[str, str]) -> None:
         by_ids = "positive_ids" in given and set() < sources <= {"features", "edges"}
         fits = by_ids or given == {"positives", "unlabelled"}
     else:
-        fits = "labels" in given and ("features" in given or "edges" in given)
+        fits = "features" in given or "edges" in given
     if not fits:
         raise OptionError(f"{_SHAPES}. It has {', '.join(inputs) or 'nothing'}.")
     if "nodes" in given and "edges" not in given:

@@ -9,6 +9,14 @@ from dist_lp.model.version import Version
 def method_of(version: Version) -> Method:
     if version.kind == "pu":
         return Positives(version)
+    if version.unlabelled:
+        from dist_lp.methods.unlabelled import Unlabelled
+
+        return Unlabelled(version, _from_labels)
+    return _from_labels(version)
+
+
+def _from_labels(version: Version) -> Method:
     if version.solve.numeric:
         from dist_lp.methods.numbers import Numbers
 

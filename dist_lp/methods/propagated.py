@@ -55,17 +55,27 @@ class Propagated(Method):
 
     def read(self, reader: "Reader", inputs: "Inputs") -> "Read":
         from dist_lp.readers.inputs import read_inputs
+        from dist_lp.readers.roles.labels import no_labels, refuse_unread_labels
+
+        solve = self.version.solve
 
         def read_labels(source: Any, order: "Nodes") -> "Labels":
-            labels = reader.labels(source, kind=self.version.solve, row_ids=order)
-            if not len(labels.ids):
+            if source is None:
+                return no_labels(numeric=solve.numeric)
+            labels = reader.labels(source, kind=solve, row_ids=order)
+            is_own_column = source is inputs.features or source is inputs.nodes
+            if not len(labels.ids) and (not is_own_column or inputs.prior_scores is not None):
                 raise InputError(
                     f"No labels were given in {reader.accounts[-1].source}. Label at least one "
-                    "node, or name the labels' column with --label-column."
+                    "node, or name the labels' column with --label-column. To start without "
+                    "labels, leave out --labels."
                 )
             return labels
 
-        return read_inputs(reader, inputs, self.version.graph, self.version.solve, read_labels)
+        read = read_inputs(reader, inputs, self.version.graph, solve, read_labels)
+        if inputs.labels is None and read.features is not None:
+            refuse_unread_labels(read.features.schema)
+        return read
 
     def row_bytes(self, read: "Read") -> int:
         solve = self.version.solve

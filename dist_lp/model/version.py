@@ -77,6 +77,7 @@ class Version:
     tuned: Sequence[str] = meta_field(())  # the options that `tune` set, which jobs keep
     prior_classes: Sequence[Any] = meta_field((), "prior")  # the columns of the prior scores
 
+    unlabelled: bool = meta_field(False)  # no label has been given yet
     own_table: bool = meta_field(False)  # the known positives came in a table of their own
 
     @classmethod

@@ -43,6 +43,7 @@ def fit(session: Session, blank: Version, inputs: Inputs, on_refit: OnRefit = "r
         with session.progress.phase("read"):
             read = method_of(blank).read(reader, inputs)
         blank = replace(blank, graph=read.graph, reading=reader.options)
+        blank = replace(blank, unlabelled=not len(read.labels.ids))
         added = AddedLabels.lacking(session.store, blank, read.labels, on_refit)
         work = _plan(session, method_of(blank), read)
         with session.writing(work, resume=_identity(blank, inputs, added)) as work:

@@ -113,7 +113,7 @@ def _new_labels(method: Method, change: Resolved) -> GivenLabels:
         return old
     labels, more = change.labels, prior_classes(method.version)
     given = changed_given(old, cleared, change.labelled, labels.labels, labels.weights, more)
-    if not len(given.slots):
+    if len(old.slots) and not len(given.slots):
         raise InputError(
             f"The update would leave no {method.noun}. Keep one, or add one in the same update."
         )

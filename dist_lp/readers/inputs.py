@@ -48,11 +48,8 @@ class Inputs:
             raise OptionError(
                 "--nodes goes with --edges. Features name their nodes in an id column."
             )
-        if self.labels is None and self.positives is None:
-            raise OptionError(
-                "Give --labels, a table of id,label for the nodes that have one, or name the "
-                "--label-column of the features."
-            )
+        if self.labels is None and self.prior_scores is not None:
+            raise OptionError("--prior-scores are corrected by labels. Give --labels too.")
 
     @classmethod
     def of_positives(
