@@ -96,6 +96,11 @@ class HoldOut:
     ) -> Self:
         """Deal the labels into `folds`, and keep as few of those as hold `enough` labels."""
         refuse_leak(version)
+        if not len(given.slots):
+            raise OptionError(
+                "The store has no labels yet, so none can be held out. `dist-lp suggest` lists "
+                "rows to label."
+            )
         if given.slots.min() == given.slots.max():
             raise OptionError(
                 "Only one node is labelled, so none can be held out. Add labels, or measure the "

@@ -58,6 +58,7 @@ def measure(
     if old is not None:
         limits = _default_limits(checks, old, new) | limits
         found = _losses(work, old, new)
+        old = None if old.unlabelled else old  # the first labels may change every answer
     if old is not None and "max_changed" in limits:
         with work.phase("check"):
             counts, _ = diff(work, old, new)
@@ -70,7 +71,7 @@ def measure(
         if old is not None and "max_accuracy_drop" in limits:
             found["max_accuracy_drop"] = {"value": _accuracy(session, old) - accuracy}
     if checks.converged:
-        found["converged"] = {"value": new.summary["converged"]}
+        found["converged"] = {"value": new.summary.get("converged", True)}
     return {
         name: facts | {"limit": limits[name], "passed": _passes(name, facts["value"], limits[name])}
         for name, facts in found.items()

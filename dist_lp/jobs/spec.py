@@ -30,8 +30,8 @@ _PU_ONLY_INPUTS = ("positives", "unlabelled", "positive_ids", "negative_ids")
 _INPUTS = ("labels", "features", "edges", "nodes", "prior_scores", *_PU_ONLY_INPUTS)
 _OUTPUTS = ("path", "report")
 _SHAPES = (
-    "[inputs] must have features or edges or both, and any labels; or, for PU learning, positives with "
-    "unlabelled, or positive_ids with features or edges or both"
+    "[inputs] must have features or edges or both, and any labels; or, for PU learning, positives "
+    "with unlabelled, or positive_ids with features or edges or both"
 )
 
 

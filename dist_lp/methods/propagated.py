@@ -55,7 +55,7 @@ class Propagated(Method):
 
     def read(self, reader: "Reader", inputs: "Inputs") -> "Read":
         from dist_lp.readers.inputs import read_inputs
-        from dist_lp.readers.roles.labels import no_labels, refuse_unread_labels
+        from dist_lp.readers.roles.labels import no_labels, note_unread_labels
 
         solve = self.version.solve
 
@@ -74,7 +74,7 @@ class Propagated(Method):
 
         read = read_inputs(reader, inputs, self.version.graph, solve, read_labels)
         if inputs.labels is None and read.features is not None:
-            refuse_unread_labels(read.features.schema)
+            note_unread_labels(read.features.schema, reader.options)
         return read
 
     def row_bytes(self, read: "Read") -> int:

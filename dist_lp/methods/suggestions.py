@@ -96,10 +96,11 @@ def _weights(
     """Weigh nodes by doubt. But a class that has no label raises none, so all nodes count alike
     as long as many labels are the only one of their class."""
     is_wasted = np.zeros(len(slots), bool)
-    if version.column(Field.COMPONENT):  # an island may be smaller than what a label should serve
+    if version.column(Field.COMPONENT):  # an island may be far smaller than a label's share
         components = version.column(Field.COMPONENT).rows(slots)
         _, places, sizes = np.unique(components, return_inverse=True, return_counts=True)
-        is_wasted = (doubts == np.inf) & (sizes[places] < len(slots) / (len(given.slots) + count))
+        served = len(slots) / (len(given.slots) + count)
+        is_wasted = (doubts == np.inf) & (sizes[places] < served / 4)
     doubts = np.where(is_wasted, -np.inf, doubts)
     ranks = np.searchsorted(np.sort(doubts), doubts) / len(doubts)
     alone = np.count_nonzero(given.counts() == 1) / len(given.slots) if len(given.slots) else 1

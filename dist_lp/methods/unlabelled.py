@@ -44,18 +44,6 @@ class Awaiting(Propagated):
             version = version.without_columns(Field.COMPONENT)
         return replace(self, version=version).fit(work, given)
 
-    def held_out(self, work: Work, folds: int) -> Facts:
-        self.require_labels("evaluate")
-        return super().held_out(work, folds)
-
-    def suspects(self, work: Work, count: int, folds: int) -> list[Facts]:
-        self.require_labels("suspects")
-        return super().suspects(work, count, folds)
-
-    def require_labels(self, command: str) -> None:
-        if not len(self.given.slots):
-            _refuse(command)
-
     def hand_over(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
         return self.successor(replace(self.version, unlabelled=False)).fit(work, given)
 
@@ -95,8 +83,8 @@ class Unlabelled(Awaiting):
         return ()
 
     def check(self, options: ExportOptions) -> None:
-        if options != ExportOptions():
-            _refuse("an export with options")
+        if options.scores or options.top or options.proof:
+            raise StoreError(f"The store has no labels yet, and so no scores. {FIRST_STEP}")
 
     def verdict(self, rows: Selection) -> Verdict:
         statuses = np.where(rows.read(Field.RANK) < 0, REMOVED, Status.UNREACHED).astype(np.int8)
@@ -123,8 +111,4 @@ class Unlabelled(Awaiting):
         self.refuse("suspects")
 
     def refuse(self, command: str) -> NoReturn:
-        _refuse(command)
-
-
-def _refuse(command: str) -> NoReturn:
-    raise StoreError(f"The store has no labels yet, which `{command}` needs. {FIRST_STEP}")
+        raise StoreError(f"The store has no labels yet, which `{command}` needs. {FIRST_STEP}")

@@ -9,12 +9,12 @@ import numpy as np
 from dist_lp.config.propagation import SolveOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.schema import FeatureSchema
-from dist_lp.errors import InputError
+from dist_lp.errors import InputError, note
 from dist_lp.ids import Ids, from_numbers, quote, row_ids, show, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import sides
 from dist_lp.readers.accounts import RowAccount, account
-from dist_lp.readers.names import heads_labels, key
+from dist_lp.readers.names import LABEL, heads_labels, key
 from dist_lp.readers.roles.ids import distinct
 from dist_lp.readers.roles.label_sources import Listing
 from dist_lp.readers.roles.matching import matched, node_ids
@@ -37,14 +37,10 @@ def no_labels(*, numeric: bool) -> Labels:
     return Labels(ids, from_numbers(np.empty(0)) if numeric else ids, np.empty(0), ids)
 
 
-def refuse_unread_labels(schema: FeatureSchema) -> None:
-    """A fit without labels must not take a column of them for a feature."""
-    for name in schema.names or ():
-        if key(name) in ("label", "labels"):
-            raise InputError(
-                f"No labels are named, but the features have a column {quote(name)}. Name it as "
-                "the --label-column or, to start without labels, in --drop-columns."
-            )
+def note_unread_labels(schema: FeatureSchema, options: ReadOptions) -> None:
+    for name in schema.ignored:
+        if key(name) in LABEL and name not in options.drop_columns:
+            note(f"The column {quote(name)} is not read. For its labels, name the --label-column.")
 
 
 def settle(
