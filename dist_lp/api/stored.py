@@ -122,14 +122,17 @@ class StoredModel(Versions):
         return lazy.predictions(self._version, ExportOptions.pick(options), self._room())
 
     @with_options
-    def get(self, ids: Any, **options: Unpack[keywords.Predictions]) -> Any:
+    def get(
+        self, ids: Any, *, skip_unknown: bool = False, **options: Unpack[keywords.Predictions]
+    ) -> Any:
         """Return these nodes' rows of `predictions`, in pandas and in the order asked.
 
-        It reads only those rows of the store, and any thread may call it.
+        It reads only those rows of the store, and any thread may call it. An id that no node
+        has is refused, or left out with `skip_unknown`.
         """
         from dist_lp.api.lazy import to_pandas
 
-        return to_pandas(self._get(ids, options))
+        return to_pandas(self._get(ids, options, skip_unknown))
 
     @with_options
     def export(self, out: str | os.PathLike[str], **options: Unpack[keywords.Export]) -> Summary:
@@ -258,11 +261,11 @@ class StoredModel(Versions):
             kind = self._version.kind
             return self._move_to(recompute(session, kind, keep_graph, prior_scores, options))
 
-    def _get(self, ids: Any, options: Mapping[str, Any]) -> Any:
+    def _get(self, ids: Any, options: Mapping[str, Any], skip_unknown: bool = False) -> Any:
         """Return the Arrow table of `get`."""
         from dist_lp.export.lookup import look_up
 
-        return look_up(self._version, ids, ExportOptions.pick(options))
+        return look_up(self._version, ids, ExportOptions.pick(options), skip_unknown)
 
     def _diff(
         self, old: int, new: int | None, out: str | None = None, *, spreadsheet: bool = True

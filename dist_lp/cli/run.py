@@ -101,6 +101,7 @@ def _print_preview(record: dict[str, Any]) -> None:
         rows += [("nodes", f"{found['added']:,} added, {found['removed']:,} removed")]
         if "edges_before" in found:
             rows += [("edges", f"from {found['edges_before']:,} to {found['edges_after']:,}")]
+        rows += [("column", f"{title} {what}") for title, what in record.get("drift", {}).items()]
         for name, check in record["checks"].items():
             verdict = "passes" if check["passed"] else "FAILS"
             rows += [(name, f"{verdict} with {spelled(check['value'])}")]

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from dist_lp.config.reading import ReadOptions
 from dist_lp.config.schema import NUMERIC, FeatureSchema, Reading
 
 _MOSTLY = 0.5
@@ -13,15 +14,22 @@ class Drift(NamedTuple):
     is_loss: bool = False  # whether the column says less than it did
 
 
-def drifted(old: FeatureSchema, new: FeatureSchema) -> dict[str, Drift]:
-    """Return the columns that differ, by title. Tables without a header compare by position."""
+def drifted(
+    old: FeatureSchema, new: FeatureSchema, options: ReadOptions | None = None
+) -> dict[str, Drift]:
+    """Return the columns that differ, by title. What `options` ask for is no loss."""
     if not old.readings or not new.readings:
         return {}
     before, after = (
         dict(own.titled) | dict.fromkeys(own.text_columns, Reading("text")) for own in (old, new)
     )
     found = {title: _drift(before.get(title), after.get(title)) for title in before | after}
-    return {title: drift for title, drift in found.items() if drift}
+    asked = {*new.ignored, *(options.categorical + options.drop_columns if options else ())}
+    return {
+        title: Drift(drift.what) if asked & {title, "all"} else drift
+        for title, drift in found.items()
+        if drift
+    }
 
 
 def _drift(old: Reading | None, new: Reading | None) -> Drift | None:
@@ -33,7 +41,9 @@ def _drift(old: Reading | None, new: Reading | None) -> Drift | None:
     if new.type == "empty" != old.type or new.missing > old.missing + _MOSTLY:
         return Drift("is mostly missing", was_feature)
     if (old.type in NUMERIC) != (new.type in NUMERIC) or (old.width and old.type != new.type):
-        return Drift(f"changed from {old.type} to {new.type}", was_feature and old.type != "text")
+        return Drift(
+            f"changed from {old.type} to {new.type}", old.type in NUMERIC and new.type != "id"
+        )
     if old.width and old.width != new.width:
         return Drift(f"has {new.width} numbers, not {old.width}")
     unseen = len(set(new.categories) - set(old.categories))

@@ -1,13 +1,16 @@
 """A job's checks, which a version must pass before it is committed or exported."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from dist_lp.config.drift import Drift
 from dist_lp.errors import DistLPError, OptionError
 from dist_lp.execution.work import Work
 from dist_lp.export.diff import commonest_changes, count_removed, diff
+from dist_lp.ids import quote
 from dist_lp.jobs.spec import Checks
 from dist_lp.methods.choice import method_of
 from dist_lp.model.fields import Field
@@ -17,6 +20,7 @@ from dist_lp.operations.session import Session
 
 _MOST_REMOVED = 0.5  # by default: a greater loss is more likely an input that was cut short
 _COMMONEST_FLIPS = 5
+_SHOWN_COLUMNS = 20
 _FAILURES = {
     "max_changed": "{value:.2%} of the labels changed",
     "max_removed": "{value:.2%} of the nodes are gone",
@@ -129,17 +133,22 @@ def _filled_rows(version: Version, name: str, block: int) -> int:
     return int(np.count_nonzero(rows.reshape(len(rows), -1).any(axis=1) & present))
 
 
-def enforce(results: dict[str, Any]) -> None:
-    """Raise CheckError if any of the results of `measure` has failed."""
+def enforce(results: dict[str, Any], drift: Mapping[str, Drift]) -> None:
+    """Raise CheckError if any of the results of `measure` has failed, or a column is lost."""
     failed = [
         _FAILURES[name].format(**found) + f", and {name} is {json.dumps(found['limit'])}"
         for name, found in results.items()
         if not found["passed"]
     ]
+    if any(own.is_loss for own in drift.values()):
+        failed.append("a column of the features says less than it did")
     if failed:
+        ranked = sorted(drift.items(), key=lambda item: not item[1].is_loss)[:_SHOWN_COLUMNS]
+        listed = "; ".join(f"{quote(title)} {own.what}" for title, own in ranked)
+        columns = f" Columns that drifted: {listed}." if drift else ""
         raise CheckError(
-            f"A check failed: {'; '.join(failed)}. Nothing was committed or exported. Look at the "
-            "inputs. If they are right, run once with --force, or change [checks]."
+            f"A check failed: {'; '.join(failed)}.{columns} Nothing was committed or exported. "
+            "Look at the inputs. If they are right, run once with --force, or change [checks]."
         )
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+from dist_lp.config.drift import drifted
+from dist_lp.config.reading import ReadOptions
 from dist_lp.config.upkeep import GcOptions
 from dist_lp.errors import DamagedStoreError, DistLPError, InputError, StorageError, StoreError
 from dist_lp.execution.work import Work
@@ -189,13 +191,16 @@ class _Run:
             return
         record = self.record
         record["checks"] = results = measure(self.job.checks, self.session, work, old, new)
+        drift = drifted(old.schema, new.schema, ReadOptions.pick(self.job.options)) if old else {}
+        if drift:
+            record["drift"] = {title: own.what for title, own in drift.items()}
         if self.preview or not all(found["passed"] for found in results.values()):
             record["would_change"] = {} if old is None else changes_between(work, old, new)
             record["changes"] = new.summary.get("changes", {})
         if self.preview:
             record["action"] = new.summary["operation"]
             raise _Previewed
-        enforce(results)
+        enforce(results, drift)
 
     def _publish(self, outcome: Outcome) -> None:
         """Write each output that is missing, or is not this version's."""

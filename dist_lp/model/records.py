@@ -27,6 +27,7 @@ class Search:
     recall: float | None = None
     probes: float | None = None  # the mean number of cells that a row searched
     cells: int | None = None
+    lone_texts: bool | None = None  # rows are only texts, and the last column marks empty ones
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def find_lists(work: Work, version: Version, options: GraphOptions) -> Version:
     k = list_length(work, options, nodes)
     if options.k != "all" and k != options.k:
         note(f"With {nodes:,} rows, k is {k:,} and not {options.k:,}.")
-    search = Search(search.metric, search.unit, k, "exact", 1.0)
+    search = Search(search.metric, search.unit, k, "exact", 1.0, lone_texts=search.lone_texts)
     version = replace(version.without_columns(Field.NEIGHBOURS, Field.DISTANCES), search=search)
     index = NeighbourIndex.open(version)
     found = None

@@ -100,7 +100,8 @@ def lay_out(
     numbered = source.ids is None and not isinstance(source, StoredFeatures)
     writer = _Writer(work.draft, shuffle, chunks, transform, version, starts, numbered)
     version = _write_blocks(work, writer, shares, runs)
-    search = Search(options.metric, space.unit)
+    lone_texts = bool(source.schema.text_columns) and not source.schema.columns
+    search = Search(options.metric, space.unit, lone_texts=lone_texts or None)
     version = replace(version, nodes=source.rows, next_rank=source.rows, search=search)
     if isinstance(source, StoredFeatures):
         version = carry(work, source.origin, version, [Field.IDS])

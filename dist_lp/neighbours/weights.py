@@ -18,6 +18,7 @@ from dist_lp.graph.blocks import set_edges
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct, frozen
 from dist_lp.kernels.neighbours.lists import find_places
+from dist_lp.model.fields import Field
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours, equal_ranges
@@ -46,9 +47,11 @@ class Weighting:
 
     def of_lists(self, near: Neighbours) -> Array:
         """Return each entry's weight, 0 in an empty place. If `needs_points`, it is 1 for now."""
-        listed = near.slots >= 0
+        listed = linked = near.slots >= 0
+        if self.index.version.search.lone_texts:
+            linked = listed & ~self._of_empty_texts(near)
         if self.kind == "binary" or self.needs_points:
-            return listed.astype(np.float32)
+            return linked.astype(np.float32)
         distances = np.where(listed, near.distances, 0)
         if self.kind == "rbf":
             with np.errstate(over="ignore"):
@@ -60,7 +63,17 @@ class Weighting:
             last = (listed.sum(axis=1) - 1)[:, None]
             radii = np.take_along_axis(distances, last, axis=1)
             weights = np.exp(-4 * np.square(distances / np.where(radii > 0, radii, 1)))
-        found: Array = weights * listed
+        found: Array = weights * linked
+        return found
+
+    def _of_empty_texts(self, near: Neighbours) -> Array:
+        """An empty text is like no other. Its row is at a right angle to all but its own kind."""
+        space = self.index.space
+        right_angle = 1 if space.cosine else np.sqrt(2) / space.unit
+        found: Array = np.isclose(near.distances, right_angle, rtol=1e-4)
+        if (equal := (near.distances < 1e-3 * right_angle) & (near.slots >= 0)).any():
+            slots, places = np.unique(near.slots[equal], return_inverse=True)
+            found[equal] = self.index.version.column(Field.FEATURES).rows(slots)[places, -1] > 0
         return found
 
     def similarities(self, points: Points, rows: Array, slots: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.text import DEFAULT_EMBEDDER, Embedder
 from dist_lp.errors import DamagedStoreError, InputError, OptionError, StoreError
+from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, concat_ids, find, is_text, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
@@ -29,6 +30,7 @@ from dist_lp.readers.roles.text_columns import Texts
 from dist_lp.text.embedding import (
     SMALL_PART_ROWS,
     StoredPart,
+    choose_embedder,
     digests_of,
     embed_texts,
     embedder_bytes,
@@ -39,6 +41,16 @@ from dist_lp.text.models import full_name
 from dist_lp.text.weighing import Weighing, stage_others
 
 _DIGEST_ROWS = 2**14
+
+
+def with_default_embedder(
+    runtime: Runtime, features: Features | None, reading: ReadOptions
+) -> ReadOptions:
+    """Settle the embedder of a fit that has texts, and names none."""
+    if features is None or features.texts is None or reading.embedder:
+        return reading
+    name = choose_embedder(runtime, features.texts, required=bool(reading.text_column))
+    return replace(reading, embedder=name)
 
 
 def text_bytes(features: Features | None, embedder: str | Embedder | None) -> int:
@@ -129,12 +141,13 @@ def query_rows(work: Work, version: Version, features: Features, rows: int) -> I
 
 
 def is_embedder_of(version: Version, name: str | None) -> bool:
-    return full_name(name or DEFAULT_EMBEDDER) == version.embedder.name
+    """A run that names none keeps the store's."""
+    return not name or full_name(name) == version.embedder.name
 
 
 def check_embedder(base: Version, options: Mapping[str, Any]) -> None:
     """Refuse an --embedder that is not the store's."""
-    if (name := ReadOptions.pick(options).embedder) and not is_embedder_of(base, name):
+    if not is_embedder_of(base, ReadOptions.pick(options).embedder):
         raise OptionError(
             f"The store's texts were embedded by {base.embedder.name or 'no model'}, and two "
             "models' vectors cannot be mixed. Leave out --embedder, or run `dist-lp fit` again."

@@ -14,7 +14,7 @@ from dist_lp.methods.given import make_given
 from dist_lp.model.nodes import slots_in_order
 from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import AddedLabels, OnRefit
-from dist_lp.operations.features import text_bytes
+from dist_lp.operations.features import text_bytes, with_default_embedder
 from dist_lp.operations.graph import store_graph
 from dist_lp.operations.prior import begin_prior
 from dist_lp.operations.session import Session, resumed
@@ -42,7 +42,8 @@ def fit(session: Session, blank: Version, inputs: Inputs, on_refit: OnRefit = "r
     with session.reader(blank.reading) as reader:
         with session.progress.phase("read"):
             read = method_of(blank).read(reader, inputs)
-        blank = replace(blank, graph=read.graph, reading=reader.options)
+        reading = with_default_embedder(session.runtime, read.features, reader.options)
+        blank = replace(blank, graph=read.graph, reading=reading)
         blank = replace(blank, unlabelled=not len(read.labels.ids))
         added = AddedLabels.lacking(session.store, blank, read.labels, on_refit)
         work = _plan(session, method_of(blank), read)

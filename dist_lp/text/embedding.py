@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from dist_lp.config.text import DEFAULT_EMBEDDER, TFIDF, Embedder
-from dist_lp.errors import warn
+from dist_lp.errors import OptionError, note
+from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, is_blank, take_ids
 from dist_lp.kernels.arrays import Array
@@ -28,7 +29,7 @@ from dist_lp.model.text_parts import (
 from dist_lp.model.version import Version
 from dist_lp.readers.roles.text_columns import Texts
 from dist_lp.storage.draft import Draft
-from dist_lp.text.languages import count_non_english
+from dist_lp.text.languages import count_non_english, suit_english_model
 from dist_lp.text.models import files_for_workers, find_model, loaded_bytes
 from dist_lp.text.sentences import encode_sentences
 from dist_lp.text.tfidf import LOADED_BYTES, encode_tfidf, fit_idf
@@ -41,8 +42,33 @@ _PART_ROWS = 2048
 _PARTS = 64  # fewer would lose more work to a kill, and more would lengthen the manifest
 _WAVE_PARTS = 2  # for each thread, between checkpoints
 _ROW_BYTES = 16_000  # for a part's vectors, with their copies
-_NON_ENGLISH_SHARE = 0.05
+_LANGUAGE_SAMPLE = 1000
 _IDF = f"{PREFIX}idf"
+
+
+def choose_embedder(runtime: Runtime, texts: Texts, *, required: bool) -> str:
+    """Return the default model where it serves. Unless it is `required`, it may be out of reach."""
+    sample = texts.where(np.arange(texts.rows) % (1 + texts.rows // _LANGUAGE_SAMPLE) == 0)
+    if not runtime.call(_suit_default, sample.for_tasks(runtime)):
+        note(
+            f"Many texts are not in English, so the embedder is {TFIDF}, which takes any language."
+        )
+        return TFIDF
+    try:
+        find_model(DEFAULT_EMBEDDER)
+    except OptionError:
+        if required:
+            raise
+        note(
+            f"The embedder is {TFIDF}, as {DEFAULT_EMBEDDER} is out of reach. That model does "
+            "better, and needs the extra `text` and one download."
+        )
+        return TFIDF
+    return DEFAULT_EMBEDDER
+
+
+def _suit_default(texts: Texts) -> bool:
+    return suit_english_model(texts.read())
 
 
 def with_embedder(work: Work, name: str, texts: Texts) -> Version:
@@ -115,7 +141,6 @@ def embed_texts(
             if resumable and any(part.counts["embedded"] for part in parts):
                 work.draft.checkpoint(key, with_texts_of(kept, empty).to_manifest())
             stored += parts
-    _warn_of_languages(kept.embedder, sum(p.counts["non_english"] for p in stored), texts.rows)
     return kept, stored
 
 
@@ -128,18 +153,14 @@ def embedding_facts(parts: Sequence[StoredPart]) -> dict[str, Any]:
 
 def query_vectors(work: Work, version: Version, texts: Texts) -> Iterator[Array]:
     """Yield the vectors of texts that the store will not keep, a batch at a time."""
-    encode, non_english = _load_embedder(work, version), 0
+    embed = partial(_query, _load_embedder(work, version))
     tasks = (batch.for_tasks(work.runtime) for batch in texts.split(BATCH_ROWS))
     with work.phase("embed", -(-texts.rows // BATCH_ROWS)) as advance:
-        for vectors, count in work.runtime.stream(partial(_query, encode), tasks, advance):
-            non_english += count
-            yield vectors
-    _warn_of_languages(version.embedder, non_english, texts.rows)
+        yield from work.runtime.stream(embed, tasks, advance)
 
 
-def _query(encode: Encode, texts: Texts) -> tuple[Array, int]:
-    batch = texts.read()
-    return encode(batch.to_pylist())[0].astype(np.float16), count_non_english(batch)
+def _query(encode: Encode, texts: Texts) -> Array:
+    return encode(texts.read().to_pylist())[0].astype(np.float16)
 
 
 @dataclass(frozen=True)
@@ -207,11 +228,3 @@ def _part_rows(work: Work, texts: Texts) -> int:
     wanted = -(-min(busy, max(_PART_ROWS, texts.rows / _PARTS)) // BATCH_ROWS)
     fit = work.plan.task_room // 4 // (_ROW_BYTES + 8 * texts.nbytes // texts.rows) // BATCH_ROWS
     return BATCH_ROWS * max(1, int(min(wanted, fit)))
-
-
-def _warn_of_languages(embedder: Embedder, count: int, rows: int) -> None:
-    if embedder.name == DEFAULT_EMBEDDER and count > _NON_ENGLISH_SHARE * rows:
-        warn(
-            f"{count:,} of the {rows:,} texts do not look like English, which is all that "
-            f"{DEFAULT_EMBEDDER} knows. Fit with a multilingual model as --embedder, or tfidf."
-        )

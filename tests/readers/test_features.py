@@ -1,5 +1,5 @@
+import base64
 import json
-from dataclasses import asdict
 
 import dask.array as da
 import dask.dataframe as dd
@@ -11,8 +11,9 @@ import zarr
 from numpy.testing import assert_array_equal
 
 from dist_lp.config.schema import FeatureSchema
-from dist_lp.errors import DistLPWarning, InputError
+from dist_lp.errors import InputError
 from tests.readers.reading import features, labels, reader
+from tests.workloads import noted
 
 X = np.random.default_rng(0).integers(0, 4, (23, 9)).astype(np.float32)
 FRAME = pd.DataFrame(X, columns=list("abcdefghi"))
@@ -31,7 +32,7 @@ SAVERS = {
 
 
 def stored(schema):
-    return FeatureSchema(**json.loads(json.dumps(asdict(schema))))
+    return FeatureSchema(**json.loads(json.dumps(schema.to_json())))
 
 
 @pytest.mark.parametrize("name", SAVERS)
@@ -62,6 +63,22 @@ def test_python_sources(source):
     assert_array_equal(features(source)[1], X)
 
 
+@pytest.mark.parametrize(
+    ("form", "dtype", "fill", "attributes"),
+    [
+        (3, "i2", 0, {"_FillValue": -99}),
+        (3, "f4", 0, {"_FillValue": base64.b64encode(np.array(-99, "<f8").tobytes()).decode()}),
+        (2, "i2", -99, {"_ARRAY_DIMENSIONS": ["row", "column"]}),
+    ],
+)
+def test_packed_zarr_is_decoded(tmp_path, form, dtype, fill, attributes):
+    packed = np.array([[2, 0], [-99, 8], [6, 4]], dtype)
+    attributes = attributes | {"scale_factor": 0.5, "add_offset": 10}
+    path = tmp_path / "x.zarr"
+    zarr.create_array(path, data=packed, zarr_format=form, fill_value=fill, attributes=attributes)
+    assert features(path)[1].tolist() == [[11, 10], [12, 14], [13, 12]]
+
+
 def test_text_keeps_every_digit(tmp_path):
     values = np.random.default_rng(0).normal(size=(20, 12)) * 1e-20
     pd.DataFrame(values).to_csv(tmp_path / "x.csv", sep=";", decimal=",")
@@ -87,7 +104,8 @@ def test_ids(write):
 def test_a_missing_cell_is_refused_or_filled(write, hole):
     path = write(f"a,b\n1,2\n3,{hole}\n5,4\n")
     with pytest.raises(InputError, match=r"line 3, column 'b'.*--missing mean"):
-        features(path)
+        features(path, missing="refuse")
+    assert features(path)[1].tolist() == [[1, 2, 0], [3, 3, 1], [5, 4, 0]]
     _, matrix, schema = features(path, missing="mean")
     assert matrix.tolist() == [[1, 2], [3, 3], [5, 4]]
     later = features(np.array([[np.nan, 9]]), schema=stored(schema), missing="mean")
@@ -99,7 +117,9 @@ def test_holes_in_a_matrix(kind):
     holed = X.copy()
     holed[17, 2] = np.nan
     with pytest.raises(InputError, match=r"row 17, column 2.*--missing mean"):
-        features(kind(holed))
+        features(kind(holed), missing="refuse")
+    by_default = np.nanmean(holed[:, 2]) if kind is np.array else 0
+    assert features(kind(holed))[1][17, 2] == pytest.approx(by_default)
     assert features(kind(holed), missing="mean")[1][17, 2] == pytest.approx(np.nanmean(holed[:, 2]))
     assert np.isnan(holed[17, 2])
     holed[17, 2] = np.inf
@@ -107,15 +127,13 @@ def test_holes_in_a_matrix(kind):
         features(kind(holed), missing="mean")
 
 
-def test_a_text_column_is_refused_dropped_or_encoded(write):
+def test_a_text_column_is_dropped_or_encoded(write):
     path = write("colour,x\nred,1\nblue,2\n,3\n")
-    with pytest.raises(InputError, match=r"'colour'.*--categorical.*--drop-columns"):
-        features(path)
     assert features(path, drop_columns="colour")[1].tolist() == [[1], [2], [3]]
-    for choice in ("colour", [1], True):
+    for choice in ("colour", [1], True, None):
         _, matrix, schema = features(path, categorical=choice)
         assert matrix.tolist() == [[1, 0, 0, 1], [2, 0, 1, 0], [3, 1, 0, 0]]
-    with pytest.warns(DistLPWarning, match="'green'"):
+    with noted("1 rows have a new category in 'colour'"):
         later = features(write("x,colour\n4,blue\n5,green\n"), schema=stored(schema))
     assert later[1].tolist() == [[4, 0, 1, 0], [5, 0, 0, 0]]
 
@@ -144,9 +162,11 @@ def test_later_rows_are_matched_to_the_stored_columns(write):
         ids, matrix, _ = features(write(content), schema=schema)
         assert (ids, matrix.tolist()) == (["m"], [[1, 2]])
     assert features([[1, 2]], schema=schema)[1].tolist() == [[1, 2]]
+    with noted("does not use: 'c'"):
+        assert features(write("c,a,b\n3,1,2\n"), schema=schema)[1].tolist() == [[1, 2]]
     for source, message in [
         (write("a,c\n1,2\n", "lacks.csv"), "lacks the column 'b'"),
-        (write("a,b,c\n1,2,3\n", "extra.csv"), "column 'c'"),
+        (write("a,b,b\n1,2,3\n", "twice.csv"), "which column of .* is 'b'"),
         (np.ones((1, 4)), "4 feature columns"),
         (np.ones((1, 1)), "1 feature columns"),
         (sp.csr_array(np.ones((1, 3))), "3 feature columns"),

@@ -1,5 +1,6 @@
 """Dense and sparse matrices, in files or in memory, as blocks of rows."""
 
+import base64
 import io
 import math
 from collections.abc import Callable, Iterator
@@ -131,14 +132,40 @@ def _single_value(name: str) -> InputError:
 def _chunked(array: Any, name: str) -> Stored:
     if not array.shape:
         raise _single_value(name)
-    return Stored(name, tuple(array.shape), np.dtype(array.dtype), partial(_chunks, array, name))
+    dtype, packing = np.dtype(array.dtype), _packing(array)
+    blocks = partial(_chunks, array, name, packing)
+    return Stored(
+        name, tuple(array.shape), np.result_type(dtype, "f4") if packing else dtype, blocks
+    )
+
+
+def _packing(array: Any) -> dict[str, Any]:
+    """Return the attributes by which the CF conventions, and so xarray, pack numbers."""
+    attributes = dict(getattr(array, "attrs", {}))
+    if "_ARRAY_DIMENSIONS" in attributes and array.fill_value is not None:  # as Zarr 2 has it
+        attributes.setdefault("_FillValue", array.fill_value)
+    if isinstance(fill := attributes.get("_FillValue"), str) and len(fill) == 12:
+        attributes["_FillValue"] = np.frombuffer(base64.b64decode(fill), "<f8")
+    names = ("_FillValue", "missing_value", "scale_factor", "add_offset")
+    with reading("The attributes of the array", ValueError, TypeError):
+        found = {name: np.asarray(attributes[name], float) for name in names if name in attributes}
+    return {name: value for name, value in found.items() if not np.isnan(value).all()}
+
+
+def _unpacked(block: Array, packing: dict[str, Any]) -> Array:
+    values = block * packing.get("scale_factor", 1.0) + packing.get("add_offset", 0.0)
+    for name in packing.keys() & {"_FillValue", "missing_value"}:
+        values[np.isin(block, packing[name].astype(block.dtype))] = np.nan
+    return np.asarray(values, np.result_type(block.dtype, "f4"))
 
 
 def _zarr(array: Any, name: str) -> Stored:
     return replace(_chunked(array, name), portable=True, step=array.chunks[0])
 
 
-def _chunks(array: Any, name: str, rows: int, span: range | None = None) -> Iterator[Array]:
+def _chunks(
+    array: Any, name: str, packing: dict[str, Any], rows: int, span: range | None = None
+) -> Iterator[Array]:
     """Read a Zarr or HDF5 array in whole chunks, so that none is decoded twice."""
     span = range(array.shape[0]) if span is None else span
     step = array.chunks[0] if array.chunks else 1
@@ -146,7 +173,7 @@ def _chunks(array: Any, name: str, rows: int, span: range | None = None) -> Iter
     with reading(name, ValueError, RuntimeError):
         for start in span[::step]:
             count_bytes((block := array[start : min(start + step, span.stop)]).nbytes)
-            yield block
+            yield _unpacked(block, packing) if packing else block
 
 
 def _lazy(array: Any, name: str) -> Stored:

@@ -40,7 +40,8 @@ _FEW = 20  # distinct values: so few can be categories, whatever they look like
 _MOST = 0.9
 _MOST_MARKS = 8
 _ALL_CATEGORIES = 100  # up to so many each get a column
-_COMMONEST_CATEGORIES = 50  # and so many of more
+_MOST_COLUMNS = 200  # for the common words and categories of a column that has more
+_LEAST_SHARE = 0.001  # of the rows, for a category that is common
 _WORDS = {"category": 100, "text": 300}
 _TEXT_WORDS = 3  # in a cell, on average
 _NAME_WORDS = 5  # the same, under a header that announces names
@@ -204,13 +205,15 @@ def word_reading(kind: str, values: Values) -> Reading:
     missing = values.share(is_blank(values.texts)) if len(texts) < _SAMPLED_VALUES else 0.0
     if kind == "category" and len(rows) <= _ALL_CATEGORIES:
         return Reading(kind, categories=sorted(rows), missing=missing)
-    common = [text for text, count in rows.most_common(_COMMONEST_CATEGORIES) if count > 1]
     owners, codes, words = split_words(values.texts)
     holders = np.bincount(codes, minlength=len(words))
     weights = np.bincount(codes, values.counts[owners], len(words))
     ranked = sorted(zip(-weights, words.to_pylist(), holders, strict=True))
     shared = [word for _, word, count in ranked if count > 1][: _WORDS[kind]]
-    categories = sorted(common) if kind == "category" else []
+    common = rows.most_common(_MOST_COLUMNS - len(shared) if kind == "category" else 0)
+    categories = sorted(
+        text for text, count in common if count > max(1, _LEAST_SHARE * rows.total())
+    )
     return Reading(kind, categories=categories, words=sorted(shared), hashed=True, missing=missing)
 
 
