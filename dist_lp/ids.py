@@ -106,7 +106,9 @@ def to_arrow(values: Any) -> pa.Array:
         return from_numbers(array.view(np.uint8)).cast(pa.bool_())
     if array.dtype.kind in "iuf":
         return from_numbers(array.astype(np.float64) if array.itemsize > 8 else array)
-    return _from_objects(array.astype(str).tolist() if array.dtype.kind in "mM" else array.tolist())
+    if array.dtype.kind == "m":
+        return from_numbers(array / np.timedelta64(1, "s"))
+    return _from_objects(array.astype(str).tolist() if array.dtype.kind == "M" else array.tolist())
 
 
 def _from_objects(values: list[Any]) -> pa.Array:

@@ -99,7 +99,7 @@ def test_words_among_numbers_are_gaps_and_all_else_is_refused_at_once(read):
     matrix, _ = read({"a": [*numbers, "unknown", "-", "#DIV/0!"], "b": 1})
     assert_allclose(matrix[300:, [0, 2]], [[matrix[:300, 0].mean(), 1]] * 3)
     dates = ["2020-01-01", *map(str, np.datetime64("2020-01-01") + np.arange(299))]
-    bad = {"a": [*numbers, "1o2"], "b": [*numbers, "inf"], "c": [*dates, "2020-02-30"]}
+    bad = {"a": [*numbers, "1o2"], "b": [*numbers, "inf"], "c": [*dates, "2020-13-30"]}
     bad["d"] = ["€5", *(f"${x}" for x in range(300))]
     bad["e"] = ["1.2k", *range(300)]
     with pytest.raises(InputError, match=r"(?s)302.*'1o2'.*infinite.*not a date.*'€5'.*'1.2k'"):

@@ -232,3 +232,36 @@ def test_the_plan_counts_the_embedder_and_the_models(store):
             call("370MB")
         call(str(refusal.value).split("--memory ")[1].split()[0])
     assert dist_lp.open(store).info().nodes == 63
+
+
+def test_texts_are_found_and_need_no_model(store, monkeypatch):
+    monkeypatch.setattr("dist_lp.text.models.find_spec", lambda _: None)
+    model = dist_lp.fit(store, features=TABLE, labels=FEW, method="poisson")
+    assert model.info()["columns"]["text"] == {"type": "text", "embedded": True}
+    assert model.info()["embedder"] == "tfidf"
+    assert accuracy(model, TOPICS) > 0.9
+    beside = dist_lp.fit(store, features=TABLE.assign(size=1.5), labels=FEW, method="poisson")
+    assert "embedder" not in beside.info()
+    assert accuracy(beside, TOPICS) > 0.9
+
+
+@pytest.mark.parametrize(
+    "text", ["¿Dónde está mi paquete {}?", "Passwort für Konto {} ändern", "我的包裹{}在哪里"]
+)
+def test_texts_in_another_language_get_tfidf(store, text):
+    table = pd.DataFrame({"text": [text.format(number) for number in range(30)]})
+    summary = dist_lp.fit(store, features=table, labels={0: "a", 1: "b"}, method="poisson").info()
+    assert summary["embedder"] == "tfidf"
+    assert any("not in English" in note for note in summary["notes"])
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "poisson", "metric": "cosine"}])
+def test_empty_texts_are_unreached(store, options):
+    table = TABLE.assign(text=TABLE.text.mask(TABLE.index % 10 == 9, ""))
+    labels = TOPICS[:60].to_dict()
+    model = dist_lp.fit(store, features=table, labels=labels, **TFIDF, **options)
+    assert model.info()["statuses"]["unreached"] == 9
+    more = pd.DataFrame({"id": ["x", "y"], "text": ["", TABLE.text[0]]})
+    assert model.predict(more).status.tolist() == ["unreached", "predicted"]
+    model.update(add_nodes=more)
+    assert model.get(["x", "t69", "y"]).status.tolist() == ["unreached", "unreached", "predicted"]

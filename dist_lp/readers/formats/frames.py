@@ -112,7 +112,12 @@ def _frame_table(name: str, frame: Any, chunk_bytes: int) -> Table:
         len(header) + len(levels),
         [Partition(Slices(Origin(name), partial(_frame_pieces, frame), chunk_bytes))],
         index=len(header) if len(levels) == 1 else None,
+        categorical=tuple(c for c, dtype in enumerate(frame.dtypes) if _holds_codes(dtype)),
     )
+
+
+def _holds_codes(dtype: Any) -> bool:
+    return dtype.name == "category" and dtype.categories.dtype.kind in "iu" and not dtype.ordered
 
 
 def _index_levels(frame: Any) -> list[str]:

@@ -25,6 +25,7 @@ class Table:
     folder_columns: tuple[int, ...] = ()  # the columns that come from key=value folders
     sample: list[list[str]] | None = None  # the first rows of a text file
     comments: tuple[str, ...] = ()  # the comment lines above them
+    categorical: tuple[int, ...] = ()  # the columns of numbers that a frame calls categories
     key: int | None = None  # the column whose values show that it holds the ids
     spared: tuple[int, ...] = ()  # the columns that are no features, such as the labels' own
 

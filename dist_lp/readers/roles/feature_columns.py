@@ -52,6 +52,7 @@ def first_columns(table: Table, options: ReadOptions, has_labels: bool) -> Featu
     if options.categorical not in (("all",), ("auto",)):
         chosen = {table.locate(name) or 0 for name in options.categorical}
         used += [column for column in table.folder_columns if column in chosen]
+    chosen.update(table.categorical)
     readings = {column: Reading("category" if column in chosen else "number") for column in used}
     return FeatureColumns(ids, readings, texts)
 

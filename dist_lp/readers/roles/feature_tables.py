@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_lp.config.drift import keeps_reading
-from dist_lp.config.schema import NUMERIC, FeatureSchema, Reading
+from dist_lp.config.schema import NUMERIC, FeatureSchema
 from dist_lp.errors import InputError
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.ids import Ids
@@ -42,6 +42,7 @@ from dist_lp.readers.workspace import Workspace
 
 _SAMPLE_ROWS = 20_000
 _SAMPLE_VALUES = 1_000_000
+_ENCODED_VALUES = 2**19  # at a time, at least
 
 
 class ParsedRows:
@@ -64,24 +65,23 @@ class ParsedRows:
         for chunk in table.chunks(wanted, tally):
             cells = dict(zip(wanted, chunk, strict=True))
             parts = self._numbers({c: cells[c] for c in numeric}, columns)
+            block = np.hstack(list(parts.values()) or [np.empty((len(chunk[0]), 0), np.uint8)])
+            if block.dtype.kind == "f" and not np.isfinite(block).all():
+                for column, part in parts.items():
+                    self._check_finite(column, cells[column], part)
             if self.problems or self.not_plain:
                 continue
             if columns.id is not None:
                 self.ids.add(cells[columns.id])
             if columns.texts:
                 self.texts.append(put_texts(scratch, [cells[c] for c in columns.texts]))
-            block = np.concatenate(parts, axis=1) if parts else np.empty((len(chunk[0]), 0), "u1")
-            if block.dtype.kind == "f" and not np.isfinite(block).all():
-                for column, part in zip(numeric, parts, strict=True):
-                    self._check_finite(column, cells[column], part)
-            self.chunks.append(
-                (scratch.put(block), [put_texts(scratch, [cells[c]]) for c in worded])
-            )
+            words = [put_texts(scratch, [cells[column]]) for column in worded]
+            self.chunks.append((scratch.put(block), words))
             self.rows += len(block)
             self.dtypes.add(block.dtype)
             self.means.add(block)
 
-    def _numbers(self, chunk: dict[int, Cells], columns: FeatureColumns) -> list[Array]:
+    def _numbers(self, chunk: dict[int, Cells], columns: FeatureColumns) -> dict[int, Array]:
         parts = _parse_together({c: own for c, own in chunk.items() if c not in columns.counted})
         for column, cells in chunk.items():
             try:
@@ -96,7 +96,7 @@ class ParsedRows:
                 self.not_plain.add(column)
             except InputError as error:
                 self.problems.setdefault(column, str(error))
-        return [parts[column] for column in chunk if column in parts]
+        return {column: parts[column] for column in chunk if column in parts}
 
     def _check_finite(self, column: int, cells: Cells, part: Array) -> None:
         wrong = np.isinf(part) if self._fills else ~np.isfinite(part)
@@ -142,7 +142,8 @@ def _first_look(table: Table, columns: FeatureColumns) -> tuple[set[int], bool]:
             found.add(column)
         except InputError:
             continue  # the whole pass reports it, with those of other columns
-    if found:  # they may show that the file's points part thousands
+    if found or any(own.notation for own in columns.readings.values()):
+        # The other columns, or the store, may show that points part thousands.
         found |= {
             c for c, cells in head.items() if cells.written and may_have_thousands(cells.values)
         }
@@ -290,7 +291,8 @@ def _blocks(
     dtype: np.dtype[Any],
     rows: int,
 ) -> Iterator[Array]:
-    readings: list[Reading] = [own for own in schema.readings if own.encoded_width]
+    readings = [own for own in schema.readings if own.encoded_width]
+    rows = max(rows, _ENCODED_VALUES // max(schema.columns, 1))
     for handle, words in chunks:
         (block,) = scratch.get(handle)
         block = block if kept.all() else block[:, kept]
