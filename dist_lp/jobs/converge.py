@@ -13,7 +13,7 @@ from dist_lp.jobs.spec import Job
 from dist_lp.methods.choice import method_of
 from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
-from dist_lp.operations.features import is_embedder_of
+from dist_lp.operations.features import is_embedder_of, with_default_embedder
 from dist_lp.operations.fit import fit
 from dist_lp.operations.recompute import recompute
 from dist_lp.operations.session import Session
@@ -103,6 +103,9 @@ def _update(
         reader.compare_with(base.schema)
         with session.progress.phase("read"):
             read = method_of(blank).read(reader, job.sources)
+        embedder = with_default_embedder(session.runtime, read.features, blank.reading).embedder
+        if embedder and base.embedder.name and not is_embedder_of(base, embedder):
+            raise RefitError("the embedder changed")
         change = find_changes(session, base, read, same_source, session.force)
         if not is_empty(change):
             if not same_options:
@@ -129,8 +132,6 @@ def _check_sources(job: Job, blank: Version, base: Version) -> None:
         raise RefitError("the labels changed between classes and numbers")
     if base.prior_classes or not method_of(base).keeps_inputs:
         raise RefitError("the store keeps too little of its inputs to compare them")
-    if base.embedder.name and not is_embedder_of(base, blank.reading.embedder):
-        raise RefitError("the embedder changed")
 
 
 def _start(job: Job, base: Version, reader: Reader, read: Read) -> Version:

@@ -140,14 +140,13 @@ def query_rows(work: Work, version: Version, features: Features, rows: int) -> I
     return Weighing.load(version).queries(work, version, features).batches(rows)
 
 
-def is_embedder_of(version: Version, name: str | None) -> bool:
-    """A run that names none keeps the store's."""
-    return not name or full_name(name) == version.embedder.name
+def is_embedder_of(version: Version, name: str) -> bool:
+    return full_name(name) == version.embedder.name
 
 
 def check_embedder(base: Version, options: Mapping[str, Any]) -> None:
     """Refuse an --embedder that is not the store's."""
-    if not is_embedder_of(base, ReadOptions.pick(options).embedder):
+    if (name := ReadOptions.pick(options).embedder) and not is_embedder_of(base, name):
         raise OptionError(
             f"The store's texts were embedded by {base.embedder.name or 'no model'}, and two "
             "models' vectors cannot be mixed. Leave out --embedder, or run `dist-lp fit` again."

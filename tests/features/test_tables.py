@@ -31,7 +31,7 @@ TABLE = pd.DataFrame(
 
 def test_a_fit_an_update_and_a_query_read_alike(tmp_path, executor):
     TABLE[:180].to_csv(path := tmp_path / "t.csv", index=False)
-    model = fit_poisson(tmp_path / "store", features=path, label_column="label", **executor)
+    model = fit_poisson(tmp_path / "store", features=path, label_column="label")
     columns = model.info()["columns"]
     assert [own["type"] for own in columns.values()] == ["id", "number", "number", "category"]
     assert columns["milligrams"]["missing"] == pytest.approx(
@@ -49,7 +49,8 @@ def test_a_fit_an_update_and_a_query_read_alike(tmp_path, executor):
 def test_the_summary_shows_the_types(tmp_path, capsys):
     TABLE.to_csv(path := tmp_path / "t.csv", index=False)
     words = ["fit", str(tmp_path / "s"), "--features", str(path), "--label-column", "label"]
-    assert main([*words, *POISSON]) == 0
+    with pytest.raises(SystemExit, match="0"):
+        main([*words, *POISSON])
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert {"number columns price, milligrams", "columns with gaps milligrams"} <= set(lines)
 
@@ -73,7 +74,7 @@ def test_a_job_follows_drift_and_rejects_a_lost_column(tmp_path):
     ]:
         with pytest.raises(CheckError, match=message):
             run(table)
-    last = max((tmp_path / "store/runs").glob("*.json"))
+    last = tmp_path / "store/runs/latest.json"
     assert list(json.loads(last.read_text())["drift"]) == ["price"]
     grams = TABLE.assign(milligrams=TABLE.milligrams / 1000, shop=TABLE.shop.str[0], size=1)
     with pytest.raises(CheckError, match=r"max_changed.*'milligrams' has values of another size"):

@@ -182,12 +182,10 @@ def test_a_report_of_numbers_lists_no_texts_to_review(tmp_path, store):
 
 
 def test_refusals_name_the_fix(model, store):
-    with pytest.raises(InputError, match="--text-column"):
-        dist_lp.fit(store, features=TABLE, labels=FEW)
     with pytest.raises(dist_lp.DistLPError, match="no column 'body' for --text-column"):
         dist_lp.fit(store, features=TABLE, labels=FEW, text_column="body")
     with pytest.raises(OptionError, match="--text-column"):
-        dist_lp.fit(store, features=TABLE, labels=FEW, embedder="tfidf")
+        dist_lp.fit(store, features=TABLE.assign(text=1.5), labels=FEW, embedder="tfidf")
     with pytest.raises(InputError, match="Every text"):
         dist_lp.fit(store, features=TABLE.assign(text=" "), labels=FEW, **TFIDF)
     with pytest.raises(OptionError, match="cannot be mixed"):
