@@ -71,17 +71,20 @@ class Blend:
         """
         parts = self.parts(nodes)
         total = np.sum(list(parts.values()), axis=0)
+        known = np.ones(len(total), np.float32)
+        if self.version.search.lone_texts and nodes.own.size:  # an empty text gets no answer
+            known[~nodes.own.any(axis=1)] = 0
         if self.version.solve.numeric:
             (mean, spread), weights = self.given.scale(), self.version.learned.weights
             estimates = mean + spread * total[:, 0].astype(float)
             outputs = {name: spread * parts[name][:, 0] / weights[name] for name in weights}
             disagreements = intervals.disagreement(self.version, outputs)
             scales = intervals.scales(self.version, nodes.own, estimates, disagreements)
-            return np.column_stack([estimates, scales]), np.ones(len(total), np.float32)
+            return np.column_stack([estimates, scales]), known
         chances, means = blending.probabilities(total), self.version.array(_PREFIX + "means")
         distances = None if means is None else nearest_distances(nodes.own, means)
         sure = confidences(self.version.calibration, chances.max(axis=1), None, distances)
-        return chances.astype(np.float32), sure.clip(1e-6, 1).astype(np.float32)
+        return chances.astype(np.float32), known * sure.clip(1e-6, 1).astype(np.float32)
 
     def _output(self, name: str, nodes: Inputs) -> Array:
         if name == CORRECTED:

@@ -296,7 +296,10 @@ def _embed(version: Version, features: Matrix) -> Array:
     step = max(1, _SLICE_VALUES // (_WIDEST if column.sparse else max(column.width, _WIDTH)))
     starts = range(0, max(1, features.shape[0]), step)
     parts = (in_form(features[start : start + step], column.sparse) for start in starts)
-    return np.vstack([embedding.apply(scaling.apply(part)) for part in parts])
+    rows = np.vstack([embedding.apply(scaling.apply(part)) for part in parts])
+    if version.search.lone_texts:
+        rows[features[:, -1] > 0] = 0  # an empty text says nothing
+    return rows
 
 
 def _embed_block(draft: Draft, version: Version, block: int) -> Written:

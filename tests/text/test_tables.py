@@ -253,10 +253,12 @@ def test_texts_in_another_language_get_tfidf(store, text):
     assert any("not in English" in note for note in summary["notes"])
 
 
-@pytest.mark.parametrize("options", [{}, {"method": "poisson", "metric": "cosine"}])
+@pytest.mark.parametrize(
+    "options", [{"k": 40}, {"method": "poisson", "metric": "cosine"}, {"numeric": True}]
+)
 def test_empty_texts_are_unreached(store, options):
     table = TABLE.assign(text=TABLE.text.mask(TABLE.index % 10 == 9, ""))
-    labels = TOPICS[:60].to_dict()
+    labels = (TOPICS.str.len() + 0.5 if "numeric" in options else TOPICS)[:60].to_dict()
     model = dist_lp.fit(store, features=table, labels=labels, **TFIDF, **options)
     assert model.info()["statuses"]["unreached"] == 9
     more = pd.DataFrame({"id": ["x", "y"], "text": ["", TABLE.text[0]]})
