@@ -34,6 +34,8 @@ class _SolveOptions(TypedDict, total=False):
     """The labels are numbers to estimate."""
     keep_top: int | None
     """Store only each node's N best scores."""
+    class_names: str | int | Sequence[str | int] | None
+    """For texts: the classes in words, with commas between them, or a file with one a line."""
 
 
 class _GraphOptions(TypedDict, total=False):

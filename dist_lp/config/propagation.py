@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from dist_lp.config.class_names import class_names
 from dist_lp.config.fields import Options, count, fraction, option, positive, switch, whole
 from dist_lp.errors import OptionError
 
@@ -76,6 +77,11 @@ class SolveOptions(Options):
     multi_label: bool = option(False, "A node may have several labels.", parse=switch)
     numeric: bool = option(False, "The labels are numbers to estimate.", parse=switch)
     keep_top: int | None = option(None, "Store only each node's N best scores.", parse=count)
+    class_names: tuple[str, ...] | None = option(
+        None,
+        "For texts: the classes in words, with commas between them, or a file with one a line.",
+        parse=class_names,
+    )
 
     @property
     def is_plain(self) -> bool:
@@ -86,6 +92,11 @@ class SolveOptions(Options):
         super().__post_init__()
         if self.keep_top == 1 and not self.multi_label:
             raise OptionError("--keep-top must be 2 or more: a confidence needs the runner-up.")
+        if self.class_names and (self.numeric or not self.is_plain):
+            raise OptionError(
+                "--class-names give each text one class. Leave out --numeric, --multi-label and "
+                "--keep-top."
+            )
         if self.numeric and (self.multi_label or self.keep_top):
             raise OptionError(
                 "--numeric estimates one number for each node. Leave out --multi-label and "

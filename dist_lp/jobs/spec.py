@@ -118,6 +118,9 @@ def read_job(path: Path, overrides: Resources) -> Job:
         embedder = str(options.get("embedder", TFIDF))
         if embedder != TFIDF and (path.parent / embedder).is_dir():
             options["embedder"] = str(path.parent / embedder)
+        listed = options.get("class_names")
+        if isinstance(listed, str) and os.path.isfile(path.parent / listed):
+            options["class_names"] = path.parent / listed
         own = labelled_table(inputs.get("features"), inputs.get("nodes"), options)
         if own is not None and _kind(inputs) != "pu":
             inputs = {"labels": own, **inputs}

@@ -1,5 +1,6 @@
 """Which method a version has."""
 
+from dist_lp.config.propagation import AUTO
 from dist_lp.methods.base import Method
 from dist_lp.methods.classes import Classes
 from dist_lp.methods.pu.method import Positives
@@ -9,6 +10,10 @@ from dist_lp.model.version import Version
 def method_of(version: Version) -> Method:
     if version.kind == "pu":
         return Positives(version)
+    if version.solve.class_names and version.solve.method == AUTO:  # and nothing was chosen yet
+        from dist_lp.methods.named import Named
+
+        return Named(version, _from_labels)
     if version.unlabelled:
         from dist_lp.methods.unlabelled import Unlabelled
 

@@ -49,6 +49,8 @@ class Propagated(Method):
             raise OptionError(
                 "Some nodes have several labels, so the store must stay --multi-label."
             )
+        if options.get("class_names") and solve.method != AUTO:
+            raise OptionError(f"--method {solve.method} cannot use --class-names. Leave one out.")
         if "alpha" in options:
             version = replace(version, alpha_given=options["alpha"] is not None)
         return replace(version, graph=graph, solve=solve, learned=Learned())

@@ -159,6 +159,13 @@ def query_vectors(work: Work, version: Version, texts: Texts) -> Iterator[Array]
         yield from work.runtime.stream(embed, tasks, advance)
 
 
+def vectors_of(work: Work, version: Version, texts: list[str]) -> Array:
+    """Return the vectors of a few texts that no input holds."""
+    batches = [texts[start : start + BATCH_ROWS] for start in range(0, len(texts), BATCH_ROWS)]
+    found = work.map("embed", _load_embedder(work, version), batches)
+    return np.vstack([vectors for vectors, _ in found])
+
+
 def _query(encode: Encode, texts: Texts) -> Array:
     return encode(texts.read().to_pylist())[0].astype(np.float16)
 

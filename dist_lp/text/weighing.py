@@ -59,14 +59,18 @@ class Weighing(NamedTuple):
         return self.others.save_steps(draft, version, PREFIX)
 
     def rows(self, others: Array, vectors: Array) -> Array:
-        """Return whole rows of features: the other columns, the text's vector, and a last column.
+        """Return whole rows of features: the other columns, and then those of the text."""
+        return np.hstack([self.others.apply(others), self.text_rows(vectors)])
+
+    def text_rows(self, vectors: Array) -> Array:
+        """Return the texts' centred vectors, and a last column.
 
         That is 1 for an empty text, whose zeros alone would be close to every other text.
         """
         empty = ~vectors.any(axis=1, keepdims=True)
         centred = (vectors - self.centre) * ~empty
         centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
-        return np.hstack([self.others.apply(others), centred, empty])
+        return np.hstack([centred, empty])
 
     def source(
         self, features: Features, chunks: list[Chunk], parts: Sequence[StoredPart]

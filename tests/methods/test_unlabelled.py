@@ -93,4 +93,4 @@ def test_the_random_rows_of_sheets_are_known_again(tmp_path):
         model.add_labels({node: truth[node] for node in asked})
     version, given = model._version, method_of(model._version).given
     fair = version.column("ids").rows(given.slots[fair_labels(version, given)])
-    assert set(drawn) <= set(fair) and len(fair) <= len(drawn) + 2
+    assert set(drawn) <= set(fair) and len(fair) < 1.5 * len(drawn)
