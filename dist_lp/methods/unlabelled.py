@@ -14,7 +14,7 @@ from dist_lp.evaluation.suspects import Doubts
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GRAPH_FIELDS, entry_count
 from dist_lp.ids import TEXT, Ids, from_numbers
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.methods.base import Answers, Facts, Method, RecordBatch, Verdict, as_table
 from dist_lp.methods.propagated import Propagated
 from dist_lp.model.fields import Field
@@ -102,6 +102,9 @@ class Unlabelled(Awaiting):
         return {"id": self.table_at(slots, ExportOptions())["id"]}
 
     def explain(self, work: Work, slot: int, count: int | None) -> Facts:
+        self.refuse("explain")
+
+    def support(self, work: Work, slot: int, features: Matrix) -> Array:
         self.refuse("explain")
 
     def figures(self, held: HoldOut, trial: Trial) -> Facts:
