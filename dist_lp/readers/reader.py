@@ -20,6 +20,7 @@ from dist_lp.readers.formats.frames import matrix_table
 from dist_lp.readers.formats.matrices import Stored
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.locations import location_of, same_source
+from dist_lp.readers.names import ID
 from dist_lp.readers.roles.edge_plans import EdgePlan, plan_edges, without_node
 from dist_lp.readers.roles.edges import Edges, PaddingError, read_edges
 from dist_lp.readers.roles.features import Features, read_features
@@ -108,7 +109,10 @@ class Reader:
                     self._workspace.known.append(partial(holds_any, found))
                     listing = self._listing(labels, kind)
                     self._workspace.known.pop()
-                found = with_roles(found, self.options, listing, is_first=schema is None)
+                linked = self._some_linked() if schema is None and found.usual(ID) is None else None
+                found = with_roles(
+                    found, self.options, listing, is_first=schema is None, linked=linked
+                )
             self._opened = found
             return found
 
@@ -120,6 +124,10 @@ class Reader:
         self._remember(features.ids)
         return features
 
+    def _some_linked(self) -> Ids | None:
+        """Return some ids of the edges, if any have been looked at."""
+        return next((order.some_ids() for _, _, order in self._edges.values()), None)
+
     def copies_of(self, labels: Ids, rows: Array, features: Features) -> list[int]:
         """Return the columns of the last `features` read that repeat the labels of these rows."""
         table = self._opened
@@ -127,7 +135,7 @@ class Reader:
             table = matrix_table(table, self._workspace.chunk_bytes)
         if not isinstance(table, Table):
             return []
-        columns = features.schema.positions or table.others()
+        columns = table.others() if features.schema.positions is None else features.schema.positions
         return copies_of_labels(table, columns, features.rows, rows, labels)
 
     def edges(

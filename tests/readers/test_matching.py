@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import dist_lp
+from dist_lp.cli import main
 from dist_lp.config.propagation import GraphOptions, SolveOptions
 from dist_lp.errors import InputError
 from dist_lp.ids import find
@@ -162,9 +163,30 @@ def test_a_series_follows_the_index_of_its_frame(table, with_ids):
     table = table.assign(id=np.arange(ROWS)[::-1]) if with_ids else table
     shuffled = table.sample(frac=1, random_state=0)
     series = pd.Series(EXPECTED, name="label").reindex(range(ROWS))
+    shuffled["label"] = series
     for labels in (series, series.dropna(), series.to_frame(), series[shuffled.index]):
         found = joined(shuffled, labels)[0]
         assert {shuffled.index[row]: kind for row, kind in found.items()} == EXPECTED
+
+
+def test_an_index_that_could_be_rows_or_ids_is_refused(table):
+    with pytest.raises(InputError, match=r"reindex.*to_dict"):
+        joined(table.assign(id=np.arange(ROWS) + 1), pd.Series(EXPECTED, name="label"))
+
+
+def test_ids_may_be_dates_or_come_second(table, saved):
+    table["day"] = pd.date_range("2020", periods=ROWS).astype(str)
+    assert joined(saved(table, "f.csv"), saved(some(table["day"], "day"), "l.csv"))[0] == EXPECTED
+    table["sku"] = np.arange(ROWS) + 100
+    assert (
+        joined(table, pd.DataFrame({"pet": KINDS[SOME], "sku": table["sku"][SOME]}))[0] == EXPECTED
+    )
+
+
+def test_the_column_that_holds_the_edges_ids_is_the_id(table):
+    table = table.assign(account=[f"k{row}" for row in range(ROWS)], label=pd.Series(EXPECTED))
+    edges = [(f"k{row}", f"k{row + 2}") for row in range(ROWS - 2)]
+    assert joined(table, table, edges=edges)[1].ids[1].as_py() == "k1"
 
 
 def test_a_shuffled_series_beside_a_matrix_is_refused(table):
@@ -213,7 +235,16 @@ def test_a_full_copy_of_many_labels_is_no_feature_but_a_fine_feature_is(table):
     assert joined(table, dict(table["grade"][:10]))[1].schema.names == ["a", "b", "grade"]
 
 
-def test_a_job_reads_one_table(table, saved, tmp_path, command):
+def test_prior_scores_are_joined_by_their_ids(table, tmp_path):
+    table["sku"] = np.arange(ROWS) + 100
+    scores = pd.DataFrame({"Cat": KINDS == "cat", "dog": KINDS == "dog"}).astype(float)
+    scores["sku"] = table["sku"]
+    given = {"labels": some(table["sku"]), "prior_scores": scores[::-1].reset_index(drop=True)}
+    model = fit_poisson(tmp_path, features=table[["b", "sku"]], **given)
+    assert model.predictions().compute()["label"].tolist() == list(KINDS)
+
+
+def test_a_job_reads_one_table(table, saved, tmp_path):
     table = table.assign(sku=np.arange(ROWS) + 100, Churn=pd.Series(EXPECTED))
     job = tmp_path / "job.toml"
     job.write_text(
@@ -222,7 +253,8 @@ def test_a_job_reads_one_table(table, saved, tmp_path, command):
     )
     for rows in (50, 60):
         saved(table[:rows], "f.csv")
-        assert command("run", job)[0] == 0
+        with pytest.raises(SystemExit, match="0"):
+            main(["run", str(job)])
     model = dist_lp.open(tmp_path / "store")
     assert model.info()["operation"] == "update"
     assert model.predictions().compute()["label"].tolist() == list(KINDS)

@@ -52,6 +52,8 @@ def test_another_word_or_code_on_most_rows_is_refused(read, classes, mark):
 def test_any_word_on_nearly_all_rows_is_refused(read):
     with pytest.raises(InputError, match="--missing-label 'offen'"):
         read(["cat", "dog"] + ["offen"] * 30)
+    with pytest.raises(InputError, match="--missing-label 'unknown'"):
+        read(["cat", "dog", "", "NA"] + ["unknown"] * 5)
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,8 @@ def score_columns(table: Table, options: ReadOptions) -> Columns:
     The options may be meant for another file, so they count only where they name a header.
     """
     ids = _headed([*names.ID, *_keys([options.id_column, options.label_id_column])])
-    guesses: list[Rule] = [("id", lambda _: table.index), ("id", _first_of_words), ("id", _index)]
+    guesses: list[Rule] = [("id", _like_an_id), ("id", lambda _: table.index)]
+    guesses += [("id", _first_of_words), ("id", _index)]
     kind = Kind([("id", ids), ("side", _side)], guesses, [checks.no_scores])
     return resolve(table, options, kind, (table.usual([k]) for k in _keys(options.drop_columns)))
 
@@ -142,7 +143,17 @@ def _only_key(columns: Columns) -> int | None:
 
 def _first_of_two(columns: Columns) -> int | None:
     free = columns.free_data
-    return free[0] if len(free) == 2 and columns["label"] is None else None
+    if len(free) != 2 or columns["label"] is not None:
+        return None
+    first, second = (len(set(columns.table.head(column))) for column in free)
+    return free[1] if second > first and _like_an_id(columns) == free[1] else free[0]
+
+
+def _like_an_id(columns: Columns) -> int | None:
+    """A class may be called `verify_id`, but then its column holds fractions."""
+    table = columns.table
+    headed = (c for c in columns.free if table.header and names.is_like_an_id(table.header[c]))
+    return next((c for c in headed if not any("." in cell for cell in table.head(c))), None)
 
 
 def _first_of_few(columns: Columns) -> int | None:

@@ -23,7 +23,7 @@ from dist_lp.readers.roles.columns import id_columns
 from dist_lp.readers.roles.resolver import Columns
 from dist_lp.readers.workspace import Workspace
 
-_QUANTITY = re.compile(r"[-+$€£]?[\d,]*[.,]\d*[1-9]\d*(e.*)?%?|.*\d[-/.:]\d\d?[-/.:]\d\d.*", re.I)
+_FRACTION = re.compile(r"[-+$€£]?[\d,]*[.,]\d*[1-9]\d*(e.*)?%?", re.I)
 _SEARCHED = 30  # columns
 
 
@@ -75,13 +75,13 @@ def heads(table: Table, columns: Sequence[int]) -> dict[int, list[str]]:
 def likely_ids(table: Table, columns: Sequence[int]) -> dict[int, list[str]]:
     """Return the first cells of the columns that could be ids.
 
-    Those are filled and hardly repeat, and are no prose, fractions, dates or vectors.
+    Those are filled and hardly repeat, and are no prose, fractions or vectors.
     """
     likely = {}
     for column, cells in heads(table, columns[:_SEARCHED]).items():
         if cells and all(cells) and len(set(cells)) >= 0.9 * len(cells):
             words = sum(len(cell.split()) for cell in cells)
-            quantities = [c for c in cells if _QUANTITY.fullmatch(c[:40]) or names.is_vector(c)]
+            quantities = [c for c in cells if _FRACTION.fullmatch(c[:40]) or names.is_vector(c)]
             if words <= 4 * len(cells) and 2 * len(quantities) < len(cells):
                 likely[column] = cells
     return likely

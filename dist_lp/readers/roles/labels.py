@@ -57,7 +57,8 @@ def settle(
         listed = sides.named(node_ids(rows, nodes), options)
     owned = listed if listed is None or rows.ids is None else distinct(listed)
     with _listing_problems(problems):
-        entries, labels = _meaning(_column(listing, listed, owned, nodes, options, stored), kind)
+        column = _column(listing, listed, owned, nodes, options, stored)
+        entries, labels = _meaning(column, kind, is_fit=nodes.unknown != "refused")
     if nodes.unknown == "refused":
         problems += _leaks(listing, nodes)
     if listed is None:
@@ -95,9 +96,9 @@ def _leaks(listing: Listing, nodes: Nodes) -> list[str]:
     ]
 
 
-def _meaning(column: LabelColumn, kind: SolveOptions | None) -> tuple[Array, Ids]:
+def _meaning(column: LabelColumn, kind: SolveOptions | None, is_fit: bool) -> tuple[Array, Ids]:
     if kind is None:
-        return as_marks(column.name, column.labels)
+        return as_marks(column.name, column.labels, any_word=is_fit)
     return as_numbers(column) if kind.numeric else as_classes(column, kind.multi_label)
 
 

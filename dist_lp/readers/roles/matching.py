@@ -203,7 +203,14 @@ def _by_index(rows: Rows, nodes: Nodes) -> Ids | None:
         if has_repeats(own) and not (is_whole and counts_rows(index)):
             raise _restarting(rows.name)
         if not has_repeats(own) and ((places := find(own, ids)) >= 0).all():
-            return take_ids(nodes.ids(), places)
+            by_index, header = take_ids(nodes.ids(), places), getattr(rows.indexed, "name", None)
+            are_ids_too = (nodes.find(ids) >= 0).all() and not by_index.equals(ids)
+            if are_ids_too and not is_whole and header not in nodes.frame.columns:
+                raise InputError(
+                    f"The index of {rows.name} could name rows of the features, or their ids. Pass "
+                    "labels.reindex(features.index) for rows, or labels.to_dict() for ids."
+                )
+            return by_index
     elif _may_restart(rows.indexed):
         if is_whole:
             return None

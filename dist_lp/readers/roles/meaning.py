@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Context, Decimal
 
 import numpy as np
@@ -125,8 +125,9 @@ def as_classes(column: LabelColumn, multi_label: bool) -> tuple[Array, Ids]:
         rows = sum(counts.pop(mark) for mark in meanings)
         if not column.in_array:
             note(f"{rows:,} rows of {column.name} hold a mark for no label.")
-    elif not column.has_blanks and column.missing_label is None:
-        _refuse_placeholder(column, counts, stored)
+    if column.missing_label is None:
+        has_blanks = column.has_blanks or bool(meanings)
+        _refuse_placeholder(replace(column, has_blanks=has_blanks), counts, stored)
     tags = _tags(column.name, counts, stored, multi_label, column.one_row_each)
     entries, labels = _rewritten(column.labels, meanings | tags)
     if (column.written or tags) and is_text(labels):
@@ -191,14 +192,15 @@ def _class_or_none(name: str, label: str, share: float) -> InputError:
 
 
 def _refuse_placeholder(column: LabelColumn, counts: Counter[str], stored: list[str]) -> None:
-    """Where no row is empty, the commonest label may be what stands on the unlabelled rows."""
+    """The commonest label may be what stands on the unlabelled rows."""
     if not counts:
         return
     ((label, count),), rows = counts.most_common(1), counts.total()
     own = spelling(label)
     if count < 2 or 3 * count <= rows or own in map(spelling, stored):
         return
-    if not (others := set(map(spelling, [*counts, *stored])) - {own}):
+    others = set(map(spelling, [*counts, *stored])) - {own}
+    if not others or (column.has_blanks and key(label) not in _PLACEHOLDERS):
         return
     numbers = [float(other) for other in others if _NUMBER.fullmatch(other)]
     if not _NUMBER.fullmatch(own):
@@ -355,16 +357,17 @@ def is_mark(cell: str) -> bool:
     return spelling(cell) in _YES | _NO
 
 
-def as_marks(name: str, labels: Ids) -> tuple[Array, Ids]:
+def as_marks(name: str, labels: Ids, any_word: bool = False) -> tuple[Array, Ids]:
     """Return the entries that hold a mark, and 1 for each positive and 0 for each other.
 
-    One word that is no usual mark, such as `fraud`, marks the positives if nothing else does.
+    With `any_word`, one such as `fraud` marks the positives if nothing else does.
     """
     coded = labels.dictionary_encode()
     spellings = [spelling(label) for label in _texts(coded.dictionary[:1000])]
     nothing = _NO_LABEL | _PLACEHOLDERS | ({"-1"} if "0" in spellings else set())
     positive = set(spellings) - nothing - _NO
-    if (len(positive) > 1 and positive - _YES) or len(coded.dictionary) > len(spellings):
+    is_clear = positive <= _YES or (any_word and len(positive) == 1)
+    if not is_clear or len(coded.dictionary) > len(spellings):
         raise InputError(
             f"It is not clear which rows of {name} are positive, as they are marked "
             f"{show(coded.dictionary)}. Mark each positive 1 and each other row 0, or list only "

@@ -17,7 +17,7 @@ from dist_lp.model.nodes import ordered_ids, slots_of
 from dist_lp.model.text_parts import texts_of
 from dist_lp.model.version import Version
 from dist_lp.readers import sides
-from dist_lp.readers.cells import integer_ids
+from dist_lp.readers.cells import given_ids, integer_ids
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles.edge_plans import EdgePlan
@@ -104,6 +104,12 @@ class EdgeOrder:
                 f"order in which the graph lists them: {show(nodes)}. Give ids with them."
             )
         return nodes
+
+    def some_ids(self) -> Ids | None:
+        """Return the ends of the first edges, on the side that has the labels."""
+        of_sources = self._plan.options.label_side == sides.SOURCE
+        with closing(self._plan.listed(Tally())) as chunks:
+            return next((given_ids(own[0] if of_sources else own[1]) for own in chunks), None)
 
     def first_id(self, name: str, rows: int, others: Ids | None = None) -> int:
         """Tell whether `rows` nodes count from 0 or from 1, by the graph's ids and `others`."""

@@ -1,5 +1,6 @@
 """The columns of a table of features that are none: its ids, and the labels' own column."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -19,14 +20,23 @@ from dist_lp.readers.roles.matching import Rows, share_found
 from dist_lp.readers.roles.meaning import spelling
 
 _NO_CHANCE = 20  # rows: fewer may be distinct, or hold the labels' ids, by chance
+_CODE = re.compile(r"(?!\d{1,4}[-/.:]\w{1,3}[-/.:]\d)[\w@.:/#-]+", re.ASCII)  # but no date
 _COMPARED = 100  # columns
 _PAIRS = 200  # of a label and a cell, in each chunk
 
 
 def with_roles(
-    table: Table, options: ReadOptions, labels: Listing | None, *, is_first: bool
+    table: Table,
+    options: ReadOptions,
+    labels: Listing | None,
+    *,
+    is_first: bool,
+    linked: Ids | None = None,
 ) -> Table:
-    """Find the ids by their values, and spare a column that is headed as the labels are."""
+    """Find the ids by their values, and spare a column that is headed as the labels are.
+
+    `linked` are some ids of the edges, if there are any.
+    """
     if is_first and not table.nameless:
         headers = ["label", name_of(options.label_column or ""), labels.header if labels else None]
         own = [c for c in table.others() if names.heads_labels(table.header or [], c, headers)]
@@ -37,7 +47,7 @@ def with_roles(
     if not is_first or isinstance(options.id_column, str) or not table.width:
         return table
     rows = None if labels is None else labels.rows
-    return replace(table, key=_id_column(table, options, rows))
+    return replace(table, key=_id_column(table, options, rows, linked))
 
 
 def holds_any(table: Table, ids: Ids) -> bool:
@@ -60,7 +70,9 @@ def _restarts(table: Table, index: int) -> bool:
     return ids is not None and has_repeats(ids)
 
 
-def _id_column(table: Table, options: ReadOptions, rows: Rows | None) -> int | None:
+def _id_column(
+    table: Table, options: ReadOptions, rows: Rows | None, linked: Ids | None
+) -> int | None:
     """Return the distinct column that holds the labels' ids, or else one that is plainly ids."""
     shared = key(rows.id_header or "") if rows else ""
     headed = table.usual(names.ID)
@@ -81,6 +93,8 @@ def _id_column(table: Table, options: ReadOptions, rows: Rows | None) -> int | N
     index = table.unnamed_index if table.index is None else table.index
     index = None if index in table.spared else index
     keys = [] if rows is None or not likely else rows.possible_ids()
+    if not keys and likely and linked is not None:
+        keys = [("", linked)]
     if keys and (found := _holding(table, list(likely), index, keys)) is not None:
         return found
     if index is not None or (rows is not None and rows.ids is not None):
@@ -103,7 +117,7 @@ def _may_be_elsewhere(table: Table, headed: int, rows: Rows | None) -> bool:
 def _is_plainly_ids(table: Table, column: int, cells: list[str], is_first: bool) -> bool:
     if table.header and names.is_like_an_id(table.header[column]):
         return True
-    codes = all(cell.isascii() and " " not in cell and not names.is_number(cell) for cell in cells)
+    codes = all(_CODE.fullmatch(cell) and not names.is_number(cell) for cell in cells)
     return is_first and codes and len(cells) >= _NO_CHANCE
 
 
