@@ -36,7 +36,7 @@ def label(
     marks = np.array(given.classes, int)[given.columns]
     ranks = version.column(Field.RANK).rows(given.slots).astype(np.int64)
     known = {name: np.sort(ranks[marks == mark]) for mark, name in enumerate(KNOWN)}
-    version = version.with_arrays(draft, **known, score_sample=None)
+    version = version.with_arrays(draft, **known, score_sample=None, positive_weights=None)
     split = Split.of(version)
     if not len(split.known) and external is None:
         raise InputError("There would be no known positives. Keep one, or add one.")

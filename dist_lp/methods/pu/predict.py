@@ -62,7 +62,7 @@ def doubts_of(work: Work, version: Version, slots: Array) -> Array:
     """
     if version.source == "edges":
         others = Split.of(version).unlabelled[:SAMPLE_ROWS]
-        if version.summary.get("walk_weight") == 0:
+        if version.summary.get("walk_weight", 1) < 0.5:
             held_out = version.column(Field.VOTE).rows(np.append(slots, others))
         else:
             held_out = held_out_page_rank(work, version, slots, others)

@@ -20,13 +20,15 @@ from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.solvers.pu.forest import posterior
 from dist_lp.solvers.pu.prior import Prior, estimate_prior
-from dist_lp.solvers.pu.ranking import beats_chance, blend, choose_weight
+from dist_lp.solvers.pu.ranking import beats_chance, blend, choose_weight, walk_hurts
 
 _TOL = 1e-3
 _ANCHORS = 200  # known positives that stand for all in a rough guess
 SAMPLE_ROWS = 24_000  # unlabelled rows that held-out positives are compared with
 _LEAST_HIDDEN, _MOST_HIDDEN = 10, 1_000
 _ENOUGH_SHOWN = 600  # known positives: no shard of `auto` takes so many
+_LEAST_PICKED, _PICKED_ERRORS = 5, 3  # positives, and standard errors by which they must stand out
+_EXPECTED_WEIGHT = 0.1  # in a walk, of a positive that was picked from the top of a ranking
 
 
 @dataclass
@@ -51,10 +53,7 @@ class Scorer:
         if self.options.method == "auto":
             return self._auto()
         if self.options.method == "knn":
-            split, ones = self.split, np.ones(self.version.slots, np.float32)
-            self.version, walked = walks.spread_known(
-                self.work, self.version, split, ones, walks.ALPHA
-            )
+            split, walked = self.split, self._walk_from_known(np.float32(1), walks.ALPHA)
             walked, ratio = walked[split.unlabelled], len(split.unlabelled) / len(split.known)
             return walk_posterior(walked, self.prior.value, ratio), walked
         found = self._transport(self.split, self.prior.value)
@@ -98,9 +97,9 @@ class Scorer:
         added = np.zeros(len(self.split.known), bool)
         if (ids := stored_added_ids(self.version)) is not None and len(ids):
             added = np.isin(self.split.known, slots_of(self.version, ids))
-        if added.any() and not added.all():
+        if added.sum() >= _LEAST_PICKED and not added.all():
             new, old = self._held_out[0][added], self._held_out[0][~added]
-            if beats_chance(new, old) or beats_chance(old, new):
+            if beats_chance(new, old, _PICKED_ERRORS) or beats_chance(old, new, _PICKED_ERRORS):
                 return added
         return np.zeros_like(added)
 
@@ -124,26 +123,31 @@ class Scorer:
         weight = 0.5
         if len(hidden):
             rows = np.append(hidden, split.unlabelled[:SAMPLE_ROWS])
-            weight = choose_weight(self._spread(start, _TOL)[rows], chances[rows], len(hidden), [0])
+            if walk_hurts(self._spread(start)[rows], chances[rows], len(hidden)):
+                weight = 0
         start[hidden], self.facts["walk_weight"] = 1, weight
-        scores = blend(self._spread(start, _TOL).clip(0, 1), chances, weight)
+        scores = blend(self._spread(start).clip(0, 1), chances, weight)
         return scores[split.unlabelled], self._votes[split.unlabelled]
 
     def _on_edges(self) -> tuple[Array, Array]:
-        """Rank by PageRank, blended with the forest if the nodes have features."""
+        """Rank by PageRank, blended with the forest if the nodes or the edges have features.
+
+        PageRank is divided by degree, or else hubs would rank high whatever their class.
+        """
         rows, prior = self.split.unlabelled, self.prior.value
-        self.version, walked = walks.page_rank(self.work, self.version, self.split)
-        walked = walked[rows]
+        degree = self.version.column(Field.DEGREE).whole().astype(float)
+        walked = self._walk_from_known(np.where(degree > 0, degree, 1), walks.EDGE_ALPHA)[rows]
         cut = float(np.quantile(walked[walked > 0], _rest(walked, prior))) if walked.any() else 1.0
         scores = walked / (walked + cut)  # which is a half at the cut
         if not self._has_forest:
             return scores.astype(np.float32), walked
         chances, weight = self._chances(), self.walk_weight
         if weight is None:
-            tested = len(self._sample) - len(self.split.negatives)
-            held_out, slots = self._held_out_walk[:tested], self._sample[:tested]
-            held_out = held_out / (held_out + cut)
-            weight = choose_weight(held_out, chances[slots], len(self.split.known), [0, 1])
+            others = np.arange(len(self._sample) - len(self.split.negatives))[len(self.picked) :]
+            tested = np.append(np.flatnonzero(~self.picked), others)
+            held_out = self._held_out_walk[tested] / (self._held_out_walk[tested] + cut)
+            positives = len(tested) - len(others)
+            weight = choose_weight(held_out, chances[self._sample[tested]], positives, prior)
         self.facts["walk_weight"] = weight
         return blend(scores, chances[rows], weight), walked
 
@@ -178,8 +182,28 @@ class Scorer:
         votes = self._votes
         return posterior(votes, self.prior.value, PUState.of(self.version).forest_ratio)
 
-    def _spread(self, start: Array, tol: float) -> Array:
-        self.version, walked = walks.spread(self.work, self.version, start, walks.ALPHA, tol)
+    def _walk_from_known(self, divisors: Any, alpha: float) -> Array:
+        """Spread the known positives, and in a second column any known negatives.
+
+        Positives that were picked for their high scores say little that is new. At full weight,
+        they would draw the walk to where it has been already.
+        """
+        split, picked, weights = self.split, self.picked, np.ones(len(self.split.known))
+        if picked.any():
+            scores = self._held_out[0]
+            weights[picked & (scores > np.median(scores[~picked]))] = _EXPECTED_WEIGHT
+        in_order = weights[np.argsort(split.ranks[split.known])]
+        self.version = self.version.with_arrays(self.work.draft, positive_weights=in_order)
+        columns = [split.by_slot(0, weights, np.float32)]
+        if len(split.negatives):
+            columns.append(np.zeros_like(columns[0]))
+            columns[1][split.negatives] = 1
+        return self._spread(
+            np.column_stack([own / divisors for own in columns]), alpha, walks.FINE_TOL
+        )
+
+    def _spread(self, start: Array, alpha: float = walks.ALPHA, tol: float = _TOL) -> Array:
+        self.version, walked = walks.spread(self.work, self.version, start, alpha, tol)
         return walked
 
     def _transport(self, split: Split, prior: float) -> Transported:

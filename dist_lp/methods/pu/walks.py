@@ -5,7 +5,6 @@ import numpy as np
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import edges_at
 from dist_lp.kernels.arrays import Array
-from dist_lp.methods.pu.split import Split
 from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.columns import smooth, solve_at
@@ -30,17 +29,6 @@ def spread(
     return version, net_walk(version.column(Field.SPREAD).whole())
 
 
-def spread_known(
-    work: Work, version: Version, split: Split, weights: Array, alpha: float
-) -> tuple[Version, Array]:
-    """`spread` the known positives, and in a second column any known negatives."""
-    kinds = [split.known, split.negatives] if len(split.negatives) else [split.known]
-    start = np.zeros((version.slots, len(kinds)), weights.dtype)
-    for column, slots in enumerate(kinds):
-        start[slots, column] = weights[slots]
-    return spread(work, version, start, alpha, FINE_TOL)
-
-
 def net_walk(spread_rows: Array) -> Array:
     """Return what comes from the positives, times its share of what comes from all known rows."""
     parts = spread_rows.clip(0)
@@ -48,17 +36,8 @@ def net_walk(spread_rows: Array) -> Array:
     return np.asarray(parts[:, 0] * (parts[:, 0] / np.where(totals > 0, totals, 1)))
 
 
-def page_rank(work: Work, version: Version, split: Split) -> tuple[Version, Array]:
-    """Store and return personalised PageRank from the known rows, divided by degree.
-
-    Without the division, hubs would rank high whatever their class.
-    """
-    degree = version.column(Field.DEGREE).whole().astype(float)
-    return spread_known(work, version, split, 1 / np.where(degree > 0, degree, 1), EDGE_ALPHA)
-
-
 def held_out_page_rank(work: Work, version: Version, known: Array, others: Array) -> Array:
-    """Return `page_rank` at `known` and then `others`, each from all but one fold of `known`.
+    """Return PageRank at `known` and then `others`, each from all but one fold of `known`.
 
     A known positive's own fold is the one left out, so it scores as an unknown one would.
     """
@@ -76,6 +55,8 @@ def page_rank_parts(work: Work, version: Version, known: Array, slot: int) -> Ar
     if total <= 0:
         return np.zeros(len(known))
     parts = influence(work, version, _system(known, 1), slot, total, _PART_TOL)
+    if (weights := version.array("positive_weights")) is not None:
+        parts = parts * weights
     shares: Array = parts / (parts.sum() or 1)
     return shares
 
@@ -99,5 +80,5 @@ def shortest_path(version: Version, source: int, target: int) -> list[int]:
 
 
 def _system(known: Array, folds: int) -> System:
-    """Return the system of `page_rank`, with each fold of the known positives in a column."""
+    """Return the system of PageRank, with each fold of the known positives in a column."""
     return System(EDGE_ALPHA, -0.5, known, np.arange(len(known)) % folds, np.ones(len(known)))
