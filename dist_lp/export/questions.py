@@ -29,7 +29,7 @@ def explain(session: Session, version: Version, node: Any, count: int | None) ->
     reasons = target.explain(work, slot, count)
     for name, records in reasons.items():
         if isinstance(records, list) and all(isinstance(r, dict) and "id" in r for r in records):
-            reasons[name] = with_texts(version, records)
+            reasons[name] = records if version.own_table else with_texts(version, records)
     if columns := target.deciding_columns(work, slot):
         reasons["columns"] = columns[:count]
     return heading(version) | with_texts(version, target.describe(np.array([slot])))[0] | reasons

@@ -116,7 +116,7 @@ class QueryInputs:
             edges = csr_array((weights[rows, places], (rows, slots[rows, places])), edges.shape)
         if not version.column(Field.EMBEDDING):
             return cls(version, np.empty((features.shape[0], 0), np.float32), edges)
-        return cls(version, _embed(version, features), edges)
+        return cls(version, embed(version, features), edges)
 
     @property
     def diffused(self) -> Array:
@@ -157,8 +157,8 @@ def with_inputs(work: Work, version: Version, *, nearby: bool = False) -> Versio
         arrays = _fit_embedding(work, version)._asdict()
         version = version.with_arrays(work.draft, **{_PREFIX + n: a for n, a in arrays.items()})
     if not version.column(Field.EMBEDDING):
-        embed = partial(_embed_block, work.draft, version)
-        version = version.with_blocks(work.map("features", embed, version.blocks))
+        task = partial(_embed_block, work.draft, version)
+        version = version.with_blocks(work.map("features", task, version.blocks))
     width = version.column(Field.EMBEDDING).width
     if not version.column(Field.DIFFUSED):
         version = solve_into(
@@ -181,7 +181,7 @@ def with_inputs_at(work: Work, version: Version, slots: Array) -> Version | None
     near = np.union1d(edges.indices, slots)
     if 32 * width * len(near) > work.plan.room:
         return None
-    own = _embed(version, rows.read(Field.FEATURES))
+    own = embed(version, rows.read(Field.FEATURES))
     own[~_described(rows)] = 0
     version = version.with_rows(work.draft, Field.EMBEDDING, slots, own)
     links, places = means_over(edges, near), np.searchsorted(near, slots)
@@ -290,7 +290,7 @@ def _fit_sample(version: Version, width: int, slots: Array) -> Embedding:
     return Embedding.fit(sample, width, version.graph.seed, widest=widest, weighted=weighted)
 
 
-def _embed(version: Version, features: Matrix) -> Array:
+def embed(version: Version, features: Matrix) -> Array:
     embedding = Embedding(*(version.array(_PREFIX + name) for name in Embedding._fields))
     scaling, column = Transform.load(version), version.column(Field.FEATURES)
     step = max(1, _SLICE_VALUES // (_WIDEST if column.sparse else max(column.width, _WIDTH)))
@@ -303,6 +303,6 @@ def _embed(version: Version, features: Matrix) -> Array:
 
 
 def _embed_block(draft: Draft, version: Version, block: int) -> Written:
-    rows = _embed(version, version.column(Field.FEATURES).block(block, keep=False))
+    rows = embed(version, version.column(Field.FEATURES).block(block, keep=False))
     rows[~_described(Selection.of_block(version, block))] = 0
     return {Field.EMBEDDING: draft.put(Field.EMBEDDING, rows)}

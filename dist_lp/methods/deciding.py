@@ -39,27 +39,33 @@ def deciding_columns(
     count = int(np.clip(2 * _BATCH_ROWS // len(schema.readings), *_OTHER_ROWS))
     slots = np.append(slot, sample_slots(work, version, count))
     rows = features.rows(slots)
-    row, others = rows[[0] * (len(slots) - 1)], rows[1:]
     text = ", ".join(schema.text_columns)  # their one vector follows the other columns
     origins = np.array(schema.origins() + [text] * (features.width - schema.columns))
+    effects = effects_of(rows, origins, answer)
+    [cells], readings = np.asarray(in_form(rows[:1], False)), dict(schema.titled)
+    return [
+        {
+            "column": title,
+            "value": _value(schema, readings.get(title), cells, origins == title),
+            "effect": effects[title],
+        }
+        for title in sorted(effects, key=lambda title: -abs(effects[title]))
+    ]
+
+
+def effects_of(rows: Matrix, origins: Array, answer: Callable[[Matrix], Array]) -> dict[str, float]:
+    """Return the effects on the first row's answer. `origins` has a title for each column."""
+    row, others = rows[[0] * (rows.shape[0] - 1)], rows[1:]
     titles = list(dict.fromkeys(origins.tolist()))
     varied = [rows[:1], *(_mixed(row, others, origins == title) for title in titles)]
-    stack = sparse.vstack(varied, format="csr") if features.sparse else np.vstack(varied)
+    stack = sparse.vstack(varied, format="csr") if sparse.issparse(rows) else np.vstack(varied)
     batches = (
         stack[start : start + _BATCH_ROWS] for start in range(0, stack.shape[0], _BATCH_ROWS)
     )
     answers = np.concatenate([answer(batch) for batch in batches]).astype(float)
     effects = answers[0] - answers[1:].reshape(len(titles), -1).mean(axis=1)
-    [cells], readings = np.asarray(in_form(rows[:1], False)), dict(schema.titled)
-    return [
-        {
-            "column": titles[place],
-            "value": _value(schema, readings.get(titles[place]), cells, origins == titles[place]),
-            "effect": float(effects[place]),
-        }
-        for place in np.argsort(-np.abs(np.nan_to_num(effects)), kind="stable")
-        if np.isfinite(effects[place])
-    ]
+    pairs = zip(titles, effects.tolist(), strict=True)
+    return {title: effect for title, effect in pairs if np.isfinite(effect)}
 
 
 def _mixed(rows: Any, others: Any, replaced: Array) -> Any:

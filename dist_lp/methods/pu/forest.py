@@ -62,7 +62,7 @@ class StoredForest:
 
 
 def with_points(work: Work, version: Version) -> Version:
-    """Store what the forest sees of a graph's node. `point_names` lists it."""
+    """Store what the forest sees of a graph's node."""
     from dist_lp.learning.inputs import with_inputs, without_inputs
 
     version = with_inputs(work, version, nearby=True)
@@ -71,6 +71,7 @@ def with_points(work: Work, version: Version) -> Version:
 
 
 def _points_of(draft: Draft, version: Version, block: int) -> Written:
+    """`explain.columns` relies on the order of the parts."""
     from dist_lp.learning.inputs import NEARBY_WIDTH, StoredInputs, is_projected
 
     rows = Selection.of_block(version, block)

@@ -310,21 +310,27 @@ class Positives(Method):
 
     def explain(self, work: Work, slot: int, count: int | None) -> Facts:
         """Give a node's rank, the known positives behind it, and a path to the first of them."""
-        from dist_lp.methods.pu.walks import page_rank_parts, shortest_path
+        from dist_lp.methods.pu.explain import sources
+        from dist_lp.methods.pu.walks import shortest_path
 
         version, known = self.version, known_slots(self.version)
-        if version.source != "edges":
-            raise StoreError("`explain` follows edges, and this store was made without --edges.")
-        shares = page_rank_parts(work, version, known, slot)
-        listed = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)][:count]
-        path = shortest_path(version, slot, known[listed[0]]) if len(listed) else []
+        listed, measures = sources(work, version, known, slot, count)
+        names, path = _names(version, known), []
+        if len(listed) and self.needs_graph:
+            path = _names(version, np.array(shortest_path(version, slot, known[listed[0]]), int))
         [places] = np.nonzero(self._best_first() == slot)
-        sources = zip(ids_at(version, known[listed]).to_pylist(), shares[listed], strict=True)
         return {
             "rank": int(places[0]) + 1 if len(places) else None,
-            "contributions": [{"id": node, "share": float(share)} for node, share in sources],
-            "path": ids_at(version, np.array(path, np.int64)).to_pylist(),
+            "contributions": [
+                {"id": names[i], **own} for i, own in zip(listed, measures, strict=True)
+            ],
+            "path": path,
         }
+
+    def deciding_columns(self, work: Work, slot: int) -> list[Facts]:
+        from dist_lp.methods.pu.explain import columns
+
+        return columns(work, self.version, slot)
 
     def suspects(self, work: Work, count: int, folds: int) -> list[Facts]:
         from dist_lp.methods.pu.predict import doubts_of
@@ -361,13 +367,15 @@ def _note_folds(folds: int) -> None:
 
 
 def _names(version: Version, known: Array) -> list[Any]:
-    """Return the known positives' ids. The rows of a table of positives go by their numbers there.
+    """Return the ids of some slots. The rows of a table of positives go by their numbers there.
 
-    Once an update has made positives of nodes too, those numbers are set apart from the ids.
+    Where there are both, those numbers are set apart from the ids.
     """
     ids = ids_at(version, known)
     rows = find(stand_in_ids(version.slots), ids)
-    if (rows >= 0).all() or (rows < 0).all():
-        return list(ids.to_pylist() if rows[0] < 0 else rows.tolist())
+    if (rows < 0).all():
+        return list(ids.to_pylist())
+    if (rows >= 0).all():
+        return list(rows.tolist())
     texts = zip(ids.cast(TEXT).to_pylist(), rows, strict=True)
     return [node if row < 0 else f"positives:{row}" for node, row in texts]
