@@ -68,19 +68,6 @@ def number_figures(truth: Array, estimates: Array) -> dict[str, Any]:
     }
 
 
-def pair_up(rows: Array, truth: Array, ranked: Array) -> Array:
-    """Return a predicted class for each true one. `rows`, which rise, give its row of `ranked`.
-
-    A node with m true classes is answered by its m best. Those that are right meet their own.
-    """
-    places, width = np.arange(len(rows)) - np.searchsorted(rows, rows), ranked.shape[1]
-    picks = np.where(places < width, ranked[rows, places.clip(max=width - 1)], -1)
-    true_keys, pick_keys = (rows.astype(np.int64) << 32 | (c + 1) for c in (truth, picks))
-    answers = truth.copy()
-    answers[~np.isin(true_keys, pick_keys)] = picks[~np.isin(pick_keys, true_keys)]
-    return answers
-
-
 def _tally(truth: Array, answers: Array, sizes: Array, count: int) -> tuple[Array, Array, Array]:
     """Return, by class, how many are rightly predicted, predicted, and true."""
     hits = np.bincount(truth, sizes * (truth == answers), count)

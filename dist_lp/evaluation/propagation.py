@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from dist_lp.config.propagation import SolveOptions
-from dist_lp.evaluation.figures import pair_up
 from dist_lp.evaluation.holdout import JOINT_COLUMNS, HoldOut, Trial, most_held
 from dist_lp.kernels.arrays import Array
 from dist_lp.propagation import numbers
@@ -42,7 +41,7 @@ def _try_system(held: HoldOut, options: SolveOptions, outputs: bool) -> dict[Sol
     for fold, scores in zip(held.folds, held_scores(held, options), strict=True):
         kept = held.kept(fold)
         for method in answers:
-            answers[method].append(_answers(held.given.take(fold), scores, kept, method))
+            answers[method].append(_answers(scores, kept, method))
             if outputs:
                 shares[method].append(relative(scores, kept, method).astype(np.float32))
     return {
@@ -98,12 +97,9 @@ def _solve_folds(
             yield scores[np.searchsorted(slots, own), place * width : (place + 1) * width]
 
 
-def _answers(hidden: GivenLabels, scores: Array, kept: GivenLabels, method: str) -> Array:
+def _answers(scores: Array, kept: GivenLabels, method: str) -> Array:
     """Return the class that is predicted in place of each hidden label, or -1."""
     values = class_values(scores, *kept.read_out(method))
     values[(kept.counts() == 0) & (scores == 0)] = -np.inf
     values[~scores.any(axis=1)] = -np.inf
-    rows = np.unique(hidden.slots, return_inverse=True)[1]
-    ranked = np.argsort(-values, axis=1, kind="stable")[:, : np.bincount(rows).max()]
-    ranked[np.take_along_axis(values, ranked, axis=1) == -np.inf] = -1
-    return pair_up(rows, hidden.columns, ranked)
+    return np.where(values.max(axis=1) > -np.inf, values.argmax(axis=1), -1)

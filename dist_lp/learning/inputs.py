@@ -218,9 +218,9 @@ def without_inputs(version: Version) -> Version:
     return version.without_columns(*owned_by(Owner.MODEL_INPUTS))
 
 
-def without_embedding(draft: Draft, version: Version) -> Version:
+def without_embedding(version: Version) -> Version:
     """Also drop the fitted embedding."""
-    return without_inputs(version).with_arrays(draft, **dict.fromkeys(version.array_names(_PREFIX)))
+    return without_inputs(version).without_arrays(_PREFIX)
 
 
 def sample_keys(ranks: Array) -> Array:

@@ -97,7 +97,7 @@ def _row_bytes(width: int, given: GivenLabels) -> int:
 def with_inputs_of(work: Work, version: Version, names: Collection[str]) -> Version:
     """Return the version with the columns that these models see, and no other such."""
     if not names:
-        return without_embedding(work.draft, version)
+        return without_embedding(version)
     nearby = any(models_of(version)[name].uses_nearby for name in names)
     version = with_inputs(work, version, nearby=nearby)
     return version if nearby else version.without_columns(Field.NEARBY)

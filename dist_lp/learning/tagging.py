@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dist_lp.config.propagation import AUTO, SolveOptions
-from dist_lp.evaluation.holdout import HoldOut
+from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.evaluation.propagation import held_scores
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import entry_count
@@ -36,6 +36,7 @@ _FOLDS, _HELD_LABELS, _LEAST_NODES = 5, 2000, 20
 _TOLERANCE = 0.01  # of a trial's solve
 _TRIAL_WORK = 200_000_000  # entries of W, times the columns that one α may solve
 _LINEAR_TAGS, _LINEAR_NODES = 256, 20_000  # the most of each that the regression takes
+_CELL_BYTES = 128  # for each tag of each held node, while the curve is fitted
 _PENALTIES = np.logspace(-1, 4, 11)
 _MOST_DRIFT = 0.1  # at which the curve is fitted, and `auto` chooses, again
 _CLEAR_GAIN = 0.99  # of the log loss
@@ -116,33 +117,29 @@ def measured(work: Work, version: Version, given: GivenLabels) -> Version:
     """Fit the curve and the cut. Under `auto`, also choose α and whether to add the regression."""
     asked = version.asked
     version = inputs.without_inputs(replace(version, solve=asked, learned=Learned()))
-    grid = [replace(options, tol=_TOLERANCE) for options in _grid(version)]
-    options, tagger, listed = grid[0], Tagger(drift=0), {}
+    choice = _Choice(version, _grid(version)[0], Tagger(drift=0), {}, np.empty(0))
     if len(np.unique(given.slots)) >= _LEAST_NODES and not version.prior_classes:
-        held, tags = _affordable_hold_out(work, version, given)
-        truth = held_truth(held)[:, :tags]
-        evidence = {key: held_evidence(held, key, tags) for key in grid}
-        fits = {key: _fit(evidence[key], truth) for key in grid}
-        listed = {_name(key): fit.tagger.micro_f1 for key, fit in fits.items()}
-        options = min(grid, key=lambda key: fits[key].loss)
-        tagger = fits[options].tagger
-        if asked.method == AUTO and len(given.classes) <= _LINEAR_TAGS:
-            version = _with_inputs(work, version)
-            estimates = held_estimates(held.on(version))[:, :tags]
-            blend = _fit(evidence[options]._replace(estimates=estimates), truth)
-            listed["blend"] = blend.tagger.micro_f1
-            if blend.loss < _CLEAR_GAIN * fits[options].loss:
-                tagger = blend.tagger
-        if tags < len(given.classes):  # a sample of the tags is enough to choose by, not to report
-            tagger = replace(tagger, micro_f1=None)
+        columns = _affordable_columns(version, given)
+        held = HoldOut.of(work, version, _sampled(given, columns), _FOLDS, _HELD_LABELS)
+        held = replace(held, folds=held.folds[: columns // len(held.given.classes)])
+        choice = _choose(held, is_sampled=len(given.classes) > columns)
+    version, tagger = choice.version, choice.tagger
     if not tagger.is_linear:
-        version = inputs.without_embedding(work.draft, version)
+        version = inputs.without_embedding(version)
     if asked.method == AUTO:
-        chosen = "blend" if tagger.is_linear else _name(options)
-        candidates = [{"name": name, "score": score} for name, score in listed.items()]
+        chosen = "blend" if tagger.is_linear else _name(choice.options)
+        candidates = [{"name": name, "score": score} for name, score in choice.scores.items()]
         learned = Learned(auto=True, alpha=asked.alpha, chosen=chosen, candidates=candidates)
-        version = replace(version, solve=replace(options, tol=asked.tol), learned=learned)
+        version = replace(version, solve=choice.options, learned=learned)
     return TagState.put(version.without_arrays("model_"), tagger=tagger)
+
+
+def trial(held: HoldOut) -> Trial:
+    """Try the version's options as a fit would. The losses go by node, and give the micro-F1."""
+    columns = _affordable_columns(held.version, held.given)
+    sample = replace(held, given=_sampled(held.given, columns))
+    losses = _choose(sample, is_sampled=len(held.given.classes) > columns).losses
+    return Trial(np.empty(0), losses)
 
 
 def trained(work: Work, version: Version, given: GivenLabels) -> Version:
@@ -170,31 +167,23 @@ def updated(work: Work, base: Version, version: Version, named: Array, moved: Ar
     return mended
 
 
-def held_truth(held: HoldOut) -> Array:
-    """Return whether each held node has each tag, fold after fold."""
-    return np.vstack([_marks(held.given.take(fold))[1] for fold in held.folds])
-
-
-def held_evidence(held: HoldOut, options: SolveOptions, tags: int) -> Evidence:
-    """Return propagation's evidence for the first `tags`, in the rows of `held_truth`."""
-    parts = []
+def held_evidence(held: HoldOut, options: SolveOptions, tags: int) -> Iterator[Evidence]:
+    """Yield, for each fold's nodes, propagation's evidence for the first `tags`."""
     for fold, scores in zip(held.folds, held_scores(held, options), strict=True):
         kept, totals = held.kept(fold), scores.sum(axis=1)
         if options.keep_top and tags == len(kept.classes):
             values = class_values(scores, *kept.read_out(options.method))
             scores = scores * (values >= ranked(values, options.keep_top)[1][:, -1:])
-        columns = np.tile(np.arange(tags), (len(scores), 1))
-        parts.append(Evidence.of(kept, columns, shares_of(scores[:, :tags], totals), totals, None))
-    shares, rates, totals, _ = zip(*parts, strict=True)
-    return Evidence(np.vstack(shares), np.vstack(rates), np.vstack(totals), None)
+        columns = np.broadcast_to(np.arange(tags), (len(scores), tags))
+        yield Evidence.of(kept, columns, shares_of(scores[:, :tags], totals), totals, None)
 
 
-def held_estimates(held: HoldOut) -> Array:
-    """Return the regression's estimates, in the rows of `held_truth`."""
+def held_estimates(held: HoldOut) -> list[Array]:
+    """Return the regression's estimates for each fold's nodes."""
     regression = _Regression(held.version, held.work.plan.task_room)
     models = held.work.map("learn", regression, [held.kept(fold) for fold in held.folds])
     rows = (regression.rows(np.unique(held.given.slots[fold])) for fold in held.folds)
-    return np.vstack(list(map(linear.apply, models, rows)))
+    return list(map(linear.apply, models, rows))
 
 
 @dataclass(frozen=True)
@@ -222,7 +211,42 @@ class _Regression:
 
 class _Fit(NamedTuple):
     tagger: Tagger
-    loss: float
+    log_loss: float
+    losses: Array  # by held node: their mean is 1 less the micro-F1
+
+
+class _Choice(NamedTuple):
+    version: Version  # with any inputs of the regression
+    options: SolveOptions
+    tagger: Tagger
+    scores: dict[str, float | None]  # of the candidates
+    losses: Array
+
+
+def _choose(held: HoldOut, *, is_sampled: bool) -> _Choice:
+    """A sample of the tags is enough to choose by, but gives no figure to report."""
+    version, work, tags = held.version, held.work, len(held.given.classes) - is_sampled
+    fitting = work.plan.room // (_CELL_BYTES * tags * len(held.folds[0]))
+    held = replace(held, folds=held.folds[: max(1, fitting)])
+    truth = np.vstack([_marks(held.given.take(fold))[1][:, :tags] for fold in held.folds])
+    evidence, fits = {}, {}
+    for options in _grid(version):
+        parts = held_evidence(held, replace(options, tol=_TOLERANCE), tags)
+        shares, rates, totals, _ = zip(*parts, strict=True)
+        evidence[options] = Evidence(np.vstack(shares), np.vstack(rates), np.vstack(totals), None)
+        fits[options] = _fit(evidence[options], truth)
+    scores = {_name(options): fit.tagger.micro_f1 for options, fit in fits.items()}
+    options = min(fits, key=lambda key: fits[key].log_loss)
+    best, has_inputs = fits[options], work.writing is not None or version.column(Field.SPECTRUM)
+    if version.solve.method == AUTO and len(version.classes) <= _LINEAR_TAGS and has_inputs:
+        version = _with_inputs(work, version)
+        estimates = np.vstack(held_estimates(held.on(version)))[:, :tags]
+        blend = _fit(evidence[options]._replace(estimates=estimates), truth)
+        scores["blend"] = blend.tagger.micro_f1
+        if blend.log_loss < _CLEAR_GAIN * best.log_loss:
+            best = blend
+    tagger = replace(best.tagger, micro_f1=None) if is_sampled else best.tagger
+    return _Choice(version, options, tagger, scores, best.losses)
 
 
 def _fit(evidence: Evidence, truth: Array) -> _Fit:
@@ -235,10 +259,10 @@ def _fit(evidence: Evidence, truth: Array) -> _Fit:
     chances = evidence.chances(tagger)
     falling = -np.sort(-chances, axis=None).astype(float)
     expected = falling.cumsum() / (np.arange(1, len(falling) + 1) + falling.sum())
-    cut = float(np.clip(expected.max(), 0.01, 0.5))  # the best cut is half of the best F1
+    cut = round(max(float(expected.max()), 0.01), 2)  # the best cut is half of the best F1
     listed = chances >= cut
-    micro_f1 = 2 * int((listed & truth).sum()) / max(1, int(listed.sum() + truth.sum()))
-    return _Fit(replace(tagger, cut=round(cut, 2), micro_f1=micro_f1), loss)
+    losses = (listed != truth).sum(axis=1) * len(truth) / max(1, int(listed.sum() + truth.sum()))
+    return _Fit(replace(tagger, cut=cut, micro_f1=1 - float(losses.mean())), loss, losses)
 
 
 def _logistic_curve(terms: Array, marks: Array) -> tuple[Array, float]:
@@ -271,21 +295,20 @@ def _grid(version: Version) -> list[SolveOptions]:
     return [replace(asked, method=method, alpha=alpha) for alpha in alphas]
 
 
-def _affordable_hold_out(work: Work, version: Version, given: GivenLabels) -> tuple[HoldOut, int]:
-    """Return folds that cost little beside the fit, and the number of tags that they try.
+def _affordable_columns(version: Version, given: GivenLabels) -> int:
+    """Return how many columns one α may solve, so that the trials cost little beside the fit."""
+    columns = int(np.clip(_TRIAL_WORK // max(1, entry_count(version)), 16, 256))
+    return max(columns, len(given.classes) // 8)
 
-    Of many tags they try a sample of all sizes. The others are merged into one last column.
-    """
-    tags = len(given.classes)
-    columns = max(int(np.clip(_TRIAL_WORK // max(1, entry_count(version)), 16, 256)), tags // 8)
-    if tags > columns:
-        places = ((np.arange(columns - 1) + 0.5) * tags / (columns - 1)).astype(int)
-        numbers = np.full(tags, columns - 1)
-        numbers[np.argsort(given.counts(), kind="stable")[places]] = np.arange(columns - 1)
-        given = replace(given, columns=numbers[given.columns], classes=range(columns))
-        tags = columns - 1
-    held = HoldOut.of(work, version, given, _FOLDS, _HELD_LABELS)
-    return replace(held, folds=held.folds[: columns // tags]), tags
+
+def _sampled(given: GivenLabels, columns: int) -> GivenLabels:
+    """Of more tags than `columns`, keep some of every size, and merge the others into the last."""
+    tags, kept = len(given.classes), np.arange(columns - 1)
+    if tags <= columns:
+        return given
+    by_size, numbers = np.argsort(given.counts(), kind="stable"), np.full(tags, len(kept))
+    numbers[by_size[((kept + 0.5) * tags / len(kept)).astype(int)]] = kept
+    return replace(given, columns=numbers[given.columns], classes=range(columns))
 
 
 def _with_inputs(work: Work, version: Version) -> Version:

@@ -246,6 +246,10 @@ class Method(ABC):
         """Predict the labels of each fold from the others, as the version predicts its nodes."""
         self.refuse("evaluate --baseline")
 
+    def trials(self, held: HoldOut) -> dict[str, Trial]:
+        """Return what `tune` compares for the version's options, by the name of the method."""
+        self.refuse("tune")
+
     def held_out(self, work: Work, folds: int) -> Facts:
         """Measure the answers by hiding some of what was given."""
         self.refuse("evaluate")

@@ -13,6 +13,7 @@ from dist_lp.config.fields import flag
 from dist_lp.config.propagation import AUTO, GraphOptions, SolveOptions
 from dist_lp.errors import InputError, OptionError, note
 from dist_lp.evaluation.holdout import HoldOut, Trial
+from dist_lp.evaluation.propagation import try_grid
 from dist_lp.evaluation.suspects import Doubts, most_doubtful
 from dist_lp.execution.plan import LEARNING_RESERVE, Shape
 from dist_lp.execution.work import Work
@@ -145,6 +146,14 @@ class Propagated(Method):
     @abstractmethod
     def doubts(self, held: HoldOut) -> Doubts:
         """Return what speaks against each held label."""
+
+    def trials(self, held: HoldOut) -> dict[str, Trial]:
+        """Try the version's method, and any others that need no other solve."""
+        from dist_lp.learning.choice import choose
+
+        if self.version.solve.method == AUTO:
+            return {AUTO: choose(held)[1]._replace(outputs=None)}
+        return {key.method: trial for key, trial in try_grid(held, [self.version.solve]).items()}
 
     def held_out(self, work: Work, folds: int) -> Facts:
         held = HoldOut.of(work, self.version, self.given, folds)

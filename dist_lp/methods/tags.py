@@ -10,7 +10,7 @@ from dist_lp.config.export import ExportOptions
 from dist_lp.config.propagation import AUTO
 from dist_lp.errors import OptionError
 from dist_lp.evaluation.figures import tag_figures
-from dist_lp.evaluation.holdout import HoldOut
+from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.execution.plan import LEARNING_RESERVE
 from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, from_numbers, take_ids
@@ -169,32 +169,37 @@ class Tags(Classes):
         verdict = self.verdict(Selection(self.version, slots))._asdict()
         return list(super().table(ids_at(self.version, slots), verdict).to_pylist())
 
+    def trials(self, held: HoldOut) -> dict[str, Trial]:
+        return {self.version.solve.method: tagging.trial(held)}
+
     def held_out(self, work: Work, folds: int) -> Facts:
-        held, count = HoldOut.of(work, self.version, self.given, folds), len(self.version.classes)
-        evidence = tagging.held_evidence(held, self.version.solve, count)
-        if self.tagger.is_linear:
-            evidence = evidence._replace(estimates=tagging.held_estimates(held))
-        tags, chances = ranked(evidence.chances(self.tagger), self._most_listed)
-        is_reached = (evidence.totals[:, 0] > 0) | bool(self.version.column(Field.EMBEDDING))
-        statuses = np.where(is_reached, Status.PREDICTED, Status.UNREACHED)
-        answers = self._listed(tags, None, chances, statuses, ExportOptions())
-        rows, truth = np.nonzero(tagging.held_truth(held))
-        return {
-            "basis": "held-out labels",
-            **self._figures(answers, rows, truth, self.version.classes),
-        }
+        version, held = self.version, HoldOut.of(work, self.version, self.given, folds)
+        estimates = tagging.held_estimates(held) if self.tagger.is_linear else []
+        sees_features, parts = bool(version.column(Field.EMBEDDING)), []
+        for fold, evidence in enumerate(
+            tagging.held_evidence(held, version.solve, len(version.classes))
+        ):
+            if estimates:
+                evidence = evidence._replace(estimates=estimates[fold])
+            tags, chances = ranked(evidence.chances(self.tagger), self._most_listed)
+            is_reached = (evidence.totals[:, 0] > 0) | sees_features
+            statuses = np.where(is_reached, Status.PREDICTED, Status.UNREACHED)
+            parts.append(self._listed(tags, None, chances, statuses, ExportOptions()))
+        figures = self._figures(parts, self.given.slots[held.entries], held.truth, version.classes)
+        return {"basis": "held-out labels", **figures}
 
     def compared_with(self, slots: Array, columns: Array, classes: Sequence[Any]) -> Facts:
-        nodes, rows = np.unique(slots, return_inverse=True)
+        nodes = np.unique(slots)
         parts = np.array_split(nodes, 1 + len(nodes) // self.version.block_rows)
         found = [self.answers(Selection(self.version, part), ExportOptions()) for part in parts]
-        answers = {name: np.concatenate([part[name] for part in found]) for name in found[0]}
-        return self._figures(answers, rows, columns, classes)
+        return self._figures(found, slots, columns, classes)
 
     def _figures(
-        self, answers: Answers, rows: Array, truth: Array, classes: Sequence[Any]
+        self, parts: list[Answers], slots: Array, truth: Array, classes: Sequence[Any]
     ) -> Facts:
-        """Measure the rows of an export against the true tags of its nodes."""
+        """Measure the rows of an export against the true tags of `slots`, node after node."""
+        answers = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        rows = np.cumsum(np.diff(slots, prepend=slots[0]) != 0)
         listed, tags, _, _ = self._rows(answers)
         hits = truth[np.isin(_pairs(rows, truth), _pairs(listed, tags))]
         right, claimed, real = (

@@ -15,11 +15,10 @@ from typing import Any, NamedTuple
 from dist_lp.config.insight import HoldOutOptions
 from dist_lp.config.propagation import AUTO, METHODS
 from dist_lp.evaluation.holdout import HoldOut, Trial, best_of
-from dist_lp.evaluation.propagation import try_grid
 from dist_lp.execution.plan import Shape
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GRAPH_FIELDS
-from dist_lp.learning.choice import ALPHAS, choose
+from dist_lp.learning.choice import ALPHAS
 from dist_lp.learning.inputs import without_inputs
 from dist_lp.learning.models import model_names
 from dist_lp.methods.choice import method_of
@@ -71,11 +70,8 @@ class Trials:
             return
         solve = {"method": choice.method, "alpha": choice.alpha}
         held = self.held.on(method_of(self.graph(choice)).with_options(solve))
-        if choice.method == AUTO:
-            self.results[choice] = choose(held)[1]._replace(outputs=None)
-            return
-        for options, trial in try_grid(held, [held.version.solve]).items():
-            self.results[choice._replace(method=options.method)] = trial
+        for method, trial in method_of(held.version).trials(held).items():
+            self.results[choice._replace(method=method)] = trial
 
     def graph(self, choice: Choice) -> Version:
         """Return the stored version with the graph of `choice`. Only the last one is kept."""

@@ -67,6 +67,12 @@ def test_the_figures_are_those_of_the_exported_rows(model):
         assert estimate == pytest.approx(found.micro_f1, abs=0.06)
 
 
+def test_tune_compares_the_micro_f1_of_exports(model):
+    found = model.tune(folds=5)
+    assert (found.changed, found.options["method"]) == (False, "auto")
+    assert found.stored_accuracy == pytest.approx(f1_of(model), abs=0.08)
+
+
 def test_the_spectrum_beats_propagation(model, tmp_path, executor):
     blocked = fit(tmp_path / "blocked", block_rows=256)
     assert blocked.info().chosen == "blend"
