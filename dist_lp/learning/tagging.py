@@ -230,11 +230,13 @@ def _choose(held: HoldOut, *, is_sampled: bool) -> _Choice:
     held = replace(held, folds=held.folds[: max(1, fitting)])
     truth = np.vstack([_marks(held.given.take(fold))[1][:, :tags] for fold in held.folds])
     evidence, fits = {}, {}
-    for options in _grid(version):
+    for options in sorted(_grid(version), key=lambda key: key.alpha):
         parts = held_evidence(held, replace(options, tol=_TOLERANCE), tags)
         shares, rates, totals, _ = zip(*parts, strict=True)
         evidence[options] = Evidence(np.vstack(shares), np.vstack(rates), np.vstack(totals), None)
         fits[options] = _fit(evidence[options], truth)
+        if fits[options].log_loss > min(fit.log_loss for fit in fits.values()):
+            break  # a still larger α is unlikely to do better, and takes the most sweeps
     scores = {_name(options): fit.tagger.micro_f1 for options, fit in fits.items()}
     options = min(fits, key=lambda key: fits[key].log_loss)
     best, has_inputs = fits[options], work.writing is not None or version.column(Field.SPECTRUM)
