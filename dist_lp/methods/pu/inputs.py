@@ -26,6 +26,7 @@ from dist_lp.readers.formats.matrices import Stored
 from dist_lp.readers.inputs import Inputs, Read
 from dist_lp.readers.reader import Features, Labels, Reader
 from dist_lp.readers.roles.feature_columns import WidthError
+from dist_lp.readers.roles.meaning import as_marks
 from dist_lp.readers.roles.nodes import Nodes
 
 
@@ -46,11 +47,16 @@ def read_changes(reader: Reader, sources: Mapping[str, Any], order: Nodes) -> La
     if "add_negatives" in sources:
         parts.append(read_negatives(reader, sources["add_negatives"], order))
     if "add_labels" in sources:
-        parts.append(reader.marks(sources["add_labels"], row_ids=order))
+        # Unlike in a list of positives, a lone word such as "cleared" is no mark of one.
+        sheet = reader.labels(sources["add_labels"], row_ids=order)
+        entries, marks = as_marks(reader.accounts[-1].source, sheet.labels)
+        parts.append(as_labels(take_ids(sheet.ids, entries), to_numbers(marks)))
     return joined(parts)
 
 
 def read_negatives(reader: Reader, source: Any, order: Nodes) -> Labels:
+    if reader.options.label_column is not None:  # which is the positives' column
+        return as_labels(reader.ids(source, order), 0)
     marks = reader.marks(source, row_ids=order)
     reader.accounts[-1] = replace(reader.accounts[-1], kind="negative ids")
     if len(marks.labels.unique()) > 1:
