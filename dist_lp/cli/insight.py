@@ -39,7 +39,8 @@ def evaluate(store: str, as_json: bool, **options: Any) -> None:
     shown = with_intervals(facts)
     records = shown.pop("classes", None) or shown.pop("precision_at_k", [])
     records = records or shown.pop("recall_at_k", [])
-    print_rows([(name.replace("_", " "), shown[name]) for name in list(shown)[3:]], "  ")
+    names = [name for name in list(shown)[3:] if shown[name] is not None]
+    print_rows([(name.replace("_", " "), shown[name]) for name in names], "  ")
     return _print_records([with_intervals(row) for row in records])
 
 

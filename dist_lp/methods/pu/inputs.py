@@ -55,7 +55,7 @@ def read_changes(reader: Reader, sources: Mapping[str, Any], order: Nodes) -> La
 
 
 def read_negatives(reader: Reader, source: Any, order: Nodes) -> Labels:
-    if reader.options.label_column is not None:  # which is the positives' column
+    if isinstance(reader.options.label_column, str):  # any marks would have to be in it
         return as_labels(reader.ids(source, order), 0)
     marks = reader.marks(source, row_ids=order)
     reader.accounts[-1] = replace(reader.accounts[-1], kind="negative ids")

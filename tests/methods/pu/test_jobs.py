@@ -43,6 +43,16 @@ def test_a_job_on_edges(site):
     assert_does(site, "none", edges=edges[:-10][::-1])
 
 
+def test_a_job_keeps_the_negatives_that_an_update_gave(site):
+    edges = edge_table(communities())
+    assert_does(site, "fit", edges=edges, positive_ids=ids(KNOWN))
+    dist_lp.open(site.store).update(add_negatives=[60, 61])
+    site.save(edges=edges[5:])
+    assert site.run()["negatives"] == 2
+    site.options["prior"] = 0.2
+    assert (site.run()["action"], dist_lp.open(site.store).info().negatives) == ("fit", 2)
+
+
 def test_a_job_on_features(site):
     features, truth = rows(200)
     table = pd.DataFrame(features, columns=list("abcd")).assign(id=range(200))

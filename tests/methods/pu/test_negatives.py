@@ -86,6 +86,7 @@ def test_negatives_from_an_update_are_protected_and_contradictions_refused(tmp_p
         (lambda: model.update(add_positives=[50], add_negatives=[50]), "as positive and as neg"),
         (lambda: model.update(remove_positives=[100]), "--remove-negatives"),
         (lambda: model.update(add_negatives=range(30)), "no known positives"),
+        (lambda: model.update(add_negatives={50: 1, 51: 0}), "--add-labels"),
         (lambda: model.update(add_labels={50: "maybe"}), "maybe"),
     ):
         with pytest.raises(DistLPError, match=message):
