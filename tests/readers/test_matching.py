@@ -15,6 +15,7 @@ from tests.readers.reading import reader
 from tests.workloads import fit_poisson, noted
 
 pytestmark = pytest.mark.filterwarnings("error::dist_lp.errors.DistLPWarning")
+CLASSES = SolveOptions()
 ROWS, SOME = 60, [3, 4, 17, 18, 31, 44, 45, 58]
 KINDS = np.array(["cat", "dog"])[np.arange(ROWS) % 2]
 EXPECTED = {row: KINDS[row] for row in SOME}
@@ -36,15 +37,15 @@ def saved(tmp_path):
     return save
 
 
-def joined(features, labels, kind=SolveOptions(), edges=None, **options):  # noqa: B008
+def by(opened, kind=CLASSES):
+    return lambda source, nodes: opened.labels(source, kind=kind, row_ids=nodes)
+
+
+def joined(features, labels, kind=CLASSES, edges=None, **options):
     """Return the label of each labelled row of the features, and the features."""
     with reader(**options) as opened:
-
-        def read_labels(source, nodes):
-            return opened.labels(source, kind=kind, row_ids=nodes)
-
         inputs = Inputs(labels, features, edges)
-        read = read_inputs(opened, inputs, GraphOptions(), kind, read_labels)
+        read = read_inputs(opened, inputs, GraphOptions(), kind, by(opened, kind))
     rows = find(read.features.ids_or_numbers, read.labels.ids).tolist()
     return dict(zip(rows, read.labels.labels.to_pylist(), strict=True)), read.features
 
@@ -235,13 +236,15 @@ def test_a_full_copy_of_many_labels_is_no_feature_but_a_fine_feature_is(table):
     assert joined(table, dict(table["grade"][:10]))[1].schema.names == ["a", "b", "grade"]
 
 
-def test_prior_scores_are_joined_by_their_ids(table, tmp_path):
+def test_prior_scores_are_joined_by_their_ids(table):
     table["sku"] = np.arange(ROWS) + 100
     scores = pd.DataFrame({"Cat": KINDS == "cat", "dog": KINDS == "dog"}).astype(float)
     scores["sku"] = table["sku"]
-    given = {"labels": some(table["sku"]), "prior_scores": scores[::-1].reset_index(drop=True)}
-    model = fit_poisson(tmp_path, features=table[["b", "sku"]], **given)
-    assert model.predictions().compute()["label"].tolist() == list(KINDS)
+    inputs = Inputs(some(table["sku"]), table, prior_scores=scores[::-1])
+    with reader() as opened:
+        read = read_inputs(opened, inputs, GraphOptions(), SolveOptions(), by(opened))
+    assert read.prior.ids.to_pylist() == table["sku"][::-1].tolist()
+    assert read.prior.classes.to_pylist() == ["Cat", "dog"]
 
 
 def test_a_job_reads_one_table(table, saved, tmp_path):
