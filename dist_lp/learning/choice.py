@@ -23,7 +23,7 @@ from dist_lp.learning.candidates import (
     try_blend,
     try_promising_models,
 )
-from dist_lp.learning.inputs import with_inputs
+from dist_lp.learning.inputs import is_projected, with_inputs
 from dist_lp.learning.intervals import with_intervals, without_intervals
 from dist_lp.learning.models import SHARES, Examples, fit_in_memory, model_names, with_inputs_of
 from dist_lp.model.fields import Field
@@ -91,7 +91,7 @@ def choose(held: HoldOut) -> tuple[Version, Trial]:
     if models_in(weights):
         trials[BLEND] = try_blend(held, members)
 
-    pick = partial(_winner, _name(grid[0]), bool(version.column(Field.FEATURES)))
+    pick = partial(_winner, _name(grid[0]), _needed_lead(held.version))
     winner = pick(trials)
     if winner != BLEND:
         weights = {PROPAGATION: 1.0} if options.numeric else {}
@@ -141,15 +141,20 @@ def _models_to_try(held: HoldOut, propagation: Trial) -> list[str]:
     return [SHARES] if propagation.score < held.baseline else []
 
 
-def _winner(default: str, has_features: bool, trials: Mapping[str, Trial]) -> str:
-    """With features the blend is the safer guess. Without them it must win clearly."""
+def _needed_lead(version: Version) -> float:
+    """Return by how many standard errors the blend must lead. With features it may be behind."""
+    if not version.column(Field.FEATURES):
+        return _CLEARLY
+    return -_CAUTION if is_projected(version) else -_CLEARLY
+
+
+def _winner(default: str, needed_lead: float, trials: Mapping[str, Trial]) -> str:
     best = best_of({name: trials[name] for name in trials if name != BLEND}, default, _CAUTION)
     if BLEND not in trials:
         return best
     gain, error = trials[BLEND].gain(trials[best])
-    if has_features:
-        return best if gain < -_CLEARLY * error else BLEND
-    return BLEND if gain > _CLEARLY * error else best
+    wins = gain > needed_lead * error if error else needed_lead < 0
+    return BLEND if wins else best
 
 
 def _settled(version: Version, options: SolveOptions, **found: Any) -> Version:

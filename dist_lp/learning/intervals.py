@@ -2,9 +2,9 @@
 
     estimate ± half_width · scale
 
-The scale is a model of the size of held-out errors, and 1 for the median label. It is a sum of a
-constant, the estimate's height and the disagreement of the blend's members, which can extrapolate;
-times what a forest adds from the features. It is in the labels' own units, as they may change.
+The scale is a model of the size of held-out errors, and 1 for the median label. Its square is a sum
+of terms in the estimate's height and in the disagreement of the blend's members, which extrapolate.
+A forest then corrects it from the features. It is in the labels' own units, as they may change.
 """
 
 from collections.abc import Mapping
@@ -23,7 +23,8 @@ from dist_lp.solvers import forest
 COVERAGE = 0.9
 _PREFIX = "interval_"
 _LEAST_FOR_SUM, _LEAST_FOR_FOREST = 30, 100  # held labels
-_LEAST_SCALE = 0.1  # of the median error
+_LEAST_SCALE = 0.3  # of the median error
+_POWERS = (0.0, 0.5, 1.0)  # of the forest's factor, which may be mostly noise
 _LEAF_ROWS = 15
 _COLUMNS = 64  # of the embedding
 
@@ -59,9 +60,9 @@ def scales(version: Version, own: Array, estimates: Array, disagreements: Array)
     model = {n.removeprefix(_PREFIX): version.array(n) for n in version.array_names(_PREFIX)}
     if not model:
         return np.ones(len(estimates))
-    sizes = _terms(estimates, disagreements, model["range"]) @ model["weights"]
+    sizes = np.sqrt(_terms(estimates, disagreements, model["knots"]) @ model["weights"])
     if "leaves" in model:
-        sizes *= np.sqrt(forest.apply(model, _rows(own, estimates, disagreements))[:, 0])
+        sizes *= forest.apply(model, _rows(own, estimates, disagreements))[:, 0] ** model["power"]
     return np.asarray(sizes)
 
 
@@ -74,26 +75,36 @@ def _fit(
     least = _LEAST_SCALE * np.median(errors)
     if len(errors) < _LEAST_FOR_SUM or least == 0:
         return {}, np.ones(len(errors))
-    ends = np.quantile(estimates, [0.02, 0.98])
-    terms, sizes = _terms(estimates, disagreements, ends), np.ones(len(errors))
+    knots = np.quantile(estimates, [0.02, 0.25, 0.5, 0.98])
+    terms, sizes = _terms(estimates, disagreements, knots), np.full(len(errors), errors.mean())
     for _ in range(3):  # a large error is as uncertain as it is large
-        weights = nnls(terms / sizes[:, None], errors / sizes)[0]
-        weights[0] = max(weights[0], least)
-        sizes = terms @ weights
-    model = {"range": ends}
+        weights = nnls(terms / sizes[:, None] ** 2, (errors / sizes) ** 2)[0]
+        weights[0] = max(weights[0], least**2)
+        sizes = np.sqrt(terms @ weights)
+    model = {"knots": knots}
     if len(errors) >= _LEAST_FOR_FOREST:
         rows = _rows(StoredInputs(Selection(version, slots)).own, estimates, disagreements)
-        ratios = ((errors + least) / (sizes + least))[:, None]
+        ratios = (errors / sizes + _LEAST_SCALE / 3)[:, None]
         settings = {"min_samples_leaf": _LEAF_ROWS, "max_features": 0.5, "oob_score": True}
         grown = forest.grow(rows, ratios, np.ones(len(rows)), version.graph.seed, **settings)
-        model |= forest.as_arrays(grown)
-        sizes *= np.sqrt(grown.oob_prediction_)  # the root, as the forest is noisy
-    return model | {"weights": weights / np.median(sizes)}, sizes / np.median(sizes)
+        factors = grown.oob_prediction_
+        power = min(_POWERS, key=lambda power: _misfit(errors, sizes * factors**power))
+        if power:
+            model |= {**forest.as_arrays(grown), "power": np.array([power])}
+            sizes *= factors**power
+    return model | {"weights": weights / np.median(sizes) ** 2}, sizes / np.median(sizes)
 
 
-def _terms(estimates: Array, disagreements: Array, ends: Array) -> Array:
-    above, below = (estimates - ends[0]).clip(0), (ends[1] - estimates).clip(0)
-    return np.column_stack([np.ones(len(estimates)), above, below, disagreements])
+def _misfit(errors: Array, sizes: Array) -> float:
+    """Return the mean log loss of Laplace errors whose scale is the best multiple of `sizes`."""
+    return float(np.log(np.mean(errors / sizes)) + np.mean(np.log(sizes)))
+
+
+def _terms(estimates: Array, disagreements: Array, knots: Array) -> Array:
+    lowest, low, middle, highest = knots
+    hinges = np.clip([estimates - lowest, low - estimates, highest - estimates], 0, None)
+    terms = np.ones(len(estimates)), *hinges, estimates - middle, disagreements
+    return np.column_stack(terms).astype(float) ** 2
 
 
 def _rows(own: Array, estimates: Array, disagreements: Array) -> Array:

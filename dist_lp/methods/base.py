@@ -122,6 +122,10 @@ class Method(ABC):
         """Return how rows of features with these columns are scaled."""
         return self.version.graph.scale
 
+    def better_scale(self, work: Work, given: GivenLabels) -> str | None:
+        """Return a scaling of the stored features that suits the labels more than `scale_for`'s."""
+        return None
+
     @abstractmethod
     def row_bytes(self, read: "Read") -> int:
         """Return about what a fit will store for each node."""

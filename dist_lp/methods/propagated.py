@@ -80,6 +80,17 @@ class Propagated(Method):
             note_unread_labels(read.features.schema, reader.options)
         return read
 
+    def better_scale(self, work: Work, given: GivenLabels) -> str | None:
+        version, schema = self.version, self.version.schema
+        is_matrix = version.source == "features" and not (schema.is_table or schema.text_columns)
+        is_free = version.graph.scale == version.asked.method == AUTO and not version.graph.pca
+        if not (is_matrix and is_free):
+            return None
+        from dist_lp.learning.scales import best_scale
+
+        scale = best_scale(work, version, given)
+        return None if scale == "none" else scale
+
     def row_bytes(self, read: "Read") -> int:
         solve = self.version.solve
         classes = 1 if solve.numeric else len(read.labels.labels.unique())

@@ -15,7 +15,7 @@ from dist_lp.model.nodes import slots_in_order
 from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import AddedLabels, OnRefit
 from dist_lp.operations.features import text_bytes, with_default_embedder
-from dist_lp.operations.graph import store_graph
+from dist_lp.operations.graph import rescaled, store_graph
 from dist_lp.operations.prior import begin_prior
 from dist_lp.operations.session import Session, resumed
 from dist_lp.readers.accounts import account_facts
@@ -63,6 +63,7 @@ def fit(session: Session, blank: Version, inputs: Inputs, on_refit: OnRefit = "r
             del read
             reader.close()  # the method needs its memory
             version = added.recorded(work.draft, version)
+            version, given = rescaled(work, version, given)
             version, learned = method_of(version).fit(work, given)
             operation = method_of(version).command
             return session.commit(work, version, {"operation": operation, **learned, **facts})

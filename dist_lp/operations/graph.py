@@ -75,7 +75,9 @@ def rebuild(
     else:
         transform = Transform.load(old) if keep_scaling else None
         source = stored_features(work, old)
-        graph = _finished(work, _feature_graph(work, old, source, begun, transform))
+        scale = None if keep_scaling else method_of(old).better_scale(work, given)
+        scaled = replace(old, graph=replace(old.graph, scale=scale or old.graph.scale))
+        graph = _finished(work, _feature_graph(work, scaled, source, begun, transform))
     version = with_texts_of(old, old.with_graph_of(graph))
     for name in (ADDED_IDS, *method_of(old).input_arrays):
         version = version.with_arrays_of(old, name)
@@ -83,6 +85,15 @@ def rebuild(
     version = carry(work, old, version, moved)
     given = replace(given, slots=moved_slots(work, old, version, given.slots))
     return version, given.take(np.lexsort((given.columns, given.slots)))
+
+
+def rescaled(work: Work, version: Version, given: GivenLabels) -> tuple[Version, GivenLabels]:
+    """Make a fit's graph once more, if the labels show that its features need scaling."""
+    if version.scaling.scale != "none" or not method_of(version).better_scale(work, given):
+        return version, given
+    version, given = rebuild(work, version, given)
+    note(f"The features got --scale {version.scaling.scale}, which brings like labels closer.")
+    return version, given
 
 
 def _finished(work: Work, graph: Version) -> Version:

@@ -153,6 +153,24 @@ def test_a_table_of_mixed_columns_beats_a_logistic_regression(tmp_path):
     assert np.mean(answers(model, "label", 200) == y[200:]) > script + 0.03
 
 
+def test_a_matrix_is_scaled_only_where_the_labels_ask_for_it(tmp_path):
+    rng = np.random.default_rng(0)
+    x, y = make_blobs(900, 2, centers=[[0, 0], [4, 0], [0, 4]], random_state=0)
+    swamped = np.column_stack([x, 1000 * rng.normal(size=900)])
+    model = fit(tmp_path / "a", swamped, y, 25, keep_top=2)  # which leaves it all to the graph
+    assert "--scale standard" in str(model.info().notes)
+    for change in (model.info, model.recompute, lambda: model.add_nodes(swamped[:1])):
+        change()
+        assert np.mean(answers(model, "label", 0)[:900] == y) > 0.85
+    assert model.info().options["scale"] == "auto"
+    for options in ({"scale": "none", "keep_top": 2}, {"method": "poisson"}):
+        assert (
+            np.mean(answers(fit(tmp_path / "b", swamped, y, 25, **options), "label", 0) == y) < 0.6
+        )
+    quiet = np.column_stack([x, 0.01 * rng.normal(size=(900, 8))])
+    assert "--scale" not in str(fit(tmp_path / "c", quiet, y, 25, keep_top=2).info().get("notes"))
+
+
 def test_confidence_allows_for_classes_that_have_no_label(tmp_path):
     x, y = make_blobs(3000, 16, centers=64, cluster_std=3, random_state=0)
     model = fit(tmp_path, x, np.char.add("c", y.astype(str)), 100)
