@@ -28,6 +28,7 @@ from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.inputs import Read
 from dist_lp.readers.reader import Edges, Features
 from dist_lp.readers.roles.matching import MOST, no_match
+from dist_lp.readers.roles.nodes import count_stored
 
 
 def store_graph(
@@ -146,12 +147,14 @@ def _check_linked(version: Version, slots: Array, name: str, lists_nodes: bool) 
     alone = slots[version.column(Field.DEGREE).rows(slots) == 0]
     if not len(alone):
         return
+    ids, allowed = ids_at(version, alone), max(1, (1 - MOST) * len(slots))
     if len(alone) == len(slots):
-        raise no_match(name, ids_at(version, alone), _some_linked_ids(version))
-    if len(alone) > max(1, (1 - MOST) * len(slots)) and not lists_nodes:
+        raise no_match(name, ids, _some_linked_ids(version))
+    in_doubt = len(ids) > allowed and not lists_nodes
+    if in_doubt and len(ids) - count_stored(version.store, ids) > allowed:
         raise InputError(
             f"{len(alone):,} of the {len(slots):,} ids in {name} have no edge: "
-            f"{show(ids_at(version, alone))}. The edges' ids: {show(_some_linked_ids(version))}. "
+            f"{show(ids)}. The edges' ids: {show(_some_linked_ids(version))}. "
             "Write the ids alike in both or, if they are nodes without edges, list them in --nodes."
         )
     note(f"{len(alone):,} of the ids in {name} have no edge, and are isolated nodes.")

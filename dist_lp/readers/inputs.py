@@ -136,6 +136,7 @@ def _read_features(
     if features.ids is None and listed is not None and _are_1_to(features.rows, listed):
         features = replace(features, ids=row_ids(1, features.rows + 1))
     nodes = _nodes_of(features, features.ids_or_numbers, inputs.features)
+    nodes.store = reader.store
     labels = read_labels(inputs.labels, nodes)
     positions = nodes.find(labels.ids)
     features = _without_copies(reader, inputs, features, kind, labels.labels, positions)

@@ -122,6 +122,13 @@ def test_unknown_ids_are_counted_if_few_and_refused_if_many(table, tmp_path):
         fit_poisson(tmp_path, edges=[("a", "b"), ("b", "c")], labels=dict.fromkeys("acxy", 1))
 
 
+def test_labels_of_nodes_that_the_store_had_are_no_typos(table, tmp_path):
+    table["id"] = np.arange(ROWS) + 100
+    fit_poisson(tmp_path, features=table, labels=some(table["id"]))
+    with noted("4 of the ids"):
+        fit_poisson(tmp_path, features=table[:30], labels=some(table["id"]))
+
+
 def test_ids_that_a_spreadsheet_rounded_are_refused(table, write):
     with pytest.raises(InputError, match=r"line 2.*1\.23457E\+11.*digits"):
         joined(table, write("id,label\n1.23457E+11,cat\n"))

@@ -24,7 +24,7 @@ from dist_lp.readers import names
 from dist_lp.readers.formats.frames import counts_rows
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.roles.ids import column_ids, distinct, has_repeats, likely_ids, sample
-from dist_lp.readers.roles.nodes import Nodes
+from dist_lp.readers.roles.nodes import Nodes, count_stored
 from dist_lp.readers.roles.text_columns import row_texts
 
 MOST = 0.75  # of a column's ids must be those of nodes
@@ -86,7 +86,9 @@ def matched(name: str, ids: Ids, nodes: Nodes) -> tuple[Ids, Array]:
         raise unknown_ids(name, unknown)
     if not found:
         raise no_match(name, ids, nodes.ids())
-    if not _is_sound(found, found + len(unknown), len(nodes.ids())) or _counts_from_1(ids, nodes):
+    strangers = len(unknown) - count_stored(nodes.store, unknown)
+    is_sound = _is_sound(found, found + strangers, len(nodes.ids()))
+    if strangers and (not is_sound or _counts_from_1(ids, nodes)):
         numbers = ", the numbers of their rows," if nodes.numbered else ""
         raise InputError(
             f"{len(unknown):,} of the {found + len(unknown):,} ids in {name} match no node: "

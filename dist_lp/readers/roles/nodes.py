@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from dist_lp.config.schema import FeatureSchema
-from dist_lp.errors import InputError
+from dist_lp.errors import DamagedStoreError, InputError
 from dist_lp.ids import Ids, find, is_text, row_ids, show, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.nodes import ordered_ids, slots_of
@@ -21,6 +21,7 @@ from dist_lp.readers.cells import given_ids, integer_ids
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles.edge_plans import EdgePlan
+from dist_lp.storage.store import Store
 
 _FIX = "Give a row for each node, in order, or a table with an id column."
 
@@ -41,6 +42,7 @@ class Nodes:
     schema: FeatureSchema | None = None
     texts_of: Callable[[Ids], Ids] | None = None
     frame: Any = None  # the DataFrame whose rows they are
+    store: Store | None = None  # that they are to replace the nodes of
     _last_found: tuple[Ids, Array] | None = field(default=None, init=False)
 
     @classmethod
@@ -73,6 +75,16 @@ class Nodes:
                 f"There are {rows:,} rows without ids in {name}, but {len(ids):,} nodes. {_FIX}"
             )
         return ids
+
+
+def count_stored(store: Store | None, ids: Ids) -> int:
+    """Count the ids of the store's newest version. As nodes that have gone, they are no typos."""
+    if store is None or not store.latest():
+        return 0
+    try:
+        return int(np.count_nonzero(slots_of(Version.open(store), ids) >= 0))
+    except DamagedStoreError:
+        return 0
 
 
 def any_nodes() -> Nodes:
