@@ -18,6 +18,7 @@ class EdgeSchema:
     kinds: Sequence[str] = ()  # the commonest first. A plain graph may remember its only one.
     amounts: Sequence[str] = ()  # the further columns
     times: Sequence[str] = ()  # those of them that hold times
+    date_order: str = "auto"  # of dates such as 01/02/2024
 
     def __post_init__(self) -> None:
         for name in ("kinds", "amounts", "times"):  # a manifest has lists

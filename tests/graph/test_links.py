@@ -151,3 +151,36 @@ def test_a_job_updates_what_changed_in_the_table(tmp_path):
     fresh = fit_poisson(tmp_path / "f", edges=edges, labels=LABELS)
     assert_same_edges(dist_lp.open(tmp_path / "s"), fresh)
     assert run(edges.drop(columns="time")) == "fit"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1200.5,2024-02-01", "-3,2024-02-13"],
+        ['"$1,200.50",01/02/2024', "($3.00),13/02/2024"],
+        ['"1.200,50 €",2/1/2024', "-3 €,2/13/2024"],
+        ["1200.5,1 Feb 2024", "-3,13 Feb 2024"],
+    ],
+)
+def test_amounts_and_dates_are_read_as_people_write_them(tmp_path, cells):
+    path = tmp_path / "e.csv"
+    path.write_text(
+        f"tx_id,from,to,sum,on,is_fraud\n7,0,1,{cells[0]},0\n8,0,2,{cells[1]},1\n9,0,3,,,0\n"
+    )
+    row = features_of(fit_poisson(tmp_path / "s", edges=path, labels=LABELS)).loc[0]
+    assert (row["largest sum out"], row["least sum out"], row["edges out"]) == (1200.5, -3, 3)
+    assert row["last on out"] - row["first on out"] == 12 * 86_400
+    assert not any("fraud" in name or "tx_id" in name for name in row.index)
+
+
+def test_dates_in_an_unknown_order_are_refused(tmp_path):
+    edges = pd.DataFrame({"source": [0, 2], "target": [1, 3], "date": ["1/2/2024", "1/3/2024"]})
+    with pytest.raises(InputError, match="--date-order"):
+        fit_poisson(tmp_path, edges=edges, labels=LABELS)
+    model = fit_poisson(tmp_path, edges=edges, labels=LABELS, date_order="day-first")
+    model.update(add_edges=edges[1:].assign(source=0))
+    row = features_of(model).loc[0]
+    assert row["last date out"] - row["first date out"] == 29 * 86_400
+    assert "first date out" not in features_of(
+        fit_poisson(tmp_path, edges=edges, labels=LABELS, drop_columns="date", directed=True)
+    )

@@ -10,6 +10,8 @@ from dist_lp.errors import InputError, note
 from dist_lp.readers import names
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import key, name_of
+from dist_lp.readers.roles.edge_amounts import notations_of, settled_notation
+from dist_lp.readers.roles.notations import DATE_ORDERS
 from dist_lp.readers.roles.resolver import Columns, Finder, Kind, Rule, resolve
 
 KIND = (
@@ -20,7 +22,6 @@ _WEIGHT = (*names.WEIGHT, "count", "counts", "frequency", "freq")
 _ID = re.compile(r".(\b|_)(?i:id)$|.I[dD]$")
 _NO_AMOUNT = re.compile(r"id|key|index|idx|(edge|tx|row)id|labels?|class|(is)?(fraud|laundering)")
 _TIME = re.compile(r".*time(stamp)?|(?!candi).*date|ts|step|year|day|since|(crea|upda)ted(at)?")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
 _MOST_UNNAMED = 4  # columns: source, target, weight and time
 _MOST_AMOUNTS = 64
 
@@ -31,6 +32,7 @@ class EdgeColumns:
     weight: int | None = None
     kind: int | None = None
     amounts: tuple[int, ...] = ()
+    notations: tuple[str, ...] = ()  # of the amounts
     schema: EdgeSchema = field(default_factory=EdgeSchema)  # without the kinds, which are in rows
     distances: bool = False  # whether the header of `weight` says so
 
@@ -53,7 +55,10 @@ def edge_columns(table: Table, options: ReadOptions, stored: EdgeSchema | None) 
     if unused := [column for column in columns.free_data if column not in (weight, *amounts)]:
         note(f"These columns of {table.name} are left out: {', '.join(map(table.title, unused))}.")
     weight = None if _is_none(options.weight_column) else weight
+    order = stored.date_order if stored and options.date_order == "auto" else options.date_order
+    notations = tuple(settled_notation(table, column, order) for column in amounts)
     schema = EdgeSchema(
+        date_order=next((own for own in notations if own in DATE_ORDERS), "auto"),
         directed=options.directed or bool(amounts),
         weighted=weight is not None,
         kind_column="" if columns["kind"] is None else _name(table, columns.found["kind"]),
@@ -63,7 +68,7 @@ def edge_columns(table: Table, options: ReadOptions, stored: EdgeSchema | None) 
     )
     distances = weight is not None and names.is_distance(_name(table, weight))
     ends = columns.found["source"], columns.found["target"]
-    return EdgeColumns(ends, weight, columns["kind"], tuple(amounts), schema, distances)
+    return EdgeColumns(ends, weight, columns["kind"], tuple(amounts), notations, schema, distances)
 
 
 def _named(table: Table, options: ReadOptions, spared: list[int | None]) -> Columns:
@@ -200,11 +205,11 @@ def _holds_amounts(table: Table, column: int) -> bool:
     name = _name(table, column)
     if _ID.search(name) or _NO_AMOUNT.fullmatch(key(name)):
         return False
-    cells = [cell for cell in table.head(column) if not names.is_missing(cell)]
-    return 2 * sum(bool(names.is_number(c) or _DATE.fullmatch(c)) for c in cells) > len(cells)
+    return bool(notations_of(table, column))
 
 
 def _holds_times(table: Table, column: int) -> bool:
     cells = table.head(column)
-    times = sum(bool(names.is_timestamp(cell) or _DATE.fullmatch(cell)) for cell in cells)
-    return times > 0.9 * len(cells) or bool(_TIME.fullmatch(key(_name(table, column))))
+    is_dated = not set(notations_of(table, column)).isdisjoint(DATE_ORDERS)
+    is_stamped = sum(map(names.is_timestamp, cells)) > 0.9 * len(cells)
+    return is_dated or is_stamped or bool(_TIME.fullmatch(key(_name(table, column))))

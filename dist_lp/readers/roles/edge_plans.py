@@ -8,8 +8,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from dist_lp.config.edges import EdgeSchema
 from dist_lp.config.propagation import GraphOptions
@@ -21,11 +19,8 @@ from dist_lp.ids import (
     concat_ids,
     find,
     from_numbers,
-    is_blank,
-    is_text,
     row_ids,
     take_ids,
-    to_numbers,
 )
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names, sides
@@ -48,6 +43,7 @@ from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import Expected
 from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles import edge_matrices
+from dist_lp.readers.roles.edge_amounts import read_amounts
 from dist_lp.readers.roles.edge_columns import EdgeColumns, edge_columns
 from dist_lp.readers.roles.edge_matrices import WEIGHT_FIX
 from dist_lp.readers.workspace import Workspace
@@ -140,8 +136,8 @@ class EdgePlan:
             read = _distances if self.options.distances else partial(weights_of, fix=WEIGHT_FIX)
             weights = read(cells.pop(0))
         kinds = None if self.columns.kind is None else _kinds(cells.pop(0))
-        amounts = np.column_stack([_amounts(own) for own in cells]) if cells else None
-        return EdgeValues(weights, kinds, amounts)
+        amounts = list(map(read_amounts, cells, self.columns.notations))
+        return EdgeValues(weights, kinds, np.column_stack(amounts) if amounts else None)
 
     def _entries(self, matrix: Stored) -> Iterator[EdgeCells]:
         others = matrix.shape[1] + self.options.bipartite
@@ -175,28 +171,6 @@ def _distances(cells: Cells) -> Array:
 def _kinds(cells: Cells) -> Ids:
     """An empty cell is a kind of its own."""
     return cells.values.cast(TEXT).fill_null("")
-
-
-def _amounts(cells: Cells) -> Array:
-    """Return numbers as they are, and dates as seconds since 1970. An empty cell is NaN."""
-    try:
-        values = _seconds(cells)
-        values = numbers(cells).astype(np.float64, copy=False) if values is None else values
-    except NotANumberError as error:
-        raise InputError(f"{error} Mend it, or name the column in --drop-columns.") from None
-    return np.where(np.isfinite(values), values, np.nan)
-
-
-def _seconds(cells: Cells) -> Array | None:
-    values = cells.values
-    if is_text(values):
-        values = pc.if_else(pc.equal(values, ""), None, values)
-        with suppress(pa.ArrowInvalid):
-            values = values.cast(pa.timestamp("us"))
-    if not (pa.types.is_timestamp(values.type) or pa.types.is_date(values.type)):
-        return None
-    moments = values.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
-    return np.where(is_blank(values), np.nan, to_numbers(moments) / 1e6)
 
 
 def _ids(cells: Cells, known: Known) -> Ids:
