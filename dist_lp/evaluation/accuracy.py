@@ -41,15 +41,15 @@ def propagation_accuracy(
         found = replace(found, accuracy=None)
     elif not can_hold_out(given):
         found = Calibration(DEFAULT_CURVE)
-    elif work.runtime.call(repeat_too_often, version, given.slots):
-        found = _without_twins(HoldOut.of(work, version, given, _FOLDS))
+    elif version.kind_weights or work.runtime.call(repeat_too_often, version, given.slots):
+        found = _by_folds(HoldOut.of(work, version, given, _FOLDS))
     elif not is_probed:
         found = probe(work, version, given)
     return fitted_to_outliers(replace(found, measured_at=version.changed), version)
 
 
-def _without_twins(held: HoldOut) -> Calibration:
-    """A probe hides one label, which its twin gives away. A fold hides both."""
+def _by_folds(held: HoldOut) -> Calibration:
+    """A probe hides one label, which its twin or the weights of the kinds would give away."""
     options = held.version.solve
     trial = try_grid(held, [options], outputs=True)[options]
     margins, purities = margins_and_purities(np.asarray(trial.outputs))

@@ -4,15 +4,18 @@
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from dist_lp.errors import OptionError
+from dist_lp.evaluation.kinds import kind_weights
 from dist_lp.evaluation.repeats import group_ranks
 from dist_lp.execution.work import Work
+from dist_lp.graph.blocks import GRAPH_FIELDS
+from dist_lp.graph.links import with_kind_weights
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
@@ -84,6 +87,7 @@ class HoldOut:
     version: Version
     given: GivenLabels
     folds: Sequence[Array]  # entries of `given`, rising
+    _derived: dict[tuple[float, ...], Version] = field(default_factory=dict)  # W, by kind weights
 
     @classmethod
     def of(
@@ -135,6 +139,22 @@ class HoldOut:
     def kept(self, fold: Array) -> GivenLabels:
         """Return the labels that may be seen while `fold` is hidden."""
         return self.given.take(np.delete(np.arange(len(self.given.slots)), fold))
+
+    @cached_property
+    def graphs(self) -> list[Version]:
+        """The version for each fold. Its kinds of edges are weighed without that fold's labels."""
+        if len(self.version.edge_schema.kinds) < 2:
+            return [self.version] * len(self.folds)
+        return [self._weighed(self.kept(fold)) for fold in self.folds]
+
+    def _weighed(self, given: GivenLabels) -> Version:
+        weights = kind_weights(self.work, self.version, given)
+        if weights == tuple(self.version.kind_weights):
+            return self.version
+        if weights not in self._derived:
+            self._derived[weights] = with_kind_weights(self.work, self.version, weights)
+        version = self.version.with_columns_of(self._derived[weights], *GRAPH_FIELDS)
+        return replace(version, kind_weights=weights)
 
     def on(self, version: Version) -> Self:
         """Return the same folds, for another graph or other inputs of the same nodes."""

@@ -29,16 +29,18 @@ _LAST_RESORT = 2.0**-14  # with this weight
 
 
 def weighed(work: Work, version: Version, given: GivenLabels) -> Version:
-    """Return the version with the W that these labels call for.
+    """Return the version with the W that these labels call for."""
+    return with_kind_weights(work, version, kind_weights(work, version, given))
 
-    The factors are powers of 2, so that a few more labels seldom change W.
-    """
+
+def kind_weights(work: Work, version: Version, given: GivenLabels) -> tuple[float, ...]:
+    """Return each kind's factor, or none. They are powers of 2, which few labels seldom change."""
     if len(version.edge_schema.kinds) < 2 or not _learns(version, given):
-        return with_kind_weights(work, version, ())
+        return ()
     worth = work.runtime.call(_worth, version, _sample(work, version, given), False)
     weights = 2 ** np.round(_POWER * np.log2(worth / worth.max()))
     weights[weights < _LEAST_WEIGHT] = _LAST_RESORT
-    return with_kind_weights(work, version, weights.tolist())
+    return tuple(weights.tolist())
 
 
 def kind_facts(work: Work, version: Version, given: GivenLabels) -> dict[str, Any]:
@@ -59,7 +61,8 @@ def kind_facts(work: Work, version: Version, given: GivenLabels) -> dict[str, An
 
 
 def _learns(version: Version, given: GivenLabels) -> bool:
-    return version.asked.method == AUTO and len(given.slots) > 0
+    is_chosen = version.asked.method == AUTO or "method" in version.tuned
+    return is_chosen and len(given.slots) > 0
 
 
 def _sample(work: Work, version: Version, given: GivenLabels) -> GivenLabels:

@@ -83,8 +83,8 @@ def _solve_folds(
     nodes = [np.unique(held.given.slots[fold]) for fold in held.folds]
     fitting = most_held(held.work, held.given) // max(map(len, nodes))
     step = max(1, min(fitting, JOINT_COLUMNS // width))
-    if len(systems[0].clamped):  # each fold has its own S
-        step = 1
+    if len(systems[0].clamped) or any(own is not held.version for own in held.graphs):
+        step = 1  # each fold has its own S
     for start in range(0, len(systems), step):
         joint, *others = systems[start : start + step]
         for place, system in enumerate(others, 1):
@@ -92,7 +92,8 @@ def _solve_folds(
         if held.given.values is None:  # numbers start from zero, to tell where no weight arrives
             joint = replace(joint, reached=reached_components(held.version, joint.slots))
         slots = np.unique(np.concatenate(nodes[start : start + step]))
-        scores = solve_at(held.work, held.version, joint, width * (1 + len(others)), slots, tol)
+        count = width * (1 + len(others))
+        scores = solve_at(held.work, held.graphs[start], joint, count, slots, tol)
         for place, own in enumerate(nodes[start : start + step]):
             yield scores[np.searchsorted(slots, own), place * width : (place + 1) * width]
 

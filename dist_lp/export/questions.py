@@ -36,7 +36,8 @@ def explain(session: Session, version: Version, node: Any, count: int | None) ->
 
 
 def suspects(session: Session, version: Version, count: int, folds: int) -> Facts:
-    found = method_of(version).suspects(session.reading(version), count, folds)
+    with session.holding_out(session.reading(version), version) as work:
+        found = method_of(version).suspects(work, count, folds)
     found = found if version.own_table else with_texts(version, found)
     return heading(version) | {"ids": [node["id"] for node in found], "suspects": found}
 

@@ -71,7 +71,7 @@ def converge(session: JobSession, job: Job, *, refit: bool, same_source: bool = 
         session.tuned = [name for name in base.tuned if name not in job.options]
         kept = {name: base.options[name] for name in session.tuned}
         job = replace(job, options={**job.options, **kept})
-    blank = job.blank(session.store)
+    blank = replace(job.blank(session.store), tuned=session.tuned)
     if "prior_scores" in job.inputs or not method_of(blank).keeps_inputs:
         # The store cannot be compared with these inputs, so it records a digest of them.
         with session.progress.phase("compare"):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -10,8 +9,10 @@ from dist_lp.config.propagation import SolveOptions
 from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.evaluation.propagation import held_means, try_grid
 from dist_lp.kernels.arrays import Array
+from dist_lp.learning.inputs import with_inputs
 from dist_lp.learning.models import Examples, map_training, models_of
 from dist_lp.model.fields import Field
+from dist_lp.model.version import Version
 from dist_lp.solvers import blending
 
 BLEND = "blend"
@@ -61,12 +62,24 @@ def _try_models(
 ) -> dict[str, Trial]:
     """Train some models without each fold. The corrected one spreads errors as `options` say."""
     trained = [name for name in names if name != CORRECTED]
-    tasks = [(name, held.given.slots[fold]) for name in trained for fold in held.folds]
-    found = iter(map_training(held.work, partial(_held_outputs, examples), tasks))
+    by_fold = [_on_graph(held, examples, graph) for graph in held.graphs]
+    folds = [(own, held.given.slots[fold]) for own, fold in zip(by_fold, held.folds, strict=True)]
+    tasks = [(name, *fold) for name in trained for fold in folds]
+    found = iter(map_training(held.work, _held_outputs, tasks))
     outputs = {name: np.vstack([next(found) for _ in held.folds]) for name in trained}
     if CORRECTED in names:
-        outputs[CORRECTED] = _corrected(held, examples, options)
+        outputs[CORRECTED] = _corrected(held, by_fold, options)
     return {name: held.trial(rows) for name, rows in outputs.items()}
+
+
+def _on_graph(held: HoldOut, examples: Examples, graph: Version) -> Examples:
+    """A fold with a W of its own needs the features spread over that."""
+    if graph is held.version:
+        return examples
+    stale = [name for name in (Field.DIFFUSED, Field.NEARBY) if graph.column(name)]
+    if stale:
+        graph = with_inputs(held.work, graph.without_columns(*stale), nearby=Field.NEARBY in stale)
+    return replace(examples, version=graph)
 
 
 def try_blend(held: HoldOut, members: Mapping[str, Trial]) -> Trial:
@@ -109,16 +122,16 @@ def _blending(
     return blending.weigh_classes, outputs, np.where(is_findable, held.truth, -1)
 
 
-def _held_outputs(examples: Examples, task: tuple[str, Array]) -> Array:
-    name, slots = task
+def _held_outputs(task: tuple[str, Examples, Array]) -> Array:
+    name, examples, slots = task
     others = examples.without(slots)
     return others.outputs_at(name, others.train(name), slots).astype(np.float32)
 
 
-def _corrected(held: HoldOut, examples: Examples, options: SolveOptions) -> Array:
+def _corrected(held: HoldOut, by_fold: Sequence[Examples], options: SolveOptions) -> Array:
     slots, values = held.given.slots, held.given.standardised()
     errors, estimates = [], []
-    for fold in held.folds:
+    for fold, examples in zip(held.folds, by_fold, strict=True):
         parameters = examples.without(slots[fold]).train(UNCORRECTED)
         fitted = examples.outputs_at(UNCORRECTED, parameters, slots)
         errors.append(values - fitted[:, 0])

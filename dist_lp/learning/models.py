@@ -27,7 +27,9 @@ from dist_lp.learning.inputs import (
     with_inputs,
     without_embedding,
 )
+from dist_lp.learning.links import LinkedLabels, link_width
 from dist_lp.model.fields import Field
+from dist_lp.model.records import FEW_LABELS
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
@@ -85,7 +87,7 @@ def model_names(version: Version, given: GivenLabels) -> list[str]:
 
 def fit_in_memory(work: Work, version: Version, given: GivenLabels) -> bool:
     """Tell whether a task has room to train models on so many classes."""
-    row_bytes = _row_bytes(widest_embedding(version), given)
+    row_bytes = _row_bytes(widest_embedding(version) + link_width(version), given)
     return _LEAST_A_CLASS * len(given.classes) * row_bytes <= work.plan.task_room
 
 
@@ -120,7 +122,7 @@ class Examples:
     def of(cls, work: Work, version: Version, given: GivenLabels) -> Self:
         """Take all the labels or, of very many, a sample that has every class."""
         width = version.column(Field.EMBEDDING).width if version.column(Field.EMBEDDING) else 0
-        row_bytes = _row_bytes(width, given)
+        row_bytes = _row_bytes(width + link_width(version), given)
         fitting = max(_LEAST_A_CLASS * len(given.classes), work.plan.task_room // 2 // row_bytes)
         work.plan.require(fitting * row_bytes, f"--method auto with {len(given.classes):,} classes")
         keys = sample_keys(version.column(Field.RANK).rows(given.slots))
@@ -187,6 +189,10 @@ class Examples:
         return StoredInputs(Selection(self.version, slots))
 
     @cached_property
+    def linked(self) -> LinkedLabels:
+        return LinkedLabels.of(self.version, self.slots, self.targets)
+
+    @cached_property
     def _around(self) -> tuple[Array, Matrix, Matrix]:
         """The labels' neighbours; the rows of D^-1 W from the labels to them, and back."""
         edges = self.at(self.slots).edges
@@ -230,6 +236,11 @@ def _surroundings(examples: Examples, nodes: Inputs) -> Array:
     features = own, nodes.nearby, nodes.diffused[:, :NEARBY_WIDTH]
     degree = np.log1p(nodes.edges.sum(axis=1))
     return np.column_stack([*features, degree, *examples.targets_around(nodes)])
+
+
+def _links(examples: Examples, nodes: Inputs) -> Array:
+    own = nodes.own[:, : NEARBY_WIDTH if is_projected(examples.version) else None]
+    return examples.linked.view(nodes, own)
 
 
 def _table(examples: Examples, nodes: Inputs) -> Array:
@@ -347,6 +358,11 @@ def _suits_surroundings(version: Version, given: GivenLabels) -> bool:
     return version.source == "edges" and classes <= _TREE_CLASSES and len(given.slots) >= least
 
 
+def _suits_links(least: int, version: Version, given: GivenLabels) -> bool:
+    is_enough = len(given.slots) >= least and len(given.classes) <= _TREE_CLASSES
+    return is_enough and not version.edge_schema.is_plain
+
+
 def _suits_network(version: Version, given: GivenLabels) -> bool:
     return _has_features(version, given) and len(given.slots) >= _NETWORK_LABELS
 
@@ -364,6 +380,7 @@ _OF_BOTH = {
     "kernel": _Costly(_table, _fit_kernel, kernel_ridge.apply, _suits_table_models),
     "boosted": _Costly(_own, _boost, _apply_trees, _suits_boosting),
     "trees": _Costly(_surroundings, _boost, _apply_trees, _suits_surroundings, uses_nearby=True),
+    "edge_trees": _Costly(_links, _boost, _apply_trees, partial(_suits_links, _TREE_LABELS)),
     "network": Model(_own_and_diffused, _fit_network, network.apply, _suits_network),
 }
 CLASSIFIERS = {
@@ -373,6 +390,7 @@ CLASSIFIERS = {
     "centroids": Model(_own, _fit_centroids, _apply_linear, _has_directions),
     "logistic": Model(_own, _fit_plain_logistic, _apply_linear, _has_columns),
     "forest": _Costly(_table, _fit_forest, _forest_logits, _suits_table_models),
+    "edge_forest": _Costly(_links, _fit_forest, _forest_logits, partial(_suits_links, FEW_LABELS)),
     SHARES: Model(_nothing, _fit_shares, _apply_linear, _never),  # `choice` knows when
     **_OF_BOTH,
 }
@@ -380,6 +398,7 @@ REGRESSORS = {
     "linear_diffused": Model(_own_and_diffused, _fit_ridge, _apply_linear, _is_more_than_a_table),
     "ridge": Model(_unsquashed, _fit_ridge, _apply_linear, _has_columns),
     "forest": _Costly(_table, _fit_forest, forest.apply, _suits_table_models),
+    "edge_forest": _Costly(_links, _fit_forest, forest.apply, partial(_suits_links, FEW_LABELS)),
     "kernel_log": _Costly(_table, _fit_kernel_of_logs, _apply_kernel_of_logs, _suits_logs),
     **_OF_BOTH,
 }

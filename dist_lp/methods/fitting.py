@@ -9,6 +9,7 @@ from dist_lp.config.propagation import AUTO
 from dist_lp.errors import note
 from dist_lp.evaluation.accuracy import accuracy_facts, note_weak_labels, propagation_accuracy
 from dist_lp.evaluation.holdout import can_hold_out
+from dist_lp.evaluation.kinds import weighed
 from dist_lp.execution.plan import LEARNING_RESERVE
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GRAPH_FIELDS
@@ -37,6 +38,8 @@ def solve(
 ) -> tuple[Version, dict[str, Any]]:
     """Store the labels and their scores. Returns the facts that every summary has."""
     version = given.write(work.draft, method.version)
+    if change is None:
+        version = weighed(work, version, given)
     if not version.column(Field.COMPONENT):
         version = find_components(work, version)
     options, is_fit = version.asked, change is None
@@ -141,6 +144,7 @@ def change_of(
     work: Work, base: Version, version: Version, given: GivenLabels, named: Array
 ) -> tuple[Version, Change]:
     """Bring the components, the order of the scores and `changed` in line with an update."""
+    version = weighed(work, version, given)
     old, graph_changed = GivenLabels.read(base), bool(version.changed_blocks(base, GRAPH_FIELDS))
     slots: Array | None = distinct(named)
     same_slots = same_reach = np.array_equal(old.slots, given.slots)

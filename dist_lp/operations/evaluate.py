@@ -1,7 +1,6 @@
 """`evaluate`: how often a version is right, by hold-out or by the truth, and against another."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -32,7 +31,8 @@ def evaluate(session: Session, version: Version, truth: Any, options: Mapping[st
     if truth is not None:
         slots, labels = _read_truth(session, version, truth, version.reading.changed(options))
         return heading(version) | target.against(slots, labels)
-    with session.trying(work, version) if target.holds_out_in_store else nullcontext(work) as work:
+    hold = session.trying if target.holds_out_in_store else session.holding_out
+    with hold(work, version) as work:
         return heading(version) | target.held_out(work, HoldOutOptions.pick(options).folds)
 
 
@@ -49,7 +49,8 @@ def compare(
     work = session.reading(new)
     if truth is None:
         basis, folds = "held-out labels", HoldOutOptions.pick(options).folds
-        right = _compare_held_out(work, new, old, folds)
+        with session.holding_out(work, old if old.kind_weights else new) as work:
+            right = _compare_held_out(work, new, old, folds)
     else:
         basis, reading = "truth", new.reading.changed(options)
         right = _compare_on_truth(new, old, *_read_truth(session, new, truth, reading))

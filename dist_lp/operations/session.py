@@ -5,7 +5,7 @@ import json
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -107,6 +107,10 @@ class Session:
             work.draft.durable = False
             yield work
             work.draft.abandon()
+
+    def holding_out(self, work: Work, version: Version) -> AbstractContextManager[Work]:
+        """As `trying`, if each fold of the labels may need a W of its own."""
+        return self.trying(work, version) if version.kind_weights else nullcontext(work)
 
     def commit(
         self, work: Work, version: Version, facts: Mapping[str, Any], base: int | None = None

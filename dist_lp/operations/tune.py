@@ -69,7 +69,10 @@ class Trials:
         if choice in self.results:
             return
         solve = {"method": choice.method, "alpha": choice.alpha}
-        held = self.held.on(method_of(self.graph(choice)).with_options(solve))
+        version = method_of(self.graph(choice)).with_options(solve)
+        if choice != Choice.of(self.base):  # as it would be stored, so that kinds are weighed
+            version = replace(version, tuned=list(solve))
+        held = self.held.on(version)
         for method, trial in method_of(held.version).trials(held).items():
             self.results[choice._replace(method=method)] = trial
 
@@ -125,7 +128,7 @@ def tune(
     def on(base: Version) -> Version:
         require_kind(base, "propagation", "`tune`")
         work = _plan(session, base)
-        if not apply and not base.column(Field.FEATURES):
+        if not apply and not base.column(Field.FEATURES) and base.edge_schema.is_plain:
             findings.update(_findings(_search(work, base, folds)))
             return base
         with session.writing(work, base.number) as work:
