@@ -103,6 +103,8 @@ def _described(name: str, value: Any, facts: Mapping[str, Any]) -> Iterator[tupl
         yield from ((f"{account['kind']} read", _account(account)) for account in value)
     elif name == "columns" and isinstance(value, Mapping):
         yield from _columns(value)
+    elif name == "edge_kinds":
+        yield from _edge_kinds(value)
     elif name == "notes":
         yield from (("note", text) for text in value)
     elif name == "seconds":
@@ -128,6 +130,19 @@ def _columns(columns: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, st
             more = len(titles) - _SHOWN_COLUMNS
             shown = ", ".join(titles[:_SHOWN_COLUMNS])
             yield heading, f"{shown} and {more:,} more" if more > 0 else shown
+
+
+def _edge_kinds(kinds: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, str]]:
+    """List the commonest kinds. Edges that have only directions are of the kind None."""
+    for place, facts in enumerate(kinds[:_SHOWN_RECORDS]):
+        worth = spelled({name: facts[name] for name in facts if name.startswith("worth")})
+        if facts["kind"] is None:
+            yield "directions", worth
+        else:
+            line = f"{facts['kind']}: weight {facts['weight']:.2g}, {worth}"
+            yield "" if place else "kinds of edge", line
+    if len(kinds) > _SHOWN_RECORDS:
+        yield "", f"and {len(kinds) - _SHOWN_RECORDS:,} more"
 
 
 def _account(account: Mapping[str, Any]) -> str:

@@ -76,6 +76,8 @@ def _run_on_edges(folder: Path) -> None:
             model.update(add_edges=[("n1", "new")], remove_nodes=["n7"])
             model.export(folder / "out.csv")
             model.explain("n2")
+    model = fit(folder / "amounts", edges=ring.assign(amount=1.5), labels=labels)
+    model.update(remove_edges=ring[:1])
     for first in (0, 2**40):
         fit(folder / f"from-{first}", edges=[(first, first + 1)], labels={first: "a"})
     # So many ids under so small a budget are numbered in several ranges.

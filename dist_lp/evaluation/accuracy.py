@@ -41,7 +41,7 @@ def propagation_accuracy(
         found = replace(found, accuracy=None)
     elif not can_hold_out(given):
         found = Calibration(DEFAULT_CURVE)
-    elif version.kind_weights or work.runtime.call(repeat_too_often, version, given.slots):
+    elif bool(version.kind_weights) or work.runtime.call(repeat_too_often, version, given.slots):
         found = _by_folds(HoldOut.of(work, version, given, _FOLDS))
     elif not is_probed:
         found = probe(work, version, given)

@@ -51,7 +51,8 @@ def kind_facts(work: Work, version: Version, given: GivenLabels) -> dict[str, An
     worth = work.runtime.call(_worth, version, _sample(work, version, given), schema.directed)
     names = ("worth_out", "worth_in") if schema.directed else ("worth",)
     rows = worth.round(2).reshape(-1, len(names)).tolist()
-    kinds = zip(schema.kinds or [None], version.kind_weights or [1.0], rows, strict=True)
+    listed: list[str | None] = [*schema.kinds] or [None]
+    kinds = zip(listed, version.kind_weights or [1.0], rows, strict=True)
     return {
         "edge_kinds": [
             {"kind": kind, "weight": weight, **dict(zip(names, row, strict=True))}
@@ -78,8 +79,8 @@ def _worth(version: Version, given: GivenLabels, by_direction: bool) -> Array:
     count = max(1, len(version.edge_schema.kinds)) * (2 if by_direction else 1)
     # A label also reaches its own node, by one more kind, whose q is 1.
     own = np.arange(len(given.slots)), given.slots, np.full(len(given.slots), count)
-    reach = np.hstack([np.unique([links.rows, links.others, kinds], axis=1), own])
-    pairs, excess = _agreement(given, *reach, count)
+    labels, nodes, kinds = np.hstack([np.unique([links.rows, links.others, kinds], axis=1), own])
+    pairs, excess = _agreement(given, labels, nodes, kinds, count)
     worth = np.append(np.full(count, 0.5), 1)
     for _ in range(_STEPS):
         found, expected = (excess @ worth)[:count], (pairs @ worth**2)[:count]

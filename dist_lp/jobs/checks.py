@@ -10,6 +10,7 @@ from dist_lp.config.drift import Drift
 from dist_lp.errors import DistLPError, OptionError
 from dist_lp.execution.work import Work
 from dist_lp.export.diff import commonest_changes, count_removed, diff
+from dist_lp.graph.links import edge_count
 from dist_lp.ids import quote
 from dist_lp.jobs.spec import Checks
 from dist_lp.methods.choice import method_of
@@ -120,6 +121,8 @@ def _removed_nodes(work: Work, old: Version, new: Version) -> int:
 def _row_counts(version: Version) -> dict[str, int]:
     """Count the rows of the inputs that can be cut short while all nodes and edges stay."""
     counts = {"labels": len(method_of(version).given_labels()[0])}
+    if not version.edge_schema.is_plain:
+        counts["rows of edges"] = edge_count(version)
     for name, what in (("described", "rows of features"), ("prior", "prior scores")):
         if column := version.column(name):
             blocks = filter(column.has, version.blocks)

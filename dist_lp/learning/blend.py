@@ -18,7 +18,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.learning import intervals
 from dist_lp.learning.candidates import CORRECTED, PROPAGATION, UNCORRECTED, models_in
 from dist_lp.learning.inputs import Inputs, StoredInputs, with_inputs_at, without_inputs
-from dist_lp.learning.models import Examples, Parameters, map_training, with_inputs_of
+from dist_lp.learning.models import Examples, Parameters, map_training, sees_links, with_inputs_of
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field, Owner, owned_by
 from dist_lp.model.selection import Selection
@@ -204,7 +204,10 @@ def _silent(rows: Selection) -> Array:
     silent = ~np.isin(rows.read(Field.COMPONENT), rows.version.array("reached"))
     if silent.any():
         cut_off = StoredInputs(Selection(rows.version, rows.slots[silent]))
-        silent[silent] = ~cut_off.diffused.any(axis=1)
+        has_features = cut_off.diffused.any(axis=1)
+        if rows.version.edge_schema.amounts and sees_links(rows.version):
+            has_features |= cut_off.rows.read(Field.DEGREE) > 0
+        silent[silent] = ~has_features
     return silent
 
 

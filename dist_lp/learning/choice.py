@@ -25,7 +25,14 @@ from dist_lp.learning.candidates import (
 )
 from dist_lp.learning.inputs import is_projected, with_inputs
 from dist_lp.learning.intervals import with_intervals, without_intervals
-from dist_lp.learning.models import SHARES, Examples, fit_in_memory, model_names, with_inputs_of
+from dist_lp.learning.models import (
+    SHARES,
+    Examples,
+    fit_in_memory,
+    is_described,
+    model_names,
+    with_inputs_of,
+)
 from dist_lp.model.fields import Field
 from dist_lp.model.records import FEW_LABELS, Calibration, Learned
 from dist_lp.model.version import Version
@@ -143,7 +150,7 @@ def _models_to_try(held: HoldOut, propagation: Trial) -> list[str]:
 
 def _needed_lead(version: Version) -> float:
     """Return by how many standard errors the blend must lead. With features it may be behind."""
-    if not version.column(Field.FEATURES):
+    if not is_described(version):
         return _CLEARLY
     return -_CAUTION if is_projected(version) else -_CLEARLY
 

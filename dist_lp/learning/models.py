@@ -85,6 +85,17 @@ def model_names(version: Version, given: GivenLabels) -> list[str]:
     return [name for name, model in models_of(version).items() if model.suits(version, given)]
 
 
+def is_described(version: Version) -> bool:
+    """Tell whether the nodes have features: their own, or from amounts on their edges."""
+    return bool(version.column(Field.FEATURES) or version.edge_schema.amounts)
+
+
+def sees_links(version: Version) -> bool:
+    """Tell whether the version's blend has a model that sees the edge features."""
+    models = models_of(version)
+    return any(name in models and models[name].view is _links for name in version.learned.weights)
+
+
 def fit_in_memory(work: Work, version: Version, given: GivenLabels) -> bool:
     """Tell whether a task has room to train models on so many classes."""
     row_bytes = _row_bytes(widest_embedding(version) + link_width(version), given)

@@ -9,10 +9,11 @@ from dist_lp.config.propagation import AUTO
 from dist_lp.errors import note
 from dist_lp.evaluation.accuracy import accuracy_facts, note_weak_labels, propagation_accuracy
 from dist_lp.evaluation.holdout import can_hold_out
-from dist_lp.evaluation.kinds import weighed
+from dist_lp.evaluation.kinds import kind_facts, weighed
 from dist_lp.execution.plan import LEARNING_RESERVE
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GRAPH_FIELDS
+from dist_lp.graph.links import edge_count
 from dist_lp.ids import as_ids, find
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct
@@ -56,6 +57,7 @@ def solve(
             version = replace(version, calibration=found)
         note_weak_labels(version, given)
     figures = accuracy_facts(version)
+    facts |= kind_facts(work, version, given)
     return version, figures | facts | _choice_facts(version, next(iter(figures.values())))
 
 
@@ -158,6 +160,8 @@ def change_of(
             same_reach &= bool((moved >= base.slots).all())
         else:
             version, slots, same_reach = find_components(work, version), None, False
+    if version.edge_schema.amounts:  # a repeated edge leaves W as it is, but not the edge features
+        share += abs(edge_count(version) - edge_count(base)) / max(1, edge_count(base))
     version, stale = carry_columns(replace(version, changed=base.changed + share), old, given)
     clamps_moved = base.solve.method == "harmonic" and not same_slots
     if graph_changed or clamps_moved or base.prior_classes:

@@ -52,6 +52,8 @@ class Propagated(Method):
             )
         if options.get("class_names") and solve.method != AUTO:
             raise OptionError(f"--method {solve.method} cannot use --class-names. Leave one out.")
+        if solve.method != version.asked.method:  # it is named now, and no longer tuned
+            version = replace(version, tuned=[name for name in version.tuned if name != "method"])
         if "alpha" in options:
             version = replace(version, alpha_given=options["alpha"] is not None)
         return replace(version, graph=graph, solve=solve, learned=Learned())

@@ -11,6 +11,7 @@ from dist_lp.config.propagation import AUTO
 from dist_lp.errors import OptionError
 from dist_lp.evaluation.figures import tag_figures
 from dist_lp.evaluation.holdout import HoldOut, Trial
+from dist_lp.evaluation.kinds import kind_facts, weighed
 from dist_lp.execution.plan import LEARNING_RESERVE
 from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, from_numbers, take_ids
@@ -73,7 +74,7 @@ class Tags(Classes):
     def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
         from dist_lp.propagation.reach import find_components
 
-        version = given.write(work.draft, self.version)
+        version = weighed(work, given.write(work.draft, self.version), given)
         if not version.column(Field.COMPONENT):
             version = find_components(work, version)
         _reserve_memory(work, version)
@@ -302,6 +303,7 @@ def _solved(work: Work, version: Version, change: "Change | None") -> tuple[Vers
         facts["statuses"] = status_counts(version.nodes, facts["statuses"]["given"], unreached)
     if version.learned.auto:
         facts |= {"chosen": version.learned.chosen, "candidates": list(version.learned.candidates)}
+    facts |= kind_facts(work, version, given)
     return version, {"estimated_micro_f1": tagger.micro_f1, "cut": tagger.cut, **facts}
 
 

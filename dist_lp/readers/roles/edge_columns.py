@@ -54,6 +54,9 @@ def edge_columns(table: Table, options: ReadOptions, stored: EdgeSchema | None) 
         )
     if unused := [column for column in columns.free_data if column not in (weight, *amounts)]:
         note(f"These columns of {table.name} are left out: {', '.join(map(table.title, unused))}.")
+    if amounts and stored is None:
+        titles = ", ".join(map(table.title, amounts))
+        note(f"These columns of {table.name} describe both ends of an edge, out and in: {titles}.")
     weight = None if _is_none(options.weight_column) else weight
     order = stored.date_order if stored and options.date_order == "auto" else options.date_order
     notations = tuple(settled_notation(table, column, order) for column in amounts)
