@@ -63,7 +63,7 @@ class LinkedLabels:
         as_stranger = (shares.multiply(1 / (counts + 1)) @ sums).toarray()
         shares = shares.multiply(1 / counts.clip(1))  # a labelled node is in the counts already
         as_labelled = (shares @ sums).toarray() - shares.sum(axis=1)[:, None] * given
-        return np.where(given.any(axis=1, keepdims=True), as_labelled, as_stranger)
+        return np.asarray(np.where(given.any(axis=1, keepdims=True), as_labelled, as_stranger))
 
 
 def link_width(version: Version) -> int:
