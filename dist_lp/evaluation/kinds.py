@@ -12,7 +12,7 @@ import numpy as np
 
 from dist_lp.config.propagation import AUTO
 from dist_lp.execution.work import Work
-from dist_lp.graph.links import edge_count, read_links, with_kind_weights
+from dist_lp.graph.links import Links, edge_count, read_links, with_kind_weights
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
@@ -37,7 +37,7 @@ def kind_weights(work: Work, version: Version, given: GivenLabels) -> tuple[floa
     """Return each kind's factor, or none. They are powers of 2, which few labels seldom change."""
     if len(version.edge_schema.kinds) < 2 or not _learns(version, given):
         return ()
-    worth = work.runtime.call(_worth, version, _sample(work, version, given), False)
+    worth = work.runtime.call(_worth, version, _sample(work, version, given))
     weights = 2 ** np.round(_POWER * np.log2(worth / worth.max()))
     weights[weights < _LEAST_WEIGHT] = _LAST_RESORT
     return tuple(weights.tolist())
@@ -48,7 +48,8 @@ def kind_facts(work: Work, version: Version, given: GivenLabels) -> dict[str, An
     schema = version.edge_schema
     if not _learns(version, given) or not (schema.directed or version.kind_weights):
         return {}
-    worth = work.runtime.call(_worth, version, _sample(work, version, given), schema.directed)
+    measure = _worth_by_direction if schema.directed else _worth
+    worth = work.runtime.call(measure, version, _sample(work, version, given))
     names = ("worth_out", "worth_in") if schema.directed else ("worth",)
     rows = worth.round(2).reshape(-1, len(names)).tolist()
     listed: list[str | None] = [*schema.kinds] or [None]
@@ -72,15 +73,10 @@ def _sample(work: Work, version: Version, given: GivenLabels) -> GivenLabels:
     return given.take(np.arange(0, len(given.slots), -(-len(given.slots) // most)))
 
 
-def _worth(version: Version, given: GivenLabels, by_direction: bool) -> Array:
-    """Return q for each kind, or for each kind's two directions."""
-    links = read_links(Selection(version, given.slots))
-    kinds = links.codes if by_direction else links.codes >> 1
-    count = max(1, len(version.edge_schema.kinds)) * (2 if by_direction else 1)
-    # A label also reaches its own node, by one more kind, whose q is 1.
-    own = np.arange(len(given.slots)), given.slots, np.full(len(given.slots), count)
-    labels, nodes, kinds = np.hstack([np.unique([links.rows, links.others, kinds], axis=1), own])
-    pairs, excess = _agreement(given, labels, nodes, kinds, count)
+def _worth(version: Version, given: GivenLabels) -> Array:
+    """Return q for each kind."""
+    links, count = read_links(Selection(version, given.slots)), len(version.edge_schema.kinds)
+    pairs, excess = _agreement(given, links, links.codes >> 1, count)
     worth = np.append(np.full(count, 0.5), 1)
     for _ in range(_STEPS):
         found, expected = (excess @ worth)[:count], (pairs @ worth**2)[:count]
@@ -90,22 +86,32 @@ def _worth(version: Version, given: GivenLabels, by_direction: bool) -> Array:
     return worth[:count]
 
 
-def _agreement(
-    given: GivenLabels, labels: Array, nodes: Array, kinds: Array, own_kind: int
-) -> tuple[Array, Array]:
+def _worth_by_direction(version: Version, given: GivenLabels) -> Array:
+    """Return q for each kind, out and in, from the labels that share a target, or a source."""
+    links, kinds = read_links(Selection(version, given.slots)), version.edge_schema.kinds
+    pairs, excess = _agreement(given, links, links.codes, 2 * max(1, len(kinds)))
+    return np.sqrt((excess.diagonal() / (pairs.diagonal() + _PRIOR_PAIRS)).clip(0, 1))[:-1]
+
+
+def _agreement(given: GivenLabels, links: Links, kinds: Array, count: int) -> tuple[Array, Array]:
     """For each two kinds: count the pairs of labels that meet, and sum their excess agreement.
 
-    Entry e says that `labels[e]` reaches `nodes[e]` by `kinds[e]`. A hub counts for as many pairs
+    A label also reaches its own node, by a last kind whose q is 1. A hub counts for as many pairs
     as labels reach it, and not for their square.
     """
     from scipy.sparse import csr_array
 
+    reach = np.array([kinds, links.others, links.rows])
+    reach = reach[::-1, np.lexsort(reach)]
+    is_first = np.diff(reach, prepend=-1).any(axis=0)
+    own = np.arange(len(given.slots)), given.slots, np.full(len(given.slots), count)
+    labels, nodes, kinds = np.hstack([reach[:, is_first], own])
     meeting = np.unique(nodes, return_inverse=True)[1]
-    weights = np.where(kinds == own_kind, 1, (np.bincount(meeting)[meeting] - 1).clip(1) ** -0.5)
+    weights = np.where(kinds == count, 1, (np.bincount(meeting)[meeting] - 1).clip(1) ** -0.5)
 
     def products(groups: Array, left: Array, right: Array) -> Array:
         rows = np.unique(groups, return_inverse=True)[1]
-        shape = rows.max() + 1, own_kind + 1
+        shape = rows.max() + 1, count + 1
         one, other = (csr_array((weights * v, (rows, kinds)), shape) for v in (left, right))
         return np.asarray((one.T @ other).toarray())
 
