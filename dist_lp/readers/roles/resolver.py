@@ -38,9 +38,6 @@ class Columns:
         """Those of them that are not the table's index."""
         return self.table.others(*self.taken, self.table.index)
 
-    def title(self, role: Role) -> str:
-        return self.table.title(self.found[role])
-
 
 Finder: TypeAlias = Callable[[Columns], int | None]
 Rule: TypeAlias = tuple[Role, Finder]
