@@ -10,6 +10,7 @@ from dist_lp.evaluation.confidence import fitted_to_outliers
 from dist_lp.evaluation.holdout import HoldOut, Trial, can_hold_out
 from dist_lp.evaluation.propagation import try_grid
 from dist_lp.evaluation.repeats import repeat_too_often
+from dist_lp.evaluation.sampling import fair_labels
 from dist_lp.execution.work import Work
 from dist_lp.model.records import Calibration
 from dist_lp.model.version import Version
@@ -20,6 +21,9 @@ from dist_lp.solvers.intervals import wilson
 
 _ENOUGH_TO_JUDGE = 30  # held-out labels
 _FOLDS = 5
+_SOUGHT = 4  # a suggested row is about this many times as often of a new class as a random one
+# The mean confidence errs about as much as the accuracy on so many random labels does.
+_BLEND_WEIGHT, _PROPAGATION_WEIGHT = 150, 40
 
 
 def held_out_accuracy(held: HoldOut, trial: Trial) -> Calibration:
@@ -27,9 +31,22 @@ def held_out_accuracy(held: HoldOut, trial: Trial) -> Calibration:
     found = Calibration(measured_at=held.version.changed)
     if held.given.values is not None:
         return replace(found, labels=len(held.truth), accuracy=trial.score)
+    if (is_fair := np.isin(held.entries, fair_labels(held.version, held.given))).any():
+        found = replace(found, labels=int(is_fair.sum()), baseline=held.baseline, from_sheets=True)
+        return replace(found, accuracy=1 - float(trial.losses[is_fair].mean()))
     if held.alone > 0.5:
         return found
     return replace(found, labels=len(held.truth), accuracy=trial.score, baseline=held.baseline)
+
+
+def known_share(held: HoldOut, found: Calibration) -> float:
+    """Estimate the share of the nodes whose class has a label.
+
+    As many lack one as there are labels alone in their class, if those are random (Good 1953).
+    """
+    if found.from_sheets:
+        return 1 - held.alone / _SOUGHT
+    return 1.0 if found.accuracy is None else 1 - held.alone
 
 
 def propagation_accuracy(
@@ -63,13 +80,17 @@ def accuracy_facts(version: Version) -> dict[str, Any]:
     name = "estimated_r2" if version.solve.numeric else "estimated_accuracy"
     if found.accuracy is None:
         return {name: None}
-    figure = found.accuracy - version.learned.optimism
+    figure, count = found.accuracy - version.learned.optimism, found.labels
+    if found.mean_confidence is not None:  # the random rows alone are too few
+        weight = _BLEND_WEIGHT if version.learned.weights else _PROPAGATION_WEIGHT
+        figure = (count * figure + weight * found.mean_confidence) / (count + weight)
+        count += weight
     if version.solve.numeric:
         return {name: figure, "held_out": found.labels}
     figure = max(figure, 0.0)
     return {
         name: figure,
-        "estimated_accuracy_interval": list(wilson(figure * found.labels, found.labels)),
+        "estimated_accuracy_interval": list(wilson(figure * count, count)),
         "baseline_accuracy": found.baseline,
         "held_out": found.labels,
     }
@@ -88,7 +109,7 @@ def note_weak_labels(version: Version, given: GivenLabels) -> None:
     note_one_class(given)
     found, counts = version.calibration, given.counts()
     labels, alone = counts.sum(), np.count_nonzero(counts == 1)
-    if labels >= _ENOUGH_TO_JUDGE and labels / 2 < alone < labels:
+    if not found.from_sheets and labels >= _ENOUGH_TO_JUDGE and labels / 2 < alone < labels:
         note(
             f"{alone:,} of the {labels:,} labels are the only one of their class. If they are a "
             "random sample, many classes have no label yet."

@@ -1,8 +1,8 @@
-"""From the labels to all nodes, when the labels are no random sample.
+"""Labels that came from sheets, and so are no random sample of the nodes.
 
 `suggest` picks rows that are hard or new, so held-out labels do worse than the other nodes. Each
-sheet also holds some random rows: the first unlabelled ones in a fixed shuffle of the nodes. The
-labels at the start of that shuffle are thus known to be a fair sample, and nothing is stored.
+sheet also holds some random rows: the first unlabelled ones in a fixed shuffle of the nodes. A run
+of labels at the start of that shuffle is thus a fair sample, and nothing need be stored.
 """
 
 import numpy as np
@@ -12,10 +12,8 @@ from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 
-_LEAST_FAIR = 5  # labels: fewer may be at the start of the shuffle by chance
-_LEAST_FILLED = 0.5  # of the random rows, as a person may pass over some
-_SOUGHT = 3  # a row that was picked as new is about this many times as often of a new class
-_PICKED_WEIGHT = 30  # the picked rows together count as this many fair labels
+_FILLED = 0.9  # of the random rows, as a person may pass over some
+_LEAST_EVIDENCE = 10.0  # the log of the odds that a run is from sheets, and not from chance
 
 
 def shuffle_keys(ranks: Array) -> Array:
@@ -24,29 +22,12 @@ def shuffle_keys(ranks: Array) -> Array:
 
 
 def fair_labels(version: Version, given: GivenLabels) -> Array:
-    """Return the entries that were the random rows of sheets."""
+    """Return the entries that were the random rows of sheets. Other labels have none."""
+    share = len(given.slots) / version.nodes
+    if not 0 < share < _FILLED:
+        return np.empty(0, int)
     keys = shuffle_keys(version.column(Field.RANK).rows(given.slots))
-    order = np.argsort(keys)
-    filled = np.arange(1, len(keys) + 1) >= _LEAST_FILLED * keys[order] * version.nodes
-    count = np.flatnonzero(filled).max(initial=-1) + 1
-    return order[: count if count >= _LEAST_FAIR else 0]
-
-
-def unseen_share(version: Version, given: GivenLabels) -> float:
-    """Estimate the share of the nodes whose class has no label.
-
-    In a random sample, it is the share of the labels that are alone in their class (Good 1953).
-    """
-    is_alone, fair = given.counts()[given.columns] == 1, fair_labels(version, given)
-    if not len(fair):
-        return float(is_alone.mean())
-    expected = _PICKED_WEIGHT * is_alone.mean() / _SOUGHT
-    return float((is_alone[fair].sum() + expected) / (len(fair) + _PICKED_WEIGHT))
-
-
-def accuracy_of_nodes(correct: Array, held_chances: Array, node_chances: Array) -> float:
-    """Return the accuracy that held-out labels imply for other nodes, which may be easier.
-
-    The chances are the confidences of those labels' answers, and of a sample of unlabelled nodes.
-    """
-    return float(np.clip(correct.mean() + node_chances.mean() - held_chances.mean(), 0, 1))
+    order, hits = np.argsort(keys), np.arange(1, len(keys) + 1)
+    misses = (keys[order] * version.nodes - hits).clip(0)
+    evidence = hits * np.log(_FILLED / share) + misses * np.log((1 - _FILLED) / (1 - share))
+    return order[: evidence.argmax() + 1 if evidence.max() >= _LEAST_EVIDENCE else 0]

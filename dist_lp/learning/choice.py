@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dist_lp.config.propagation import AUTO, SolveOptions
-from dist_lp.evaluation.accuracy import held_out_accuracy
+from dist_lp.evaluation.accuracy import held_out_accuracy, known_share
 from dist_lp.evaluation.confidence import fitted_to_probabilities
 from dist_lp.evaluation.holdout import HoldOut, Trial, best_of, can_hold_out, optimism
 from dist_lp.evaluation.propagation import SAME_SYSTEM, try_grid
@@ -182,8 +182,7 @@ def _measured(held: HoldOut, members: Mapping[str, Trial], result: Trial) -> Ver
         return replace(version, calibration=found)
     chances = probabilities(np.asarray(result.outputs)).max(axis=1)
     distances = _distances(held) if version.source == "features" else None
-    # As many nodes are of classes without a label as there are labels alone in their class.
-    known = 1.0 if found.accuracy is None else 1 - held.alone
+    known = known_share(held, found)
     return replace(version, calibration=fitted_to_probabilities(found, chances, known, distances))
 
 

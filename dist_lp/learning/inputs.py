@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 from scipy.sparse import csr_array
 
+from dist_lp.evaluation.sampling import shuffle_keys
 from dist_lp.execution.work import Work
 from dist_lp.features.embedding import Embedding
 from dist_lp.features.transform import Transform
@@ -223,11 +224,6 @@ def without_embedding(version: Version) -> Version:
     return without_inputs(version).without_arrays(_PREFIX)
 
 
-def sample_keys(ranks: Array) -> Array:
-    """Return a number from 0 to 1 for each node, to draw samples that no layout changes."""
-    return np.asarray(ranks * 0.6180339887498949 % 1)
-
-
 def sample_slots(work: Work, version: Version, count: int) -> Array:
     """Return about `count` nodes that have features, in input order."""
     draw = partial(_draw, version, count / version.nodes)
@@ -240,7 +236,7 @@ def sample_slots(work: Work, version: Version, count: int) -> Array:
 def _draw(version: Version, share: float, block: int) -> Array:
     rows = Selection.of_block(version, block)
     ranks = rows.read(Field.RANK)
-    drawn = (ranks >= 0) & (sample_keys(ranks) < share) & _described(rows)
+    drawn = (ranks >= 0) & (shuffle_keys(ranks) < share) & _described(rows)
     return np.array([rows.slots[drawn], ranks[drawn]])
 
 

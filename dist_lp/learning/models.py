@@ -12,6 +12,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 import numpy as np
 from scipy.sparse import csr_array
 
+from dist_lp.evaluation.sampling import shuffle_keys
 from dist_lp.execution.work import Work
 from dist_lp.features.embedding import unsquashed
 from dist_lp.kernels.arrays import Array, Matrix
@@ -21,7 +22,6 @@ from dist_lp.learning.inputs import (
     StoredInputs,
     is_projected,
     means_over,
-    sample_keys,
     sample_slots,
     widest_embedding,
     with_inputs,
@@ -136,7 +136,7 @@ class Examples:
         row_bytes = _row_bytes(width + link_width(version), given)
         fitting = max(_LEAST_A_CLASS * len(given.classes), work.plan.task_room // 2 // row_bytes)
         work.plan.require(fitting * row_bytes, f"--method auto with {len(given.classes):,} classes")
-        keys = sample_keys(version.column(Field.RANK).rows(given.slots))
+        keys = shuffle_keys(version.column(Field.RANK).rows(given.slots))
         order = np.argsort(keys)
         keys[order[np.unique(given.columns[order], return_index=True)[1]]] = -1
         chosen = np.sort(np.argsort(keys)[: min(fitting, _MOST_LABELS)])
@@ -159,7 +159,7 @@ class Examples:
         """Return the places, rising, of the labels that a model is fitted to."""
         if len(self.slots) <= min(most, self.most):
             return np.arange(len(self.slots))
-        keys = sample_keys(self.version.column(Field.RANK).rows(self.slots))
+        keys = shuffle_keys(self.version.column(Field.RANK).rows(self.slots))
         return np.sort(np.argsort(keys)[: min(most, self.most)])
 
     def training(self, view: View, most: int = _MOST_LABELS) -> tuple[Array, Array, Array]:

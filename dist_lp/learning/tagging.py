@@ -14,6 +14,7 @@ import numpy as np
 from dist_lp.config.propagation import AUTO, SolveOptions
 from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.evaluation.propagation import held_scores
+from dist_lp.evaluation.sampling import shuffle_keys
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import entry_count
 from dist_lp.kernels.arrays import Array
@@ -196,7 +197,7 @@ class _Regression:
 
         width = self.rows(given.slots[:1]).shape[1] + len(given.classes)
         most = np.clip(self.room // (64 * width), _LEAST_NODES, _LINEAR_NODES)
-        keys = inputs.sample_keys(self.version.column(Field.RANK).rows(given.slots))
+        keys = shuffle_keys(self.version.column(Field.RANK).rows(given.slots))
         given = given.take(np.flatnonzero(keys <= np.unique(keys)[:most][-1]))
         slots, marks = _marks(given)
         weights = given.weights[np.searchsorted(given.slots, slots)]

@@ -8,6 +8,7 @@ import numpy as np
 from dist_lp.config.propagation import AUTO
 from dist_lp.errors import note
 from dist_lp.evaluation.accuracy import accuracy_facts, note_weak_labels, propagation_accuracy
+from dist_lp.evaluation.confidence import confidences
 from dist_lp.evaluation.holdout import can_hold_out
 from dist_lp.evaluation.kinds import kind_facts, weighed
 from dist_lp.execution.plan import LEARNING_RESERVE
@@ -27,11 +28,13 @@ from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.local import Change
 from dist_lp.propagation.model_solve import solve_model
 from dist_lp.propagation.reach import find_components, update_components
+from dist_lp.propagation.readout import ReadOut
 from dist_lp.propagation.region import ChangedRows, most_entries
-from dist_lp.results import status_counts
+from dist_lp.results import Status, status_counts
 
 # The share of the labels and the graph that updates may change before each is due.
 _MEASURE_AGAIN, _CHOOSE_AGAIN = 0.05, 0.2
+_CONFIDENCE_SAMPLE = 2000
 
 
 def solve(
@@ -55,10 +58,36 @@ def solve(
         if not version.learned.weights and (change is None or _is_stale(version)):
             found = propagation_accuracy(work, version, given, is_probed=change is None)
             version = replace(version, calibration=found)
+        if version.calibration.from_sheets:
+            mean = _mean_confidence(work, version, given)
+            version = replace(
+                version, calibration=replace(version.calibration, mean_confidence=mean)
+            )
         note_weak_labels(version, given)
     figures = accuracy_facts(version)
     facts |= kind_facts(work, version, given)
     return version, figures | facts | _choice_facts(version, next(iter(figures.values())))
+
+
+def _mean_confidence(work: Work, version: Version, given: GivenLabels) -> float | None:
+    """Return the mean confidence of some unlabelled nodes."""
+    slots = np.arange(0, version.slots, 1 + version.slots // _CONFIDENCE_SAMPLE)
+    slots = slots[~np.isin(slots, given.slots) & (version.column(Field.RANK).rows(slots) >= 0)]
+    if not len(slots):
+        return None
+    return float(work.runtime.call(_confidences, Selection(version, slots), given).mean())
+
+
+def _confidences(rows: Selection, given: GivenLabels) -> Array:
+    version = rows.version
+    if version.learned.weights:
+        from dist_lp.learning.blend import Blend
+
+        return Blend(version, given).estimates(rows)[1]
+    readout = ReadOut.of(version)
+    judgement = readout.judge(rows)
+    found = confidences(version.calibration, judgement.margins, readout.purities(rows), None)
+    return np.where(judgement.statuses == Status.PREDICTED, found, 0)
 
 
 def _is_stale(version: Version) -> bool:

@@ -12,7 +12,6 @@ from dist_lp.config.propagation import AUTO
 from dist_lp.errors import OptionError, note
 from dist_lp.evaluation.accuracy import accuracy_facts
 from dist_lp.evaluation.holdout import HoldOut, Trial, can_hold_out
-from dist_lp.evaluation.sampling import accuracy_of_nodes
 from dist_lp.execution.plan import Shape
 from dist_lp.execution.work import Work
 from dist_lp.ids import from_texts
@@ -188,5 +187,5 @@ def _compared(
     curve = fit_curve(support, correct)
     is_free = ~np.isin(sample.rows.slots, given.slots)
     of_nodes = found.support(sample.own, classes)[is_free] if is_free.any() else support
-    accuracy = accuracy_of_nodes(correct, confidence(support, curve), confidence(of_nodes, curve))
+    accuracy = float(confidence(of_nodes, curve).mean())  # the labelled rows may be the hard ones
     return Calibration(curve, len(correct), accuracy, held.baseline)
