@@ -58,7 +58,11 @@ def propagation_accuracy(
         found = replace(found, accuracy=None)
     elif not can_hold_out(given):
         found = Calibration(DEFAULT_CURVE)
-    elif bool(version.kind_weights) or work.runtime.call(repeat_too_often, version, given.slots):
+    elif (
+        version.kind_weights
+        or len(fair_labels(version, given))
+        or work.runtime.call(repeat_too_often, version, given.slots)
+    ):
         found = _by_folds(HoldOut.of(work, version, given, _FOLDS))
     elif not is_probed:
         found = probe(work, version, given)
@@ -66,7 +70,10 @@ def propagation_accuracy(
 
 
 def _by_folds(held: HoldOut) -> Calibration:
-    """A probe hides one label, which its twin or the weights of the kinds would give away."""
+    """A probe hides one label, which its twin or the weights of the kinds would give away.
+
+    Nor does it tell the random rows of sheets from the others.
+    """
     options = held.version.solve
     trial = try_grid(held, [options], outputs=True)[options]
     margins, purities = margins_and_purities(np.asarray(trial.outputs))

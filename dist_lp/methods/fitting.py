@@ -60,9 +60,8 @@ def solve(
             version = replace(version, calibration=found)
         if version.calibration.from_sheets:
             mean = _mean_confidence(work, version, given)
-            version = replace(
-                version, calibration=replace(version.calibration, mean_confidence=mean)
-            )
+            found = replace(version.calibration, mean_confidence=mean)
+            version = replace(version, calibration=found)
         note_weak_labels(version, given)
     figures = accuracy_facts(version)
     facts |= kind_facts(work, version, given)
