@@ -1,6 +1,6 @@
 """Texts: accuracy from few labels, the labelling loop, and the speed of embedding.
 
-    python -m benchmarks.text [speed] [accuracy] [tfidf] [loop] [--draws 3]
+    python -m benchmarks.text [speed] [accuracy] [tfidf] [loop] [first] [names] [--draws 3]
 
 Each draw labels five texts of each class. Accuracy is measured on the texts without a label.
 Logistic regression is given the best of several settings, as judged by that same accuracy.
@@ -29,6 +29,7 @@ from dist_lp.text.models import TOKENIZER, find_model, model_folder
 
 LABELS_A_CLASS = 5
 ROUNDS, ROUND_LABELS = 5, 100
+FIRST_SHEETS, LABELS_WITH_NAMES = (100, 200), (100, 400)
 STRENGTHS = (10, 100)  # logistic regression's C
 OUT_OF_SCOPE = "oos"
 NEWS_ROWS = 3000
@@ -54,10 +55,8 @@ class Corpus:
         return {int(row): str(self.truth[row]) for row in rows}
 
     def fit(self, known: Any, **options: Any) -> Any:
-        labels = self.labels(known)
-        return dist_lp.fit(
-            self.store, features=self.texts, labels=labels, text_column="text", **options
-        )
+        options |= {"labels": self.labels(known) or None, "text_column": "text", "force": True}
+        return dist_lp.fit(self.store, features=self.texts, **options)
 
     def vectors(self) -> Any:
         version = Version.open(Store(str(self.store)))
@@ -122,23 +121,58 @@ def tfidf(folder: Path, seeds: range) -> list[Row]:
 def loop(folder: Path, seeds: range) -> list[Row]:
     corpus, runs = Corpus("banking77", folder), []
     for seed in seeds:
-        first = known = corpus.draw(seed)
+        start = known = corpus.draw(seed)
         model = corpus.fit(known)
         for _ in range(ROUNDS):
             asked = model.suggest(ROUND_LABELS)["ids"]
             model.update(add_labels=corpus.labels(asked))
             known = np.append(known, asked)
         run = {"dist-lp, suggest": corpus.score(model, known)}
-        free = np.delete(np.arange(len(corpus.truth)), first)
+        free = np.delete(np.arange(len(corpus.truth)), start)
         picked = np.random.default_rng(seed).choice(free, ROUNDS * ROUND_LABELS, replace=False)
-        known = np.append(first, picked)
+        known = np.append(start, picked)
         run["dist-lp, random picks"] = corpus.score(corpus.fit(known), known)
         for strength in STRENGTHS:
             name = f"margin sampling, logistic regression with C = {strength}"
-            run[name] = margin_sampling(corpus, first, strength)
+            run[name] = margin_sampling(corpus, start, strength)
         runs.append(run)
     work = f"banking77, {ROUNDS} rounds of {ROUND_LABELS}"
     return [(work, name, mean) for name, mean in pd.DataFrame(runs).mean().items()]
+
+
+def first(folder: Path, seeds: range) -> list[Row]:
+    """Compare the first sheet of a store without labels with as many random labels."""
+    found: list[Row] = []
+    for name in ("banking77", "clinc150"):
+        corpus = Corpus(name, folder)
+        for count in FIRST_SHEETS:
+            runs = []
+            for seed in seeds:
+                model = corpus.fit([], seed=seed)
+                asked = model.suggest(count)["ids"]
+                model.update(add_labels=corpus.labels(asked))
+                drawn = np.random.default_rng(seed).choice(len(corpus.truth), count, replace=False)
+                runs.append([corpus.score(model, asked), corpus.score(corpus.fit(drawn), drawn)])
+            suggested, random = np.mean(runs, axis=0)
+            work = f"{name}, {count} labels"
+            found += [(work, "first sheet", suggested), (work, "random", random)]
+    return found
+
+
+def names(folder: Path, seeds: range) -> list[Row]:
+    """The names of the classes alone, and beside random labels."""
+    found: list[Row] = []
+    for name, rows in (("banking77", None), ("clinc150", None), ("agnews", NEWS_ROWS)):
+        corpus = Corpus(name, folder, rows)
+        classes = np.setdiff1d(corpus.truth, [OUT_OF_SCOPE]).tolist()
+        found.append((name, "names", corpus.score(corpus.fit([], class_names=classes), [])))
+        draws = [np.random.default_rng(seed).permutation(len(corpus.truth)) for seed in seeds]
+        for count in LABELS_WITH_NAMES:
+            for method, given in (("names", classes), ("no names", None)):
+                known = [draw[:count] for draw in draws]
+                scores = [corpus.score(corpus.fit(own, class_names=given), own) for own in known]
+                found.append((f"{name}, {count} labels", method, np.mean(scores)))
+    return found
 
 
 def margin_sampling(corpus: Corpus, known: Any, strength: float) -> float:
@@ -186,7 +220,7 @@ def bare_seconds(texts: list[str], batch: int) -> float:
 
 
 PARTS: dict[str, Callable[[Path, range], list[Row]]] = {
-    part.__name__: part for part in (speed, accuracy, tfidf, loop)
+    part.__name__: part for part in (speed, accuracy, tfidf, loop, first, names)
 }
 
 

@@ -91,7 +91,7 @@ class NameModel:
         chances = probabilities(self.directions.logits(rows))
         support = self.directions.support(nodes.own, chances.argmax(axis=1))
         sure = confidence(support, curve) if curve else _UNMEASURED * support
-        is_placed = rows.any(axis=1)
+        is_placed = np.asarray(rows.any(axis=1))
         sure = sure.clip(1e-6, 1) * is_placed
         return (chances * is_placed[:, None]).astype(np.float32), sure.astype(np.float32)
 

@@ -6,11 +6,12 @@ It needs no graph. Each of some labels is predicted from its nearest others, und
 import numpy as np
 
 from dist_lp.evaluation.holdout import Trial, best_of, can_hold_out
+from dist_lp.evaluation.sampling import shuffle_keys
 from dist_lp.execution.work import Work
 from dist_lp.features.transform import Transform, commonest_columns, row_lengths, take_columns
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import in_form, is_dense
-from dist_lp.learning.inputs import sample_keys, sample_slots
+from dist_lp.learning.inputs import sample_slots
 from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
@@ -25,7 +26,7 @@ def best_scale(work: Work, version: Version, given: GivenLabels) -> str:
     """Return `standard` or `tfidf` if that is clearly better, and else `none`."""
     row_bytes = 64 * version.column(Field.FEATURES).values // version.slots + 1
     count = min(_MOST_LABELS, work.plan.task_room // (row_bytes + 32 * _MOST_LABELS))
-    keys = sample_keys(version.column(Field.RANK).rows(given.slots))
+    keys = shuffle_keys(version.column(Field.RANK).rows(given.slots))
     labels = given.take(np.sort(np.argsort(keys)[:count]))
     if len(labels.slots) < _LEAST_LABELS or not can_hold_out(labels):
         return "none"
