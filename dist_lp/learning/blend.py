@@ -17,7 +17,13 @@ from dist_lp.graph.blocks import edges_at
 from dist_lp.kernels.arrays import Array
 from dist_lp.learning import intervals
 from dist_lp.learning.candidates import CORRECTED, PROPAGATION, UNCORRECTED, models_in
-from dist_lp.learning.inputs import Inputs, StoredInputs, with_inputs_at, without_inputs
+from dist_lp.learning.inputs import (
+    Inputs,
+    QueryInputs,
+    StoredInputs,
+    with_inputs_at,
+    without_inputs,
+)
 from dist_lp.learning.models import Examples, Parameters, map_training, sees_links, with_inputs_of
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field, Owner, owned_by
@@ -72,8 +78,8 @@ class Blend:
         parts = self.parts(nodes)
         total = np.sum(list(parts.values()), axis=0)
         known = np.ones(len(total), np.float32)
-        if self.version.search.lone_texts and nodes.own.size:  # an empty text gets no answer
-            known[~nodes.own.any(axis=1)] = 0
+        if self.version.search.lone_texts and isinstance(nodes, QueryInputs):
+            known[nodes.edges.sum(axis=1) == 0] = 0  # an empty text has no neighbours
         if self.version.solve.numeric:
             (mean, spread), weights = self.given.scale(), self.version.learned.weights
             estimates = mean + spread * total[:, 0].astype(float)

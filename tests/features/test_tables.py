@@ -78,7 +78,7 @@ def test_a_job_follows_drift_and_rejects_a_lost_column(tmp_path):
     assert list(json.loads(last.read_text())["drift"]) == ["price"]
     grams = TABLE.assign(milligrams=TABLE.milligrams / 1000, shop=TABLE.shop.str[0], size=1)
     with pytest.raises(CheckError, match=r"max_changed.*'milligrams' has values of another size"):
-        run(grams.assign(price=TABLE.price[::-1].to_numpy()), "[checks]\nmax_changed = 0.01")
+        run(grams.assign(price=RNG.permutation(TABLE.price)), "[checks]\nmax_changed = 0.01")
     assert dist_lp.open(tmp_path / "store").version == 2
     action, drift = run(grams)
     assert (action, list(drift)) == ("fit", ["milligrams", "shop", "size"])
