@@ -58,6 +58,8 @@ def _drift(old: Reading | None, new: Reading | None) -> Drift | None:
 
 def keeps_reading(old: FeatureSchema, new: FeatureSchema) -> bool:
     """Whether a table that was read as `new` can be encoded and scaled as `old` says."""
-    layouts = [(own.names, own.text_columns, own.flagged, own.numbers) for own in (old, new)]
+    layouts = [
+        (own.names, own.text_columns, own.flagged, own.numbers, own.one_unit) for own in (old, new)
+    ]
     encoded = [[bool(reading.encoded_width) for reading in own.readings] for own in (old, new)]
     return layouts[0] == layouts[1] and encoded[0] == encoded[1] and not drifted(old, new)

@@ -83,7 +83,10 @@ class FeatureSchema:
         object.__setattr__(self, "readings", readings)
 
     def to_json(self) -> dict[str, Any]:
-        readings = [{k: v for k, v in vars(own).items() if v} for own in self.readings]
+        default = vars(Reading())
+        readings = [
+            {k: v for k, v in vars(own).items() if v != default[k]} for own in self.readings
+        ]
         return vars(self) | {"readings": readings}
 
     @property

@@ -84,8 +84,10 @@ def column_places(columns: Array, used: Array) -> Array:
 
 def means_and_spreads(sample: Array) -> tuple[Array, Array]:
     """Describe each column. A few gross outliers, such as -9999 for no value, do not count."""
+    size = np.ldexp(1.0, np.frexp(np.abs(sample).max(axis=0))[1] - 1)  # so that no square overflows
+    sample = sample / size
     inner = sample.clip(*np.quantile(sample, [0.01, 0.99], axis=0))
     plain, robust = (np.array([rows.mean(axis=0), rows.std(axis=0)]) for rows in (sample, inner))
     gross = (plain[1] > 6 * robust[1]) & (np.ptp(inner, axis=0) > 0)
-    mean, spread = np.where(gross, robust, plain)
+    mean, spread = np.where(gross, robust, plain) * size
     return mean, np.where(np.ptp(sample, axis=0) > 0, spread, 0)

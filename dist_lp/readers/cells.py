@@ -90,6 +90,8 @@ def spelled(cells: Cells) -> Ids:
     try:
         if hasattr(values, "value_lengths"):
             values = pc.binary_join(values.cast(pa.large_list(TEXT)), from_texts([" "])[0])
+        elif pa.types.is_struct(values.type) and values.type.names == ["left", "right"]:
+            values = values.flatten()[0]  # an interval of pandas
         texts = values.cast(TEXT)
     except pa.ArrowException:
         raise InputError(

@@ -72,6 +72,7 @@ def test_an_ambiguous_number_follows_the_file_the_flag_and_the_store(read):
     [
         *("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%d-%b-%y", "%B %d, %Y"),
         *("%a, %d %b %Y %H:%M:%S GMT", "%Y-%m-%dT%H:%M:%S.%f+02:00", "%m/%d/%Y %I:%M %p"),
+        "%d%b%Y",
         "%Y年%m月%d日",
     ],
 )
@@ -129,6 +130,20 @@ def test_what_is_no_number_and_no_feature(read):
     assert schema.readings[5].categories == ["", "EU", "NA"]
     assert len(schema.origins()) == matrix.shape[1]
     assert set(schema.origins()) == {"rooms", "region", "version", "notes", "year", "price"}
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1st", "2nd"],
+        ["120/80", "110/69"],
+        ["2010-11", "2012-13"],
+        ["1;2", "3"],
+        ["[1] a [2]", "b"],
+    ],
+)
+def test_codes_with_digits_are_categories(read, cells):
+    assert types(read({"a": cells * 5, "b": 1})[1])["a"] == "category"
 
 
 def test_many_categories_take_few_columns_and_share_their_words(read):

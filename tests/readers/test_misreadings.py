@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import dist_lp
-from dist_lp.errors import DistLPWarning, InputError
+from dist_lp.errors import InputError
+from dist_lp.features.scaling import scaling_by_type
 from tests.readers.reading import edges, features, labels
 from tests.workloads import fit_poisson, noted
 
@@ -160,8 +161,10 @@ def test_an_array_of_two_rows_has_an_edge_for_each_column():
 
 def test_a_first_column_of_ids_without_a_header(write):
     path = write("842302,17.9,1001\n842517,20.5,1326\n84300903,19.6,1203\n843786,11.4,386\n")
-    with pytest.warns(DistLPWarning, match="--id-column 1"):
-        features(path)
+    _, matrix, schema = features(path)
+    assert scaling_by_type(schema).apply(matrix).std(axis=0) == pytest.approx(
+        1
+    )  # so it swamps none
     assert features(path, id_column=1)[0] == [842302, 842517, 84300903, 843786]
 
 

@@ -80,7 +80,10 @@ def test_a_removed_node_is_erased(tmp_path, monkeypatch, kind, small):
     assert not traces(tmp_path)
     pd.testing.assert_frame_equal(model.predictions().compute(), before)
     if kind == "categories":
-        assert Version.open(Store(tmp_path)).schema.categories[-1][1:] == ["town 0", "town 1"]
+        assert Version.open(Store(tmp_path)).schema.readings[-1].categories[1:] == [
+            "town 0",
+            "town 1",
+        ]
     assert model.gc(keep=1).dropped == ()
     model.update(remove_nodes=[ids[0]])
     assert model.predictions().compute()["id"].tolist() == before["id"].tolist()[1:]

@@ -238,7 +238,7 @@ def test_texts_are_found_and_need_no_model(store, monkeypatch):
     assert model.info()["columns"]["text"] == {"type": "text", "embedded": True}
     assert model.info()["embedder"] == "tfidf"
     assert accuracy(model, TOPICS) > 0.9
-    beside = dist_lp.fit(store, features=TABLE.assign(size=1.5), labels=FEW, method="poisson")
+    beside = dist_lp.fit(store, features=TABLE.assign(a=1, b=2, c=3), labels=FEW, method="poisson")
     assert "embedder" not in beside.info()
     assert accuracy(beside, TOPICS) > 0.9
 
@@ -247,7 +247,7 @@ def test_texts_are_found_and_need_no_model(store, monkeypatch):
     "text", ["¿Dónde está mi paquete {}?", "Passwort für Konto {} ändern", "我的包裹{}在哪里"]
 )
 def test_texts_in_another_language_get_tfidf(store, text):
-    table = pd.DataFrame({"text": [text.format(number) for number in range(30)]})
+    table = [text.format(number) for number in range(30)]
     summary = dist_lp.fit(store, features=table, labels={0: "a", 1: "b"}, method="poisson").info()
     assert summary["embedder"] == "tfidf"
     assert any("not in English" in note for note in summary["notes"])

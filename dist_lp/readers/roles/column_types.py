@@ -46,7 +46,7 @@ _WORDS = {"category": 100, "text": 300}
 _TEXT_WORDS = 3  # in a cell, on average
 _NAME_WORDS = 5  # the same, under a header that announces names
 _NAMES = re.compile(r"name|address", re.I)
-_BESIDE_TEXTS = 3  # columns of categories or dates, in a table that is still one of texts
+_BESIDE_TEXTS = 4  # so many categories or dates, or half as many numbers, leave the texts to lead
 _SYMBOL = re.compile(r"[A-Z]{3}|.*\W")  # a unit that may be left out, unlike the k of 1.2k
 
 
@@ -124,9 +124,17 @@ def parsed_type(values: Values) -> str | None:
         read = np.any([~np.isnan(filled.parsed[notation]) for notation in notations], axis=0)
         many = read.sum() > min(_FEW, filled.counts[read].sum() / 2) and words.sum() < read.sum()
         explained = read | words if words.sum() <= _MOST_MARKS else read
-        if read.all() or (many and filled.share(explained) >= _MOST):
+        if (read.all() and (name == "date" or _have_one_unit(filled))) or (
+            many and filled.share(explained) >= _MOST
+        ):
             return name
     return None
+
+
+def _have_one_unit(filled: Values) -> bool:
+    """`1st` and `2nd` do not, nor do `1` and `2a`."""
+    units = set(amounts(filled.texts, DECIMAL_MARKS[0])[1])
+    return len(units) == 1 or all(_SYMBOL.fullmatch(unit) for unit in units - {""})
 
 
 def proved_notations(columns: list[Values]) -> set[str]:
@@ -282,7 +290,7 @@ def _with_texts(columns: FeatureColumns, counts: dict[int, Values], asked: bool)
         texts = [column for column in hashed if counts[column].mean_words >= _TEXT_WORDS]
     if asked and not texts:
         raise OptionError("--embedder is for texts. Name their column with --text-column.")
-    if not asked and (len(others) > _BESIDE_TEXTS or {"number", "vector"} & set(others)):
+    if not asked and (len(others) + others.count("number") > _BESIDE_TEXTS or "vector" in others):
         return columns
     readings = {column: own for column, own in columns.readings.items() if column not in texts}
     return replace(columns, readings=readings, texts=texts)

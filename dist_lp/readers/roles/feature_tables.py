@@ -4,11 +4,11 @@ One pass counts the values of the columns that hold more than plain numbers, whi
 types. A second parses the rows into scratch space, from where they are encoded as they are read.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ from dist_lp.config.drift import keeps_reading
 from dist_lp.config.schema import NUMERIC, FeatureSchema
 from dist_lp.errors import InputError
 from dist_lp.execution.scratch import Handle, Scratch
-from dist_lp.ids import Ids
+from dist_lp.ids import Ids, pack_ids, unpack_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers.cells import Cells, IdColumn, NotANumberError, parse_numbers, spelled
 from dist_lp.readers.formats.matrices import Stored
@@ -39,6 +39,8 @@ from dist_lp.readers.roles.notations import may_have_thousands
 from dist_lp.readers.roles.text_columns import TextChunk, Texts, put_texts
 from dist_lp.readers.roles.vectors import column_numbers
 from dist_lp.readers.workspace import Workspace
+
+R = TypeVar("R")
 
 _SAMPLE_ROWS = 20_000
 _SAMPLE_VALUES = 1_000_000
@@ -125,7 +127,7 @@ def _no_rows(table: Table) -> InputError:
     return InputError(f"There are no rows in {table.name}. Give a table of features.")
 
 
-def _first_look(table: Table, columns: FeatureColumns) -> tuple[set[int], bool]:
+def _first_look(columns: FeatureColumns, table: Table) -> tuple[set[int], bool]:
     """Return the columns whose first cells are no plain numbers, and whether commas are decimal."""
     used = list(columns.readings)
     found = {c for c, own in columns.readings.items() if own.type not in ("number", "vector")}
@@ -150,12 +152,17 @@ def _first_look(table: Table, columns: FeatureColumns) -> tuple[set[int], bool]:
     return found, any(cells.decimal_comma for cells in chunk)
 
 
-def _count_values(columns: list[int], table: Table, tally: Tally) -> list[Values]:
+def _count_values(scratch: Scratch, columns: list[int], table: Table, tally: Tally) -> list[Handle]:
     totals: list[Values] = []
     for chunk in table.chunks(columns, tally):
         found = [Values.of(spelled(cells)) for cells in chunk]
         totals = list(map(Values.merged, zip(totals, found, strict=True))) if totals else found
-    return totals
+    return [scratch.put(own.counts, *pack_ids(own.texts)) for own in totals]
+
+
+def _merge_counts(scratch: Scratch, handles: Sequence[Handle]) -> Values:
+    parts = (Values(unpack_ids(texts), counts) for counts, *texts in map(scratch.pop, handles))
+    return reduce(lambda total, part: Values.merged([total, part]), parts)
 
 
 def _parse(
@@ -167,13 +174,16 @@ def _parse(
     in_tasks: bool,
 ) -> tuple[FeatureColumns, list[ParsedRows], int]:
     """Start again if a column that began with plain numbers holds something else further down."""
-    wanted, decimal_comma = _first_look(table, given)
+    run = workspace.runtime.map if in_tasks else map
+    [(wanted, decimal_comma)] = run(partial(_first_look, given), [replace(table, sample=None)])
     counts: dict[int, Values] = {}
     while True:
         if wanted:
-            count = partial(_count_values, sorted(wanted))
+            count = partial(_count_values, scratch, sorted(wanted))
             found, _ = read_partitions(count, table, workspace, in_tasks=in_tasks)
-            merged = map(Values.merged, zip(*filter(None, found), strict=True))
+            merged = run(
+                partial(_merge_counts, scratch), list(zip(*filter(None, found), strict=True))
+            )
             counts |= zip(sorted(wanted), merged, strict=False)
         columns, problems = typed_columns(table, given, counts, workspace, schema, decimal_comma)
         parse = partial(ParsedRows, scratch, columns, workspace.options.missing != "refuse")
@@ -220,9 +230,12 @@ def read_feature_table(
     widths = parts[0].widths if parts else {}
     kept = np.ones(sum(widths.values()), bool)
     if schema is None:
-        sample = _sample(workspace, scratch, parts, in_tasks)
-        schema = schema_of(table, columns)
-        schema, kept = measured(schema, list(widths.values()), sample, means, options.missing)
+        run = workspace.runtime.map if in_tasks else map
+        samples = list(run(partial(_take_rows, scratch), _sampled_rows(parts)))
+        measure = partial(
+            measured, schema_of(table, columns), [*widths.values()], means, options.missing
+        )
+        [(schema, kept)] = run(partial(_on_sample, measure, scratch), [samples])
         if not schema.columns and not schema.text_columns:
             raise InputError(f"{table.name} has no features, but only ids. {table.listing()}")
         if workspace.stored is not None and keeps_reading(workspace.stored, schema):
@@ -236,30 +249,30 @@ def read_feature_table(
     return _encoded(table.name, scratch, parts, schema, kept), ids, schema, texts, skipped
 
 
-def _sample(
-    workspace: Workspace, scratch: Scratch, parts: list[ParsedRows], in_tasks: bool
-) -> Array:
-    """Return the numbers of some random rows: the same, however the rows are partitioned."""
+def _sampled_rows(parts: list[ParsedRows]) -> list[tuple[list[Handle], Array]]:
+    """Choose random rows of each part: the same, however the rows are partitioned."""
     starts = list(accumulate((part.rows for part in parts), initial=0))
     width = sum(parts[0].widths.values())
     count = min(starts[-1], _SAMPLE_ROWS, 200 + _SAMPLE_VALUES // (1 + width))
     chosen = np.sort(np.random.default_rng(0).choice(starts[-1], count, replace=False))
     shares = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
-    tasks = [
+    return [
         ([handle for handle, _ in part.chunks], rows - start)
         for part, rows, start in zip(parts, shares, starts, strict=False)
     ]
-    run = workspace.runtime.map if in_tasks else map
-    return np.concatenate(list(run(partial(_take_rows, scratch), tasks)), dtype=np.float64)
 
 
-def _take_rows(scratch: Scratch, task: tuple[list[Handle], Array]) -> Array:
+def _take_rows(scratch: Scratch, task: tuple[list[Handle], Array]) -> Handle:
     handles, rows = task
     taken = []
     for (block,) in map(scratch.get, handles):
         taken.append(block[rows[(rows >= 0) & (rows < len(block))]])
         rows = rows - len(block)
-    return np.concatenate(taken)
+    return scratch.put(np.concatenate(taken))
+
+
+def _on_sample(function: Callable[[Array], R], scratch: Scratch, samples: list[Handle]) -> R:
+    return function(np.concatenate([scratch.pop(own)[0] for own in samples], dtype=np.float64))
 
 
 def _encoded(

@@ -166,8 +166,8 @@ def _open(
     if files := svmlight_files(source, workspace):
         return svmlight_matrix(str(source), files, workspace, schema)
     expected = expected_features(workspace.options, has_labels, schema)
-    if expected.texts and _is_one_column(source):
-        source = {expected.texts[0]: list(source)}
+    if _is_list_of_texts(source):
+        source = {expected.texts[0] if expected.texts else "text": list(source)}
     matrix = open_matrix(source, "the features", workspace)
     if matrix is None:
         return open_table(source, expected, workspace), None
@@ -183,11 +183,12 @@ def _open(
     return matrix, None
 
 
-def _is_one_column(source: Any) -> bool:
-    """Whether the source is a list, a Series or an array of single values, such as texts."""
+def _is_list_of_texts(source: Any) -> bool:
+    """Whether the source is a list, a Series or an array of single texts."""
     if isinstance(source, list | tuple):
         return all(isinstance(text, str | None) for text in source)
-    return len(getattr(source, "shape", ())) == 1
+    kind = getattr(getattr(source, "dtype", None), "kind", "O")
+    return len(getattr(source, "shape", ())) == 1 and kind in "OUST"
 
 
 def _needs_columns(

@@ -19,7 +19,7 @@ _ALIKE = {True: 30, False: 4}  # the ratio of spreads, by whether the headers ar
 
 
 def measured(
-    schema: FeatureSchema, widths: list[int], sample: Array, means: ColumnMeans, missing: str
+    schema: FeatureSchema, widths: list[int], means: ColumnMeans, missing: str, sample: Array
 ) -> tuple[FeatureSchema, Array]:
     """Complete a schema. Also mark the sample's columns that are features."""
     gaps, shares = np.isnan(sample), means.missing()
@@ -54,13 +54,14 @@ def measured(
     )
     if not _have_one_unit(schema, sample[:, kept], spreads[kept]):
         return schema, kept
-    spread = _pooled(spreads[kept])
+    schema = replace(schema, one_unit=True)
+    spread = _pooled(spreads[kept]) if schema.is_table else 0.0
     readings = [replace(own, centre=0.0, spread=spread) if own.width else own for own in readings]
-    return replace(schema, readings=readings, one_unit=True), kept
+    return replace(schema, readings=readings), kept
 
 
 def _pooled(spreads: Array) -> float:
-    return float(np.sqrt(np.sum(spreads**2) / min(len(spreads), _VECTOR_COLUMNS)))
+    return float(np.hypot.reduce(spreads) / np.sqrt(min(len(spreads), _VECTOR_COLUMNS)))
 
 
 def _is_key(title: str, values: Array, rows: int) -> bool:

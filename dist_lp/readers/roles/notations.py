@@ -24,9 +24,9 @@ _MOMENT = (
     r"(?:(?:^|t|,? +|, at )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
     r" ?(?P<half>[ap]m)? ?(?:z|[a-z]{3,4})? ?(?:[-+]\d\d:?(?:\d\d)?)?)?$"
 )
-_NUMBERED_DATES = {"day-first": "%d %m", "month-first": "%m %d"}
-_PLAIN_DATES = ("%d %b %y", "%b %d %y", "%d %b %Y", "%b %d %Y", "%Y %m %d", "%Y %b %d")
-_MONTHS = ("%Y %m", "%m %Y", "%b %y", "%b %Y")
+_NUMBERED_DATES = {"day-first": "%d/%m", "month-first": "%m/%d"}
+_PLAIN_DATES = ("%d/%b/%y", "%b/%d/%y", "%d/%b/%Y", "%b/%d/%Y", "%Y/%m/%d", "%Y/%b/%d", "%d%b%Y")
+_MONTHS = ("%Y/%m", "%m/%Y", "%b/%y", "%b/%Y")
 _EARLIEST, _LATEST = -150_000, 2_940_000  # days from 1970: the years 1559 and 9999
 _YEAR = 365.2425
 
@@ -58,10 +58,10 @@ def days(texts: Ids, order: str) -> Array:
     """Return the days since 1970, by the clock that is written. A time alone is on day 0."""
     parts = _parts(pc.utf8_lower(texts), _MOMENT)
     dates = pc.replace_substring_regex(parts["date"], r"(\d)(st|nd|rd|th)\b|(sep)t\b", r"\1\3")
-    dates = pc.utf8_trim_whitespace(pc.replace_substring_regex(dates, r"[-/.,年月日\s]+", " "))
+    dates = pc.utf8_trim(pc.replace_substring_regex(dates, r"[-/.,年月日\s]+", "/"), "/")
     whole = np.where(is_blank(dates) & ~is_blank(parts["hour"]), 0.0, np.nan)
     numbered = _NUMBERED_DATES[order]
-    for form in (f"{numbered} %y", f"{numbered} %Y", *_PLAIN_DATES, *_MONTHS):
+    for form in (f"{numbered}/%y", f"{numbered}/%Y", *_PLAIN_DATES, *_MONTHS):
         if np.isnan(whole).any():
             parsed = pc.strptime(dates, form, "s", error_is_null=True)
             found = to_numbers(parsed.cast(pa.int64())) / 86_400

@@ -38,6 +38,7 @@ def column_numbers(cells: Cells, width: int = 1) -> Array:
     if not (pa.types.is_nested(values.type) or is_vector(first) or bare):
         return numbers(cells)[:, None]
     present = cells.take(np.flatnonzero(~blank))
+    _vectors(present.take(np.arange(1)))  # a text such as `[1] see [2]` is no number
     try:
         found = _vectors(present)
     except InputError as error:  # bare numbers that are no vectors may be codes, as in 3;17
