@@ -106,6 +106,7 @@ def test_edges_and_labels_are_followed(site, executor):
 def test_features_are_followed_by_id(site, executor):
     features, labels = blobs(420)
     features["id"], labels["id"] = features.id.map("p{}".format), labels.id.map("p{}".format)
+    site.options["scale"] = "none"  # an update keeps the fit's scaling, and a fresh fit would not
     site.does("fit", 1, features=features[:400], labels=labels)
     features.loc[[10, 11], "d"] += 1e-9  # one labelled, one not
     changes = site.does("update", 2, features=features.drop([3, 20]))

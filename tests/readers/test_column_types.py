@@ -146,6 +146,10 @@ def test_codes_with_digits_are_categories(read, cells):
     assert types(read({"a": cells * 5, "b": 1})[1])["a"] == "category"
 
 
+def test_a_first_column_of_distinct_dates_is_a_feature(read):
+    assert types(read({"sold": pd.date_range("2020", periods=90), "b": 1})[1])["sold"] == "date"
+
+
 def test_many_categories_take_few_columns_and_share_their_words(read):
     codes = RNG.integers(2700, size=15_000)
     titles = [f"{['Senior', 'Junior'][n % 2]} clerk {n % 400}" for n in codes]

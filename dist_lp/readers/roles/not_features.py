@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError
-from dist_lp.ids import Ids, find, is_text, row_ids, take_ids, to_numbers
+from dist_lp.ids import Ids, find, from_texts, is_text, row_ids, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import key, name_of
+from dist_lp.readers.roles.column_types import Values, parsed_type
 from dist_lp.readers.roles.ids import column_ids, has_repeats, heads, likely_ids
 from dist_lp.readers.roles.label_sources import Listing
 from dist_lp.readers.roles.matching import Rows, share_found
@@ -118,7 +119,9 @@ def _is_plainly_ids(table: Table, column: int, cells: list[str], is_first: bool)
     if table.header and names.is_like_an_id(table.header[column]):
         return True
     codes = all(_CODE.fullmatch(cell) and not names.is_number(cell) for cell in cells)
-    return is_first and codes and len(cells) >= _NO_CHANCE
+    if not (is_first and codes and len(cells) >= _NO_CHANCE):
+        return False
+    return parsed_type(Values.of(from_texts(cells))) is None  # dates and amounts are features
 
 
 def _holding(
