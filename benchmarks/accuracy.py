@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn.decomposition import TruncatedSVD
-from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import r2_score, roc_auc_score
@@ -23,6 +22,7 @@ from sklearn.preprocessing import normalize
 import dist_lp
 from benchmarks import common
 from benchmarks.datasets import draw_labels
+from benchmarks.tables import script
 
 SPLIT, SAMPLED = ("cora", "citeseer", "minesweeper", "actor"), ("amazon_photo", "coauthor_cs")
 TABLES = {
@@ -70,7 +70,7 @@ def classes(store, name, draws):
         else:
             known = truth.groupby(truth).sample(20, random_state=seed)
             test = truth.drop(known.index)
-        script = LogisticRegression(C=10, max_iter=1000).fit(rows[known.index], known)
+        regression = LogisticRegression(C=10, max_iter=1000).fit(rows[known.index], known)
         inputs = {"edges": edges, "labels": known.reset_index(), "seed": seed}
         found = {
             "auto": answers(store, True, features=x, **inputs).reindex(test.index),
@@ -78,12 +78,26 @@ def classes(store, name, draws):
         }
         if name == "minesweeper":
             ranks = {key: f["score_1"] / (f["score_0"] + f["score_1"]) for key, f in found.items()}
-            ranks["script"] = script.decision_function(rows[test.index])
+            ranks["script"] = regression.decision_function(rows[test.index])
             yield {key: 100 * roc_auc_score(test, rank) for key, rank in ranks.items()}
         else:
             right = {key: f["label"].eq(test).fillna(False).mean() for key, f in found.items()}
-            right["script"] = script.score(rows[test.index], test)
+            right["script"] = regression.score(rows[test.index], test)
             yield {key: 100 * share for key, share in right.items()}
+
+
+def with_neighbours(edges, rows, known):
+    """The script's table: the features, and their means and the labels' one and two edges away."""
+    ends = rows.index.get_indexer(edges.to_numpy().ravel()).reshape(-1, 2).T
+    w = sp.csr_array((np.ones(len(edges)), ends), shape=(len(rows),) * 2)
+    near = w + w.T
+    further = near @ near
+    further.setdiag(0)  # a node's own label must not come back to it
+    values, parts = rows.assign(label=known), [rows]
+    for hops, links in enumerate((near, further), 1):
+        counts = pd.DataFrame(links @ values.notna().to_numpy(float), rows.index, values.columns)
+        parts.append((links @ values.fillna(0).to_numpy() / counts).add_suffix(f" at {hops}"))
+    return pd.concat(parts, axis=1)
 
 
 def numbers(store, draws):
@@ -92,8 +106,9 @@ def numbers(store, draws):
     for seed in range(draws):
         known = truth.sample(frac=0.2, random_state=seed)
         test = truth.drop(known.index)
-        script = HistGradientBoostingRegressor().fit(rows.loc[known.index], known)
-        figures = {"script": 100 * script.score(rows.loc[test.index], test)}
+        table = with_neighbours(edges, rows, known)
+        theirs = script(table.reset_index(drop=True), known.rename(rows.index.get_loc), True)
+        figures = {"script": 100 * r2_score(test, theirs[rows.index.get_indexer(test.index)])}
         inputs = {"edges": edges, "nodes": x[["id"]], "labels": known.reset_index()}
         for key, features in {"auto": x, "edges alone": None}.items():
             found = answers(store, features=features, numeric=True, **inputs).loc[test.index]

@@ -1,12 +1,21 @@
-"""The time of `--method auto`, in whole processes: beside a plain fit, and on a small graph."""
+"""The time of a default fit, in whole processes: beside `--method poisson`, and on a small graph.
+
+mnist:   MNIST-1M, with the accuracy of scikit-learn's MLPClassifier on the same rows and labels
+planted: Planted-10M under --memory 1GB
+small:   amazon_photo
+"""
 
 import argparse
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from sklearn.neural_network import MLPClassifier
 
-from benchmarks import common
+from benchmarks import common, datasets
+
+HEADERS = ["fit", "seconds", "peak MB", "% right", "slowest phases"]
 
 
 def row(name, store, run, truth):
@@ -16,7 +25,7 @@ def row(name, store, run, truth):
     return [name, run.seconds, run.peak_bytes / 1e6, 100 * found["accuracy"], slowest]
 
 
-def amazon_photo(folder):
+def small(folder, size):
     """The first run is not counted: it fills the kernel cache."""
     data, labels = common.data_folder() / "graphs" / "amazon_photo", folder / "labels.csv"
     nodes = pd.read_csv(data / "nodes.csv.gz")
@@ -24,27 +33,44 @@ def amazon_photo(folder):
     inputs = "--features", data / "features.npz", "--edges", data / "edges.csv.gz"
     for store in (folder / "first", folder / "second"):
         run = common.dist_lp("fit", store, *inputs, "--labels", labels, "--json")
-    return row("amazon_photo, auto", store, run, data / "nodes.csv.gz")
+    return [row("amazon_photo, auto", store, run, data / "nodes.csv.gz")]
 
 
-def mnist(folder, rows, method):
-    data, store = common.mnist_1m(rows), folder / f"{method}-{rows}"
-    run = common.fit(data, store, "--method", method)
-    return row(f"MNIST, {rows:,} rows, {method}", store, run, data.truth)
+def both_methods(folder, name, data, *flags):
+    rows = []
+    for method in ("poisson", "auto"):
+        run = common.fit(data, folder / name / method, "--method", method, *flags)
+        rows.append(row(f"{name}, {method}", folder / name / method, run, data.truth))
+    print(f"{name}: auto takes {rows[1][1] / rows[0][1]:.2f} times as long as poisson")
+    return rows
+
+
+def mnist(folder, size):
+    """The target is a ratio of at most 1.8."""
+    data = datasets.mnist_1m(size or 1_000_000)
+    rows = both_methods(folder, "MNIST", data)
+    x, labels = np.load(data.features), pd.read_csv(data.labels)
+    x = x / x.std()
+    network = MLPClassifier((256,), random_state=0).fit(x[labels["id"]], labels["label"])
+    found = np.concatenate([network.predict(part) for part in np.array_split(x, 50)])
+    right = np.delete(found == np.load(data.truth), labels["id"])
+    return [*rows, ["MNIST, MLPClassifier", "", "", 100 * right.mean(), ""]]
+
+
+def planted(folder, size):
+    return both_methods(folder, "Planted", datasets.planted(size or 10_000_000), "--memory", "1GB")
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000, help="of MNIST")
-    count = parser.parse_args().rows
+    parts = {part.__name__: part for part in (mnist, planted, small)}
+    raw = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=raw)
+    parser.add_argument("--rows", type=int, help="of MNIST or Planted, for a quick run")
+    given = common.choose_parts(parser, list(parts), len(parts))
     with common.work_folder() as folder:
-        small = amazon_photo(Path(folder))
-        plain, auto = (mnist(Path(folder), count, method) for method in ("poisson", "auto"))
-    headers = ["fit", "seconds", "peak MB", "% right", "slowest phases"]
-    common.print_table(headers, [small, plain, auto])
-    print(f"amazon_photo: {small[1]:.1f} s (target: under 5)")
-    print(f"auto over a plain fit: {auto[1] / plain[1]:.2f} (target: at most 3)")
-    common.save_figures("auto", [dict(zip(headers, r, strict=True)) for r in (small, plain, auto)])
+        rows = [row for part in given.parts for row in parts[part](Path(folder), given.rows)]
+    common.print_table(HEADERS, rows)
+    common.save_figures("auto", [dict(zip(HEADERS, row, strict=True)) for row in rows])
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from dist_lp.config.export import ExportOptions
-from dist_lp.errors import StoreError, warn
+from dist_lp.errors import StoreError, note
 from dist_lp.execution.work import Work
 from dist_lp.export.guard import guarded
 from dist_lp.export.predictions import empty_table
@@ -39,11 +39,7 @@ def predict(
     target.check(export)
     check_embedder(version, options)
     if version.source == "edges":
-        warn(
-            "The store's models learned from nodes with edges, and these rows have none. So the "
-            "answers are less often right than their confidence or interval says. For better ones, "
-            "give the rows and their edges to `dist-lp update`."
-        )
+        note("These rows have no edges. For better answers, add them with theirs by `update`.")
     with session.reader(version.reading.changed(options), version) as reader:
         features, start = reader.features(source, schema=version.schema), 0
         if not features.rows:

@@ -14,13 +14,14 @@ from dist_lp.evaluation.confidence import confidences
 from dist_lp.evaluation.propagation import relative
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import edges_at
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.learning import intervals
 from dist_lp.learning.candidates import CORRECTED, PROPAGATION, UNCORRECTED, models_in
 from dist_lp.learning.inputs import (
     Inputs,
     QueryInputs,
     StoredInputs,
+    sample_slots,
     with_inputs_at,
     without_inputs,
 )
@@ -31,11 +32,12 @@ from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation import numbers
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.solvers import blending
+from dist_lp.solvers import blending, calibration
 from dist_lp.solvers.linear import nearest_distances
 from dist_lp.storage.draft import Draft
 
 _PREFIX = "model_"
+_EDGELESS_SAMPLE = 1000
 _MOST_NEW_LABELS = 0.01  # of those that the models were trained on
 _MOST_CHANGED = 0.01  # of the rows, before the inputs are solved and the models trained again
 
@@ -91,6 +93,30 @@ class Blend:
         distances = None if means is None else nearest_distances(nodes.own, means)
         sure = confidences(self.version.calibration, chances.max(axis=1), None, distances)
         return chances.astype(np.float32), known * sure.clip(1e-6, 1).astype(np.float32)
+
+    def predict(self, work: Work, features: Matrix) -> tuple[Array, Array]:
+        """Return `answer` for rows that are not in the store.
+
+        Where the graph was given, they lack the edges that the models learned from. What that
+        costs shows on some stored nodes, whose answers without their edges are held against those
+        with them.
+        """
+        version = self.version
+        estimates, sure = self.answer(QueryInputs.of(work, version, features))
+        if version.source != "edges":
+            return estimates, sure
+        slots = sample_slots(work, version, _EDGELESS_SAMPLE)
+        unlabelled = slots[~np.isin(slots, self.given.slots)]
+        rows = Selection(version, unlabelled if len(unlabelled) else slots)
+        informed, _ = self.answer(StoredInputs(rows))
+        bare, _ = self.answer(QueryInputs.of(work, version, rows.read(Field.FEATURES)))
+        if version.solve.numeric:
+            gaps = bare[:, 0] - informed[:, 0]
+            estimates[:, 1] = intervals.widened(version, informed[:, 1], gaps)
+            return estimates, sure
+        right = informed[np.arange(len(rows)), bare.argmax(axis=1)]
+        curve = calibration.fit_curve(bare.max(axis=1), right)
+        return estimates, calibration.confidence(estimates.max(axis=1), curve).astype(np.float32)
 
     def _output(self, name: str, nodes: Inputs) -> Array:
         if name == CORRECTED:

@@ -34,6 +34,7 @@ _WIDEST_TABLE = 512  # columns, which may all be kept
 _SAMPLE_ROWS = 20_000
 _SLICE_VALUES = 2**21
 _DIFFUSION_TOL = 0.03
+_ROUGH_TOL, _MANY_NODES = 0.12, 150_000  # where the diffusion is the largest cost of a fit
 _STEP = 1e-3  # so small an α gives a node's own row and its neighbours' mean, and little more
 _NEARBY = System(_STEP, 0.5, dense=Field.EMBEDDING)
 _LOCAL_STEPS = 35  # after which an error among new rows has fallen below the tolerance
@@ -72,7 +73,8 @@ class StoredInputs:
 
     @cached_property
     def diffused(self) -> Array:
-        return _as_seen(self.rows.version, self.solved(Field.DIFFUSED, self.own.shape[1]))
+        rows = self.solved(Field.DIFFUSED, self.own.shape[1], np.float32)
+        return _as_seen(self.rows.version, rows)
 
     @cached_property
     def nearby(self) -> Array:
@@ -88,12 +90,11 @@ class StoredInputs:
         rows = graph.values.astype(float), graph.indices, graph.indptr
         return csr_array(rows, shape=(len(self.rows), version.slots))
 
-    def solved(self, name: str, count: int) -> Array:
+    def solved(self, name: str, count: int, dtype: type = float) -> Array:
         if not count:
             return np.empty((len(self.rows), 0))
-        return self.rows.panel(name, range(count), float) / np.sqrt(
-            _or_one(self.rows.read(Field.DEGREE))
-        )
+        roots = np.sqrt(_or_one(self.rows.read(Field.DEGREE))).astype(dtype)
+        return np.asarray(self.rows.panel(name, range(count), dtype) / roots)
 
 
 @dataclass(frozen=True)
@@ -162,9 +163,8 @@ def with_inputs(work: Work, version: Version, *, nearby: bool = False) -> Versio
         version = version.with_blocks(work.map("features", task, version.blocks))
     width = version.column(Field.EMBEDDING).width
     if not version.column(Field.DIFFUSED):
-        version = solve_into(
-            work, version, _diffusion(version), Field.DIFFUSED, width, _DIFFUSION_TOL
-        )
+        tol = _ROUGH_TOL if version.nodes > _MANY_NODES else _DIFFUSION_TOL
+        version = solve_into(work, version, _diffusion(version), Field.DIFFUSED, width, tol)
     if nearby and not version.column(Field.NEARBY):
         version = solve_into(work, version, _NEARBY, Field.NEARBY, min(width, NEARBY_WIDTH), 1e-5)
     return version

@@ -66,6 +66,12 @@ def scales(version: Version, own: Array, estimates: Array, disagreements: Array)
     return np.asarray(sizes)
 
 
+def widened(version: Version, scales: Array, gaps: Array) -> float:
+    """Return one scale for estimates that are off by `gaps` from those that have these `scales`."""
+    added = np.quantile(np.abs(gaps), COVERAGE) / (version.learned.half_width or np.inf)
+    return float(np.sqrt(np.mean(scales**2) + added**2))
+
+
 def _fit(
     version: Version, slots: Array, estimates: Array, disagreements: Array, errors: Array
 ) -> tuple[dict[str, Array], Array]:

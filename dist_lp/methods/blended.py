@@ -11,7 +11,7 @@ from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.learning.blend import Blend
 from dist_lp.learning.candidates import try_stored_blend
-from dist_lp.learning.inputs import QueryInputs, StoredInputs
+from dist_lp.learning.inputs import StoredInputs
 from dist_lp.methods.base import Answers, Facts, Verdict
 from dist_lp.methods.classes import Classes, confident
 from dist_lp.model.fields import Field
@@ -36,7 +36,7 @@ class Blended(Classes):
         return self._answers(self._with_given(rows, _verdict(chances, sure)), chances, options)
 
     def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
-        chances, sure = self.blend.answer(QueryInputs.of(work, self.version, features))
+        chances, sure = self.blend.predict(work, features)
         return self._answers(_verdict(chances, sure), chances, options)
 
     def trial(self, held: HoldOut) -> Trial:

@@ -17,7 +17,7 @@ from dist_lp.ids import Ids, as_ids, to_numbers
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.learning.blend import Blend
 from dist_lp.learning.candidates import try_stored_blend
-from dist_lp.learning.inputs import QueryInputs, StoredInputs
+from dist_lp.learning.inputs import StoredInputs
 from dist_lp.learning.intervals import COVERAGE
 from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table
 from dist_lp.methods.propagated import Propagated
@@ -58,8 +58,7 @@ class Numbers(Propagated):
         return answers
 
     def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
-        nodes = QueryInputs.of(work, self.version, features)
-        return self._estimated(*self.blend.answer(nodes))
+        return self._estimated(*self.blend.predict(work, features))
 
     def support(self, work: Work, slot: int, features: Matrix) -> Array:
         return self.predict(work, features, ExportOptions())["values"]

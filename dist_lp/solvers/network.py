@@ -12,7 +12,7 @@ Model: TypeAlias = Mapping[str, Array]
 
 _HIDDEN = 256
 _BATCH_ROWS = 200
-_STEPS = 700  # batches, whatever the number of rows, so the time is bounded
+_STEPS = 500  # batches, whatever the number of rows, so the time is bounded
 _MOST_EPOCHS = 50
 
 

@@ -186,6 +186,16 @@ def test_outputs_that_hardly_vary_get_no_huge_weight():
     assert blending.weigh_classes(outputs * np.array([1, 1e-4])[:, None, None], truth).max() < 100
 
 
-def test_predict_warns_that_new_rows_have_no_edges(network):
-    with pytest.warns(dist_lp.DistLPWarning, match="these rows have none"):
-        network.fit().predict(network.features[:5])
+@pytest.mark.parametrize("numeric", [False, True])
+def test_rows_without_their_edges_are_as_often_right_as_is_said(network, numeric):
+    truth = network.truth(numeric)
+    model = network.fit(numeric, labels=truth[:180].to_dict())
+    found, truth = (
+        model.predict(network.features).set_index("id").loc[truth.index[180:]],
+        truth[180:],
+    )
+    if numeric:
+        assert truth.between(found["low"], found["high"]).mean() == pytest.approx(0.9, abs=0.06)
+    else:
+        right = np.mean(found["label"] == truth)
+        assert found["confidence"].mean() == pytest.approx(right, abs=0.06)
