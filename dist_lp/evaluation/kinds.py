@@ -90,7 +90,8 @@ def _worth_by_direction(version: Version, given: GivenLabels) -> Array:
     """Return q for each kind, out and in, from the labels that share a target, or a source."""
     links, kinds = read_links(Selection(version, given.slots)), version.edge_schema.kinds
     pairs, excess = _agreement(given, links, links.codes, 2 * max(1, len(kinds)))
-    return np.sqrt((excess.diagonal() / (pairs.diagonal() + _PRIOR_PAIRS)).clip(0, 1))[:-1]
+    squares = excess.diagonal()[:-1] / (pairs.diagonal()[:-1] + _PRIOR_PAIRS)
+    return np.asarray(np.sqrt(squares.clip(0, 1)))
 
 
 def _agreement(given: GivenLabels, links: Links, kinds: Array, count: int) -> tuple[Array, Array]:

@@ -42,8 +42,8 @@ class Propagated(Method):
     def with_options(self, options: Mapping[str, Any]) -> Version:
         version, merged = self.version, {**self.version.options, **options}
         graph, solve = GraphOptions.pick(merged), SolveOptions.pick(merged)
-        if version.source == "edges":
-            _note_unused_options(options)
+        if version.source == "edges" and version.nodes:
+            _note_unused_options(options, version.reading.distances)
         if version.nodes and solve.numeric != version.solve.numeric:
             raise OptionError("--numeric says how the labels are read. To change it, fit again.")
         if version.nodes and not solve.multi_label and (np.diff(self.given.slots) == 0).any():
@@ -78,6 +78,8 @@ class Propagated(Method):
             return labels
 
         read = read_inputs(reader, inputs, self.version.graph, solve, read_labels)
+        if inputs.edges is not None:
+            _note_unused_options(self.version.graph.to_dict(), reader.options.distances)
         if inputs.labels is None and read.features is not None:
             note_unread_labels(read.features.schema, reader.options)
         return read
@@ -204,9 +206,9 @@ class Propagated(Method):
         return self.doubt(rows)
 
 
-def _note_unused_options(options: Mapping[str, Any]) -> None:
+def _note_unused_options(options: Mapping[str, Any], distances: bool) -> None:
     defaults, given = GraphOptions(), GraphOptions.pick(options)
-    names = _FOR_FEATURES if options.get("distances") else (*_FOR_DISTANCES, *_FOR_FEATURES)
+    names = _FOR_FEATURES if distances else (*_FOR_DISTANCES, *_FOR_FEATURES)
     unused = [flag(name) for name in names if getattr(given, name) != getattr(defaults, name)]
     if unused:
         note(f"The graph is given as edges, so these have no effect: {', '.join(unused)}.")

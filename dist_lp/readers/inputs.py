@@ -16,6 +16,7 @@ from dist_lp.ids import (
     find,
     from_texts,
     integer_rows,
+    quote,
     row_ids,
     take_ids,
 )
@@ -192,6 +193,10 @@ def _read_edges(
 ) -> Read:
     """An id that has a label, features or prior scores is a node, whether or not it has an edge."""
     order, listed = reader.edge_order(inputs.edges, graph), []
+    plan = reader.edge_plan(inputs.edges)
+    absent = [name for name in reader.options.drop_columns if not plan.has_column(name)]
+    if absent and inputs.features is None and inputs.prior_scores is None:
+        raise InputError(f"{plan.name} has no column {quote(absent[0])} for --drop-columns.")
     linked = cache(partial(_linked_ids, reader, inputs))
     nodes, features = Nodes(linked, order=order.ids), None
     if inputs.features is not None:

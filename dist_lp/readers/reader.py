@@ -102,6 +102,7 @@ class Reader:
         """
 
         def prepare(found: Stored | Table) -> Stored | Table:
+            self._keep_own_drops(found)
             if spared and isinstance(found, Stored):
                 found = matrix_table(found, self._workspace.chunk_bytes)
             if isinstance(found, Table):
@@ -124,6 +125,18 @@ class Reader:
         )
         self._remember(features.ids)
         return features
+
+    def _keep_own_drops(self, features: Stored | Table) -> None:
+        """Of --drop-columns, forget the names that only the edges have."""
+        plans = [plan for _, plan, _ in self._edges.values()]
+        own = [
+            name
+            for name in self.options.drop_columns
+            if name.isdecimal()
+            or (isinstance(features, Table) and features.locate(name) is not None)
+            or not any(plan.has_column(name) for plan in plans)
+        ]
+        self._workspace.options = replace(self.options, drop_columns=tuple(own))
 
     def _some_linked(self) -> Ids | None:
         """Return some ids of the edges, if any have been looked at."""

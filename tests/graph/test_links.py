@@ -184,3 +184,22 @@ def test_dates_in_an_unknown_order_are_refused(tmp_path):
     assert "first date out" not in features_of(
         fit_poisson(tmp_path, edges=edges, labels=LABELS, drop_columns="date", directed=True)
     )
+
+
+def test_dropped_columns_may_be_of_the_edges_or_of_the_features(tmp_path):
+    edges = payments().assign(weight=2.0, type=np.arange(len(payments())) % 2).drop(columns="kind")
+    features = pd.DataFrame(np.eye(300, 3), columns=["height", "weight", "time"])
+    given = {"edges": edges, "labels": LABELS, "kind_column": "none"}
+    for own, dropped in ((features, "amount,weight,time"), (features.to_numpy(), "amount,time")):
+        version = fit_poisson(tmp_path, features=own, drop_columns=dropped, **given)._version
+        assert version.edge_schema.is_plain and version.edge_schema.weighted
+        assert version.schema.columns == (1 if own is features else 3)
+    with pytest.raises(InputError, match="no column 'amout'"):
+        fit_poisson(tmp_path, drop_columns="amout", **given)
+
+
+def test_a_value_beside_a_time_is_no_weight_in_an_update_either(tmp_path):
+    edges = payments().rename(columns={"amount": "value"})
+    model = fit_poisson(tmp_path, edges=edges[:-9], labels=LABELS, drop_columns="value")
+    model.update(add_edges=edges[-9:])
+    assert set(weights_of(model).values()) == {1}

@@ -77,6 +77,7 @@ def test_doubtful_edges_name_a_flag(write, content, message):
         ("payer,payee,amount,date\n1,2,5,2024-01-31\n2,3,5,\n", [(1, 2), (2, 3)]),
         ("source,target,distance\n1,2,5\n", [(1, 2, pytest.approx(np.exp(-1)))]),
         ("from,to,Distance (km)\n1,2,1\n", [(1, 2, np.exp(-1))]),
+        ("from,to,rank,distance,age\n1,2,1,1,9\n", [(1, 2, np.exp(-1))]),
         ("from,to,miles\n1,2,1\n", [(1, 2, np.exp(-1))]),
         ("source,target,distance\n1,2,1\n1,-1,3.4e38\n2,-1,inf\n", [(1, 2, np.exp(-1))]),
     ],

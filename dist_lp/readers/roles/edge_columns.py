@@ -20,7 +20,7 @@ KIND = (
 )
 _WEIGHT = (*names.WEIGHT, "count", "counts", "frequency", "freq")
 _ID = re.compile(r".(\b|_)(?i:id)$|.I[dD]$")
-_NO_AMOUNT = re.compile(r"id|key|index|idx|(edge|tx|row)id|labels?|class|(is)?(fraud|laundering)")
+_NO_AMOUNT = re.compile(r"(edge|tx|row)?id|key|index|idx|rank|label|class|(is)?(fraud|laundering)")
 _TIME = re.compile(r".*time(stamp)?|(?!candi).*date|ts|step|year|day|since|(crea|upda)ted(at)?")
 _MOST_UNNAMED = 4  # columns: source, target, weight and time
 _MOST_AMOUNTS = 64
@@ -40,9 +40,12 @@ class EdgeColumns:
 def edge_columns(table: Table, options: ReadOptions, stored: EdgeSchema | None) -> EdgeColumns:
     """Edges for a store are read by its schema, `stored`, as far as they have its columns."""
     kept = {} if stored is None else {name: _stored(table, name) for name in stored.amounts}
-    columns = _named(table, options, [*kept.values(), *map(table.locate, options.drop_columns)])
+    columns = _named(table, options, list(kept.values()))
     _find_kind(columns, stored)
-    numeric = [column for column in columns.free_data if _holds_amounts(table, column)]
+    left_out = list(map(table.locate, options.drop_columns))
+    if _is_none(options.kind_column):
+        left_out.append(table.usual(KIND))
+    numeric = [c for c in columns.free_data if c not in left_out and _holds_amounts(table, c)]
     weight = _weight(columns, numeric, stored)
     amounts = [column for column in numeric if column != weight]
     if stored is not None:
@@ -191,13 +194,14 @@ def _weight(columns: Columns, numeric: list[int], stored: EdgeSchema | None) -> 
         return columns["weight"]
     headed = table.usual(_WEIGHT, columns.taken)
     if headed is not None and key(_name(table, headed)) == "value" and stored is None:
-        headed = None if set(numeric) - {headed} else headed  # beside others, it is an amount
+        is_alone = not any(_holds_amounts(table, c) for c in columns.free_data if c != headed)
+        headed = headed if is_alone else None  # beside others, it is an amount
     distance = next((c for c in columns.free_data if names.is_distance(_name(table, c))), None)
     if options.distances:
         only = numeric[0] if len(numeric) == 1 else None
         headed = next((c for c in (distance, headed, only) if c is not None), None)
-    elif headed is None and set(numeric) <= {distance}:
-        headed = distance
+    elif headed is None and distance in numeric:  # beside others, a length may be an amount
+        headed = table.usual(["distance", "dist"]) if len(numeric) > 1 else distance
     if headed is None and table.nameless and numeric and not _holds_times(table, numeric[0]):
         return numeric[0] if numeric[0] > columns.found["target"] else None
     return headed

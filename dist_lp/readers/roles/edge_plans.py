@@ -91,6 +91,9 @@ class EdgePlan:
             return False
         return names.two_kinds([(table.header or [])[end] for end in self.columns.ends])
 
+    def has_column(self, name: str) -> bool:
+        return isinstance(self.rows, Table) and self.rows.locate(name) is not None
+
     def split(self, size: int) -> list["EdgePlan"]:
         """Return a plan for each partition of about `size` bytes."""
         return [replace(self, rows=part, nodes=None) for part in self.rows.split(size)]
@@ -222,6 +225,8 @@ def plan_edges(
                 "pass --weight-column none."
             )
         options = replace(options, distances=options.distances or columns.distances)
+        if columns.weight is None and rows.usual(["value"]) is not None:  # nor in later files
+            options = replace(options, weight_column="none")
         plan = replace(plan, columns=columns, options=options)
     else:
         return replace(plan, rows=replace(rows, partitions=()))
