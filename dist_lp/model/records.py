@@ -39,6 +39,7 @@ class Solution:
     bounds: Sequence[float] = ()  # F[i, c] is within √d[i] · bounds[c] of exact
     residuals: Sequence[float] = ()  # at least ‖r‖₂
     sizes: Sequence[float] = ()  # ‖F‖₂
+    target: float = 0.0  # up to which an update may raise a bound
     unreached: int | None = None  # nodes, if they were counted
 
     def renumbered(self, sources: Sequence[int]) -> "Solution":

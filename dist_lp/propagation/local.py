@@ -55,7 +55,7 @@ class Pushed(NamedTuple):
 def push_locally(
     work: Work, version: Version, system: System, change: Change, tol: float
 ) -> Pushed | None:
-    """Restore the tolerance and the stored bounds, or return None if that is not a local task."""
+    """Restore the tolerance and the target of the bounds, or return None if that is not a local task."""
     solution, slots, most = version.solution, change.slots, most_entries(version, work.plan)
     if slots is None or not most or system.dense is not None or not solution.sizes:
         return None
@@ -72,20 +72,22 @@ def push_locally(
     with work.phase("solve"):
         for first in range(0, len(change.columns), WIDTHS[-1]):
             columns = list(change.columns[first : first + WIDTHS[-1]])
-            goal = Goal(system.alpha, np.full(len(columns), tol), bounds[columns])
+            goal = Goal(
+                system.alpha, np.full(len(columns), tol), bounds[columns].clip(solution.target)
+            )
             before = Residual(norms[columns], sizes[columns], goal.bounds * (1 - goal.alpha))
             push = _RegionPush(Region(version, slots, most), change.base, system, columns)
             if (pushed := push.run(goal, before)) is None:
                 return None
             after, rows, scores = pushed
             norms[columns], sizes[columns], errors[columns] = *after[:2], goal.errors(after)
+            bounds[columns] = bounds[columns].clip(after.largest / _LIMIT / (1 - goal.alpha))
             panels.append((rows, scores, columns))
             visited += push.visited
         for rows, scores, columns in panels:
             version = version.with_rows(work.draft, Field.SCORES, rows, scores, columns)
-    solution = replace(
-        solution, errors=errors.tolist(), residuals=norms.tolist(), sizes=sizes.tolist()
-    )
+    solution = replace(solution, errors=errors.tolist(), bounds=bounds.tolist())
+    solution = replace(solution, residuals=norms.tolist(), sizes=sizes.tolist())
     touched = distinct(np.concatenate([slots, *(rows for rows, _, _ in panels)]))
     work_done = visited / (entry_count(version) + version.slots)
     return Pushed(replace(version, solution=solution), touched, work_done)

@@ -44,6 +44,7 @@ from dist_lp.solvers.calibration import DEFAULT_CURVE
 from dist_lp.solvers.chebyshev import Goal
 
 UNDECIDED_SHARE = 0.02  # of the nodes: above it, the scores are spread further while that helps
+_LEEWAY = 4  # by which updates may raise a fit's bounds: without room, a push spreads everywhere
 _FURTHER = 32  # what divides the bounds in each such round
 _MOST_LOOSER = 32  # the most by which a --keep-top class's bound may pass that of the row sum
 
@@ -64,6 +65,7 @@ class _ModelSolve:
     sizes: Array  # ‖F‖₂
     targets: Array  # the bounds to get below
     ending: Ending = Ending.CONVERGED
+    has_spread: bool = False  # past the tolerance
     sweeps: int = 0
     pushed: float = 0.0
     curve: list[float] = field(default_factory=list)  # the error, sweep by sweep
@@ -139,7 +141,7 @@ class _ModelSolve:
         while counts.undecided > allowed and self.ending is Ending.CONVERGED:
             self.targets = np.full(len(self.bounds), self.bounds.mean() / _FURTHER)
             self.solve(range(len(self.bounds)))
-            before, counts = counts, self.count()
+            self.has_spread, before, counts = True, counts, self.count()
             if counts.undecided > 0.9 * before.undecided:
                 break
         return counts
@@ -173,9 +175,7 @@ class _ModelSolve:
         self.version = solved.version
         self.sweeps, self.pushed = self.sweeps + solved.sweeps, self.pushed + solved.pushed
         self.errors[columns] = goal.errors(solved.residual)[: len(columns)]
-        # A target that was met stands as the bound, or each update would ask more than the last.
-        bounds, targets = solved.residual.largest / (1 - goal.alpha), goal.bounds
-        self.bounds[columns] = np.fmax(bounds, np.nan_to_num(targets, posinf=0))[: len(columns)]
+        self.bounds[columns] = solved.residual.largest[: len(columns)] / (1 - goal.alpha)
         self.norms[columns] = solved.residual.norm[: len(columns)]
         self.sizes[columns] = solved.residual.size[: len(columns)]
         first = 0
@@ -188,7 +188,7 @@ class _ModelSolve:
     def _solution(self) -> Solution:
         by_column = self.errors, self.bounds, self.norms, self.sizes
         errors, bounds, norms, sizes = (values.tolist() for values in by_column)
-        return Solution(self.dtype, errors, bounds, residuals=norms, sizes=sizes)
+        return Solution(self.dtype, errors, bounds, norms, sizes, self.version.solution.target)
 
 
 def solve_model(
@@ -230,6 +230,9 @@ def solve_model(
         left = 0 if change is None or undecided is None else len(undecided)  # by earlier rounds
         counts = state.spread_further(counts, max(UNDECIDED_SHARE * version.nodes, 1.1 * left))
     solution = replace(state.version.solution, unreached=counts.unreached)
+    if state.has_spread or not solution.target:
+        leeway = 1.25 if counts.undecided else _LEEWAY  # looser bounds would leave more undecided
+        solution = replace(solution, target=leeway * max(solution.bounds))
     version = replace(state.version, solution=solution)
     if system.dense is not None:
         version = version.without_columns(system.dense)
@@ -244,7 +247,7 @@ def _begin(
     solution, (errors, bounds, norms, sizes) = version.solution, _by_column(version, given)
     targets = np.full(len(bounds), np.inf)
     if bounds.any() and not options.keep_top:
-        targets = np.maximum(bounds, bounds[bounds > 0].mean())
+        targets[:] = solution.target or 1.25 * bounds.max()
     by_column = errors, bounds, norms, sizes, targets
     return _ModelSolve(work, version, given, options, system, solution.precision, *by_column)
 
