@@ -231,8 +231,8 @@ class StoredModel(Versions):
         from dist_lp.report.write import write_report
 
         with self._session(options) as session:
-            work, texts = session.reading(self._version), ReportOptions.pick(options).texts
-            write_report(work, self._version, os.fspath(out), texts=texts)
+            texts = ReportOptions.pick(options).texts
+            write_report(session, self._version, os.fspath(out), texts=texts)
         return Summary(versions.heading(self._version) | {"out": os.fspath(out)})
 
     def diff(self, old: int, new: int | None = None) -> Any:

@@ -223,7 +223,7 @@ class _Run:
         from dist_lp.export.write import export, node_bytes
 
         if name == "report":
-            write_report(self.session.reading(version), version, location, texts=False)
+            write_report(self.session, version, location, texts=False)
             return
         work = self.session.reading(version, node_bytes=node_bytes(self.job.export))
         reading = {key: self.job.options.get(key) for key in ("encoding", "delimiter")}

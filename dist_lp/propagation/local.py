@@ -55,7 +55,7 @@ class Pushed(NamedTuple):
 def push_locally(
     work: Work, version: Version, system: System, change: Change, tol: float
 ) -> Pushed | None:
-    """Restore the tolerance and the target of the bounds, or return None if that is not a local task."""
+    """Restore the tolerance and the bounds, or return None if that is not a local task."""
     solution, slots, most = version.solution, change.slots, most_entries(version, work.plan)
     if slots is None or not most or system.dense is not None or not solution.sizes:
         return None

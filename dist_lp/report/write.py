@@ -7,7 +7,7 @@ from typing import Any
 from dist_lp.about import __version__
 from dist_lp.config.export import ExportOptions
 from dist_lp.config.fields import flag
-from dist_lp.errors import DamagedStoreError, MemoryBudgetError, OptionError
+from dist_lp.errors import DamagedStoreError, MemoryBudgetError, OptionError, StoreError
 from dist_lp.execution.work import Work
 from dist_lp.export.diff import commonest_changes, diff
 from dist_lp.export.guard import guarded
@@ -16,6 +16,7 @@ from dist_lp.methods.base import Method
 from dist_lp.methods.choice import method_of
 from dist_lp.model.text_parts import text_parts
 from dist_lp.model.version import Version
+from dist_lp.operations.session import Session
 from dist_lp.report import charts
 from dist_lp.report.counts import count_classes
 from dist_lp.storage.exports import check_writable, is_folder, staged
@@ -41,9 +42,10 @@ def check_report_path(out: str) -> None:
         raise OptionError(f"{out} is a folder, so it is not replaced. Name another path.")
 
 
-def write_report(work: Work, version: Version, out: str, *, texts: bool = False) -> None:
+def write_report(session: Session, version: Version, out: str, *, texts: bool = False) -> None:
     """The page quotes users' texts only if `texts` is set."""
     check_report_path(out)
+    work = session.reading(version)
     output = guarded(work.store, work.runtime, out, versions=(version.number,))
     method, doubted = method_of(version), []
     if texts and text_parts(version) and method.confidence_name:
@@ -56,7 +58,7 @@ def write_report(work: Work, version: Version, out: str, *, texts: bool = False)
         options=_options_in_use(version),
         method=method,
         tally=count_classes(work, method),
-        figures=_held_out_figures(work, method),
+        figures=_held_out_figures(session, method),
         comparison=_compare(work, version),
         doubted=doubted,
         texts=texts,
@@ -65,13 +67,14 @@ def write_report(work: Work, version: Version, out: str, *, texts: bool = False)
         path.write_bytes(page.encode())
 
 
-def _held_out_figures(work: Work, method: Method) -> dict[str, Any]:
+def _held_out_figures(session: Session, method: Method) -> dict[str, Any]:
     """Return each class's precision and recall by its name, where labels can be held out."""
     if not method.has_scores or not 1 < len(method.class_names) <= _MOST_HELD_CLASSES:
         return {}
     try:
-        return {str(row["label"]): row for row in method.held_out(work, _FOLDS)["classes"]}
-    except (OptionError, MemoryBudgetError):  # as for one labelled node, or with prior scores
+        with session.holding_out(session.reading(method.version), method.version) as work:
+            return {str(row["label"]): row for row in method.held_out(work, _FOLDS)["classes"]}
+    except (OptionError, MemoryBudgetError, StoreError):  # as with prior scores, or one label
         return {}
 
 
