@@ -59,7 +59,12 @@ class Named(Awaiting, Blended):
         return NameModel(self.version)
 
     def with_options(self, options: Mapping[str, Any]) -> Version:
-        return super().with_options({"class_names": self.version.solve.class_names, **options})
+        if options.get("method", AUTO) != AUTO:
+            raise OptionError(
+                "The store answers from its --class-names, and so has no method to name or tune. "
+                "Add labels until they take over, or fit again without the names."
+            )
+        return super().with_options(options)
 
     def read(self, reader: "Reader", inputs: "Inputs") -> "Read":
         read = super().read(reader, inputs)
@@ -107,13 +112,16 @@ class Named(Awaiting, Blended):
             held = HoldOut.of(work, version, given, _FOLDS, _HELD_LABELS)
             calibration = _compared(held, plain, found, sample)
         if calibration is None:
+            if lacking:
+                note(f"The labels have taken over. {len(lacking):,} named classes have none yet.")
             return successor.hand_over(work, plain)
         method = replace(self, version=replace(version, calibration=calibration))
         return method.version, method._facts(work, len(lacking))
 
     def _facts(self, work: Work, lacking: int) -> Facts:
         if lacking:
-            note(f"{lacking:,} classes have no label, and go by their names alone. {FIRST_STEP}")
+            count = len(self.given.classes)
+            note(f"Only names stand for {lacking:,} of the {count:,} classes. {FIRST_STEP}")
         unreached = sum(work.map("statuses", self._unreached, self.version.blocks))
         facts = graph_facts(self.version, self.given, unreached)
         return accuracy_facts(self.version) | facts | {"chosen": "class names"}

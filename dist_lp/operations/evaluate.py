@@ -90,8 +90,8 @@ def _compare_held_out(work: Work, new: Version, old: Version, folds: int) -> tup
     given, old_given = GivenLabels.read(new), GivenLabels.read(old)
     old_entries = find(ids_at(old, old_given.slots), ids_at(new, given.slots))
     old_columns = find(as_ids(old.classes).cast(TEXT), as_ids(new.classes).cast(TEXT))
-    same_class = old_given.columns[old_entries] == old_columns[given.columns]
-    shared = np.flatnonzero((old_entries >= 0) & same_class)
+    shared = np.flatnonzero(old_entries >= 0)
+    shared = shared[old_given.columns[old_entries[shared]] == old_columns[given.columns[shared]]]
     if len(shared) < 2:
         raise InputError(
             f"Versions {old.number} and {new.number} share too few labels to hold any out. Give "

@@ -55,8 +55,10 @@ def test_labels_take_over_class_by_class(tmp_path, texts):
     model = fit(tmp_path / "a", texts)
     model.add_labels(dict.fromkeys(range(0, 30, 3), "Card Arrival"))
     rows = answers(model)
-    assert (rows.label == np.where(TRUTH == NAMES[0], "Card Arrival", TRUTH)).all()
+    assert (rows.label == np.where(NAMES[0] == TRUTH, "Card Arrival", TRUTH)).all()
     assert model.info()["estimated_accuracy"] is None
+    with pytest.raises(DistLPError, match="--truth"):
+        model.evaluate(baseline=1)
 
     labels = dict(enumerate(TRUTH[:30]))
     model.add_labels(labels)
