@@ -127,7 +127,7 @@ def _gather(
     share = size / max(1, version.nodes - len(labelled))
     if share < 1:
         keys = shuffle_keys(version.column(Field.RANK).rows(labelled))
-        centres = labelled[np.argsort(keys)[:_MOST_LABELS]]
+        centres = labelled[np.sort(np.argsort(keys)[: min(_MOST_LABELS, size // 4)])]
     else:
         centres = labelled[:: 1 + len(labelled) // size]
     draw = _Draw(version, doubt, share, labelled, centres)

@@ -80,6 +80,8 @@ def test_a_pool_of_some_nodes_still_finds_every_group(tmp_path, sources, name, m
     monkeypatch.setattr(suggestions, "_WHOLE_NODES", 100)
     model = dist_lp.fit(tmp_path / "store", **{name: sources[name]}, block_rows=100)
     assert sorted(GROUP[model.suggest(GROUPS).ids]) == list(range(GROUPS))
+    model.add_labels({node: GROUP[node] for node in (10, 60, 130, 230)})
+    assert sorted(GROUP[model.suggest(2).ids]) == [2, 4]
 
 
 def test_the_random_rows_of_sheets_are_known_again(tmp_path):
