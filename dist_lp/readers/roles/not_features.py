@@ -21,7 +21,7 @@ from dist_lp.readers.roles.matching import Rows, share_found
 from dist_lp.readers.roles.meaning import spelling
 
 _NO_CHANCE = 20  # rows: fewer may be distinct, or hold the labels' ids, by chance
-_CODE = re.compile(r"(?!\d{1,4}[-/.:]\w{1,3}[-/.:]\d)[\w@.:/#-]+", re.ASCII)  # but no date
+_CODE = re.compile(r"[\w@.:/#-]+", re.ASCII)
 _COMPARED = 100  # columns
 _PAIRS = 200  # of a label and a cell, in each chunk
 
