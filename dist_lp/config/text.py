@@ -22,3 +22,4 @@ class Embedder:
     max_tokens: int = 0
     lowercase: bool = False
     prompt: str = ""  # put before every text
+    han_words: bool = False  # for tfidf: whether each Chinese character is a word

@@ -81,7 +81,7 @@ def with_embedder(work: Work, name: str, texts: Texts) -> Version:
 
 
 def _with_idf(draft: Draft, version: Version, idf: Array) -> Version:
-    embedder = Embedder(TFIDF, hashlib.sha256(idf.tobytes()).hexdigest()[:40])
+    embedder = Embedder(TFIDF, hashlib.sha256(idf.tobytes()).hexdigest()[:40], han_words=True)
     return replace(version, embedder=embedder).with_arrays(draft, **{_IDF: idf})
 
 
@@ -218,7 +218,7 @@ def _load_embedder(work: Work, version: Version) -> Encode:
     size, what = embedder_bytes(embedder), f"The embedder {embedder.name}"
     if embedder.name == TFIDF:
         work.reserve(size, what)
-        empty = Version(version.store, version.block_rows)
+        empty = Version(version.store, version.block_rows, embedder=embedder)
         return partial(_encode_tfidf, empty.with_arrays_of(version, _IDF))
     files = files_for_workers(work.runtime, embedder)
     work.reserve(size + 2 * sum(map(len, files.values())), what)
@@ -226,7 +226,7 @@ def _load_embedder(work: Work, version: Version) -> Encode:
 
 
 def _encode_tfidf(version: Version, texts: list[str]) -> tuple[Array, int]:
-    return encode_tfidf(version.array(_IDF), texts)
+    return encode_tfidf(version.array(_IDF), texts, version.embedder.han_words)
 
 
 def _part_rows(work: Work, texts: Texts) -> int:

@@ -5,6 +5,7 @@ one of many buckets, and weighted by how rare that bucket is. The buckets are th
 random signs, into `WIDTH` numbers, which keeps the angles between texts (a count sketch).
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ LOADED_BYTES = 100_000_000  # dask-ml, with the libraries that it imports
 _BUCKETS = 2**18
 _SAMPLE_BYTES = 2_000_000
 _BATCH_ROWS = 128
+_HAN = re.compile("([\u3400-\u9fff])")  # runs of three of these hardly ever recur
 
 
 def fit_idf(runtime: Runtime, texts: Texts) -> Array:
@@ -33,13 +35,13 @@ def fit_idf(runtime: Runtime, texts: Texts) -> Array:
 def _count_holders(share: Texts) -> Array:
     texts, holders = share.read().to_pylist(), np.zeros(_BUCKETS, np.int32)
     for start in range(0, len(texts), _BATCH_ROWS):
-        np.add.at(holders, _counts(texts[start : start + _BATCH_ROWS]).indices, 1)
+        np.add.at(holders, _counts(texts[start : start + _BATCH_ROWS], True).indices, 1)
     return holders
 
 
-def encode_tfidf(idf: Array, texts: Sequence[str]) -> tuple[Array, int]:
+def encode_tfidf(idf: Array, texts: Sequence[str], han_words: bool) -> tuple[Array, int]:
     """Return a vector of length 1, or of zeros, for each text, and how many texts were cut."""
-    counts = _counts(texts).tocoo()
+    counts = _counts(texts, han_words).tocoo()
     signs = 1 - 2 * (counts.col // WIDTH % 2)
     vectors = np.zeros((len(texts), WIDTH), np.float32)
     weights = signs * (1 + np.log(counts.data)) * idf[counts.col]
@@ -48,10 +50,12 @@ def encode_tfidf(idf: Array, texts: Sequence[str]) -> tuple[Array, int]:
     return vectors, sum(len(text) == LONGEST for text in texts)
 
 
-def _counts(texts: Sequence[str]) -> Any:
+def _counts(texts: Sequence[str], han_words: bool) -> Any:
     from dask_ml.feature_extraction.text import HashingVectorizer
 
     hashing = HashingVectorizer(
         analyzer="char_wb", ngram_range=(3, 4), n_features=_BUCKETS, alternate_sign=False, norm=None
     )
+    if han_words:
+        texts = [_HAN.sub(r" \1 ", text) for text in texts]
     return hashing.transform(texts)

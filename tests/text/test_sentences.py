@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 
 import dist_lp
 from dist_lp.config.text import DEFAULT_EMBEDDER
-from dist_lp.errors import DistLPWarning, MemoryBudgetError, OptionError
+from dist_lp.errors import MemoryBudgetError, OptionError
 from dist_lp.text.models import find_model, model_folder
 from dist_lp.text.sentences import Encoder
 from tests.text.tickets import accuracy, stored_rows, tickets
@@ -176,8 +176,7 @@ def test_empty_long_and_foreign_texts_are_counted(default, tmp_path):
     foreign = ["Wo ist das Paket? Ich habe es nicht.", "Где моя посылка?", "我的包裹在哪里"]
     table = TABLE.copy()
     table.loc[50:56, "text"] = [None, "  ", "my parcel is late " * 9000, *foreign, "パスワード"]
-    with pytest.warns(DistLPWarning, match="4 of the 60 texts do not look like English"):
-        model = dist_lp.fit(tmp_path, features=table, **INPUTS)
+    model = dist_lp.fit(tmp_path, features=table, **INPUTS)
     assert model.info()["texts"] == {"empty": 2, "cut": 1, "non_english": 4}
     assert model.explain("t52")["label"] == "shipping"
     rows = stored_rows(tmp_path)

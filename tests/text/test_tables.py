@@ -243,6 +243,12 @@ def test_texts_are_found_and_need_no_model(store, monkeypatch):
     assert accuracy(beside, TOPICS) > 0.9
 
 
+def test_tfidf_takes_a_chinese_character_for_a_word(store):
+    texts = ["足球比赛", "篮球联赛", "股票上涨", "涨停股"]
+    model = dist_lp.fit(store, features=texts, labels={0: "sport", 2: "money"}, k=1)
+    assert model.predict(["球赛", "股市大涨"]).label.tolist() == ["sport", "money"]
+
+
 @pytest.mark.parametrize(
     "text", ["¿Dónde está mi paquete {}?", "Passwort für Konto {} ändern", "我的包裹{}在哪里"]
 )

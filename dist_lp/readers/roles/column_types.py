@@ -40,7 +40,7 @@ _FEW = 20  # distinct values: so few can be categories, whatever they look like
 _MOST = 0.9
 _MOST_MARKS = 8
 _ALL_CATEGORIES = 100  # up to so many each get a column
-_MOST_COLUMNS = 200  # for the common words and categories of a column that has more
+_MOST_COLUMNS = 150  # for the common words and categories of a column that has more
 _LEAST_SHARE = 0.001  # of the rows, for a category that is common
 _WORDS = {"category": 100, "text": 300}
 _TEXT_WORDS = 3  # in a cell, on average
@@ -283,17 +283,22 @@ def _with_texts(columns: FeatureColumns, counts: dict[int, Values], asked: bool)
     types = {column: own.type for column, own in columns.readings.items() if own.type != "empty"}
     texts = [column for column, kind in types.items() if kind == "text"]
     others = [kind for kind in types.values() if kind not in ("text", "id")]
-    if not texts and not others:  # short texts look like names
-        texts = [column for column in types if counts[column].mean_words >= 1.5]
-    elif not texts and others == ["category"]:  # and repeated ones like categories
-        hashed = (column for column, own in columns.readings.items() if own.hashed)
-        texts = [column for column in hashed if counts[column].mean_words >= _TEXT_WORDS]
+    if not texts and others in ([], ["category"]):  # short texts, or repeated ones
+        texts = [c for c in types if _may_be_texts(columns.readings[c], counts[c], bool(others))]
     if asked and not texts:
         raise OptionError("--embedder is for texts. Name their column with --text-column.")
     if not asked and (len(others) + others.count("number") > _BESIDE_TEXTS or "vector" in others):
         return columns
     readings = {column: own for column, own in columns.readings.items() if column not in texts}
     return replace(columns, readings=readings, texts=texts)
+
+
+def _may_be_texts(reading: Reading, values: Values, beside_category: bool) -> bool:
+    if reading.type == "id" and beside_category:
+        return False
+    if values.distinct_share > 0.5:
+        return values.mean_words >= _TEXT_WORDS / 2
+    return reading.hashed and values.mean_words >= _TEXT_WORDS
 
 
 def read_written(cells: Cells, reading: Reading) -> Array:
