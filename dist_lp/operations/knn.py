@@ -13,7 +13,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.model.fields import Field
 from dist_lp.neighbours.build import build_lists
 from dist_lp.neighbours.index import read_lists
-from dist_lp.operations.features import store_features
+from dist_lp.operations.features import store_features, with_default_embedder
 from dist_lp.operations.session import Session
 
 
@@ -27,7 +27,8 @@ def nearest(session: Session, source: Any, options: Mapping[str, Any]) -> tuple[
         with session.writing(work) as work:
             work.draft.durable, work.draft.private = False, work.runtime.is_local
             place = partial(build_lists, work, options=graph)
-            version, _ = store_features(work, features, reader.options, place, resumable=False)
+            reading = with_default_embedder(session.runtime, features, reader.options)
+            version, _ = store_features(work, features, reading, place, resumable=False)
             ranks = np.append(version.column(Field.RANK).whole(), -1)  # a padding of -1 stays
             indices, distances = np.empty((rows, k), np.int64), np.empty((rows, k))
             for block in version.blocks:
