@@ -105,13 +105,11 @@ def shares_of(scores: Array, totals: Array) -> Array:
     return np.asarray(scores / np.where(totals > 0, totals, np.inf)[:, None])
 
 
-def view(nodes: Inputs, version: Version, slots: Array | None) -> Array:
-    """Return the columns that the regression sees. Rows without `slots` are not in the graph."""
-    columns = [nodes.own, nodes.diffused]
+def view(nodes: Inputs, version: Version, slots: Array) -> Array:
+    """Return the columns that the regression sees. Only a graph of edges needs the `slots`."""
     if stored := version.column(Field.SPECTRUM):
-        blank = np.zeros((len(nodes.own), spectrum.WIDTH), np.float32)
-        columns.append(blank if slots is None else stored.rows(slots))
-    return np.hstack(columns)
+        return np.hstack([nodes.own, nodes.diffused, stored.rows(slots)])
+    return np.hstack([nodes.own, nodes.diffused])
 
 
 def measured(work: Work, version: Version, given: GivenLabels) -> Version:
@@ -168,6 +166,24 @@ def updated(work: Work, base: Version, version: Version, named: Array, moved: Ar
     return mended
 
 
+def without_edges(work: Work, version: Version, own: Array) -> tuple[Array, float]:
+    """Return the chances of rows that have only features, and their cut.
+
+    The stored curve and regression count on a node's edges, so these are fitted anew.
+    """
+    given = GivenLabels.read(version)
+    held = HoldOut.of(work, version, given, _FOLDS, _HELD_LABELS)
+    regression = _Regression(version, work.plan.task_room, sees_graph=False)
+
+    def evidence(estimates: Array) -> Evidence:
+        tags, totals = np.arange(len(given.classes)), np.zeros(len(estimates))
+        return Evidence.of(given, tags, np.zeros(estimates.shape), totals, estimates)
+
+    truth = np.vstack([_marks(given.take(fold))[1] for fold in held.folds])
+    tagger = _fit(evidence(np.vstack(regression.held_out(held))), truth).tagger
+    return evidence(linear.apply(regression(given), own)).chances(tagger), tagger.cut
+
+
 def held_evidence(held: HoldOut, options: SolveOptions, tags: int) -> Iterator[Evidence]:
     """Yield, for each fold's nodes, propagation's evidence for the first `tags`."""
     for fold, scores in zip(held.folds, held_scores(held, options), strict=True):
@@ -181,16 +197,14 @@ def held_evidence(held: HoldOut, options: SolveOptions, tags: int) -> Iterator[E
 
 def held_estimates(held: HoldOut) -> list[Array]:
     """Return the regression's estimates for each fold's nodes."""
-    regression = _Regression(held.version, held.work.plan.task_room)
-    models = held.work.map("learn", regression, [held.kept(fold) for fold in held.folds])
-    rows = (regression.rows(np.unique(held.given.slots[fold])) for fold in held.folds)
-    return list(map(linear.apply, models, rows))
+    return _Regression(held.version, held.work.plan.task_room).held_out(held)
 
 
 @dataclass(frozen=True)
 class _Regression:
     version: Version
     room: int  # bytes
+    sees_graph: bool = True
 
     def __call__(self, given: GivenLabels) -> Array:
         from sklearn.linear_model import RidgeCV
@@ -206,8 +220,14 @@ class _Regression:
         )
         return np.vstack([np.atleast_2d(model.coef_).T, model.intercept_]).astype(np.float32)
 
+    def held_out(self, held: HoldOut) -> list[Array]:
+        models = held.work.map("learn", self, [held.kept(fold) for fold in held.folds])
+        rows = (self.rows(np.unique(held.given.slots[fold])) for fold in held.folds)
+        return list(map(linear.apply, models, rows))
+
     def rows(self, slots: Array) -> Array:
-        return view(StoredInputs(Selection(self.version, slots)), self.version, slots)
+        nodes = StoredInputs(Selection(self.version, slots))
+        return view(nodes, self.version, slots) if self.sees_graph else nodes.own
 
 
 class _Fit(NamedTuple):

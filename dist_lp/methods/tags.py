@@ -1,6 +1,7 @@
 """Several labels for each node, each with the chance that it is right: --multi-label."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -139,13 +140,19 @@ class Tags(Classes):
         """A row's scores are α times the mean of its neighbours' D^-1/2 F."""
         version, readout = self.version, self.readout
         nodes = QueryInputs.of(work, version, features)
+        if version.source == "edges":
+            chances, cut = tagging.without_edges(work, version, nodes.own)
+            if options.min_confidence is None and not options.top:
+                options = replace(options, min_confidence=cut)
+            statuses = np.full(len(chances), Status.PREDICTED, np.int8)
+            return self._listed(self._all_tags(len(chances)), None, chances, statuses, options)
         near = Selection(version, np.unique(nodes.edges.indices))
         links = version.solve.alpha * means_over(nodes.edges, near.slots)
         scores = links @ (readout.scores(near) / _roots(near)[:, None])
         totals = links @ (readout.totals(near) / _roots(near))
         is_reached, estimates = totals > 0, None
         if self.tagger.is_linear:
-            estimates = self._estimates(tagging.view(nodes, version, None))
+            estimates = self._estimates(tagging.view(nodes, version, near.slots[:0]))
             tags, values = self._all_tags(len(scores)), None
             is_reached |= nodes.own.any(axis=1)
         else:

@@ -7,7 +7,7 @@ from sklearn.metrics import f1_score
 
 import dist_lp
 from dist_lp.operations.session import open_session
-from dist_lp.propagation import region, spectrum
+from dist_lp.propagation import engine, region, spectrum
 from dist_lp.propagation.spectrum import with_spectrum
 
 NODES, TAGS, LABELLED = 900, 6, 200
@@ -73,7 +73,8 @@ def test_tune_compares_the_micro_f1_of_exports(model):
     assert found.stored_accuracy == pytest.approx(f1_of(model), abs=0.08)
 
 
-def test_the_spectrum_beats_propagation(model, tmp_path, executor):
+def test_the_spectrum_beats_propagation(model, tmp_path, executor, monkeypatch):
+    monkeypatch.setattr(engine, "PARTITION_ENTRIES", 1)
     blocked = fit(tmp_path / "blocked", block_rows=256)
     assert blocked.info().chosen == "blend"
     assert f1_of(blocked) == pytest.approx(f1_of(model), abs=0.02)
@@ -98,9 +99,10 @@ def test_the_spectrum_spans_the_leading_eigenvectors(model, monkeypatch):
 def test_features_are_learned_from_and_new_rows_are_tagged(tmp_path, options):
     model = fit(tmp_path, features=FEATURES, **options)
     assert f1_of(model) > 0.75
-    if "edges" in options:
-        found = marks_of(model.predict(FEATURES + 0.01))
-        assert f1_score(MARKS, found, average="micro") > 0.75
+    rows = model.predict(FEATURES + 0.01).dropna()
+    assert f1_score(MARKS, marks_of(rows), average="micro") > 0.75
+    right = MARKS[rows["id"], rows["label"].astype(int)]
+    assert rows["confidence"].mean() == pytest.approx(right.mean(), abs=0.05)
 
 
 def test_a_small_update_keeps_the_curve_and_a_large_one_measures_again(tmp_path, monkeypatch):
