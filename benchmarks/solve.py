@@ -53,7 +53,7 @@ def scikit_learn_seconds(store, w, given):
     partition.x[slots, columns] = partition.degree[slots] ** -0.5
     iterations, error = 0, np.inf
     while error > script.TOL:
-        [(norms, sizes, _)] = partition.sweep([Step(0.0, 1.0, 1.0)], 10)
+        [(norms, sizes, _)] = partition.sweep([Step(0.0, 1.0, 1.0)])
         iterations, error = iterations + 1, (norms / sizes).max() / (1 - script.ALPHA)
     y = np.full(w.shape[0], -1)
     y[given["id"]] = given["label"]
@@ -69,7 +69,7 @@ def scikit_learn_seconds(store, w, given):
 def sweep_against_bandwidth(store):
     partition = loaded_partition(store, System(script.ALPHA, 0.0))
     partition.x[:] = 1
-    sweep = timed(lambda: partition.sweep([Step(0.5, 0.5, 0.1)], 10), 21)[0]
+    sweep = timed(lambda: partition.sweep([Step(0.5, 0.5, 0.1)]), 21)[0]
     # Indices and weights; indptr, gain and degree; x read, y read and written.
     size = 8 * entry_count(partition.version) + partition.rows * (16 + 3 * 4 * partition.x.shape[1])
     pairs = [np.ones((2, 40_000_000), np.float32) for _ in range(script.CORES)]
@@ -90,7 +90,7 @@ def halo_megabytes(store):
     for count in (2, 4, 8, 16, 32, 64):
         runs = groups(len(version.blocks), count)
         rows = sum(Halo(version, runs, Peers(print, i, len(runs))).rows for i in range(len(runs)))
-        sizes[len(runs)] = rows * COLUMNS * 4 / 1e6
+        sizes[len(runs)] = rows * (COLUMNS + 1) / 1e6
     return sizes
 
 

@@ -36,23 +36,24 @@ class Peers:
         self.report, self.rank, self.size = report, rank, size
         self.others = [other for other in range(size) if other != rank]
 
-    def send(self, rank: int, array: Array, tag: int = 0) -> None:
+    def send(self, rank: int, array: Array, tag: Any = None) -> None:
         """Start sending an array to another task. Nothing may write to it until it arrives."""
         raise ValueError(f"A group of one has no task {rank}.")
 
-    def receive(self, rank: int) -> tuple[Array, int]:
+    def receive(self, rank: int) -> tuple[Array, Any]:
         """Wait for the next array from another task, and its tag."""
         raise ValueError(f"A group of one has no task {rank}.")
 
-    def has_arrived(self, rank: int) -> bool:
-        """Tell whether `receive` would not have to wait."""
-        return False
-
     def all_gather(self, array: Array) -> Array:
-        """Return the arrays that all tasks give to this call, stacked in order of rank."""
-        for rank in self.others:
-            self.send(rank, array)
-        return np.stack([array if r == self.rank else self.receive(r)[0] for r in range(self.size)])
+        """Return the arrays that all tasks give to this call, stacked in order of rank.
+
+        What a task holds doubles with each message, so it sends only log₂ `size` of them.
+        """
+        held = array[None]  # of this task and those after it
+        while len(held) < self.size:
+            self.send((self.rank - len(held)) % self.size, held[: self.size - len(held)])
+            held = np.concatenate([held, self.receive((self.rank + len(held)) % self.size)[0]])
+        return np.roll(held, self.rank, axis=0)
 
 
 class Runtime:

@@ -9,7 +9,6 @@ import copy
 import pickle
 import queue
 import threading
-import time
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from contextlib import closing, suppress
@@ -30,7 +29,7 @@ from dist_lp.storage.flushing import flushing_aside
 
 _EXTENSION = "dist_lp_groups"  # also the name of the workers' handler for messages
 _TICK = 0.1  # seconds between two checks by a task that waits
-_HEARTBEAT = 0.5  # seconds
+_PING_TICKS = 10  # after which it asks whether the peer that it waits for is still there
 
 
 @dataclass(frozen=True)
@@ -38,15 +37,14 @@ class Group:
     name: str  # also the topic of its reports
     run: str  # the same for all the groups of one run
     workers: Sequence[str]
-    timeout: float  # the seconds without a heartbeat after which a peer counts as lost
+    timeout: float  # the seconds without an answer after which a peer counts as lost
 
 
 class _Inbox:
-    """What has arrived for one task, and when each peer last sent anything."""
+    """What has arrived for one task."""
 
     def __init__(self, size: int, turn: threading.Lock) -> None:
-        self.arrays = [queue.SimpleQueue[tuple[Array, int]]() for _ in range(size)]
-        self.last_seen = [time.monotonic()] * size
+        self.arrays = [queue.SimpleQueue[tuple[Array, Any]]() for _ in range(size)]
         self.turn = turn  # held by the task, so that its successor waits until its memory is free
 
 
@@ -57,12 +55,10 @@ class _Inboxes:
         self.by_group: dict[str, _Inbox] = {}
         self.turns: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
 
-    def deliver(self, group: str, sender: int, array: Array | None = None, tag: int = 0) -> None:
-        """Take in a message. One without an array is a heartbeat."""
-        if inbox := self.by_group.get(group):
-            inbox.last_seen[sender] = time.monotonic()
-            if array is not None:
-                inbox.arrays[sender].put((array, tag))
+    def deliver(self, group: str, sender: int, array: Array | None, tag: Any) -> None:
+        """Take in a message. One without an array is a ping."""
+        if array is not None and group in self.by_group:
+            self.by_group[group].arrays[sender].put((array, tag))
 
 
 def open_inbox(group: Group, dask_worker: Any) -> None:
@@ -103,22 +99,18 @@ class _WorkerPeers(Peers):
         self._in_order = {other: asyncio.Lock() for other in self.others}
         self._sending: list[Future[None]] = []
         self._start = partial(asyncio.run_coroutine_threadsafe, loop=worker.loop.asyncio_loop)
-        self._heartbeats = [self._start(self._beat(other)) for other in self.others]
 
-    def send(self, rank: int, array: Array, tag: int = 0) -> None:
+    def send(self, rank: int, array: Array | None, tag: Any = None) -> None:
         self._check()
         self._sending.append(self._start(self._send(rank, array, tag)))
 
-    def has_arrived(self, rank: int) -> bool:
-        return not self._inbox.arrays[rank].empty()
-
-    def receive(self, rank: int) -> tuple[Array, int]:
+    def receive(self, rank: int) -> tuple[Array, Any]:
         while True:
-            with suppress(queue.Empty):
-                return self._inbox.arrays[rank].get(timeout=_TICK)
-            self._check()
-            if time.monotonic() - self._inbox.last_seen[rank] > self._group.timeout:
-                raise self._lost(rank)
+            for _ in range(_PING_TICKS):
+                with suppress(queue.Empty):
+                    return self._inbox.arrays[rank].get(timeout=_TICK)
+                self._check()
+            self.send(rank, None)
 
     def flush(self) -> None:
         """Wait until all that was sent has arrived."""
@@ -127,7 +119,7 @@ class _WorkerPeers(Peers):
         self._check()
 
     def close(self) -> None:
-        for future in self._heartbeats + self._sending:
+        for future in self._sending:
             future.cancel()
 
     def _report(self, value: Any) -> None:
@@ -142,26 +134,15 @@ class _WorkerPeers(Peers):
             self._sending.remove(future)
             future.result()
 
-    def _lost(self, rank: int) -> WorkerLostError:
+    async def _send(self, rank: int, array: Array | None, tag: Any) -> None:
         address = self._group.workers[rank]
-        error = WorkerLostError(f"The worker at {address} does not answer.")
-        error.silent = address
-        return error
-
-    def _deliver(self, rank: int, **message: Any) -> Any:
-        handler = getattr(self._worker.rpc(self._group.workers[rank]), _EXTENSION)
-        return handler(group=self._group.name, sender=self.rank, **message)
-
-    async def _send(self, rank: int, array: Array, tag: int) -> None:
+        deliver = getattr(self._worker.rpc(address), _EXTENSION)
+        message = {"group": self._group.name, "sender": self.rank, "tag": tag}
         async with self._in_order[rank]:
             try:
-                sent = self._deliver(rank, array=to_serialize(array), tag=tag)
+                sent = deliver(array=to_serialize(array), **message)
                 await asyncio.wait_for(sent, self._group.timeout)
             except OSError:  # timeouts too
-                raise self._lost(rank) from None
-
-    async def _beat(self, rank: int) -> None:
-        while True:
-            await asyncio.sleep(_HEARTBEAT)
-            with suppress(OSError):
-                await self._deliver(rank)
+                error = WorkerLostError(f"The worker at {address} does not answer.")
+                error.silent = address
+                raise error from None

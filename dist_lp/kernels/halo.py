@@ -1,13 +1,21 @@
-"""Numbering the halo of a partition, which owns the slots from `first` up to `stop`.
+"""The halo of a partition, which owns the slots from `first` up to `stop`, and steps of its rows.
 
 The halo is a set of slots, kept as a bitmap in words of 32. `before` counts the bits that are set
 before each word, so a slot's place in the set takes two look-ups.
+
+A rounded step is code · 2^-shift · unit. Each entry has a code of 8 bits, each row a shift, and
+each column a unit. A row travels as its shift and then its codes.
 """
 
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.jit import kernel
+from dist_lp.kernels.vectors import Lanes, converted, greatest, load, splat, store
+
+_MOST_SHIFT = 100  # a row that is smaller still takes no step
+_TINY = 2.0**-120
+_UP, _DOWN = 2.0 ** np.arange(_MOST_SHIFT + 1), 0.5 ** np.arange(_MOST_SHIFT + 1)
 
 
 @kernel
@@ -61,11 +69,49 @@ def renumber(slots: Array, first: int, stop: int, words: Array, before: Array) -
 
 
 @kernel
-def copy_rows(source: Array, rows: Array, target: Array) -> None:
-    """Copy these rows of `source`, or else its first ones, in the columns that both have."""
-    width = np.uint64(min(source.shape[1], target.shape[1]))
-    for place in range(np.uint64(len(target))):
-        row, lane = np.uint64(rows[place]) if len(rows) else place, np.uint64(0)
-        while lane < width:
-            target[place, lane] = source[row, lane]
-            lane += np.uint64(1)
+def round_steps(steps: Array, units: Array, codes: Array, shifts: Array, lanes: Lanes) -> None:
+    """Round `steps` in place, and fill the other arrays.
+
+    A column's unit is its 1-norm, so that a small column is not lost beside a large one.
+    """
+    width = len(lanes)
+    sums = splat(0, load(units, 0, lanes))
+    for row in range(len(steps)):
+        sums = sums + abs(load(steps, row * width, lanes))
+    store(units, 0, sums)
+    for lane in range(width):
+        usable = units[lane] > (_TINY if steps.itemsize == 4 else _TINY**8)
+        units[lane] = 1 / units[lane] if usable else 0
+    inverse = load(units, 0, lanes)
+    store(units, 0, sums)
+    for row in range(len(steps)):
+        shares = load(steps, row * width, lanes) * inverse
+        largest = np.float32(greatest(abs(shares)) * 1.01)  # so that no code rounds up to 128
+        shift = max(0, min(133 - (largest.view(np.int32) >> 23), _MOST_SHIFT))
+        rounded = converted(shares * splat(_UP[shift], sums), codes)
+        shifts[row] = shift
+        store(codes, row * width, rounded)
+        store(steps, row * width, converted(rounded, steps) * splat(_DOWN[shift], sums) * sums)
+
+
+@kernel
+def pack_steps(
+    codes: Array, shifts: Array, rows: Array, first: int, size: int, packed: Array, lanes: Lanes
+) -> None:
+    """Give each of these rows `size` bytes of `packed`, which has room for all lanes of the last.
+
+    Row 0 of `codes` is row `first`.
+    """
+    for place, row in enumerate(rows):
+        packed[np.uint64(place * size)] = shifts[np.uint64(row - first)]
+        store(packed, place * size + 1, load(codes, (row - first) * len(lanes), lanes))
+
+
+@kernel
+def add_packed(packed: Array, size: int, units: Array, x: Array, lanes: Lanes) -> None:
+    """Add a step to each row of `x`, to the bit as `round_steps` has left it with its owner."""
+    unit = load(units, 0, lanes)
+    for row in range(len(x)):
+        codes = converted(load(packed, row * size + 1, lanes), x)
+        step = codes * splat(_DOWN[np.uint8(packed[np.uint64(row * size)])], unit) * unit
+        store(x, row * len(lanes), load(x, row * len(lanes), lanes) + step)

@@ -142,6 +142,33 @@ def total(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), generate
 
 
+@intrinsic
+def greatest(_: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word, best, count = ir.IntType(32), args[0], vector.count
+        while count := count // 2:
+            halves = (ir.VectorType(word, count)(list(range(s, s + count))) for s in (0, count))
+            a, b = (builder.shuffle_vector(best, best, half) for half in halves)
+            best = builder.select(builder.fcmp_ordered(">", a, b), a, b)
+        return builder.extract_element(best, word(0))
+
+    return vector.dtype(vector), generate
+
+
+@intrinsic
+def converted(_: Any, vector: Any, array: Any) -> Any:
+    """Turn integers into the floats of `array`, or round floats to its integers."""
+    result = Vector(array.dtype, vector.count)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        to = context.get_value_type(result)
+        if isinstance(vector.dtype, types.Integer):
+            return builder.sitofp(args[0], to)
+        return builder.fptosi(_call(builder, "rint", vector, args[:1]), to)
+
+    return result(vector, array), generate
+
+
 def _define(operation: Any, operands: int, emit: Callable[..., Any]) -> None:
     """Define an operator on vectors of one type. `overload` would compile it for each type."""
 

@@ -204,7 +204,7 @@ class _Solve:
                 "The scores overflow: some weights of edges or labels are too extreme. Bring them "
                 "within 1e-150 to 1e150."
             )
-        partition.step_back()
+        partition.stay()
         if len(record.errors) > 1:
             partition.changed = set(partition.blocks)
         return record
@@ -219,7 +219,7 @@ class _Solve:
             self._saved_at = time.monotonic()
             if self._saved_at - now > _CHECKPOINT_SHARE * self.checkpoint_seconds:
                 self.checkpoint_seconds *= 2  # each one stays on the disk until `gc`
-        residuals = partition.sweep(steps, len(columns))
+        residuals = partition.sweep(steps, rounded=True)
         self._sweeps += len(steps)
         if partition.peers.rank == 0:
             partition.peers.report(len(steps))

@@ -1,26 +1,48 @@
 """The halo of a partition: the rows of other partitions that its own rows read."""
 
-import threading
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from dist_lp.execution.runtime import Peers
 from dist_lp.graph.blocks import read_graph
 from dist_lp.kernels.arrays import Array
-from dist_lp.kernels.halo import copy_rows, count_before, mark_halo, renumber
+from dist_lp.kernels.halo import (
+    add_packed,
+    count_before,
+    mark_halo,
+    pack_steps,
+    renumber,
+    round_steps,
+)
+from dist_lp.kernels.vectors import lanes
 from dist_lp.model.version import Version
 
-_MESSAGE_ROWS = 50_000  # to each peer on average, for which a sender waits
-_IN_ORDER = np.empty(0, np.int32)
+_MESSAGE_ROWS = 100_000  # to each peer on average, for which a sender waits
+
+
+class Arrival(NamedTuple):
+    """The steps of some rows of a halo."""
+
+    rows: slice
+    message: Array
+
+    def add_to(self, x: Array, columns: int) -> None:
+        if self.message.dtype != np.int8:
+            x[self.rows, :columns] += self.message
+            return
+        units, packed = np.split(np.require(self.message, requirements="W"), [x[0].nbytes])
+        add_packed(packed, 1 + columns, units.view(x.dtype).copy(), x[self.rows], lanes(x.shape[1]))
 
 
 class Halo:
     """In an iterate, the halo's rows follow the partition's own, in order of slot.
 
     Each partition works out what to send from its own blocks: W is symmetric, so the rows that
-    another partition reads are those with an entry in its columns. Rows are sent soon after they
-    are computed, so they travel while the rest are swept. Any thread may send and receive.
+    another partition reads are those with an entry in its columns. It sends their steps, which the
+    owner and each copy then add alike. So the copies are exact even if the steps are rounded, and
+    the residual is that of one iterate. Any thread may send.
     """
 
     def __init__(self, version: Version, runs: Sequence[range], peers: Peers) -> None:
@@ -30,8 +52,6 @@ class Halo:
         self.rows = 0
         self._outgoing: dict[int, Array] = {}  # by peer: the own rows that it reads
         self._incoming: dict[int, range] = {}  # by peer: where its rows go
-        self._awaited: dict[int, int] = {}  # by peer: how many rows of this iterate are to come
-        self._lock = threading.Lock()
         if peers.others:
             self._find(version, runs[peers.rank], cuts)
 
@@ -41,32 +61,44 @@ class Halo:
             return slots
         return renumber(slots, self._first, self._stop, self._words, self._before)
 
-    def begin(self) -> None:
-        """Start on an iterate, of which every partition will send all its rows once."""
-        self._awaited = {peer: len(rows) for peer, rows in self._incoming.items()}
+    def is_worth_sending(self, start: int, stop: int) -> bool:
+        """Tell whether others read enough of these rows to pay for a message to each."""
+        read = sum(map(len, self._read_by_peers(start, stop).values()))
+        return read >= _MESSAGE_ROWS * len(self._outgoing)
 
-    def send(self, x: Array, columns: int, start: int, stop: int, *, now: bool) -> bool:
-        """Send what others read of rows `start` up to `stop`, if it is enough or needed `now`."""
+    def send(self, steps: Array, start: int, stop: int, columns: int, *, rounded: bool) -> None:
+        """Send what others read of the rows `start` up to `stop`. Rounding is done in place."""
+        spans = self._read_by_peers(start, stop)
+        if rounded:
+            own, width = steps[start:stop], lanes(steps.shape[1])
+            units, codes = np.empty_like(own[0]), np.empty(own.shape, np.int8)
+            round_steps(own, units, codes, shifts := np.empty(len(own), np.int8), width)
+        for peer, span in spans.items():
+            rows = self._outgoing[peer][span.start : span.stop]
+            if rounded:
+                message = np.empty(units.nbytes + len(rows) * (1 + columns) + len(width), np.int8)
+                message[: units.nbytes], message[-len(width) :] = units.view(np.int8), 0
+                pack_steps(codes, shifts, rows, start, 1 + columns, message[units.nbytes :], width)
+            else:
+                message = np.ascontiguousarray(steps.take(rows, axis=0)[:, :columns])
+            self._peers.send(peer, message, (span.start, span.stop))
+
+    def receive(self) -> list[Arrival]:
+        """Wait for a step of every row of the halo."""
+        arrivals = []
+        for peer, rows in self._incoming.items():
+            awaited = len(rows)
+            while awaited:
+                message, (start, stop) = self._peers.receive(peer)
+                arrivals.append(Arrival(slice(rows.start + start, rows.start + stop), message))
+                awaited -= stop - start
+        return arrivals
+
+    def _read_by_peers(self, start: int, stop: int) -> dict[int, range]:
+        """Return, for each peer that reads any of these rows, their places in what it reads."""
         ends = np.array([start, stop], np.int32)
-        spans = {peer: rows.searchsorted(ends).tolist() for peer, rows in self._outgoing.items()}
-        if not now and sum(b - a for a, b in spans.values()) < _MESSAGE_ROWS * len(spans):
-            return False
-        for peer, (first, last) in spans.items():
-            if first < last:
-                message = np.empty((last - first, columns), x.dtype)
-                copy_rows(x, self._outgoing[peer][first:last], message)
-                with self._lock:
-                    self._peers.send(peer, message, first)
-        return True
-
-    def receive(self, x: Array, *, wait: bool) -> None:
-        """Put in `x` the rows that have arrived, or `wait` for all."""
-        with self._lock:
-            for peer, rows in self._incoming.items():
-                while self._awaited[peer] and (wait or self._peers.has_arrived(peer)):
-                    message, place = self._peers.receive(peer)
-                    copy_rows(message, _IN_ORDER, x[rows[place] : rows[place] + len(message)])
-                    self._awaited[peer] -= len(message)
+        spans = {peer: range(*rows.searchsorted(ends)) for peer, rows in self._outgoing.items()}
+        return {peer: span for peer, span in spans.items() if span}
 
     def _find(self, version: Version, blocks: range, cuts: Array) -> None:
         self._words = np.zeros(version.slots // 32 + 1, np.uint32)

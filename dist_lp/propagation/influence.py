@@ -64,7 +64,8 @@ class _SweepToParts:
         schedule, parts = steps(-alpha, alpha), np.zeros(len(self.slots))
         partition.load([0])
         for swept in range(batch, underflow + batch, batch):
-            partition.sweep(list(islice(schedule, batch)), 1)
+            partition.sweep(list(islice(schedule, batch)))
+            partition.advance()
             before, parts = parts, self._parts(partition)
             if np.abs(parts - before).sum() < _SETTLED * self.tol * parts.sum():
                 break

@@ -3,6 +3,9 @@
 The iterate `x` holds u = D^-1/2 F. Its rows are the partition's own nodes, and then its halo. The
 threads of a process share `x`, so they copy no halo. Only `x` is read at random, so when memory is
 short the partition spills its other arrays to files.
+
+A sweep leaves the next iterate in `y`, and the two then change places. With peers, or when `y` is
+spilled, it leaves the step to that iterate instead, which is then added to `x`.
 """
 
 import threading
@@ -28,7 +31,7 @@ from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
 from dist_lp.model.slots import balanced_runs
 from dist_lp.model.version import Version
-from dist_lp.propagation.halo import Halo
+from dist_lp.propagation.halo import Arrival, Halo
 from dist_lp.propagation.reach import unreached
 from dist_lp.propagation.system import Operator, System, row_scales
 from dist_lp.solvers.chebyshev import Residual, Step
@@ -39,6 +42,7 @@ WIDTHS = (1, 4, 8, 16)  # of a panel in memory: each is compiled on its own
 _FEW_SLOTS = 2_500  # for which a narrow panel saves less time than it takes to compile
 _WORTH_A_THREAD = 150_000  # entries
 _HALO_COPIES = 3  # in x, and at worst in messages both ways
+_LEAST_ROUNDED = 3  # columns: fewer save little, and the ratio of two may have to be exact
 _FRAGMENTED = 0.1  # of the memory: the gaps that freed arrays leave between the blocks that stay
 _MOST_COMPONENTS = 100_000  # for which a first iterate is worked out
 
@@ -99,9 +103,11 @@ class Partition:
         self._graphs: dict[int, GraphBlock] = {}
         self._columns = 0  # of the panel, without its padding
         self._has_halo = False  # whether x holds the other partitions' rows
+        self._arrivals: list[Arrival] | None = None  # of the last sweep, until x takes its step
         self._lock = threading.Lock()
         self._spill = Spill()
         self.width, self.spilled, self._graph_room = self._share_memory(plan, row_bytes)
+        self._by_steps = self.spilled or bool(peers.others)
         own = sizes[self.blocks.start : self.blocks.stop]
         threads = min(plan.threads, 1 + sum(own) // _WORTH_A_THREAD)
         self._shares = [self.blocks[run.start : run.stop] for run in balanced_runs(own, threads)]
@@ -145,12 +151,12 @@ class Partition:
         shape = self.rows + self.halo.rows, width
         if self.x.shape != shape:
             self.x = self.y = np.empty((0, 0), self.dtype)  # free the old panel first
-            self.x, self.y = aligned_zeros(shape, self.dtype), self._zeros("y", shape)
+            self.x, self.y = aligned_zeros(shape, self.dtype), self._zeros("y", (self.rows, width))
         else:
             self.x.fill(0)
         self.changed, self.pushed = set(), np.zeros(self.rows, bool)
         self._seeds = self._sparse_seeds(columns)
-        self._columns, self._has_halo = len(columns), False
+        self._columns, self._has_halo, self._arrivals = len(columns), False, None
         self.each(partial(self._load_block, columns, start))
         stored, wanted = self.operator.version.column(start), set(columns)
         panels = (stored.panels(block) for block in self.version.blocks)
@@ -191,18 +197,39 @@ class Partition:
         for block, (rows, seeds) in self._seeds.items():
             panel[self.span(block)][rows] += seeds
 
-    def sweep(self, steps: Sequence[Step], count: int) -> list[Residual]:
-        """Run sweeps. Return the residual of the iterate that each read, in `count` columns."""
-        if self.peers.others and not self._has_halo:
-            self._with_halo(self.x, lambda piece: None)
+    def sweep(self, steps: Sequence[Step], *, rounded: bool = False) -> list[Residual]:
+        """Run sweeps, and return the residual of the iterate that each read.
+
+        `x` stays the last of those until `advance` or the next sweep. Steps that go to peers may be
+        `rounded` to 8 bits, by a solver whose later steps make up for that.
+        """
+        if self.peers.others and not self._has_halo:  # the halo is zero, so x is its first step
+            self._add_to_halo(self._with_halo(self.x, lambda piece: None, rounded=False)[1])
             self._has_halo = True
-        norms = self.peers.all_gather(np.array([self._sweep(step) for step in steps]))[..., :count]
+        rounded = rounded and self._columns >= _LEAST_ROUNDED
+        own = np.array([self._sweep(step, rounded) for step in steps])
+        norms = self.peers.all_gather(own)[..., : self._columns]
         roots, largest = np.sqrt(norms[:, :, :2].sum(axis=0)), norms[:, :, 2].max(axis=0)
         return [Residual(roots[k, 0], roots[k, 1], largest[k]) for k in range(len(steps))]
 
-    def step_back(self) -> None:
-        """Return to the iterate that the last sweep read, whose residual and halo are known."""
-        self._swap()
+    def advance(self) -> None:
+        """Move on to the iterate that the last sweep has worked out."""
+
+        def add(block: int) -> None:
+            self.x[self.span(block)] += self.y[self.span(block)]
+
+        if self._arrivals is None:
+            return
+        if self._by_steps:
+            self.each(add)
+            self._add_to_halo(self._arrivals)
+        else:
+            self.x, self.y = self.y, self.x
+        self._arrivals = None
+
+    def stay(self) -> None:
+        """Keep the iterate that the last sweep read, whose residual is known."""
+        self._arrivals = None
 
     def finish(self) -> None:
         """Free the memory that only sweeps need."""
@@ -245,9 +272,7 @@ class Partition:
         streaming = 3 * plan.threads * (max(sizes) + 64 * self.version.block_rows)
         seeds = len(self.rhs.slots) * (64 + 12 * widths)
         least = self.rows * row_bytes + streaming + seeds + widths * copies * size
-        own = np.array(
-            [least + (widths * (self.rows + self.halo.rows) + 2 * self.rows) * size, least]
-        )
+        own = np.array([least + (widths + 2) * self.rows * size, least])
         needed = self.peers.all_gather(own).max(axis=0)
         whole, spilling = np.count_nonzero(needed <= free, axis=1)
         if not spilling:
@@ -276,20 +301,6 @@ class Partition:
             results.append(function(item))
             self._spill.release()
         return results
-
-    def _swap(self) -> None:
-        """Exchange x and y. If y is spilled, x has to stay the one in memory."""
-        if not self.spilled:
-            self.x, self.y = self.y, self.x
-            return
-        step = self.version.block_rows
-
-        def swap(rows: slice) -> None:
-            held = self.x[rows].copy()
-            self.x[rows], self.y[rows] = self.y[rows], held
-
-        self.each(lambda block: swap(self.span(block)))
-        self._in_turn(lambda at: swap(slice(at, at + step)), range(self.rows, len(self.x), step))
 
     def _read_degrees(self, block: int) -> None:
         span = self.span(block)
@@ -344,10 +355,13 @@ class Partition:
         dense[rows] += sparse
         self._seeds[block] = np.arange(len(dense)), dense
 
-    def _sweep(self, step: Step) -> Array:
-        """Replace x by the next iterate, and keep the one just read in y. Return the own norms."""
-        norms = np.array(self._with_halo(self.y, partial(self._sweep_piece, step)))
-        self._swap()
+    def _sweep(self, step: Step, rounded: bool) -> Array:
+        """Work out the next iterate, or the step to it, in y. Return the own norms."""
+        self.advance()
+        if self._by_steps:  # y holds x[k] - x[k - 1]
+            step = Step(-step.keep, 0.0, step.step)
+        found, self._arrivals = self._with_halo(self.y, partial(self._sweep_piece, step), rounded)
+        norms = np.array(found)
         return np.array([*norms[:, :2].sum(axis=0), norms[:, 2].max(axis=0)])
 
     def _sweep_piece(self, step: Step, piece: _Piece) -> Array:
@@ -357,21 +371,29 @@ class Partition:
         indptr, indices, weights = self.graph(piece.block)
         return sweep(indptr, indices, weights, *rows, (piece.start, piece.stop), *iterates)
 
-    def _with_halo(self, iterate: Array, compute: Callable[[_Piece], R]) -> list[R]:
-        """Call `compute` on each piece, and trade the rows that it leaves in `iterate`."""
+    def _with_halo(
+        self, steps: Array, compute: Callable[[_Piece], R], rounded: bool
+    ) -> tuple[list[R], list[Arrival]]:
+        """Call `compute` on each piece, and trade the rows that it leaves in `steps`.
+
+        They are sent soon after they are computed, so they travel while the rest are swept.
+        """
 
         def run(share: list[_Piece]) -> list[R]:
             results, unsent = [], self.span(share[0].block).start + share[0].start
             for piece in share:
                 results.append(compute(piece))
                 stop = self.span(piece.block).start + piece.stop
-                if self.halo.send(iterate, self._columns, unsent, stop, now=piece is share[-1]):
+                is_due = self.spilled or piece is share[-1]
+                if self.halo.rows and (is_due or self.halo.is_worth_sending(unsent, stop)):
+                    self.halo.send(steps, unsent, stop, self._columns, rounded=rounded)
                     unsent = stop
-                self.halo.receive(iterate, wait=False)
                 self._spill.release()
             return results
 
-        self.halo.begin()
-        results = self._on_threads(run, self._pieces)
-        self.halo.receive(iterate, wait=True)
-        return results
+        return self._on_threads(run, self._pieces), self.halo.receive()
+
+    def _add_to_halo(self, arrivals: list[Arrival]) -> None:
+        add = partial(self._in_turn, lambda arrival: arrival.add_to(self.x, self._columns))
+        threads = len(self._pieces)
+        self._on_threads(add, [arrivals[first::threads] for first in range(threads)])

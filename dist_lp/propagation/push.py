@@ -36,8 +36,8 @@ def push(goal: Goal, partition: Partition) -> tuple[Residual | None, float]:
 
     Returns the residual if it met the goal untouched, and the work done, in sweeps.
     """
-    [residual] = partition.sweep([Step(0.0, 0.0, 1.0)], len(goal.tol))  # this step gives r itself
-    partition.step_back()
+    [residual] = partition.sweep([Step(0.0, 0.0, 1.0)])  # this step gives r itself
+    partition.stay()
     if goal.is_met(residual):
         return residual, 0.0
     entries, work = entry_count(partition.version) + partition.rows, 0

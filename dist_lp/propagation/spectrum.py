@@ -71,7 +71,8 @@ class _Filter:
         for first in range(0, WIDTH, partition.width):
             columns = range(first, first + partition.width)
             partition.load(columns, Field.WALK)
-            partition.sweep(list(islice(steps(-1, 0), _SWEEPS)), len(columns))
+            partition.sweep(list(islice(steps(-1, 0), _SWEEPS)))
+            partition.advance()
             partition.changed = set(partition.blocks)
             WriteColumn(self.draft, Field.WALK, WIDTH).take(partition, columns)
 
