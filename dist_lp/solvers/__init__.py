@@ -1,1 +1,11 @@
-"""Iterative methods. A solver sees an operator or arrays, never a store."""
+import importlib
+import threading
+from typing import Any
+
+_IMPORTING = threading.Lock()
+
+
+def scikit_learn(module: str) -> Any:
+    """Import a module of it when it is needed. Two threads that do so at once can both fail."""
+    with _IMPORTING:
+        return importlib.import_module(f"sklearn.{module}")

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
+from dist_lp.solvers import scikit_learn
 from dist_lp.solvers.trees import Trees
 
 Model: TypeAlias = Mapping[str, Array]
@@ -30,21 +31,26 @@ def apply(model: Model, rows: Array) -> Array:
 
 def fit_classes(rows: Array, truth: Array, weights: Array, classes: int, seed: int) -> Model:
     """A class that `truth` lacks gets a low, constant logit."""
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
     seen = np.unique(truth)
     offsets = np.where(np.isin(np.arange(classes), seen), 0, -np.log(len(truth)))
     if len(seen) == 1:
         return _ZERO._asdict() | {"roots": np.zeros((classes, 1), np.uint32), "offsets": offsets}
     outputs = seen[1:] if len(seen) == 2 else seen  # of two classes, the first has the logit 0
-    booster = _boost(HistGradientBoostingClassifier, rows, truth, weights, len(outputs), seed)
+    booster = _boost(
+        scikit_learn("ensemble").HistGradientBoostingClassifier,
+        rows,
+        truth,
+        weights,
+        len(outputs),
+        seed,
+    )
     return _as_arrays(booster, offsets, outputs)
 
 
 def fit_numbers(rows: Array, values: Array, weights: Array, seed: int) -> Model:
-    from sklearn.ensemble import HistGradientBoostingRegressor
-
-    booster = _boost(HistGradientBoostingRegressor, rows, values, weights, 1, seed)
+    booster = _boost(
+        scikit_learn("ensemble").HistGradientBoostingRegressor, rows, values, weights, 1, seed
+    )
     return _as_arrays(booster, np.zeros(1), np.zeros(1, int))
 
 

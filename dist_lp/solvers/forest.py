@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
+from dist_lp.solvers import scikit_learn
 from dist_lp.solvers.trees import Trees
 
 Model: TypeAlias = Mapping[str, Array]
@@ -20,10 +21,10 @@ _BATCH = 4096  # rows that stay in the cache while all the trees are walked
 
 def grow(rows: Array, targets: Array, weights: Array, seed: int, **settings: Any) -> Any:
     """Return scikit-learn's forest for a matrix of targets."""
-    from sklearn.ensemble import RandomForestRegressor
-
     draws = min(len(rows), _MOST_DRAWS)
-    forest = RandomForestRegressor(_TREES, max_samples=draws, random_state=seed, **settings)
+    forest = scikit_learn("ensemble").RandomForestRegressor(
+        _TREES, max_samples=draws, random_state=seed, **settings
+    )
     targets = targets[:, 0] if targets.shape[1] == 1 else targets
     return forest.fit(rows.astype(np.float32), targets, None if np.ptp(weights) == 0 else weights)
 

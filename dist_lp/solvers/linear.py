@@ -8,6 +8,7 @@ So a class cannot grow at the others' cost, and the round costs no more than the
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
+from dist_lp.solvers import scikit_learn
 
 _LOGISTIC_PENALTY = 0.1  # on the squared coefficients, for rows of about length 1
 _RIDGE_PENALTY = 0.3
@@ -64,14 +65,16 @@ def fit_ridge(rows: Array, values: Array, weights: Array) -> Array:
 
     The penalty is the largest with nearly the least leave-one-out error, given labels enough.
     """
-    from sklearn.linear_model import Ridge, RidgeCV
-
     penalty, rows = _RIDGE_PENALTY, rows.astype(float)
     if len(rows) >= _ENOUGH_TO_CHOOSE:
-        trials = RidgeCV(_RIDGE_PENALTIES, store_cv_results=True).fit(rows, values, weights)
+        trials = (
+            scikit_learn("linear_model")
+            .RidgeCV(_RIDGE_PENALTIES, store_cv_results=True)
+            .fit(rows, values, weights)
+        )
         errors = trials.cv_results_.mean(axis=0)
         penalty = _RIDGE_PENALTIES[errors <= _NEARLY * errors.min()].max()
-    model = Ridge(penalty).fit(rows, values, weights)
+    model = scikit_learn("linear_model").Ridge(penalty).fit(rows, values, weights)
     return np.append(model.coef_, model.intercept_)[:, None]
 
 

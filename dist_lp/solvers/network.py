@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
-from dist_lp.solvers import linear
+from dist_lp.solvers import linear, scikit_learn
 
 Model: TypeAlias = Mapping[str, Array]
 
@@ -26,18 +26,23 @@ def apply(model: Model, rows: Array) -> Array:
 
 
 def fit_classes(rows: Array, truth: Array, weights: Array, classes: int, seed: int) -> Model:
-    from sklearn.neural_network import MLPClassifier
-
-    model = _train(MLPClassifier, rows, truth, weights, seed, classes=np.arange(classes))
+    model = _train(
+        scikit_learn("neural_network").MLPClassifier,
+        rows,
+        truth,
+        weights,
+        seed,
+        classes=np.arange(classes),
+    )
     if classes == 2:  # scikit-learn gives only the second class's logit
         model["output"] = np.hstack([0 * model["output"], model["output"]])
     return model
 
 
 def fit_numbers(rows: Array, values: Array, weights: Array, seed: int) -> Model:
-    from sklearn.neural_network import MLPRegressor
-
-    return _train(MLPRegressor, rows, values.astype(np.float32), weights, seed)
+    return _train(
+        scikit_learn("neural_network").MLPRegressor, rows, values.astype(np.float32), weights, seed
+    )
 
 
 def _train(

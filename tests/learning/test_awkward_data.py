@@ -190,10 +190,8 @@ def test_outputs_that_hardly_vary_get_no_huge_weight():
 def test_rows_without_their_edges_are_as_often_right_as_is_said(network, numeric):
     truth = network.truth(numeric)
     model = network.fit(numeric, labels=truth[:180].to_dict())
-    found, truth = (
-        model.predict(network.features).set_index("id").loc[truth.index[180:]],
-        truth[180:],
-    )
+    truth = truth[180:]
+    found = model.predict(network.features).set_index("id").loc[truth.index].set_axis(truth.index)
     if numeric:
         assert truth.between(found["low"], found["high"]).mean() == pytest.approx(0.9, abs=0.06)
     else:

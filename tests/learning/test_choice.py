@@ -49,6 +49,15 @@ assert "sklearn" not in sys.modules
     subprocess.run([sys.executable, "-c", code], check=True, timeout=120, cwd=tmp_path)
 
 
+def test_threads_may_be_the_first_to_need_scikit_learn():
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+from dist_lp.solvers import scikit_learn
+list(ThreadPoolExecutor(4).map(scikit_learn, ["ensemble", "neural_network", "linear_model"]))
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
+
+
 @pytest.mark.parametrize(
     ("weights", "labels", "node"),
     [
