@@ -92,7 +92,8 @@ class Evidence(NamedTuple):
         yield from (np.ones_like(size), np.log(self.shares), self.shares, np.log(self.rates))
         yield from (size, size * self.shares, np.arcsinh((self.shares - self.rates) / _SMALL_LIFT))
         if self.estimates is not None:
-            yield from (self.estimates, np.sqrt(self.estimates.clip(0)))
+            # The factor brings chances to the scale of logits, as the curve's penalty assumes.
+            yield from (4 * self.estimates, 4 * np.sqrt(self.estimates.clip(0)))
 
     def chances(self, tagger: Tagger) -> Array:
         logits = np.zeros(self.shares.shape, np.float32)
