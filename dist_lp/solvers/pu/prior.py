@@ -16,7 +16,7 @@ from dist_lp.solvers.pu.ranking import beats_chance, depths
 _BINS = 20
 _SLACK = 1.01 * np.sqrt(np.log(4 / 0.1) / 2)  # Garg et al.'s constant, with δ = 0.1 and γ = 0.01
 _IMPURITY = 0.003  # no bin is taken to be purer, so a few odd rows cannot rule a fit out
-_LEAST_RECALL = 0.8  # of held-out positives. Below it, estimates were up to twice the truth.
+_MOST_MISSED = 0.2  # of held-out positives. Beyond it, estimates were up to twice the truth.
 _MOST_EXCESS = 3  # of an estimate over the low end of its interval
 _STRAY_ROWS = 3  # by which a count of positives may be off, however small it is
 
@@ -38,12 +38,13 @@ def estimate_prior(positives: Array, unlabelled: Array, taken: float = 0.0) -> P
     many that are easy. `taken` is the share of the rows that has since been confirmed as positive.
     """
     whole, stray = _joint_estimate(positives, unlabelled), _STRAY_ROWS / len(unlabelled)
-    recall = np.mean(depths(positives, unlabelled) <= whole.value + stray)
+    missed = np.mean(depths(positives, unlabelled) > whole.value + stray)
+    allowed = min(_MOST_MISSED, (1 - whole.value) ** 0.5 / 4)  # a wide cut misses few by chance
     edge = 0.5 / (len(unlabelled) + 1)
     value = float(np.clip(whole.value - taken, edge, 1 - edge))
     low, high = max(whole.low - taken, 0.0), max(whole.high - taken, value)
     bounded = value <= _MOST_EXCESS * low + stray
-    return Prior(value, low, high, bool(whole.known and bounded and recall >= _LEAST_RECALL))
+    return Prior(value, low, high, bool(whole.known and bounded and missed <= allowed))
 
 
 def _joint_estimate(positives: Array, unlabelled: Array) -> Prior:

@@ -42,7 +42,7 @@ def test_known_negatives_get_0_and_lower_the_rows_like_them(tmp_path, method):
     assert decoy_share(model) == pytest.approx(before, abs=0.03)
 
 
-def test_gw_turns_from_a_cluster_with_known_negatives_to_its_twin(tmp_path):
+def test_gw_turns_from_a_cluster_with_known_negatives_to_its_twin(tmp_path, executor):
     shape = np.random.default_rng(0).normal(size=(50, 2))
     inputs = {"positives": shape, "unlabelled": np.r_[shape, shape + 30], "prior": 0.45}
     for first in (0, 50):

@@ -28,6 +28,11 @@ def test_the_prior_is_known_only_if_the_classes_barely_overlap(prior, gap, known
         assert not known or estimate.value == pytest.approx(prior, rel=0.2)
 
 
+def test_scores_that_just_beat_chance_give_no_prior():
+    for random in map(np.random.default_rng, range(15)):
+        assert not estimate_prior(random.normal(0.12, size=400), random.normal(size=1500)).known
+
+
 @pytest.mark.parametrize("method", ["auto", "knn", "ot"])
 def test_overlapping_classes_are_ranked_and_not_labelled(tmp_path, method):
     rows, truth = mixed(0.7)
