@@ -237,7 +237,7 @@ def _silent(rows: Selection) -> Array:
     if silent.any():
         cut_off = StoredInputs(Selection(rows.version, rows.slots[silent]))
         has_features = cut_off.diffused.any(axis=1)
-        if rows.version.edge_schema.amounts and sees_links(rows.version):
+        if sees_links(rows.version):
             has_features |= cut_off.rows.read(Field.DEGREE) > 0
         silent[silent] = ~has_features
     return silent

@@ -10,7 +10,7 @@ from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.evaluation.propagation import held_means, try_grid
 from dist_lp.kernels.arrays import Array
 from dist_lp.learning.inputs import with_inputs
-from dist_lp.learning.models import Examples, is_described, map_training, models_of
+from dist_lp.learning.models import Examples, map_training, models_of
 from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.solvers import blending
@@ -43,7 +43,7 @@ def try_promising_models(
     if any(models[name].is_costly for name in names) and len(examples.slots) > most:
         pilots = _try_models(first, replace(examples, most=most), names, options)
         rivals = list(pilots.values())
-        if not is_described(version):
+        if not version.column(Field.FEATURES) and version.edge_schema.is_plain:
             rivals.append(propagation.take(np.arange(len(first.entries))))
         leader = max(rivals, key=lambda trial: trial.score)
         names = [n for n in names if not (models[n].is_costly and _is_behind(pilots[n], leader))]

@@ -20,6 +20,7 @@ from dist_lp.model.selection import Selection
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
 
+_DECIMALS = 6  # so that taking out a node's own label leaves no trace
 _CHANNEL_COLUMNS = 256  # for all channels together, which leaves out the rarer kinds
 
 
@@ -51,8 +52,9 @@ class LinkedLabels:
         channels = _channels(version, links, count, self.targets.shape[1])
         columns = [own, summaries(version.edge_schema, links, count)]
         for channel, reach in zip(channels, self.reach, strict=True):
-            columns.append(means_over(channel, self.slots) @ self.targets)
-            columns.append(self._fellows(means_over(channel, self.partners), reach, given))
+            near = means_over(channel, self.slots) @ self.targets
+            fellows = self._fellows(means_over(channel, self.partners), reach, given)
+            columns += [near.astype(np.float32), fellows.round(_DECIMALS).astype(np.float32)]
         if own.shape[1]:
             columns += _partners_features(version, channels)
         return np.hstack(columns, dtype=np.float32)

@@ -47,6 +47,7 @@ _MOST_UNLABELLED = 10_000
 _TREE_LABELS = 200  # the least in all, and
 _TREE_LABELS_A_CLASS = 40  # the least for the average class
 _TREE_CLASSES = 30
+_FOREST_CLASSES = 64  # one tree serves them all
 _TREE_WIDTH = 64  # of the directions of a projected embedding
 _TREE_DECIMALS = 6
 _TABLE_LABELS = 30  # the least for a forest or a kernel
@@ -369,9 +370,13 @@ def _suits_surroundings(version: Version, given: GivenLabels) -> bool:
     return version.source == "edges" and classes <= _TREE_CLASSES and len(given.slots) >= least
 
 
-def _suits_links(least: int, version: Version, given: GivenLabels) -> bool:
-    is_enough = len(given.slots) >= least and len(given.classes) <= _TREE_CLASSES
+def _suits_link_forest(version: Version, given: GivenLabels) -> bool:
+    is_enough = len(given.slots) >= FEW_LABELS and len(given.classes) <= _FOREST_CLASSES
     return is_enough and not version.edge_schema.is_plain
+
+
+def _suits_link_trees(version: Version, given: GivenLabels) -> bool:
+    return _suits_surroundings(version, given) and not version.edge_schema.is_plain
 
 
 def _suits_network(version: Version, given: GivenLabels) -> bool:
@@ -391,7 +396,7 @@ _OF_BOTH = {
     "kernel": _Costly(_table, _fit_kernel, kernel_ridge.apply, _suits_table_models),
     "boosted": _Costly(_own, _boost, _apply_trees, _suits_boosting),
     "trees": _Costly(_surroundings, _boost, _apply_trees, _suits_surroundings, uses_nearby=True),
-    "edge_trees": _Costly(_links, _boost, _apply_trees, partial(_suits_links, _TREE_LABELS)),
+    "edge_trees": _Costly(_links, _boost, _apply_trees, _suits_link_trees),
     "network": Model(_own_and_diffused, _fit_network, network.apply, _suits_network),
 }
 CLASSIFIERS = {
@@ -401,7 +406,7 @@ CLASSIFIERS = {
     "centroids": Model(_own, _fit_centroids, _apply_linear, _has_directions),
     "logistic": Model(_own, _fit_plain_logistic, _apply_linear, _has_columns),
     "forest": _Costly(_table, _fit_forest, _forest_logits, _suits_table_models),
-    "edge_forest": _Costly(_links, _fit_forest, _forest_logits, partial(_suits_links, FEW_LABELS)),
+    "edge_forest": _Costly(_links, _fit_forest, _forest_logits, _suits_link_forest),
     SHARES: Model(_nothing, _fit_shares, _apply_linear, _never),  # `choice` knows when
     **_OF_BOTH,
 }
@@ -409,7 +414,7 @@ REGRESSORS = {
     "linear_diffused": Model(_own_and_diffused, _fit_ridge, _apply_linear, _is_more_than_a_table),
     "ridge": Model(_unsquashed, _fit_ridge, _apply_linear, _has_columns),
     "forest": _Costly(_table, _fit_forest, forest.apply, _suits_table_models),
-    "edge_forest": _Costly(_links, _fit_forest, forest.apply, partial(_suits_links, FEW_LABELS)),
+    "edge_forest": _Costly(_links, _fit_forest, forest.apply, _suits_link_forest),
     "kernel_log": _Costly(_table, _fit_kernel_of_logs, _apply_kernel_of_logs, _suits_logs),
     **_OF_BOTH,
 }

@@ -300,7 +300,7 @@ class Method(ABC):
 def model_input_bytes(read: "Read") -> int:
     """Return about what learned models see of each node. Up to 512 columns may all be kept."""
     if read.features is None:
-        return 0
+        return 1100 if read.has_links else 0
     columns = read.features.columns
     return max(1100, 8 * columns if columns <= 512 else 0)
 

@@ -105,6 +105,11 @@ class Read:
     lists_nodes: bool = True  # whether the labelled ids are nodes by more than their labels
 
     @property
+    def has_links(self) -> bool:
+        """Whether there are edges with directions, kinds or amounts."""
+        return isinstance(self.source, Edges) and not self.source.schema.is_plain
+
+    @property
     def features(self) -> Features | None:
         if self.described is not None:
             return self.described[0]
