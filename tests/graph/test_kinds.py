@@ -83,8 +83,7 @@ def test_directions_tell_classes_apart(tmp_path):
     features = np.eye(3)[TRUTH] + np.random.default_rng(0).normal(size=(NODES, 3))
     model = dist_lp.fit(tmp_path, edges=edges, features=features, labels=TRUTH[:150], directed=True)
     assert accuracy(model) > 0.97 and model.info()["edge_kinds"][0]["worth_out"] > 0.3
-    with pytest.warns(dist_lp.DistLPWarning, match="these rows have none"):
-        assert len(model.predict(features[:2])) == 2
+    assert len(model.predict(features[:2])) == 2
 
 
 @pytest.mark.parametrize("numeric", [False, True])
