@@ -22,7 +22,7 @@ from dist_lp.storage.draft import check_vacant
 from dist_lp.storage.folder import Folder
 from dist_lp.storage.interface import Files
 from dist_lp.storage.lease import HeldLease
-from dist_lp.storage.store import Store, version_path
+from dist_lp.storage.store import Store
 
 Place: TypeAlias = tuple[Files, str]  # a folder among these files
 
@@ -67,8 +67,7 @@ class ScratchFolder:
             root = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dist-lp-"))
             return Folder(root), "scratch"
         files = self._store.files
-        if not files.exists(version_path(1)):
-            check_vacant(self._store)
+        check_vacant(self._store)
         folder = f"data/{uuid.uuid4().hex[:16]}"
         self._cleanup.callback(_remove, files, folder, self._new_store)
         # The lease keeps `gc` off this folder. It asks for no version that exists.

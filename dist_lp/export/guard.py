@@ -5,7 +5,7 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from glob import escape, glob, has_magic
 from typing import Any, BinaryIO
@@ -21,7 +21,7 @@ from dist_lp.storage.files import absolute, is_url
 from dist_lp.storage.store import Store
 from dist_lp.storage.upkeep import describe
 
-_RECENT_VERSIONS = 100  # whose inputs are kept safe, beside those of the first
+_RECENT_VERSIONS = 100
 _HEAD_BYTES = 2**16
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _OF_SHEETS = "guess1"
@@ -53,28 +53,30 @@ def guarded(
         return Output(location, sources=sources)
     target = absolute(location)
     columns = _columns(target)
-    in_use = [*paths.items(), *_stored_inputs(store, versions, sheet and _OF_SHEETS in columns)]
+    is_foreign = bool(columns) and not _is_export(columns)
+    stored: Sequence[int] = store.version_range() if store.latest() else range(0)
+    if not is_foreign:  # nothing can be lost, so a long history need not slow the command
+        stored = sorted({*versions, *stored[:1], *stored[-_RECENT_VERSIONS:]})
+    in_use = [*paths.items(), *_stored_inputs(store, stored, sheet and _OF_SHEETS in columns)]
     fix = "Name another path." if force is None else "Name another path, or give --force."
     for kind, source in dict.fromkeys(in_use):
         if source == target:
             raise OptionError(f"{location} holds {kind}. {fix}")
         if _overlaps(source, target):
             raise OptionError(f"Writing {location} would change {kind}, in {source}. {fix}")
-    if loss := _lost_labels(store, runtime, target, columns, sheet):
+    if is_foreign and (loss := _lost_labels(store, runtime, target, columns, sheet)):
         raise OptionError(f"{location} {loss} {fix}")
     return Output(location, sources=sources)
 
 
 def _stored_inputs(
-    store: Store, used: tuple[int, ...], next_round: bool
+    store: Store, numbers: Sequence[int], next_round: bool
 ) -> Iterator[tuple[str, str]]:
     """Yield what each input holds, and where it lies.
 
     In the `next_round`, a new sheet replaces the one that `update` has read. A job reads its
     inputs again, so they always count.
     """
-    stored = store.version_range() if store.latest() else range(0)
-    numbers = sorted({*used, *stored[:1], *stored[-_RECENT_VERSIONS:]})
     for entry in store.files.map(lambda number: describe(store, number), numbers):
         summary = entry["summary"]
         by_hand = summary.get("operation") == "update" and "job_digest" not in summary
@@ -161,26 +163,27 @@ def _first_file(target: str) -> BinaryIO | None:
     return None
 
 
+def _is_export(columns: list[str]) -> bool:
+    marks = [name for name in columns if name in (_OF_SHEETS, *_OF_EXPORTS)]
+    return bool(marks) and marks[0] != _OF_SHEETS and columns[0] == "id"
+
+
 def _lost_labels(
     store: Store, runtime: Runtime, target: str, columns: list[str], sheet: bool
 ) -> str | None:
     """Say what replacing the table at `target` would lose, if anything."""
-    marks = [name for name in columns if name in (_OF_SHEETS, *_OF_EXPORTS)]
-    if not columns or (marks and marks[0] != _OF_SHEETS and columns[0] == "id"):
-        return None
-    is_sheet = sheet or _OF_SHEETS in marks
-    if not is_sheet and "label" not in columns:
+    if not sheet and not {_OF_SHEETS, "label"} & set(columns):
         return None
     from dist_lp.export.sheets import labels_not_stored
 
     token = held_warnings.set([])  # they are about a file that the user did not ask to read
     try:
-        of_nodes, of_others = labels_not_stored(store, runtime, target)
+        lost = labels_not_stored(store, runtime, target)
     except DistLPError as error:
-        return f"may be a filled sheet, and cannot be read. {error}" if is_sheet else None
+        return f"may be a filled sheet, and cannot be read. {error}"
     finally:
         held_warnings.reset(token)
-    if lost := of_nodes + (of_others if is_sheet else 0):
+    if lost:
         return (
             f"has labels that the store lacks, on {lost:,} of its rows. Give it to `dist-lp "
             "update` first."

@@ -18,6 +18,7 @@ from dist_lp.ids import TEXT, Ids, as_ids, from_texts
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts, Method, RecordBatch, as_table
 from dist_lp.methods.choice import method_of
+from dist_lp.methods.given import label_names
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import slots_of
 from dist_lp.model.selection import Selection
@@ -65,27 +66,25 @@ def _escaped(table: RecordBatch) -> RecordBatch:
     return pa.RecordBatch.from_arrays(columns, names)
 
 
-def labels_not_stored(store: Store, runtime: Runtime, location: str) -> tuple[int, int]:
-    """Count a table's labels that the newest version lacks: of its nodes, and of other ids."""
+def labels_not_stored(store: Store, runtime: Runtime, location: str) -> int:
+    """Count a table's labels that the newest version lacks."""
     from dist_lp.readers.reader import Reader
+    from dist_lp.readers.roles.nodes import any_nodes
 
     open_reader = partial(
         Reader, memory=reading_memory(runtime.memory), runtime=Runtime(1, runtime.memory)
     )
     if not store.latest():
         with open_reader(_as_written(ReadOptions())) as reader:
-            return 0, len(reader.labels(location, kind=SolveOptions(multi_label=True)).ids)
+            return len(reader.labels(location, kind=SolveOptions(multi_label=True)).ids)
     version = Version.open(store)
-    given_slots, given = method_of(version).given_labels()
-    numeric = pa.types.is_floating(given.type)
+    method = method_of(version)
     with open_reader(_as_written(version.reading)) as reader:
         reader.refer_to(partial(slots_of, version))
-        written = reader.labels(
-            location, kind=SolveOptions(numeric=numeric, multi_label=not numeric), stored=given
-        )
+        written = method.read_added(reader, {"add_labels": location}, any_nodes())
     slots = slots_of(version, written.ids)
-    missing = _pairs(slots, written.labels) - _pairs(given_slots, given)
-    return sum(slot >= 0 for slot, _ in missing), int(np.count_nonzero(slots < 0))
+    missing = _pairs(slots, written.labels) - _pairs(method.given.slots, label_names(method.given))
+    return sum(slot >= 0 for slot, _ in missing) + int(np.count_nonzero(slots < 0))
 
 
 def _as_written(reading: ReadOptions) -> ReadOptions:

@@ -120,7 +120,7 @@ def _removed_nodes(work: Work, old: Version, new: Version) -> int:
 
 def _row_counts(version: Version) -> dict[str, int]:
     """Count the rows of the inputs that can be cut short while all nodes and edges stay."""
-    counts = {"labels": len(method_of(version).given_labels()[0])}
+    counts = {"labels": len(method_of(version).given.slots)}
     if not version.edge_schema.is_plain:
         counts["rows of edges"] = edge_count(version)
     for name, what in (("described", "rows of features"), ("prior", "prior scores")):

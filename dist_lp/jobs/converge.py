@@ -5,14 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from dist_lp.errors import InputError
 from dist_lp.execution.work import Work
-from dist_lp.jobs.delta import find_changes, is_empty
+from dist_lp.jobs.delta import find_changes, is_empty, refuse_moved_rows
 from dist_lp.jobs.graph_delta import RefitError
 from dist_lp.jobs.record import digest
 from dist_lp.jobs.spec import Job
 from dist_lp.methods.choice import method_of
 from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
+from dist_lp.operations.added_labels import added_ids
 from dist_lp.operations.features import is_embedder_of, with_default_embedder
 from dist_lp.operations.fit import fit
 from dist_lp.operations.recompute import recompute
@@ -21,6 +23,7 @@ from dist_lp.operations.update import apply_change
 from dist_lp.readers.inputs import Read
 from dist_lp.readers.locations import expand, is_remote
 from dist_lp.readers.reader import Reader
+from dist_lp.readers.roles.nodes import Nodes
 from dist_lp.storage.draft import ConflictError
 
 
@@ -72,6 +75,8 @@ def converge(session: JobSession, job: Job, *, refit: bool, same_source: bool = 
         kept = {name: base.options[name] for name in session.tuned}
         job = replace(job, options={**job.options, **kept})
     blank = replace(job.blank(session.store), tuned=session.tuned)
+    if base is not None and not same_source:
+        _check_row_numbers(session, job, blank, base)
     if "prior_scores" in job.inputs or not method_of(blank).keeps_inputs:
         # The store cannot be compared with these inputs, so it records a digest of them.
         with session.progress.phase("compare"):
@@ -87,6 +92,18 @@ def converge(session: JobSession, job: Job, *, refit: bool, same_source: bool = 
             reason = str(why)
     version = fit(session, blank, job.sources, "keep_present" if session.force else "keep")
     return Outcome(version, "fit", str(reason))
+
+
+def _check_row_numbers(session: Session, job: Job, blank: Version, base: Version) -> None:
+    if blank.source == "edges" or not Nodes.of_store(base).numbered or not len(added_ids(base)):
+        return
+    with session.reader(base.reading) as reader:
+        try:
+            features = reader.features(job.sources.features, schema=base.schema)
+        except InputError:  # rows of other columns cannot be compared
+            return
+        if features.ids is None and features.rows:
+            refuse_moved_rows(session, base, features)
 
 
 def _update(

@@ -12,10 +12,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from dist_lp.errors import InputError
 from dist_lp.execution.scratch import Broadcast
 from dist_lp.execution.work import Work
 from dist_lp.features.source import map_batches
-from dist_lp.ids import Ids, as_ids, concat_ids, find, is_text, take_ids, to_numbers
+from dist_lp.ids import Ids, as_ids, concat_ids, find, is_text, show, take_ids, to_numbers
 from dist_lp.jobs.graph_delta import (
     MOST_CHANGED,
     Matched,
@@ -31,11 +32,12 @@ from dist_lp.methods.choice import method_of
 from dist_lp.model.column import Column
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import slots_of
+from dist_lp.model.text_parts import read_field, text_parts
 from dist_lp.model.version import Version
-from dist_lp.operations.added_labels import added_labels, refuse_orphans, some_labels
+from dist_lp.operations.added_labels import added_ids, added_labels, refuse_orphans, some_labels
 from dist_lp.operations.changes import Resolved
 from dist_lp.operations.edge_changes import NO_PAIRS, Changed
-from dist_lp.operations.features import changed_texts
+from dist_lp.operations.features import text_digests
 from dist_lp.operations.session import Session, stored_shape
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.inputs import Read
@@ -123,10 +125,9 @@ def _match_rows(
     _check_columns(features.schema, base.schema)
     ids = features.ids_or_numbers
     slots = slots_of(base, ids)
-    if not same_source and features.columns:
-        _forget_changed_rows(work, base, features, slots)
-    if not same_source and features.texts:
-        slots[changed_texts(work, base, features.texts, ids)] = -1
+    if not same_source:
+        stored, read = _row_digests(work, base, features)
+        slots[stored[slots] != read] = -1
     new, gone = slots < 0, base.column(Field.RANK).whole() >= 0
     gone[slots[~new]] = False
     added, removed = int(np.count_nonzero(new)), np.flatnonzero(gone)
@@ -146,15 +147,12 @@ def _with_node_features(
     ]  # a removed node keeps its row
     if len(np.setdiff1d(described, np.append(slots, change.removed))):
         raise RefitError("some nodes lost their features")
-    same = np.where(np.isin(slots, described), slots, -1)
-    if features.columns:
-        _forget_changed_rows(work, base, features, same)
-    if features.texts:
-        ids = features.ids_or_numbers
-        if (same < 0).any() or changed_texts(work, base, features.texts, ids).any():
-            raise RefitError("the features changed")  # a fit embeds only the new texts, too
-    if not (changed := same < 0).any():
+    stored, read = _row_digests(work, base, features)
+    changed = ~np.isin(slots, described) | (stored.take(slots, mode="clip") != read)
+    if not changed.any():
         return change
+    if features.texts:
+        raise RefitError("the features changed")  # a fit embeds only the new texts, too
     if changed.mean() > MOST_CHANGED:
         raise RefitError(f"over {MOST_CHANGED:.0%} of the nodes changed")
     return replace(change, features=_some_rows(features, changed), described=slots[changed])
@@ -176,15 +174,39 @@ def _batch_rows(features: Features) -> int:
     return max(1, _BATCH_BYTES * features.rows // max(1, 4 * features.nbytes))
 
 
-def _forget_changed_rows(work: Work, base: Version, features: Features, slots: Array) -> None:
-    """Set to -1 the slots of the rows whose features, texts aside, are not the stored ones."""
-    weighing = Weighing.load(base) if features.texts else None
-    digest = partial(_stored_digests, base.column(Field.FEATURES), features.columns)
-    stored = np.concatenate(work.map("compare", digest, base.blocks))
-    read = map_batches(
-        work, "compare", partial(_digests, weighing), features, _batch_rows(features)
-    )
-    slots[stored[slots] != np.concatenate(read)] = -1
+def _row_digests(work: Work, base: Version, features: Features) -> tuple[Array, Array]:
+    """Return a digest of each slot's stored features and text, and one of each row's."""
+    stored, read = np.zeros(base.slots, np.uint64), np.zeros(features.rows, np.uint64)
+    if features.columns:
+        digest = partial(_stored_digests, base.column(Field.FEATURES), features.columns)
+        stored ^= np.concatenate(work.map("compare", digest, base.blocks))
+        of_batch = partial(_digests, Weighing.load(base) if features.texts else None)
+        batches = map_batches(work, "compare", of_batch, features, _batch_rows(features))
+        read ^= np.concatenate(batches)
+    if features.texts:
+        ids = concat_ids([read_field(base, part, "ids") for part in text_parts(base)])
+        digests = np.concatenate([read_field(base, part, "digests") for part in text_parts(base)])
+        slots = slots_of(base, ids)
+        stored[slots[slots >= 0]] ^= digests[slots >= 0].view(np.uint64)
+        read ^= text_digests(work, features.texts).view(np.uint64)
+    return stored, read
+
+
+def refuse_moved_rows(session: Session, base: Version, features: Features) -> None:
+    """Rows without ids go by number. If they move, a label from `update` lands on another row."""
+    ids = added_ids(base)
+    rows = find(features.ids_or_numbers, ids)
+    ids, rows = take_ids(ids, rows >= 0), rows[rows >= 0]
+    stored, read = _row_digests(session.reading(base), base, features)
+    was, now = stored[slots_of(base, ids)], read[rows]
+    moved = (was != now) & (np.isin(was, read) | np.isin(now, stored))
+    if moved.any():
+        raise InputError(
+            "The features have no ids, and their rows have moved. So labels from `dist-lp update` "
+            f"would land on other rows: {show(take_ids(ids, moved))}. Restore the order, and add "
+            "new rows at the end. Or put those labels in the inputs, and give their old numbers "
+            "to `dist-lp update --remove-labels`."
+        )
 
 
 def _digests(weighing: Weighing | None, _: int, batch: Matrix) -> Array:

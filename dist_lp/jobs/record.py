@@ -16,7 +16,8 @@ from dist_lp.jobs.checks import CheckError
 from dist_lp.jobs.spec import Job
 from dist_lp.operations.added_labels import OrphanError
 from dist_lp.readers.locations import expand
-from dist_lp.storage.runs import open_runs, read_run, write_run
+from dist_lp.storage.draft import check_vacant
+from dist_lp.storage.runs import read_run, write_run
 from dist_lp.storage.store import Store
 
 _LATEST = "latest"
@@ -28,7 +29,7 @@ _PLACE = re.compile(r"[,:]? ((line|row) \d+(,\d{3})*)")  # as it follows a file'
 @contextmanager
 def recorded(store: Store, job: Job, record: dict[str, Any]) -> Iterator[None]:
     """Store `record` now, and again at the end. So a run that is killed stays "running"."""
-    open_runs(store)
+    check_vacant(store)
     started, clock = datetime.now(UTC), time.monotonic()
     name = f"{started:%Y%m%dT%H%M%S.%fZ}-{uuid.uuid4().hex[:6]}"
     record |= {

@@ -28,6 +28,10 @@ from dist_lp.storage.user_files import matches
 _KEYS = ("store", "inputs", "options", "export", "checks", "versions")
 _PU_ONLY_INPUTS = ("positives", "unlabelled", "positive_ids", "negative_ids")
 _INPUTS = ("labels", "features", "edges", "nodes", "prior_scores", *_PU_ONLY_INPUTS)
+_OPTIONS: dict[str, tuple[type[Options], ...]] = {
+    "pu": (PUOptions, ReadOptions),
+    "propagation": (GraphOptions, SolveOptions, ReadOptions),
+}
 _OUTPUTS = ("path", "report")
 _SHAPES = (
     "[inputs] must have features or edges or both, and any labels; or, for PU learning, positives "
@@ -74,6 +78,7 @@ class Job:
 
     path: Path
     store: str
+    kind: str  # "propagation" or "pu"
     inputs: Mapping[str, str]
     options: Mapping[str, Any]  # of the model and of reading, as the file gives them
     resources: Resources
@@ -81,10 +86,6 @@ class Job:
     export: OutputOptions
     checks: Checks
     versions: VersionOptions
-
-    @property
-    def kind(self) -> str:
-        return _kind(self.inputs)
 
     @property
     def sources(self) -> Inputs:
@@ -110,11 +111,11 @@ def read_job(path: Path, overrides: Resources) -> Job:
         if "store" not in document:
             raise OptionError('There is no store. Put store = "FOLDER" on the first line.')
         inputs = _located(path, table(document, "inputs", _INPUTS))
-        classes: tuple[type[Options], ...] = (*_option_classes(_kind(inputs)), Resources)
-        names = [name for cls in classes for name in cls.names()]
-        if "prior_scores" in table(document, "options", None):
-            raise OptionError("prior_scores is an input. Move it from [options] to [inputs].")
-        options = table(document, "options", names)
+        kind = _kind(inputs, table(document, "options", None))
+        names = [name for cls in (*_OPTIONS[kind], Resources) for name in cls.names()]
+        options = table(document, "options", [*names, "prior_scores"])
+        if "prior_scores" in options:  # it is a flag of `fit` too
+            inputs |= _located(path, {"prior_scores": options.pop("prior_scores")})
         embedder = str(options.get("embedder", TFIDF))
         if embedder != TFIDF and (path.parent / embedder).is_dir():
             options["embedder"] = str(path.parent / embedder)
@@ -122,9 +123,9 @@ def read_job(path: Path, overrides: Resources) -> Job:
         if isinstance(listed, str) and os.path.isfile(path.parent / listed):
             options["class_names"] = path.parent / listed
         own = labelled_table(inputs.get("features"), inputs.get("nodes"), options)
-        if own is not None and _kind(inputs) != "pu":
-            inputs = {"labels": own, **inputs}
-        _check_shape(inputs)
+        if own is not None:
+            inputs = {"positive_ids" if kind == "pu" else "labels": own, **inputs}
+        _check_shape(kind, inputs)
         resources = {name: options.pop(name) for name in Resources.names() if name in options}
         export = table(document, "export", [*_OUTPUTS, *OutputOptions.names()])
         outputs = {name: export.pop(name) for name in _OUTPUTS if name in export}
@@ -135,6 +136,7 @@ def read_job(path: Path, overrides: Resources) -> Job:
         job = Job(
             path,
             _location(path, "store", document["store"]),
+            kind,
             inputs,
             options,
             _resources(path, resources, overrides),
@@ -150,17 +152,16 @@ def read_job(path: Path, overrides: Resources) -> Job:
     return job
 
 
-def _kind(inputs: Mapping[str, str]) -> str:
-    return "pu" if inputs.keys() & _PU_ONLY_INPUTS else "propagation"
+def _kind(inputs: Mapping[str, str], options: Mapping[str, Any]) -> str:
+    """A job is one of PU learning if it has an input of `pu`, or else no labels and an option."""
+    own_options = set(PUOptions.names()) - {*GraphOptions.names(), *SolveOptions.names()}
+    by_option = "labels" not in inputs and options.keys() & own_options
+    return "pu" if inputs.keys() & _PU_ONLY_INPUTS or by_option else "propagation"
 
 
-def _option_classes(kind: str) -> tuple[type[Options], ...]:
-    return (PUOptions, ReadOptions) if kind == "pu" else (GraphOptions, SolveOptions, ReadOptions)
-
-
-def _check_shape(inputs: Mapping[str, str]) -> None:
+def _check_shape(kind: str, inputs: Mapping[str, str]) -> None:
     given = set(inputs)
-    if _kind(inputs) == "pu":
+    if kind == "pu":
         given -= {"negative_ids"}
         sources = given - {"positive_ids", "nodes"}
         by_ids = "positive_ids" in given and set() < sources <= {"features", "edges"}

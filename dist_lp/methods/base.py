@@ -228,12 +228,6 @@ class Method(ABC):
         """Return the slots of the nodes that an export has, in input order."""
         return input_order(self.version)
 
-    def given_labels(self) -> tuple[Array, Ids]:
-        """Return the slot and the label of each given label, as a person writes it in a sheet."""
-        from dist_lp.methods.given import label_names
-
-        return self.given.slots, label_names(self.given)
-
     def least_change(self) -> float | None:
         """Return how far an answer must move to count as changed, if answers are numbers."""
         return None

@@ -12,13 +12,11 @@ from dist_lp.config.text import DEFAULT_EMBEDDER, Embedder
 from dist_lp.errors import DamagedStoreError, InputError, OptionError, StoreError
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work
-from dist_lp.ids import Ids, concat_ids, find, is_text, take_ids, to_numbers
+from dist_lp.ids import concat_ids, is_text, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.text_parts import (
     merged_tail,
-    read_field,
-    text_parts,
     with_texts_of,
     without_texts,
 )
@@ -153,15 +151,9 @@ def check_embedder(base: Version, options: Mapping[str, Any]) -> None:
         )
 
 
-def changed_texts(work: Work, base: Version, texts: Texts, ids: Ids) -> Array:
-    """Mark the rows whose id `base` lacks, or holds with another text."""
-    parts = text_parts(base)
-    known = concat_ids([read_field(base, part, "ids") for part in parts])
-    places = find(known, sides.named(ids, base.reading))
-    stored = np.concatenate([read_field(base, part, "digests") for part in parts])
+def text_digests(work: Work, texts: Texts) -> Array:
     tasks = (own.for_tasks(work.runtime) for own in texts.split(_DIGEST_ROWS))
-    digests = np.concatenate(list(work.runtime.stream(_digests, tasks)))
-    return np.asarray((places < 0) | (stored[places] != digests))
+    return np.concatenate(list(work.runtime.stream(_digests, tasks)))
 
 
 def _digests(texts: Texts) -> Array:

@@ -8,12 +8,13 @@ from typing import Any
 from dist_lp.config.fields import flag
 from dist_lp.errors import OptionError
 from dist_lp.execution.plan import Shape
-from dist_lp.methods.base import Method
+from dist_lp.methods.base import Facts, Method
 from dist_lp.methods.choice import method_of
 from dist_lp.model.version import Version
 from dist_lp.operations.graph import rebuild
 from dist_lp.operations.prior import begin_prior
 from dist_lp.operations.session import Session, require_kind, resumed
+from dist_lp.readers.accounts import account_facts
 from dist_lp.readers.reader import Scores
 from dist_lp.readers.roles.nodes import Nodes
 
@@ -35,7 +36,7 @@ def _recompute(
 ) -> Version:
     require_kind(base, kind, "This model")
     stored = method_of(base)
-    prior = _read_prior(session, base, prior_scores)
+    prior, inputs = _read_prior(session, base, prior_scores)
     method = method_of(method_of(stored.with_options(options)).without_results())
     _check_graph(stored, method, keep_graph)
     version, given = method.version, stored.given
@@ -53,14 +54,17 @@ def _recompute(
         if prior is not None:
             version, given = begin_prior(work, version, given, prior)
         version, facts = method_of(version).fit(work, given)
-        return session.commit(work, version, {"operation": "recompute", **facts}, base.number)
+        return session.commit(
+            work, version, {"operation": "recompute", **facts, **inputs}, base.number
+        )
 
 
-def _read_prior(session: Session, base: Version, source: Any) -> Scores | None:
+def _read_prior(session: Session, base: Version, source: Any) -> tuple[Scores | None, Facts]:
     if source is None:
-        return None
+        return None, {}
     with session.reader(base.reading, base) as reader:
-        return reader.scores(source, row_ids=Nodes.of_store(base))
+        scores = reader.scores(source, row_ids=Nodes.of_store(base))
+        return scores, {"inputs": account_facts(reader.accounts)}
 
 
 def _check_graph(stored: Method, method: Method, keep_graph: bool) -> None:

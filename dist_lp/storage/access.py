@@ -86,8 +86,7 @@ def as_private_as(store: Store, sources: Iterable[Any]) -> Iterator[None]:
         return
     root = store.files.root
     is_new = not store.files.exists("")
-    if not store.files.exists(version_path(1)):
-        check_vacant(store)
+    check_vacant(store)
     store.files.make()
     try:
         _restrict(root, list(sources), in_use=store.files.exists(version_path(1)))

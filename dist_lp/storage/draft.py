@@ -73,9 +73,8 @@ class Draft:
         """
         draft = cls(store, uuid.uuid4().hex[:16])
         files = store.files
-        if not files.exists(version_path(1)):
-            check_vacant(store)
-            draft._made_store = isinstance(files, Folder) and not files.exists("")
+        check_vacant(store)
+        draft._made_store = isinstance(files, Folder) and not files.exists("")
         draft._lease = HeldLease(files, draft.folder, base)
         weakref.finalize(draft, draft._lease.stopped.set)
         try:
@@ -262,6 +261,8 @@ def _worker_draft(store: Store, name: str) -> Draft:
 def check_vacant(store: Store) -> None:
     """Refuse to start a store among other files: `gc` must be free to delete under data/."""
     files = store.files
+    if files.exists(version_path(1)):
+        return
     if isinstance(files, Folder) and files.root.is_file():
         raise StoreError(f"{store.location} is a file. A store is a folder: name a new one.")
     others = [

@@ -5,14 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from dist_lp.storage.draft import check_vacant
-from dist_lp.storage.store import Store, version_path
-
-
-def open_runs(store: Store) -> None:
-    """Refuse a folder of other files, before a record is put among them."""
-    if not store.files.exists(version_path(1)):
-        check_vacant(store)
+from dist_lp.storage.store import Store
 
 
 def write_run(store: Store, name: str, document: Mapping[str, Any]) -> None:

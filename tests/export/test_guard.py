@@ -214,3 +214,35 @@ def test_a_round_of_labelling_in_every_kind_of_store(options, labels, written):
     model.update(add_labels="sheet.csv")
     model.suggest(out="sheet.csv")
     assert pd.read_csv("sheet.csv")["label"].isna().all()
+
+
+@pytest.mark.parametrize("marks", [["1", "0"], ["0", "0"], ["yes", "no"], ["x", ""]])
+def test_a_sheet_of_positives_may_go_once_the_store_has_its_marks(marks):
+    model = dist_lp.fit_pu("store", edges="e.csv", positive_ids=["a"], prior=0.3)
+    for _ in range(2):
+        model.suggest(count=2, out="sheet.csv")
+    pd.read_csv("sheet.csv").assign(label=marks).to_csv("sheet.csv", index=False)
+    with pytest.raises(OptionError, match="lacks"):
+        model.suggest(out="sheet.csv")
+    model.update(add_labels="sheet.csv")
+    model.suggest(out="sheet.csv")
+    assert pd.read_csv("sheet.csv")["label"].isna().all()
+
+
+def test_every_input_of_every_version_is_kept(monkeypatch):
+    monkeypatch.setattr("dist_lp.export.guard._RECENT_VERSIONS", 1)
+    Path("more.csv").write_text("source,target\ne,f\n")
+    Path("prior.csv").write_text("id,x,y\nb,0.5,0.5\n")
+    model = fit()
+    model.update(add_edges="more.csv")
+    model.recompute(prior_scores="prior.csv")
+    model.update(add_labels={"b": "x"})
+    for name in ("more.csv", "prior.csv"):
+        with pytest.raises(OptionError, match="holds this store's"):
+            model.export(name)
+
+
+def test_labels_that_cannot_be_matched_to_nodes_are_kept():
+    Path("by_text.csv").write_text("text,label\nmy card is lost,x\n")
+    with pytest.raises(OptionError, match="--force"):
+        fit().export("by_text.csv")

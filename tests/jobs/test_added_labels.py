@@ -94,3 +94,25 @@ def test_gc_keeps_what_a_rollback_left_until_it_has_another_copy(tmp_path):
     model.update(add_labels={node: "yak"})
     model.rollback(6)
     assert model.gc(keep=1, force=True).kept == (8,)
+
+
+@each_path
+@pytest.mark.parametrize("texts", [False, True])
+def test_they_do_not_slide_onto_other_rows_of_a_table_without_ids(tmp_path, refit, texts):
+    site, rows = Site(tmp_path), blobs(60)[0].drop(columns="id")
+    site.options = {"method": "poisson", "label_column": "label"}
+    if texts:
+        rows = pd.DataFrame({"text": [f"word{i % 3} number{i}" for i in range(60)]})
+        site.options |= {"text_column": "text", "embedder": "tfidf"}
+    rows["label"] = ["x", "y"] * 2 + [None] * 56
+    site.save(features=rows[:-1])
+    site.run()
+    dist_lp.open(site.store).update(add_labels={30: "emu"})
+    for moved in (rows.drop(10), rows.drop(30), pd.concat([rows[-1:], rows[:-1]])):
+        site.save(features=moved)
+        with pytest.raises(InputError, match="would land on other rows: 30"):
+            site.run(refit=refit)
+    rows.iloc[30, 0] = rows.iloc[30, 0] * 2  # corrected where it is, and one row is appended
+    site.save(features=rows)
+    assert site.run(refit=refit)["nodes"] == 60
+    assert given(site, 30) == "emu"

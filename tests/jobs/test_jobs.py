@@ -367,8 +367,20 @@ def test_a_job_with_prior_scores_has_their_defaults(site):
     site.options["alpha"] = 0.99  # the default of other jobs
     site.does("fit", 2)
     site.options["prior_scores"] = site.inputs.pop("prior_scores")
-    with pytest.raises(OptionError, match=r"Move it from \[options\] to \[inputs\]"):
-        site.run()
+    assert site.run()["action"] == "none"
+
+
+def test_an_option_of_pu_makes_a_label_column_the_known_positives(site):
+    rows, labels = blobs(200)
+    known = labels.id[labels.label == labels.label[0]]
+    site.save(features=rows.assign(fraud=np.where(rows.id.isin(known), "1", "")))
+    site.options = {"label_column": "fraud", "prior": 0.3}
+    assert site.run()["positives"] == len(known)
+    fresh = dist_lp.fit_pu(
+        site.folder / "fresh", features=site.folder / "features.csv", **site.options
+    )
+    fresh.export(site.folder / "fresh.csv")
+    assert site.out.read_text() == (site.folder / "fresh.csv").read_text()
 
 
 def test_a_rollback_publishes_again_and_holds_until_it_is_released(fitted):
