@@ -1,10 +1,12 @@
 """`export --join`: the user's own columns beside the predictions."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from dist_lp.config.reading import ReadOptions
@@ -12,7 +14,8 @@ from dist_lp.errors import InputError, note
 from dist_lp.execution.plan import reading_memory
 from dist_lp.execution.work import Work
 from dist_lp.export.tables import Output, Partitions
-from dist_lp.ids import TEXT, Ids, concat_ids, find, show, take_ids
+from dist_lp.ids import TEXT, concat_ids, find, show
+from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import RecordBatch
 from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
@@ -43,23 +46,34 @@ def join(
     return Partitions.of(tables(), work.plan.threads)
 
 
-def _joined(
-    tables: Iterable[RecordBatch], other: JoinedTable, room: int, plain: bool
-) -> Iterator[RecordBatch]:
-    step, rows, unmatched = max(1, room // _COPIES // other.row_bytes), 0, []
-    for table in tables:
-        places = find(other.ids, table["id"])
-        rows += len(table)
-        unmatched.append(take_ids(table["id"], places < 0))
+def _joined(rows: Partitions, other: JoinedTable, room: int, plain: bool) -> Iterator[RecordBatch]:
+    step, places, first = max(1, room // _COPIES // other.row_bytes), _places(rows, other), 0
+    for table in rows:
         for start in range(0, max(len(table), 1), step):
-            joined, more = table.slice(start, step), other.take(places[start : start + step])
+            joined = table.slice(start, step)
+            more = other.take(places[first : first + len(joined)])
+            first += len(joined)
             for name, column in zip(more.column_names, more.columns, strict=True):
                 while name in joined.column_names:
                     name += _CLASH
                 values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
                 joined = joined.append_column(name, _plain(values) if plain else values)
             yield joined
-    _report(concat_ids(unmatched), rows, other)
+
+
+def _places(rows: Partitions, other: JoinedTable) -> Array:
+    """Find all the rows in the other table at once, since each search reads all of its ids."""
+    ids = concat_ids(list(rows.then(itemgetter("id"))))
+    places = find(other.ids, ids)
+    unmatched = np.count_nonzero(places < 0)
+    if len(ids) and unmatched == len(ids):
+        raise InputError(
+            f"No id of the store is in {other.name}. The store's ids: {show(ids)}. Its ids: "
+            f"{show(other.ids)}. Write the ids alike in both, or give --id-column."
+        )
+    if unmatched:
+        note(f"{unmatched:,} rows are not in {other.name}, so their joined cells are empty.")
+    return places
 
 
 def _plain(values: pa.Array) -> pa.Array:
@@ -71,13 +85,3 @@ def _plain(values: pa.Array) -> pa.Array:
         return values.cast(TEXT)
     spell = (lambda cell: json.dumps(cell, default=str)) if pa.types.is_nested(kind) else str
     return pa.array([None if cell is None else spell(cell) for cell in values.to_pylist()], TEXT)
-
-
-def _report(unmatched: Ids, rows: int, other: JoinedTable) -> None:
-    if rows and len(unmatched) == rows:
-        raise InputError(
-            f"No id of the store is in {other.name}. The store's ids: {show(unmatched)}. Its ids: "
-            f"{show(other.ids)}. Write the ids alike in both, or give --id-column."
-        )
-    if len(unmatched):
-        note(f"{len(unmatched):,} rows are not in {other.name}, so their joined cells are empty.")

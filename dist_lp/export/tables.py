@@ -100,6 +100,12 @@ class Partitions:
         """Call `function` in tasks, with each partition's number and contents."""
         return self.runtime.stream(partial(_numbered, function, self.read), enumerate(self.keys))
 
+    def gather(self, function: Callable[[int, Any], R]) -> list[R]:
+        """As `map`, for small results. If the keys are listed, no task waits for another."""
+        if not isinstance(self.keys, Sequence):
+            return list(self.map(function))
+        return self.runtime.map(partial(_numbered, function, self.read), enumerate(self.keys))
+
     def __iter__(self) -> Iterator[Any]:
         return self.runtime.stream(self.read, self.keys)
 
@@ -136,7 +142,7 @@ def write_table(
     with staged_folder(out.location, out.sources, zarr=out.suffix == ".zarr") as folder:
         if out.suffix == ".zarr":
             return _write_zarr(partitions, folder, add_arrays)
-        rows = sum(partitions.writing_to(folder).map(partial(_write_part, out, folder)))
+        rows = sum(partitions.writing_to(folder).gather(partial(_write_part, out, folder)))
         files = open_files(folder)  # a worker that died may have left half a file
         files.delete([name for name in files.names("") if name.endswith(".pending")])
         return rows
@@ -225,7 +231,7 @@ def _readable_twice(partitions: Partitions) -> Iterator[Partitions]:
         yield partitions
         return
     with tempfile.TemporaryDirectory(prefix="dist-lp-") as folder:
-        paths = list(partitions.map(partial(_keep, folder)))
+        paths = partitions.gather(partial(_keep, folder))
         yield Partitions(_kept, paths, partitions.runtime)
 
 
@@ -246,7 +252,7 @@ def write_arrays(partitions: Partitions, folder: str) -> Array:
     Returns the first row of each partition, and the end.
     """
     partitions = partitions.writing_to(folder)
-    lengths, empties = zip(*partitions.map(_measure), strict=True)
+    lengths, empties = zip(*partitions.gather(_measure), strict=True)
     starts, chunk = np.cumsum([0, *lengths]), max(1, *lengths)
     zarr_table.create_arrays(folder, empties[0], int(starts[-1]), chunk)
     chunks = [range(at, min(at + chunk, starts[-1])) for at in range(0, starts[-1], chunk)]

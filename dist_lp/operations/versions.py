@@ -87,6 +87,11 @@ def collect(
     with open_session(store, resources) as session:
         session.erases = True
         erased = session.on_latest(partial(_store_again, session))
+    if keep > 1:
+        note(
+            "The older versions that are kept share blocks with removed nodes. Those stay on the "
+            f"disk until version {first.kept[-1]} is dropped, as by `dist-lp gc --keep 1`."
+        )
     # The new version repeats the one before it, so it must not push an older one out.
     second = garbage.collect(store, 1 if keep == 1 else keep + 1, grace, precious)
     return first.followed_by(second).to_dict(), erased

@@ -168,3 +168,18 @@ def test_the_matrices_of_a_learned_model_and_of_numbers(tmp_path):
     assert numbers.export(tmp_path / "out.zarr").rows == 300
     with pytest.raises(StoreError, match="--matrices"):
         numbers.export(tmp_path / "out.zarr", matrices=True)
+
+
+def test_a_shuffled_table_is_joined_in_many_groups_and_files(tmp_path, monkeypatch):
+    monkeypatch.setattr("dist_lp.model.ordered._MOST_RANGE_NODES", 16)
+    edges = [f"n{i}" for i in range(59)], [f"n{i + 1}" for i in range(59)]
+    model = dist_lp.fit(tmp_path / "store", edges=edges, labels={"n0": "x"}, method="zhou")
+    notes = pd.DataFrame({"id": [f"n{i}" for i in range(20, 60)], "note": range(20, 60)})
+    (tmp_path / "notes").mkdir()
+    for part in range(4):
+        rows = notes.sample(frac=1, random_state=0)[part::4]
+        rows.to_parquet(tmp_path / f"notes/{part}.parquet", index=False)
+    for out in ("out.parquet", "out/"):
+        model.export(f"{tmp_path}/{out}", join=tmp_path / "notes")
+        joined = pd.read_parquet(tmp_path / out).set_index("id").loc[[f"n{i}" for i in range(60)]]
+        assert list(joined["note"].fillna(-1)) == [-1] * 20 + list(range(20, 60))

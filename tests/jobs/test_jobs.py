@@ -18,6 +18,7 @@ from dist_lp.jobs.checks import CheckError
 from dist_lp.jobs.run import run_job
 from dist_lp.jobs.spec import read_job
 from dist_lp.model.version import Version
+from dist_lp.operations.tune import Choice
 from dist_lp.storage.store import Store
 from tests.workloads import assert_same_model, blobs, planted
 
@@ -435,34 +436,41 @@ def test_a_dry_run_shows_what_the_run_then_changes(fitted, capsys, refit):
     assert found["changed"] == len(dist_lp.open(fitted.store).diff(1)) > 0
 
 
-def test_tuning_is_kept_unless_the_job_sets_the_option(site):
+def tune_to(monkeypatch, store, **options):
+    def best(trials):
+        trials.run(choice := Choice.of(trials.base)._replace(**options))
+        return choice
+
+    monkeypatch.setattr("dist_lp.operations.tune._try_solves", lambda *_: None)
+    monkeypatch.setattr("dist_lp.operations.tune._best", best)
+    dist_lp.open(store).tune(apply=True)
+
+
+def test_tuning_is_kept_unless_the_job_sets_the_option(site, monkeypatch):
     del site.options["method"]
     features, labels = blobs(600)
     site.save(features=features, labels=labels)
     site.run()
-    chosen = dist_lp.open(site.store).tune(apply=True).options
-    tuned = {"method": "zhou", "alpha": 0.8, "k": 5}  # as if those had been chosen
-    assert tuned.keys() <= chosen.keys()
-    dist_lp.open(site.store).recompute(**tuned)
+    tuned = {"method": "zhou", "alpha": 0.8, "k": 5}
+    tune_to(monkeypatch, site.store, **tuned)
     assert site.run()["action"] == "none"
     site.save(labels=labels[1:])
     assert [site.run()["action"], site.run(refit=True)["action"]] == ["update", "fit"]
-    assert site.run(refit=True)["version"] == 6
+    assert site.run(refit=True)["version"] == 5
     assert tuned.items() <= dist_lp.open(site.store).info().options.items()
     site.options["alpha"] = 0.95
     assert site.run()["action"] == "recompute"
     assert (tuned | {"alpha": 0.95}).items() <= dist_lp.open(site.store).info().options.items()
 
 
-def test_a_tuned_method_is_kept_where_the_default_is_auto(site):
+def test_a_tuned_method_is_kept_where_the_default_is_auto(site, monkeypatch):
     edges, labels = planted(300)
     site.save(edges=edges, labels=labels.assign(label=labels["id"] % 3 + 0.5))
     site.options = {"numeric": True}
     site.run()
     model = dist_lp.open(site.store)
     assert (model.info().options["method"], site.run()["action"]) == ("auto", "none")
-    model.tune(apply=True)
-    model.recompute(keep_graph=True, method="zhou")  # as if that had been chosen
+    tune_to(monkeypatch, site.store, method="zhou", alpha=0.8)
     assert site.run()["action"] == "none"
 
 

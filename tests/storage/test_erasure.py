@@ -102,3 +102,12 @@ def test_a_node_that_came_in_a_delta_is_erased_once_no_kept_version_has_it(tmp_p
     model.update(add_labels={3: "b"})
     assert model.gc(keep=2).kept == (5, 6)
     assert not traces(tmp_path)
+
+
+def test_a_forest_keeps_no_value_of_the_lowest_row(tmp_path):
+    points = 2 + np.random.default_rng(0).random((300, 2))
+    points[50, 0] = VALUE
+    model = dist_lp.fit_pu(tmp_path, features=points, positive_ids=range(20), prior=0.3)
+    model.update(remove_nodes=[50])
+    model.gc(keep=1)
+    assert not traces(tmp_path)

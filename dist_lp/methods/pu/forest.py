@@ -147,7 +147,10 @@ def _grow(
 
 
 def _view_of(sample: Matrix) -> Transform:
-    """Move the columns that trees see onto [0, 1], so that float32 keeps their gaps."""
+    """Move the columns that trees see into [0, 2], so that float32 keeps their gaps.
+
+    The bounds are round numbers, so that the store keeps no value of a row that may be removed.
+    """
     if is_dense(sample):
         kept, low, high = np.arange(sample.shape[1]), sample.min(axis=0), sample.max(axis=0)
     else:
@@ -155,7 +158,8 @@ def _view_of(sample: Matrix) -> Transform:
         seen = take_columns(sample, kept)
         low, high = seen.min(axis=0).toarray().ravel(), seen.max(axis=0).toarray().ravel()
     low, high = low.astype(float), high.astype(float)
-    return _VIEW.with_arrays(kept=kept, shift=low, factor=1 / np.where(high > low, high - low, 1))
+    unit = 2 ** np.ceil(np.log2(np.where(high > low, high - low, 1)))
+    return _VIEW.with_arrays(kept=kept, shift=np.floor(low / unit) * unit, factor=1 / unit)
 
 
 def _without_repeats(rows: Array, positives: int) -> tuple[Array, Array]:

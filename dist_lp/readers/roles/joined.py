@@ -37,14 +37,16 @@ class JoinedTable:
         others = sorted({*table.others(*ids.columns), *table.folder_columns})
         titles = [table.header[c] if table.header else f"column{c + 1}" for c in others]
         self.name, self._paths = table.name, []
-        lengths, size = [], 0
+        lengths, empties, size = [], [], 0
         for chunk in map(ids.add, table.chunks(ids.columns + others)) if others else ():
             cells = pa.table([column.values for column in chunk], titles)
             self._paths.append(_stored(cells, workspace))
             lengths.append(len(cells))
+            empties.append(cells.schema.empty_table())
             size += cells.nbytes
         if not self._paths:
             raise InputError(f"{table.name} has nothing to join. Give rows of ids and columns.")
+        self._empty = pa.concat_tables(empties, promote_options="permissive").combine_chunks()
         self._starts = np.cumsum([0, *lengths])
         rows = int(self._starts[-1])
         listed = ids.finish(workspace.known)
@@ -65,10 +67,10 @@ class JoinedTable:
         found = found[np.argsort(places[found], kind="stable")]
         shares = np.split(places[found], np.searchsorted(places[found], self._starts[1:-1]))
         pieces = zip(self._paths, shares, self._starts, strict=False)
-        taken = [_rows_of(path, share - start) for path, share, start in pieces]
+        taken = [_rows_of(path, share - start) for path, share, start in pieces if len(share)]
         back = np.zeros(len(places), np.int64)
         back[found] = np.arange(len(found))
-        rows = pa.concat_tables(taken, promote_options="permissive")
+        rows = pa.concat_tables([self._empty, *taken], promote_options="permissive")
         return rows.take(pa.array(back, mask=places < 0))
 
 
