@@ -28,7 +28,7 @@ def diff(
     Where the store keeps texts, they are the table's last column.
     """
     if out is not None:
-        output = guarded(work.store, work.runtime, out, versions=(old.number, new.number))
+        output = guarded(work.store, work.runtime, out)
         output.check()
     (old_ids, was), (new_ids, now) = _answers(work, old), _answers(work, new)
     before = find(old_ids, new_ids)

@@ -33,14 +33,13 @@ def guarded(
     runtime: Runtime,
     location: str,
     *,
-    versions: tuple[int, ...] = (),
     inputs: Mapping[str, Any] | None = None,
     sheet: bool = False,
     force: bool | None = None,
 ) -> Output:
     """Return the output at `location`, or refuse it if writing there would lose something.
 
-    `versions` are read by the command, and so are `inputs`, which are named by what they hold.
+    `inputs` are the command's own, named by what they hold.
     `sheet` says that a sheet is to be written. `force` is None if the command has no such flag.
     """
     paths = {
@@ -55,8 +54,8 @@ def guarded(
     columns = _columns(target)
     is_foreign = bool(columns) and not _is_export(columns)
     stored: Sequence[int] = store.version_range() if store.latest() else range(0)
-    if not is_foreign:  # nothing can be lost, so a long history need not slow the command
-        stored = sorted({*versions, *stored[:1], *stored[-_RECENT_VERSIONS:]})
+    if not is_foreign:  # at most an export is replaced, so a long history need not be read
+        stored = sorted({*stored[:1], *stored[-_RECENT_VERSIONS:]})
     in_use = [*paths.items(), *_stored_inputs(store, stored, sheet and _OF_SHEETS in columns)]
     fix = "Name another path." if force is None else "Name another path, or give --force."
     for kind, source in dict.fromkeys(in_use):

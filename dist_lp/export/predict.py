@@ -56,7 +56,7 @@ def predict_into(
 ) -> int:
     """Write the predictions to `out`, and return the number of rows."""
     inputs = {"the rows to label": source}
-    output = guarded(version.store, session.runtime, out, versions=(version.number,), inputs=inputs)
+    output = guarded(version.store, session.runtime, out, inputs=inputs)
     output = replace(output, spreadsheet=ExportOptions.pick(options).spreadsheet)
     return write_table(Partitions.of(predict(session, version, source, options)), output)
 

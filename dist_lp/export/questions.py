@@ -47,10 +47,7 @@ def suggest(
 ) -> Facts:
     """With `out`, also write the nodes there as a sheet to fill in."""
     if out is not None:
-        used = (version.number,)
-        output = guarded(
-            version.store, session.runtime, out, versions=used, sheet=True, force=force
-        )
+        output = guarded(version.store, session.runtime, out, sheet=True, force=force)
         output.check()
     target = method_of(version)
     slots = target.suggest(session.reading(version), count)

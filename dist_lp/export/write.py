@@ -43,7 +43,6 @@ def export(
         work.store,
         work.runtime,
         location,
-        versions=(version.number,),
         inputs={"the table to join": options.join},
         sheet=options.review is not None,
         force=options.force,

@@ -44,7 +44,7 @@ def run_job(
     later runs leave the store as it is, until one is given `release`.
     """
     store, record = Store(job.store), {} if record is None else record
-    privacy = as_private_as(store, job.inputs.values())
+    privacy = as_private_as(store, [*job.inputs.values(), job.options.get("class_names")])
     with privacy, recorded(store, job, record), ExitStack() as stack:
         if rollback is not None:
             _roll_back(store, rollback, record["started"])

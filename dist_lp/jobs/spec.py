@@ -112,8 +112,8 @@ def read_job(path: Path, overrides: Resources) -> Job:
             raise OptionError('There is no store. Put store = "FOLDER" on the first line.')
         inputs = _located(path, table(document, "inputs", _INPUTS))
         kind = _kind(inputs, table(document, "options", None))
-        names = [name for cls in (*_OPTIONS[kind], Resources) for name in cls.names()]
-        options = table(document, "options", [*names, "prior_scores"])
+        names = [name for cls in _OPTIONS[kind] for name in cls.names()]
+        options = table(document, "options", [*names, *Resources.names(), "prior_scores"])
         if "prior_scores" in options:  # it is a flag of `fit` too
             inputs |= _located(path, {"prior_scores": options.pop("prior_scores")})
         embedder = str(options.get("embedder", TFIDF))

@@ -102,8 +102,8 @@ class AddedLabels:
         if len(lost) and on_refit != "keep_present":
             raise InputError(
                 f"The store has {len(lost):,} labels from `dist-lp update` that these inputs lack "
-                f"or contradict, for the ids {show(lost.unique())}. Add them to the inputs: "
-                "`dist-lp export` lists them. Or give `fit` or `pu` --force, to drop them."
+                f"or contradict, for the ids {show(lost.unique())}. Add them to the inputs, "
+                "or give --force to drop them. `dist-lp recompute` keeps them."
             )
         return cls()
 

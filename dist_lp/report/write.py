@@ -46,7 +46,7 @@ def write_report(session: Session, version: Version, out: str, *, texts: bool = 
     """The page quotes users' texts only if `texts` is set."""
     check_report_path(out)
     work = session.reading(version)
-    output = guarded(work.store, work.runtime, out, versions=(version.number,))
+    output = guarded(work.store, work.runtime, out)
     method, doubted = method_of(version), []
     if texts and text_parts(version) and method.confidence_name:
         doubted = review_queue(work, method, _SHOWN_TEXTS, ExportOptions()).to_pylist()

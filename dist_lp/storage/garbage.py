@@ -20,7 +20,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-from dist_lp.errors import DamagedStoreError, OptionError, StorageError, StoreError
+from dist_lp.errors import DamagedStoreError, StorageError, StoreError
 from dist_lp.storage.draft import is_draft_name
 from dist_lp.storage.interface import FileInfo
 from dist_lp.storage.items import Ref
@@ -67,10 +67,6 @@ def collect(
     What a stopped run left, to be resumed, is spared until it is `grace_seconds` old.
     `precious` is given the versions that would be dropped, and names those that must stay.
     """
-    if keep is not None and keep < 1:
-        raise OptionError(f"--keep must be 1 or more, not {keep}: the newest version always stays.")
-    if not grace_seconds >= 0:
-        raise OptionError(f"The grace period must be 0 or more seconds, not {grace_seconds}.")
     store.version_range()  # refuses a folder that is no store, before walking it
     listing = _Listing(store, grace_seconds)
 

@@ -76,3 +76,13 @@ def test_a_refused_fit_leaves_no_folder(tmp_path):
     with pytest.raises(InputError):
         fit(tmp_path / "store", written(tmp_path / "edges.csv", "", 0o600))
     assert not (tmp_path / "store").exists()
+
+
+def test_a_file_of_class_names_is_an_input(tmp_path):
+    (names := tmp_path / "names.txt").write_text("card\nrate\n")
+    names.chmod(0o600)
+    texts = tmp_path / "texts.csv"
+    texts.write_text("text\n" + "".join(f"my card {i}\nthe rate {i}\n" for i in range(10)))
+    options = {"text_column": "text", "embedder": "tfidf", "class_names": names}
+    dist_lp.fit(tmp_path / "store", features=texts, **options)
+    assert (tmp_path / "store").stat().st_mode & 0o777 == 0o700

@@ -16,6 +16,7 @@ import zarr
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from dist_lp.api.stored import Versions
 from dist_lp.errors import (
     DamagedStoreError,
     DroppedVersionError,
@@ -143,7 +144,7 @@ def test_dropped_versions_stay_in_the_history(store):
 def test_bad_requests_are_refused(store, tmp_path):
     for keep, grace in ((0, 0), (1, -1), (1, float("nan"))):
         with pytest.raises(OptionError):
-            collect(store, keep, grace)
+            Versions(store).gc(keep=keep, grace_hours=grace)
     for command in (collect, verify, history):
         with pytest.raises(StoreError, match="no store"):
             command(Store(tmp_path))
