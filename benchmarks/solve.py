@@ -33,7 +33,9 @@ SAMPLED_ITERATIONS = 20
 def loaded_partition(store, system):
     version = Version.open(store)
     plan = plan_memory(Shape(version.slots, 0), 2**32, script.CORES, None)
-    partition = Partition(Operator.of(version, system, script.TOL), system, plan, Peers(print), 0)
+    partition = Partition(
+        Operator(version, system.alpha, system.clamped, "float32"), system, plan, Peers(print), 0
+    )
     partition.load(range(10))
     return partition
 

@@ -48,9 +48,9 @@ def die_at_halo(number):
 def plant_in_halo(number):
     from distributed import Client
 
-    from dist_lp.propagation import engine
+    from dist_lp.propagation import shares
 
-    engine.PARTITION_ENTRIES, client = 1, Client.current()
+    shares.SHARE_ENTRIES, client = 1, Client.current()
     client.run(die_at_halo, number, workers=[max(client.nthreads())])
 
 

@@ -55,6 +55,22 @@ class Peers:
             held = np.concatenate([held, self.receive((self.rank + len(held)) % self.size)[0]])
         return np.roll(held, self.rank, axis=0)
 
+    def team(self, size: int) -> "Peers":
+        """Return the view of this task's team, if each `size` ranks in a row are one."""
+        return _Team(self, size)
+
+
+class _Team(Peers):
+    def __init__(self, group: Peers, size: int) -> None:
+        super().__init__(group.report, group.rank % size, size)
+        self._group, self._first = group, group.rank - self.rank
+
+    def send(self, rank: int, array: Array, tag: Any = None) -> None:
+        self._group.send(self._first + rank, array, tag)
+
+    def receive(self, rank: int) -> tuple[Array, Any]:
+        return self._group.receive(self._first + rank)
+
 
 class Runtime:
     """Runs tasks on threads of this process, and opens no port."""

@@ -26,6 +26,12 @@ def sample_neighbours(entries: Array, first: int, table: Array, seen: Array) -> 
 
 
 @kernel
+def count_members(clusters: Array, sizes: Array) -> None:
+    for cluster in clusters:
+        sizes[np.uint32(cluster)] += 1
+
+
+@kernel
 def vote(
     table: Array, seen: Array, first: int, clusters: Array, sizes: Array, most: int, lanes: Lanes
 ) -> int:

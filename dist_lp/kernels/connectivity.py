@@ -5,6 +5,8 @@ import numpy as np
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.jit import kernel
 
+HOP = 2**32
+
 
 @kernel
 def _root(parent: Array, node: int | np.int64) -> int | np.int64:
@@ -15,14 +17,18 @@ def _root(parent: Array, node: int | np.int64) -> int | np.int64:
 
 
 @kernel
-def join_rows(parent: Array, indptr: Array, indices: Array, first: int) -> None:
-    """Union each row with its lower neighbours. The root of a tree is its lowest node."""
+def join_rows(parent: Array, indptr: Array, indices: Array, first: int, own: int) -> None:
+    """Union each row with its lower neighbours, and with those after the `own` rows.
+
+    The root of a tree is its lowest node.
+    """
     for row in range(len(indptr) - 1):
         root = _root(parent, first + row)
         for e in range(indptr[row], indptr[row + 1]):
-            if indices[e] >= first + row:
-                break
-            if parent[indices[e]] != root:
+            if first + row <= indices[e] < own:
+                if own == len(parent):
+                    break  # without a halo, the columns of a row rise
+            elif parent[indices[e]] != root:
                 other = _root(parent, np.int64(indices[e]))
                 parent[max(root, other)] = min(root, other)
                 root = min(root, other)
@@ -51,9 +57,9 @@ def join_pairs(parent: Array, ones: Array, others: Array) -> None:
 
 @kernel
 def spread_nearest(
-    indptr: Array, indices: Array, first: int, hops: Array, classes: Array, stale: Array, size: int
+    indptr: Array, indices: Array, first: int, nearest: Array, stale: Array, size: int
 ) -> None:
-    """Lower the block's `hops` until none can fall, copying `classes` along.
+    """Lower the block's `nearest` until none can fall. An entry is hops · HOP + a value.
 
     Marks in `stale` the other blocks, of `size` rows each, that border a changed row.
     """
@@ -61,7 +67,7 @@ def spread_nearest(
     queue, queued = np.empty(rows, np.int64), np.zeros(rows, np.bool_)
     head, waiting = 0, 0
     for row in range(rows):
-        if hops[first + row] > 0:
+        if nearest[first + row] >= HOP:
             queue[waiting], queued[row] = row, True
             waiting += 1
     while waiting:
@@ -69,15 +75,14 @@ def spread_nearest(
         head = (head + 1) % rows
         waiting -= 1
         queued[row] = False
-        node, before = first + row, hops[first + row]
+        node, before = first + row, nearest[first + row]
         for e in range(indptr[row], indptr[row + 1]):
-            if hops[indices[e]] < hops[node] - 1:
-                hops[node], classes[node] = hops[indices[e]] + 1, classes[indices[e]]
-        if hops[node] == before:
+            nearest[node] = min(nearest[node], nearest[indices[e]] + HOP)
+        if nearest[node] == before:
             continue
         for e in range(indptr[row], indptr[row + 1]):
             other = indices[e] - first
-            if hops[indices[e]] <= hops[node] + 1:
+            if nearest[indices[e]] <= nearest[node] + HOP:
                 continue
             if not 0 <= other < rows:
                 stale[indices[e] // size] = True

@@ -34,7 +34,7 @@ def _solve_to(
 ) -> Solved:
     """Solve to a relative error of `tol`, and warn if that is missed."""
     goal = Goal.relative(system.alpha, tol, count)
-    solved = solve(work, Operator.of(version, system, tol), system, goal, sink)
+    solved = solve(work, Operator.of(work, version, system, tol), system, goal, sink)
     if (error := goal.errors(solved.residual).max()) > tol:
         note(f"A solve stopped at an error of {error:.2g}, above its tolerance {tol:g}.")
     return solved
@@ -50,7 +50,7 @@ def smooth(
     """
     count = version.column(source).width
     system = System(alpha, 0.5, dense=source)
-    dtype = Operator.of(version, system, tol).dtype
+    dtype = Operator.of(work, version, system, tol).dtype
     draft, solved = work.draft, solve_into(work, version, system, Field.WALK, count, tol)
 
     def unscale(block: int) -> Written:

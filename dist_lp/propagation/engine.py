@@ -3,6 +3,9 @@
 The blocks are shared among partitions: one in this process, or one on each worker of a cluster.
 Each runs the whole solve in one task, a panel of columns at a time. They all see the same norms,
 so they all take the same steps without being told.
+
+Panels are independent. So where there are several, the workers form teams that each take some of
+the columns, and only the partitions of a team trade halos. A team of one trades none.
 """
 
 import time
@@ -14,29 +17,31 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from dist_lp.errors import ClusterError, InputError
+from dist_lp.errors import InputError
 from dist_lp.execution.plan import MemoryPlan
-from dist_lp.execution.runtime import Peers, WorkerLostError
+from dist_lp.execution.runtime import Peers
 from dist_lp.execution.work import Work
+from dist_lp.graph.blocks import GRAPH_FIELDS
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.column import Written
 from dist_lp.model.version import Version
 from dist_lp.progress import Advance
-from dist_lp.propagation.partition import Partition
+from dist_lp.propagation.partition import WIDTHS, Partition
 from dist_lp.propagation.push import push
+from dist_lp.propagation.shares import despite_losses, most_shares
 from dist_lp.propagation.sinks import Sink
 from dist_lp.propagation.system import Operator, System
 from dist_lp.results import Ending
 from dist_lp.solvers import chebyshev
 from dist_lp.solvers.chebyshev import Convergence, Goal, Residual, Step
+from dist_lp.storage.items import Panels
 
 R = TypeVar("R")
 
 CHECKPOINT_SECONDS = 60.0
 _CHECKPOINT_SHARE = 0.01  # of the time, beyond which checkpoints get rarer
-PARTITION_ENTRIES = 1_000_000  # fewer take less time to sweep than a halo takes to travel
 _BATCH = 3  # sweeps between two exchanges of the norms
-_MOST_LOSSES = 10  # workers lost with no checkpoint in between
+_LONG_SWEEP = 250_000  # rows of a partition, from which a needless sweep costs more than those
 _PUSH_BYTES = 256  # for each node, if one worker is to hold the whole graph for a push
 
 
@@ -79,72 +84,114 @@ def solve(
     interval = np.inf if work.writing is None else CHECKPOINT_SECONDS
     task = _Solve(columns, goal, sink, max_sweeps, nearly_solved, interval)
     alone = nearly_solved and _PUSH_BYTES * operator.version.slots < work.plan.room
+    most = 1 if sink.joins_panels or nearly_solved else most_teams(columns)
     with work.phase(phase) as advance:
-        version, outcomes = run_partitions(
-            work, operator, rhs, task, sink.row_bytes, alone=alone, advance=advance
+        version, teams = run_partitions(
+            work, operator, rhs, task, columns, most, sink.row_bytes, alone=alone, advance=advance
         )
-    panels, _, sweeps, pushed = outcomes[0]
-    outputs = list(zip(*(outcome.outputs for outcome in outcomes), strict=True))
-    return Solved(version, panels, outputs, sweeps, pushed)
+    panels, outputs = [], []
+    for team in teams:
+        panels += team[0].panels
+        outputs += zip(*(outcome.outputs for outcome in team), strict=True)
+    sweeps = sum(team[0].sweeps for team in teams)
+    return Solved(version, panels, outputs, sweeps, teams[0][0].pushed)
 
 
 def run_partitions(
     work: Work,
     operator: Operator,
     rhs: System,
-    function: Callable[[Partition], R],
-    row_bytes: int,
+    function: Callable[[Partition, Sequence[int]], R],
+    columns: Sequence[int],
+    teams: int = 1,
+    row_bytes: int = 0,
     *,
     alone: bool = False,
     advance: Advance = lambda: None,
-) -> tuple[Version, list[R]]:
-    """Call `function` on all partitions at once, or on one that has the whole graph if `alone`.
+) -> tuple[Version, list[list[R]]]:
+    """Call `function` on all partitions of up to `teams` teams, each with its team's columns.
 
-    Returns the version with what they wrote, and their results. When a worker is lost, the workers
-    that there are then start again from the last checkpoint.
+    Returns the version with what they wrote, and their results by team. If `alone`, one partition
+    has the whole graph. When a worker is lost, the work starts again from the last checkpoint.
     """
-    version, losses, sizes = operator.version, 0, operator.block_sizes()
+    version = start = operator.version
 
-    def listen(report: int | dict[int, Written]) -> None:
+    def add(written: dict[int, Written]) -> None:
+        nonlocal version
+        version = version.with_blocks(written if teams == 1 else _merged(version, start, written))
+
+    def listen(report: int | dict[int, Written]) -> bool:
         """A partition reports a number of sweeps, or the blocks of a checkpoint."""
-        nonlocal version, losses
         if isinstance(report, int):
             for _ in range(report):
                 advance()
-        else:
-            version, losses = version.with_blocks(report), 0
-            work.checkpoint(version.to_manifest())
+            return False
+        add(report)
+        work.checkpoint(version.to_manifest())
+        return True
 
-    most = 1 if alone else min(len(sizes), 1 + sum(sizes) // PARTITION_ENTRIES)
-    while losses < _MOST_LOSSES:
+    def program() -> Callable[[Peers], tuple[int, dict[int, Written], R] | None]:
+        nonlocal start
+        start = version
         resumed = replace(operator, version=version)
-        program = partial(_in_partition, function, resumed, rhs, work.plan, row_bytes)
-        try:
-            done = work.runtime.run_group(program, most, listen)
-        except WorkerLostError:
-            losses += 1
-            continue
-        for written, _ in done:
-            version = version.with_blocks(written)
-        return version, [result for _, result in done]
-    raise ClusterError(
-        f"The solve lost a worker {_MOST_LOSSES} times in a row. Look in the workers' logs; "
-        "if they ran out of memory, give a lower --memory."
-    )
+        return partial(_in_partition, function, resumed, rhs, work.plan, columns, teams, row_bytes)
+
+    most = 1 if alone else most_shares(version) * teams
+    results: dict[int, list[R]] = {}
+    for team, written, result in filter(None, despite_losses(work, program, most, listen)):
+        add(written)
+        results.setdefault(team, []).append(result)
+    return version, list(results.values())
+
+
+def _merged(version: Version, start: Version, written: dict[int, Written]) -> dict[int, Written]:
+    """Put the panels that one team has written since `start` beside those of the other teams."""
+    merged = {block: dict(items) for block, items in written.items()}
+    for block, items in written.items():
+        for name, item in items.items():
+            assert isinstance(item, Panels), "teams write only panels"
+            old, panels = (own.column(name).panels(block) for own in (start, version))
+            for array, columns in zip(item.arrays, item.columns, strict=True):
+                if array not in old.arrays:
+                    panels = panels.with_panel(array, columns)
+            merged[block][name] = panels
+    return merged
+
+
+def most_teams(columns: Sequence[int]) -> int:
+    """Return the number of panels, since a narrower one is hardly quicker to sweep."""
+    return -(-len(columns) // WIDTHS[-1])
+
+
+def _teams(operator: Operator, plan: MemoryPlan, workers: int, most: int) -> tuple[int, int]:
+    """Return the most teams whose partitions hold their share with ease, and the size of one."""
+    version = operator.version
+    graph = sum(version.column(name).nbytes for name in GRAPH_FIELDS)
+    whole = graph + 3 * version.slots * WIDTHS[-1] * np.dtype(operator.dtype).itemsize
+    least_size = 1 + 2 * whole // plan.free_in_solve
+    teams = max(1, min(most, workers // least_size))
+    return teams, min(workers // teams, most_shares(version))
 
 
 def _in_partition(
-    function: Callable[[Partition], R],
+    function: Callable[[Partition, Sequence[int]], R],
     operator: Operator,
     rhs: System,
     plan: MemoryPlan,
+    columns: Sequence[int],
+    most: int,
     row_bytes: int,
     peers: Peers,
-) -> tuple[dict[int, Written], R]:
+) -> tuple[int, dict[int, Written], R] | None:
+    """Return the team's number, what was written and the result, unless no team needs this task."""
+    teams, size = _teams(operator, plan, peers.size, most)
+    if (team := peers.rank // size) >= teams:
+        return None
+    first, stop = (len(columns) * number // teams for number in (team, team + 1))
     try:
-        with closing(Partition(operator, rhs, plan, peers, row_bytes)) as partition:
-            result = function(partition)
-            return partition.written, result
+        with closing(Partition(operator, rhs, plan, peers.team(size), row_bytes)) as partition:
+            result = function(partition, columns[first:stop])
+            return team, partition.written, result
     finally:
         operator.version.store.cache.resize(plan.cache)
 
@@ -170,15 +217,16 @@ class _Solve:
     _pushed: float = 0.0
     _saved_at: float = 0.0
 
-    def __call__(self, partition: Partition) -> _Outcome:
+    def __call__(self, partition: Partition, columns: Sequence[int]) -> _Outcome:
         self._saved_at = time.monotonic()
         panels, outputs = [], []
-        for first in range(0, len(self.columns), partition.width):
-            places = slice(first, first + partition.width)
-            panels.append(self._solve(partition, self.columns[places], self.goal.take(places)))
-            if places.stop >= len(self.columns):
+        for first in range(0, len(columns), partition.width):
+            panel = columns[first : first + partition.width]
+            goal = self.goal.take(np.array([self.columns.index(column) for column in panel]))
+            panels.append(self._solve(partition, panel, goal))
+            if first + partition.width >= len(columns):
                 partition.finish()
-            outputs.append(self.sink.take(partition, self.columns[places]))
+            outputs.append(self.sink.take(partition, panel))
         return _Outcome(panels, outputs, self._sweeps, self._pushed)
 
     def _solve(self, partition: Partition, columns: Sequence[int], goal: Goal) -> Convergence:
@@ -192,11 +240,12 @@ class _Solve:
             if residual is not None:
                 error = float(goal.errors(residual).max())
                 return Convergence(Ending.CONVERGED, residual, (error,))
+        is_long = partition.version.slots > _LONG_SWEEP * partition.peers.size
         record = chebyshev.solve(
             partial(self._sweep, partition, columns),
             goal,
             limit=self.max_sweeps,
-            batch=1 if alone else _BATCH,
+            batch=1 if alone or is_long else _BATCH,
             roundoff=float(np.finfo(partition.dtype).eps),
         )
         if not np.isfinite(record.residual).all():

@@ -94,6 +94,12 @@ class Halo:
                 awaited -= stop - start
         return arrivals
 
+    def copy(self, values: Array) -> None:
+        """Fill the halo's rows of a vector from their owners'."""
+        self.send(values[:, None], 0, self._stop - self._first, 1, rounded=False)
+        for rows, message in self.receive():
+            values[rows] = message[:, 0]
+
     def _read_by_peers(self, start: int, stop: int) -> dict[int, range]:
         """Return, for each peer that reads any of these rows, their places in what it reads."""
         ends = np.array([start, stop], np.int32)

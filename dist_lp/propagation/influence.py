@@ -9,6 +9,7 @@ The sweeps go on until the parts themselves have settled.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -45,8 +46,8 @@ def influence(
     source = replace(system, power=-0.5, slots=node, columns=np.array([0]), values=np.ones(1))
     sweep = _SweepToParts(system.slots, root[-1] * root[:-1] * seeds, total, tol)
     with work.phase("explain"):
-        _, parts = run_partitions(work, Operator.of(version, source, tol), source, sweep, 0)
-    return parts[0]
+        _, parts = run_partitions(work, Operator.of(work, version, source, tol), source, sweep, [0])
+    return parts[0][0]
 
 
 @dataclass(frozen=True)
@@ -56,13 +57,13 @@ class _SweepToParts:
     total: float
     tol: float
 
-    def __call__(self, partition: Partition) -> Array:
+    def __call__(self, partition: Partition, columns: Sequence[int]) -> Array:
         alpha, entries = partition.operator.alpha, entry_count(partition.version)
         rate = math.acosh(1 / alpha)  # at which the error falls with each sweep
         batch = max(2, math.ceil(math.log(2.5 / (_SHORTFALL * self.tol)) / rate))
         underflow = math.ceil(-math.log(np.finfo(partition.dtype).tiny) / rate)
         schedule, parts = steps(-alpha, alpha), np.zeros(len(self.slots))
-        partition.load([0])
+        partition.load(columns)
         for swept in range(batch, underflow + batch, batch):
             partition.sweep(list(islice(schedule, batch)))
             partition.advance()

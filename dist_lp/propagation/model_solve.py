@@ -93,7 +93,7 @@ class _ModelSolve:
             extra = range(len(real), len(real) + probes.count)
         tol = np.full(len(real) + len(extra), options.tol)
         goal = Goal(options.alpha, tol, np.append(self.targets[real], [np.inf] * len(extra)))
-        enough = self.work.runtime.call(Operator.of, self.version, system, options.tol).dtype
+        enough = Operator.of(self.work, self.version, system, options.tol).dtype
         self.dtype = max(self.dtype, enough)
         sampled = self.given.slots[probes.entries if probes else slice(0)]
         solved = solve(

@@ -3,6 +3,8 @@
 The result is a mean of the given values, in which nearer labels weigh more.
 """
 
+from functools import partial
+
 import numpy as np
 
 from dist_lp.config.propagation import SolveOptions
@@ -12,7 +14,7 @@ from dist_lp.model.column import Written
 from dist_lp.model.version import Version
 from dist_lp.propagation.columns import solve_into
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.propagation.reach import nearest_decided, unreached
+from dist_lp.propagation.reach import UNDECIDED, nearest_decided, unreached
 from dist_lp.propagation.system import System
 from dist_lp.storage.draft import Draft
 
@@ -36,18 +38,22 @@ def spread(work: Work, version: Version, given: GivenLabels, name: str, values: 
     """Return `version` with the solution of that system in the column `name`."""
     system = system_of(given, version.solve, values)
     version = solve_into(work, version, system, name, 2, min(version.solve.tol, TOLERANCE))
-    return version.with_blocks(work.runtime.call(_fill_far_rows, work.draft, version, name))
+    # A sweep travels one edge, so far nodes get no weight. They copy the nearest row that has one.
+    far, nearest = nearest_decided(work, version, partial(_slots_with_weight, version, name))
+    if not len(far):
+        return version
+    copied = work.runtime.call(_copy_rows, work.draft, version, name, nearest, far)
+    return version.with_blocks(copied)
 
 
-def _fill_far_rows(draft: Draft, version: Version, name: str) -> dict[int, Written]:
-    """A sweep travels one edge, so far nodes get no weight. Copy the nearest row that has one."""
-    column, reached, parts = version.column(name), version.array("reached"), []
-    for block in version.blocks:
-        silent = column.panel(block, [0], float)[:, 0] <= 0
-        rows = np.flatnonzero(silent & ~unreached(version, block, reached))
-        parts.append(rows + version.span(block).start)
-    if not len(far := np.concatenate(parts)):
-        return {}
-    nearest = nearest_decided(version, np.arange(version.slots, dtype=np.int32), far)
-    sums = column.panel_rows(nearest[nearest >= 0], (0, 1), float)
-    return column.write_rows(draft, far[nearest >= 0], sums, (0, 1))
+def _slots_with_weight(version: Version, name: str, block: int) -> Array:
+    silent = version.column(name).panel(block, [0], float)[:, 0] <= 0
+    far = silent & ~unreached(version, block, version.array("reached"))
+    return np.where(far, UNDECIDED, np.r_[version.span(block)])
+
+
+def _copy_rows(
+    draft: Draft, version: Version, name: str, sources: Array, targets: Array
+) -> dict[int, Written]:
+    column = version.column(name)
+    return column.write_rows(draft, targets, column.panel_rows(sources, (0, 1), float), (0, 1))

@@ -10,8 +10,6 @@ spilled, it leaves the step to that iterate instead, which is then added to `x`.
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
@@ -29,10 +27,10 @@ from dist_lp.kernels.tables import places_in
 from dist_lp.kernels.vectors import lanes
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
-from dist_lp.model.slots import balanced_runs
 from dist_lp.model.version import Version
-from dist_lp.propagation.halo import Arrival, Halo
+from dist_lp.propagation.halo import Arrival
 from dist_lp.propagation.reach import unreached
+from dist_lp.propagation.shares import Share
 from dist_lp.propagation.system import Operator, System, row_scales
 from dist_lp.solvers.chebyshev import Residual, Step
 
@@ -40,7 +38,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 WIDTHS = (1, 4, 8, 16)  # of a panel in memory: each is compiled on its own
 _FEW_SLOTS = 2_500  # for which a narrow panel saves less time than it takes to compile
-_WORTH_A_THREAD = 150_000  # entries
 _HALO_COPIES = 3  # in x, and at worst in messages both ways
 _LEAST_ROUNDED = 3  # columns: fewer save little, and the ratio of two may have to be exact
 _FRAGMENTED = 0.1  # of the memory: the gaps that freed arrays leave between the blocks that stay
@@ -49,16 +46,6 @@ _MOST_COMPONENTS = 100_000  # for which a first iterate is worked out
 
 def panel_width(columns: int) -> int:
     return min(width for width in WIDTHS if width >= columns)
-
-
-def _runs(sizes: Sequence[int], count: int) -> list[range]:
-    """Split blocks of these sizes into exactly `count` runs of about equal size."""
-    runs = balanced_runs(sizes, count)
-    while len(runs) < count:  # a few blocks hold most of the entries
-        place = max(range(len(runs)), key=lambda place: len(runs[place]))
-        run = runs[place]
-        runs[place : place + 1] = run[: len(run) // 2], run[len(run) // 2 :]
-    return runs
 
 
 class _Piece(NamedTuple):
@@ -79,22 +66,15 @@ def _equal_shares(
     return list(filter(None, ([p for p in share if p.start < p.stop] for share in shares)))
 
 
-class Partition:
+class Partition(Share):
     """Every partition of a solve makes the same calls, since most of them talk to the peers."""
 
     def __init__(
         self, operator: Operator, rhs: System, plan: MemoryPlan, peers: Peers, row_bytes: int
     ) -> None:
         """`row_bytes` is the memory that the caller needs for each row."""
-        self.operator, self.rhs, self.peers = operator, rhs, peers
-        self.version = version = operator.version
-        self.dtype = np.dtype(operator.dtype)
-        sizes = operator.block_sizes()
-        runs = _runs(sizes, peers.size)
-        self.blocks = runs[peers.rank]
-        self.first = version.span(self.blocks.start).start
-        self.rows: int = version.span(self.blocks[-1]).stop - self.first
-        self.halo = Halo(version, runs, peers)
+        super().__init__(operator.version, peers, plan.threads)
+        self.operator, self.rhs, self.dtype = operator, rhs, np.dtype(operator.dtype)
         self.x = self.y = np.empty((0, 0), self.dtype)
         self.changed: set[int] = set()  # blocks whose rows of x differ from those loaded
         self.pushed = np.empty(0, bool)  # rows that differ, in other blocks too
@@ -108,27 +88,11 @@ class Partition:
         self._spill = Spill()
         self.width, self.spilled, self._graph_room = self._share_memory(plan, row_bytes)
         self._by_steps = self.spilled or bool(peers.others)
-        own = sizes[self.blocks.start : self.blocks.stop]
-        threads = min(plan.threads, 1 + sum(own) // _WORTH_A_THREAD)
-        self._shares = [self.blocks[run.start : run.stop] for run in balanced_runs(own, threads)]
-        self._pieces = _equal_shares(version, self.blocks, own, threads)
-        self._pool = ThreadPoolExecutor(threads)
+        self._pieces = _equal_shares(self.version, self.blocks, self.sizes, self.threads)
         self.degree, self.gain = self._zeros("degrees", (2, self.rows))
         self.each(self._read_degrees)
         clamped = operator.clamped - self.first
         self.gain[clamped[(clamped >= 0) & (clamped < self.rows)]] = 0
-
-    def close(self) -> None:
-        self._pool.shutdown()
-
-    def each(self, function: Callable[[int], R]) -> list[R]:
-        """Call `function` on each block, on this process's threads."""
-        return self._on_threads(partial(self._in_turn, function), self._shares)
-
-    def span(self, block: int) -> slice:
-        """Return the rows of `x` that a block owns."""
-        span = self.version.span(block)
-        return slice(span.start - self.first, span.stop - self.first)
 
     def graph(self, block: int) -> GraphBlock:
         """Return a block of W whose columns are rows of `x`. It stays in memory if it fits."""
@@ -291,10 +255,6 @@ class Partition:
             return self._spill.zeros(name, shape, self.dtype)
         return aligned_zeros(shape, self.dtype)
 
-    def _on_threads(self, run: Callable[[T], list[R]], shares: Sequence[T]) -> list[R]:
-        others = [self._pool.submit(copy_context().run, run, share) for share in shares[1:]]
-        return run(shares[0]) + [result for share in others for result in share.result()]
-
     def _in_turn(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         results = []
         for item in items:
@@ -391,9 +351,8 @@ class Partition:
                 self._spill.release()
             return results
 
-        return self._on_threads(run, self._pieces), self.halo.receive()
+        return self.on_threads(run, self._pieces), self.halo.receive()
 
     def _add_to_halo(self, arrivals: list[Arrival]) -> None:
         add = partial(self._in_turn, lambda arrival: arrival.add_to(self.x, self._columns))
-        threads = len(self._pieces)
-        self._on_threads(add, [arrivals[first::threads] for first in range(threads)])
+        self.on_threads(add, [arrivals[first :: self.threads] for first in range(self.threads)])

@@ -109,7 +109,7 @@ def probe(work: Work, version: Version, given: GivenLabels) -> Calibration:
     system = probes.added_to(given.system(options, version.array("reached")), classes)
     goal = Goal.relative(options.alpha, _TOLERANCE, classes + probes.count)
     sink = RowsAt(given.slots[probes.entries], averaged=True)
-    solved = solve(work, Operator.of(version, system, _TOLERANCE), system, goal, sink)
+    solved = solve(work, Operator.of(work, version, system, _TOLERANCE), system, goal, sink)
     return probes.calibrate(given, options, solved.rows())
 
 

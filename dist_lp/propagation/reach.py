@@ -1,59 +1,79 @@
 """Connected components, which tell the nodes that labels reach, and nearest decided nodes."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.work import Work
-from dist_lp.graph.blocks import read_graph
 from dist_lp.kernels.arrays import Array
-from dist_lp.kernels.connectivity import join_forests, join_pairs, join_rows, spread_nearest
+from dist_lp.kernels.connectivity import HOP, join_forests, join_pairs, join_rows, spread_nearest
 from dist_lp.kernels.matrices import distinct
 from dist_lp.kernels.tables import places_in
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
-from dist_lp.model.slots import groups
 from dist_lp.model.version import Version
 from dist_lp.propagation.region import ChangedRows, Region, most_entries
+from dist_lp.propagation.shares import Share, on_shares
 from dist_lp.storage.draft import Draft
 
 UNDECIDED = -2
-_MOST_FORESTS = 4
+_MOST_FORESTS = 4  # of one process, whose threads build one each
+_NOWHERE = 2**30 * HOP
 
 
 def find_components(work: Work, version: Version) -> Version:
     """Give each block `component`: for each node, one slot that stands for all it is linked to."""
-    # One task joins all the forests, and a process holds one for each thread that builds one.
-    fitting = 2 + work.plan.room // 2 // (4 * version.slots)
-    runs = groups(len(version.blocks), min(work.runtime.slots, fitting, _MOST_FORESTS))
-    scratch = work.scratch()
-    forests = work.map("components", partial(_forest, scratch, version), runs)
-    (changes,) = work.map("components", partial(_join, work.draft, scratch, version), [forests])
-    scratch.clear(forests)
-    return version.with_blocks(changes)
+    find = partial(_find_components, work.draft, work.plan.room)
+    with work.phase("components"):
+        shares = on_shares(work, version, find)
+    return version.with_blocks([written for share in shares for written in share])
 
 
-def _forest(scratch: Scratch, version: Version, run: range) -> Handle:
-    parent = np.arange(version.slots, dtype=np.int32)
-    for block in run:
-        indptr, indices = _pattern(version, block)
-        join_rows(parent, indptr, indices, version.span(block).start)
-    return scratch.put(parent)
-
-
-def _join(draft: Draft, scratch: Scratch, version: Version, forests: list[Handle]) -> list[Written]:
+def _find_components(draft: Draft, room: int, share: Share) -> list[Written]:
     """Write the components of the blocks in which they have changed."""
-    (parent,) = scratch.pop(forests[0])
-    for forest in forests[1:]:
-        join_forests(parent, *scratch.pop(forest))
-    join_forests(parent, parent)
-    stored, changes = version.column(Field.COMPONENT), list[Written]()
-    for block in version.blocks:
-        own = parent[version.span(block)]
+    size = share.rows + share.halo.rows
+
+    def forest(blocks: range) -> list[Array]:
+        parent = np.arange(size, dtype=np.int32)
+        for block in blocks:
+            join_rows(parent, *share.pattern(block), share.span(block).start, share.rows)
+        return [parent]
+
+    count = min(share.threads, 2 + room // 2 // (4 * size), _MOST_FORESTS)
+    roots, *others = share.on_threads(forest, share.runs(count))
+    for other in others or [roots]:
+        join_forests(roots, other)
+    roots += share.first
+    if share.peers.others:
+        _join_shares(share, roots)
+    stored = share.version.column(Field.COMPONENT)
+
+    def write(block: int) -> Written:
+        own = roots[share.span(block)]
         same = stored.has(block) and np.array_equal(stored.block(block), own)
-        changes.append({} if same else {Field.COMPONENT: draft.put(Field.COMPONENT, own)})
-    return changes
+        return {} if same else {Field.COMPONENT: draft.put(Field.COMPONENT, own)}
+
+    return share.each(write)
+
+
+def _join_shares(share: Share, roots: Array) -> None:
+    """Lower the own rows' roots to those of the whole graph.
+
+    A node of the halo links its root here to its root with its owner. Only those links are shared.
+    """
+    here = roots[share.rows :].astype(np.int64)
+    share.halo.copy(roots)
+    links = distinct(here << 32 | roots[share.rows :])
+    longest = share.peers.all_gather(np.array([len(links)])).max()
+    links = share.peers.all_gather(np.pad(links, (0, longest - len(links)))).ravel()
+    ends = np.stack([links >> 32, links & 0xFFFFFFFF]).astype(np.int32)
+    linked = distinct(ends.ravel())
+    parent = np.arange(len(linked), dtype=np.int32)
+    join_pairs(parent, *np.searchsorted(linked, ends).astype(np.int32))
+    own = roots[: share.rows]
+    places = places_in(linked, own)
+    own[places < len(linked)] = linked[parent[places[places < len(linked)]]]
 
 
 def update_components(
@@ -95,10 +115,6 @@ def update_components(
     return version.with_rows(work.draft, column, slots, new[moved]), slots
 
 
-def _pattern(version: Version, block: int) -> tuple[Array, Array]:
-    return read_graph(version, block)[:2]
-
-
 def reached_components(version: Version, labelled: Array) -> Array:
     return np.unique(version.column(Field.COMPONENT).rows(labelled))
 
@@ -111,21 +127,45 @@ def unreached(version: Version, block: int, reached: Array) -> Array:
     return outside
 
 
-def nearest_decided(version: Version, classes: Array, undecided: Array) -> Array:
-    """Return a class for the slots `undecided`, by fewest hops. It overwrites theirs in `classes`.
+def nearest_decided(
+    work: Work, version: Version, values: Callable[[int], Array]
+) -> tuple[Array, Array]:
+    """Return the undecided slots that have a path to a decided one, and the nearest one's value.
 
-    -1 where the slot is connected to no decided node.
+    `values` gives those of a block, or UNDECIDED. Of nodes that are equally few hops away, the one
+    with the least value counts.
     """
-    hops, stale = np.zeros(len(classes), np.int32), np.zeros(len(version.blocks), bool)
-    classes[undecided], hops[undecided] = -1, 2**31 - 2
-    stale[undecided // version.block_rows] = True
-    backwards = False
-    while stale.any():
-        for block in range(len(stale))[:: -1 if backwards else 1]:
-            if stale[block]:
-                stale[block] = False
-                indptr, indices = _pattern(version, block)
-                first = version.span(block).start
-                spread_nearest(indptr, indices, first, hops, classes, stale, version.block_rows)
-        backwards = not backwards
-    return np.asarray(classes[undecided])
+    slots, found = zip(*on_shares(work, version, partial(_nearest_decided, values)), strict=True)
+    return np.concatenate(slots), np.concatenate(found)
+
+
+def _nearest_decided(values: Callable[[int], Array], share: Share) -> tuple[Array, Array]:
+    nearest = np.full(share.rows + share.halo.rows, _NOWHERE)
+
+    def load(block: int) -> Array:
+        own, span = values(block), share.span(block)
+        nearest[span] = np.where(own == UNDECIDED, _NOWHERE, own.astype(np.int64) + 1)
+        return np.flatnonzero(own == UNDECIDED) + span.start
+
+    undecided = np.concatenate(share.each(load))
+    while True:
+        before = nearest[undecided]
+        share.halo.copy(nearest)
+        _spread_in_share(share, nearest, undecided)
+        changed = np.array([(nearest[undecided] != before).any()])
+        if not (share.peers.others and share.peers.all_gather(changed).any()):
+            break
+    found = undecided[nearest[undecided] < _NOWHERE]
+    return (found + share.first).astype(np.int32), (nearest[found] % HOP - 1).astype(np.int32)
+
+
+def _spread_in_share(share: Share, nearest: Array, undecided: Array) -> None:
+    size, blocks = share.version.block_rows, list(enumerate(share.blocks))
+    stale = np.zeros(len(nearest) // size + 1, bool)
+    stale[undecided // size] = True
+    while stale[: len(blocks)].any():
+        for place, block in blocks:
+            if stale[place]:
+                stale[place] = False
+                spread_nearest(*share.pattern(block), place * size, nearest, stale, size)
+        blocks.reverse()

@@ -25,6 +25,11 @@ class Sink(ABC):
         """The name of the stored column that the solve starts from, if there is one."""
         return ""
 
+    @property
+    def joins_panels(self) -> bool:
+        """Whether one copy has to take all the panels of its rows."""
+        return True
+
     @abstractmethod
     def take(self, partition: Partition, columns: Sequence[int]) -> Array | None:
         """Use the partition's `x`, which holds these columns. The result goes to the client."""
@@ -39,6 +44,10 @@ class RowsAt(Sink):
 
     slots: Array
     averaged: bool = False
+
+    @property
+    def joins_panels(self) -> bool:
+        return False
 
     def take(self, partition: Partition, columns: Sequence[int]) -> Array:
         return partition.at(self.slots, averaged=self.averaged)[:, : len(columns)]
@@ -56,6 +65,10 @@ class WriteColumn(Sink):
     @property
     def start(self) -> str:
         return self.name
+
+    @property
+    def joins_panels(self) -> bool:
+        return self.then is not None and self.then.joins_panels
 
     def take(self, partition: Partition, columns: Sequence[int]) -> Array | None:
         kept = tuple(column for column in columns if column < self.count)

@@ -7,6 +7,7 @@ They are found by subspace iteration. A round applies a Chebyshev polynomial tha
 eigenvalues from -1 to 0, a panel at a time, and then makes the columns orthonormal again.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -19,7 +20,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
-from dist_lp.propagation.engine import run_partitions
+from dist_lp.propagation.engine import most_teams, run_partitions
 from dist_lp.propagation.partition import Partition
 from dist_lp.propagation.sinks import WriteColumn
 from dist_lp.propagation.system import Operator, System
@@ -36,14 +37,16 @@ _NEGLIGIBLE = 1e-12  # of the largest squared size: a smaller direction is only 
 
 def with_spectrum(work: Work, version: Version) -> Version:
     """Return `version` with the column `spectrum`."""
-    draft, blocks = work.draft, version.blocks
+    draft, blocks, columns = work.draft, version.blocks, range(WIDTH)
     volume = sum(work.map("spectrum", partial(_volume, version), blocks))
     added = _ADDED_DEGREE * volume / version.nodes
     version = version.with_blocks(work.map("spectrum", partial(_draw, draft, version), blocks))
     for remaining in reversed(range(_ROUNDS)):
         operator = Operator(version, 1.0, np.empty(0, int), "float32", added)
         with work.phase("spectrum"):
-            filtered, _ = run_partitions(work, operator, System(1.0, 0.0), _Filter(draft), 0)
+            filtered, _ = run_partitions(
+                work, operator, System(1.0, 0.0), _Filter(draft), columns, most_teams(columns)
+            )
         version.column(Field.WALK).discard(draft)
         gram = np.sum(work.map("spectrum", partial(_gram, filtered), blocks), axis=0)
         sizes, directions = np.linalg.eigh(gram)
@@ -67,9 +70,9 @@ def with_new_rows(work: Work, version: Version, slots: Array) -> Version:
 class _Filter:
     draft: Draft
 
-    def __call__(self, partition: Partition) -> None:
-        for first in range(0, WIDTH, partition.width):
-            columns = range(first, first + partition.width)
+    def __call__(self, partition: Partition, own: Sequence[int]) -> None:
+        for first in range(0, len(own), partition.width):
+            columns = own[first : first + partition.width]
             partition.load(columns, Field.WALK)
             partition.sweep(list(islice(steps(-1, 0), _SWEEPS)))
             partition.advance()

@@ -1,12 +1,10 @@
 """Counting the nodes that the scores say nothing of, and giving the undecided ones a class."""
 
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.selection import Selection
@@ -15,7 +13,6 @@ from dist_lp.model.version import Version
 from dist_lp.propagation.reach import UNDECIDED, nearest_decided
 from dist_lp.propagation.readout import UNDECIDED_CLASSES, UNDECIDED_SLOTS, ReadOut
 from dist_lp.results import Status
-from dist_lp.storage.draft import Draft
 
 UNDECIDED_ARRAYS = UNDECIDED_SLOTS, UNDECIDED_CLASSES
 
@@ -55,24 +52,13 @@ def _count(readout: ReadOut, rows: Selection) -> Counts:
 
 def label_undecided(work: Work, version: Version) -> Version:
     """Record, for each undecided node, the class of its nearest decided node."""
-    scratch = work.scratch(4 * version.slots)
-    parts = work.map("statuses", partial(_classes, ReadOut.of(version), scratch), version.blocks)
-    [decided] = work.map("statuses", partial(_decide, work.draft, version, scratch), [parts])
-    scratch.clear(parts)
-    return replace(decided, store=version.store)
+    with work.phase("statuses"):
+        found = nearest_decided(work, version, partial(_classes, ReadOut.of(version)))
+    has_class = found[1] >= 0
+    arrays = {name: own[has_class] for name, own in zip(UNDECIDED_ARRAYS, found, strict=True)}
+    return version.with_arrays(work.draft, **arrays)
 
 
-def _classes(readout: ReadOut, scratch: Scratch, block: int) -> Handle:
+def _classes(readout: ReadOut, block: int) -> Array:
     judgement = readout.judge(Selection.of_block(readout.version, block))
-    return scratch.put(np.where(judgement.undecided, np.int32(UNDECIDED), judgement.classes))
-
-
-def _decide(draft: Draft, version: Version, scratch: Scratch, parts: list[Handle]) -> Version:
-    classes = np.empty(version.slots, np.int32)
-    for block, part in enumerate(parts):
-        (classes[version.span(block)],) = scratch.pop(part)
-    slots = np.flatnonzero(classes == UNDECIDED).astype(np.int32)
-    nearest = nearest_decided(version, classes, slots)
-    found = nearest >= 0
-    arrays = zip(UNDECIDED_ARRAYS, (slots[found], nearest[found]), strict=True)
-    return version.with_arrays(draft, **dict(arrays))
+    return np.where(judgement.undecided, np.int32(UNDECIDED), judgement.classes)

@@ -5,17 +5,20 @@ Solves work on u = D^-1/2 F, for which it reads u = α D^-1 W u + b.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
-from dist_lp.graph.blocks import block_entries
+from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.fields import Field
+from dist_lp.model.slots import groups
 from dist_lp.model.version import Version
 
 _SINGLE_RANGE = (1e-6, 1e9)  # of degrees and label weights: squared residuals then fit float32
 _SINGLE_RESIDUAL = 5e-6  # the least tol · (1 - α) that float32 can be relied on to reach
+_WORTH_A_TASK = 2**22  # degrees
 
 
 def _no_slots() -> Array:
@@ -71,19 +74,19 @@ class Operator:
     added_degree: float = 0.0  # to every node's d, which lets weight leak away
 
     @classmethod
-    def of(cls, version: Version, system: System, tol: float) -> Self:
+    def of(cls, work: Work, version: Version, system: System, tol: float) -> Self:
         """Return the operator of a system, in float32 if that is enough for the tolerance."""
-        degrees = (version.column(Field.DEGREE).block(block) for block in version.blocks)
+        runs = groups(len(version.blocks), 1 + version.slots // _WORTH_A_TASK)
         single = (
             tol * (1 - system.alpha) >= _SINGLE_RESIDUAL
             and fits_single(system.values)
-            and all(map(fits_single, degrees))
+            and all(work.runtime.map(partial(_degrees_fit_single, version), runs))
         )
         return cls(version, system.alpha, system.clamped, "float32" if single else "float64")
 
-    def block_sizes(self) -> list[int]:
-        """Return the work of sweeping each block: its entries and its rows."""
-        return [block_entries(self.version, b) + self.version.rows(b) for b in self.version.blocks]
+
+def _degrees_fit_single(version: Version, blocks: range) -> bool:
+    return all(fits_single(version.column(Field.DEGREE).block(block)) for block in blocks)
 
 
 def row_scales(alpha: float, degree: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from benchmarks.common import run_process
 from dist_lp.execution.plan import MemoryPlan
 from dist_lp.execution.scratch import Spill
-from dist_lp.propagation import engine
+from dist_lp.propagation import engine, shares
 from tests.workloads import POISSON, assert_same_model, command, fit_poisson, planted
 
 
@@ -68,16 +68,16 @@ def test_a_spilled_solve_equals_one_in_memory(tmp_path, monkeypatch, executor):
     run, spilled = engine.run_partitions, []
 
     def tight(work, operator, rhs, function, *arguments, **keywords):
-        def noting(partition):
-            return function(partition), partition.spilled
+        def noting(partition, columns):
+            return function(partition, columns), partition.spilled
 
         work = replace(work, plan=plan(**vars(work.plan) | {"threads": 1}))
-        version, results = run(work, operator, rhs, noting, *arguments, **keywords)
+        version, [results] = run(work, operator, rhs, noting, *arguments, **keywords)
         spilled.append([flag for _, flag in results])
-        return version, [result for result, _ in results]
+        return version, [[result for result, _ in results]]
 
     monkeypatch.setattr(engine, "run_partitions", tight)
-    monkeypatch.setattr(engine, "PARTITION_ENTRIES", 1)
+    monkeypatch.setattr(shares, "SHARE_ENTRIES", 1)
     fit_poisson(tmp_path / "store", **inputs)
     assert spilled[0] == [True] * (1 if executor is None else 2)
     assert_same_model(tmp_path / "store", tmp_path / "expected")

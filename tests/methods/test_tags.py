@@ -7,7 +7,7 @@ from sklearn.metrics import f1_score
 
 import dist_lp
 from dist_lp.operations.session import open_session
-from dist_lp.propagation import engine, region, spectrum
+from dist_lp.propagation import region, shares, spectrum
 from dist_lp.propagation.spectrum import with_spectrum
 
 NODES, TAGS, LABELLED = 900, 6, 200
@@ -74,7 +74,7 @@ def test_tune_compares_the_micro_f1_of_exports(model):
 
 
 def test_the_spectrum_beats_propagation(model, tmp_path, executor, monkeypatch):
-    monkeypatch.setattr(engine, "PARTITION_ENTRIES", 1)
+    monkeypatch.setattr(shares, "SHARE_ENTRIES", 1)
     blocked = fit(tmp_path / "blocked", block_rows=256)
     assert blocked.info().chosen == "blend"
     assert f1_of(blocked) == pytest.approx(f1_of(model), abs=0.02)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from distributed import Client
@@ -8,9 +9,9 @@ from sklearn.semi_supervised import LabelSpreading
 
 import dist_lp
 from dist_lp.execution.remote import ClusterRuntime
-from dist_lp.propagation import engine, model_solve, partition
+from dist_lp.propagation import engine, model_solve, partition, shares
 from tests.oracle import METHODS, assert_solves, exact_scores, knn_graph, read_out
-from tests.workloads import fit_poisson
+from tests.workloads import assert_same_model, fit_poisson
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
 
@@ -34,7 +35,7 @@ def random_problem(n, classes, seed=0):
 
 
 def test_scores_and_statuses_match_a_dense_solve(tmp_path_factory, monkeypatch, executor):
-    monkeypatch.setattr(engine, "PARTITION_ENTRIES", 1)
+    monkeypatch.setattr(shares, "SHARE_ENTRIES", 1)
 
     @settings(max_examples=8 if executor else 150)
     @given(
@@ -170,7 +171,7 @@ def test_keep_top_keeps_the_best_scores(tmp_path, executor, method):
 
 @pytest.mark.parametrize("protocol", ["tcp://", "tls://"])
 def test_three_partitions_trade_halos_in_one_task_each(tmp_path, monkeypatch, protocol):
-    monkeypatch.setattr(engine, "PARTITION_ENTRIES", 1)
+    monkeypatch.setattr(shares, "SHARE_ENTRIES", 1)
     monkeypatch.setattr(engine, "CHECKPOINT_SECONDS", 0.05)
     ring = np.roll(np.eye(900), 1, axis=1)  # most of its rows are far from any halo
     w = ring + ring.T
@@ -188,6 +189,36 @@ def test_three_partitions_trade_halos_in_one_task_each(tmp_path, monkeypatch, pr
         model.recompute(keep_graph=True)
     assert {len(results) for results in sizes} == {3}
     assert len(sizes) <= 3 < model.info().sweeps
+
+
+def test_rounded_steps_lose_no_small_column_and_cost_no_sweep(tmp_path, monkeypatch, cluster):
+    monkeypatch.setattr(shares, "SHARE_ENTRIES", 1)
+    w, labels = random_problem(300, 5)
+    table = pd.DataFrame({"id": list(labels), "label": list(labels.values())})
+    table["weight"] = 100.0 ** (table["label"] - 2)
+    inputs = {"edges": sp.csr_array(w), "labels": table, "block_rows": 64, "method": "zhou"}
+    alone = fit_poisson(tmp_path / "expected", **inputs)
+    with cluster.get_client():
+        shared = fit_poisson(tmp_path / "store", **inputs)
+    assert_same_model(tmp_path / "store", tmp_path / "expected")
+    assert shared.info().sweeps <= 1.1 * alone.info().sweeps + 3
+
+
+def test_teams_share_the_columns_and_their_checkpoints(tmp_path, monkeypatch, cluster):
+    monkeypatch.setattr(engine, "CHECKPOINT_SECONDS", 0.01)
+    run, shapes = engine.run_partitions, []
+
+    def watched(*given, **keywords):
+        version, teams = run(*given, **keywords)
+        shapes.append(list(map(len, teams)))
+        return version, teams
+
+    monkeypatch.setattr(engine, "run_partitions", watched)
+    w, labels = random_problem(200, 40)
+    with cluster.get_client():
+        model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, block_rows=64)
+    assert shapes[0] == [1, 1]
+    assert_solves(model, w, labels, "poisson")
 
 
 def test_multi_label_adds_up_each_label(tmp_path):

@@ -1,0 +1,98 @@
+"""Steps on shares of the graph, with threads for workers, against SciPy."""
+
+import queue
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import cloudpickle
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components, shortest_path
+
+from dist_lp.execution.runtime import Peers, Runtime
+from dist_lp.model.version import Version
+from dist_lp.propagation import shares
+from dist_lp.propagation.halo import Halo
+from dist_lp.propagation.reach import UNDECIDED, nearest_decided
+from dist_lp.storage.store import Store
+from tests.oracle import assert_solves
+from tests.workloads import fit_poisson
+
+NODES = 400
+
+
+class ThreadPeers(Peers):
+    def __init__(self, rank, queues):
+        super().__init__(lambda report: None, rank, len(queues))
+        self.queues = queues
+
+    def send(self, rank, array, tag=None):
+        self.queues[rank][self.rank].put((array, tag))
+
+    def receive(self, rank):
+        return self.queues[self.rank][rank].get(timeout=120)
+
+
+@pytest.fixture(params=[1, 2, 5])
+def workers(request, monkeypatch):
+    def run_group(runtime, program, most, listen):
+        ranks = range(min(most, request.param))
+        queues = [[queue.SimpleQueue() for _ in ranks] for _ in ranks]
+        with ThreadPoolExecutor(len(ranks)) as pool:
+            return list(pool.map(lambda r: copied(program)(ThreadPeers(r, queues)), ranks))
+
+    monkeypatch.setattr(Runtime, "run_group", run_group)
+    monkeypatch.setattr(shares, "SHARE_ENTRIES", 1)
+    monkeypatch.setattr(shares, "_WORTH_A_THREAD", 1)
+    return request.param
+
+
+def copied(program):
+    return cloudpickle.loads(cloudpickle.dumps(program))
+
+
+def scattered_graph():
+    """Many small components, and one that winds through all the blocks."""
+    ends = np.random.default_rng(0).integers(NODES, size=(2, 260))
+    w = sp.csr_array((np.ones(ends.shape[1]), ends), shape=(NODES, NODES)).toarray()
+    return ((w + w.T > 0) & ~np.eye(NODES, dtype=bool)).astype(float)
+
+
+def fitted(path, w, labels):
+    model = fit_poisson(path, edges=sp.csr_array(w), labels=labels, block_rows=32)
+    return model, Version.open(Store(path))
+
+
+def test_a_component_is_named_by_its_lowest_slot(tmp_path, workers):
+    _, version = fitted(tmp_path, w := scattered_graph(), {0: 0, 1: 1})
+    _, numbers = connected_components(w)
+    lowest = np.unique(numbers, return_index=True)[1]
+    np.testing.assert_array_equal(version.column("component").whole(), lowest[numbers])
+
+
+def test_undecided_nodes_take_the_least_of_the_nearest_values(tmp_path, workers):
+    _, version = fitted(tmp_path, w := scattered_graph(), {0: 0, 1: 1})
+    decided, values = np.arange(0, NODES, 37), np.full(NODES, UNDECIDED)
+    values[decided] = np.arange(len(decided))
+    work = SimpleNamespace(runtime=Runtime(1, 0), plan=SimpleNamespace(threads=2))
+    slots, found = nearest_decided(work, version, lambda block: values[version.span(block)])
+    hops = shortest_path(w, unweighted=True, indices=decided)
+    expected = np.flatnonzero(np.isfinite(hops.min(axis=0)) & (values == UNDECIDED))
+    np.testing.assert_array_equal(slots, expected)
+    np.testing.assert_array_equal(found, hops.argmin(axis=0)[expected])
+
+
+def test_teams_solve_their_columns_and_trade_rounded_halos(tmp_path, monkeypatch, workers):
+    send, panels = Halo.send, set()
+
+    def watched(halo, steps, start, stop, columns, *, rounded):
+        if rounded:
+            panels.add(columns)
+        send(halo, steps, start, stop, columns, rounded=rounded)
+
+    monkeypatch.setattr(Halo, "send", watched)
+    labels = {row: row % 20 for row in range(0, NODES, 7)}
+    model, _ = fitted(tmp_path, w := scattered_graph(), labels)
+    assert_solves(model, w, labels, "poisson")
+    assert bool(panels) == (workers == 5)  # two panels, so two workers need no halo
