@@ -97,22 +97,8 @@ def csv(folder, scale):
     return edge_list("Planted-10M, CSV", data, small, folder)
 
 
-def growth(folder, scale):
-    """More workers than cores: this counts tasks and bytes, and times nothing."""
-    data, rows = planted(round(3000 * scale) * 1000, folder), []
-    for workers in (2, 4, 8):
-        with running(workers) as (flags, peak):
-            common.fit(data, folder / "store", *flags)
-            rows.append([f"Planted-3M, {workers} workers: a worker's peak, MB", peak(), "falls"])
-            solve = common.dist_lp("recompute", folder / "store", "--keep-graph", "--json", *flags)
-        tasks = json.loads(solve.stdout)["tasks"]
-        rows.append([f"Planted-3M, {workers} workers: tasks of a solve", tasks, "at most doubles"])
-        shutil.rmtree(folder / "store")
-    return rows[::2] + rows[1::2]
-
-
 def main():
-    parts = {part.__name__: part for part in (mnist, parquet, csv, growth)}
+    parts = {part.__name__: part for part in (mnist, parquet, csv)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1)
     given, figures = common.choose_parts(parser, list(parts), len(parts)), {}

@@ -115,6 +115,7 @@ def run_partitions(
     has the whole graph. When a worker is lost, the work starts again from the last checkpoint.
     """
     version = start = operator.version
+    most = _Teams(teams, 1 if alone else most_shares(version))
 
     def add(written: dict[int, Written]) -> None:
         nonlocal version
@@ -134,11 +135,11 @@ def run_partitions(
         nonlocal start
         start = version
         resumed = replace(operator, version=version)
-        return partial(_in_partition, function, resumed, rhs, work.plan, columns, teams, row_bytes)
+        return partial(_in_partition, function, resumed, rhs, work.plan, columns, most, row_bytes)
 
-    most = 1 if alone else most_shares(version) * teams
     results: dict[int, list[R]] = {}
-    for team, written, result in filter(None, despite_losses(work, program, most, listen)):
+    done = despite_losses(work, program, most.number * most.size, listen)
+    for team, written, result in filter(None, done):
         add(written)
         results.setdefault(team, []).append(result)
     return version, list(results.values())
@@ -163,14 +164,19 @@ def most_teams(columns: Sequence[int]) -> int:
     return -(-len(columns) // WIDTHS[-1])
 
 
-def _teams(operator: Operator, plan: MemoryPlan, workers: int, most: int) -> tuple[int, int]:
-    """Return the most teams whose partitions hold their share with ease, and the size of one."""
+class _Teams(NamedTuple):
+    number: int
+    size: int  # the partitions of each
+
+
+def _teams(operator: Operator, plan: MemoryPlan, workers: int, most: _Teams) -> _Teams:
+    """Return the most teams whose partitions hold their share with ease."""
     version = operator.version
     graph = sum(version.column(name).nbytes for name in GRAPH_FIELDS)
     whole = graph + 3 * version.slots * WIDTHS[-1] * np.dtype(operator.dtype).itemsize
     least_size = 1 + 2 * whole // plan.free_in_solve
-    teams = max(1, min(most, workers // least_size))
-    return teams, min(workers // teams, most_shares(version))
+    teams = max(1, min(most.number, workers // least_size))
+    return _Teams(teams, min(workers // teams, most.size))
 
 
 def _in_partition(
@@ -179,7 +185,7 @@ def _in_partition(
     rhs: System,
     plan: MemoryPlan,
     columns: Sequence[int],
-    most: int,
+    most: _Teams,
     row_bytes: int,
     peers: Peers,
 ) -> tuple[int, dict[int, Written], R] | None:

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components, shortest_path
 
 from dist_lp.execution.runtime import Peers, Runtime
+from dist_lp.graph import ordering
 from dist_lp.model.version import Version
 from dist_lp.propagation import shares
 from dist_lp.propagation.halo import Halo
@@ -43,6 +44,8 @@ def workers(request, monkeypatch):
             return list(pool.map(lambda r: copied(program)(ThreadPeers(r, queues)), ranks))
 
     monkeypatch.setattr(Runtime, "run_group", run_group)
+    monkeypatch.setattr(ordering, "_CLUSTER_SIZES", [1])  # the nodes stay in their random order
+    monkeypatch.setattr(ordering, "place_nodes", lambda *_: None)
     monkeypatch.setattr(shares, "SHARE_ENTRIES", 1)
     monkeypatch.setattr(shares, "_WORTH_A_THREAD", 1)
     return request.param
@@ -59,20 +62,22 @@ def scattered_graph():
     return ((w + w.T > 0) & ~np.eye(NODES, dtype=bool)).astype(float)
 
 
-def fitted(path, w, labels):
-    model = fit_poisson(path, edges=sp.csr_array(w), labels=labels, block_rows=32)
-    return model, Version.open(Store(path))
+@pytest.fixture
+def stored(tmp_path, workers):
+    w = scattered_graph()
+    fit_poisson(tmp_path, edges=sp.csr_array(w), labels={0: 0, 1: 1}, block_rows=32)
+    return Version.open(Store(tmp_path)), w
 
 
-def test_a_component_is_named_by_its_lowest_slot(tmp_path, workers):
-    _, version = fitted(tmp_path, w := scattered_graph(), {0: 0, 1: 1})
+def test_a_component_is_named_by_its_lowest_slot(stored):
+    version, w = stored
     _, numbers = connected_components(w)
     lowest = np.unique(numbers, return_index=True)[1]
     np.testing.assert_array_equal(version.column("component").whole(), lowest[numbers])
 
 
-def test_undecided_nodes_take_the_least_of_the_nearest_values(tmp_path, workers):
-    _, version = fitted(tmp_path, w := scattered_graph(), {0: 0, 1: 1})
+def test_undecided_nodes_take_the_least_of_the_nearest_values(stored):
+    version, w = stored
     decided, values = np.arange(0, NODES, 37), np.full(NODES, UNDECIDED)
     values[decided] = np.arange(len(decided))
     work = SimpleNamespace(runtime=Runtime(1, 0), plan=SimpleNamespace(threads=2))
@@ -93,6 +98,7 @@ def test_teams_solve_their_columns_and_trade_rounded_halos(tmp_path, monkeypatch
 
     monkeypatch.setattr(Halo, "send", watched)
     labels = {row: row % 20 for row in range(0, NODES, 7)}
-    model, _ = fitted(tmp_path, w := scattered_graph(), labels)
+    w = scattered_graph()
+    model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, block_rows=32)
     assert_solves(model, w, labels, "poisson")
     assert bool(panels) == (workers == 5)  # two panels, so two workers need no halo
