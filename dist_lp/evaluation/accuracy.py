@@ -32,8 +32,9 @@ def held_out_accuracy(held: HoldOut, trial: Trial) -> Calibration:
     if held.given.values is not None:
         return replace(found, labels=len(held.truth), accuracy=trial.score)
     if (is_fair := np.isin(held.entries, fair_labels(held.version, held.given))).any():
-        found = replace(found, labels=int(is_fair.sum()), baseline=held.baseline, from_sheets=True)
-        return replace(found, accuracy=1 - float(trial.losses[is_fair].mean()))
+        found = replace(found, labels=len(held.truth), baseline=held.baseline)
+        accuracy = 1 - float(trial.losses[is_fair].mean())
+        return replace(found, accuracy=accuracy, random_labels=int(is_fair.sum()))
     if held.alone > 0.5:
         return found
     return replace(found, labels=len(held.truth), accuracy=trial.score, baseline=held.baseline)
@@ -44,7 +45,7 @@ def known_share(held: HoldOut, found: Calibration) -> float:
 
     As many lack one as there are labels alone in their class, if those are random (Good 1953).
     """
-    if found.from_sheets:
+    if found.random_labels:
         return 1 - held.alone / _SOUGHT
     return 1.0 if found.accuracy is None else 1 - held.alone
 
@@ -87,7 +88,7 @@ def accuracy_facts(version: Version) -> dict[str, Any]:
     name = "estimated_r2" if version.solve.numeric else "estimated_accuracy"
     if found.accuracy is None:
         return {name: None}
-    figure, count = found.accuracy - version.learned.optimism, found.labels
+    figure, count = found.accuracy - version.learned.optimism, found.random_labels or found.labels
     if found.mean_confidence is not None:  # the random rows alone are too few
         weight = _BLEND_WEIGHT if version.learned.weights else _PROPAGATION_WEIGHT
         figure = (count * figure + weight * found.mean_confidence) / (count + weight)
@@ -116,14 +117,15 @@ def note_weak_labels(version: Version, given: GivenLabels) -> None:
     note_one_class(given)
     found, counts = version.calibration, given.counts()
     labels, alone = counts.sum(), np.count_nonzero(counts == 1)
-    if not found.from_sheets and labels >= _ENOUGH_TO_JUDGE and labels / 2 < alone < labels:
+    if not found.random_labels and labels >= _ENOUGH_TO_JUDGE and labels / 2 < alone < labels:
         note(
             f"{alone:,} of the {labels:,} labels are the only one of their class. If they are a "
             "random sample, many classes have no label yet."
         )
-    if found.accuracy is None or found.baseline is None or found.labels < _ENOUGH_TO_JUDGE:
+    judged = found.random_labels or found.labels
+    if found.accuracy is None or found.baseline is None or judged < _ENOUGH_TO_JUDGE:
         return
-    error = (found.accuracy * (1 - found.accuracy) / found.labels) ** 0.5
+    error = (found.accuracy * (1 - found.accuracy) / judged) ** 0.5
     if found.accuracy - 2 * error <= found.baseline:
         fix = "Add labels or features" if version.learned.auto else "Leave out --method"
         note(f"The accuracy is not clearly above that of always naming the commonest class. {fix}.")

@@ -58,7 +58,7 @@ def solve(
         if not version.learned.weights and (change is None or _is_stale(version)):
             found = propagation_accuracy(work, version, given, is_probed=change is None)
             version = replace(version, calibration=found)
-        if version.calibration.from_sheets:
+        if version.calibration.random_labels:
             mean = _mean_confidence(work, version, given)
             found = replace(version.calibration, mean_confidence=mean)
             version = replace(version, calibration=found)

@@ -68,7 +68,7 @@ class Calibration:
     familiar_distance: float | None = None  # beyond which a row's confidence is lowered
     distance_scale: float = 1.0  # over which its familiarity falls by the factor e
     floor: float = 0.0  # below which distance lowers no confidence
-    from_sheets: bool = False  # `labels` and `accuracy` are then those of the sheets' random rows
+    random_labels: int = 0  # if the labels came from sheets: those that `accuracy` is of
     mean_confidence: float | None = None  # of the unlabelled nodes, for labels from sheets
     measured_at: float = 0.0  # `Version.changed` at that time
 

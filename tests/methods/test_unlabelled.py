@@ -96,3 +96,15 @@ def test_the_random_rows_of_sheets_are_known_again(tmp_path):
     version, given = model._version, method_of(model._version).given
     fair = version.column("ids").rows(given.slots[fair_labels(version, given)])
     assert set(drawn) <= set(fair) and len(fair) < 1.5 * len(drawn)
+
+
+def test_the_accuracy_after_sheets_is_not_that_of_their_hard_rows(tmp_path):
+    random = np.random.default_rng(0)
+    truth = random.integers(0, 3, 1500)
+    features = random.normal(size=(1500, 3)) + 2.5 * np.eye(3)[truth]
+    model = dist_lp.fit(tmp_path / "store", features=features)
+    for _ in range(3):
+        model.add_labels({node: truth[node] for node in model.suggest(60).ids})
+    real = model.evaluate(dict(enumerate(truth))).accuracy
+    assert model.evaluate(folds=3).accuracy < real - 0.1
+    assert model.info()["estimated_accuracy"] == pytest.approx(real, abs=0.05)
