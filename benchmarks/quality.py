@@ -64,8 +64,8 @@ class Trial:
 
     def fit(self, labels, **inputs):
         shutil.rmtree(self.store, ignore_errors=True)
-        inputs = self.data.inputs | inputs
-        return dist_lp.fit(self.store, labels=labels, **inputs, **self.data.options)
+        inputs, options = self.data.inputs | inputs, {"method": "poisson"} | self.data.options
+        return dist_lp.fit(self.store, labels=labels, **inputs, **options)
 
     def predicted(self, model):
         """Return the nodes without a given label, and whether each one's label is right."""

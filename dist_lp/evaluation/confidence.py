@@ -39,16 +39,21 @@ def confidences(
 
 
 def fitted_to_probabilities(
-    model: Calibration, chances: Array, known: float, distances: Array | None
+    model: Calibration, chances: Array, known: float, distances: Array | None, others: Array | None
 ) -> Calibration:
     """Fit the model to held-out rows, whose largest probabilities `chances` are calibrated already.
 
     That holds for the share `known` of the rows, whose class has a label. The furthest quarter of
     the rows is marked down, and the curve brings the whole back to `known` times `chances`.
+
+    `others` are the distances of random nodes, if the rows were picked as hard. If those nodes lie
+    further out, distance is no sign of a hard row, and only their outliers are marked down.
     """
     margins = chances
     if distances is not None:
         middle, familiar, far = map(float, np.quantile(distances, [0.5, 0.75, 0.9]))
+        if others is not None and np.median(others) > middle:
+            familiar = far = float(np.quantile(others, 0.99))
         if far > middle:
             model = replace(model, familiar_distance=familiar, distance_scale=far - middle)
             margins = chances * _familiarity(model, distances)

@@ -181,14 +181,21 @@ def _measured(held: HoldOut, members: Mapping[str, Trial], result: Trial) -> Ver
     if len(held.entries) < _LEAST_TO_CALIBRATE:
         return replace(version, calibration=found)
     chances = probabilities(np.asarray(result.outputs)).max(axis=1)
-    distances = _distances(held) if version.source == "features" else None
+    distances = others = None
+    if version.source == "features":
+        examples = Examples.of(held.work, held.version, held.given)
+        distances = _distances(held, examples)
+        if found.random_labels and len(examples.unlabelled):
+            rows = examples.at(examples.unlabelled).own
+            others = nearest_distances(rows, examples.class_means())
     known = known_share(held, found)
-    return replace(version, calibration=fitted_to_probabilities(found, chances, known, distances))
+    found = fitted_to_probabilities(found, chances, known, distances, others)
+    return replace(version, calibration=found)
 
 
-def _distances(held: HoldOut) -> Any:
+def _distances(held: HoldOut, examples: Examples) -> Any:
     """A row's distance is that of its embedding from the nearest class's mean."""
-    examples, distances = Examples.of(held.work, held.version, held.given), []
+    distances = []
     for slots in (held.given.slots[fold] for fold in held.folds):
         means = examples.without(slots).class_means()
         distances.append(nearest_distances(examples.at(slots).own, means))
