@@ -106,3 +106,12 @@ def take_notes() -> list[str]:
     taken = list(dict.fromkeys(notes))
     notes.clear()
     return taken
+
+
+@contextmanager
+def listing_problems(problems: list[str]) -> Iterator[None]:
+    """Add a refusal to `problems`, so that one message can list them all."""
+    try:
+        yield
+    except InputError as error:
+        problems.append(str(error))

@@ -114,6 +114,10 @@ def is_in(texts: pa.Array, choices: Sequence[str] | frozenset[str]) -> Array:
     return to_numbers(pc.is_in(texts, value_set=from_texts(choices)))
 
 
+def is_absent(texts: Ids) -> Array:
+    return is_in(pc.utf8_lower(texts), MISSING)
+
+
 def given_ids(cells: Cells) -> Ids:
     """Return the cells as ids, with written ones as text. An empty cell is refused."""
     blank = is_blank(cells.values)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dist_lp.config.propagation import GraphOptions, SolveOptions
-from dist_lp.errors import InputError, OptionError, note
+from dist_lp.errors import InputError, OptionError, listing_problems, note
 from dist_lp.ids import (
     TEXT,
     Ids,
@@ -22,10 +22,12 @@ from dist_lp.ids import (
 )
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import sides
+from dist_lp.readers.locations import location_of, same_source
 from dist_lp.readers.reader import Edges, Features, Labels, Reader, Scores
 from dist_lp.readers.roles.ids import has_repeats, sample
 from dist_lp.readers.roles.matching import plain, respelled, share_found
 from dist_lp.readers.roles.nodes import Nodes
+from dist_lp.readers.roles.shifts import refuse_shifted
 
 LabelReader = Callable[[Any, Nodes], Labels]  # joins a source to the nodes
 
@@ -137,7 +139,10 @@ def _read_features(
     kind: SolveOptions | None,
     read_labels: LabelReader,
 ) -> Read:
-    features = reader.features(inputs.features, labels=inputs.labels, kind=kind)
+    try:
+        features = reader.features(inputs.features, labels=inputs.labels, kind=kind)
+    except InputError as error:
+        raise _with_label_problems(error, reader, inputs, kind) from None
     listed = reader.listed_ids(inputs.labels, kind)
     if features.ids is None and listed is not None and _are_1_to(features.rows, listed):
         features = replace(features, ids=row_ids(1, features.rows + 1))
@@ -145,8 +150,22 @@ def _read_features(
     nodes.store = reader.store
     labels = read_labels(inputs.labels, nodes)
     positions = nodes.find(labels.ids)
+    if features.ids is None and listed is not None and location_of(inputs.labels):
+        refuse_shifted(features, positions, labels.labels)
     features = _without_copies(reader, inputs, features, kind, labels.labels, positions)
     return Read(features, labels, positions, _prior(reader, inputs, nodes), graph)
+
+
+def _with_label_problems(
+    error: InputError, reader: Reader, inputs: Inputs, kind: SolveOptions | None
+) -> InputError:
+    """A table that is refused for its features is also told what is wrong with its labels."""
+    problems = str(error).split("\n")
+    if same_source(inputs.features, inputs.labels):
+        with listing_problems(problems):
+            reader.labels(inputs.labels, kind=kind)
+    error.args = ("\n".join(dict.fromkeys("\n".join(problems).split("\n"))),)
+    return error
 
 
 def _are_1_to(count: int, ids: Ids) -> bool:
@@ -183,7 +202,8 @@ def _without_copies(
     if not copies:
         return features
     numbers = ", ".join(str(column + 1) for column in copies)
-    note(f"Column {numbers} of {features.matrix.name} repeats the labels, and is no feature.")
+    name = features.matrix.name
+    note(f"Column {numbers} of {name} repeats the labels or marks their rows, and is no feature.")
     again = reader.features(inputs.features, labels=inputs.labels, kind=kind, spared=copies)
     reader.accounts.pop()
     return replace(again, ids=features.ids)

@@ -12,6 +12,10 @@ LABEL = (
     *("category", "community", "group", "cluster", "tag"),
 )
 MARK = (*LABEL[: LABEL.index("category")], "positive", "ispositive", "known", "labelled", "labeled")
+REMARK = (
+    *("remark", "remarks", "note", "notes", "comment", "comments"),
+    *("annotator", "reviewer", "labeledby", "labelledby"),
+)
 WEIGHT = ("weight", "weights", "edgeweight", "w", "wt", "value", "strength", "similarity")
 LABEL_WEIGHT = ("weight", "weights", "labelweight", "sampleweight")
 

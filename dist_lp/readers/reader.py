@@ -108,6 +108,7 @@ class Reader:
             if isinstance(found, Table):
                 found, listing = replace(found, spared=tuple(spared)), None
                 if labels is not None and not has_labels and schema is None:
+                    self._spare_label_column(found)
                     self._workspace.known.append(partial(holds_any, found))
                     listing = self._listing(labels, kind)
                     self._workspace.known.pop()
@@ -138,6 +139,12 @@ class Reader:
         ]
         self._workspace.options = replace(self.options, drop_columns=tuple(own))
 
+    def _spare_label_column(self, features: Table) -> None:
+        """If --label-column heads a column of the features, the labels' file need not have it."""
+        name = self.options.label_column
+        if isinstance(name, str) and not name.isdecimal() and features.locate(name) is not None:
+            self._workspace.options = replace(self.options, label_column={"if_present": name})
+
     def _some_linked(self) -> Ids | None:
         """Return some ids of the edges, if any have been looked at."""
         return next((order.some_ids() for _, _, order in self._edges.values()), None)
@@ -150,6 +157,8 @@ class Reader:
         if not isinstance(table, Table):
             return []
         columns = table.others() if features.schema.positions is None else features.schema.positions
+        if len(columns) < 2 and features.texts is None:
+            return []
         return copies_of_labels(table, columns, features.rows, rows, labels)
 
     def edges(

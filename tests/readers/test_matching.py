@@ -287,3 +287,100 @@ def test_later_rows_may_have_the_labels_column(table, saved, tmp_path):
     model.add_nodes(later, label_column="Churn")
     assert model.predictions().compute()["label"].tolist()[50:] == ["cat"] * 10
     assert dist_lp.open(tmp_path / "store").ids().tolist() == table["sku"].tolist()
+
+
+HALF = np.arange(ROWS) < 30
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        np.where(HALF, "train", "test"),
+        np.where(HALF, "train", np.array(["test", "val"])[np.arange(ROWS) % 2]),
+        np.where(HALF, np.array(["al", "bo", "cy"])[np.arange(ROWS) % 3], ""),
+    ],
+    ids=["split", "three splits", "annotator"],
+)
+@pytest.mark.parametrize("texts", [False, True])
+def test_a_column_that_marks_the_labelled_rows_is_no_feature(table, cells, texts):
+    frame = pd.DataFrame({"text": TEXTS}) if texts else table
+    frame = frame.assign(extra=cells, kind=np.where(HALF, KINDS, None))
+    with noted("marks their rows"):
+        _, features = joined(frame, frame, label_column="kind")
+    assert features.schema.names == ([] if texts else ["a", "b"])
+
+
+def test_a_column_for_each_class_is_no_feature(table):
+    kinds = np.where(HALF, np.array(["a", "b", "c"])[np.arange(ROWS) % 3], None)
+    frame = pd.concat([table.assign(kind=kinds)] * 3, ignore_index=True)
+    frame = frame.join(pd.get_dummies(frame.kind, prefix="is"))
+    with noted("repeats the labels"):
+        assert joined(frame, frame, label_column="kind")[1].schema.names == ["a", "b"]
+
+
+def test_a_rare_value_on_labelled_rows_stays_a_feature(table):
+    frame = table.assign(rare=np.arange(ROWS) < 3, kind=np.where(HALF, KINDS, None))
+    assert joined(frame, frame, label_column="kind")[1].schema.names == ["a", "b", "rare"]
+
+
+def test_labels_that_count_from_1_are_told_by_the_features(saved):
+    classes = np.random.default_rng(0).integers(0, 3, 200)
+    matrix, rows = np.eye(3)[classes] + np.arange(200)[:, None] / 1e3, np.arange(5, 190, 3)
+    right, shifted = (pd.DataFrame({"id": rows + by, "label": classes[rows]}) for by in (0, 1))
+    assert list(joined(matrix, saved(right, "right.csv"))[0]) == list(rows)
+    with pytest.raises(InputError, match="counted from 1"):
+        joined(matrix, saved(shifted, "shifted.csv"))
+
+
+def test_the_label_column_may_be_the_tables_own_beside_a_file(table, saved):
+    labels = saved(pd.DataFrame({"id": SOME, "label": KINDS[SOME]}), "labels.csv")
+    found, features = joined(table.assign(kind="cat"), labels, label_column="kind")
+    assert found == EXPECTED and features.schema.names == ["a", "b"]
+    with pytest.raises(InputError, match="no column 'kind'"):
+        joined(table, labels, label_column="kind")
+
+
+def test_remarks_beside_labels_are_passed_over(table, saved):
+    labels = pd.DataFrame({"row": SOME, "kind": KINDS[SOME], "Remarks": "", "annotator": "al"})
+    assert joined(table, saved(labels, "labels.csv"))[0] == EXPECTED
+
+
+@pytest.mark.parametrize("values", [TEXTS, np.arange(ROWS) / 7])
+def test_a_series_is_read_as_its_frame(values):
+    labels = {row + 2: kind for row, kind in EXPECTED.items()}
+    assert joined(pd.Series(values, np.arange(ROWS) + 2), labels)[0] == EXPECTED
+
+
+def test_a_filtered_series_beside_its_own_array_is_in_order(table):
+    labels = pd.Series(KINDS, np.arange(ROWS) + 3)
+    assert joined(table.to_numpy(), labels)[0] == dict(enumerate(KINDS))
+    with pytest.raises(InputError, match="different orders"):
+        joined(table.to_numpy(), labels[::-1])
+
+
+def test_a_refusal_lists_the_problems_of_columns_ids_and_labels(table, saved):
+    kinds = [EXPECTED.get(row, "todo") for row in range(ROWS)]
+    path = saved(table.assign(id=[1, *range(1, ROWS)], b=np.inf, kind=kinds), "table.csv")
+    with pytest.raises(InputError, match=r"(?s)infinite.*more than one row.*--missing-label"):
+        joined(path, path, label_column="kind")
+
+
+def test_prices_are_numbers_to_estimate(table, saved):
+    prices = [f"${1000 + 7 * row:,}.50" if row in SOME else "" for row in range(ROWS)]
+    path = saved(table.assign(price=prices), "table.csv")
+    found, _ = joined(path, path, SolveOptions(numeric=True), label_column="price")
+    assert found == {row: 1000.5 + 7 * row for row in SOME}
+
+
+@pytest.mark.parametrize(
+    ("cell", "kind"),
+    [
+        (lambda row: f"{10_000 + 37 * row}" + ("" if row % 15 else "-1234"), "id"),
+        (lambda row: f"{1000 + row} {chr(65 + row % 26)}B", "id"),
+        (lambda row: f"{row}" + ("" if row % 15 else "a"), "id"),
+        (lambda row: f"2021-03-{1 + row % 28:02}" if row % 20 else "0000-00-00", "date"),
+    ],
+)
+def test_postcodes_house_numbers_and_zero_dates_are_not_refused(table, saved, cell, kind):
+    path = saved(table.assign(extra=[cell(row) for row in range(ROWS)]), "table.csv")
+    assert joined(path, EXPECTED)[1].schema.readings[-1].type == kind

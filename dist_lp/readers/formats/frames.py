@@ -80,6 +80,10 @@ def _is_column(values: Any) -> bool:
     return hasattr(values, "__len__") and not isinstance(values, Mapping)
 
 
+def is_series(source: Any) -> bool:
+    return hasattr(source, "to_frame") and hasattr(source, "index")
+
+
 def is_arrow_table(source: Any) -> bool:
     """Whether it is a table of Arrow, Polars or another library that hands out Arrow data."""
     kind = type(source)

@@ -13,9 +13,8 @@ from dist_lp.config.schema import DATE_PARTS, NUMERIC, FeatureSchema, Reading
 from dist_lp.errors import InputError, OptionError, note
 from dist_lp.ids import Ids, concat_ids, is_blank, quote, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
-from dist_lp.readers.cells import Cells, is_in, spelled
+from dist_lp.readers.cells import Cells, is_absent, is_in, spelled
 from dist_lp.readers.formats.table import Table
-from dist_lp.readers.names import MISSING
 from dist_lp.readers.roles.categories import (
     UNSPACED,
     category_key,
@@ -39,6 +38,7 @@ _SAMPLED_CHARACTERS = 400
 _FEW = 20  # distinct values: so few can be categories, whatever they look like
 _MOST = 0.9
 _MOST_MARKS = 8
+_LEAST_FORMS, _CODE_SHARE = 3, 0.02  # of the values that are no numbers, in a column of codes
 _ALL_CATEGORIES = 100  # up to so many each get a column
 _MOST_COLUMNS = 150  # for the common words and categories of a column that has more
 _LEAST_SHARE = 0.001  # of the rows, for a category that is common
@@ -105,13 +105,10 @@ class Values:
         return [own for own, share in zip(notations, shares, strict=True) if share == max(shares)]
 
 
-def is_absent(texts: Ids) -> Array:
-    return is_in(pc.utf8_lower(texts), MISSING)
-
-
 def is_word(texts: Ids) -> Array:
     """Mark what, among numbers or dates, can only mean that there is none: `unknown`, `-`."""
-    return ~matches(texts, r"(?i)^[^#]*\d|^[-+]?inf(inity)?$")
+    is_no_date = matches(texts, r"^0000-00-00")  # as MySQL writes it
+    return is_no_date | ~matches(texts, r"(?i)^[^#]*\d|^[-+]?inf(inity)?$")
 
 
 def parsed_type(values: Values) -> str | None:
@@ -127,8 +124,19 @@ def parsed_type(values: Values) -> str | None:
         if (read.all() and (name == "date" or _have_one_unit(filled))) or (
             many and filled.share(explained) >= _MOST
         ):
-            return name
+            return None if name == "number" and _are_codes(filled, read | words) else name
     return None
+
+
+def _are_codes(filled: Values, read: Array) -> bool:
+    """Postcodes, house numbers and tickets have no fractions, and too many forms for typos."""
+    if matches(filled.texts, r"\d[.,]\d|\p{Sc}").any():
+        return False
+    numbers, units = amounts(filled.texts, DECIMAL_MARKS[0])
+    others = ~read | matches(filled.texts, r"^\d+[a-f]$")
+    if np.count_nonzero(others) >= _LEAST_FORMS and filled.share(others) >= _CODE_SHARE:
+        return True
+    return len(set(units[~np.isnan(numbers)])) > _MOST_MARKS
 
 
 def _have_one_unit(filled: Values) -> bool:

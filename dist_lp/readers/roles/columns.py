@@ -62,7 +62,11 @@ def label_columns(table: Table, options: ReadOptions) -> Columns:
             [("id", _first_of_two), ("label", _only_data), ("id", _index), ("id", _only_key)],
             [checks.no_label],
         )
-    return resolve(table, options, kind)
+    return resolve(table, options, kind, _remarks(table) if table.width > 2 else ())
+
+
+def _remarks(table: Table) -> list[int]:
+    return [column for column, cell in enumerate(table.header or ()) if key(cell) in names.REMARK]
 
 
 def id_columns(table: Table, options: ReadOptions, *, marked: bool) -> Columns:
@@ -73,7 +77,7 @@ def id_columns(table: Table, options: ReadOptions, *, marked: bool) -> Columns:
     if marked:
         stated.insert(0, ("label", _option("label_column")))
         guesses.insert(0, ("label", _marks))
-    return resolve(table, options, Kind(stated, guesses, refusals))
+    return resolve(table, options, Kind(stated, guesses, refusals), _remarks(table))
 
 
 def score_columns(table: Table, options: ReadOptions) -> Columns:

@@ -10,9 +10,8 @@ from dist_lp.errors import InputError
 from dist_lp.ids import TEXT, Ids, from_texts, is_blank, is_text, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names
-from dist_lp.readers.cells import Cells, NotANumberError, numbers, parse_numbers
+from dist_lp.readers.cells import Cells, NotANumberError, is_absent, numbers, parse_numbers
 from dist_lp.readers.formats.table import Table
-from dist_lp.readers.roles.column_types import is_absent
 from dist_lp.readers.roles.notations import DATE_ORDERS, DECIMAL_MARKS, amounts, days
 
 PLAIN = "plain"

@@ -27,6 +27,7 @@ def expected_features(
     options: ReadOptions, has_labels: bool, schema: FeatureSchema | None
 ) -> Expected:
     texts = options.text_column or tuple(schema.text_columns if schema else ())
+    texts = texts or (("text",) if options.embedder else ())
     named = [options.id_column, *options.drop_columns, *options.categorical, *texts]
     named += [options.label_column, options.label_id_column] if has_labels else []
     named += schema.names or [] if schema else []

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from dist_lp.config.drift import keeps_reading
 from dist_lp.config.schema import NUMERIC, FeatureSchema
-from dist_lp.errors import InputError
+from dist_lp.errors import InputError, listing_problems
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.ids import Ids, pack_ids, unpack_ids
 from dist_lp.kernels.arrays import Array
@@ -71,10 +71,10 @@ class ParsedRows:
             if block.dtype.kind == "f" and not np.isfinite(block).all():
                 for column, part in parts.items():
                     self._check_finite(column, cells[column], part)
-            if self.problems or self.not_plain:
-                continue
             if columns.id is not None:
                 self.ids.add(cells[columns.id])
+            if self.problems or self.not_plain:
+                continue
             if columns.texts:
                 self.texts.append(put_texts(scratch, [cells[c] for c in columns.texts]))
             words = [put_texts(scratch, [cells[column]]) for column in worded]
@@ -172,7 +172,7 @@ def _parse(
     given: FeatureColumns,
     schema: FeatureSchema | None,
     in_tasks: bool,
-) -> tuple[FeatureColumns, list[ParsedRows], int]:
+) -> tuple[FeatureColumns, list[ParsedRows], Ids | None, int]:
     """Start again if a column that began with plain numbers holds something else further down."""
     run = workspace.runtime.map if in_tasks else map
     [(wanted, decimal_comma)] = run(partial(_first_look, given), [replace(table, sample=None)])
@@ -190,11 +190,18 @@ def _parse(
         parts, skipped = read_partitions(parse, table, workspace, in_tasks=in_tasks)
         if not (wanted := {column for part in parts for column in part.not_plain}):
             break
+    gathered = IdColumn()
     for part in parts:
         problems = part.problems | problems
-    if problems:
-        raise InputError("\n".join(problems[column] for column in sorted(problems)))
-    return columns, [part for part in parts if part.rows], skipped
+        gathered.extend(part.ids)
+    ids = None if columns.id is None else gathered.finish(workspace.known)
+    messages = [problems[column] for column in sorted(problems)]
+    with listing_problems(messages):
+        if ids is not None:
+            require_distinct(ids, table.name)
+    if messages:
+        raise InputError("\n".join(messages))
+    return columns, [part for part in parts if part.rows], ids, skipped
 
 
 def read_feature_table(
@@ -215,18 +222,14 @@ def read_feature_table(
         columns = later_columns(table, options, has_labels, schema)
     shared = in_tasks and not workspace.runtime.is_local
     scratch = workspace.scratch() if shared else workspace.own_scratch
-    columns, parts, skipped = _parse(table, workspace, scratch, columns, schema, in_tasks)
+    columns, parts, ids, skipped = _parse(table, workspace, scratch, columns, schema, in_tasks)
     if not parts and schema is None:
         raise _no_rows(table)
     if any(part.widths != parts[0].widths for part in parts):
         raise _unequal_vectors(table.name)
-    means, gathered = ColumnMeans(), IdColumn()
+    means = ColumnMeans()
     for part in parts:
         means.extend(part.means)
-        gathered.extend(part.ids)
-    ids = None if columns.id is None else gathered.finish(workspace.known)
-    if ids is not None:
-        require_distinct(ids, table.name)
     widths = parts[0].widths if parts else {}
     kept = np.ones(sum(widths.values()), bool)
     if schema is None:

@@ -12,7 +12,7 @@ from dist_lp.errors import InputError
 from dist_lp.ids import Ids, row_ids
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.readers.accounts import RowAccount, account
-from dist_lp.readers.formats.frames import matrix_table
+from dist_lp.readers.formats.frames import is_series, matrix_table
 from dist_lp.readers.formats.matrices import Stored, open_matrix
 from dist_lp.readers.formats.sources import open_table
 from dist_lp.readers.formats.svmlight import svmlight_files, svmlight_matrix
@@ -166,8 +166,11 @@ def _open(
     if files := svmlight_files(source, workspace):
         return svmlight_matrix(str(source), files, workspace, schema)
     expected = expected_features(workspace.options, has_labels, schema)
-    if _is_list_of_texts(source):
-        source = {expected.texts[0] if expected.texts else "text": list(source)}
+    title = expected.texts[0] if expected.texts else "text"
+    if is_series(source):
+        source = source.to_frame(title if _is_list_of_texts(source) else "value")
+    elif _is_list_of_texts(source):
+        source = {title: list(source)}
     matrix = open_matrix(source, "the features", workspace)
     if matrix is None:
         return open_table(source, expected, workspace), None

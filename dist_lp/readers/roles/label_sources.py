@@ -15,8 +15,19 @@ from dist_lp.errors import InputError
 from dist_lp.ids import Ids, as_ids, from_numbers, is_blank, row_ids, to_arrow, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names, sides
-from dist_lp.readers.cells import Cells, IdColumn, is_marked, numbers, tidy, unescaped, weights_of
-from dist_lp.readers.formats.frames import matrix_table
+from dist_lp.readers.cells import (
+    Cells,
+    IdColumn,
+    NotANumberError,
+    is_absent,
+    is_marked,
+    numbers,
+    spelled,
+    tidy,
+    unescaped,
+    weights_of,
+)
+from dist_lp.readers.formats.frames import is_series, matrix_table
 from dist_lp.readers.formats.matrices import open_matrix, sliced
 from dist_lp.readers.formats.sources import open_table
 from dist_lp.readers.formats.svmlight import svmlight_files, svmlight_labels
@@ -28,11 +39,13 @@ from dist_lp.readers.roles.feature_columns import expected_features
 from dist_lp.readers.roles.ids import is_table, listed_ids, open_ids
 from dist_lp.readers.roles.matching import Rows
 from dist_lp.readers.roles.meaning import are_marks
+from dist_lp.readers.roles.notations import DECIMAL_MARKS, amounts
 from dist_lp.readers.roles.resolver import Columns, Role
 from dist_lp.readers.workspace import Workspace
 
 _NAME, _POSITIVES = "the labels", "the positive ids"
 _LARGEST = 1e100  # of a number to estimate, whose square must be finite
+_CURRENCIES = [{sign} for sign in "$€£¥₹"]
 _SEVERAL = (list, tuple, set, frozenset, np.ndarray)
 
 
@@ -71,7 +84,7 @@ class _FilledCells:
         if not self._numeric:
             self._texts.add(cells)
             return rows.take(filled)
-        values: Array = numbers(cells).astype(float)
+        values = _quantities(cells)
         if (huge := np.abs(values) >= _LARGEST).any():
             row = huge.argmax()
             raise InputError(
@@ -91,6 +104,20 @@ class _FilledCells:
         return self._texts.finish()
 
 
+def _quantities(cells: Cells) -> Array:
+    """Read numbers, which may be prices in one currency."""
+    try:
+        return numbers(cells).astype(float)
+    except NotANumberError:
+        texts = spelled(cells)
+        for mark in DECIMAL_MARKS[cells.decimal_comma :]:
+            values, units = amounts(texts, mark)
+            read = ~np.isnan(values)
+            if (read | is_absent(texts)).all() and set(units[read]) in _CURRENCIES:
+                return values
+        raise
+
+
 def list_labels(
     source: Any, workspace: Workspace, *, numeric: bool, multi_label: bool, in_features: bool
 ) -> Listing:
@@ -101,7 +128,7 @@ def list_labels(
         source = source.to_arrow()
     if isinstance(source, Mapping) and not in_features:
         return from_values(Rows(_NAME, len(source), as_ids(source)), list(source.values()))
-    if _is_series(source):
+    if is_series(source):
         series = source.compute() if hasattr(source, "compute") else source
         rows = Rows(_NAME, len(series), indexed=source)
         if not _has_plain_index(source):
@@ -179,10 +206,6 @@ def list_marks(source: Any, workspace: Workspace, *, in_features: bool) -> Listi
 
 def _text(name: Any) -> str | None:
     return None if name is None else str(name)
-
-
-def _is_series(source: Any) -> bool:
-    return hasattr(source, "to_frame") and hasattr(source, "index")
 
 
 def _has_plain_index(source: Any) -> bool:

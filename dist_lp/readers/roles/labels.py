@@ -1,7 +1,5 @@
 """Labels: joined to their nodes, and with their meaning settled."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +7,7 @@ import numpy as np
 from dist_lp.config.propagation import SolveOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.schema import FeatureSchema
-from dist_lp.errors import InputError, note
+from dist_lp.errors import InputError, listing_problems, note
 from dist_lp.ids import Ids, from_numbers, quote, row_ids, show, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import sides
@@ -53,10 +51,10 @@ def settle(
     """A refusal lists what is wrong with the join, with the labels, and between them."""
     rows, problems = listing.rows, list[str]()
     listed, entries, labels = None, np.arange(len(listing.labels)), listing.labels
-    with _listing_problems(problems):
+    with listing_problems(problems):
         listed = sides.named(node_ids(rows, nodes), options)
     owned = listed if listed is None or rows.ids is None else distinct(listed)
-    with _listing_problems(problems):
+    with listing_problems(problems):
         column = _column(listing, listed, owned, nodes, options, stored)
         entries, labels = _meaning(column, kind, is_fit=nodes.unknown != "refused")
     if nodes.unknown == "refused":
@@ -67,12 +65,12 @@ def settle(
     if listing.weights is not None:
         weights = listing.weights[entries]
     used = weights > 0
-    with _listing_problems(problems):
+    with listing_problems(problems):
         ids, known = matched(rows.name, ids, nodes)
         used &= known
     if not used.all():
         ids, labels, weights = take_ids(ids, used), take_ids(labels, used), weights[used]
-    with _listing_problems(problems):
+    with listing_problems(problems):
         kept = _distinct_pairs(rows.name, ids, labels, weights, kind)
     if problems:
         raise InputError("\n".join(problems))
@@ -100,14 +98,6 @@ def _meaning(column: LabelColumn, kind: SolveOptions | None, is_fit: bool) -> tu
     if kind is None:
         return as_marks(column.name, column.labels, any_word=is_fit)
     return as_numbers(column) if kind.numeric else as_classes(column, kind.multi_label)
-
-
-@contextmanager
-def _listing_problems(problems: list[str]) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        problems.append(str(error))
 
 
 def _column(

@@ -207,7 +207,7 @@ def _by_index(rows: Rows, nodes: Nodes) -> Ids | None:
         if not has_repeats(own) and ((places := find(own, ids)) >= 0).all():
             by_index, header = take_ids(nodes.ids(), places), getattr(rows.indexed, "name", None)
             are_ids_too = (nodes.find(ids) >= 0).all() and not by_index.equals(ids)
-            if are_ids_too and not is_whole and header not in nodes.frame.columns:
+            if are_ids_too and not is_whole and header not in getattr(nodes.frame, "columns", ()):
                 raise InputError(
                     f"The index of {rows.name} could name rows of the features, or their ids. Pass "
                     "labels.reindex(features.index) for rows, or labels.to_dict() for ids."
@@ -219,21 +219,24 @@ def _by_index(rows: Rows, nodes: Nodes) -> Ids | None:
         raise _restarting(rows.name)
     if not counts_rows(index) and not (is_whole and nodes.numbered):
         return ids
-    if is_whole and _is_reordering(nodes.find(ids), ids, nodes):
+    if not is_whole:
+        return ids
+    places = nodes.find(ids)
+    if (places < 0).any() and index.is_monotonic_increasing:  # as after a filter
+        return None
+    if (places < 0).any() or _is_reordering(ids, nodes):
         raise InputError(
-            f"The index of {rows.name} and the nodes have the same ids in different orders. Pass "
+            f"The index of {rows.name} and the nodes have their ids in different orders. Pass "
             "labels.to_numpy() to match them by position, or labels.to_dict() to match by index."
         )
-    if is_whole and (nodes.find(ids) < 0).any():
-        return None if counts_rows(index) else ids
     return ids
 
 
-def _is_reordering(places: Array, ids: Ids, nodes: Nodes) -> bool:
+def _is_reordering(ids: Ids, nodes: Nodes) -> bool:
     """Ids that were themselves a frame's index leave no doubt."""
     schema = nodes.schema
     were_index = schema is not None and schema.id_position is not None and not schema.id_name
-    return bool(not were_index and (places >= 0).all() and not nodes.ids().equals(ids))
+    return not were_index and not nodes.ids().equals(ids)
 
 
 def _index(frame: Any) -> Any:

@@ -30,7 +30,7 @@ from dist_lp.readers.escaping import is_date, is_rewritten
 from dist_lp.readers.limits import CLASSES, check_limit
 from dist_lp.readers.names import MISSING, key
 
-_NO_LABEL = MISSING | {"\\n", "(blank)"}
+_NO_LABEL = MISSING | {"\\n", "(blank)", "n.a.", "n.a"}
 _PLACEHOLDERS = {
     *("unknown", "unk", "unlabelled", "unlabeled", "nolabel", "unassigned", "unclassified"),
     *("unannotated", "uncategorized", "undefined", "unset", "missing", "tbd", "todo", "pending"),

@@ -1,6 +1,7 @@
 """The columns of a table of features that are none: its ids, and the labels' own column."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -23,6 +24,8 @@ from dist_lp.readers.roles.meaning import spelling
 _NO_CHANCE = 20  # rows: fewer may be distinct, or hold the labels' ids, by chance
 _CODE = re.compile(r"[\w@.:/#-]+", re.ASCII)
 _COMPARED = 100  # columns
+_FEW = 5  # rows
+_SPLITS = 3  # such as validation and test, on the rows without a label
 _PAIRS = 200  # of a label and a cell, in each chunk
 
 
@@ -176,34 +179,47 @@ def _check_order(table: Table, rows: Rows) -> None:
 
 @dataclass
 class _Suspect:
-    """A column that may repeat the labels, with what it holds on the rows read so far."""
+    """A column that may give the labels away, with what it holds on the rows read so far."""
 
     fillers: set[str] = field(default_factory=set)  # on the rows without a label
-    pairs: set[tuple[str, str]] = field(default_factory=set)  # of a label and a cell
+    pairs: Counter[tuple[str, str]] = field(default_factory=Counter)  # of a label and a cell
 
     def add(self, values: pa.Array, rows: Array, labels: list[str]) -> None:
         """The first of the labelled `rows` have these `labels`."""
         cells = take_ids(values, rows[: len(labels)]).to_pylist()
-        self.pairs |= {(label, _cell(cell)) for label, cell in set(zip(labels, cells, strict=True))}
+        for (label, cell), count in Counter(zip(labels, cells, strict=True)).items():
+            self.pairs[label, _cell(cell)] += count
         others = np.delete(np.arange(len(values)), rows)
         for some in (others[:64], others):  # the first few nearly always differ
-            if len(self.fillers) < 2:
+            if len(self.fillers) <= _SPLITS:
                 self.fillers |= set(map(_cell, take_ids(values, some).unique()[:9].to_pylist()))
 
-    def repeats_labels(self, classes: int, as_flag: bool, as_copy: bool) -> bool:
-        """A flag follows from the label, and is constant on other rows. A copy equals the label."""
-        is_equal = all(cell in ("", label) for label, cell in self.pairs)
+    def is_copy(self) -> bool:
+        """Whether it equals the labels or, where it has gaps, is a code for them."""
+        if all(cell in ("", label) for label, cell in self.pairs):
+            return True
+        labels, cells = map(set, zip(*self.pairs, strict=True))
+        return "" in self.fillers - cells and len(labels) == len(cells) == len(self.pairs)
+
+    def is_flag(self, unlabelled: int) -> bool:
+        """Whether it sets labelled rows apart, as `split`, `annotator` and `is_fraud` do."""
+        apart = sum(count for (_, cell), count in self.pairs.items() if cell not in self.fillers)
+        if len(self.fillers) > 1:
+            few = len(self.fillers) <= _SPLITS and unlabelled >= _NO_CHANCE
+            return few and apart == self.pairs.total()
         like_unlabelled = {label for label, cell in self.pairs if cell in self.fillers}
-        if len(like_unlabelled) >= min(classes, _NO_CHANCE) and not self.tells():
-            return False
-        if len(self.fillers) > 1 or not as_flag:
-            return is_equal and as_copy
-        return is_equal or (len(dict(self.pairs)) == len(self.pairs) and len(like_unlabelled) < 2)
+        follows_label = len(dict(list(self.pairs))) == len(self.pairs) and len(like_unlabelled) < 2
+        too_often = apart >= _FEW and apart * unlabelled >= _NO_CHANCE * self.pairs.total()
+        return self.is_copy() or follows_label or too_often
 
     def tells(self) -> bool:
         """Whether it holds anything that could give a label away."""
         cells = {cell for _, cell in self.pairs} - {""}
         return len(cells) > 1 or bool(cells - self.fillers)
+
+    def is_constant(self, classes: int) -> bool:
+        like_unlabelled = {label for label, cell in self.pairs if cell in self.fillers}
+        return len(like_unlabelled) >= min(classes, _NO_CHANCE) and not self.tells()
 
 
 def _cell(value: object) -> str:
@@ -214,17 +230,23 @@ def _cell(value: object) -> str:
 def copies_of_labels(
     table: Table, columns: list[int], rows: int, positions: Array, labels: Ids
 ) -> list[int]:
-    """Find the `columns` that repeat the labels of the rows at `positions`, under any header.
+    """Find the `columns` that give away the labels of the rows at `positions`, under any header.
 
     A fine feature may equal a few labels of two classes by chance, and a matrix has no column
     that is filled in by mistake. Reading stops when no column is left in doubt.
     """
-    if len(columns) < 2 or len(positions) < 5:
+    if not columns or len(positions) < _FEW:
         return []
     columns = sorted({*columns[: 1 if table.nameless else _COMPARED], columns[-1]})
     counts = to_numbers(pc.value_counts(labels).field(1))
     many = len(labels) - counts.max() >= 10 and (len(counts) > 2 or len(labels) >= 50)
-    forms = {"as_flag": rows - len(positions) >= 5, "as_copy": many and not table.nameless}
+    unlabelled = rows - len(positions)
+
+    def is_suspect(own: _Suspect) -> bool:
+        if many and not table.nameless and own.is_copy():
+            return not own.is_constant(len(counts))
+        return unlabelled >= _FEW and own.is_flag(unlabelled) and not own.is_constant(len(counts))
+
     order, suspects, start = np.argsort(positions), {column: _Suspect() for column in columns}, 0
     for chunk in table.chunks(columns):
         first, last = np.searchsorted(positions, [start, start + len(chunk[0])], sorter=order)
@@ -234,7 +256,7 @@ def copies_of_labels(
             suspect = suspects.pop(column, None)
             if suspect is not None and not pa.types.is_nested(cells.values.type):
                 suspect.add(cells.values, positions[own] - start, spelled)
-                if suspect.repeats_labels(len(counts), **forms):
+                if is_suspect(suspect):
                     suspects[column] = suspect
         start += len(chunk[0])
         if not suspects:

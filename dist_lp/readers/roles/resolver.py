@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from dist_lp.config.reading import ReadOptions
-from dist_lp.errors import InputError
+from dist_lp.errors import InputError, listing_problems
 from dist_lp.readers.formats.table import Table
 
 Role: TypeAlias = Literal["id", "label", "side", "source", "target", "weight", "kind"]
@@ -70,11 +70,9 @@ def resolve(
 def _apply(rules: Sequence[Rule], columns: Columns) -> list[str]:
     problems = []
     for role, find in rules:
-        try:
+        with listing_problems(problems):
             if role not in columns.found and (column := find(columns)) is not None:
                 columns.found[role] = column
-        except InputError as error:
-            problems.append(str(error))
     return problems
 
 
