@@ -33,7 +33,7 @@ def accuracies(name, store):
 def main():
     warnings.simplefilter("ignore", dist_lp.DistLPWarning)
     with common.work_folder() as folder:
-        rows = [accuracies(name, Path(folder, name)) for name in ("cora", "citeseer")]
+        rows = [accuracies(name, Path(folder, name)) for name in ("cora", "citeseer", "actor")]
     common.print_table(["data", "logistic regression", "poisson", "zhou", "--prior-scores"], rows)
     common.save_figures("prior_scores", rows)
 

@@ -1,3 +1,5 @@
+"""Iterative methods. A solver sees an operator or arrays, never a store."""
+
 import importlib
 import threading
 from typing import Any

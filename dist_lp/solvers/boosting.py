@@ -36,21 +36,14 @@ def fit_classes(rows: Array, truth: Array, weights: Array, classes: int, seed: i
     if len(seen) == 1:
         return _ZERO._asdict() | {"roots": np.zeros((classes, 1), np.uint32), "offsets": offsets}
     outputs = seen[1:] if len(seen) == 2 else seen  # of two classes, the first has the logit 0
-    booster = _boost(
-        scikit_learn("ensemble").HistGradientBoostingClassifier,
-        rows,
-        truth,
-        weights,
-        len(outputs),
-        seed,
-    )
+    kind = scikit_learn("ensemble").HistGradientBoostingClassifier
+    booster = _boost(kind, rows, truth, weights, len(outputs), seed)
     return _as_arrays(booster, offsets, outputs)
 
 
 def fit_numbers(rows: Array, values: Array, weights: Array, seed: int) -> Model:
-    booster = _boost(
-        scikit_learn("ensemble").HistGradientBoostingRegressor, rows, values, weights, 1, seed
-    )
+    kind = scikit_learn("ensemble").HistGradientBoostingRegressor
+    booster = _boost(kind, rows, values, weights, 1, seed)
     return _as_arrays(booster, np.zeros(1), np.zeros(1, int))
 
 

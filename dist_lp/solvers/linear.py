@@ -67,11 +67,8 @@ def fit_ridge(rows: Array, values: Array, weights: Array) -> Array:
     """
     penalty, rows = _RIDGE_PENALTY, rows.astype(float)
     if len(rows) >= _ENOUGH_TO_CHOOSE:
-        trials = (
-            scikit_learn("linear_model")
-            .RidgeCV(_RIDGE_PENALTIES, store_cv_results=True)
-            .fit(rows, values, weights)
-        )
+        trials = scikit_learn("linear_model").RidgeCV(_RIDGE_PENALTIES, store_cv_results=True)
+        trials.fit(rows, values, weights)
         errors = trials.cv_results_.mean(axis=0)
         penalty = _RIDGE_PENALTIES[errors <= _NEARLY * errors.min()].max()
     model = scikit_learn("linear_model").Ridge(penalty).fit(rows, values, weights)

@@ -26,23 +26,16 @@ def apply(model: Model, rows: Array) -> Array:
 
 
 def fit_classes(rows: Array, truth: Array, weights: Array, classes: int, seed: int) -> Model:
-    model = _train(
-        scikit_learn("neural_network").MLPClassifier,
-        rows,
-        truth,
-        weights,
-        seed,
-        classes=np.arange(classes),
-    )
+    kind = scikit_learn("neural_network").MLPClassifier
+    model = _train(kind, rows, truth, weights, seed, classes=np.arange(classes))
     if classes == 2:  # scikit-learn gives only the second class's logit
         model["output"] = np.hstack([0 * model["output"], model["output"]])
     return model
 
 
 def fit_numbers(rows: Array, values: Array, weights: Array, seed: int) -> Model:
-    return _train(
-        scikit_learn("neural_network").MLPRegressor, rows, values.astype(np.float32), weights, seed
-    )
+    kind = scikit_learn("neural_network").MLPRegressor
+    return _train(kind, rows, values.astype(np.float32), weights, seed)
 
 
 def _train(
