@@ -13,16 +13,19 @@ import numpy as np
 import pandas as pd
 from sklearn.neural_network import MLPClassifier
 
+import dist_lp
 from benchmarks import common, datasets
 
 HEADERS = ["fit", "seconds", "peak MB", "% right", "slowest phases"]
 
 
 def row(name, store, run, truth):
-    found = json.loads(common.dist_lp("evaluate", store, "--truth", truth, "--json").stdout)
+    """`truth` has each node's class, by id. The labelled nodes do not count."""
+    found = dist_lp.open(store).predictions().compute().query("status != 'given'")
+    right = found["label"].fillna(-1).to_numpy() == truth[found["id"].to_numpy(int)]
     phases = json.loads(run.stdout)["seconds"]
     slowest = ", ".join(f"{p} {phases[p]:.1f}" for p in sorted(phases, key=phases.get)[:-5:-1])
-    return [name, run.seconds, run.peak_bytes / 1e6, 100 * found["accuracy"], slowest]
+    return [name, run.seconds, run.peak_bytes / 1e6, 100 * right.mean(), slowest]
 
 
 def small(folder, size):
@@ -33,14 +36,14 @@ def small(folder, size):
     inputs = "--features", data / "features.npz", "--edges", data / "edges.csv.gz"
     for store in (folder / "first", folder / "second"):
         run = common.dist_lp("fit", store, *inputs, "--labels", labels, "--json")
-    return [row("amazon_photo, auto", store, run, data / "nodes.csv.gz")]
+    return [row("amazon_photo, auto", store, run, nodes["label"].to_numpy())]
 
 
 def both_methods(folder, name, data, *flags):
     rows = []
     for method in ("poisson", "auto"):
         run = common.fit(data, folder / name / method, "--method", method, *flags)
-        rows.append(row(f"{name}, {method}", folder / name / method, run, data.truth))
+        rows.append(row(f"{name}, {method}", folder / name / method, run, np.load(data.truth)))
     print(f"{name}: auto takes {rows[1][1] / rows[0][1]:.2f} times as long as poisson")
     return rows
 
