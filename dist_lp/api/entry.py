@@ -8,6 +8,7 @@ from dist_lp.api.model import Model
 from dist_lp.api.pu import PUModel
 from dist_lp.api.signatures import with_options
 from dist_lp.api.stored import fitted, version_number
+from dist_lp.config.class_names import names_file
 from dist_lp.config.resources import Resources
 from dist_lp.model.version import Version
 from dist_lp.storage.store import Store
@@ -36,7 +37,8 @@ def fit(
 
     if labels is None:
         labels = labelled_table(features, nodes, options)
-    inputs = Inputs(labels, features, edges, nodes, prior_scores)
+    listed = names_file(options.get("class_names"))
+    inputs = Inputs(labels, features, edges, nodes, prior_scores, names_file=listed)
     return Model(*fitted(store, "propagation", inputs, force, options))
 
 

@@ -42,8 +42,7 @@ def fitted(
 
     store, resources = Store(location), Resources.pick(options)
     blank = blank_version(store, kind, inputs, options)
-    sources = [*vars(inputs).values(), options.get("class_names")]
-    with open_session(store, resources, sources) as session:
+    with open_session(store, resources, vars(inputs).values()) as session:
         return fit(session, blank, inputs, "drop" if force else "refuse"), resources
 
 

@@ -1,6 +1,7 @@
 """The value of --class-names, and how a name reads as a text."""
 
 import csv
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,8 @@ _HEADER = re.compile(r"(label|class|name|class name|intent|topic)(e?s)?|categor(
 
 def class_names(value: Any) -> tuple[str, ...]:
     """Take names with commas between them, a file with one on each line, or a list."""
-    if isinstance(value, Path) or (isinstance(value, str) and _is_file(value)):
-        value = _names_in(Path(value).expanduser())
+    if path := names_file(value):
+        value = _names_in(path)
     elif isinstance(value, str):
         value = next(csv.reader([value.replace("\n", ",")], skipinitialspace=True), [])
     elif not hasattr(value, "__iter__"):
@@ -36,11 +37,12 @@ def as_words(name: str) -> str:
     return " ".join(spaced.casefold().split())
 
 
-def _is_file(text: str) -> bool:
-    try:
-        return Path(text).expanduser().is_file()
-    except (OSError, RuntimeError):  # too long for a path, or the home of no user
-        return False
+def names_file(value: Any) -> Path | None:
+    """Return the file that the value names, if it names one."""
+    if not isinstance(value, str | Path):
+        return None
+    path = os.path.expanduser(value)
+    return Path(path) if isinstance(value, Path) or os.path.isfile(path) else None
 
 
 def _names_in(path: Path) -> list[str]:

@@ -121,7 +121,7 @@ def read_job(path: Path, overrides: Resources) -> Job:
             options["embedder"] = str(path.parent / embedder)
         listed = options.get("class_names")
         if isinstance(listed, str) and os.path.isfile(path.parent / listed):
-            options["class_names"] = path.parent / listed
+            options["class_names"] = inputs["names_file"] = str(path.parent / listed)
         own = labelled_table(inputs.get("features"), inputs.get("nodes"), options)
         if own is not None:
             inputs = {"positive_ids" if kind == "pu" else "labels": own, **inputs}

@@ -11,8 +11,9 @@ from typing import Self
 import numpy as np
 
 from dist_lp.evaluation.holdout import HoldOut, Trial
-from dist_lp.kernels.arrays import Array
-from dist_lp.learning.inputs import Inputs, StoredInputs
+from dist_lp.execution.work import Work
+from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.learning.inputs import Inputs, QueryInputs, StoredInputs
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
@@ -84,6 +85,9 @@ class NameModel:
 
     def estimates(self, rows: Selection) -> tuple[Array, Array]:
         return self.answer(StoredInputs(rows))
+
+    def predict(self, work: Work, features: Matrix) -> tuple[Array, Array]:
+        return self.answer(QueryInputs.of(work, self.version, features))
 
     def answer(self, nodes: Inputs) -> tuple[Array, Array]:
         """Return each node's probabilities and confidence, which are 0 if no text is near it."""

@@ -1,5 +1,6 @@
 """One class for each text, from --class-names, until the labels do better without them."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -34,6 +35,7 @@ from dist_lp.model.records import Calibration
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.readers.accounts import RowAccount
 from dist_lp.results import Status
 from dist_lp.solvers.calibration import confidence, fit_curve
 from dist_lp.text.embedding import embedder_bytes, vectors_of
@@ -70,6 +72,11 @@ class Named(Awaiting, Blended):
         read = super().read(reader, inputs)
         if read.features is None or read.features.texts is None or read.prior is not None:
             raise _needs_texts()
+        if inputs.names_file is not None:
+            path, count = str(inputs.names_file), len(self.version.solve.class_names or ())
+            reader.accounts.append(
+                RowAccount(path, "class names", count, count, location=os.path.realpath(path))
+            )
         return read
 
     def with_needs(self, shape: Shape) -> Shape:

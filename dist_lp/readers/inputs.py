@@ -43,6 +43,7 @@ class Inputs:
     prior_scores: Any = None
     positives: Any = None  # more rows of features, which are all known positives
     negatives: Any = None  # the ids of known negatives
+    names_file: Any = None  # the file of --class-names
 
     def __post_init__(self) -> None:
         if self.features is None and self.edges is None:

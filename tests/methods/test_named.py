@@ -114,6 +114,12 @@ def test_names_that_cannot_work_are_refused(tmp_path, texts, options, cause):
         fit(tmp_path / "store", texts, **options)
 
 
+def test_no_export_replaces_the_file_of_names(tmp_path, texts):
+    (path := tmp_path / "names.csv").write_text("\n".join(NAMES))
+    with pytest.raises(OptionError, match="holds this store's class names"):
+        fit(tmp_path / "store", texts, class_names=path).export(path)
+
+
 def test_names_need_texts(tmp_path):
     with pytest.raises(DistLPError, match="--text-column"):
         dist_lp.fit(tmp_path / "store", features=np.eye(20), class_names=NAMES)
