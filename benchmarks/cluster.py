@@ -22,25 +22,19 @@ MEMORY = "4GB"  # of each worker, and of the process with two threads
 LOOPBACK = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
 
 
-def own_peak():
-    """Return this process's peak memory in MB. `getrusage` would start at its parent's."""
-    [line] = (line for line in Path("/proc/self/status").read_text().splitlines() if "HWM" in line)
-    return int(line.split()[1]) * 1024 / 1e6
-
-
 @contextmanager
 def running(workers):
-    """Yield the flags for a new cluster, or for two threads, and a way to ask for its peak."""
+    """Yield the flags for a new cluster, which has a current client, or for two threads."""
     if not workers:
-        yield ("--workers", 2, "--memory", MEMORY), None
+        yield "--workers", 2, "--memory", MEMORY
         return
     size = {"n_workers": workers, "threads_per_worker": 1, "memory_limit": MEMORY}
     with (
         dask.config.set(WORKER_CONFIG),
         LocalCluster(**size, **LOOPBACK, silence_logs="ERROR") as cluster,
-        Client(cluster) as client,
+        Client(cluster),
     ):
-        yield ("--scheduler", cluster.scheduler_address), lambda: max(client.run(own_peak).values())
+        yield "--scheduler", cluster.scheduler_address
 
 
 def summary_of(run, title):
@@ -52,7 +46,7 @@ def summary_of(run, title):
 def mnist(folder, scale):
     data, whole, solve = mnist_1m(int(1_000_000 * scale)), {}, {}
     for workers in (0, 2):
-        with running(workers) as (flags, _):
+        with running(workers) as flags:
             common.fit(mnist_1m(100_000), folder / "store", *flags)  # imports and compiles
             run = common.fit(data, folder / "store", *flags)
         shutil.rmtree(folder / "store")
@@ -68,7 +62,7 @@ def edge_list(name, data, small, folder):
     """`small` has a tenth of the nodes. Each side first runs it, which imports and compiles."""
     runs, before = {}, {}
     for workers in (0, 2, 1):
-        with running(workers) as (flags, _):
+        with running(workers) as flags:
             before[workers] = common.fit_and_export(small, folder, *flags, out="out/")
             runs[workers] = common.fit_and_export(data, folder, *flags, out="out/")
         summary_of(runs[workers], f"{name} on {workers} workers")
