@@ -48,9 +48,10 @@ def die_at_halo(number):
 def plant_in_halo(number):
     from distributed import Client
 
-    from dist_lp.propagation import shares
+    from dist_lp.propagation import engine, shares
 
     shares.SHARE_ENTRIES, client = 1, Client.current()
+    engine.most_teams = lambda columns: 1
     client.run(die_at_halo, number, workers=[max(client.nthreads())])
 
 

@@ -108,12 +108,21 @@ def _run_halo_kernels() -> None:
     import numpy as np
 
     from dist_lp.kernels import halo
+    from dist_lp.kernels.vectors import lanes
 
     words, slots = np.zeros(1, np.uint32), np.zeros(1, np.int32)
     halo.mark_halo(np.arange(2), slots, np.arange(2), 0, words)
     halo.renumber(slots, 0, 0, words, halo.count_before(words))
     for dtype in ("float32", "float64"):
-        halo.copy_rows(np.zeros((1, 1), dtype), slots, np.zeros((1, 1), dtype))
+        x, units = np.zeros((1, 1), dtype), np.zeros(1, dtype)
+        codes, shifts, packed = (
+            np.zeros((1, 1), np.int8),
+            np.zeros(1, np.int8),
+            np.zeros(3, np.int8),
+        )
+        halo.round_steps(x, units, codes, shifts, lanes(1))
+        halo.pack_steps(codes, shifts, slots, 0, 2, packed, lanes(1))
+        halo.add_packed(packed, 2, units, x, lanes(1))
 
 
 def _compile_other_widths() -> int:

@@ -51,6 +51,7 @@ def fit_across(address, folder):
         return version, [team]
 
     run, engine.run_partitions, shares.SHARE_ENTRIES = engine.run_partitions, watched, 1
+    engine.most_teams = lambda columns: 1
     with Client(address, timeout=120) as client:
         client.wait_for_workers(2, timeout=120)
         near = [min(client.nthreads())]

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components, shortest_path
 from dist_lp.execution.runtime import Peers, Runtime
 from dist_lp.graph import ordering
 from dist_lp.model.version import Version
-from dist_lp.propagation import shares
+from dist_lp.propagation import engine, shares
 from dist_lp.propagation.halo import Halo
 from dist_lp.propagation.reach import UNDECIDED, nearest_decided
 from dist_lp.storage.store import Store
@@ -89,6 +89,7 @@ def test_undecided_nodes_take_the_least_of_the_nearest_values(stored):
 
 
 def test_teams_solve_their_columns_and_trade_rounded_halos(tmp_path, monkeypatch, workers):
+    monkeypatch.setattr(engine, "most_teams", lambda columns: 2)
     send, panels = Halo.send, set()
 
     def watched(halo, steps, start, stop, columns, *, rounded):
@@ -101,4 +102,4 @@ def test_teams_solve_their_columns_and_trade_rounded_halos(tmp_path, monkeypatch
     w = scattered_graph()
     model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, block_rows=32)
     assert_solves(model, w, labels, "poisson")
-    assert bool(panels) == (workers == 5)  # two panels, so two workers need no halo
+    assert bool(panels) == (workers == 5)  # a team of one needs no halo

@@ -34,8 +34,14 @@ def random_problem(n, classes, seed=0):
     return w, {int(row): i % classes for i, row in enumerate(rng.permutation(n)[: 2 * classes])}
 
 
-def test_scores_and_statuses_match_a_dense_solve(tmp_path_factory, monkeypatch, executor):
+def split_rows(monkeypatch):
+    """Make workers share even a small graph by rows, so that they trade halos."""
     monkeypatch.setattr(shares, "SHARE_ENTRIES", 1)
+    monkeypatch.setattr(engine, "most_teams", lambda columns: 1)
+
+
+def test_scores_and_statuses_match_a_dense_solve(tmp_path_factory, monkeypatch, executor):
+    split_rows(monkeypatch)
 
     @settings(max_examples=8 if executor else 150)
     @given(
@@ -171,7 +177,7 @@ def test_keep_top_keeps_the_best_scores(tmp_path, executor, method):
 
 @pytest.mark.parametrize("protocol", ["tcp://", "tls://"])
 def test_three_partitions_trade_halos_in_one_task_each(tmp_path, monkeypatch, protocol):
-    monkeypatch.setattr(shares, "SHARE_ENTRIES", 1)
+    split_rows(monkeypatch)
     monkeypatch.setattr(engine, "CHECKPOINT_SECONDS", 0.05)
     ring = np.roll(np.eye(900), 1, axis=1)  # most of its rows are far from any halo
     w = ring + ring.T
@@ -192,7 +198,7 @@ def test_three_partitions_trade_halos_in_one_task_each(tmp_path, monkeypatch, pr
 
 
 def test_rounded_steps_lose_no_small_column_and_cost_no_sweep(tmp_path, monkeypatch, cluster):
-    monkeypatch.setattr(shares, "SHARE_ENTRIES", 1)
+    split_rows(monkeypatch)
     w, labels = random_problem(300, 5)
     table = pd.DataFrame({"id": list(labels), "label": list(labels.values())})
     table["weight"] = 100.0 ** (table["label"] - 2)
