@@ -60,7 +60,7 @@ def _partition(table: Callable[[Any, Any], Any], part: Any, loaded: Any) -> Any:
 
 def predictions(version: Version, options: ExportOptions, room: int) -> Any:
     rows, finish = Predictions(method_of(version), options), as_given(version)
-    table, empty = partial(_finished, finish, rows), finish(empty_table(rows.target, options))
+    table, empty = partial(_finished, finish, rows), finish(empty_table(rows.method, options))
     return frame(rows.order, table, rows.stretches(room), empty)
 
 
@@ -83,8 +83,8 @@ def _edge_table(stored: StoredEdges, block: int) -> Any:
 def scores(version: Version, room: int) -> Any:
     import dask.array as da
 
-    if not (target := method_of(version)).has_scores:
-        target.refuse("scores")
+    if not (method := method_of(version)).has_scores:
+        method.refuse("scores")
     nodes, classes = version.nodes, len(version.classes)
     dtype = np.dtype(version.solution.precision)
     rows = max(1, min(room // 2, 2**28) // (classes * dtype.itemsize))

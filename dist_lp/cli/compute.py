@@ -18,8 +18,7 @@ _force_flag = click.option(
 )
 _prior_flag = file_flag(
     "--prior-scores",
-    "Another model's probabilities, a column for each class, to correct and smooth. They "
-    "make the defaults --method zhou --alpha 0.8.",
+    "Another model's probabilities, a column for each class, to correct and smooth.",
 )
 
 

@@ -60,13 +60,13 @@ def count_removed(old: Version, new: Version) -> int:
 
 def _answers(work: Work, version: Version) -> tuple[Ids, Any]:
     """Return the ids, and each node's number or its best label, which is dictionary-encoded."""
-    name, options = (target := method_of(version)).compared
+    name, options = (method := method_of(version)).compared
     ids, answers = [], []
-    with Predictions(target, options).partitions(work) as tables:
+    with Predictions(method, options).partitions(work) as tables:
         for table in tables:
             ids.append(table["id"])
             answers.append(
-                table[name] if target.least_change() else table[name].dictionary_encode()
+                table[name] if method.least_change() else table[name].dictionary_encode()
             )
     return concat_ids(ids), pa.chunked_array(answers).combine_chunks()
 

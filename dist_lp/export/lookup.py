@@ -21,15 +21,15 @@ from dist_lp.readers import sides
 def look_up(version: Version, ids: Any, options: ExportOptions, skip_unknown: bool) -> RecordBatch:
     """`ids` is one id or several, which may repeat."""
     several = isinstance(ids, Iterable) and not np.isscalar(ids)
-    target, wanted = method_of(version), as_ids(ids if several else [ids])
-    target.check(options)
+    method, wanted = method_of(version), as_ids(ids if several else [ids])
+    method.check(options)
     slots = _slots_by_side(version, wanted)
     if (unknown := (slots < 0).all(axis=1)).any() and not skip_unknown:
         raise InputError(
             f"Version {version.number} of {version.store.location} has no node with the id "
             f"{show(take_ids(wanted, unknown).unique())}. Write ids as `export` does."
         )
-    return as_given(version)(target.table_at(slots[slots >= 0], options))
+    return as_given(version)(method.table_at(slots[slots >= 0], options))
 
 
 def _slots_by_side(version: Version, ids: Ids) -> Array:

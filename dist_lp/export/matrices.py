@@ -27,13 +27,13 @@ from dist_lp.storage.rows import Ragged
 _NAMES = ("scores", "labels", "graph")
 
 
-def beside_matrices(target: Method, options: OutputOptions, suffix: str) -> OutputOptions:
+def beside_matrices(method: Method, options: OutputOptions, suffix: str) -> OutputOptions:
     """Return the options of the table that goes with the matrices: it has one row for each node."""
     if suffix != ".zarr":
         raise OptionError("--matrices adds arrays to a Zarr export. End the name with .zarr.")
-    if not target.has_scores:
-        target.refuse("export --matrices")
-    if target.has_one_class:
+    if not method.has_scores:
+        method.refuse("export --matrices")
+    if method.has_one_class:
         return options
     if (options.top or 1) > 1:
         raise OptionError(

@@ -35,19 +35,19 @@ def predict(
         )
     later = embedder_bytes(version.embedder) if version.embedder.name else 0
     work = session.reading(version, loaded_later=later)
-    target, export = method_of(version), ExportOptions.pick(options)
-    target.check(export)
+    method, export = method_of(version), ExportOptions.pick(options)
+    method.check(export)
     check_embedder(version, options)
     if version.source == "edges":
         note("These rows have no edges. For better answers, add them with theirs by `update`.")
     with session.reader(version.reading.changed(options), version) as reader:
         features, start = reader.features(source, schema=version.schema), 0
         if not features.rows:
-            yield empty_table(target, export)
+            yield empty_table(method, export)
         for rows in query_rows(work, version, features, _batch_rows(work, version)):
             stop = start + rows.shape[0]
             ids = row_ids(start, stop) if features.ids is None else features.ids[start:stop]
-            yield target.table(ids, target.predict(work, rows, export))
+            yield method.table(ids, method.predict(work, rows, export))
             start = stop
 
 

@@ -26,56 +26,56 @@ _SORTING_BYTES = 32  # for each node, while its answers are put in input order
 class Predictions:
     """The rows of an export. It pickles, so tasks can use it."""
 
-    target: Method
+    method: Method
     options: ExportOptions
 
     def __post_init__(self) -> None:
-        self.target.check(self.options)
+        self.method.check(self.options)
 
     @contextmanager
     def partitions(self, work: Work) -> Iterator[Partitions]:
         """Yield all the rows, which tasks can read a range at a time."""
-        if (listed := self.target.listed(self.options)) is not None:
+        if (listed := self.method.listed(self.options)) is not None:
             slots = [listed[stretch] for stretch in self.stretches(work.plan.task_room)]
             yield Partitions(self.table_at, slots, work.runtime)
             return
-        with in_input_order(work, self.target.version, self._read, self._row_bytes()) as ordered:
+        with in_input_order(work, self.method.version, self._read, self._row_bytes()) as ordered:
             yield Partitions(ordered.read, ordered.ranges, work.runtime).then(self._table)
 
     def stretches(self, room: int) -> list[slice]:
         """Cut the nodes into stretches of `order`, whose rows fit `room`."""
         rows = max(1, int(min(room // 2, 2**30) // (3 * self._row_bytes() + _SORTING_BYTES)))
-        listed = self.target.listed(self.options)
-        count = self.target.version.nodes if listed is None else len(listed)
+        listed = self.method.listed(self.options)
+        count = self.method.version.nodes if listed is None else len(listed)
         return [slice(start, start + rows) for start in range(0, max(count, 1), rows)]
 
     def order(self) -> Array:
         """Return the slots in the order of the rows."""
-        listed = self.target.listed(self.options)
-        return input_order(self.target.version) if listed is None else listed
+        listed = self.method.listed(self.options)
+        return input_order(self.method.version) if listed is None else listed
 
     def table_at(self, slots: Array) -> RecordBatch:
         """Return the rows of some slots, which needs no scratch space."""
-        return self._table(self._read(Selection(self.target.version, slots)))
+        return self._table(self._read(Selection(self.method.version, slots)))
 
     def _read(self, rows: Selection) -> Values:
-        return {**self.target.answers(rows, self.options), "id": as_rows(ids_of(rows))}
+        return {**self.method.answers(rows, self.options), "id": as_rows(ids_of(rows))}
 
     def _table(self, values: Values) -> RecordBatch:
         answers: dict[str, Any] = dict(values)
         ids = answers.pop("id")
         ids = as_value(ids) if isinstance(ids, Ragged) else from_numbers(ids)
-        return self.target.table(ids, answers)
+        return self.method.table(ids, answers)
 
     def _row_bytes(self) -> float:
-        version = self.target.version
-        none = self.target.answers(Selection(version, np.empty(0, np.int32)), self.options)
+        version = self.method.version
+        none = self.method.answers(Selection(version, np.empty(0, np.int32)), self.options)
         answers = sum(a.itemsize * int(np.prod(a.shape[1:])) for a in none.values())
         return answers + version.column(Field.IDS).nbytes / version.slots
 
 
-def empty_table(target: Method, options: ExportOptions) -> RecordBatch:
+def empty_table(method: Method, options: ExportOptions) -> RecordBatch:
     """Return an export's columns, without rows."""
-    table = target.table_at(np.empty(0, np.int32), options)
-    text = target.version.column(Field.IDS).is_text
+    table = method.table_at(np.empty(0, np.int32), options)
+    text = method.version.column(Field.IDS).is_text
     return table.set_column(0, "id", table["id"].cast(TEXT)) if text else table

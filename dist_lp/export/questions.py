@@ -19,20 +19,20 @@ from dist_lp.readers import sides
 
 
 def explain(session: Session, version: Version, node: Any, count: int | None) -> Facts:
-    work, target = session.reading(version), method_of(version)
+    work, method = session.reading(version), method_of(version)
     [slot] = slots_of(version, sides.named(as_ids([node]), version.reading)).tolist()
     if slot < 0:
         raise InputError(
             f"Version {version.number} has no node {quote(node)}. Write the id as the store "
             f"does: {show(first_ids(version, 5), among=version.nodes)}."
         )
-    reasons = target.explain(work, slot, count)
+    reasons = method.explain(work, slot, count)
     for name, records in reasons.items():
         if isinstance(records, list) and all(isinstance(r, dict) and "id" in r for r in records):
             reasons[name] = records if version.own_table else with_texts(version, records)
-    if columns := target.deciding_columns(work, slot):
+    if columns := method.deciding_columns(work, slot):
         reasons["columns"] = columns[:count]
-    return heading(version) | with_texts(version, target.describe(np.array([slot])))[0] | reasons
+    return heading(version) | with_texts(version, method.describe(np.array([slot])))[0] | reasons
 
 
 def suspects(session: Session, version: Version, count: int, folds: int) -> Facts:
@@ -49,11 +49,11 @@ def suggest(
     if out is not None:
         output = guarded(version.store, session.runtime, out, sheet=True, force=force)
         output.check()
-    target = method_of(version)
-    slots = target.suggest(session.reading(version), count)
-    found = with_texts(version, target.describe(slots))
+    method = method_of(version)
+    slots = method.suggest(session.reading(version), count)
+    found = with_texts(version, method.describe(slots))
     facts = heading(version) | {"ids": [node["id"] for node in found], "suggestions": found}
     if out is None:
         return facts
-    write_sheet(Partitions.of([sheet(target, slots)]), output)
+    write_sheet(Partitions.of([sheet(method, slots)]), output)
     return facts | {"out": out}

@@ -39,12 +39,12 @@ def with_texts(version: Version, records: list[Facts]) -> list[Facts]:
     return [record | {"text": text} for record, text in zip(records, texts, strict=True)]
 
 
-def sheet(target: Method, slots: Array, top: int | None = None) -> RecordBatch:
+def sheet(method: Method, slots: Array, top: int | None = None) -> RecordBatch:
     """Return each node's id, text, empty label and guesses, which `--add-labels` reads back."""
-    guesses = target.sheet_columns(slots, top or _GUESSES)
+    guesses = method.sheet_columns(slots, top or _GUESSES)
     columns: Facts = {name: guesses.pop(name) for name in ("id", "side") if name in guesses}
-    if text_parts(target.version):
-        columns["text"] = texts_of(target.version, columns["id"])
+    if text_parts(method.version):
+        columns["text"] = texts_of(method.version, columns["id"])
     columns["label"] = pa.nulls(len(slots), TEXT)
     columns["guess1"] = columns["label"]  # this column marks a sheet, even one without guesses
     return as_table(columns | guesses)
@@ -96,23 +96,23 @@ def _pairs(slots: Array, labels: Ids) -> set[tuple[int, object]]:
     return set(zip(slots.tolist(), map(spelling, map(str, labels.to_pylist())), strict=True))
 
 
-def review_queue(work: Work, target: Method, count: int, options: ExportOptions) -> RecordBatch:
+def review_queue(work: Work, method: Method, count: int, options: ExportOptions) -> RecordBatch:
     """Return a sheet of the `count` answers that are most in doubt, the worst first."""
     if options.scores or options.min_confidence:
         raise OptionError("--review writes guesses. Leave out --scores and --min-confidence.")
-    if target.confidence_name is None:
+    if not method.has_confidence:
         raise OptionError(
             "Every number's interval is equally wide, so none is more in doubt. For the nodes "
             "that are most worth measuring, use `dist-lp suggest --out`."
         )
-    found = work.map("statuses", partial(_most_doubted, target, count), target.version.blocks)
+    found = work.map("statuses", partial(_most_doubted, method, count), method.version.blocks)
     slots, doubts, ranks = map(np.concatenate, zip(*found, strict=True))
-    return sheet(target, slots[np.lexsort((ranks, -doubts))[:count]], options.top)
+    return sheet(method, slots[np.lexsort((ranks, -doubts))[:count]], options.top)
 
 
-def _most_doubted(target: Method, count: int, block: int) -> tuple[Array, Array, Array]:
-    rows = Selection.of_block(target.version, block)
-    doubts, ranks = target.doubt(rows), rows.read(Field.RANK)
+def _most_doubted(method: Method, count: int, block: int) -> tuple[Array, Array, Array]:
+    rows = Selection.of_block(method.version, block)
+    doubts, ranks = method.doubt(rows), rows.read(Field.RANK)
     worst = np.lexsort((ranks, -doubts))[:count]
     worst = worst[~np.isnan(doubts[worst])]
-    return target.version.span(block).start + worst, doubts[worst], ranks[worst]
+    return method.version.span(block).start + worst, doubts[worst], ranks[worst]

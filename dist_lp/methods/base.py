@@ -36,13 +36,8 @@ Facts: TypeAlias = dict[str, Any]  # part of a summary
 RecordBatch: TypeAlias = Any  # pa.RecordBatch, which ships no types
 
 
-SEEN_BY_MODELS = (
-    *GRAPH_FIELDS,
-    *LINK_FIELDS,
-    Field.FEATURES,
-    Field.RANK,
-)  # the columns that their inputs come from
-CONFIDENCE = "confidence"  # the chance that an answer is right
+# The columns from which the inputs of learned models come.
+SEEN_BY_MODELS = (*GRAPH_FIELDS, *LINK_FIELDS, Field.FEATURES, Field.RANK)
 
 
 class Verdict(NamedTuple):
@@ -51,6 +46,13 @@ class Verdict(NamedTuple):
     classes: Array  # places in `Method.class_names`, or -1 for no answer
     confidences: Array
     statuses: Array
+
+    @classmethod
+    def of(cls, classes: Array, confidences: Array) -> "Verdict":
+        """Return predicted classes. A node whose confidence is 0 is unreached."""
+        is_reached = confidences > 0
+        statuses = np.where(is_reached, Status.PREDICTED, Status.UNREACHED).astype(np.int8)
+        return cls(np.where(is_reached, classes, -1).astype(np.int32), confidences.copy(), statuses)
 
     def doubts(self) -> Array:
         doubt: Array = (1 - self.confidences).astype(np.float32)
@@ -65,7 +67,8 @@ class Method(ABC):
 
     The first group of methods is what `fit`, `update` and `recompute` call, in their order.
     In the second, `answers` and `predict` compute arrays, and `table` turns those into the rows of
-    an export. A question that a method does not override is refused.
+    an export. A question that a method does not override is refused. `Labelled` has defaults for
+    all but `fit` and `verdict`.
     """
 
     version: Version
@@ -73,7 +76,6 @@ class Method(ABC):
     command: ClassVar[str] = "fit"  # that makes its stores
     label_kind: ClassVar[str] = "classes"  # labels pass only between methods of one kind
     noun: ClassVar[str] = "labels"  # for what is given
-    not_given: ClassVar[str] = "have no label"
     adding: ClassVar[tuple[str, ...]] = ("add_labels",)  # the flags of `update` for what is given
     removing: ClassVar[tuple[str, ...]] = ("remove_labels",)
     other_changes: ClassVar[tuple[str, ...]] = ()
@@ -88,17 +90,11 @@ class Method(ABC):
 
     # How summaries and reports speak of the answers.
     score_name: ClassVar[str] = "Accuracy"  # of what a hold-out measures
-    confidence_name: ClassVar[str | None] = CONFIDENCE  # None if all answers are equally sure
+    has_confidence: ClassVar[bool] = True  # whether some answers are surer than others
     classes_in_order: ClassVar[bool] = False  # whether they are listed in order, and not by size
     report_template: ClassVar[str] = "labels.html"  # its sections, in report/templates
 
     # Learning
-
-    def default_options(
-        self, inputs: Collection[str], options: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        """Return the defaults that depend on the names of a fit's inputs, and on other options."""
-        return {}
 
     @abstractmethod
     def with_options(self, options: Mapping[str, Any]) -> Version:
@@ -126,9 +122,9 @@ class Method(ABC):
         """Return a scaling of the stored features that suits the labels more than `scale_for`'s."""
         return None
 
-    @abstractmethod
     def row_bytes(self, read: "Read") -> int:
         """Return about what a fit will store for each node."""
+        return 16
 
     def with_needs(self, shape: Shape) -> Shape:
         """Add to a job's shape the memory that learning holds."""
@@ -220,10 +216,6 @@ class Method(ABC):
     def verdict(self, rows: Selection) -> Verdict:
         """Return one class for each node."""
 
-    def status_column(self, statuses: Array) -> Any:
-        codes = from_numbers(statuses.astype(np.int8))
-        return pa.DictionaryArray.from_arrays(codes, from_texts(STATUS_NAMES))
-
     def exported(self) -> Array:
         """Return the slots of the nodes that an export has, in input order."""
         return input_order(self.version)
@@ -301,6 +293,11 @@ def model_input_bytes(read: "Read") -> int:
 
 def as_table(columns: dict[str, Any]) -> RecordBatch:
     return pa.RecordBatch.from_arrays(list(columns.values()), names=list(columns))
+
+
+def status_column(statuses: Array) -> Any:
+    codes = from_numbers(statuses.astype(np.int8))
+    return pa.DictionaryArray.from_arrays(codes, from_texts(STATUS_NAMES))
 
 
 def labels_of(classes: Any, columns: Array) -> Ids:

@@ -13,11 +13,10 @@ from dist_lp.learning.blend import Blend
 from dist_lp.learning.candidates import try_stored_blend
 from dist_lp.learning.inputs import StoredInputs
 from dist_lp.methods.base import Answers, Facts, Verdict
-from dist_lp.methods.classes import Classes, confident
-from dist_lp.model.fields import Field
+from dist_lp.methods.classes import Classes
+from dist_lp.methods.labelled import confident
 from dist_lp.model.selection import Selection
 from dist_lp.propagation.readout import ranked
-from dist_lp.results import REMOVED, Status
 from dist_lp.solvers.blending import probabilities
 
 
@@ -29,11 +28,11 @@ class Blended(Classes):
         return Blend(self.version, self.given)
 
     def verdict(self, rows: Selection) -> Verdict:
-        return self._with_given(rows, _verdict(*self.blend.estimates(rows)))
+        return self.with_given(rows, _verdict(*self.blend.estimates(rows)))
 
     def answers(self, rows: Selection, options: ExportOptions) -> Answers:
         chances, sure = self.blend.estimates(rows)
-        return self._answers(self._with_given(rows, _verdict(chances, sure)), chances, options)
+        return self._answers(self.with_given(rows, _verdict(chances, sure)), chances, options)
 
     def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
         chances, sure = self.blend.predict(work, features)
@@ -75,15 +74,8 @@ class Blended(Classes):
         """For `suggest`: a label teaches most between two classes, not far from all of them."""
         chances, sure = self.blend.estimates(rows)
         best = np.sort(chances, axis=1)[:, -2:]
-        verdict = self._with_given(rows, _verdict(chances, sure))
+        verdict = self.with_given(rows, _verdict(chances, sure))
         return verdict._replace(confidences=best[:, -1] - best[:, 0]).doubts()
-
-    def _with_given(self, rows: Selection, verdict: Verdict) -> Verdict:
-        entries, labelled = rows.find(self.given.slots)
-        verdict.classes[labelled], verdict.confidences[labelled] = self.given.columns[entries], 1
-        verdict.statuses[labelled] = Status.GIVEN
-        verdict.statuses[rows.read(Field.RANK) < 0] = REMOVED
-        return verdict
 
     def _answers(self, verdict: Verdict, chances: Array, options: ExportOptions) -> Answers:
         answers = confident(verdict, options)
@@ -93,6 +85,4 @@ class Blended(Classes):
 
 
 def _verdict(chances: Array, confidences: Array) -> Verdict:
-    classes = np.where(confidences > 0, chances.argmax(axis=1), -1).astype(np.int32)
-    statuses = np.where(confidences > 0, Status.PREDICTED, Status.UNREACHED).astype(np.int8)
-    return Verdict(classes, confidences.copy(), statuses)
+    return Verdict.of(chances.argmax(axis=1), confidences)

@@ -1,13 +1,11 @@
 """One class for each node, by label propagation."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from dist_lp.config.export import ExportOptions
 from dist_lp.config.propagation import SolveOptions
-from dist_lp.errors import InputError, note
 from dist_lp.evaluation import confidence
 from dist_lp.evaluation.accuracy import note_one_class
 from dist_lp.evaluation.figures import class_figures
@@ -15,16 +13,15 @@ from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.evaluation.propagation import held_scores, try_grid
 from dist_lp.evaluation.suspects import Doubts, doubts_of_classes
 from dist_lp.execution.work import Work
-from dist_lp.ids import Ids, as_ids, find, from_numbers, take_ids, to_numbers
+from dist_lp.ids import Ids, from_numbers
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table, labels_of
+from dist_lp.methods.labelled import confident
 from dist_lp.methods.propagated import Propagated
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.selection import Selection
-from dist_lp.model.slots import take_rows
 from dist_lp.propagation.readout import UNDECIDED_CLASSES, UNDECIDED_SLOTS, break_ties, ranked
-from dist_lp.readers.roles.meaning import spelled_like
 from dist_lp.results import Status
 
 # Whatever the store's method: with a larger α, the commonest class outvotes a label's neighbours.
@@ -34,11 +31,7 @@ _FOR_DOUBTS = SolveOptions(method="poisson", alpha=0.9, tol=1e-4)
 class Classes(Propagated):
     """The answers are a `Verdict`'s fields and, if asked for, `ranked`, `shares` and `scores`."""
 
-    has_scores = has_one_class = True
-
-    @property
-    def class_names(self) -> Sequence[Any]:
-        return self.version.classes
+    has_scores = True
 
     def check(self, options: ExportOptions) -> None:
         """Every option applies."""
@@ -111,12 +104,7 @@ class Classes(Propagated):
 
     def table(self, ids: Ids, answers: Answers) -> RecordBatch:
         names = self.version.classes
-        columns = {
-            "id": ids,
-            "label": labels_of(names, answers["classes"]),
-            "confidence": from_numbers(answers["confidences"]),
-            "status": self.status_column(answers["statuses"]),
-        }
+        columns = self.verdict_columns(ids, answers)
         if "proved" in answers:
             columns["proved"] = from_numbers(answers["proved"].view(np.int8)).cast("bool")
         for place, best in enumerate(reached_only(answers).T if "ranked" in answers else ()):
@@ -138,27 +126,6 @@ class Classes(Propagated):
     def doubts(self, held: HoldOut) -> Doubts:
         return doubts_of_classes(held, held_scores(held, _FOR_DOUBTS))
 
-    def against(self, slots: Array, truth: Ids) -> Facts:
-        """Nodes with a given label are left out: the store only repeats it."""
-        free = ~np.isin(slots, self.given.slots)
-        if not free.any():
-            raise InputError(
-                "Every node of the truth has a given label, so none was predicted. Give the labels "
-                "of other nodes, or leave out --truth to hold out the given ones."
-            )
-        entries = np.flatnonzero(free)[np.argsort(slots[free], kind="stable")]
-        classes, columns = _true_columns(self.version.classes, take_ids(truth, entries))
-        figures = self.compared_with(slots[entries], columns, classes)
-        return {"basis": "truth", "given": int(np.count_nonzero(~free)), **figures}
-
-    def compared_with(self, slots: Array, columns: Array, classes: Sequence[Any]) -> Facts:
-        """Measure the answers at `slots`, which rise, against their places in `classes`."""
-        answers = take_rows(self._classes_of, self.version.block_rows, slots)
-        return class_figures(columns, answers, classes)
-
-    def _classes_of(self, block: int) -> Array:
-        return self.verdict(Selection.of_block(self.version, block)).classes
-
     def sheet_columns(self, slots: Array, guesses: int) -> dict[str, Any]:
         answers = self.answers(Selection(self.version, slots), ExportOptions(top=guesses))
         first, best = answers["classes"][:, None], reached_only(answers)
@@ -173,22 +140,3 @@ class Classes(Propagated):
 def reached_only(answers: Answers) -> Array:
     """Return each node's best classes, which are -1 for a node that no label reaches."""
     return np.where((answers["statuses"] == Status.UNREACHED)[:, None], -1, answers["ranked"])
-
-
-def confident(verdict: Verdict, options: ExportOptions) -> Answers:
-    """Return a verdict as answers, without the labels that are less sure than was asked for."""
-    verdict.classes[verdict.confidences < (options.min_confidence or 0)] = -1
-    if options.proof:  # only stored scores have a bound on their error
-        return verdict._asdict() | {"proved": np.zeros(len(verdict.classes), bool)}
-    return verdict._asdict()
-
-
-def _true_columns(classes: Sequence[Any], labels: Ids) -> tuple[list[Any], Array]:
-    """Return the store's classes, then those that only the truth has; and each label's place."""
-    labels = spelled_like(labels, as_ids(classes))
-    columns = find(as_ids(classes), labels)
-    others = take_ids(labels, columns < 0).dictionary_encode()
-    if len(others):
-        note(f"The truth has {len(others.dictionary):,} classes that the store was never given.")
-    columns[columns < 0] = len(classes) + to_numbers(others.indices)
-    return [*classes, *others.dictionary.to_pylist()], columns

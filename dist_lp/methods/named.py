@@ -23,20 +23,18 @@ from dist_lp.learning.inputs import (
     StoredInputs,
     sample_slots,
     with_inputs,
-    without_inputs,
 )
 from dist_lp.learning.names import Directions, NameModel, positions, try_names
-from dist_lp.methods.base import SEEN_BY_MODELS, Facts
+from dist_lp.methods.base import Facts
 from dist_lp.methods.blended import Blended
 from dist_lp.methods.given import label_names, make_given
-from dist_lp.methods.unlabelled import FIRST_STEP, Awaiting, graph_facts
+from dist_lp.methods.unlabelled import FIRST_STEP, Awaiting
 from dist_lp.model.fields import Field
 from dist_lp.model.records import Calibration
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.accounts import RowAccount
-from dist_lp.results import Status
 from dist_lp.solvers.calibration import confidence, fit_curve
 from dist_lp.text.embedding import embedder_bytes, vectors_of
 from dist_lp.text.weighing import Weighing
@@ -84,13 +82,6 @@ class Named(Awaiting, Blended):
         size = embedder_bytes(embedder) if embedder.name else 0
         return replace(shape, loaded_later=shape.loaded_later + size)
 
-    def update(
-        self, work: Work, base: Version, given: GivenLabels, named: Array
-    ) -> tuple[Version, Facts]:
-        is_stale = self.version.changed_blocks(base, SEEN_BY_MODELS)
-        method = replace(self, version=without_inputs(self.version)) if is_stale else self
-        return Awaiting.update(method, work, base, given, named)
-
     def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
         if not self.version.embedder.name or self.version.prior_classes:
             raise _needs_texts()
@@ -129,13 +120,8 @@ class Named(Awaiting, Blended):
         if lacking:
             count = len(self.given.classes)
             note(f"Only names stand for {lacking:,} of the {count:,} classes. {FIRST_STEP}")
-        unreached = sum(work.map("statuses", self._unreached, self.version.blocks))
-        facts = graph_facts(self.version, self.given, unreached)
+        facts = self.facts(self.count_unreached(work))
         return accuracy_facts(self.version) | facts | {"chosen": "class names"}
-
-    def _unreached(self, block: int) -> int:
-        statuses = self.verdict(Selection.of_block(self.version, block)).statuses
-        return int(np.count_nonzero(statuses == Status.UNREACHED))
 
     def trial(self, held: HoldOut) -> Trial:
         """Another version's hold-out, as of `evaluate --baseline`, may have other classes."""

@@ -19,7 +19,7 @@ from dist_lp.learning.blend import Blend
 from dist_lp.learning.candidates import try_stored_blend
 from dist_lp.learning.inputs import StoredInputs
 from dist_lp.learning.intervals import COVERAGE
-from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table
+from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table, status_column
 from dist_lp.methods.propagated import Propagated
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import slots_of
@@ -35,7 +35,9 @@ class Numbers(Propagated):
 
     label_kind = "numbers"
     compared = "value", ExportOptions()
-    score_name, confidence_name, classes_in_order = "R²", None, True
+    score_name = "R²"
+    has_one_class = has_confidence = False
+    classes_in_order = True
 
     @cached_property
     def blend(self) -> Blend:
@@ -61,13 +63,13 @@ class Numbers(Propagated):
         return self._estimated(*self.blend.predict(work, features))
 
     def support(self, work: Work, slot: int, features: Matrix) -> Array:
-        return self.predict(work, features, ExportOptions())["values"]
+        return self.predict(work, features, ExportOptions())["value"]
 
     def table(self, ids: Ids, answers: Answers) -> RecordBatch:
         statuses = answers["statuses"]
         unreached = statuses == Status.UNREACHED
         columns = {n: pa.array(answers[n], mask=unreached | np.isnan(answers[n])) for n in _BOUNDS}
-        return as_table({"id": ids, **columns, "status": self.status_column(statuses)})
+        return as_table({"id": ids, **columns, "status": status_column(statuses)})
 
     @property
     def class_names(self) -> Sequence[str]:

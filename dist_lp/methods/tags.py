@@ -98,10 +98,6 @@ class Tags(Classes):
             return _solved(work, version, change)
         return _solved(work, version.without_columns(*owned_by(Owner.PROPAGATION)), None)
 
-    def count_unreached(self, block: int) -> int:
-        statuses = self._statuses(Selection.of_block(self.version, block))
-        return int(np.count_nonzero(statuses == Status.UNREACHED))
-
     # Reading out
 
     def check(self, options: ExportOptions) -> None:
@@ -116,7 +112,7 @@ class Tags(Classes):
         return Verdict(*(answers[name] for name in Verdict._fields))
 
     def answers(self, rows: Selection, options: ExportOptions) -> Answers:
-        readout, statuses, estimates = self.readout, self._statuses(rows), None
+        readout, statuses, estimates = self.readout, self.statuses(rows), None
         totals = readout.totals(rows)
         if self.tagger.is_linear:
             estimates = self._estimates(tagging.view(StoredInputs(rows), self.version, rows.slots))
@@ -266,7 +262,7 @@ class Tags(Classes):
         order = np.argsort(rows.nodes, kind="stable")
         return _Rows(*(column[order] for column in rows))
 
-    def _statuses(self, rows: Selection) -> Array:
+    def statuses(self, rows: Selection) -> Array:
         """A node that no label reaches still has an answer if the regression sees its features."""
         statuses = self.readout.statuses(rows)
         if self.version.column(Field.EMBEDDING):
@@ -306,7 +302,7 @@ def _solved(work: Work, version: Version, change: "Change | None") -> tuple[Vers
     if tagger.is_linear:
         version = tagging.trained(work, version, given)
     if version.column(Field.EMBEDDING) and facts["statuses"]["unreached"]:
-        unreached = sum(work.map("statuses", Tags(version).count_unreached, version.blocks))
+        unreached = Tags(version).count_unreached(work)
         facts["statuses"] = status_counts(version.nodes, facts["statuses"]["given"], unreached)
     if version.learned.auto:
         facts |= {"chosen": version.learned.chosen, "candidates": list(version.learned.candidates)}

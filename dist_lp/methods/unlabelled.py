@@ -1,6 +1,6 @@
 """A store that has no labels yet. It holds the graph, from which `suggest` picks a first sheet."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -12,17 +12,16 @@ from dist_lp.errors import StoreError, note
 from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.evaluation.suspects import Doubts
 from dist_lp.execution.work import Work
-from dist_lp.graph.blocks import GRAPH_FIELDS, entry_count
-from dist_lp.ids import TEXT, Ids, from_numbers
+from dist_lp.ids import TEXT, Ids
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.methods.base import Answers, Facts, Method, RecordBatch, Verdict, as_table
+from dist_lp.methods.labelled import Labelled
 from dist_lp.methods.propagated import Propagated
 from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.reach import find_components
-from dist_lp.results import REMOVED, Status, status_counts
 
 FIRST_STEP = (
     "`dist-lp suggest STORE --out sheet.csv` lists rows to label, and `dist-lp update STORE "
@@ -36,13 +35,7 @@ class Awaiting(Propagated):
 
     successor: Callable[[Version], Method]
 
-    def update(
-        self, work: Work, base: Version, given: GivenLabels, named: Array
-    ) -> tuple[Version, Facts]:
-        version = self.version
-        if version.changed_blocks(base, GRAPH_FIELDS):
-            version = version.without_columns(Field.COMPONENT)
-        return replace(self, version=version).fit(work, given)
+    update = Labelled.update
 
     def hand_over(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
         return self.successor(replace(self.version, unlabelled=False)).fit(work, given)
@@ -52,19 +45,10 @@ class Awaiting(Propagated):
         return version if version.column(Field.COMPONENT) else find_components(work, version)
 
 
-def graph_facts(version: Version, given: GivenLabels, unreached: int) -> Facts:
-    """Return what a summary says of a version that has solved for no label."""
-    return {
-        "edges": entry_count(version) // 2,
-        "classes": len(given.classes),
-        "labels": len(given.slots),
-        "recall": version.search.recall,
-        "statuses": status_counts(version.nodes, len(given.slots), unreached),
-    }
-
-
 class Unlabelled(Awaiting):
     """Every node is unreached, whatever kind of label is to come."""
+
+    has_one_class = False
 
     def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
         if len(given.slots):
@@ -72,31 +56,22 @@ class Unlabelled(Awaiting):
         given = replace(given, classes=[])
         version = self.with_labels(work, given)
         note(f"There are no labels yet. {FIRST_STEP}")
-        return version, graph_facts(version, given, version.nodes)
+        return version, replace(self, version=version).facts(unreached=version.nodes)
 
     @property
     def label_kind(self) -> str:  # type: ignore[override]
         return self.successor(self.version).label_kind
-
-    @property
-    def class_names(self) -> Sequence[Any]:
-        return ()
 
     def check(self, options: ExportOptions) -> None:
         if options.scores or options.top or options.proof:
             raise StoreError(f"The store has no labels yet, and so no scores. {FIRST_STEP}")
 
     def verdict(self, rows: Selection) -> Verdict:
-        statuses = np.where(rows.read(Field.RANK) < 0, REMOVED, Status.UNREACHED).astype(np.int8)
-        return Verdict(np.full(len(rows), -1, np.int32), np.zeros(len(rows), np.float32), statuses)
-
-    def answers(self, rows: Selection, options: ExportOptions) -> Answers:
-        return self.verdict(rows)._asdict()
+        nothing = np.zeros(len(rows), np.float32)
+        return self.with_given(rows, Verdict.of(nothing, nothing))
 
     def table(self, ids: Ids, answers: Answers) -> RecordBatch:
-        columns = {"id": ids, "label": pa.nulls(len(ids), TEXT)}
-        columns["confidence"] = from_numbers(answers["confidences"])
-        return as_table(columns | {"status": self.status_column(answers["statuses"])})
+        return as_table(self.verdict_columns(ids, answers) | {"label": pa.nulls(len(ids), TEXT)})
 
     def sheet_columns(self, slots: Array, guesses: int) -> dict[str, Any]:
         return {"id": self.table_at(slots, ExportOptions())["id"]}

@@ -27,13 +27,13 @@ from dist_lp.readers.roles.nodes import Nodes
 
 
 def evaluate(session: Session, version: Version, truth: Any, options: Mapping[str, Any]) -> Facts:
-    work, target = session.reading(version), method_of(version)
+    work, method = session.reading(version), method_of(version)
     if truth is not None:
         slots, labels = _read_truth(session, version, truth, version.reading.changed(options))
-        return heading(version) | target.against(slots, labels)
-    hold = session.trying if target.holds_out_in_store else session.holding_out
+        return heading(version) | method.against(slots, labels)
+    hold = session.trying if method.holds_out_in_store else session.holding_out
     with hold(work, version) as work:
-        return heading(version) | target.held_out(work, HoldOutOptions.pick(options).folds)
+        return heading(version) | method.held_out(work, HoldOutOptions.pick(options).folds)
 
 
 def compare(

@@ -29,8 +29,7 @@ def blank_version(store: Store, kind: str, inputs: Inputs, options: Mapping[str,
     """Return a version without nodes, which has the options of a fit with their defaults."""
     options = {name: value for name, value in options.items() if value is not None}
     source = "features" if inputs.edges is None else "edges"
-    method = method_of(Version(store, 0, kind=kind, source=source))
-    version = method.with_options(method.default_options(inputs.names, options) | options)
+    version = method_of(Version(store, 0, kind=kind, source=source)).with_options(options)
     return replace(version, reading=ReadOptions.pick(options))
 
 

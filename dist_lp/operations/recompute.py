@@ -37,7 +37,8 @@ def _recompute(
     require_kind(base, kind, "This model")
     stored = method_of(base)
     prior, inputs = _read_prior(session, base, prior_scores)
-    method = method_of(method_of(stored.with_options(options)).without_results())
+    cleared = replace(stored, version=stored.without_results())
+    method = method_of(method_of(cleared.with_options(options)).without_results())
     _check_graph(stored, method, keep_graph)
     version, given = method.version, stored.given
     row_bytes = base.row_bytes()

@@ -107,7 +107,7 @@ def _new_classes(base: Version, version: Version) -> list[Any]:
 def _new_labels(method: Method, change: Resolved) -> GivenLabels:
     old = method.given
     if idle := np.count_nonzero(~among(change.unlabelled, old.slots)):
-        note(f"{idle:,} of the ids whose labels are to go {method.not_given}.")
+        note(f"{idle:,} of the ids whose labels are to go have no label.")
     cleared = np.concatenate([change.unlabelled, change.removed])
     if not len(change.labelled) and change.prior is None and not among(cleared, old.slots).any():
         return old

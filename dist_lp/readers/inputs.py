@@ -80,11 +80,6 @@ class Inputs:
             "--edges or both, or --features and their --label-column."
         )
 
-    @property
-    def names(self) -> set[str]:
-        """The inputs that are given."""
-        return {name for name, source in vars(self).items() if source is not None}
-
 
 def labelled_table(features: Any, nodes: Any, options: Mapping[str, Any]) -> Any:
     """Return the source of the labels if they have none of their own: the nodes' own table."""

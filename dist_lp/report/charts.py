@@ -39,12 +39,8 @@ def up(share: float) -> float:
     return BOTTOM - share * (BOTTOM - TOP)
 
 
-def histogram(layers: Mapping[str, Array], decades: int) -> tuple[Axes, list[Bar]]:
-    """Stack counts in bins up to 1, which are named by their colours. `decades` is a log axis."""
-
-    def value(place: float) -> str:
-        return f"{10 ** (decades * (place - 1)) if decades else place:.2g}"
-
+def histogram(layers: Mapping[str, Array]) -> tuple[Axes, list[Bar]]:
+    """Stack counts in bins up to 1, which are named by their colours."""
     totals = np.sum(list(layers.values()), axis=0)
     ticks, bins = _round_ticks(totals.max()), len(totals)
     bars, tops, width = [], np.full(bins, up(0), float), (RIGHT - LEFT) / bins - 2
@@ -52,9 +48,9 @@ def histogram(layers: Mapping[str, Array], decades: int) -> tuple[Axes, list[Bar
         for place in np.flatnonzero(counts):
             height = max(BOTTOM - up(counts[place] / ticks[-1]), 0.75)
             tops[place] -= height
-            tip = f"up to {value((place + 1) / bins)}: {counts[place]:,}"
+            tip = f"up to {(place + 1) / bins:.2g}: {counts[place]:,}"
             bars.append(Bar(across(place / bins) + 1, tops[place], width, height, colour, tip))
-    values = {across(place / 5): value(place / 5) for place in range(6)}
+    values = {across(place / 5): f"{place / 5:.2g}" for place in range(6)}
     return Axes(values, {up(tick / ticks[-1]): _short(tick) for tick in ticks}), bars
 
 

@@ -9,13 +9,12 @@ import numpy as np
 from dist_lp.execution.work import Work
 from dist_lp.graph.borders import border_shares
 from dist_lp.kernels.arrays import Array
-from dist_lp.methods.base import CONFIDENCE, Method, Verdict
+from dist_lp.methods.base import Method, Verdict
 from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.results import REMOVED, STATUS_NAMES, Status
 
 BINS = 20  # of equal width, from 0 to 1
-DECADES = 5  # that the bins span instead for scores that are no chances, and often tiny
 SHOWN_CLASSES = 20
 
 
@@ -27,7 +26,6 @@ class ClassCounts:
     statuses: Array  # classes x statuses, and a last row for the nodes without a class
     histogram: Array  # of the predicted nodes' confidence: classes x bins
     confidence: Array  # the sum over each class's predicted nodes
-    decades: int  # that the histogram spans, or 0 if its bins are of equal width
     shown: Array  # the classes that the page names
     borders: Array | None  # shown x classes: see `border_shares`. None if there is no graph.
 
@@ -69,26 +67,25 @@ class ClassCounts:
         return np.column_stack([shares, others]), rows, [*rows, f"{len(self.hidden):,} more"]
 
 
-def count_classes(work: Work, target: Method) -> ClassCounts:
-    version = target.version
-    names, read = [str(name) for name in target.class_names], partial(_verdict, target)
-    decades = 0 if target.confidence_name == CONFIDENCE else DECADES
+def count_classes(work: Work, method: Method) -> ClassCounts:
+    version = method.version
+    names, read = [str(name) for name in method.class_names], partial(_verdict, method)
     with work.phase("count", len(version.blocks)) as advance:
         verdicts = work.runtime.stream(read, version.blocks, advance)
-        codes, statuses, histogram, confidence = _count(target, verdicts, len(names), decades)
+        codes, statuses, histogram, confidence = _count(method, verdicts, len(names))
     shown = np.argsort(-statuses[:-1].sum(axis=1), kind="stable")[:SHOWN_CLASSES]
-    if target.classes_in_order:
+    if method.classes_in_order:
         shown.sort()
     borders = None
     if bool(version.column(Field.GRAPH)):
         borders = border_shares(work, version, codes, shown, len(names))
-    return ClassCounts(names, statuses, histogram, confidence, decades, shown, borders)
+    return ClassCounts(names, statuses, histogram, confidence, shown, borders)
 
 
 def _count(
-    target: Method, verdicts: Iterable[Verdict], count: int, decades: int
+    method: Method, verdicts: Iterable[Verdict], count: int
 ) -> tuple[Array, Array, Array, Array]:
-    version = target.version
+    version = method.version
     codes = np.empty(version.slots, np.int32)
     table, histogram = np.zeros((count + 1, len(Status)), int), np.zeros((count, BINS), int)
     confidence = np.zeros(count)
@@ -98,13 +95,10 @@ def _count(
         np.add.at(table, (classes[alive], statuses[alive]), 1)
         predicted = (statuses == Status.PREDICTED) & (classes >= 0)
         classes, confidences = classes[predicted], confidences[predicted].astype(float)
-        places = confidences
-        if decades:
-            places = 1 + np.log10(confidences.clip(10.0**-decades)) / decades
-        np.add.at(histogram, (classes, (places * BINS).astype(int).clip(0, BINS - 1)), 1)
+        np.add.at(histogram, (classes, (confidences * BINS).astype(int).clip(0, BINS - 1)), 1)
         confidence += np.bincount(classes, confidences, count)
     return codes, table, histogram, confidence
 
 
-def _verdict(target: Method, block: int) -> Verdict:
-    return target.verdict(Selection.of_block(target.version, block))
+def _verdict(method: Method, block: int) -> Verdict:
+    return method.verdict(Selection.of_block(method.version, block))

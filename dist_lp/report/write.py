@@ -48,7 +48,7 @@ def write_report(session: Session, version: Version, out: str, *, texts: bool = 
     work = session.reading(version)
     output = guarded(work.store, work.runtime, out)
     method, doubted = method_of(version), []
-    if texts and text_parts(version) and method.confidence_name:
+    if texts and text_parts(version) and method.has_confidence:
         doubted = review_queue(work, method, _SHOWN_TEXTS, ExportOptions()).to_pylist()
     page = _template(method.report_template).render(
         name=work.store.location.rstrip("/").rpartition("/")[2],

@@ -61,7 +61,7 @@ class Positives(Method):
 
     holds_out_in_store = classes_in_order = True
     command, label_kind = "pu", "positives"
-    noun, not_given = "known positives", "are not known to be positive or negative"
+    noun = "known positives"
     adding = "add_positives", "add_negatives", "add_labels"
     removing = "remove_positives", "remove_negatives", "remove_labels"
     input_arrays = (EXTERNAL,)

@@ -115,7 +115,7 @@ def test_wrong_changes_are_refused_and_leave_the_store_as_it_was(tmp_path):
         with pytest.raises(DistLPError, match=message):
             model.update(**change)
     assert len(model.history()) == 1
-    with noted("not known to be positive"):
+    with noted("have no label"):
         model.update(remove_positives=[int(np.argmin(truth))])
 
 
