@@ -93,7 +93,7 @@ class StoredInputs:
     def solved(self, name: str, count: int, dtype: type = float) -> Array:
         if not count:
             return np.empty((len(self.rows), 0))
-        roots = np.sqrt(_or_one(self.rows.read(Field.DEGREE))).astype(dtype)
+        roots: Array = np.sqrt(_or_one(self.rows.read(Field.DEGREE))).astype(dtype)
         return np.asarray(self.rows.panel(name, range(count), dtype) / roots)
 
 

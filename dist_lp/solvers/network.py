@@ -46,7 +46,7 @@ def _train(
     scale = np.float32(1 / (np.sqrt(rows.var(axis=0).mean()) or 1))
     rows, truth = scale * rows[drawn].astype(np.float32), truth[drawn]
     network = kind(
-        (_HIDDEN,),
+        hidden_layer_sizes=(_HIDDEN,),
         alpha=0.1,
         batch_size=min(_BATCH_ROWS, len(rows)),
         learning_rate_init=0.003,

@@ -88,7 +88,7 @@ def test_the_summary_leads_with_the_accuracy(tmp_path, capsys):
         main(["fit", *(f"{tmp_path}/s --edges {tmp_path}/e.csv --labels {tmp_path}/l.csv".split())])
     lines = capsys.readouterr().out.splitlines()
     assert lines[1].split()[:3] == ["accuracy", "about", "100%"]
-    assert any("arithmetic" in line for line in lines)
+    assert "50%" in " ".join(lines[1:3])  # the commonest class's
 
 
 @pytest.mark.filterwarnings("error")

@@ -288,3 +288,17 @@ def test_a_format_1_table_of_positives_gets_ids_of_its_own(tmp_path, ids):
     dist_lp.open(tmp_path).update(add_nodes=rows[:1].assign(id=new), add_positives=ids[:1])
     assert all_ids(Version.open(Store(tmp_path))).to_pylist() == [*wanted, new]
     assert dist_lp.open(tmp_path).verify().ok
+
+
+def test_every_model_and_an_interval_follow_the_format(tmp_path, monkeypatch):
+    def equal_weights(held, members):
+        return dict.fromkeys(members, 1 / len(members))
+
+    monkeypatch.setattr("dist_lp.learning.choice.blend_weights", equal_weights)
+    monkeypatch.setattr("dist_lp.learning.models._NETWORK_LABELS", 100)
+    rows = POINTS[:300]
+    prices = np.exp(rows[:, 0] + (rows[:, 1] > 0) * POINTS[300:600, 0])
+    model = dist_lp.fit(tmp_path, features=rows, labels=dict(enumerate(prices[:150])), numeric=True)
+    assert {"forest", "boosted", "kernel_log", "network"} <= model.info().weights.keys()
+    model.add_labels({200: 1.0})
+    assert_follows_the_format(tmp_path)
