@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -115,3 +115,9 @@ def listing_problems(problems: list[str]) -> Iterator[None]:
         yield
     except InputError as error:
         problems.append(str(error))
+
+
+def refuse(problems: Iterable[str | None]) -> None:
+    """Raise one error with a line for each problem, if there is any."""
+    if lines := list(dict.fromkeys(filter(None, problems))):
+        raise InputError("\n".join(lines))

@@ -130,7 +130,7 @@ def given_ids(cells: Cells) -> Ids:
         )
     if not is_text(cells.values):
         return normalise(cells.values)
-    if ord("+") in text_buffers(cells.values)[1] and (cut := _matches(cells.values, _CUT)).any():
+    if ord("+") in text_buffers(cells.values)[1] and (cut := matches(cells.values, _CUT)).any():
         raise InputError(
             f"{cells.where(cut.argmax())} holds {cells.shown(cut.argmax())}: a spreadsheet has cut "
             "off its last digits. Take the column from the original, and format it as text."
@@ -148,9 +148,9 @@ def whole_numbers(texts: pa.Array, known: Known = ()) -> Ids | None:
         return None
     if (integers := as_integers(texts)) is not None:
         return integers
-    if _matches(texts, r"\.000$").any() and not _matches(texts, r"\.").all():
+    if matches(texts, r"\.000$").any() and not matches(texts, r"\.").all():
         return None
-    powers = _matches(texts, r"^-?\d(\.\d+)?[eE]\+\d+$")
+    powers = matches(texts, r"^-?\d(\.\d+)?[eE]\+\d+$")
     plain = as_integers(without_zero_fraction(take_ids(texts, ~powers)))
     large = to_numbers(take_ids(texts, powers).cast(pa.float64()))
     if plain is None or not ((np.abs(large) < 2**53) & (large == np.round(large))).all():
@@ -164,10 +164,10 @@ def whole_numbers(texts: pa.Array, known: Known = ()) -> Ids | None:
 
 def like_floats(texts: pa.Array) -> pa.Array:
     """Return the texts that could be a whole number in another spelling, such as `1.0`."""
-    return take_ids(texts, _matches(texts, r"\d(\.0+|[eE]\+\d+)$"))
+    return take_ids(texts, matches(texts, r"\d(\.0+|[eE]\+\d+)$"))
 
 
-def _matches(texts: pa.Array, pattern: str) -> Array:
+def matches(texts: pa.Array, pattern: str) -> Array:
     return to_numbers(pc.match_substring_regex(texts, pattern))
 
 
@@ -238,15 +238,11 @@ def numbers(cells: Cells) -> Array:
         return np.where(is_blank(values), np.nan, array) if values.null_count else array
     if pa.types.is_nested(values.type):
         raise NotANumberError(f"{cells.where(0)} holds {values.type}, not numbers.")
-    texts = values if is_text(values) else _spelled(values)
+    texts = values if is_text(values) else spelled(cells)
     parsed = parse_numbers(texts, cells.decimal_comma)
     if parsed is None:
         raise _not_a_number(cells, _first_failure(texts, cells.decimal_comma))
     return parsed
-
-
-def _spelled(values: pa.Array) -> pa.Array:
-    return from_texts("" if value is None else str(value) for value in values.to_pylist())
 
 
 def parse_numbers(texts: pa.Array, decimal_comma: bool) -> Array | None:

@@ -165,21 +165,18 @@ class Reader:
         self,
         source: Any,
         *,
-        nodes: Any = None,
         extra_ids: Ids | None = None,
         graph: GraphOptions | None = None,
         stored: EdgeSchema | None = None,
         find_nodes: Callable[[Ids], Array] | None = None,
     ) -> Edges:
-        """The graph's nodes are those of its edges, of the source `nodes`, and `extra_ids`.
+        """The graph's nodes are those of its edges, and `extra_ids`.
 
         `graph` says how distances become weights. Edges that change a store come with its schema,
         `stored`, and with `find_nodes`, as `refer_to` takes it.
         """
         plan = self.edge_plan(source, graph, stored)
         others = [] if extra_ids is None else [extra_ids]
-        if nodes is not None:
-            others.append(self._counted(nodes, *read_ids(nodes, self._workspace, "nodes")))
         known = self._workspace.known
         known[:] = [search for search in known if search is not self._in_edges]
         on_workers = plan.rows.portable and self._workspace.workers_see(source)
@@ -228,8 +225,7 @@ class Reader:
             if kind is None:
                 listing = list_marks(source, self._workspace, in_features=shared)
             else:
-                kinds = {"numeric": kind.numeric, "multi_label": kind.multi_label}
-                listing = list_labels(source, self._workspace, in_features=shared, **kinds)
+                listing = list_labels(source, self._workspace, kind, in_features=shared)
             self._listings[id(source)] = source, listing
         return self._listings[id(source)][1]
 
@@ -262,7 +258,7 @@ class Reader:
 
     def ids(self, source: Any, nodes: Nodes | None = None) -> Ids:
         """Return the distinct ids of a table, a list or a single integer. A string is a path."""
-        self._remember(ids := self._counted(source, *read_ids(source, self._workspace, "ids")))
+        self._remember(ids := self._counted(source, *read_ids(source, self._workspace)))
         if nodes is None:
             return ids
         return take_ids(*matched(self.accounts[-1].source, ids, nodes))

@@ -85,7 +85,7 @@ def test_the_first_fault_of_many_partitions_is_reported(write):
 
 def test_nodes_without_edges_are_nodes():
     with reader() as opened:
-        found = opened.edges([(1, 2, 1), (3, 3, 1), (4, 1, 0)], nodes=[9], extra_ids=as_ids(["2"]))
+        found = opened.edges([(1, 2, 1), (3, 3, 1), (4, 1, 0)], extra_ids=as_ids(["9", "2"]))
         assert found.ids.to_pylist() == [1, 2, 3, 4, 9]
         found = opened.edges([(1, 7)], extra_ids=as_ids(["007", "7", "007"]))
         assert (found.ids.to_pylist(), edge_list(found)) == (["1", "7", "007"], [("1", "7")])

@@ -80,7 +80,7 @@ def open_matrix(source: Any, name: str, workspace: Workspace, member: str = "X")
     if not all(file.format in ("npy", "npz", "market") for file in files):
         return None
     parts = [_in_file(file, workspace, member) for file in files]
-    return parts[0] if len(parts) == 1 else _stacked(location, parts)
+    return parts[0] if len(parts) == 1 else stacked(location, parts)
 
 
 def _in_memory(source: Any, name: str) -> Stored | None:
@@ -190,7 +190,7 @@ def _lazy(array: Any, name: str) -> Stored:
     return Stored(name, array.shape, array.dtype, blocks, entries)
 
 
-def _stacked(name: str, files: list[Stored]) -> Stored:
+def stacked(name: str, files: list[Stored]) -> Stored:
     first, parts, height = files[0], [], 0
     for part in files:
         if part.shape[1:] != first.shape[1:] or (part.entries is None) != (first.entries is None):

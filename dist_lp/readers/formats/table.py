@@ -44,13 +44,19 @@ class Table:
         for partition in self.partitions:
             yield from partition.read(columns, titles, tally)
 
+    def heads(self, columns: Sequence[int]) -> dict[int, list[str]]:
+        """Return the first cells of some columns as text, from one read."""
+        if not columns or (
+            self.sample is not None and set(columns).isdisjoint(self.folder_columns)
+        ):
+            return {c: [row[c] for row in self.sample or () if c < len(row)] for c in columns}
+        found: dict[int, list[str]] = {column: [] for column in columns}
+        for column, cells in zip(columns, next(self.chunks(columns), ()), strict=False):
+            found[column] = [str(value) for value in cells.values[:SAMPLE_ROWS].to_pylist()]
+        return found
+
     def head(self, column: int) -> list[str]:
-        """Return the column's first cells as text."""
-        if self.sample is not None and column not in self.folder_columns:
-            return [row[column] for row in self.sample if column < len(row)]
-        for (cells,) in self.chunks([column]):
-            return [str(value) for value in cells.values[:SAMPLE_ROWS].to_pylist()]
-        return []
+        return self.heads([column])[column]
 
     def holds_numbers(self, column: int) -> bool:
         """Whether most of the column's first filled cells are numbers, or vectors of them."""
@@ -64,9 +70,12 @@ class Table:
         headers = [self.header[column] for column in self.others()] if self.header else []
         return headers == [str(number) for number in range(len(headers))]
 
+    def heading(self, column: int) -> str:
+        return self.header[column] if self.header else ""
+
     def title(self, column: int) -> str:
-        named = self.header is not None and self.header[column]
-        return quote(named) if named else str(column + 1)
+        """Name a column in a message."""
+        return quote(self.heading(column)) if self.heading(column) else str(column + 1)
 
     def listing(self) -> str:
         if self.header is None:
@@ -92,21 +101,16 @@ class Table:
         """Find the column that an option names. One that a store remembers may be absent."""
         if column is None:
             return None
-        name = name_of(column)
-        if isinstance(column, dict):
-            return self._remembered(name, flag)
-        if (found := self.locate(name)) is None:
+        name, is_remembered = name_of(column), isinstance(column, dict)
+        if is_remembered and name.isdecimal() and self.header is not None:
+            return None
+        found = self.locate(name)
+        if found is None and not is_remembered:
             raise InputError(
                 f"{self.name} has no column {quote(name)} for {flag}. {self.listing()}"
             )
-        return found
-
-    def _remembered(self, name: str, flag: str) -> int | None:
-        if not name.isdecimal():
-            return self.locate(name)
-        if self.header is not None or (found := self.locate(name)) is None:
-            return None
-        note(f"{self.name} has no header, so it is read with the store's {flag} {name}.")
+        if found is not None and is_remembered and name.isdecimal():
+            note(f"{self.name} has no header, so it is read with the store's {flag} {name}.")
         return found
 
     def usual(self, headers: Sequence[str], taken: Sequence[int | None] = ()) -> int | None:
@@ -119,6 +123,11 @@ class Table:
         """The column in which pandas wrote an index that had no name."""
         column = self.index or 0
         return column if self.header and is_unnamed(self.header[column]) else None
+
+    @property
+    def row_names(self) -> int | None:
+        """The column of an index, with a name or without."""
+        return self.unnamed_index if self.index is None else self.index
 
     def others(self, *taken: int | None) -> list[int]:
         """List the columns that are not taken, no index and no folder's name."""

@@ -13,7 +13,7 @@ from dist_lp.config.schema import DATE_PARTS, NUMERIC, FeatureSchema, Reading
 from dist_lp.errors import InputError, OptionError, note
 from dist_lp.ids import Ids, concat_ids, is_blank, quote, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
-from dist_lp.readers.cells import Cells, is_absent, is_in, spelled
+from dist_lp.readers.cells import Cells, is_absent, is_in, matches, spelled
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.roles.categories import (
     UNSPACED,
@@ -29,7 +29,6 @@ from dist_lp.readers.roles.notations import (
     amounts,
     date_parts,
     days,
-    matches,
 )
 from dist_lp.readers.workspace import Workspace
 

@@ -1,83 +1,160 @@
-"""Which column has which role, in each kind of table: the rules, in the order they are tried."""
+"""Which column has which role, in each kind of table: by option, by header, or else by a guess."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
+from dist_lp.config.fields import flag
 from dist_lp.config.reading import ColumnChoice, ReadOptions
-from dist_lp.errors import InputError
+from dist_lp.errors import InputError, listing_problems, refuse
+from dist_lp.ids import quote
 from dist_lp.readers import names
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import key, name_of
-from dist_lp.readers.roles import column_checks as checks
 from dist_lp.readers.roles.meaning import is_mark
-from dist_lp.readers.roles.resolver import Columns, Finder, Kind, Rule, resolve
+from dist_lp.readers.sides import side_column
+
+Role: TypeAlias = Literal["id", "label", "side", "source", "target", "weight", "kind"]
 
 # In a table of features, `y` or `group` may well be a feature.
 _LABEL_AMONG_FEATURES = (*names.LABEL[: names.LABEL.index("y")], "target", "y")
 
 
+@dataclass
+class Columns:
+    """A role goes to the first column that is found for it. Those in `spared` are to get none."""
+
+    table: Table
+    options: ReadOptions
+    spared: Sequence[int | None] = ()
+    found: dict[Role, int] = field(default_factory=dict)
+
+    def __getitem__(self, role: Role) -> int | None:
+        return self.found.get(role)
+
+    @property
+    def taken(self) -> list[int | None]:
+        return [*self.found.values(), *self.spared]
+
+    @property
+    def free(self) -> list[int]:
+        """The columns without a role, such as features, or the further columns of edges."""
+        return self.table.others(*self.taken)
+
+    @property
+    def free_data(self) -> list[int]:
+        """Those of them that are not the table's index."""
+        return self.table.others(*self.taken, self.table.index)
+
+    def give(self, role: Role, column: int | None) -> None:
+        if column is not None:
+            self.found.setdefault(role, column)
+
+    def by_options(self, *pairs: tuple[Role, str]) -> None:
+        """A refusal lists every option that names no column."""
+        problems: list[str] = []
+        for role, name in pairs:
+            with listing_problems(problems):
+                if role not in self.found:
+                    self.give(role, self.table.named(getattr(self.options, name), flag(name)))
+        refuse(problems)
+
+    def by_header(self, role: Role, headers: Sequence[str]) -> None:
+        """A `y` beside an `x` is a coordinate."""
+        if role not in self.found:
+            coordinate = None
+            if role == "label" and self.table.usual(["x"]) is not None:
+                coordinate = self.table.usual(["y"])
+            self.give(role, self.table.usual(headers, [*self.taken, coordinate]))
+
+    def by_guess(self, role: Role, *guesses: Callable[["Columns"], int | None]) -> None:
+        for guess in guesses:
+            if role not in self.found:
+                self.give(role, guess(self))
+
+    def lacks(self, role: Literal["id", "label"]) -> str | None:
+        if role in self.found:
+            return None
+        return (
+            f"It is not clear which column of {self.table.name} holds the {role}s. "
+            f"{self.table.listing()} Name it with --{role}-column."
+        )
+
+
 def feature_columns(
-    table: Table, options: ReadOptions, *, has_labels: bool, stored_id: str | None = None
+    table: Table,
+    options: ReadOptions,
+    *,
+    has_labels: bool,
+    stored_id: str | None = None,
+    is_first: bool = False,
 ) -> Columns:
     """The free columns are the features. `stored_id` headed the ids of a store's first rows."""
-    kind = _features(has_labels, stored_id if options.id_column is None else None)
-    return resolve(table, options, kind, map(table.locate, options.drop_columns))
-
-
-def first_feature_columns(table: Table, options: ReadOptions, *, has_labels: bool) -> Columns:
-    """As `feature_columns`, for the table that settles which features a store has."""
-    kind = _features(has_labels, None)
-    refusals = [*kind.refusals, checks.absent_columns, checks.no_features]
-    kind = replace(kind, refusals=refusals)
-    return resolve(table, options, kind, map(table.locate, options.drop_columns))
-
-
-def _features(has_labels: bool, stored_id: str | None) -> Kind:
-    stated: list[Rule] = [("id", _option("id_column"))]
-    if stored_id:
-        stated.append(("id", _headed([key(stored_id)])))
+    columns = Columns(table, options, list(map(table.locate, options.drop_columns)))
+    if stored_id and options.id_column is None:
+        columns.by_header("id", [key(stored_id)])
     if has_labels:
-        stated += [("id", _option("label_id_column")), ("label", _option("label_column"))]
-        stated.append(("label", _label(_LABEL_AMONG_FEATURES)))
-    stated += [("id", lambda columns: columns.table.key), ("id", _headed(names.ID))]
-    return Kind(stated, [("id", _index)], [checks.no_label] if has_labels else [])
+        columns.by_options(
+            ("id", "id_column"), ("id", "label_id_column"), ("label", "label_column")
+        )
+        columns.by_header("label", _LABEL_AMONG_FEATURES)
+    else:
+        columns.by_options(("id", "id_column"))
+    columns.give("id", table.key)
+    columns.by_header("id", names.ID)
+    columns.by_guess("id", _index)
+    problems = [columns.lacks("label") if has_labels else None]
+    if is_first:
+        problems.append(_absent_columns(table, options))
+        if not columns.free and not options.text_column:
+            problems.append(f"{table.name} has no column of features. {table.listing()}")
+    refuse(problems)
+    return columns
 
 
 def label_columns(table: Table, options: ReadOptions) -> Columns:
     """The join may find the ids in another column, by their values."""
-    named: list[Rule] = [("id", _option("label_id_column")), ("label", _option("label_column"))]
+    columns = Columns(table, options, _remarks(table) if table.width > 2 else ())
     if table.header is None and table.width == 1 and not isinstance(options.label_id_column, str):
-        kind = Kind(named[1:], [("label", _first_free)])
-    elif table.header is None:
-        kind = Kind(
-            named,
-            [("id", _first_of_few), ("label", _first_of_few), ("weight", _third_of_three)],
-            [checks.indicators, checks.communities, checks.no_label],
+        columns.by_options(("label", "label_column"))
+        columns.give("label", 0)
+        return columns
+    columns.by_options(("id", "label_id_column"), ("label", "label_column"))
+    if table.header is None:
+        rows = [] if columns.found else table.sample or []
+        columns.by_guess("id", _first_of_few)
+        columns.by_guess("label", _first_of_few)
+        columns.by_guess("weight", _third_of_three)
+        refuse(
+            [_indicators(table.name, rows), _communities(table.name, rows), columns.lacks("label")]
         )
-    else:
-        ids = _headed([*_keys([options.id_column]), *names.LOOSE_ID])
-        headed: list[Rule] = [("label", _label(names.LABEL)), ("id", ids), ("side", _side)]
-        kind = Kind(
-            [*named, *headed, ("weight", _headed(names.LABEL_WEIGHT))],
-            [("id", _first_of_two), ("label", _only_data), ("id", _index), ("id", _only_key)],
-            [checks.no_label],
-        )
-    return resolve(table, options, kind, _remarks(table) if table.width > 2 else ())
-
-
-def _remarks(table: Table) -> list[int]:
-    return [column for column, cell in enumerate(table.header or ()) if key(cell) in names.REMARK]
+        return columns
+    columns.by_header("label", names.LABEL)
+    columns.by_header("id", [*_keys([options.id_column]), *names.LOOSE_ID])
+    columns.give("side", side_column(table, options))
+    columns.by_header("weight", names.LABEL_WEIGHT)
+    columns.by_guess("id", _first_of_two)
+    columns.give("label", _only(columns.free_data))
+    columns.by_guess("id", _index, _only_key)
+    refuse([columns.lacks("label")])
+    return columns
 
 
 def id_columns(table: Table, options: ReadOptions, *, marked: bool) -> Columns:
     """If the ids may be `marked`, a column can say which of them are positive."""
-    stated: list[Rule] = [("id", _named_id), ("id", _headed(names.LOOSE_ID)), ("side", _side)]
-    guesses: list[Rule] = [("id", _only_free), ("id", _first_without_header), ("id", _index)]
-    refusals = [checks.no_id, checks.cells_beside_ids]
+    columns = Columns(table, options, _remarks(table))
     if marked:
-        stated.insert(0, ("label", _option("label_column")))
-        guesses.insert(0, ("label", _marks))
-    return resolve(table, options, Kind(stated, guesses, refusals), _remarks(table))
+        columns.by_options(("label", "label_column"))
+    columns.by_guess("id", _named_id)
+    columns.by_header("id", names.LOOSE_ID)
+    columns.give("side", side_column(table, options))
+    if marked:
+        columns.by_guess("label", _marks)
+    columns.give("id", _only(columns.free if table.header else columns.free[:1]))
+    columns.by_guess("id", _index)
+    refuse([columns.lacks("id"), _cells_beside_ids(columns)])
+    return columns
 
 
 def score_columns(table: Table, options: ReadOptions) -> Columns:
@@ -85,31 +162,17 @@ def score_columns(table: Table, options: ReadOptions) -> Columns:
 
     The options may be meant for another file, so they count only where they name a header.
     """
-    ids = _headed([*names.ID, *_keys([options.id_column, options.label_id_column])])
-    guesses: list[Rule] = [("id", _like_an_id), ("id", lambda _: table.index)]
-    guesses += [("id", _first_of_words), ("id", _index)]
-    kind = Kind([("id", ids), ("side", _side)], guesses, [checks.no_scores])
-    return resolve(table, options, kind, (table.usual([k]) for k in _keys(options.drop_columns)))
+    columns = Columns(table, options, [table.usual([k]) for k in _keys(options.drop_columns)])
+    columns.by_header("id", [*names.ID, *_keys([options.id_column, options.label_id_column])])
+    columns.give("side", side_column(table, options))
+    columns.by_guess("id", _like_an_id, lambda _: table.index, _first_of_words, _index)
+    if not columns.free:
+        raise InputError(f"There are no scores in {table.name}. Give a column for each class.")
+    return columns
 
 
-def _option(name: str) -> Finder:
-    flag = "--" + name.replace("_", "-")
-    return lambda columns: columns.table.named(getattr(columns.options, name), flag)
-
-
-def _headed(headers: Sequence[str]) -> Finder:
-    return lambda columns: columns.table.usual(headers, columns.taken)
-
-
-def _label(headers: Sequence[str]) -> Finder:
-    """A `y` beside an `x` is a coordinate."""
-
-    def find(columns: Columns) -> int | None:
-        table = columns.table
-        coordinate = None if table.usual(["x"]) is None else table.usual(["y"])
-        return table.usual(headers, [*columns.taken, coordinate])
-
-    return find
+def _remarks(table: Table) -> list[int]:
+    return [column for column, cell in enumerate(table.header or ()) if key(cell) in names.REMARK]
 
 
 def _keys(choices: Iterable[ColumnChoice | None]) -> list[str]:
@@ -117,32 +180,19 @@ def _keys(choices: Iterable[ColumnChoice | None]) -> list[str]:
     return [key(name) for name in named if not name.isdecimal()]
 
 
-def _side(columns: Columns) -> int | None:
-    return columns.table.usual(["side"]) if columns.options.bipartite else None
-
-
 def _index(columns: Columns) -> int | None:
-    table = columns.table
-    index = table.unnamed_index if table.index is None else table.index
-    return None if index in (*columns.spared, *table.spared) else index
+    index = columns.table.row_names
+    return None if index in (*columns.spared, *columns.table.spared) else index
 
 
-def _first_free(columns: Columns) -> int | None:
-    return next(iter(columns.free), None)
-
-
-def _only_free(columns: Columns) -> int | None:
-    return columns.free[0] if len(columns.free) == 1 else None
-
-
-def _only_data(columns: Columns) -> int | None:
-    return columns.free_data[0] if len(columns.free_data) == 1 else None
+def _only(columns: list[int]) -> int | None:
+    return columns[0] if len(columns) == 1 else None
 
 
 def _only_key(columns: Columns) -> int | None:
     """The only other column holds the ids, unless it holds the nodes' texts."""
     texts = [columns.table.usual([name]) for name in ("text", *_keys(columns.options.text_column))]
-    return None if _only_data(columns) in texts else _only_data(columns)
+    return None if _only(columns.free_data) in texts else _only(columns.free_data)
 
 
 def _first_of_two(columns: Columns) -> int | None:
@@ -156,13 +206,13 @@ def _first_of_two(columns: Columns) -> int | None:
 def _like_an_id(columns: Columns) -> int | None:
     """A class may be called `verify_id`, but then its column holds fractions."""
     table = columns.table
-    headed = (c for c in columns.free if table.header and names.is_like_an_id(table.header[c]))
+    headed = (c for c in columns.free if names.is_like_an_id(table.heading(c)))
     return next((c for c in headed if not any("." in cell for cell in table.head(c))), None)
 
 
 def _first_of_few(columns: Columns) -> int | None:
     """Of a wide table without a header, only a label in column 2 shows where the ids are."""
-    return _first_free(columns) if columns.table.width <= 3 or columns["label"] == 1 else None
+    return _only(columns.free[:1]) if columns.table.width <= 3 or columns["label"] == 1 else None
 
 
 def _third_of_three(columns: Columns) -> int | None:
@@ -170,12 +220,8 @@ def _third_of_three(columns: Columns) -> int | None:
     return 2 if in_order and columns.table.holds_numbers(2) else None
 
 
-def _first_without_header(columns: Columns) -> int | None:
-    return _first_free(columns) if columns.table.header is None else None
-
-
 def _first_of_words(columns: Columns) -> int | None:
-    table, first = columns.table, _first_free(columns)
+    table, first = columns.table, _only(columns.free[:1])
     return None if first is None or table.width == 1 or table.holds_numbers(first) else first
 
 
@@ -204,3 +250,55 @@ def _marks(columns: Columns) -> int | None:
             "does, name it with --label-column. If all are positive, list only their ids."
         )
     return None
+
+
+def _absent_columns(table: Table, options: ReadOptions) -> str | None:
+    lists = {"--drop-columns": options.drop_columns, "--text-column": options.text_column}
+    if options.categorical not in (("all",), ("auto",)):
+        lists["--categorical"] = options.categorical
+    named = ((name, flag) for flag, listed in lists.items() for name in listed)
+    absent = [f"{quote(name)} for {flag}" for name, flag in named if table.locate(name) is None]
+    if not absent:
+        return None
+    return f"{table.name} has no column {', nor '.join(absent)}. {table.listing()}"
+
+
+def _indicators(name: str, rows: list[list[str]]) -> str | None:
+    """As ids and labels, rows of zeros and ones would name two nodes at most."""
+    cells = {cell for row in rows for cell in row}
+    if len(rows) <= 2 or not all(re.fullmatch(r"[01](\.0*(e\+00)?)?", cell) for cell in cells):
+        return None
+    return (
+        f"{name} looks like a column of zeros and ones for each class. Save it as "
+        ".npy, or write it as rows of id,label. If it has ids, name the --label-column."
+    )
+
+
+def _communities(name: str, rows: list[list[str]]) -> str | None:
+    """Each line seems to list the members of one community."""
+    rows = [[cell for cell in row if cell] for row in rows]
+    cells, later = [cell for row in rows for cell in row], [c for row in rows for c in row[1:]]
+    ragged = len(set(map(len, rows))) > 1
+    named = ragged and all(map(str.isdecimal, later))  # a line starts with its own name
+    alike = len({cell.isdecimal() for cell in cells}) == 1
+    distinct = len(set(later)) >= (0.5 if ragged else 0.9) * len(later)
+    if len(rows) < 2 or len(cells) <= 2 * len(rows) or not (alike or named) or not distinct:
+        return None
+    return (
+        f"{name} looks like a list of communities, with the members of one on each "
+        "line. Write it as rows of id,label, one for each member. If a line is an id and its "
+        "label, name the label's column with --label-column."
+    )
+
+
+def _cells_beside_ids(columns: Columns) -> str | None:
+    table, options = columns.table, columns.options
+    numbers = all(map(table.holds_numbers, columns.free[:3]))  # such as scores, beside words
+    if len(table.head(0)) > 1 and numbers != table.holds_numbers(0):
+        return None
+    if table.header or not columns.free or options.id_column or options.label_id_column:
+        return None
+    return (
+        f"{table.name} has {table.width:,} cells in a row, and no header. "
+        "Write one id a line, or name the column with --id-column."
+    )

@@ -2,17 +2,17 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from dist_lp.config.edges import EdgeSchema
-from dist_lp.config.fields import flag
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, note
 from dist_lp.readers import names
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import key, name_of
+from dist_lp.readers.roles.columns import Columns, Role
 from dist_lp.readers.roles.edge_amounts import notations_of, settled_notation
 from dist_lp.readers.roles.notations import DATE_ORDERS
-from dist_lp.readers.roles.resolver import Columns, Finder, Kind, Rule, resolve
 
 KIND = (
     *("kind", "type", "relation", "edgetype", "edgekind", "etype", "relationtype", "relationship"),
@@ -24,6 +24,7 @@ _NO_AMOUNT = re.compile(r"(edge|tx|row)?id|key|index|idx|rank|label|class|(is)?(
 _TIME = re.compile(r".*time(stamp)?|(?!candi).*date|ts|step|year|day|since|(crea|upda)ted(at)?")
 _MOST_UNNAMED = 4  # columns: source, target, weight and time
 _MOST_AMOUNTS = 64
+_OF_MATRICES = "An adjacency matrix must name its rows as its columns, or be .npy or .mtx."
 
 
 @dataclass(frozen=True)
@@ -83,24 +84,23 @@ def _named(table: Table, options: ReadOptions, spared: list[int | None]) -> Colu
     if any(isinstance(end, dict) and table.locate(name_of(end)) is None for end in chosen):
         # What the store remembers holds for both ends or for neither.
         options = replace(options, source_column=None, target_column=None)
-    stated: list[Rule] = [
-        ("source", _option("source_column")),
-        ("target", _option("target_column")),
-        ("weight", _option("weight_column", may_be_none=True)),
-        ("kind", _option("kind_column", may_be_none=True)),
-        ("source", lambda columns: table.usual(names.SOURCE, columns.taken)),
-        ("target", lambda columns: table.usual(names.TARGET, columns.taken)),
-    ]
-    kind = Kind(stated, [("source", _end), ("target", _end)], [_no_ends])
-    return resolve(table, options, kind, spared)
-
-
-def _option(name: str, *, may_be_none: bool = False) -> Finder:
-    def find(columns: Columns) -> int | None:
-        choice = getattr(columns.options, name)
-        return None if may_be_none and _is_none(choice) else columns.table.named(choice, flag(name))
-
-    return find
+    columns = Columns(table, options, spared)
+    named: list[tuple[Role, str]] = [("source", "source_column"), ("target", "target_column")]
+    named += [] if _is_none(options.weight_column) else [("weight", "weight_column")]
+    named += [] if _is_none(options.kind_column) else [("kind", "kind_column")]
+    columns.by_options(*named)
+    columns.by_header("source", names.SOURCE)
+    columns.by_header("target", names.TARGET)
+    guess = partial(_end, has_one=bool({"source", "target"} & set(columns.found)))
+    columns.by_guess("source", guess)
+    columns.by_guess("target", guess)
+    if len({columns["source"], columns["target"]} - {None}) < 2:
+        raise InputError(
+            f"It is not clear which two columns of {table.name} hold the ends of an edge. "
+            f"{table.listing()} Name them with --source-column and --target-column, and check "
+            f"--delimiter. {_OF_MATRICES}"
+        )
+    return columns
 
 
 def _is_none(choice: str | dict[str, str] | None) -> bool:
@@ -108,14 +108,14 @@ def _is_none(choice: str | dict[str, str] | None) -> bool:
 
 
 def _name(table: Table, column: int) -> str:
-    return str(column + 1) if table.nameless else (table.header or [])[column]
+    return str(column + 1) if table.nameless else table.heading(column)
 
 
 def _stored(table: Table, name: str) -> int | None:
     return table.locate(name) if name.isdecimal() == table.nameless else None
 
 
-def _end(columns: Columns) -> int | None:
+def _end(columns: Columns, has_one: bool) -> int | None:
     """Find the next end: by its place, or as one of two headers that are left, alike or of ids."""
     table, free = columns.table, columns.free
     ends = [end for end in (columns["source"], columns["target"]) if end is not None]
@@ -127,7 +127,7 @@ def _end(columns: Columns) -> int | None:
     unexplained = [column for column in free if not _is_detail(header[column])]
     if len(ends + unexplained) == 2:
         return unexplained[0]
-    if ends and "source" not in columns.guessed:
+    if has_one:
         return None
     ids = [column for column in sorted(ends + free) if _ID.search(header[column])]
     pair = list(names.paired_ends(header) or ids)
@@ -159,19 +159,6 @@ def _share_cells(table: Table, one: int, other: int) -> bool:
     return not set(table.head(one)).isdisjoint(table.head(other))
 
 
-_OF_MATRICES = "An adjacency matrix must name its rows as its columns, or be .npy or .mtx."
-
-
-def _no_ends(columns: Columns) -> str | None:
-    if len({columns["source"], columns["target"]} - {None}) == 2:
-        return None
-    return (
-        f"It is not clear which two columns of {columns.table.name} hold the ends of an edge. "
-        f"{columns.table.listing()} Name them with --source-column and --target-column, and check "
-        f"--delimiter. {_OF_MATRICES}"
-    )
-
-
 def _find_kind(columns: Columns, stored: EdgeSchema | None) -> None:
     """Without headers, the kinds are the first column of words, if they repeat."""
     table, plain = columns.table, stored is not None and not (stored.kind_column or stored.kinds)
@@ -183,8 +170,7 @@ def _find_kind(columns: Columns, stored: EdgeSchema | None) -> None:
         found = next(words, None)
         cells = [] if found is None else table.head(found)
         found = found if stored is not None or 2 * len(set(cells)) <= len(cells) else None
-    if found is not None:
-        columns.found["kind"] = found
+    columns.give("kind", found)
 
 
 def _weight(columns: Columns, numeric: list[int], stored: EdgeSchema | None) -> int | None:

@@ -65,13 +65,12 @@ def as_adjacency(table: Table, workspace: Workspace) -> Stored | None:
     A square table without names is a matrix if it is symmetric, or if its diagonal is zero.
     """
     options, nameless = workspace.options, table.nameless
-    named_rows = table.unnamed_index if table.index is None else table.index
-    named_rows = 0 if named_rows is None and not nameless else named_rows
+    named_rows = 0 if table.row_names is None and not nameless else table.row_names
     columns = table.others(named_rows)
     count = len(columns)
     if count < 2 + nameless or options.source_column or (nameless and options.weight_column):
         return None
-    header = [(table.header or [])[column] for column in columns] if table.header else []
+    header = list(map(table.heading, columns))
     firsts = table.head(named_rows or 0)
     if len(firsts) > count or not (nameless or (firsts and set(firsts) <= set(header))):
         return None

@@ -89,7 +89,7 @@ class EdgePlan:
         settled = self.options.bipartite or self.options.same_nodes
         if settled or not isinstance(table, Table) or table.nameless:
             return False
-        return names.two_kinds([(table.header or [])[end] for end in self.columns.ends])
+        return names.two_kinds([table.heading(end) for end in self.columns.ends])
 
     def has_column(self, name: str) -> bool:
         return isinstance(self.rows, Table) and self.rows.locate(name) is not None

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dist_lp.config.edges import EdgeSchema
+from dist_lp.config.edges import MOST_KINDS, EdgeSchema
 from dist_lp.errors import DistLPError, InputError
 from dist_lp.execution.scratch import Handle, Scratch
+from dist_lp.execution.shuffle import batched
 from dist_lp.ids import (
     TEXT,
     Ids,
@@ -26,9 +27,10 @@ from dist_lp.ids import (
 )
 from dist_lp.kernels.arrays import Array, EdgeArrays
 from dist_lp.readers.accounts import RowAccount, account
+from dist_lp.readers.cells import Cells, Known, given_ids, integer_ids
 from dist_lp.readers.formats.table import Table
-from dist_lp.readers.roles.edge_parts import EdgePart, parse_edges
-from dist_lp.readers.roles.edge_plans import EdgePlan, matched_to
+from dist_lp.readers.partitions import Tally, read_partitions
+from dist_lp.readers.roles.edge_plans import EdgePlan, EdgeValues, matched_to
 from dist_lp.readers.roles.ids import distinct
 from dist_lp.readers.roles.numbering import IdPart, Positions, SortedIds, number_ids
 from dist_lp.readers.workspace import Workspace
@@ -42,6 +44,72 @@ _NO_NODE = (
     "target:NULL",
     *(str(2**n - 1) for n in (31, 32, 64)),
 )
+
+
+class EdgePart(NamedTuple):
+    """Consecutive edges. `ends` holds the ids of all their sources, then of all their targets."""
+
+    ends: IdPart
+    values: Handle  # their weights, kinds and amounts, each of which may be empty
+    kinds: dict[str, int]  # the edges of each kind. `values` has places in this.
+
+
+class _TextIdError(DistLPError):
+    """An id is no integer, so all are read as text."""
+
+
+def _parse_edges(
+    plan: EdgePlan, workspace: Workspace, scratch: Scratch, *, text: bool, on_workers: bool
+) -> tuple[list[EdgePart], bool, int]:
+    """Parse the ids as integers, unless `text` is given or one of them is no integer.
+
+    Return the parts, whether their ids are text, and the number of skipped lines.
+    """
+    parse = partial(_parse, scratch, workspace.part_bytes, text, workspace.known)
+    try:
+        found, skipped = read_partitions(parse, plan, workspace, in_tasks=on_workers)
+    except _TextIdError:  # nearly always in the first rows
+        return _parse_edges(plan, workspace, scratch, text=True, on_workers=on_workers)
+    return [part for parts in found for part in parts], text, skipped
+
+
+def _parse(
+    scratch: Scratch, part_bytes: int, text: bool, known: Known, plan: EdgePlan, tally: Tally
+) -> list[EdgePart]:
+    parts, read = [], _texts if text else partial(_integers, known)
+    chunks = ((read(one), read(other), values) for one, other, values in plan.read(tally, known))
+    for batch in batched(chunks, _chunk_bytes, part_bytes):
+        sources, targets, values = zip(*batch, strict=True)
+        weights, kinds, amounts = zip(*values, strict=True)
+        numbers, counts = np.empty(0, np.int32), {}
+        if kinds[0] is not None:
+            encoded = concat_ids(list(kinds)).dictionary_encode()
+            numbers = to_numbers(encoded.indices)
+            listed = encoded.dictionary[: MOST_KINDS + 1].to_pylist()  # enough to be refused
+            counts = dict(zip(listed, np.bincount(numbers).tolist(), strict=False))
+        held = scratch.put(_joined(weights), numbers, _joined(amounts))
+        parts.append(EdgePart(IdPart.put(scratch, [*sources, *targets]), held, counts))
+    return parts
+
+
+def _joined(parts: Sequence[Array | None]) -> Array:
+    present = [part for part in parts if part is not None]
+    return np.concatenate(present) if present else np.empty(0)
+
+
+def _chunk_bytes(chunk: tuple[Ids, Ids, EdgeValues]) -> int:
+    sources, targets, (_, kinds, amounts) = chunk
+    return sum(part.nbytes for part in (sources, targets, kinds, amounts) if part is not None)
+
+
+def _texts(cells: Cells) -> Ids:
+    return given_ids(cells).cast(TEXT)
+
+
+def _integers(known: Known, cells: Cells) -> Ids:
+    if (ids := integer_ids(cells, known)) is None:
+        raise _TextIdError
+    return ids
 
 
 class PaddingError(DistLPError):
@@ -136,46 +204,45 @@ def read_edges(
     plan, scratch, runtime = matched_to(plan, other_ids), workspace.scratch(), workspace.runtime
     listed = other_ids[:0] if plan.nodes is None else plan.nodes
     text = len(_split_words(listed)[1]) > 0
-    parsed = parse_edges(plan, workspace, scratch, text=text, on_workers=on_workers)
-    others, words = (other_ids, other_ids[:0]) if parsed.text else _split_words(other_ids)
-    if parsed.text:
+    parsed, text, skipped = _parse_edges(plan, workspace, scratch, text=text, on_workers=on_workers)
+    others, words = (other_ids, other_ids[:0]) if text else _split_words(other_ids)
+    if text:
         others, listed = others.cast(TEXT), listed.cast(TEXT)
     else:
         listed = _split_words(listed)[0]
     other_parts = _id_parts(others, workspace, scratch)
-    parts = [part.ends for part in parsed.parts]
+    parts = [part.ends for part in parsed]
     parts += [*other_parts, *_id_parts(listed, workspace, scratch)]
     numbering = number_ids(parts, workspace, scratch)
 
-    rows = sum(part.ends.length for part in parsed.parts) // 2
-    schema = _with_kinds(plan, parsed.parts)
+    rows = sum(part.ends.length for part in parsed) // 2
+    schema = _with_kinds(plan, parsed)
     kept = workspace.scratch(8 * rows * (1 + plan.weighted + len(schema.amounts)))
     finish = partial(_finish, scratch, kept, numbering.positions, schema.kinds)
-    finished = runtime.map(finish, enumerate([*parsed.parts, *(None for _ in other_parts)]))
+    finished = runtime.map(finish, enumerate([*parsed, *(None for _ in other_parts)]))
     handles = [handle for handle, _, _ in finished]
     used, loops = sum(own[1] for own in finished), sum(own[2] for own in finished)
     scratch.clear(part.handle for part in parts)
 
     # Words among the other ids of a graph of integers come last, in the order given.
     words, nodes = distinct(words), numbering.ids.starts[-1]
-    positions = [scratch.pop(handle)[0] for handle in handles[len(parsed.parts) :]]
+    positions = [scratch.pop(handle)[0] for handle in handles[len(parsed) :]]
     positions.append(np.arange(nodes, nodes + len(words)))
     edges = Edges(
         kept,
         used,
         schema,
         numbering.ids.with_words(words),
-        handles[: len(parsed.parts)],
+        handles[: len(parsed)],
         kept.put(np.concatenate(positions), *pack_ids(concat_ids([others, words]))),
     )
-    skipped = rows - used - loops + parsed.skipped
+    skipped += rows - used - loops
     counted = account(plan.name, "edges", used, self_loops=loops, skipped=skipped)
     if nodes:
         table = plan.rows if isinstance(plan.rows, Table) else None
         headless = table is not None and table.header is None and table.sample is not None
         marks = _unknown_marks(plan, other_ids)
-        doubts = _Doubts(marks, headless, plan.two_kinds)
-        runtime.call(_check, counted, doubts, numbering.ids, edges)
+        runtime.call(_check, counted, marks, headless, plan.two_kinds, numbering.ids, edges)
     return edges, counted
 
 
@@ -221,23 +288,24 @@ def _finish(
     return kept.put(sources[:count], targets[:count], weights[:count], kinds, amounts), count, loops
 
 
-class _Doubts(NamedTuple):
-    marks: list[str]  # the ids that would stand for no node
-    headless: bool  # the file is text without a header
-    two_kinds: bool  # its headers name two kinds of thing
-
-
-def _check(counted: RowAccount, doubts: _Doubts, ids: SortedIds, edges: Edges) -> None:
-    """The ids that look wrong sort to either end, so the first and last ranges are searched."""
+def _check(
+    counted: RowAccount,
+    marks: list[str],
+    headless: bool,
+    two_kinds: bool,
+    ids: SortedIds,
+    edges: Edges,
+) -> None:
+    """The `marks` for no node sort to either end, so the first and last ranges are searched."""
     name = counted.source
     ends = concat_ids([ids.stored_range(number) for number in sorted({0, len(ids.handles) - 1})])
     is_signed = sum(text[:1] == "-" for text in ends[:2].cast(TEXT).to_pylist()) == 2
-    for mark, place in zip(doubts.marks, find(ends, from_texts(doubts.marks)), strict=True):
+    for mark, place in zip(marks, find(ends, from_texts(marks)), strict=True):
         if place >= 0 and not (is_signed and mark[0] == "-"):  # among negative ids, -1 is one more
             raise PaddingError(mark.removeprefix("target:"))
-    if doubts.headless and not edges.text:
+    if headless and not edges.text:
         _refuse_counts(edges, counted.rows, name)
-    if doubts.two_kinds and (counted.self_loops or _sides_overlap(edges)):
+    if two_kinds and (counted.self_loops or _sides_overlap(edges)):
         raise InputError(
             f"The headers of {name} name two kinds of thing, and some ids are in both columns. If "
             "those are different nodes, pass --bipartite, and --label-side target if the labels "

@@ -12,7 +12,7 @@ from dist_lp.ids import quote
 from dist_lp.readers import names
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import Expected, is_unnamed, key
-from dist_lp.readers.roles.columns import feature_columns, first_feature_columns
+from dist_lp.readers.roles.columns import feature_columns
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def other_width(name: str, found: int, stored: int) -> InputError:
 
 
 def first_columns(table: Table, options: ReadOptions, has_labels: bool) -> FeatureColumns:
-    roles = first_feature_columns(table, options, has_labels=has_labels)
+    roles = feature_columns(table, options, has_labels=has_labels, is_first=True)
     ids, texts = roles["id"], _text_columns(table, options.text_column)
     used = table.others(*roles.taken, *texts)
     chosen = set(used) if options.categorical == ("all",) else set()
@@ -60,10 +60,6 @@ def first_columns(table: Table, options: ReadOptions, has_labels: bool) -> Featu
 
 def _text_columns(table: Table, wanted: Sequence[str]) -> list[int]:
     return [c for name in wanted if (c := table.named(name, "--text-column")) is not None]
-
-
-def _dropped(table: Table, options: ReadOptions) -> list[int | None]:
-    return [table.named(name, "--drop-columns") for name in options.drop_columns]
 
 
 def later_columns(
@@ -80,15 +76,14 @@ def later_columns(
     remembered = isinstance(options.id_column, dict)
     options = dataclasses.replace(options, id_column=None) if remembered else options
     roles = feature_columns(table, options, has_labels=has_labels, stored_id=schema.id_name)
-    ids, free = roles["id"], table.others(*roles.taken, *_dropped(table, options), *texts)
+    dropped = [table.named(name, "--drop-columns") for name in options.drop_columns]
+    ids, free = roles["id"], table.others(*roles.taken, *dropped, *texts)
     if schema.names is not None and not table.nameless:
         return FeatureColumns(ids, _paired(_by_name(table, free, schema), schema), texts)
     if len(free) == len(schema.readings):
         return FeatureColumns(ids, _paired(free, schema), texts)
-    if schema.numbers + len(schema.flagged) < schema.columns or len(free) not in (
-        1,
-        schema.numbers,
-    ):
+    all_numbers = schema.numbers + len(schema.flagged) >= schema.columns
+    if not all_numbers or len(free) not in (1, schema.numbers):
         raise other_width(table.name, len(free), len(schema.readings) or schema.columns)
     return FeatureColumns(ids, dict.fromkeys(free, Reading()), texts)  # one may hold whole vectors
 

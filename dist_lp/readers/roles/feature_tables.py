@@ -4,23 +4,23 @@ One pass counts the values of the columns that hold more than plain numbers, whi
 types. A second parses the rows into scratch space, from where they are encoded as they are read.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from dist_lp.config.drift import keeps_reading
 from dist_lp.config.schema import NUMERIC, FeatureSchema
-from dist_lp.errors import InputError, listing_problems
+from dist_lp.errors import InputError, listing_problems, refuse
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.ids import Ids, pack_ids, unpack_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers.cells import Cells, IdColumn, NotANumberError, parse_numbers, spelled
-from dist_lp.readers.formats.matrices import Stored
+from dist_lp.readers.formats.matrices import Stored, sliced, stacked
 from dist_lp.readers.formats.table import SAMPLE_ROWS, Table
 from dist_lp.readers.partitions import Tally, read_partitions
 from dist_lp.readers.roles.categories import encode
@@ -33,14 +33,11 @@ from dist_lp.readers.roles.feature_columns import (
     schema_of,
 )
 from dist_lp.readers.roles.ids import require_distinct
-from dist_lp.readers.roles.measures import measured
-from dist_lp.readers.roles.missing import ColumnMeans, filled, refuse_value
+from dist_lp.readers.roles.measures import ColumnMeans, filled, measured, refuse_value
 from dist_lp.readers.roles.notations import may_have_thousands
 from dist_lp.readers.roles.text_columns import TextChunk, Texts, put_texts
 from dist_lp.readers.roles.vectors import column_numbers
 from dist_lp.readers.workspace import Workspace
-
-R = TypeVar("R")
 
 _SAMPLE_ROWS = 20_000
 _SAMPLE_VALUES = 1_000_000
@@ -199,8 +196,7 @@ def _parse(
     with listing_problems(messages):
         if ids is not None:
             require_distinct(ids, table.name)
-    if messages:
-        raise InputError("\n".join(messages))
+    refuse(messages)
     return columns, [part for part in parts if part.rows], ids, skipped
 
 
@@ -235,10 +231,9 @@ def read_feature_table(
     if schema is None:
         run = workspace.runtime.map if in_tasks else map
         samples = list(run(partial(_take_rows, scratch), _sampled_rows(parts)))
-        measure = partial(
-            measured, schema_of(table, columns), [*widths.values()], means, options.missing
-        )
-        [(schema, kept)] = run(partial(_on_sample, measure, scratch), [samples])
+        first = schema_of(table, columns)
+        measure = partial(measured, first, [*widths.values()], means, options.missing, scratch)
+        [(schema, kept)] = run(measure, [samples])
         if not schema.columns and not schema.text_columns:
             raise InputError(f"{table.name} has no features, but only ids. {table.listing()}")
         if workspace.stored is not None and keeps_reading(workspace.stored, schema):
@@ -274,10 +269,6 @@ def _take_rows(scratch: Scratch, task: tuple[list[Handle], Array]) -> Handle:
     return scratch.put(np.concatenate(taken))
 
 
-def _on_sample(function: Callable[[Array], R], scratch: Scratch, samples: list[Handle]) -> R:
-    return function(np.concatenate([scratch.pop(own)[0] for own in samples], dtype=np.float64))
-
-
 def _encoded(
     name: str, scratch: Scratch, parts: list[ParsedRows], schema: FeatureSchema, kept: Array
 ) -> Stored:
@@ -287,16 +278,11 @@ def _encoded(
         dtype = np.dtype(np.float32)
     elif schema.flagged:  # so that later rows with gaps fit
         dtype = np.result_type(dtype, np.float32)
-    pieces, rows = [], 0
+    pieces = []
     for part in parts:
         blocks = partial(_blocks, scratch, part.chunks, schema, kept, dtype)
-        pieces.append(Stored(name, (part.rows, schema.columns), dtype, blocks, first_row=rows))
-        rows += part.rows
-
-    def all_blocks(rows: int) -> Iterator[Array]:
-        return (block for piece in pieces for block in piece.blocks(rows))
-
-    return Stored(name, (rows, schema.columns), dtype, all_blocks, parts=tuple(pieces))
+        pieces.append(Stored(name, (part.rows, schema.columns), dtype, blocks))
+    return stacked(name, pieces) if pieces else sliced(np.empty((0, schema.columns), dtype), name)
 
 
 def _blocks(

@@ -20,7 +20,7 @@ from dist_lp.readers.formats.table import Table
 from dist_lp.readers.limits import FEATURE_COLUMNS, NODES, check_limit
 from dist_lp.readers.roles.feature_columns import expected_features, other_width
 from dist_lp.readers.roles.feature_tables import read_feature_table
-from dist_lp.readers.roles.missing import ColumnMeans, filled, not_finite
+from dist_lp.readers.roles.measures import ColumnMeans, filled, not_finite
 from dist_lp.readers.roles.text_columns import Texts
 from dist_lp.readers.workspace import Workspace
 

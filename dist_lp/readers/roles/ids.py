@@ -15,12 +15,11 @@ from dist_lp.readers.accounts import RowAccount, account
 from dist_lp.readers.cells import IdColumn
 from dist_lp.readers.formats.matrices import open_matrix
 from dist_lp.readers.formats.sources import open_table
-from dist_lp.readers.formats.table import SAMPLE_ROWS, Table
+from dist_lp.readers.formats.table import Table
 from dist_lp.readers.locations import location_of
 from dist_lp.readers.names import Expected
 from dist_lp.readers.partitions import Tally
-from dist_lp.readers.roles.columns import id_columns
-from dist_lp.readers.roles.resolver import Columns
+from dist_lp.readers.roles.columns import Columns, id_columns
 from dist_lp.readers.workspace import Workspace
 
 _FRACTION = re.compile(r"[-+$€£]?[\d,]*[.,]\d*[1-9]\d*(e.*)?%?", re.I)
@@ -59,26 +58,13 @@ def require_distinct(ids: Ids, name: str) -> Ids:
     return ids
 
 
-def heads(table: Table, columns: Sequence[int]) -> dict[int, list[str]]:
-    """Return the first cells of some columns, from one read."""
-    if table.sample is not None or not columns:
-        return {column: table.head(column) for column in columns}
-    for chunk in table.chunks(columns):
-        return {
-            column: [str(cell) for cell in cells.values[:SAMPLE_ROWS].to_pylist()]
-            for column, cells in zip(columns, chunk, strict=True)
-            if not pa.types.is_nested(cells.values.type)
-        }
-    return {}
-
-
 def likely_ids(table: Table, columns: Sequence[int]) -> dict[int, list[str]]:
     """Return the first cells of the columns that could be ids.
 
     Those are filled and hardly repeat, and are no prose, fractions or vectors.
     """
     likely = {}
-    for column, cells in heads(table, columns[:_SEARCHED]).items():
+    for column, cells in table.heads(columns[:_SEARCHED]).items():
         if cells and all(cells) and len(set(cells)) >= 0.9 * len(cells):
             words = sum(len(cell.split()) for cell in cells)
             quantities = [c for c in cells if _FRACTION.fullmatch(c[:40]) or names.is_vector(c)]
@@ -122,8 +108,8 @@ def listed_ids(columns: Columns, workspace: Workspace) -> tuple[Ids, int]:
     return ids.finish(workspace.known), tally.skipped
 
 
-def read_ids(source: Any, workspace: Workspace, kind: str) -> tuple[Ids, RowAccount]:
-    name, options, skipped = f"the {kind}", workspace.options, 0
+def read_ids(source: Any, workspace: Workspace) -> tuple[Ids, RowAccount]:
+    name, options, skipped = "the ids", workspace.options, 0
     if is_table(source, workspace):
         table = open_ids(source, workspace)
         name, listed = table.name, as_ids([])
@@ -138,5 +124,5 @@ def read_ids(source: Any, workspace: Workspace, kind: str) -> tuple[Ids, RowAcco
     ids = distinct(listed)
     if len(listed) > 1 and {str(own).lower() for own in ids[:3].to_pylist()} <= {"true", "false"}:
         raise InputError(f"There are booleans in {name}. Give ids: numpy.flatnonzero(mask).")
-    counted = account(name, kind, len(ids), repeated=len(listed) - len(ids), skipped=skipped)
+    counted = account(name, "ids", len(ids), repeated=len(listed) - len(ids), skipped=skipped)
     return sides.named(ids, options), counted

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dist_lp.config.propagation import SolveOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError
 from dist_lp.ids import Ids, as_ids, from_numbers, is_blank, row_ids, to_arrow, to_numbers
@@ -34,13 +35,12 @@ from dist_lp.readers.formats.svmlight import svmlight_files, svmlight_labels
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import Expected
 from dist_lp.readers.partitions import Tally, read_partitions
-from dist_lp.readers.roles.columns import feature_columns, id_columns, label_columns
+from dist_lp.readers.roles.columns import Columns, Role, feature_columns, id_columns, label_columns
 from dist_lp.readers.roles.feature_columns import expected_features
 from dist_lp.readers.roles.ids import is_table, listed_ids, open_ids
 from dist_lp.readers.roles.matching import Rows
 from dist_lp.readers.roles.meaning import are_marks
 from dist_lp.readers.roles.notations import DECIMAL_MARKS, amounts
-from dist_lp.readers.roles.resolver import Columns, Role
 from dist_lp.readers.workspace import Workspace
 
 _NAME, _POSITIVES = "the labels", "the positive ids"
@@ -119,10 +119,10 @@ def _quantities(cells: Cells) -> Array:
 
 
 def list_labels(
-    source: Any, workspace: Workspace, *, numeric: bool, multi_label: bool, in_features: bool
+    source: Any, workspace: Workspace, kind: SolveOptions, *, in_features: bool
 ) -> Listing:
     """If the source is that of the features too, its rows are theirs, and need no ids."""
-    options = workspace.options
+    options, numeric, multi_label = workspace.options, kind.numeric, kind.multi_label
     from_values = partial(_from_values, options=options, numeric=numeric)
     if hasattr(source, "to_arrow") and hasattr(source, "to_frame"):  # a Polars Series
         source = source.to_arrow()
@@ -175,16 +175,14 @@ def list_marks(source: Any, workspace: Workspace, *, in_features: bool) -> Listi
     """A source has a mark for some ids or for each row, or else it lists the positives."""
     options = workspace.options
     if in_features or isinstance(source, Mapping):
-        return list_labels(
-            source, workspace, numeric=False, multi_label=False, in_features=in_features
-        )
+        return list_labels(source, workspace, SolveOptions(), in_features=in_features)
     if is_table(source, workspace):
         table = open_ids(source, workspace)
         columns = id_columns(table, options, marked=True)
         if columns["label"] is not None:
             return _from_table(source, columns, workspace, False)
         ids, skipped = listed_ids(columns, workspace)
-        header = None if table.header is None else table.header[columns.found["id"]]
+        header = table.heading(columns.found["id"]) or None
         listing = Listing(Rows(table.name, len(ids)), np.arange(len(ids)), ids, None, skipped)
         if names.key(header or "") not in names.LOOSE_ID and are_marks(ids):
             return replace(listing, header=header)
@@ -193,7 +191,7 @@ def list_marks(source: Any, workspace: Workspace, *, in_features: bool) -> Listi
         source = source if several or isinstance(source, pa.Array) else [source]
         if not hasattr(source, "shape") and not isinstance(source, str | os.PathLike):
             source = list(source)
-        listing = list_labels(source, workspace, numeric=False, multi_label=True, in_features=False)
+        listing = list_labels(source, workspace, SolveOptions(multi_label=True), in_features=False)
         name, header = listing.rows.name.replace(_NAME, _POSITIVES), listing.header
         listing = replace(listing, rows=replace(listing.rows, name=name))
         if len(listing.labels) < listing.rows.count or are_marks(listing.labels):
@@ -290,9 +288,7 @@ def _from_table(source: Any, columns: Columns, workspace: Workspace, numeric: bo
     (found, *others), skipped = read_partitions(read, table, workspace, in_tasks=in_tasks)
     for later in others:
         found.extend(later)
-    headers = (
-        {} if table.nameless else {r: (table.header or [])[c] for r, c in columns.found.items()}
-    )
+    headers = {} if table.nameless else {r: table.heading(c) for r, c in columns.found.items()}
     ids = found.ids.finish(workspace.known)
     rows = Rows(table.name, found.rows, ids, headers.get("id"), indexed=indexed)
     is_sheet = ids is not None and table.usual([names.GUESS]) is not None

@@ -7,7 +7,7 @@ import numpy as np
 from dist_lp.config.propagation import SolveOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.schema import FeatureSchema
-from dist_lp.errors import InputError, listing_problems, note
+from dist_lp.errors import InputError, listing_problems, note, refuse
 from dist_lp.ids import Ids, from_numbers, quote, row_ids, show, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import sides
@@ -72,8 +72,7 @@ def settle(
         ids, labels, weights = take_ids(ids, used), take_ids(labels, used), weights[used]
     with listing_problems(problems):
         kept = _distinct_pairs(rows.name, ids, labels, weights, kind)
-    if problems:
-        raise InputError("\n".join(problems))
+    refuse(problems)
     labelled = int(np.count_nonzero(np.diff(listing.owners[entries[used]], prepend=-1)))
     repeated, skipped = len(ids) - len(kept), listing.skipped + rows.count - labelled
     return (

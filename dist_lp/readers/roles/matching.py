@@ -55,7 +55,7 @@ class Rows:
             table, likely = self.table, list(likely_ids(self.table, self.others))
             for column, ids in column_ids(table, likely).items():
                 if len(distinct(ids)) >= _NEARLY_ALL * len(ids):
-                    found.append((table.header[column] if table.header else "", ids))
+                    found.append((table.heading(column), ids))
         return found
 
 

@@ -16,7 +16,7 @@ from dist_lp.readers import names
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import key, name_of
 from dist_lp.readers.roles.column_types import Values, parsed_type
-from dist_lp.readers.roles.ids import column_ids, has_repeats, heads, likely_ids
+from dist_lp.readers.roles.ids import column_ids, has_repeats, likely_ids
 from dist_lp.readers.roles.label_sources import Listing
 from dist_lp.readers.roles.matching import Rows, share_found
 from dist_lp.readers.roles.meaning import spelling
@@ -62,10 +62,6 @@ def holds_any(table: Table, ids: Ids) -> bool:
     return any(is_text(own) and (find(ids, own) >= 0).any() for own in found)
 
 
-def _header(table: Table, column: int) -> str:
-    return key(table.header[column]) if table.header else ""
-
-
 def _restarts(table: Table, index: int) -> bool:
     """Dask writes an index that counts from 0 again in each part."""
     if len(table.partitions) == 1 and table.sample is not None:
@@ -88,14 +84,13 @@ def _id_column(
         return None
     taken = [*map(table.locate, named), table.usual(["text"])]
     column = table.usual([shared], [*taken, headed]) if shared else None
-    if column is not None and table.header and names.is_like_an_id(table.header[column]):
+    if column is not None and names.is_like_an_id(table.heading(column)):
         return column
     free = table.others(*taken)
     if len(free) + len(options.text_column) < 2:
         return None
     likely = likely_ids(table, free)
-    index = table.unnamed_index if table.index is None else table.index
-    index = None if index in table.spared else index
+    index = None if table.row_names in table.spared else table.row_names
     keys = [] if rows is None or not likely else rows.possible_ids()
     if not keys and likely and linked is not None:
         keys = [("", linked)]
@@ -119,7 +114,7 @@ def _may_be_elsewhere(table: Table, headed: int, rows: Rows | None) -> bool:
 
 
 def _is_plainly_ids(table: Table, column: int, cells: list[str], is_first: bool) -> bool:
-    if table.header and names.is_like_an_id(table.header[column]):
+    if names.is_like_an_id(table.heading(column)):
         return True
     codes = all(_CODE.fullmatch(cell) and not names.is_number(cell) for cell in cells)
     if not (is_first and codes and len(cells) >= _NO_CHANCE):
@@ -136,7 +131,7 @@ def _holding(
     for column, ids in columns.items():
         if has_repeats(ids):
             continue
-        own = table.header[column] if table.header else ""
+        own = table.heading(column)
         rank = 3 if names.is_like_an_id(own) else 2 * (column == index or len(ids) >= _NO_CHANCE)
         scores[column] = max(
             (share_found(wanted, ids), 4 if own and key(header) == key(own) else rank)
@@ -160,11 +155,11 @@ def _check_order(table: Table, rows: Rows) -> None:
     copy = rows.table
     if copy is None or copy.nameless or table.nameless or rows.indexed is not None:
         return
-    pairs = [(own, table.usual([_header(copy, own)])) for own in rows.others[:_COMPARED]]
+    pairs = [(own, table.usual([key(copy.heading(own))])) for own in rows.others[:_COMPARED]]
     shared = {own: other for own, other in pairs if other is not None}
-    if not shared or "text" in (_header(copy, own) for own in shared):
+    if not shared or "text" in (key(copy.heading(own)) for own in shared):
         return
-    theirs, ours = heads(copy, list(shared)), heads(table, list(shared.values()))
+    theirs, ours = copy.heads(list(shared)), table.heads(list(shared.values()))
     same = [
         _cell(one) == _cell(other)
         for own, cells in theirs.items()

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from dist_lp.ids import Ids, is_blank, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
+from dist_lp.readers.cells import matches
 
 DECIMAL_MARKS = ("point", "comma")
 DATE_ORDERS = ("day-first", "month-first")
@@ -29,10 +30,6 @@ _PLAIN_DATES = ("%d/%b/%y", "%b/%d/%y", "%d/%b/%Y", "%b/%d/%Y", "%Y/%m/%d", "%Y/
 _MONTHS = ("%Y/%m", "%m/%Y", "%b/%y", "%b/%Y")
 _EARLIEST, _LATEST = -150_000, 2_940_000  # days from 1970: the years 1559 and 9999
 _YEAR = 365.2425
-
-
-def matches(texts: Ids, pattern: str) -> Array:
-    return to_numbers(pc.match_substring_regex(texts, pattern))
 
 
 def may_have_thousands(texts: Ids) -> bool:

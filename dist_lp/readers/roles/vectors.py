@@ -9,10 +9,9 @@ import pyarrow.compute as pc
 from dist_lp.errors import InputError
 from dist_lp.ids import from_texts, is_blank, is_text, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
-from dist_lp.readers.cells import Cells, NotANumberError, numbers
+from dist_lp.readers.cells import Cells, NotANumberError, matches, numbers
 from dist_lp.readers.limits import TABLE_COLUMNS, check_limit
 from dist_lp.readers.names import is_vector
-from dist_lp.readers.roles.notations import matches
 
 _SPARK = {"type", "size", "indices", "values"}
 _PUNCTUATION = r"np\.\w+|tensor|array|dtype=[\w.]+|[][(){},;|]"
