@@ -166,3 +166,9 @@ def test_a_target_that_alone_is_named_stays_the_target(write, header):
 def test_a_refusal_lists_every_column_that_is_not_there(write):
     with pytest.raises(InputError, match=r"(?s)'a' for --source-column.*'w' for --weight-column"):
         edges(write("source,target\n1,2\n"), source_column="a", weight_column="w")
+
+
+def test_an_amount_in_another_unit_is_refused(write):
+    rows = "".join(f"{n},{n + 1},${n}.50\n" for n in range(40))
+    with reader() as opened, pytest.raises(InputError, match=r"line 42.*not a number in \$"):
+        opened.edges(write(f"source,target,amount\n{rows}1,3,1.2k\n"))

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import pyarrow as pa
+
 from dist_lp.config.reading import ColumnChoice
 from dist_lp.errors import InputError, note
 from dist_lp.ids import quote
@@ -11,6 +13,7 @@ from dist_lp.readers.names import is_missing, is_number, is_unnamed, is_vector, 
 from dist_lp.readers.partitions import Partition, Tally
 
 SAMPLE_ROWS = 200
+_SAMPLE_LISTS = 5
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,8 @@ class Table:
             return {c: [row[c] for row in self.sample or () if c < len(row)] for c in columns}
         found: dict[int, list[str]] = {column: [] for column in columns}
         for column, cells in zip(columns, next(self.chunks(columns), ()), strict=False):
-            found[column] = [str(value) for value in cells.values[:SAMPLE_ROWS].to_pylist()]
+            rows = _SAMPLE_LISTS if pa.types.is_nested(cells.values.type) else SAMPLE_ROWS
+            found[column] = [str(value) for value in cells.values[:rows].to_pylist()]
         return found
 
     def head(self, column: int) -> list[str]:

@@ -27,7 +27,6 @@ from dist_lp.readers.roles.notations import (
     DATE_ORDERS,
     DECIMAL_MARKS,
     amounts,
-    date_parts,
     days,
 )
 from dist_lp.readers.workspace import Workspace
@@ -178,7 +177,7 @@ def date_reading(title: str, values: Values, stated: str, preferred: list[str]) 
     best = filled.best(DATE_ORDERS) if stated == "auto" else [stated]
     reading = Reading("date", len(DATE_PARTS), marks=_marks(filled))
     first, second = (filled.parsed[order] for order in DATE_ORDERS)
-    if np.array_equal(first, second, equal_nan=True):
+    if stated == "auto" and np.array_equal(first, second, equal_nan=True):
         return reading
     if matches(filled.texts, r"^\d+\.\d+\.").any():
         preferred = [*preferred, "day-first"]
@@ -308,20 +307,20 @@ def _may_be_texts(reading: Reading, values: Values, beside_category: bool) -> bo
     return reading.hashed and values.mean_words >= _TEXT_WORDS
 
 
-def read_written(cells: Cells, reading: Reading) -> Array:
-    """Return a row of numbers for each cell of a column of amounts or dates."""
+def read_written(cells: Cells, reading: Reading, flags: str) -> Array:
+    """Return the amounts in a column, or its dates as days since 1970."""
     coded = spelled(cells).dictionary_encode()
     texts, codes = coded.dictionary, to_numbers(coded.indices)
     if reading.type == "date":
-        rows = date_parts(days(texts, reading.notation or DATE_ORDERS[0]))
+        values = days(texts, reading.notation or DATE_ORDERS[0])
     else:
         values, units = amounts(texts, reading.notation)
-        rows = np.where((units == "") | (units == reading.unit), values, np.nan)[:, None]
-    stray = np.isnan(rows[:, 0]) & ~is_word(texts)
+        values = np.where((units == "") | (units == reading.unit), values, np.nan)
+    stray = np.isnan(values) & ~is_word(texts)
     if stray.any():
         row, like = stray[codes].argmax(), f" in {reading.unit}" if reading.unit else ""
         raise InputError(
             f"{cells.where(row)} holds {cells.shown(row)}, which is not a {reading.type}{like} as "
-            "the others are. Correct it, or name the column in --categorical or --drop-columns."
+            f"the others are. Correct it, or name the column in {flags}."
         )
-    return np.asarray(rows[codes])
+    return np.asarray(values[codes])

@@ -6,12 +6,13 @@ from functools import partial
 
 from dist_lp.config.edges import EdgeSchema
 from dist_lp.config.reading import ReadOptions
+from dist_lp.config.schema import Reading
 from dist_lp.errors import InputError, note
 from dist_lp.readers import names
 from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import key, name_of
 from dist_lp.readers.roles.columns import Columns, Role
-from dist_lp.readers.roles.edge_amounts import notations_of, settled_notation
+from dist_lp.readers.roles.edge_amounts import amount_reading, amount_type
 from dist_lp.readers.roles.notations import DATE_ORDERS
 
 KIND = (
@@ -33,7 +34,7 @@ class EdgeColumns:
     weight: int | None = None
     kind: int | None = None
     amounts: tuple[int, ...] = ()
-    notations: tuple[str, ...] = ()  # of the amounts
+    readings: tuple[Reading, ...] = ()  # of the amounts
     schema: EdgeSchema = field(default_factory=EdgeSchema)  # without the kinds, which are in rows
     distances: bool = False  # whether the header of `weight` says so
 
@@ -63,9 +64,9 @@ def edge_columns(table: Table, options: ReadOptions, stored: EdgeSchema | None) 
         note(f"These columns of {table.name} describe both ends of an edge, out and in: {titles}.")
     weight = None if _is_none(options.weight_column) else weight
     order = stored.date_order if stored and options.date_order == "auto" else options.date_order
-    notations = tuple(settled_notation(table, column, order) for column in amounts)
+    readings = tuple(amount_reading(table, column, options.decimal, order) for column in amounts)
     schema = EdgeSchema(
-        date_order=next((own for own in notations if own in DATE_ORDERS), "auto"),
+        date_order=next((own.notation for own in readings if own.notation in DATE_ORDERS), "auto"),
         directed=options.directed or bool(amounts),
         weighted=weight is not None,
         kind_column="" if columns["kind"] is None else _name(table, columns.found["kind"]),
@@ -75,7 +76,7 @@ def edge_columns(table: Table, options: ReadOptions, stored: EdgeSchema | None) 
     )
     distances = weight is not None and names.is_distance(_name(table, weight))
     ends = columns.found["source"], columns.found["target"]
-    return EdgeColumns(ends, weight, columns["kind"], tuple(amounts), notations, schema, distances)
+    return EdgeColumns(ends, weight, columns["kind"], tuple(amounts), readings, schema, distances)
 
 
 def _named(table: Table, options: ReadOptions, spared: list[int | None]) -> Columns:
@@ -198,11 +199,11 @@ def _holds_amounts(table: Table, column: int) -> bool:
     name = _name(table, column)
     if _ID.search(name) or _NO_AMOUNT.fullmatch(key(name)):
         return False
-    return bool(notations_of(table, column))
+    return amount_type(table, column) is not None
 
 
 def _holds_times(table: Table, column: int) -> bool:
     cells = table.head(column)
-    is_dated = not set(notations_of(table, column)).isdisjoint(DATE_ORDERS)
+    is_dated = amount_type(table, column) == "date"
     is_stamped = sum(map(names.is_timestamp, cells)) > 0.9 * len(cells)
     return is_dated or is_stamped or bool(_TIME.fullmatch(key(_name(table, column))))

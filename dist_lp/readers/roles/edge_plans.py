@@ -139,7 +139,7 @@ class EdgePlan:
             read = _distances if self.options.distances else partial(weights_of, fix=WEIGHT_FIX)
             weights = read(cells.pop(0))
         kinds = None if self.columns.kind is None else _kinds(cells.pop(0))
-        amounts = list(map(read_amounts, cells, self.columns.notations))
+        amounts = list(map(read_amounts, cells, self.columns.readings))
         return EdgeValues(weights, kinds, np.column_stack(amounts) if amounts else None)
 
     def _entries(self, matrix: Stored) -> Iterator[EdgeCells]:

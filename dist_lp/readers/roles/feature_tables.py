@@ -34,7 +34,7 @@ from dist_lp.readers.roles.feature_columns import (
 )
 from dist_lp.readers.roles.ids import require_distinct
 from dist_lp.readers.roles.measures import ColumnMeans, filled, measured, refuse_value
-from dist_lp.readers.roles.notations import may_have_thousands
+from dist_lp.readers.roles.notations import date_parts, may_have_thousands
 from dist_lp.readers.roles.text_columns import TextChunk, Texts, put_texts
 from dist_lp.readers.roles.vectors import column_numbers
 from dist_lp.readers.workspace import Workspace
@@ -85,7 +85,9 @@ class ParsedRows:
         for column, cells in chunk.items():
             try:
                 if column in columns.counted:
-                    parts[column] = read_written(cells, columns.readings[column])
+                    reading = columns.readings[column]
+                    read = read_written(cells, reading, "--categorical or --drop-columns")
+                    parts[column] = date_parts(read) if reading.type == "date" else read[:, None]
                 elif column not in parts:
                     width = self.widths.get(column) or columns.readings[column].width or 1
                     parts[column] = column_numbers(cells, width)

@@ -54,8 +54,20 @@ def settle(
     with listing_problems(problems):
         listed = sides.named(node_ids(rows, nodes), options)
     owned = listed if listed is None or rows.ids is None else distinct(listed)
+    is_whole = True if rows.ids is None else None
+    column = LabelColumn(
+        rows.name,
+        labels,
+        listing.owners,
+        has_blanks=_count_rows(listing.owners) < rows.count,
+        is_whole=is_whole if nodes.count is None else rows.count >= nodes.count,
+        one_row_each=listed is None or owned is None or len(owned) == len(listed),
+        written=listing.written,
+        in_array=listing.in_array,
+        missing_label=options.missing_label,
+        stored=stored,
+    )
     with listing_problems(problems):
-        column = _column(listing, listed, owned, nodes, options, stored)
         entries, labels = _meaning(column, kind, is_fit=nodes.unknown != "refused")
     if nodes.unknown == "refused":
         problems += _leaks(listing, nodes)
@@ -73,12 +85,16 @@ def settle(
     with listing_problems(problems):
         kept = _distinct_pairs(rows.name, ids, labels, weights, kind)
     refuse(problems)
-    labelled = int(np.count_nonzero(np.diff(listing.owners[entries[used]], prepend=-1)))
+    labelled = _count_rows(listing.owners[entries[used]])
     repeated, skipped = len(ids) - len(kept), listing.skipped + rows.count - labelled
     return (
         Labels(take_ids(ids, kept), take_ids(labels, kept), weights[kept], owned),
         account(rows.name, "labels", len(kept), repeated=repeated, skipped=skipped),
     )
+
+
+def _count_rows(owners: Array) -> int:
+    return int(np.count_nonzero(np.diff(owners, prepend=-1)))
 
 
 def _leaks(listing: Listing, nodes: Nodes) -> list[str]:
@@ -97,32 +113,6 @@ def _meaning(column: LabelColumn, kind: SolveOptions | None, is_fit: bool) -> tu
     if kind is None:
         return as_marks(column.name, column.labels, any_word=is_fit)
     return as_numbers(column) if kind.numeric else as_classes(column, kind.multi_label)
-
-
-def _column(
-    listing: Listing,
-    listed: Ids | None,
-    owned: Ids | None,
-    nodes: Nodes,
-    options: ReadOptions,
-    stored: Ids | None,
-) -> LabelColumn:
-    rows, owners = listing.rows, listing.owners
-    is_whole = None if nodes.count is None else rows.count >= nodes.count
-    if is_whole is None and rows.ids is None:
-        is_whole = True
-    return LabelColumn(
-        rows.name,
-        listing.labels,
-        owners,
-        has_blanks=int(np.count_nonzero(np.diff(owners, prepend=-1))) < rows.count,
-        is_whole=is_whole,
-        one_row_each=listed is None or owned is None or len(owned) == len(listed),
-        written=listing.written,
-        in_array=listing.in_array,
-        missing_label=options.missing_label,
-        stored=stored,
-    )
 
 
 def _distinct_pairs(
