@@ -21,6 +21,7 @@ from dist_lp.errors import OptionError, printable
 from dist_lp.wording import cell, with_intervals
 
 _SHOWN = 10  # rows of a long list, for people
+_OF_A_NODE = "id", "label", "confidence", "value", "low", "high", "status", "mean", "score", "rank"
 
 
 @click.command()
@@ -51,6 +52,8 @@ def evaluate(store: str, as_json: bool, **options: Any) -> None:
 @computing("HoldOut")
 def tune(store: str, apply: bool, as_json: bool, **options: Any) -> None:
     """Choose the method, alpha, k and the weights by holding out given labels."""
+    from dist_lp.methods.choice import method_of
+
     if apply and "at" in options:
         raise OptionError("--apply builds on the newest version. Leave out --at, or roll back.")
     facts = (model := opened(store, options, "tune")).tune(apply, **options)
@@ -61,7 +64,7 @@ def tune(store: str, apply: bool, as_json: bool, **options: Any) -> None:
     click.echo(
         f"Choice: {flags}" if facts["changed"] else f"No trial clearly beats the stored {flags}"
     )
-    score = "R²" if model.info().options["numeric"] else "Accuracy"
+    score = method_of(model._version).score_name
     click.echo(
         f"{score} on {facts['evaluated']:,} held-out labels: {facts['accuracy']:.3f}, against "
         f"{facts['stored_accuracy']:.3f} as stored."
@@ -83,20 +86,7 @@ def explain(store: str, node: str, as_json: bool, **options: Any) -> None:
     facts = opened(store, options).explain(node, **options)
     if as_json:
         return print_json(facts)
-    shown = [
-        "id",
-        "label",
-        "confidence",
-        "value",
-        "low",
-        "high",
-        "status",
-        "mean",
-        "score",
-        "rank",
-        "text",
-    ]
-    _print_records([{name: facts[name] for name in shown if name in facts}])
+    _print_records([{name: facts[name] for name in (*_OF_A_NODE, "text") if name in facts}])
     _print_records(facts.get("probabilities", facts.get("scores", [])), _SHOWN)
     _print_records(facts.get("columns", []), None if "count" in options else _SHOWN)
     _print_records(facts.get("members", []))

@@ -85,23 +85,28 @@ def _by_folds(held: HoldOut) -> Calibration:
 def accuracy_facts(version: Version) -> dict[str, Any]:
     """Return the one figure of a summary, which owes nothing to the choice among candidates."""
     found = version.calibration
-    name = "estimated_r2" if version.solve.numeric else "estimated_accuracy"
     if found.accuracy is None:
-        return {name: None}
+        return {"estimated_accuracy": None}
     figure, count = found.accuracy - version.learned.optimism, found.random_labels or found.labels
     if found.mean_confidence is not None:  # the random rows alone are too few
         weight = _BLEND_WEIGHT if version.learned.weights else _PROPAGATION_WEIGHT
         figure = (count * figure + weight * found.mean_confidence) / (count + weight)
         count += weight
-    if version.solve.numeric:
-        return {name: figure, "held_out": found.labels}
     figure = max(figure, 0.0)
     return {
-        name: figure,
+        "estimated_accuracy": figure,
         "estimated_accuracy_interval": list(wilson(figure * count, count)),
         "baseline_accuracy": found.baseline,
         "held_out": found.labels,
     }
+
+
+def r2_facts(version: Version) -> dict[str, Any]:
+    """As `accuracy_facts`, for numbers."""
+    found = version.calibration
+    if found.accuracy is None:
+        return {"estimated_r2": None}
+    return {"estimated_r2": found.accuracy - version.learned.optimism, "held_out": found.labels}
 
 
 def note_one_class(given: GivenLabels) -> None:

@@ -123,7 +123,7 @@ def _row_counts(version: Version) -> dict[str, int]:
     counts = {"labels": len(method_of(version).given.slots)}
     if not version.edge_schema.is_plain:
         counts["rows of edges"] = edge_count(version)
-    for name, what in (("described", "rows of features"), ("prior", "prior scores")):
+    for name, what in ((Field.DESCRIBED, "rows of features"), (Field.PRIOR, "prior scores")):
         if column := version.column(name):
             blocks = filter(column.has, version.blocks)
             counts[what] = sum(_filled_rows(version, name, block) for block in blocks)

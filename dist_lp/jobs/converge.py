@@ -141,8 +141,11 @@ def _update(
 
 
 def _check_sources(job: Job, blank: Version, base: Version) -> None:
-    stored = {base.source, *["features"] * bool(base.column(Field.FEATURES))}
-    stored = {"positives"} if base.own_table else stored
+    stored = {base.source}
+    if base.own_table:
+        stored = {"positives"}
+    elif base.column(Field.FEATURES):
+        stored.add("features")
     if stored != job.inputs.keys() & {"features", "edges", "positives"}:
         raise RefitError(f"the store was fitted on {' and '.join(sorted(stored))}")
     if method_of(blank).label_kind != method_of(base).label_kind:

@@ -70,8 +70,8 @@ class Blended(Classes):
             ],
         }
 
-    def _doubt(self, rows: Selection) -> Array:
-        """For `suggest`: a label teaches most between two classes, not far from all of them."""
+    def worth(self, rows: Selection) -> Array:
+        """A label teaches most between two classes, not far from all of them."""
         chances, sure = self.blend.estimates(rows)
         best = np.sort(chances, axis=1)[:, -2:]
         verdict = self.with_given(rows, _verdict(chances, sure))

@@ -7,7 +7,12 @@ import numpy as np
 
 from dist_lp.config.propagation import AUTO
 from dist_lp.errors import note
-from dist_lp.evaluation.accuracy import accuracy_facts, note_weak_labels, propagation_accuracy
+from dist_lp.evaluation.accuracy import (
+    accuracy_facts,
+    note_weak_labels,
+    propagation_accuracy,
+    r2_facts,
+)
 from dist_lp.evaluation.confidence import confidences
 from dist_lp.evaluation.holdout import can_hold_out
 from dist_lp.evaluation.kinds import kind_facts, weighed
@@ -63,7 +68,7 @@ def solve(
             found = replace(version.calibration, mean_confidence=mean)
             version = replace(version, calibration=found)
         note_weak_labels(version, given)
-    figures = accuracy_facts(version)
+    figures = r2_facts(version) if options.numeric else accuracy_facts(version)
     facts |= kind_facts(work, version, given)
     return version, figures | facts | _choice_facts(version, next(iter(figures.values())))
 

@@ -123,7 +123,7 @@ class Propagated(Labelled):
         return explain_scores(work, self.readout, slot, count)
 
     def deciding_columns(self, work: Work, slot: int) -> list[Facts]:
-        from dist_lp.methods.deciding import deciding_columns
+        from dist_lp.methods.explanation import deciding_columns
 
         if self.version.source == "edges" and not self.version.column(Field.EMBEDDING):
             return []  # no model sees the features
@@ -136,7 +136,8 @@ class Propagated(Labelled):
     def suggest(self, work: Work, count: int) -> Array:
         from dist_lp.methods.suggestions import suggest
 
-        return suggest(work, self.version, self.given, self._doubt, count)
+        return suggest(work, self.version, self.given, self.worth, count)
 
-    def _doubt(self, rows: Selection) -> Array:
+    def worth(self, rows: Selection) -> Array:
+        """Return what a label of each node would teach."""
         return self.doubt(rows)

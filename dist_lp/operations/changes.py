@@ -26,8 +26,6 @@ from dist_lp.readers.roles.nodes import Nodes
 
 _NO_SLOTS = np.empty(0, np.int64)
 _OF_THE_GRAPH = ("add_nodes", "remove_nodes", "add_edges", "remove_edges")
-
-
 _NO_LABELS = Labels(row_ids(0, 0), row_ids(0, 0), np.empty(0), row_ids(0, 0))
 
 

@@ -13,6 +13,7 @@ from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import is_dense
 from dist_lp.model.column import Written
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.storage.deltas import rewritten
 from dist_lp.storage.draft import Draft
@@ -50,7 +51,7 @@ def erased(work: Work, version: Version) -> Version:
 def _erase_block(draft: Draft, version: Version, block: int) -> tuple[Written, Array]:
     """Return the block's new items, and its slots of removed nodes."""
     first = version.span(block).start
-    rows = np.flatnonzero(version.column("rank").block(block) < 0)
+    rows = np.flatnonzero(version.column(Field.RANK).block(block) < 0)
     done = version.array(_ERASED)
     holds_some = len(rows) > 0 and (done is None or not np.isin(rows + first, done).all())
     written: Written = {}
@@ -114,5 +115,5 @@ def _highest(version: Version, removed: bool, block: int) -> Array:
 
 
 def _features(version: Version, removed: bool, block: int) -> Matrix:
-    slots = np.flatnonzero((version.column("rank").block(block) < 0) == removed)
-    return version.column("features").rows(slots + version.span(block).start)
+    slots = np.flatnonzero((version.column(Field.RANK).block(block) < 0) == removed)
+    return version.column(Field.FEATURES).rows(slots + version.span(block).start)

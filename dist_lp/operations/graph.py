@@ -126,7 +126,7 @@ def _feature_graph(
     if begun is None:
         lists = build_lists(work, source, options, transform)
     else:
-        lists = begun if bool(begun.column(Field.NEIGHBOURS)) else find_lists(work, begun, options)
+        lists = begun if begun.column(Field.NEIGHBOURS) else find_lists(work, begun, options)
     work.checkpoint(lists.to_manifest())
     return build_graph(work, lists, options)
 

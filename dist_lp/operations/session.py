@@ -18,6 +18,7 @@ from dist_lp.errors import DamagedStoreError, StorageError, StoreError, noting, 
 from dist_lp.execution.plan import MemoryPlan, Shape, plan_memory, reading_memory
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work, open_runtime
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.operations.erasure import erased, is_small, unerased
 from dist_lp.progress import Progress
@@ -64,7 +65,7 @@ class Session:
         plan = plan_memory(Shape(0, 0), self.runtime.memory, self.runtime.threads, None)
         self.runtime.threads = plan.threads
         reader = Reader(options, plan.free, self.runtime, self.store)
-        if about is not None and about.column("ids").is_text:
+        if about is not None and about.column(Field.IDS).is_text:
             reader.refer_to(partial(slots_of, about))
         return reader
 

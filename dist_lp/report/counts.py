@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 
 from dist_lp.execution.work import Work
-from dist_lp.graph.borders import border_shares
+from dist_lp.graph.blocks import read_graph
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Method, Verdict
 from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
+from dist_lp.model.version import Version
 from dist_lp.results import REMOVED, STATUS_NAMES, Status
 
 BINS = 20  # of equal width, from 0 to 1
@@ -27,7 +28,7 @@ class ClassCounts:
     histogram: Array  # of the predicted nodes' confidence: classes x bins
     confidence: Array  # the sum over each class's predicted nodes
     shown: Array  # the classes that the page names
-    borders: Array | None  # shown x classes: see `border_shares`. None if there is no graph.
+    borders: Array | None  # shown x classes: see `_border_shares`. None if there is no graph.
 
     @property
     def sizes(self) -> Array:
@@ -77,8 +78,8 @@ def count_classes(work: Work, method: Method) -> ClassCounts:
     if method.classes_in_order:
         shown.sort()
     borders = None
-    if bool(version.column(Field.GRAPH)):
-        borders = border_shares(work, version, codes, shown, len(names))
+    if version.column(Field.GRAPH):
+        borders = _border_shares(work, version, codes, shown, len(names))
     return ClassCounts(names, statuses, histogram, confidence, shown, borders)
 
 
@@ -102,3 +103,33 @@ def _count(
 
 def _verdict(method: Method, block: int) -> Verdict:
     return method.verdict(Selection.of_block(method.version, block))
+
+
+def _border_shares(work: Work, version: Version, codes: Array, chosen: Array, count: int) -> Array:
+    """Return, for each `chosen` class, the share of its nodes' edge weight that ends in each class.
+
+    `codes` has each slot's class, below `count`, or -1. A class without edges gets a row of zeros.
+    """
+    rows = np.full(count + 1, -1, np.int32)
+    rows[chosen] = np.arange(len(chosen))
+    unit = max(version.column(Field.DEGREE).block(block).max() for block in version.blocks) or 1.0
+    weigh = partial(_block_weights, version, codes, rows, unit)
+    weights = np.zeros((len(chosen), count))
+    with work.phase("borders", len(version.blocks)) as advance:
+        for part in work.runtime.stream(weigh, version.blocks, advance):
+            weights += part
+    totals = weights.sum(axis=1, keepdims=True)
+    shares: Array = weights / np.where(totals > 0, totals, 1)
+    return shares
+
+
+def _block_weights(version: Version, codes: Array, rows: Array, unit: float, block: int) -> Array:
+    """Weights are counted in `unit`s, so that their sums stay finite."""
+    graph = read_graph(version, block, keep=False)
+    sources = np.repeat(rows[codes[version.span(block)]], np.diff(graph.indptr))
+    targets = codes[graph.indices]
+    kept = (sources >= 0) & (targets >= 0)
+    height, width = int(rows.max()) + 1, len(rows) - 1
+    cells = sources[kept].astype(np.int64) * width + targets[kept]
+    weights = graph.values[kept].astype(float) / unit
+    return np.bincount(cells, weights, height * width).reshape(height, width)

@@ -85,15 +85,13 @@ class Draft:
             raise
         return draft
 
-    def put(
-        self, name: str, value: Any, *, compressed: bool | None = None, keep: bool = True
-    ) -> Item:
+    def put(self, name: str, value: Any, *, compressed: bool | None = None) -> Item:
         """Store a NumPy array, a SciPy CSR array, or Arrow integers or strings.
 
-        Integers are compressed and floats are not, unless `compressed` says otherwise. With `keep`
-        the cache may hold `value` itself, so never write to it afterwards.
+        Integers are compressed and floats are not, unless `compressed` says otherwise. The cache
+        may hold `value` itself, so never write to it afterwards.
         """
-        return self.put_rows(name, as_rows(value), compressed=compressed, keep=keep)
+        return self.put_rows(name, as_rows(value), compressed=compressed)
 
     def put_rows(
         self, name: str, rows: Rows, *, compressed: bool | None = None, keep: bool = True

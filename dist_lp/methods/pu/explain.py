@@ -8,7 +8,7 @@ from dist_lp.execution.work import Work
 from dist_lp.features.of_edges import edge_feature_names
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.learning.inputs import NEARBY_WIDTH, embed, is_projected
-from dist_lp.methods.deciding import deciding_columns, effects_of
+from dist_lp.methods.explanation import deciding_columns, effects_of
 from dist_lp.methods.pu.forest import StoredForest
 from dist_lp.methods.pu.predict import predict
 from dist_lp.methods.pu.walks import page_rank_parts
