@@ -1,4 +1,4 @@
-"""One score for every unlabelled row, by each method. docs/pu.md describes the methods."""
+"""One score for every unlabelled row, by each method. docs/pu-methods.md describes them."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
