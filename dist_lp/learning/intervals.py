@@ -110,7 +110,7 @@ def _terms(estimates: Array, disagreements: Array, knots: Array) -> Array:
     lowest, low, middle, highest = knots
     hinges = np.clip([estimates - lowest, low - estimates, highest - estimates], 0, None)
     terms = np.ones(len(estimates)), *hinges, estimates - middle, disagreements
-    return np.asarray(np.column_stack(terms), float) ** 2
+    return np.asarray(np.column_stack(terms).astype(float) ** 2)
 
 
 def _rows(own: Array, estimates: Array, disagreements: Array) -> Array:

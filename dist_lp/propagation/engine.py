@@ -89,7 +89,8 @@ def solve(
         version, teams = run_partitions(
             work, operator, rhs, task, columns, most, sink.row_bytes, alone=alone, advance=advance
         )
-    panels, outputs = [], []
+    panels = []
+    outputs: list[Any] = []
     for team in teams:
         panels += team[0].panels
         outputs += zip(*(outcome.outputs for outcome in team), strict=True)

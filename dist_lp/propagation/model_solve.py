@@ -108,7 +108,7 @@ class _ModelSolve:
         )
         self._record(solved, real, goal)
         if probes:
-            averages = solved.rows()[:, bool(options.keep_top) :]
+            averages = solved.rows()[:, 1:] if options.keep_top else solved.rows()
             fitted = probes.calibrate(self.given, options, averages)
             self.version = replace(self.version, calibration=fitted)
         return solved
@@ -254,7 +254,9 @@ def _begin(
 
 def _by_column(version: Version, given: GivenLabels) -> list[Array]:
     """Return the stored errors, bounds, norms and sizes, with zeros for those that it lacks."""
-    solution, count = version.solution, len(given.classes) + bool(version.solve.keep_top)
+    solution, count = version.solution, len(given.classes)
+    if version.solve.keep_top:  # their sum has a column too
+        count += 1
     stored = solution.errors, solution.bounds, solution.residuals, solution.sizes
     return [np.append(values, np.zeros(count - len(values))) for values in stored]
 

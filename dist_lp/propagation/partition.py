@@ -156,11 +156,6 @@ class Partition(Share):
         self.each(lambda b: len(table.take(components(b), 0, self.x[self.span(b)], "clip")))
         self.changed = set(self.blocks)
 
-    def add_seeds(self, panel: Array) -> None:
-        """Add b to an array of the shape of `x`."""
-        for block, (rows, seeds) in self._seeds.items():
-            panel[self.span(block)][rows] += seeds
-
     def sweep(self, steps: Sequence[Step], *, rounded: bool = False) -> list[Residual]:
         """Run sweeps, and return the residual of the iterate that each read.
 

@@ -145,7 +145,7 @@ def _nearest_decided(values: Callable[[int], Array], share: Share) -> tuple[Arra
     def load(block: int) -> Array:
         own, span = values(block), share.span(block)
         nearest[span] = np.where(own == UNDECIDED, _NOWHERE, own.astype(np.int64) + 1)
-        return np.flatnonzero(own == UNDECIDED) + span.start
+        return np.asarray(np.flatnonzero(own == UNDECIDED) + span.start)
 
     undecided = np.concatenate(share.each(load))
     while True:
