@@ -149,10 +149,16 @@ def _models_to_try(held: HoldOut, propagation: Trial) -> list[str]:
 
 
 def _needed_lead(version: Version) -> float:
-    """Return by how many standard errors the blend must lead. With features it may be behind."""
+    """Return by how many standard errors the blend must lead. With features it may be behind.
+
+    Propagation is at its best on a short matrix of many classes, such as small images.
+    """
     if not is_described(version):
         return _CLEARLY
-    return -_CAUTION if is_projected(version) else -_CLEARLY
+    if is_projected(version):
+        return -_CAUTION
+    is_matrix = version.source == "features" and not version.schema.is_table
+    return 0 if is_matrix and len(version.classes) > 2 else -_CLEARLY
 
 
 def _winner(default: str, needed_lead: float, trials: Mapping[str, Trial]) -> str:
