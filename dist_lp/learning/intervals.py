@@ -9,7 +9,6 @@ A forest then corrects it from the features. It is in the labels' own units, as 
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -33,12 +32,16 @@ def with_intervals(held: HoldOut, members: Mapping[str, Trial], result: Trial) -
     """Fit the scale to the errors of `result`, and the half width to what is left of them."""
     version, (mean, spread) = held.version, held.given.scale()
     outputs = {name: spread * members[name].answers for name in version.learned.weights}
-    evidence = mean + spread * result.answers, disagreement(version, outputs)
-    errors, slots = spread * np.sqrt(result.losses), held.given.slots[held.entries]
-    arrays, sizes = held.work.runtime.call(partial(_fit, version, slots, *evidence), errors)
+    estimates, errors = mean + spread * result.answers, spread * np.sqrt(result.losses)
+    own = StoredInputs(Selection(version, held.given.slots[held.entries])).own
+    kept = np.arange(len(own))
+    if own.shape[1]:  # a repeated row would vouch for its twin's error
+        kept = np.sort(np.unique(np.column_stack([own, held.truth]), axis=0, return_index=True)[1])
+    evidence = own[kept], estimates[kept], disagreement(version, outputs)[kept]
+    arrays, sizes = held.work.runtime.call(_fit, *evidence, errors[kept], version.graph.seed)
     version = without_intervals(version)
     version = version.with_arrays(held.work.draft, **{_PREFIX + n: a for n, a in arrays.items()})
-    scores = np.sort(errors / sizes)
+    scores = np.sort(errors[kept] / sizes)
     place = min(int(np.ceil(COVERAGE * (len(scores) + 1))), len(scores))
     return replace(version, learned=replace(version.learned, half_width=float(scores[place - 1])))
 
@@ -73,7 +76,7 @@ def widened(version: Version, scales: Array, gaps: Array) -> float:
 
 
 def _fit(
-    version: Version, slots: Array, estimates: Array, disagreements: Array, errors: Array
+    own: Array, estimates: Array, disagreements: Array, errors: Array, seed: int
 ) -> tuple[dict[str, Array], Array]:
     """Return the arrays of the scale, and its values at the held labels."""
     from scipy.optimize import nnls
@@ -89,10 +92,10 @@ def _fit(
         sizes = np.sqrt(terms @ weights)
     model = {"knots": knots}
     if len(errors) >= _LEAST_FOR_FOREST:
-        rows = _rows(StoredInputs(Selection(version, slots)).own, estimates, disagreements)
+        rows = _rows(own, estimates, disagreements)
         ratios = (errors / sizes + _LEAST_SCALE / 3)[:, None]
         settings = {"min_samples_leaf": _LEAF_ROWS, "max_features": 0.5, "oob_score": True}
-        grown = forest.grow(rows, ratios, np.ones(len(rows)), version.graph.seed, **settings)
+        grown = forest.grow(rows, ratios, np.ones(len(rows)), seed, **settings)
         factors = grown.oob_prediction_
         power = min(_POWERS, key=lambda power: _misfit(errors, sizes * factors**power))
         if power:

@@ -174,7 +174,8 @@ def test_a_matrix_is_scaled_only_where_the_labels_ask_for_it(tmp_path):
 def test_confidence_allows_for_classes_that_have_no_label(tmp_path):
     x, y = make_blobs(3000, 16, centers=64, cluster_std=3, random_state=0)
     model = fit(tmp_path, x, np.char.add("c", y.astype(str)), 100)
-    truth = np.mean(answers(model, "label", 100) == np.char.add("c", y[100:].astype(str)))
+    found = model.predictions().compute()["label"].fillna("").to_numpy(str)[100:]
+    truth = np.mean(found == np.char.add("c", y[100:].astype(str)))
     assert truth < 0.87
     assert answers(model, "confidence", 100).mean() == pytest.approx(truth, abs=0.06)
 

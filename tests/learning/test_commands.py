@@ -32,7 +32,7 @@ def test_every_question_is_answered(network, tmp_path, run, numeric):
     labels.to_csv("wrong.csv", index=False)
     answer, score = ("value", "r2") if numeric else ("label", "accuracy")
 
-    assert "linear_diffused" in run(FIT + " --numeric" * numeric)
+    assert "linear_diffused" in str(run(FIT + " --json" + " --numeric" * numeric)["candidates"])
     run("export store out.csv")
     out = pd.read_csv("out.csv").set_index("id")
     real = network.score(dist_lp.open("store"))

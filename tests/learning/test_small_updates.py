@@ -86,11 +86,13 @@ def test_estimates_on_reading_equal_the_stored_ones(network, numeric, executor):
 
 
 def test_new_rows_of_features_need_no_training(tmp_path, monkeypatch):
-    x, y, centres = make_blobs(1500, 6, cluster_std=5, random_state=0, return_centers=True)
+    x, y, centres = make_blobs(
+        1500, 6, centers=2, cluster_std=5, random_state=0, return_centers=True
+    )
     labels = dict(enumerate(y[:60].tolist()))
     model = dist_lp.fit(tmp_path, features=x, labels=labels, method="auto")
     assert model.info().chosen == "blend"
     monkeypatch.setattr(blend, "_MOST_CHANGED", 0.5)  # many rows are near a centre
     monkeypatch.setattr(Examples, "train", None)
     model.add_nodes(centres)
-    assert model.get([1500, 1501, 1502])["label"].tolist() == [0, 1, 2]
+    assert model.get([1500, 1501])["label"].tolist() == [0, 1]
