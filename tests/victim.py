@@ -4,7 +4,7 @@
 
 HARM is a signal's name. As from a terminal, the signal goes to the whole process group, which this
 process must lead. Or it is `worker`, which kills one of the workers, or `halo`: every worker gets a
-partition of the solve, and one of them dies in place of sending its Nth halo.
+share of the rows from the phase MOMENT on, and one of them dies in place of sending its Nth halo.
 MOMENT is `phase`: on entering the Nth phase; `change`: just before the Nth file is published or
 deleted; `publish`: likewise, without deletions; or a phase's name: after the Nth step of it.
 """

@@ -165,7 +165,7 @@ def test_a_job_killed_before_each_file_it_publishes_is_finished_by_the_next_run(
 
 def test_a_worker_killed_in_mid_solve_costs_time_only():
     undisturbed(*fitting("expected"))
-    done = harmed("halo", "solve", 6, *fitting("store"), "--cluster", LOCAL_CLUSTER)
+    done = harmed("halo", "components", 6, *fitting("store"), "--cluster", LOCAL_CLUSTER)
     assert (done.returncode, "struck" in done.stderr) == (0, True), done.stderr
     assert_whole()
     assert_same_model("store", "expected")
