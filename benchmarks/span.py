@@ -127,7 +127,7 @@ def measure(command, cluster, env):
 def run(part, hosts, folder, given):
     env = {**os.environ, **({"PYTHONPATH": str(given.baseline)} if given.baseline else {})}
     with running(hosts, given.baseline) as cluster:
-        for scale in (WARMING * given.scale, given.scale):
+        for scale in (max(WARMING * given.scale, 0.005), given.scale):
             verb, options = part(folder, scale)
             flags = [word for name, value in options.items() for word in (f"--{name}", value)]
             if verb == "recompute":
