@@ -181,6 +181,7 @@ def _nodes_of(features: Features, ids: Ids, source: Any) -> Nodes:
         numbered=features.ids is None,
         schema=features.schema,
         texts_of=texts_of if features.texts else None,
+        features_of=lambda rows: next(features.batches(len(rows))),
         frame=source if hasattr(type(source), "iloc") else None,
     )
 

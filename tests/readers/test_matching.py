@@ -384,3 +384,32 @@ def test_prices_are_numbers_to_estimate(table, saved):
 def test_postcodes_house_numbers_and_zero_dates_are_not_refused(table, saved, cell, kind):
     path = saved(table.assign(extra=[cell(row) for row in range(ROWS)]), "table.csv")
     assert joined(path, EXPECTED)[1].schema.readings[-1].type == kind
+
+
+def test_ids_with_an_empty_cell_are_refused_and_not_replaced_by_row_numbers(table, saved):
+    table.insert(0, "customer_id", ["", *range(1, ROWS)])
+    path = saved(table.assign(kind=[EXPECTED.get(row) for row in range(ROWS)]), "table.csv")
+    with pytest.raises(InputError, match="line 2, column 'customer_id' is empty"):
+        joined(path, path, label_column="kind")
+
+
+def test_full_width_digits_and_odd_spaces_change_nothing(table, saved):
+    cities = ["New\xa0York", *["New York", "Köln"] * 29, "Ko\u0308ln"]
+    path = saved(table.assign(b=["\uff14\uff12", *table.b[1:]], city=cities), "table.csv")
+    schema = joined(path, EXPECTED)[1].schema
+    assert schema.readings[-1].categories == ["Köln", "New York"]
+    assert schema.means[1] == pytest.approx((42 + table.b[1:].sum()) / ROWS)
+
+
+def test_a_sorted_copy_of_a_table_without_ids_is_refused(table, saved, tmp_path):
+    path = saved(table.assign(kind=[EXPECTED.get(row) for row in range(ROWS)]), "table.csv")
+    model = fit_poisson(tmp_path / "store", features=path, label_column="kind")
+    filled = table.round(2).assign(kind=KINDS)
+    moved = saved(filled.sort_values("b"), "sorted.csv")
+    with pytest.raises(InputError, match="not those of the features in order"):
+        model.add_labels(moved)
+    with pytest.raises(InputError, match="not those of the features in order"):
+        model.export(tmp_path / "out.csv", join=moved)
+    model.add_labels(saved(filled, "filled.csv"))
+    model.export(tmp_path / "out.csv", join=path)
+    assert pd.read_csv(tmp_path / "out.csv").label.tolist() == list(KINDS)

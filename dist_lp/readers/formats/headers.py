@@ -9,6 +9,7 @@ from dist_lp.readers.names import Expected, is_missing, is_number, key
 
 Rows = list[list[str]]
 _TEXT_HEADERS = ("text", "sentence", "title", "body", "message", "comment", "review", "question")
+_ID = re.compile(r"[A-Za-z]+_(id|ID)|[A-Za-z]*[a-z]I[dD]")
 _YEAR = re.compile(r"(19|20)\d\d")
 _FORMS = {r"[a-z]+": "a", r"[A-Z]+": "A", r"\d+": "9"}
 
@@ -19,7 +20,9 @@ def is_prose(cell: str) -> bool:
 
 
 def has_known_names(row: list[str], expected: Expected) -> bool:
-    starts_with_id = key(row[0]) == "id" and expected.kind != "edges"
+    starts_with_id = expected.kind != "edges" and (
+        key(row[0]) == "id" or bool(_ID.fullmatch(row[0]))
+    )
     return starts_with_id or expected.usual_count(row) > 1 or expected.is_named(row)
 
 

@@ -1,6 +1,7 @@
 """Categories and a table's texts as columns of numbers, whose count does not grow with the rows."""
 
 import re
+import unicodedata
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"  # scripts without spaces 
 
 def category_key(text: str) -> str:
     """`Yes` and `YES` are one category, as are `1` and `1.0`, but the codes `a` and `A` are two."""
+    text = " ".join(unicodedata.normalize("NFKC", text).split())
     text = re.sub(r"^(-?\d+)\.0+$", r"\1", text)
     return text.casefold() if len(text) > 2 or text.casefold() == "no" else text
 

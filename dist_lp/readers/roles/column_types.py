@@ -106,7 +106,7 @@ class Values:
 def is_word(texts: Ids) -> Array:
     """Mark what, among numbers or dates, can only mean that there is none: `unknown`, `-`."""
     is_no_date = matches(texts, r"^0000-00-00")  # as MySQL writes it
-    return is_no_date | ~matches(texts, r"(?i)^[^#]*\d|^[-+]?inf(inity)?$")
+    return is_no_date | ~matches(texts, r"(?i)^[^#]*\p{Nd}|^[-+]?inf(inity)?$")
 
 
 def parsed_type(values: Values) -> str | None:

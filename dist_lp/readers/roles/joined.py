@@ -14,7 +14,7 @@ from dist_lp.readers.formats.sources import open_table
 from dist_lp.readers.roles.columns import feature_columns
 from dist_lp.readers.roles.feature_columns import expected_features
 from dist_lp.readers.roles.ids import require_distinct, sample
-from dist_lp.readers.roles.matching import Rows, node_ids, respelled
+from dist_lp.readers.roles.matching import Rows, check_order, node_ids, respelled
 from dist_lp.readers.roles.nodes import Nodes
 from dist_lp.readers.roles.not_features import with_roles
 from dist_lp.readers.workspace import Workspace
@@ -56,6 +56,7 @@ class JoinedTable:
                 self.ids = respelled(listed, nodes.ids())
         elif nodes.numbered and nodes.texts_of is None:
             self.ids = row_ids(0, rows)
+            check_order(table, self.ids, nodes)
         else:
             nodes = nodes if nodes.numbered else replace(nodes, count=None, order=_no_order)
             self.ids = node_ids(Rows(table.name, rows, table=table, others=others), nodes)

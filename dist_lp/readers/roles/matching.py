@@ -13,6 +13,7 @@ from dist_lp.ids import (
     as_ids,
     concat_ids,
     find,
+    from_texts,
     is_blank,
     is_text,
     show,
@@ -21,14 +22,18 @@ from dist_lp.ids import (
 )
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names
+from dist_lp.readers.cells import parse_numbers
 from dist_lp.readers.formats.frames import counts_rows
-from dist_lp.readers.formats.table import Table
+from dist_lp.readers.formats.table import SAMPLE_ROWS, Table
+from dist_lp.readers.roles.categories import encode
 from dist_lp.readers.roles.ids import column_ids, distinct, has_repeats, likely_ids, sample
 from dist_lp.readers.roles.nodes import Nodes, count_stored
 from dist_lp.readers.roles.text_columns import row_texts
 
 MOST = 0.75  # of a column's ids must be those of nodes
 _NEARLY_ALL = 0.9
+_SAME_CELLS = 0.8  # the share that agree in two copies of a table
+_COMPARED = 100  # columns
 _TEXTS_AT_ONCE = 2**18
 
 
@@ -66,7 +71,40 @@ def node_ids(rows: Rows, nodes: Nodes) -> Ids:
         ids = _by_index(rows, nodes)
     if columns := _text_columns(rows, nodes):
         return _by_text(rows, columns, ids, nodes)
-    return nodes.in_order(rows.name, rows.count) if ids is None else ids
+    if ids is None:
+        ids = nodes.in_order(rows.name, rows.count)
+        check_order(rows.table if rows.indexed is None else None, ids, nodes)
+    return ids
+
+
+def check_order(table: Table | None, ids: Ids, nodes: Nodes) -> None:
+    """A copy of the features' table is taken in order, so its first rows must not have moved."""
+    schema = nodes.schema
+    if table is None or nodes.features_of is None or schema is None or not schema.names:
+        return
+    shared = {
+        column: (title, own)
+        for title, own in schema.titled[:_COMPARED]
+        if (own.categories or (own.type == "number" and not own.notation))
+        and (column := table.usual([names.key(title)])) is not None
+    }
+    places = nodes.find(ids[:SAMPLE_ROWS])
+    if not shared or (places < 0).any():
+        return
+    features, origins, same = nodes.features_of(places), schema.origins(), list[bool]()
+    for column, cells in table.heads(list(shared)).items():
+        (title, reading), texts = shared[column], from_texts(cells[: len(places)])
+        given = encode(texts, reading) if reading.categories else parse_numbers(texts, False)
+        if given is not None and len(given):
+            given, first = given.reshape(len(given), -1), origins.index(title)
+            own = features[: len(given), first : first + given.shape[1]]
+            filled = ~np.isnan(given[:, 0])
+            same += map(all, np.isclose(given[filled], own[filled], rtol=0.01, atol=0.01))
+    if same and np.mean(same) < _SAME_CELLS:
+        raise InputError(
+            f"{table.name} has no ids, and its rows are not those of the features in order. Put "
+            "them back in order, or add an id column, with each row's id or its number from 0."
+        )
 
 
 def matched(name: str, ids: Ids, nodes: Nodes) -> tuple[Ids, Array]:

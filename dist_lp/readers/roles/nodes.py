@@ -13,6 +13,7 @@ from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import DamagedStoreError, InputError
 from dist_lp.ids import Ids, find, is_text, row_ids, show, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
+from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ordered_ids, slots_of
 from dist_lp.model.text_parts import texts_of
 from dist_lp.model.version import Version
@@ -41,6 +42,7 @@ class Nodes:
     numbered: bool = False  # whether the ids are only the numbers of rows
     schema: FeatureSchema | None = None
     texts_of: Callable[[Ids], Ids] | None = None
+    features_of: Callable[[Array], Array] | None = None  # the first nodes, by what `find` gives
     frame: Any = None  # the DataFrame whose rows they are
     store: Store | None = None  # that they are to replace the nodes of
     _last_found: tuple[Ids, Array] | None = field(default=None, init=False)
@@ -58,6 +60,9 @@ class Nodes:
             numbered=version.source == "features" and version.schema.id_position is None,
             schema=version.schema,
             texts_of=partial(texts_of, version) if version.schema.text_columns else None,
+            features_of=partial(_stored_features, version)
+            if version.source == "features"
+            else None,
         )
 
     def find(self, ids: Ids) -> Array:
@@ -75,6 +80,10 @@ class Nodes:
                 f"There are {rows:,} rows without ids in {name}, but {len(ids):,} nodes. {_FIX}"
             )
         return ids
+
+
+def _stored_features(version: Version, slots: Array) -> Array:
+    return np.asarray(version.column(Field.FEATURES).rows(slots))
 
 
 def count_stored(store: Store | None, ids: Ids) -> int:

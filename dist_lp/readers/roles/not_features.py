@@ -98,10 +98,18 @@ def _id_column(
         return found
     if index is not None or (rows is not None and rows.ids is not None):
         return None
-    if rows is not None:
-        _check_order(table, rows)
     plain = [c for c in likely if _is_plainly_ids(table, c, likely[c], c == free[0])]
-    return next((c for c, ids in column_ids(table, plain).items() if not has_repeats(ids)), None)
+    filled = column_ids(table, plain)
+    found = next((c for c, ids in filled.items() if not has_repeats(ids)), None)
+    if found is None and free and free[0] not in filled and _are_ids_with_gaps(table, free[0]):
+        return free[0]  # whose empty cells are then refused
+    return found
+
+
+def _are_ids_with_gaps(table: Table, column: int) -> bool:
+    cells = table.head(column) if names.is_like_an_id(table.heading(column)) else []
+    filled = [cell for cell in cells if cell]
+    return len(set(filled)) == len(filled) > 0.9 * len(cells) and table.sample is not None
 
 
 def _may_be_elsewhere(table: Table, headed: int, rows: Rows | None) -> bool:
@@ -150,28 +158,6 @@ def _holding(
     return best[0]
 
 
-def _check_order(table: Table, rows: Rows) -> None:
-    """Labels in a copy of the table are taken in order, so its rows must not have moved."""
-    copy = rows.table
-    if copy is None or copy.nameless or table.nameless or rows.indexed is not None:
-        return
-    pairs = [(own, table.usual([key(copy.heading(own))])) for own in rows.others[:_COMPARED]]
-    shared = {own: other for own, other in pairs if other is not None}
-    if not shared or "text" in (key(copy.heading(own)) for own in shared):
-        return
-    theirs, ours = copy.heads(list(shared)), table.heads(list(shared.values()))
-    same = [
-        _cell(one) == _cell(other)
-        for own, cells in theirs.items()
-        for one, other in zip(cells, ours.get(shared[own], ()), strict=False)
-    ]
-    if same and np.mean(same) < 0.8:
-        raise InputError(
-            f"{rows.name} has no ids, and its rows are not those of {table.name} in order. Give "
-            f"both an id column, or put the labels in {table.name} and name their --label-column."
-        )
-
-
 @dataclass
 class _Suspect:
     """A column that may give the labels away, with what it holds on the rows read so far."""
@@ -205,6 +191,7 @@ class _Suspect:
         like_unlabelled = {label for label, cell in self.pairs if cell in self.fillers}
         follows_label = len(dict(list(self.pairs))) == len(self.pairs) and len(like_unlabelled) < 2
         too_often = apart >= _FEW and apart * unlabelled >= _NO_CHANCE * self.pairs.total()
+        too_often &= bool(self.fillers) or len({cell for _, cell in self.pairs}) < _NO_CHANCE
         return self.is_copy() or follows_label or too_often
 
     def tells(self) -> bool:

@@ -40,7 +40,7 @@ def may_have_thousands(texts: Ids) -> bool:
 
 def amounts(texts: Ids, mark: str) -> tuple[Array, Array]:
     """Return the value of each text, such as `($1,200.50)` or `12 %`, and the unit beside it."""
-    parts = _parts(pc.replace_substring_regex(texts, r"\p{Zs}+", " "), _AMOUNT)
+    parts = _parts(pc.replace_substring_regex(pc.utf8_normalize(texts, "NFKC"), " +", " "), _AMOUNT)
     thousands, decimal = (",", ".") if mark == "point" else (".", ",")
     digits = pc.replace_substring_regex(parts["digits"], f"[{thousands}'’ ]", "")
     valid = matches(parts["digits"], _GROUPED.format(thousands, decimal))
@@ -53,7 +53,7 @@ def amounts(texts: Ids, mark: str) -> tuple[Array, Array]:
 
 def days(texts: Ids, order: str) -> Array:
     """Return the days since 1970, by the clock that is written. A time alone is on day 0."""
-    parts = _parts(pc.utf8_lower(texts), _MOMENT)
+    parts = _parts(pc.utf8_lower(pc.utf8_normalize(texts, "NFKC")), _MOMENT)
     dates = pc.replace_substring_regex(parts["date"], r"(\d)(st|nd|rd|th)\b|(sep)t\b", r"\1\3")
     dates = pc.utf8_trim(pc.replace_substring_regex(dates, r"[-/.,年月日\s]+", "/"), "/")
     whole = np.where(is_blank(dates) & ~is_blank(parts["hour"]), 0.0, np.nan)
