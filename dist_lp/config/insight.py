@@ -14,8 +14,10 @@ def fold_count(value: Any) -> int:
 
 @dataclass(frozen=True)
 class HoldOutOptions(Options):
-    folds: int = option(
-        10, "Hold out the given labels in this many parts; PU: always 5.", parse=fold_count
+    folds: int | None = option(
+        None,
+        "Hold out the labels in this many parts: 10, or a blend's own 5, by default. PU: always 5.",
+        parse=fold_count,
     )
 
 

@@ -3,6 +3,7 @@
 `auto`, `tune`, `evaluate` and `suspects` all work on a `HoldOut`, whatever the method.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -22,6 +23,9 @@ from dist_lp.propagation.labels import GivenLabels
 
 K = TypeVar("K")
 
+STORED = "held_"  # the arrays with the answers of the version's own hold-out
+_FOLDS = 10
+_FIT_FOLDS, _FIT_LABELS = 5, 2000  # enough to choose by
 JOINT_COLUMNS = 64  # folds with few classes share a solve, to fill its panels
 _ENOUGH_HELD = 5000  # labels: an accuracy is then known to ±0.014, and further folds are skipped
 _PARTS = 5
@@ -87,6 +91,7 @@ class HoldOut:
     version: Version
     given: GivenLabels
     folds: Sequence[Array]  # entries of `given`, rising
+    outputs: Array | None = None  # of the version's blend at the held labels, if it stores them
     _derived: dict[tuple[float, ...], Version] = field(default_factory=dict)  # W, by kind weights
 
     @classmethod
@@ -95,7 +100,7 @@ class HoldOut:
         work: Work,
         version: Version,
         given: GivenLabels,
-        folds: int,
+        folds: int | None,
         enough: float = _ENOUGH_HELD,
     ) -> Self:
         """Deal the labels into `folds`, and keep as few of those as hold `enough` labels."""
@@ -111,9 +116,32 @@ class HoldOut:
                 "store with `dist-lp evaluate --truth FILE`."
             )
         ranks = work.runtime.call(group_ranks, version, given.slots)
-        dealt = _deal(given, ranks, folds, most_held(work, given), version.graph.seed)
+        dealt = _deal(given, ranks, folds or _FOLDS, most_held(work, given), version.graph.seed)
         sizes = np.cumsum([len(fold) for fold in dealt])
         return cls(work, version, given, dealt[: 1 + np.searchsorted(sizes, enough)])
+
+    @classmethod
+    def of_fit(cls, work: Work, version: Version, given: GivenLabels) -> Self:
+        """Return the folds on which a fit chooses and measures."""
+        return cls.of(work, version, given, _FIT_FOLDS, _FIT_LABELS)
+
+    @classmethod
+    def as_asked(
+        cls, work: Work, version: Version, given: GivenLabels, folds: int | None, *, whole: bool
+    ) -> Self:
+        """Unless `folds` are given, a blend has those of its fit. `whole` holds every label."""
+        if folds or not version.learned.weights:
+            return cls.of(work, version, given, folds, math.inf if whole else _ENOUGH_HELD)
+        entries = version.array(STORED + "entries")
+        if entries is not None and (len(entries) == len(given.slots) or not whole):
+            return cls(work, version, given, [entries], version.array(STORED + "outputs"))
+        return cls.of(work, version, given, _FIT_FOLDS, math.inf if whole else _FIT_LABELS)
+
+    def stored_with(self, trial: Trial) -> Version:
+        """Return the version with the outputs of its blend's trial, for `as_asked`."""
+        order = np.argsort(self.entries)
+        arrays = {"entries": self.entries[order], "outputs": np.asarray(trial.outputs)[order]}
+        return self.version.with_arrays(self.work.draft, **{STORED + n: arrays[n] for n in arrays})
 
     @cached_property
     def entries(self) -> Array:

@@ -35,7 +35,7 @@ def explain(session: Session, version: Version, node: Any, count: int | None) ->
     return heading(version) | with_texts(version, method.describe(np.array([slot])))[0] | reasons
 
 
-def suspects(session: Session, version: Version, count: int, folds: int) -> Facts:
+def suspects(session: Session, version: Version, count: int, folds: int | None) -> Facts:
     with session.holding_out(session.reading(version), version) as work:
         found = method_of(version).suspects(work, count, folds)
     found = found if version.own_table else with_texts(version, found)

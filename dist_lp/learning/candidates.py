@@ -19,6 +19,7 @@ BLEND = "blend"
 PROPAGATION = "propagation"
 CORRECTED = "linear_corrected"  # for numbers: the linear model, plus the mean of its errors nearby
 UNCORRECTED = "linear_diffused"
+TRIAL_TOLERANCE = 0.01  # of a solve
 _PILOT_LABELS, _PILOT_LABELS_A_CLASS = 500, 20
 _BEHIND = 3.0  # standard errors, and
 _WORSE = 0.2  # more losses than the leader has
@@ -97,7 +98,8 @@ def blend_weights(held: HoldOut, members: Mapping[str, Trial]) -> dict[str, floa
 
 def stored_members(held: HoldOut) -> dict[str, Trial]:
     """Try the members that the version's answers come from."""
-    options, weights, members = held.version.solve, held.version.learned.weights, {}
+    options = replace(held.version.solve, tol=TRIAL_TOLERANCE)
+    weights, members = held.version.learned.weights, {}
     if names := [name for name in weights if name != PROPAGATION]:
         examples = Examples.of(held.work, held.version, held.given)
         members = _try_models(held, examples, names, options)
@@ -107,6 +109,8 @@ def stored_members(held: HoldOut) -> dict[str, Trial]:
 
 
 def try_stored_blend(held: HoldOut) -> Trial:
+    if held.outputs is not None:
+        return held.trial(held.outputs)
     members, is_blend = stored_members(held), held.version.learned.chosen == BLEND
     return try_blend(held, members) if is_blend else members[PROPAGATION]
 

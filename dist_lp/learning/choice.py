@@ -17,6 +17,7 @@ from dist_lp.graph.blocks import entry_count
 from dist_lp.learning.candidates import (
     BLEND,
     PROPAGATION,
+    TRIAL_TOLERANCE,
     blend_weights,
     models_in,
     stored_members,
@@ -43,10 +44,7 @@ from dist_lp.solvers.linear import nearest_distances
 
 ALPHAS = (0.99, 0.97, 0.9, 0.8)
 _NUMBERS_ALPHAS = (0.9, 0.99, 0.97, 0.8, 0.5)  # the first of either is the default
-_FOLDS = 5
-_HELD_LABELS = 2000  # enough to choose by
 _LEAST_TO_CALIBRATE = 20  # held labels
-_TOLERANCE = 0.01  # of a trial's solve
 _CAUTION = 1.0  # standard errors, by which a propagation must beat the default one
 _CLEARLY = 2.0  # standard errors
 _MANY_COLUMNS = 200  # classes times folds, beyond which only every other α is tried
@@ -65,18 +63,21 @@ def chosen(work: Work, version: Version, given: GivenLabels) -> Version:
         return _settled(version, replace(version.solve, method="zhou", alpha=alpha))
     has_choice = len(given.slots) >= FEW_LABELS or version.column(Field.DESCRIBED)
     if can_hold_out(given) and (has_choice or version.solve.numeric):
-        return choose(HoldOut.of(work, version, given, _FOLDS, _HELD_LABELS))[0]
+        held = HoldOut.of_fit(work, version, given)
+        version, trial = choose(held)
+        return held.on(version).stored_with(trial) if version.learned.weights else version
     weights = {PROPAGATION: 1.0} if version.solve.numeric else {}
-    return _settled(version, _grid(version, given, _FOLDS)[0], weights=weights)
+    return _settled(version, _grid(version, given, 1)[0], weights=weights)
 
 
 def measured_again(work: Work, version: Version, given: GivenLabels) -> Version:
     """Hold out the labels as they are now from a stored blend, or from numbers."""
     version = with_inputs_of(work, version, models_in(version.learned.weights))
-    held = HoldOut.of(work, version, given, _FOLDS, _HELD_LABELS)
+    held = HoldOut.of_fit(work, version, given)
     members = stored_members(held)
     is_blend = version.learned.chosen == BLEND
-    return _measured(held, members, try_blend(held, members) if is_blend else members[PROPAGATION])
+    trial = try_blend(held, members) if is_blend else members[PROPAGATION]
+    return held.on(_measured(held, members, trial)).stored_with(trial)
 
 
 def choose(held: HoldOut) -> tuple[Version, Trial]:
@@ -84,7 +85,7 @@ def choose(held: HoldOut) -> tuple[Version, Trial]:
     work, version, given = held.work, held.version, held.given
     learns = version.solve.method == AUTO and version.solve.is_plain
     learns = learns and fit_in_memory(work, version, given)
-    grid = [replace(options, tol=_TOLERANCE) for options in _grid(version, given, len(held.folds))]
+    grid = [replace(each, tol=TRIAL_TOLERANCE) for each in _grid(version, given, len(held.folds))]
     solves = try_grid(held, grid, outputs=learns)
     options = best_of(solves, grid[0], _CAUTION)
     trials = {_name(key): trial for key, trial in solves.items()}

@@ -240,7 +240,7 @@ class Method(ABC):
         """Return what `tune` compares for the version's options, by the name of the method."""
         self.refuse("tune")
 
-    def held_out(self, work: Work, folds: int) -> Facts:
+    def held_out(self, work: Work, folds: int | None) -> Facts:
         """Measure the answers by hiding some of what was given."""
         self.refuse("evaluate")
 
@@ -256,7 +256,7 @@ class Method(ABC):
         """List the columns of a table by their effect on a node's answer."""
         return []
 
-    def suspects(self, work: Work, count: int, folds: int) -> list[Facts]:
+    def suspects(self, work: Work, count: int, folds: int | None) -> list[Facts]:
         """Describe the given labels that the others contradict most."""
         self.refuse("suspects")
 

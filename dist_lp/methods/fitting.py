@@ -14,7 +14,7 @@ from dist_lp.evaluation.accuracy import (
     r2_facts,
 )
 from dist_lp.evaluation.confidence import confidences
-from dist_lp.evaluation.holdout import can_hold_out
+from dist_lp.evaluation.holdout import STORED, can_hold_out
 from dist_lp.evaluation.kinds import kind_facts, weighed
 from dist_lp.execution.plan import LEARNING_RESERVE
 from dist_lp.execution.work import Work
@@ -46,7 +46,7 @@ def solve(
     work: Work, method: Method, given: GivenLabels, change: Change | None = None
 ) -> tuple[Version, dict[str, Any]]:
     """Store the labels and their scores. Returns the facts that every summary has."""
-    version = given.write(work.draft, method.version)
+    version = given.write(work.draft, method.version.without_arrays(STORED))
     if change is None:
         version = weighed(work, version, given)
     if not version.column(Field.COMPONENT):

@@ -45,7 +45,6 @@ if TYPE_CHECKING:
 
 _PREFIX = "names_"
 _SAMPLE, _SAMPLE_ROW_BYTES = 10_000, 8000
-_FOLDS, _HELD_LABELS = 5, 2000
 _ENOUGH_A_CLASS = 5  # labels, beside which a name says nothing new
 _LEAST_TO_MEASURE = 20  # labels
 _MOST_UNTESTED = 0.1  # of the nodes, for an accuracy to be given
@@ -107,7 +106,7 @@ class Named(Awaiting, Blended):
         )
         calibration: Calibration | None = Calibration()
         if can_hold_out(plain):
-            held = HoldOut.of(work, version, given, _FOLDS, _HELD_LABELS)
+            held = HoldOut.of_fit(work, version, given)
             calibration = _compared(held, plain, found, sample)
         if calibration is None:
             if lacking:

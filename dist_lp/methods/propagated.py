@@ -1,13 +1,12 @@
 """What all the methods that propagate given labels have in common."""
 
-import math
 from abc import abstractmethod
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from dist_lp.config.propagation import AUTO
-from dist_lp.evaluation.holdout import HoldOut, Trial
+from dist_lp.evaluation.holdout import STORED, HoldOut, Trial
 from dist_lp.evaluation.propagation import try_grid
 from dist_lp.evaluation.suspects import Doubts, most_doubtful
 from dist_lp.execution.plan import LEARNING_RESERVE, Shape
@@ -55,7 +54,7 @@ class Propagated(Labelled):
         return replace(shape, loaded_later=shape.loaded_later + LEARNING_RESERVE)
 
     def without_results(self) -> Version:
-        version = self.version.without_columns(*owned_by(Owner.PROPAGATION))
+        version = self.version.without_columns(*owned_by(Owner.PROPAGATION)).without_arrays(STORED)
         return replace(version, solve=version.asked, solution=Solution(), learned=Learned())
 
     def resumed_from(self, begun: Version | None) -> Version:
@@ -106,15 +105,14 @@ class Propagated(Labelled):
             return {AUTO: choose(held)[1]._replace(outputs=None)}
         return {key.method: trial for key, trial in try_grid(held, [self.version.solve]).items()}
 
-    def held_out(self, work: Work, folds: int) -> Facts:
-        held = HoldOut.of(work, self.version, self.given, folds)
+    def held_out(self, work: Work, folds: int | None) -> Facts:
+        held = HoldOut.as_asked(work, self.version, self.given, folds, whole=False)
         return {"basis": "held-out labels", **self.figures(held, self.trial(held))}
 
-    def suspects(self, work: Work, count: int, folds: int) -> list[Facts]:
+    def suspects(self, work: Work, count: int, folds: int | None) -> list[Facts]:
         """Prior scores have no say: a model trained on a wrong label would vouch for it."""
-        held = HoldOut.of(
-            work, replace(self.version, prior_classes=()), self.given, folds, math.inf
-        )
+        version = replace(self.version, prior_classes=())
+        held = HoldOut.as_asked(work, version, self.given, folds, whole=True)
         return most_doubtful(held, self.doubts(held), count)
 
     def explain(self, work: Work, slot: int, count: int | None) -> Facts:

@@ -176,7 +176,7 @@ class Tags(Classes):
     def trials(self, held: HoldOut) -> dict[str, Trial]:
         return {self.version.solve.method: tagging.trial(held)}
 
-    def held_out(self, work: Work, folds: int) -> Facts:
+    def held_out(self, work: Work, folds: int | None) -> Facts:
         version, held = self.version, HoldOut.of(work, self.version, self.given, folds)
         estimates = tagging.held_estimates(held) if self.tagger.is_linear else []
         sees_features, parts = bool(version.column(Field.EMBEDDING)), []

@@ -84,7 +84,9 @@ def _compare_on_truth(new: Version, old: Version, slots: Array, truth: Ids) -> t
     return _is_right(new, slots[fair], truth), _is_right(old, old_slots[fair], truth)
 
 
-def _compare_held_out(work: Work, new: Version, old: Version, folds: int) -> tuple[Array, Array]:
+def _compare_held_out(
+    work: Work, new: Version, old: Version, folds: int | None
+) -> tuple[Array, Array]:
     """Hold out the labels that both versions have, in the same folds. Each keeps its others."""
     refuse_leak(old)
     given, old_given = GivenLabels.read(new), GivenLabels.read(old)

@@ -154,7 +154,7 @@ def _plan(session: Session, base: Version) -> Work:
     return session.plan(Shape(base.slots, stored_shape(base).row_bytes + lists), base.block_rows)
 
 
-def _search(work: Work, base: Version, folds: int) -> Trials:
+def _search(work: Work, base: Version, folds: int | None) -> Trials:
     """Try the solves on the stored graph, the graphs with the best solve, and the solves again."""
     given, stored, ks = method_of(base).given, Choice.of(base), _ks(base)
     trials = Trials(HoldOut.of(work, base, given, folds), max(ks, default=0))

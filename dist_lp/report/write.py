@@ -71,9 +71,10 @@ def _held_out_figures(session: Session, method: Method) -> dict[str, Any]:
     """Return each class's precision and recall by its name, where labels can be held out."""
     if not method.has_scores or not 1 < len(method.class_names) <= _MOST_HELD_CLASSES:
         return {}
+    folds = None if method.version.learned.weights else _FOLDS  # a blend has its fit's
     try:
         with session.holding_out(session.reading(method.version), method.version) as work:
-            return {str(row["label"]): row for row in method.held_out(work, _FOLDS)["classes"]}
+            return {str(row["label"]): row for row in method.held_out(work, folds)["classes"]}
     except (OptionError, MemoryBudgetError, StoreError):  # as with prior scores, or one label
         return {}
 

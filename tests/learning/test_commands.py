@@ -122,3 +122,17 @@ def test_blocks_and_workers_do_not_change_the_answers(network, cluster, numeric)
         np.testing.assert_allclose(spread["value"], whole["value"], atol=1)
     else:
         assert spread["label"].eq(whole["label"]).mean() > 0.98
+
+
+@both
+def test_the_fits_hold_out_answers_until_an_update(network, monkeypatch, numeric):
+    model, score = network.fit(numeric), "r2" if numeric else "accuracy"
+    with monkeypatch.context() as patch:
+        patch.delattr("dist_lp.learning.candidates.stored_members")
+        stored, listed = model.evaluate(), model.suspects(5)
+    assert stored[score] == pytest.approx(model.evaluate(folds=5)[score], abs=0.025)
+    assert listed.ids[0] in model.suspects(3, folds=5).ids
+
+    model.add_labels({"n300": 300.0 if numeric else "bee"})
+    assert model.evaluate()["evaluated"] == stored["evaluated"] + 1
+    assert "n300" in model.suspects(10).ids

@@ -9,7 +9,6 @@ import numpy as np
 
 from dist_lp.config.export import ExportOptions
 from dist_lp.config.fields import flag
-from dist_lp.config.insight import HoldOutOptions
 from dist_lp.config.propagation import GraphOptions
 from dist_lp.config.pu import PUOptions
 from dist_lp.config.schema import FeatureSchema
@@ -291,7 +290,7 @@ class Positives(Method):
         labels, scores = predict(work, self.version, features)
         return {"labels": labels, "scores": scores, "marks": np.full(len(labels), UNLABELLED)}
 
-    def held_out(self, work: Work, folds: int) -> Facts:
+    def held_out(self, work: Work, folds: int | None) -> Facts:
         from dist_lp.methods.pu.evaluation import held_out
 
         _note_folds(folds)
@@ -332,7 +331,7 @@ class Positives(Method):
 
         return columns(work, self.version, slot)
 
-    def suspects(self, work: Work, count: int, folds: int) -> list[Facts]:
+    def suspects(self, work: Work, count: int, folds: int | None) -> list[Facts]:
         from dist_lp.methods.pu.predict import doubts_of
 
         version, slots = self.version, known_slots(self.version)
@@ -361,8 +360,8 @@ class Positives(Method):
         return suggest(work, version, self.given, self.doubt, count, random_rows=False)
 
 
-def _note_folds(folds: int) -> None:
-    if folds not in (5, HoldOutOptions().folds):
+def _note_folds(folds: int | None) -> None:
+    if folds not in (5, None):
         note("--folds has no effect: known positives are always held out in fifths.")
 
 
