@@ -87,7 +87,8 @@ def round_steps(steps: Array, units: Array, codes: Array, shifts: Array, lanes: 
     for row in range(len(steps)):
         shares = load(steps, row * width, lanes) * inverse
         largest = np.float32(greatest(abs(shares)) * 1.01)  # so that no code rounds up to 128
-        shift = max(0, min(133 - (largest.view(np.int32) >> 23), _MOST_SHIFT))
+        exponent = (int(largest.view(np.int32)) >> 23) - 127  # of a float's bits, 23 are lower
+        shift = min(6 - exponent, _MOST_SHIFT) if exponent <= 6 else 0
         rounded = converted(shares * splat(_UP[shift], sums), codes)
         shifts[row] = shift
         store(codes, row * width, rounded)
