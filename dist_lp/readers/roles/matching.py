@@ -85,7 +85,7 @@ def check_order(table: Table | None, ids: Ids, nodes: Nodes) -> None:
     shared = {
         column: (title, own)
         for title, own in schema.titled[:_COMPARED]
-        if (own.categories or (own.type == "number" and not own.notation))
+        if (own.categories or (own.type == "number" and own.notation != "comma"))
         and (column := table.usual([names.key(title)])) is not None
     }
     places = nodes.find(ids[:SAMPLE_ROWS])
