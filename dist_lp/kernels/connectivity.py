@@ -6,6 +6,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.jit import kernel
 
 HOP = 2**32
+NOWHERE = 2**30 * HOP
 
 
 @kernel
@@ -57,10 +58,17 @@ def join_pairs(parent: Array, ones: Array, others: Array) -> None:
 
 @kernel
 def spread_nearest(
-    indptr: Array, indices: Array, first: int, nearest: Array, stale: Array, size: int
+    indptr: Array,
+    indices: Array,
+    weights: Array,
+    first: int,
+    nearest: Array,
+    stale: Array,
+    size: int,
 ) -> None:
-    """Lower the block's `nearest` until none can fall. An entry is hops · HOP + a value.
+    """Update the block's `nearest` until it settles. An entry is hops · HOP + a value.
 
+    A row copies the neighbour with the fewest hops, then the heaviest edge, then the least value.
     Marks in `stale` the other blocks, of `size` rows each, that border a changed row.
     """
     rows = len(indptr) - 1
@@ -76,13 +84,17 @@ def spread_nearest(
         waiting -= 1
         queued[row] = False
         node, before = first + row, nearest[first + row]
+        best, heaviest = NOWHERE, np.inf
         for e in range(indptr[row], indptr[row + 1]):
-            nearest[node] = min(nearest[node], nearest[indices[e]] + HOP)
+            offer, weight = nearest[indices[e]] + HOP, weights[e] if len(weights) else 1.0
+            if (offer // HOP, -weight, offer) < (best // HOP, -heaviest, best):
+                best, heaviest = offer, weight
+        nearest[node] = best
         if nearest[node] == before:
             continue
         for e in range(indptr[row], indptr[row + 1]):
             other = indices[e] - first
-            if nearest[indices[e]] <= nearest[node] + HOP:
+            if nearest[indices[e]] // HOP <= best // HOP:
                 continue
             if not 0 <= other < rows:
                 stale[indices[e] // size] = True

@@ -7,7 +7,14 @@ import numpy as np
 
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
-from dist_lp.kernels.connectivity import HOP, join_forests, join_pairs, join_rows, spread_nearest
+from dist_lp.kernels.connectivity import (
+    HOP,
+    NOWHERE,
+    join_forests,
+    join_pairs,
+    join_rows,
+    spread_nearest,
+)
 from dist_lp.kernels.matrices import distinct
 from dist_lp.kernels.tables import places_in
 from dist_lp.model.column import Written
@@ -19,7 +26,6 @@ from dist_lp.storage.draft import Draft
 
 UNDECIDED = -2
 _MOST_FORESTS = 4  # of one process, whose threads build one each
-_NOWHERE = 2**30 * HOP
 
 
 def find_components(work: Work, version: Version) -> Version:
@@ -37,7 +43,8 @@ def _find_components(draft: Draft, room: int, share: Share) -> list[Written]:
     def forest(blocks: range) -> list[Array]:
         parent = np.arange(size, dtype=np.int32)
         for block in blocks:
-            join_rows(parent, *share.pattern(block), share.span(block).start, share.rows)
+            indptr, indices, _ = share.read(block)
+            join_rows(parent, indptr, indices, share.span(block).start, share.rows)
         return [parent]
 
     count = min(share.threads, 2 + room // 2 // (4 * size), _MOST_FORESTS)
@@ -132,19 +139,19 @@ def nearest_decided(
 ) -> tuple[Array, Array]:
     """Return the undecided slots that have a path to a decided one, and the nearest one's value.
 
-    `values` gives those of a block, or UNDECIDED. Of nodes that are equally few hops away, the one
-    with the least value counts.
+    `values` gives those of a block, or UNDECIDED. Among paths of equally few hops, the heavier
+    edges count, and then the least value. So the result does not depend on the shares.
     """
     slots, found = zip(*on_shares(work, version, partial(_nearest_decided, values)), strict=True)
     return np.concatenate(slots), np.concatenate(found)
 
 
 def _nearest_decided(values: Callable[[int], Array], share: Share) -> tuple[Array, Array]:
-    nearest = np.full(share.rows + share.halo.rows, _NOWHERE)
+    nearest = np.full(share.rows + share.halo.rows, NOWHERE)
 
     def load(block: int) -> Array:
         own, span = values(block), share.span(block)
-        nearest[span] = np.where(own == UNDECIDED, _NOWHERE, own.astype(np.int64) + 1)
+        nearest[span] = np.where(own == UNDECIDED, NOWHERE, own.astype(np.int64) + 1)
         return np.asarray(np.flatnonzero(own == UNDECIDED) + span.start)
 
     undecided = np.concatenate(share.each(load))
@@ -155,7 +162,7 @@ def _nearest_decided(values: Callable[[int], Array], share: Share) -> tuple[Arra
         changed = np.array([(nearest[undecided] != before).any()])
         if not (share.peers.others and share.peers.all_gather(changed).any()):
             break
-    found = undecided[nearest[undecided] < _NOWHERE]
+    found = undecided[nearest[undecided] < NOWHERE]
     return (found + share.first).astype(np.int32), (nearest[found] % HOP - 1).astype(np.int32)
 
 
@@ -167,5 +174,5 @@ def _spread_in_share(share: Share, nearest: Array, undecided: Array) -> None:
         for place, block in blocks:
             if stale[place]:
                 stale[place] = False
-                spread_nearest(*share.pattern(block), place * size, nearest, stale, size)
+                spread_nearest(*share.read(block), place * size, nearest, stale, size)
         blocks.reverse()

@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 from dist_lp.errors import ClusterError
 from dist_lp.execution.runtime import Peers, WorkerLostError
 from dist_lp.execution.work import Work
-from dist_lp.graph.blocks import block_entries, read_graph
-from dist_lp.kernels.arrays import Array
+from dist_lp.graph.blocks import GraphBlock, block_entries, read_graph
 from dist_lp.model.slots import balanced_runs
 from dist_lp.model.version import Version
 from dist_lp.propagation.halo import Halo
@@ -100,10 +99,10 @@ class Share:
         span = self.version.span(block)
         return slice(span.start - self.first, span.stop - self.first)
 
-    def pattern(self, block: int) -> tuple[Array, Array]:
-        """Return a block's `indptr`, and its `indices` as rows of this share."""
-        indptr, indices, _ = read_graph(self.version, block)
-        return indptr, self.halo.renumbered(indices)
+    def read(self, block: int) -> GraphBlock:
+        """Return a block of W whose columns are rows of this share."""
+        graph = read_graph(self.version, block)
+        return graph._replace(indices=self.halo.renumbered(graph.indices))
 
     def each(self, function: Callable[[int], R]) -> list[R]:
         """Call `function` on each block, on this process's threads."""
