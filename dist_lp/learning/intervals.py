@@ -94,9 +94,9 @@ def _fit(
     if len(errors) >= _LEAST_FOR_FOREST:
         rows = _rows(own, estimates, disagreements)
         ratios = (errors / sizes + _LEAST_SCALE / 3)[:, None]
-        settings = {"min_samples_leaf": _LEAF_ROWS, "max_features": 0.5, "oob_score": True}
+        settings = {"min_samples_leaf": _LEAF_ROWS, "max_features": 0.5}
         grown = forest.grow(rows, ratios, np.ones(len(rows)), seed, **settings)
-        factors = grown.oob_prediction_
+        factors = forest.out_of_bag(grown, rows)
         power = min(_POWERS, key=lambda power: _misfit(errors, sizes * factors**power))
         if power:
             model |= {**forest.as_arrays(grown), "power": np.array([power])}

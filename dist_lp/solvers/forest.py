@@ -1,4 +1,4 @@
-"""A random forest, grown by scikit-learn and kept as plain arrays.
+"""A random forest of scikit-learn's trees, kept as plain arrays.
 
 It is a forest of regression trees. On one-hot targets their splits are those of Gini's impurity.
 """
@@ -13,26 +13,40 @@ from dist_lp.solvers import scikit_learn
 from dist_lp.solvers.trees import Trees
 
 Model: TypeAlias = Mapping[str, Array]
+Grown: TypeAlias = list[tuple[Any, Array]]  # each tree, and whether it did not draw each row
 
 _TREES = 60
 _MOST_DRAWS = 3000  # rows for one tree, which bounds its time and its size
 _BATCH = 4096  # rows that stay in the cache while all the trees are walked
 
 
-def grow(rows: Array, targets: Array, weights: Array, seed: int, **settings: Any) -> Any:
-    """Return scikit-learn's forest for a matrix of targets."""
-    draws = min(len(rows), _MOST_DRAWS)
-    forest = scikit_learn("ensemble").RandomForestRegressor(
-        _TREES, max_samples=draws, random_state=seed, **settings
-    )
-    targets = targets[:, 0] if targets.shape[1] == 1 else targets
-    return forest.fit(rows.astype(np.float32), targets, None if np.ptp(weights) == 0 else weights)
+def grow(rows: Array, targets: Array, weights: Array, seed: int, **settings: Any) -> Grown:
+    """Grow trees for a matrix of targets.
+
+    scikit-learn's own forest resets the process's warning filters for each tree, which is not safe
+    among threads.
+    """
+    kind, grown = scikit_learn("tree").DecisionTreeRegressor, []
+    rows, draws = rows.astype(np.float32), min(len(rows), _MOST_DRAWS)
+    chances = None if np.ptp(weights) == 0 else weights / weights.sum()
+    for own in np.random.RandomState(seed).randint(2**31 - 1, size=_TREES):
+        drawn = np.random.RandomState(own).choice(len(rows), draws, p=chances)
+        counts = np.bincount(drawn, minlength=len(rows))
+        tree = kind(random_state=own, **settings).fit(rows, targets, counts, check_input=False)
+        grown.append((tree, counts == 0))
+    return grown
 
 
-def as_arrays(forest: Any) -> Model:
+def out_of_bag(forest: Grown, rows: Array) -> Array:
+    """Estimate one target for the rows of `grow`, each by the trees that did not draw it."""
+    sums = sum(tree.predict(rows) * unseen for tree, unseen in forest)
+    return np.asarray(sums / np.maximum(1, sum(unseen for _, unseen in forest)))
+
+
+def as_arrays(forest: Grown) -> Model:
     """Return the arrays of `Trees`, in which a leaf's value is its row of `leaves`."""
     trees, leaves, count = [], [], 0
-    for tree in (estimator.tree_ for estimator in forest.estimators_):
+    for tree in (estimator.tree_ for estimator, _ in forest):
         is_leaf = tree.children_left < 0
         numbers = count + np.cumsum(is_leaf) - 1
         trees.append(

@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 from scipy.optimize import nnls
 from scipy.special import softmax
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestRegressor,
+)
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import r2_score
 
@@ -66,8 +70,16 @@ def test_the_plain_classifier_is_a_logistic_regression():
 @pytest.mark.parametrize("outputs", [1, 3])
 def test_a_forest_as_arrays_gives_scikit_learns_answers(outputs):
     grown = forest.grow(ROWS[:100], VALUES[:100, None] ** range(1, outputs + 1), WEIGHTS[:100], 0)
-    expected = grown.predict(ROWS).reshape(-1, outputs)
+    expected = np.mean([tree.predict(ROWS) for tree, _ in grown], axis=0).reshape(-1, outputs)
     np.testing.assert_allclose(forest.apply(forest.as_arrays(grown), ROWS), expected, atol=1e-3)
+
+
+def test_a_forest_is_scikit_learns_but_leaves_the_warning_filters_alone(monkeypatch):
+    rows, values = ROWS[:100].astype(np.float32), VALUES[:100]
+    theirs = RandomForestRegressor(60, oob_score=True, random_state=3).fit(rows, values)
+    monkeypatch.delattr("warnings.resetwarnings")
+    grown = forest.grow(rows, values[:, None], np.ones(100), 3)
+    np.testing.assert_allclose(forest.out_of_bag(grown, rows), theirs.oob_prediction_)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
