@@ -14,6 +14,7 @@ from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import is_dense
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
+from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.storage.deltas import rewritten
 from dist_lp.storage.draft import Draft
@@ -41,6 +42,8 @@ def erased(work: Work, version: Version) -> Version:
         version = _without_knots(work, version)
     if any(own.categories or own.words for own in version.schema.readings):
         version = _without_categories(work, version)
+    if version.edge_schema.kind_column:
+        version = _without_kinds(work, version)
     found = work.map("erase", partial(_erase_block, work.draft, version), version.blocks)
     written, removed = zip(*found, strict=True)
     return version.with_blocks(written).with_arrays(
@@ -104,6 +107,18 @@ def _without_categories(work: Work, version: Version) -> Version:
         readings.append(replace(own, categories=names[:count], words=names[count:]))
         first += own.encoded_width
     return replace(version, schema=replace(version.schema, readings=readings))
+
+
+def _without_kinds(work: Work, version: Version) -> Version:
+    """Take the names off the kinds that no edge has any more. Their numbers stay."""
+    used = np.concatenate(work.map("erase", partial(_kinds_in, version), version.blocks))
+    schema = version.edge_schema
+    kinds = [name if kind in used else f"(erased {kind})" for kind, name in enumerate(schema.kinds)]
+    return replace(version, edge_schema=replace(schema, kinds=kinds))
+
+
+def _kinds_in(version: Version, block: int) -> Array:
+    return np.unique(Selection.of_block(version, block).read(Field.LINK_CODES).entries >> 1)
 
 
 def _highest(version: Version, removed: bool, block: int) -> Array:

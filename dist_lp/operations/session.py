@@ -125,6 +125,9 @@ class Session:
             version = self.runtime.call(with_ids_checked, version)
         if unerased(version) and (self.erases or is_small(version)):
             version = erased(work, version)
+            if version.edge_schema.kind_column and "edge_kinds" in facts:
+                named = zip(facts["edge_kinds"], version.edge_schema.kinds, strict=True)
+                facts = {**facts, "edge_kinds": [own | {"kind": kind} for own, kind in named]}
         version = indexed(work, version)
         seconds = {name: round(value, 3) for name, value in self.progress.seconds.items()}
         summary = {**facts, "nodes": version.nodes, "seconds": seconds, **self.runtime.summary()}

@@ -205,6 +205,8 @@ def drop(store: Store, version: int) -> bool:
         document = store.document(version_path(version))
         if document.get("version") == version:
             record = {name: document.get(name, record[name]) for name in record}
+    if isinstance(record["summary"], dict):
+        record["summary"].pop("edge_kinds", None)  # a kind's name may be a removed node's alone
     tombstone = to_checked_json({"format": FORMAT, "version": version, **record, "collected": True})
     try:
         store.files.publish(version_path(version), tombstone, replace=True)

@@ -111,3 +111,18 @@ def test_a_forest_keeps_no_value_of_the_lowest_row(tmp_path):
     model.update(remove_nodes=[50])
     model.gc(keep=1)
     assert not traces(tmp_path)
+
+
+@pytest.mark.parametrize("small", [0, erasure.SMALL_STORE])
+def test_a_kind_and_a_number_that_one_node_had_are_erased(tmp_path, monkeypatch, small):
+    monkeypatch.setattr(erasure, "SMALL_STORE", small)
+    edges = pd.DataFrame(RING, columns=["source", "target"])
+    edges["kind"] = np.where(edges["source"] == 50, WORD, "public")
+    rows = table(range(ROWS)).assign(debt=np.where(np.arange(ROWS) == 50, VALUE, np.nan))
+    model = dist_lp.fit(tmp_path, edges=edges, features=rows, labels={0: "a", 1: "b"})
+    assert traces(tmp_path) == {"value", "text"}
+    model.update(remove_nodes=[50])
+    model.gc(keep=1)
+    assert not traces(tmp_path)
+    model.update(add_edges=edges[50:51].assign(source=48))
+    assert model.info()["edge_kinds"][-1]["kind"] == WORD

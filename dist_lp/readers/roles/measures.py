@@ -48,6 +48,10 @@ class ColumnMeans:
         """Return each column's share of rows without a value."""
         return np.atleast_1d(1 - self._counts / self._rows)
 
+    def is_one_value(self, column: int) -> bool:
+        """Whether a mean would be one row's own value, and so outlive that row's erasure."""
+        return bool(self._counts[column] == 1 < self._rows)
+
     def result(self) -> Array:
         return np.atleast_1d(self._sums / np.maximum(self._counts, 1))
 
@@ -103,7 +107,7 @@ def measured(
             span = slice(first, first + next(remaining))
             values = np.unique(sample[~gaps[:, first], first])
             own = replace(own, width=span.stop - first, missing=float(shares[first]))
-            if own.missing == 1:
+            if own.missing == 1 or means.is_one_value(first):
                 own = Reading("empty")
             elif own.type == "number" and own.width > 1:
                 own = replace(own, type="vector", spread=_pooled(spreads[span]))
