@@ -77,8 +77,10 @@ def _by_folds(held: HoldOut) -> Calibration:
     """
     options = held.version.solve
     trial = try_grid(held, [options], outputs=True)[options]
-    margins, purities = margins_and_purities(np.asarray(trial.outputs))
-    curve = fit_curve(margins, trial.losses == 0, purities)
+    is_fair = np.isin(held.entries, fair_labels(held.version, held.given))
+    rows = is_fair if is_fair.any() else ~is_fair  # a picked row is harder than its margin shows
+    margins, purities = margins_and_purities(np.asarray(trial.outputs)[rows])
+    curve = fit_curve(margins, trial.losses[rows] == 0, purities)
     return replace(held_out_accuracy(held, trial), curve=curve)
 
 
@@ -90,7 +92,8 @@ def accuracy_facts(version: Version) -> dict[str, Any]:
     figure, count = found.accuracy - version.learned.optimism, found.random_labels or found.labels
     if found.mean_confidence is not None:  # the random rows alone are too few
         weight = _BLEND_WEIGHT if version.learned.weights else _PROPAGATION_WEIGHT
-        figure = (count * figure + weight * found.mean_confidence) / (count + weight)
+        own = count if version.learned.weights else 0  # a propagation's curve is fitted to them
+        figure = (own * figure + weight * found.mean_confidence) / (own + weight)
         count += weight
     figure = max(figure, 0.0)
     return {

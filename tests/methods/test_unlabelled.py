@@ -108,3 +108,13 @@ def test_the_accuracy_after_sheets_is_not_that_of_their_hard_rows(tmp_path):
     real = model.evaluate(dict(enumerate(truth))).accuracy
     assert model.evaluate(folds=3).accuracy < real - 0.1
     assert model.info()["estimated_accuracy"] == pytest.approx(real, abs=0.05)
+
+
+def test_the_accuracy_after_sheets_holds_on_a_plain_graph(tmp_path, shared_data):
+    folder = shared_data / "graphs" / "lastfm_asia"
+    truth = pd.read_csv(folder / "nodes.csv.gz").set_index("id")["label"]
+    model = dist_lp.fit(tmp_path / "store", edges=folder / "edges.csv.gz")
+    for _ in range(3):
+        model.add_labels(truth[list(model.suggest(100).ids)].to_dict())
+    real = model.evaluate(truth.to_dict()).accuracy
+    assert model.info()["estimated_accuracy"] == pytest.approx(real, abs=0.05)
