@@ -222,13 +222,25 @@ class _Regression:
         return np.vstack([np.atleast_2d(model.coef_).T, model.intercept_]).astype(np.float32)
 
     def held_out(self, held: HoldOut) -> list[Array]:
-        models = held.work.map("learn", self, [held.kept(fold) for fold in held.folds])
-        rows = (self.rows(np.unique(held.given.slots[fold])) for fold in held.folds)
-        return list(map(linear.apply, models, rows))
+        """A fold with a W of its own needs inputs from that."""
+        on_graph = {tuple(self.version.kind_weights): self}
+        tasks = []
+        for fold, graph in zip(held.folds, held.graphs, strict=True):
+            if self.sees_graph and tuple(graph.kind_weights) not in on_graph:
+                own = _with_inputs(held.work, graph.without_columns(Field.SPECTRUM, Field.DIFFUSED))
+                on_graph[tuple(graph.kind_weights)] = replace(self, version=own)
+            regression = on_graph.get(tuple(graph.kind_weights), self)
+            tasks.append((regression, held.kept(fold), np.unique(held.given.slots[fold])))
+        return held.work.map("learn", _estimates, tasks)
 
     def rows(self, slots: Array) -> Array:
         nodes = StoredInputs(Selection(self.version, slots))
         return view(nodes, self.version, slots) if self.sees_graph else nodes.own
+
+
+def _estimates(task: tuple[_Regression, GivenLabels, Array]) -> Array:
+    regression, given, slots = task
+    return linear.apply(regression(given), regression.rows(slots))
 
 
 class _Fit(NamedTuple):

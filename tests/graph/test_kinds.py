@@ -119,3 +119,24 @@ def test_gc_erases_the_amounts_of_a_removed_node(tmp_path):
     model.update(remove_nodes=[77])
     model.gc(keep=1)
     assert not holds_secret()
+
+
+def test_held_out_tags_do_not_shape_the_embedding_that_predicts_them(tmp_path, monkeypatch):
+    from dist_lp.evaluation.kinds import kind_weights
+    from dist_lp.execution.work import Work
+    from dist_lp.learning import tagging
+
+    random, seen, plain_map = np.random.default_rng(0), [], Work.map
+    edges = pd.DataFrame(random.integers(200, size=(1500, 2)), columns=["source", "target"])
+    edges["kind"] = random.choice(list("abc"), 1500)
+
+    def spy(work, phase, task, items):
+        for regression, kept, _ in items if task is tagging._estimates else ():
+            version = regression.version
+            assert tuple(version.kind_weights) == kind_weights(work, version, kept)
+            seen.append(tuple(version.kind_weights))
+        return plain_map(work, phase, task, items)
+
+    monkeypatch.setattr(Work, "map", spy)
+    dist_lp.fit(tmp_path, edges=edges, labels={i: "xy"[i % 2] for i in range(60)}, multi_label=True)
+    assert len(set(seen)) > 1
