@@ -62,8 +62,11 @@ class _SemiSupervised(BaseEstimator):  # type: ignore[misc]
         return open_store(self._folder.path, memory=self.memory).predict(rows, **options)
 
     def _rows(self, X: Any, *, reset: bool) -> Any:
-        """A DataFrame keeps its raw columns, and anything else becomes a matrix."""
-        if not isinstance(X, pd.DataFrame):
+        """A DataFrame keeps its raw columns, unless all are numbers. The rest become a matrix."""
+        is_frame = isinstance(X, pd.DataFrame)
+        if reset:
+            self._is_table = is_frame and not all(map(pd.api.types.is_numeric_dtype, X.dtypes))
+        if not (is_frame and self._is_table):
             checks = {"ensure_all_finite": "allow-nan", "ensure_min_samples": 2 if reset else 1}
             return validate_data(self, X, accept_sparse="csr", reset=reset, **checks)
         validate_data(self, X, reset=reset, skip_check_array=True)

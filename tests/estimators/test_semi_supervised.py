@@ -69,3 +69,13 @@ def test_numbers_in_a_pipeline():
     assert pipeline.score(x[250:], VALUES[250:]) > 0.9
     low, high = pipeline[-1].predict_interval(pipeline[0].transform(x[250:])).T
     assert np.mean((low <= VALUES[250:]) & (VALUES[250:] <= high)) > 0.7
+
+
+def test_a_frame_of_numbers_gives_the_answers_of_its_array():
+    frame = pd.DataFrame({"value": VALUES, "age": 100 * TABLE["age"].to_numpy()})
+    y = np.where(IS_GIVEN, VALUES > 5, -1)
+    one, other = (
+        SemiSupervisedClassifier("poisson").fit(rows, y).predict_proba(rows)
+        for rows in (frame, frame.to_numpy())
+    )
+    np.testing.assert_array_equal(one, other)
