@@ -17,6 +17,7 @@ _UNSHOWN = (
     *("sweeps", "pushed_sweeps", "errors_by_sweep", "converged", "error", "recall"),
     *("estimated_accuracy", "estimated_accuracy_interval", "baseline_accuracy", "held_out"),
     *("estimated_r2", "estimated_micro_f1", "candidates", "weights"),
+    *("prior_interval", "walk_weight", "objective", "gap", "steps", "shards", "shard_rows"),
 )
 
 
@@ -111,6 +112,8 @@ def _described(name: str, value: Any, facts: Mapping[str, Any]) -> Iterator[tupl
         yield "time", f"{sum(value.values()):.1f} s"
     elif name == "chosen" and len(facts.get("weights", ())) > 1:
         yield name, f"{value} of {', '.join(facts['weights'])}"
+    elif name == "prior" and (ends := facts.get("prior_interval")):
+        yield name, f"about {value:.1%} ({ends[0]:.1%} to {ends[1]:.1%}) of the unlabelled rows"
     elif name == "changes":
         yield name, {change: count for change, count in value.items() if count} or "none"
     elif name == "options":

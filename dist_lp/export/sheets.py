@@ -102,7 +102,7 @@ def review_queue(work: Work, method: Method, count: int, options: ExportOptions)
         raise OptionError("--review writes guesses. Leave out --scores and --min-confidence.")
     if not method.has_confidence:
         raise OptionError(
-            "Every number's interval is equally wide, so none is more in doubt. For the nodes "
+            "--review goes by confidence, and a number has an interval instead. For the nodes "
             "that are most worth measuring, use `dist-lp suggest --out`."
         )
     found = work.map("statuses", partial(_most_doubted, method, count), method.version.blocks)
