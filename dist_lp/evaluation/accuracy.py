@@ -67,7 +67,8 @@ def propagation_accuracy(
         found = _by_folds(HoldOut.of(work, version, given, _FOLDS))
     elif not is_probed:
         found = probe(work, version, given)
-    return fitted_to_outliers(replace(found, measured_at=version.changed), version)
+    found = replace(found, measured_at=version.changed)
+    return work.runtime.call(fitted_to_outliers, found, version)
 
 
 def _by_folds(held: HoldOut) -> Calibration:

@@ -36,6 +36,7 @@ def small_partitions(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Workspace, "__init__", small)
     monkeypatch.setattr(ordering, "_LEAST_RANGE", 2048)
+    monkeypatch.setattr(ordering, "_LEAST_VOTERS", 2048)
     monkeypatch.setattr(ordered, "_MOST_RANGE_NODES", 2048)
     monkeypatch.chdir(tmp_path)
 
