@@ -223,8 +223,11 @@ def test_teams_share_the_columns_and_their_checkpoints(tmp_path, monkeypatch, cl
     w, labels = random_problem(200, 40)
     with cluster.get_client():
         model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, block_rows=64)
-    assert shapes[0] == [1, 1]
-    assert_solves(model, w, labels, "poisson")
+        assert shapes[0] == [1, 1]
+        assert_solves(model, w, labels, "poisson")
+        added = {min(set(range(200)) - set(labels)): 39}
+        model.add_labels(added)
+    assert_solves(model, w, labels | added, "poisson")
 
 
 def test_multi_label_adds_up_each_label(tmp_path):
