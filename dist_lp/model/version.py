@@ -74,7 +74,7 @@ class Version:
     learned: Learned = meta_field(Learned())
     changed: float = meta_field(0.0)  # the sum of each update's share of the labels and the graph
     alpha_given: bool = meta_field(False)  # and not left at its default
-    tuned: Sequence[str] = meta_field(())  # the options that `tune` set, which jobs keep
+    tuned: Sequence[str] = meta_field(())  # options that jobs keep, as those that `tune` set
     prior_classes: Sequence[Any] = meta_field((), "prior")  # the columns of the prior scores
 
     unlabelled: bool = meta_field(False)  # no label has been given yet

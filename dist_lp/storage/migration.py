@@ -1,4 +1,4 @@
-"""What a manifest of format 1 lacks, made up in memory when it is opened. Nothing is written."""
+"""What an earlier format lacks, made up in memory when a manifest is opened. Nothing is written."""
 
 from dataclasses import replace
 
@@ -15,8 +15,8 @@ FIRST_STAND_IN = -(2**62)  # the id of the first row of a table of known positiv
 
 def migrated(store: Store, manifest: Manifest) -> Manifest:
     meta = manifest.meta
-    if manifest.summary.get("operation") == "tune" and "tuned" not in meta:
-        return replace(manifest, meta={**meta, "tuned": ["method", "alpha", "k", "weights"]})
+    if manifest.kind != "pu" and manifest.format < 3:
+        return replace(manifest, meta={**meta, "tuned": _kept_by_jobs(manifest)})
     if manifest.kind != "pu" or "positives" not in manifest.arrays:  # a checkpoint has none
         return manifest
     if "next_id" not in meta and meta["source"] == "features":
@@ -24,6 +24,22 @@ def migrated(store: Store, manifest: Manifest) -> Manifest:
     if meta.get("own_table") and not meta.get("built_slots"):
         manifest = _with_stand_in_ids(store, manifest)
     return manifest
+
+
+def _kept_by_jobs(manifest: Manifest) -> list[str]:
+    """Return the options that `tune` set, and those that were defaults then and are not now."""
+    meta, options = manifest.meta, manifest.meta["options"]
+    names = set(meta.get("tuned", ()))
+    if manifest.summary.get("operation") == "tune" and not names:  # format 1 does not list them
+        names = {"method", "alpha", "k", "weights"}
+    if meta["source"] == "features" and options["scale"] == "none":
+        names.add("scale")
+    if not meta.get("learned", {}).get("auto"):
+        if options["method"] == "poisson":
+            names.add("method")
+        elif meta.get("prior") and (options["method"], options["alpha"]) == ("zhou", 0.8):
+            names |= {"method", "alpha"}
+    return sorted(names)
 
 
 def _with_next_id(store: Store, manifest: Manifest) -> Manifest:
