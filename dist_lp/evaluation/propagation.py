@@ -15,6 +15,7 @@ from dist_lp.propagation.reach import reached_components
 from dist_lp.propagation.system import System
 
 SAME_SYSTEM = ("balanced", "poisson", "pagerank")  # they differ only in the read-out
+TRIAL_TOLERANCE = 0.01  # of solves that are only compared, or blended
 
 
 def try_grid(

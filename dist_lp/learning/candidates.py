@@ -7,7 +7,7 @@ import numpy as np
 
 from dist_lp.config.propagation import SolveOptions
 from dist_lp.evaluation.holdout import HoldOut, Trial
-from dist_lp.evaluation.propagation import held_means, try_grid
+from dist_lp.evaluation.propagation import TRIAL_TOLERANCE, held_means, try_grid
 from dist_lp.kernels.arrays import Array
 from dist_lp.learning.inputs import with_inputs
 from dist_lp.learning.models import Examples, map_training, models_of
@@ -19,7 +19,6 @@ BLEND = "blend"
 PROPAGATION = "propagation"
 CORRECTED = "linear_corrected"  # for numbers: the linear model, plus the mean of its errors nearby
 UNCORRECTED = "linear_diffused"
-TRIAL_TOLERANCE = 0.01  # of a solve
 _PILOT_LABELS, _PILOT_LABELS_A_CLASS = 500, 20
 _BEHIND = 3.0  # standard errors, and
 _WORSE = 0.2  # more losses than the leader has

@@ -11,13 +11,12 @@ from dist_lp.config.propagation import AUTO, SolveOptions
 from dist_lp.evaluation.accuracy import held_out_accuracy, known_share
 from dist_lp.evaluation.confidence import fitted_to_probabilities
 from dist_lp.evaluation.holdout import HoldOut, Trial, best_of, can_hold_out, optimism
-from dist_lp.evaluation.propagation import SAME_SYSTEM, try_grid
+from dist_lp.evaluation.propagation import SAME_SYSTEM, TRIAL_TOLERANCE, try_grid
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import entry_count
 from dist_lp.learning.candidates import (
     BLEND,
     PROPAGATION,
-    TRIAL_TOLERANCE,
     blend_weights,
     models_in,
     stored_members,

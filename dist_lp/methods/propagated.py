@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from dist_lp.config.propagation import AUTO
 from dist_lp.evaluation.holdout import STORED, HoldOut, Trial
-from dist_lp.evaluation.propagation import try_grid
+from dist_lp.evaluation.propagation import TRIAL_TOLERANCE, try_grid
 from dist_lp.evaluation.suspects import Doubts, most_doubtful
 from dist_lp.execution.plan import LEARNING_RESERVE, Shape
 from dist_lp.execution.work import Work
@@ -103,7 +103,8 @@ class Propagated(Labelled):
 
         if self.version.solve.method == AUTO:
             return {AUTO: choose(held)[1]._replace(outputs=None)}
-        return {key.method: trial for key, trial in try_grid(held, [self.version.solve]).items()}
+        options = replace(self.version.solve, tol=TRIAL_TOLERANCE)
+        return {key.method: trial for key, trial in try_grid(held, [options]).items()}
 
     def held_out(self, work: Work, folds: int | None) -> Facts:
         held = HoldOut.as_asked(work, self.version, self.given, folds, whole=False)

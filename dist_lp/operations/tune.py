@@ -32,6 +32,7 @@ from dist_lp.storage.draft import Draft
 
 _KS = (3, 5, 10, 20)
 _WEIGHTS = ("gaussian", "binary")
+_FOLDS = 5  # by default: enough to compare on, and half the columns of ten
 _CAUTION = 2.0  # standard errors
 
 
@@ -122,7 +123,7 @@ def tune(
     session: Session, version: Version, apply: bool, options: Mapping[str, Any]
 ) -> tuple[Version, dict[str, Any]]:
     """Return the version that `apply` stored, or else `version`; and the findings."""
-    folds = HoldOutOptions.pick(options).folds
+    folds = HoldOutOptions.pick(options).folds or _FOLDS
     findings: dict[str, Any] = {}
 
     def on(base: Version) -> Version:
@@ -154,7 +155,7 @@ def _plan(session: Session, base: Version) -> Work:
     return session.plan(Shape(base.slots, stored_shape(base).row_bytes + lists), base.block_rows)
 
 
-def _search(work: Work, base: Version, folds: int | None) -> Trials:
+def _search(work: Work, base: Version, folds: int) -> Trials:
     """Try the solves on the stored graph, the graphs with the best solve, and the solves again."""
     given, stored, ks = method_of(base).given, Choice.of(base), _ks(base)
     trials = Trials(HoldOut.of(work, base, given, folds), max(ks, default=0))
