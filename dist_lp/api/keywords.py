@@ -202,7 +202,7 @@ class _ReportOptions(TypedDict, total=False):
 
 class _HoldOutOptions(TypedDict, total=False):
     folds: int | None
-    """Hold out the labels in this many parts: 10, or a blend's own 5, by default. PU: always 5."""
+    """Hold out the labels in this many parts: by default 10, or 5 for a blend or tune. PU: 5."""
 
 
 class _GcOptions(TypedDict, total=False):

@@ -16,7 +16,7 @@ def fold_count(value: Any) -> int:
 class HoldOutOptions(Options):
     folds: int | None = option(
         None,
-        "Hold out the labels in this many parts: 10, or a blend's own 5, by default. PU: always 5.",
+        "Hold out the labels in this many parts: by default 10, or 5 for a blend or tune. PU: 5.",
         parse=fold_count,
     )
 

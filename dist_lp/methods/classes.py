@@ -25,7 +25,7 @@ from dist_lp.propagation.readout import UNDECIDED_CLASSES, UNDECIDED_SLOTS, brea
 from dist_lp.results import Status
 
 # Whatever the store's method: with a larger α, the commonest class outvotes a label's neighbours.
-_FOR_DOUBTS = SolveOptions(method="poisson", alpha=0.9, tol=1e-4)
+_FOR_DOUBTS = SolveOptions(method="poisson", alpha=0.9)
 
 
 class Classes(Propagated):

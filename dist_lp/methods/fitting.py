@@ -52,11 +52,12 @@ def solve(
     if not version.column(Field.COMPONENT):
         version = find_components(work, version)
     options, is_fit = version.asked, change is None
-    if options.method == AUTO or options.numeric or version.array_names("model_"):
+    is_due = options.method == AUTO and (is_fit or not _choice_holds(version, change))
+    if is_due or options.numeric or version.learned.weights or version.array_names("model_"):
         version, change = _with_choice(work, version, given, change)
         version, facts = _solve_and_blend(work, version, given, change)
     else:
-        version, facts = solve_model(work, version, given, options, change)
+        version, facts = solve_model(work, version, given, version.solve, change)
     if is_fit and version.column(Field.DESCRIBED) and (options.method != AUTO or options.keep_top):
         note("Beside edges, the features count only under --method auto, without --keep-top.")
     if not options.numeric:
@@ -101,6 +102,12 @@ def _is_stale(version: Version) -> bool:
     return is_lacking or version.changed - found.measured_at >= _MEASURE_AGAIN
 
 
+def _choice_holds(version: Version, change: Change | None) -> bool:
+    if change is None:
+        return bool(version.column(Field.SCORES))  # it resumes, with a choice that was just made
+    return version.changed - version.learned.made_at < _CHOOSE_AGAIN
+
+
 def _with_choice(
     work: Work, version: Version, given: GivenLabels, change: Change | None
 ) -> tuple[Version, Change | None]:
@@ -113,11 +120,7 @@ def _with_choice(
     if version.asked.method != AUTO and not version.solve.numeric:
         return version, change
     learned, before = version.learned, version.solve
-    if change is None:
-        holds = bool(version.column(Field.SCORES))  # it resumes, with a choice that was just made
-    else:
-        holds = version.changed - learned.made_at < _CHOOSE_AGAIN
-    if not holds:
+    if not _choice_holds(version, change):
         version = choice.chosen(work, blend.without_models(version), given)
         if change is None or version.solve != before:
             version = version.without_columns(*owned_by(Owner.PROPAGATION))

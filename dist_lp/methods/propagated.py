@@ -103,7 +103,7 @@ class Propagated(Labelled):
 
         if self.version.solve.method == AUTO:
             return {AUTO: choose(held)[1]._replace(outputs=None)}
-        options = replace(self.version.solve, tol=TRIAL_TOLERANCE)
+        options = replace(self.version.solve, tol=min(10 * self.version.solve.tol, TRIAL_TOLERANCE))
         return {key.method: trial for key, trial in try_grid(held, [options]).items()}
 
     def held_out(self, work: Work, folds: int | None) -> Facts:
