@@ -20,6 +20,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "knn": {"scale": "rank", "k": 15},
     "gw": {"scale": "none", "k": 10, "tol": 1e-3, **_SHARDED, **_LAPLACIAN},
 }
+PU_METHODS = tuple(name for name in _SETTINGS if name != "auto")  # `fit` has an auto too
 _BY_METHOD = sorted({name for settings in _SETTINGS.values() for name in settings})
 
 

@@ -206,7 +206,7 @@ class _Run:
         """Write each output that is missing, or is not this version's."""
         memo, version, written = self.memo, outcome.version, self.record.setdefault("exported", [])
         joined = [] if self.job.export.join is None else [_stamp(self.job.export.join)]
-        wanted = (_identity(version), self.job.export.to_dict(), *joined)
+        wanted = (_identity(version), self.job.export.to_dict(), self.job.texts, *joined)
         for name, location in self.job.outputs.items():
             if memo.holds(location, *wanted, _stamp(location)):
                 continue
@@ -223,7 +223,7 @@ class _Run:
         from dist_lp.export.write import export, node_bytes
 
         if name == "report":
-            write_report(self.session, version, location, texts=False)
+            write_report(self.session, version, location, texts=self.job.texts)
             return
         work = self.session.reading(version, node_bytes=node_bytes(self.job.export))
         reading = {key: self.job.options.get(key) for key in ("encoding", "delimiter")}

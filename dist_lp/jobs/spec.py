@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from dist_lp.config.documents import keys_of, naming, read_document, table
-from dist_lp.config.export import OutputOptions, share
+from dist_lp.config.export import OutputOptions, ReportOptions, share
 from dist_lp.config.fields import Options, count, option, refuse_unknown, switch
 from dist_lp.config.propagation import GraphOptions, SolveOptions
-from dist_lp.config.pu import PUOptions
+from dist_lp.config.pu import PU_METHODS, PUOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.resources import Resources
 from dist_lp.config.text import TFIDF
@@ -84,6 +84,7 @@ class Job:
     resources: Resources
     outputs: Mapping[str, str]  # "path" and "report", where they are given
     export: OutputOptions
+    texts: bool  # whether the report quotes some
     checks: Checks
     versions: VersionOptions
 
@@ -127,7 +128,8 @@ def read_job(path: Path, overrides: Resources) -> Job:
             inputs = {"positive_ids" if kind == "pu" else "labels": own, **inputs}
         _check_shape(kind, inputs)
         resources = {name: options.pop(name) for name in Resources.names() if name in options}
-        export = table(document, "export", [*_OUTPUTS, *OutputOptions.names()])
+        export = table(document, "export", [*_OUTPUTS, "texts", *OutputOptions.names()])
+        texts = keys_of(ReportOptions, {"texts": export.pop("texts", False)}).texts
         outputs = {name: export.pop(name) for name in _OUTPUTS if name in export}
         if export and "path" not in outputs:
             raise OptionError('[export] has options but no file. Add path = "predictions.csv".')
@@ -142,6 +144,7 @@ def read_job(path: Path, overrides: Resources) -> Job:
             _resources(path, resources, overrides),
             _located(path, outputs),
             keys_of(OutputOptions, export),
+            texts,
             keys_of(Checks, table(document, "checks", Checks.names())),
             keys_of(VersionOptions, table(document, "versions", VersionOptions.names())),
         )
@@ -155,7 +158,8 @@ def read_job(path: Path, overrides: Resources) -> Job:
 def _kind(inputs: Mapping[str, str], options: Mapping[str, Any]) -> str:
     """A job is one of PU learning if it has an input of `pu`, or else no labels and an option."""
     own_options = set(PUOptions.names()) - {*GraphOptions.names(), *SolveOptions.names()}
-    by_option = "labels" not in inputs and options.keys() & own_options
+    has_method = options.get("method") in PU_METHODS
+    by_option = "labels" not in inputs and (options.keys() & own_options or has_method)
     return "pu" if inputs.keys() & _PU_ONLY_INPUTS or by_option else "propagation"
 
 

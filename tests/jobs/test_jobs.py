@@ -572,3 +572,19 @@ def test_a_job_with_keep_erases_removed_nodes_in_its_own_version(fitted, monkeyp
 def test_a_run_with_nothing_to_do_starts_no_workers(fitted, monkeypatch):
     monkeypatch.setattr("dist_lp.operations.session.open_runtime", None)
     assert fitted.run()["action"] == "none"
+
+
+def test_a_job_may_ask_for_texts_in_its_report(site):
+    texts = [f"{'card fee' if i % 2 else 'loan rate'} remark{i}" for i in range(40)]
+    site.save(features=pd.DataFrame({"text": texts, "label": ["a", "b"] * 3 + [None] * 34}))
+    site.options = {"label_column": "label", "text_column": "text", "embedder": "tfidf"}
+    for value in ("false", "true"):
+        site.more = f'report = "report.html"\ntexts = {value}'
+        site.run()
+        assert ("remark" in (site.folder / "report.html").read_text()) == (value == "true")
+
+
+def test_a_method_of_pu_makes_a_label_column_the_known_positives(site):
+    site.save(features=pd.DataFrame({"x": [0.1, 0.2, 0.7], "label": [1, None, None]}))
+    site.options = {"label_column": "label", "method": "knn"}
+    assert read_job(site.write_job(), Resources()).kind == "pu"
