@@ -87,7 +87,11 @@ def explain(store: str, node: str, as_json: bool, **options: Any) -> None:
     if as_json:
         return print_json(facts)
     _print_records([{name: facts[name] for name in (*_OF_A_NODE, "text") if name in facts}])
-    _print_records(facts.get("probabilities", facts.get("scores", [])), _SHOWN)
+    # A blend's probabilities are named as in `export --scores`: the one chance is the confidence.
+    scores = [
+        {"label": p["label"], "score": p["probability"]} for p in facts.get("probabilities", ())
+    ]
+    _print_records(scores or facts.get("scores", []), _SHOWN)
     _print_records(facts.get("columns", []), None if "count" in options else _SHOWN)
     _print_records(facts.get("members", []))
     if facts.get("path"):
