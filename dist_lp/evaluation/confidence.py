@@ -18,6 +18,7 @@ from dist_lp.model.version import Version
 from dist_lp.solvers.calibration import confidence, fit_curve
 
 _DISTANCE_SAMPLE = 2000
+_IDENTITY = (1.0, 1.0, 0.0, 0.0)  # the curve that leaves a probability as it is
 _OUTLIER_FACTOR = 3.0  # on the distance within which nine in ten rows have their near neighbours
 
 
@@ -39,12 +40,19 @@ def confidences(
 
 
 def fitted_to_probabilities(
-    model: Calibration, chances: Array, known: float, distances: Array | None, others: Array | None
+    model: Calibration,
+    chances: Array,
+    known: float,
+    distances: Array | None,
+    others: Array | None,
+    *,
+    of_texts: bool,
 ) -> Calibration:
     """Fit the model to held-out rows, whose largest probabilities `chances` are calibrated already.
 
-    That holds for the share `known` of the rows, whose class has a label. The furthest quarter of
-    the rows is marked down, and the curve brings the whole back to `known` times `chances`.
+    That holds for the share `known` of the rows, whose class has a label. A far text is often of no
+    class, so the furthest quarter is marked down, and the curve brings the whole back to `known`
+    times `chances`. Of other rows, only outliers are marked down.
 
     `others` are the distances of random nodes, if the rows were picked as hard. If those nodes lie
     further out, distance is no sign of a hard row, and only their outliers are marked down.
@@ -54,11 +62,15 @@ def fitted_to_probabilities(
         middle, familiar, far = map(float, np.quantile(distances, [0.5, 0.75, 0.9]))
         if others is not None and np.median(others) > middle:
             familiar = far = float(np.quantile(others, 0.99))
+        elif not of_texts:
+            familiar = far = float(np.quantile(distances, 0.99))
         if far > middle:
             model = replace(model, familiar_distance=familiar, distance_scale=far - middle)
-            margins = chances * _familiarity(model, distances)
+            margins = chances * _familiarity(model, distances) if of_texts else chances
     if known == 1 and model.familiar_distance is None:
         return model
+    if known == 1 and not of_texts:
+        return replace(model, curve=_IDENTITY)
     return replace(model, curve=fit_curve(margins, known * chances))
 
 

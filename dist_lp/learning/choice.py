@@ -195,7 +195,8 @@ def _measured(held: HoldOut, members: Mapping[str, Trial], result: Trial) -> Ver
             rows = examples.at(examples.unlabelled).own
             others = nearest_distances(rows, examples.class_means())
     known = known_share(held, found)
-    found = fitted_to_probabilities(found, chances, known, distances, others)
+    of_texts = bool(version.embedder.name)
+    found = fitted_to_probabilities(found, chances, known, distances, others, of_texts=of_texts)
     return replace(version, calibration=found)
 
 

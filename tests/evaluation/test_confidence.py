@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+import dist_lp
 from dist_lp.cli import main
 from tests.oracle import exact_scores
 from tests.workloads import fit_poisson, noted
@@ -97,3 +98,13 @@ def test_labels_too_far_apart_to_find_each_other_give_no_estimate(tmp_path):
     labels = {int(node): int(node // 4000) for node in ring[::200]}
     model = fit_poisson(tmp_path / "s", edges=(ring, np.roll(ring, 1)), labels=labels, alpha=0.9)
     assert model.info().estimated_accuracy is None
+
+
+def test_the_confidence_of_an_ordinary_row_of_a_table_is_its_probability(tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(400, 3)), columns=["a", "b", "c"])
+    truth = table["a"] + random.normal(size=400) > 0
+    model = dist_lp.fit(tmp_path, features=table, labels=truth[:100].astype(int).to_dict())
+    rows = model.predictions(scores=True).compute()[100:]
+    gaps = rows.filter(like="score_").max(axis=1) - rows["confidence"]
+    assert gaps.min() > -1e-6 and (gaps < 1e-3).mean() > 0.9
