@@ -33,6 +33,7 @@ from dist_lp.model.version import Version
 from dist_lp.propagation import numbers
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.solvers import blending, calibration
+from dist_lp.solvers.intervals import wilson
 from dist_lp.solvers.linear import nearest_distances
 from dist_lp.storage.draft import Draft
 
@@ -213,8 +214,17 @@ def _trained(work: Work, version: Version, given: GivenLabels) -> Version:
 
 
 def _size_offsets(blend: Blend, examples: Examples) -> Array:
+    """Labels that were picked as hard, and not by their class, leave the odds right.
+
+    They came from sheets, or else are clearly harder than the other nodes look.
+    """
     nodes = StoredInputs(Selection(blend.version, examples.unlabelled))
-    logits = np.sum(list(blend.parts(nodes).values()), axis=0)
+    logits, found = np.sum(list(blend.parts(nodes).values()), axis=0), blend.version.calibration
+    ease = blending.probabilities(logits).max(axis=1).mean()
+    if found.random_labels or (
+        found.accuracy and ease > wilson(found.accuracy * found.labels, found.labels)[1]
+    ):
+        return np.zeros(logits.shape[1])
     return blending.size_offsets(logits, examples.targets.sum(axis=0))
 
 

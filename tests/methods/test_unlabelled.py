@@ -118,3 +118,20 @@ def test_the_accuracy_after_sheets_holds_on_a_plain_graph(tmp_path, shared_data)
         model.add_labels(truth[list(model.suggest(100).ids)].to_dict())
     real = model.evaluate(truth.to_dict()).accuracy
     assert model.info()["estimated_accuracy"] == pytest.approx(real, abs=0.05)
+
+
+@pytest.mark.parametrize("way", ["suggest", "review"])
+def test_labelling_hard_rows_does_not_wipe_out_the_smaller_class(tmp_path, way):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(1500, 3)), columns=["a", "b", "c"])
+    truth = (table["a"] + random.normal(size=1500) > 1).astype(int)
+    model = dist_lp.fit(tmp_path, features=table, labels=truth[:60].to_dict())
+    for _ in range(2):
+        doubted = model.predictions().compute()["confidence"].nsmallest(100).index
+        model.add_labels(
+            truth[list(model.suggest(100).ids if way == "suggest" else doubted)].to_dict()
+        )
+    rows = model.predictions().compute().query("status == 'predicted'")
+    assert rows["label"].mean() > (table["a"][rows.index] > 1).mean() / 2
+    right = (rows["label"] == truth[rows.index]).mean()
+    assert rows["confidence"].mean() == pytest.approx(right, abs=0.06)
