@@ -144,6 +144,49 @@ def pu_graph(store):
     model.gc(keep=1, grace_hours=0)
 
 
+def table(store):
+    """A raw table, with an id, money, a date, a category, gaps and its own labels."""
+    rows = np.arange(90)
+    columns = {
+        "customer_id": [f"C{row:03}" for row in rows],
+        "paid": [None if row % 11 == 0 else f"${900 + 200 * (row % 2) + row:,}.50" for row in rows],
+        "joined": np.datetime64("2024-01-01") + 3 * rows,
+        "plan": [("basic", "plus", "pro")[row % 3] for row in rows],
+        "left": [("no", "yes")[row % 2] if row < 60 else None for row in rows],
+    }
+    dist_lp.fit(store, features=pd.DataFrame(columns), label_column="left", k=4)
+
+
+def links(store):
+    """Edges with directions, two kinds and an amount."""
+    edges = pd.DataFrame(two_paths(60), columns=["source", "target"]).assign(kind="pays")
+    others = pd.DataFrame({"source": range(59), "target": range(1, 60), "kind": "calls"})
+    edges = pd.concat([edges, others], ignore_index=True)
+    labels = {node: "ab"[node % 2] for node in range(30)}
+    dist_lp.fit(store, edges=edges.assign(amount=edges["source"] % 7 + 0.5), labels=labels)
+
+
+def unlabelled(store):
+    """Features without any label."""
+    dist_lp.fit(store, features=blobs(24, 2, seed=7), k=4)
+
+
+def names(store):
+    """Texts with the names of their classes, and no label."""
+    topics = "my card was stolen", "what is the exchange rate"
+    texts = pd.DataFrame({"text": [f"{topics[row % 2]} {row}" for row in range(12)]})
+    options = {"text_column": "text", "embedder": "tfidf", "k": 3}
+    dist_lp.fit(store, features=texts, class_names=["stolen_card", "exchange_rate"], **options)
+
+
+def pu_negatives(store):
+    """Known positives, and known negatives of which one came from an update."""
+    known = {"positive_ids": range(0, 24, 2), "negative_ids": [1, 3]}
+    model = dist_lp.fit_pu(store, features=blobs(48, 2, seed=8), **known, prior=0.4, k=4)
+    model.update(add_negatives=[5])
+    model.gc(keep=1, grace_hours=0)
+
+
 SAMPLES = (
     features,
     edges,
@@ -157,6 +200,11 @@ SAMPLES = (
     numbers,
     text,
     pu_graph,
+    table,
+    links,
+    unlabelled,
+    names,
+    pu_negatives,
 )
 
 
@@ -176,9 +224,8 @@ def freeze(folder, replace):
         kept = [entry.version for entry in dist_lp.open(store).history() if entry.kept]
         for version in kept:
             out = folder / f"{name}.{version}.csv"
-            dist_lp.open(store, at=version).export(
-                out, scores=make not in (pu, pu_graph, numbers, tags)
-            )
+            has_scores = make not in (pu, pu_graph, pu_negatives, numbers, tags, unlabelled)
+            dist_lp.open(store, at=version).export(out, scores=has_scores)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ SCHEMA = json.loads((STORAGE / "manifest.schema.json").read_text())
 SAMPLES = sorted(str(path.parent.relative_to(FROZEN)) for path in FROZEN.glob("*/*/versions"))
 FORMER_STATUSES = ["certain", "uncertain", "estimated"]
 each_store = pytest.mark.parametrize("name", SAMPLES)
-each_format = pytest.mark.parametrize("folder", ["format-1", "format-2"])
+each_format = pytest.mark.parametrize("folder", ["format-1", "format-2", "format-3"])
 
 
 @pytest.fixture
@@ -82,15 +82,16 @@ def test_a_frozen_store_exports_what_it_did(name, thawed, tmp_path):
     for version, path in exports(name).items():
         model, then = dist_lp.open(store, at=version), read_export(path)
         scores = then.columns.str.startswith("score_").any()
+        is_former = not name.startswith("format-3")  # whose exports had proofs, and the top 3 tags
         if "status" in then:
             was_proved = then["status"] == "certain"
             then["status"] = then["status"].replace(FORMER_STATUSES, "predicted")
             counted = {name: count for name, count in model.info().statuses.items() if count}
             assert counted == then["status"].value_counts().to_dict()
-            if "label" in then:
+            if "label" in then and is_former:
                 proved = model.predictions(proof=True).compute()["proved"]
                 assert proved.tolist() == was_proved.tolist()
-        has_tags = model.info().options.get("multi_label")
+        has_tags = is_former and model.info().options.get("multi_label")
         model.export(tmp_path / "out.csv", scores=scores, top=3 if has_tags else None)
         now = read_export(tmp_path / "out.csv").drop(columns=["confidence"] if has_tags else [])
         pd.testing.assert_frame_equal(now, then, rtol=1e-5)
@@ -118,10 +119,27 @@ def test_a_frozen_store_exports_what_it_did(name, thawed, tmp_path):
         ("pu-graph", 16, {"add_positives": [12]}, {"label": 1}),
     ],
 )
-def test_each_kind_of_frozen_store_takes_an_update(name, node, change, expected, thawed):
-    model = dist_lp.open(store := thawed(f"format-2/{name}"))
+@pytest.mark.parametrize("folder", ["format-2", "format-3"])
+def test_each_kind_of_frozen_store_takes_an_update(folder, name, node, change, expected, thawed):
+    model = dist_lp.open(store := thawed(f"{folder}/{name}"))
     model.update(**change)
     assert dist_lp.open(store).get(node).iloc[0][list(expected)].to_dict() == expected
+    assert_follows_the_format(store)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "node", "label"),
+    [
+        ("table", {"add_labels": {"C070": "no"}}, "C071", "yes"),
+        ("links", {"add_labels": {40: "a"}}, 41, "b"),
+        ("unlabelled", {"add_labels": {0: "a", 1: "b"}}, 3, "b"),
+        ("names", {"add_labels": {0: "stolen_card"}}, 3, "exchange_rate"),
+        ("pu-negatives", {"add_negatives": [30]}, 30, 0),
+    ],
+)
+def test_each_kind_that_format_3_brought_takes_an_update(name, change, node, label, thawed):
+    dist_lp.open(store := thawed(f"format-3/{name}")).update(**change)
+    assert dist_lp.open(store).get(node)["label"].tolist() == [label]
     assert_follows_the_format(store)
 
 
