@@ -24,7 +24,11 @@ def drifted(
         dict(own.titled) | dict.fromkeys(own.text_columns, Reading("text")) for own in (old, new)
     )
     found = {title: _drift(before.get(title), after.get(title)) for title in before | after}
-    asked = {*new.ignored, *(options.categorical + options.drop_columns if options else ())}
+    options = options or ReadOptions()
+    roles = (name for name in (options.id_column, options.label_column) if isinstance(name, str))
+    asked = {*options.categorical, *options.drop_columns, *roles}
+    if asked - {*before, *old.ignored}:  # some are named by their numbers, or in another case
+        asked |= set(new.ignored)
     return {
         title: Drift(drift.what) if asked & {title, "all"} else drift
         for title, drift in found.items()

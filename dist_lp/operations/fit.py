@@ -43,7 +43,7 @@ def fit(session: Session, blank: Version, inputs: Inputs, on_refit: OnRefit = "r
             read = method_of(blank).read(reader, inputs)
         reading = with_default_embedder(session.runtime, read.features, reader.options)
         blank = replace(blank, graph=read.graph, reading=reading)
-        blank = replace(blank, unlabelled=not len(read.labels.ids))
+        blank = replace(blank, unlabelled=not len(read.labels.ids) and read.external is None)
         added = AddedLabels.lacking(session.store, blank, read.labels, on_refit)
         work = _plan(session, method_of(blank), read)
         with session.writing(work, resume=_identity(blank, inputs, added)) as work:

@@ -159,7 +159,8 @@ class Reader:
         columns = table.others() if features.schema.positions is None else features.schema.positions
         if len(columns) < 2 and features.texts is None:
             return []
-        return copies_of_labels(table, columns, features.rows, rows, labels)
+        look = partial(copies_of_labels, table, columns, features.rows, rows, labels)
+        return self._workspace.call(features.portable, look)
 
     def edges(
         self,

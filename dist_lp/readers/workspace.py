@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -27,6 +27,8 @@ from dist_lp.readers.locations import (
     location_of,
 )
 from dist_lp.storage.store import Store
+
+R = TypeVar("R")
 
 
 class Workspace:
@@ -60,6 +62,12 @@ class Workspace:
         if location is not None and not is_remote(location):
             location = os.path.abspath(location)
         return self.runtime.agrees(partial(fingerprint, location))
+
+    def call(self, portable: bool, function: Callable[..., R], *arguments: Any) -> R:
+        """Read a little of a source: in a task if it is `portable`, and else in this process."""
+        if portable and not self.runtime.is_local:
+            return self.runtime.call(function, *arguments)
+        return function(*arguments)
 
     def has_node(self, ids: Ids) -> bool:
         """Say whether the store or an earlier input has a node with one of these ids."""

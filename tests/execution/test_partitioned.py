@@ -88,7 +88,7 @@ def test_workers_read_an_array_of_features(cluster):
         rows[2500, 3] = np.nan
         np.save("x2.npy", rows[2000:])
         with pytest.raises(InputError) as by_part:
-            fit_poisson("store", features="x*.npy", labels={0: "a", 1: "b"})
+            fit_poisson("store", features="x*.npy", labels={0: "a", 1: "b"}, missing="refuse")
     assert_same_model("store", "expected")
     assert model.info().client_bytes < rows.nbytes / 4
     assert "x*.npy, row 2500, column 3" in str(by_part.value)
@@ -110,6 +110,7 @@ def write_table(rows=6000):
 
 
 TABLE = {"features": "table.csv", "labels": "table.csv", "categorical": "kind", "missing": "mean"}
+TABLE |= {"scale": "none"}
 
 
 def test_workers_read_a_table_of_features_and_labels(cluster):
@@ -129,7 +130,7 @@ def test_workers_read_a_table_of_features_and_labels(cluster):
 
 def test_an_error_in_a_table_of_features_names_the_first_bad_line(cluster):
     table = write_table().astype({"c": object})
-    table.loc[[3998, 5500], "c"] = "tall"
+    table.loc[[3998, 5500], "c"] = "1o2"
     table.to_csv("table.csv", index=False)
     with cluster.get_client(), pytest.raises(InputError, match=r"table\.csv, line 4,?000\b"):
         fit_poisson("store", **TABLE)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import dask
 import dask.array as da
+import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, Status, get_worker
@@ -101,7 +102,8 @@ def in_each_phase(harm):
 def write_texts():
     """Texts whose words tell the class, and whose neighbours mostly tell something else."""
     rows = pd.DataFrame({"id": range(240)})
-    rows["text"] = [f"kind{n % 2} topic{n % 7} group{n % 7} place{n % 11} {n}" for n in rows["id"]]
+    noise = np.random.default_rng(0).integers(100, 130, (240, 8)).astype(str)
+    rows["text"] = [f"{('yes', 'no')[n % 2]} {' '.join(noise[n])}" for n in rows["id"]]
     rows.to_csv("texts.csv", index=False)
     pd.DataFrame({"id": range(80), "label": ["a", "b"] * 40}).to_csv("labels.csv", index=False)
 

@@ -69,7 +69,8 @@ def test_a_job_follows_drift_and_rejects_a_lost_column(tmp_path):
     assert run(TABLE) == ("update", None)
     for table, message in [
         (TABLE.drop(columns="shop"), "'shop' is gone"),
-        (TABLE.assign(price=TABLE.price[:20]), "'price' is mostly missing"),
+        (TABLE.assign(price=TABLE.price[::10]), "'price' is mostly missing"),
+        (TABLE.assign(price=TABLE.price[:20]), "'price' is gone"),  # it marks labelled rows
         (TABLE.assign(price=TRUTH[::-1][RNG.permutation(200)]), "'price' changed from number to c"),
     ]:
         with pytest.raises(CheckError, match=message):

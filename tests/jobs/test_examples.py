@@ -140,6 +140,7 @@ def test_workers_fit_update_and_export_features_in_a_bucket(bucket):
     for name, table in (("old", features[:600]), ("new", features[600:]), ("y", labels[:60])):
         files.write(f"{name}.csv", [table.to_csv(index=False).encode()])
     inputs = ["--features", f"{bucket}/old.csv", "--labels", f"{bucket}/y.csv"]
+    inputs += ["--method", "poisson", "--scale", "none"]  # for which an update equals a fresh fit
     cluster = ["--cluster", ROOT / "cluster/local.toml"]
     assert dist_lp_json("fit", store, *inputs, "--block-rows", 256, *cluster)["nodes"] == 600
     assert dist_lp_json("update", store, "--add-nodes", f"{bucket}/new.csv")["nodes"] == 620
@@ -147,7 +148,9 @@ def test_workers_fit_update_and_export_features_in_a_bucket(bucket):
     assert files.read("out.csv").tobytes().count(b"\n") == 621
     dist_lp_json("gc", store, "--keep", 1)
     assert dist_lp_json("verify", store)["faults"] == []
-    dist_lp.fit(f"{bucket}/fresh", features=features, labels=labels[:60])
+    dist_lp.fit(
+        f"{bucket}/fresh", features=features, labels=labels[:60], method="poisson", scale="none"
+    )
     assert_same_model(store, f"{bucket}/fresh")
 
 

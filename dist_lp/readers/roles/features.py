@@ -152,7 +152,7 @@ def read_features(
         )
         features = Features(matrix, ids, read_as, texts, portable=portable)
     else:
-        features = _from_matrix(found, workspace, schema, first_index)
+        features = _from_matrix(found, workspace, schema, first_index, portable)
         features = dataclasses.replace(features, portable=portable)
     name = found.name
     check_limit(name, features.rows, NODES, "rows", "Split the data among several stores.")
@@ -212,7 +212,11 @@ def _needs_columns(
 
 
 def _from_matrix(
-    matrix: Stored, workspace: Workspace, schema: FeatureSchema | None, first_index: int | None
+    matrix: Stored,
+    workspace: Workspace,
+    schema: FeatureSchema | None,
+    first_index: int | None,
+    portable: bool,
 ) -> Features:
     options = workspace.options
     if options.drop_columns or options.categorical or options.text_column:
@@ -233,12 +237,18 @@ def _from_matrix(
         check_limit(
             matrix.name, schema.columns, FEATURE_COLUMNS, "columns", "Hash them into fewer."
         )
-        means, rows = ColumnMeans(), max(_BLOCK_VALUES // schema.columns, 16)
-        for block in _rebatched(matrix.blocks(rows), rows):
-            means.add(block)
-            if options.missing == "fill" and not means.missing().any():
-                break  # any gaps are too rare to be worth a pass of their own
-        stored = workspace.stored.means if workspace.stored else None
-        fill = stored if stored and len(stored) == schema.columns else means.result().tolist()
+        fill = workspace.stored.means if workspace.stored else None
+        if not fill or len(fill) != schema.columns:
+            fill = workspace.call(portable, _means, matrix, options.missing == "mean")
         schema = dataclasses.replace(schema, means=fill)
     return Features(matrix, matrix.ids, schema, fill=np.array(schema.means))
+
+
+def _means(matrix: Stored, of_all: bool) -> list[float]:
+    """Unless `of_all` rows, the first ones serve if they have no gap: gaps are then rare."""
+    means, rows = ColumnMeans(), max(_BLOCK_VALUES // matrix.shape[1], 16)
+    for block in _rebatched(matrix.blocks(rows), rows):
+        means.add(block)
+        if not of_all and not means.missing().any():
+            break
+    return list(means.result().tolist())

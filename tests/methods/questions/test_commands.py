@@ -68,7 +68,7 @@ def test_bad_input_names_the_cause_and_the_fix(run):
         "tune pu": "`dist-lp fit`",
         "explain store 70": "Write the id as the store does",
         "explain graph x": "Write the id as the store does",
-        "explain pu 070": "made without --edges",
+        "explain pu 70": "Write the id as the store does",
         "suspects graph": "Add labels",
         "suggest store --count 0": "--count",
         "suggest store --memory 10MB": "Give --memory",

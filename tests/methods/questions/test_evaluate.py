@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score, precision_recall_fscore_support
 
 import dist_lp
 from tests.oracle import METHODS, assert_solves, exact_scores, knn_graph, read_out
-from tests.workloads import fit_poisson
+from tests.workloads import fit_poisson, noted
 
 
 def without(labels, row):
@@ -65,10 +65,13 @@ def test_truth_judges_the_exported_labels(blobs, kind):
 
 
 def test_unknown_ids_and_classes_of_the_truth_are_reported(blobs):
-    with pytest.warns(dist_lp.DistLPWarning) as caught:
-        found = blobs.fit().evaluate({30: "elk", 999: "ant"})
-    assert ("999" in str(caught[0].message), "elk" in str(caught[1].message)) == (True, True)
-    assert (found.evaluated, found.accuracy) == (1, 0)
+    model, truth = blobs.fit(), dict.fromkeys(range(30, 40), "elk")
+    with pytest.raises(dist_lp.DistLPError, match="match no node: 999"):
+        model.evaluate({30: "elk", 999: "ant"})
+    for pattern in ("left out", "never given"):
+        with noted(pattern):
+            found = model.evaluate(truth | {999: "ant"})
+    assert (found.evaluated, found.accuracy) == (10, 0)
 
 
 def test_every_trial_of_tune_equals_dense_solves(blobs):
