@@ -1,5 +1,5 @@
 # One image for the scheduler, the workers and the job. From the repository's root:
-#     docker build -f cluster/Dockerfile -t registry.example.com/dist-lp:0.1.0 .
+#     docker build -f cluster/Dockerfile -t registry.example.com/dist-lp:0.2.0 .
 # Its Python must be the client's. For another, add --build-arg PYTHON=3.11.
 ARG PYTHON=3.12
 FROM python:${PYTHON}-slim

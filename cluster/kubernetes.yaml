@@ -16,7 +16,7 @@ spec:
     spec:
       containers:
         - name: scheduler
-          image: registry.example.com/dist-lp:0.1.0
+          image: registry.example.com/dist-lp:0.2.0
           command: [dask, scheduler, --protocol, tls, --port, "8786",
                     --dashboard-address, "127.0.0.1:8787"]
           env:
@@ -54,7 +54,7 @@ spec:
     spec:
       containers:
         - name: worker
-          image: registry.example.com/dist-lp:0.1.0
+          image: registry.example.com/dist-lp:0.2.0
           command: [dask, worker, "tls://dist-lp-scheduler:8786", --nthreads, "2",
                     --memory-limit, 8GB, --dashboard-address, "127.0.0.1:0"]
           env:

@@ -46,6 +46,7 @@ _NUMBERS_ALPHAS = (0.9, 0.99, 0.97, 0.8, 0.5)  # the first of either is the defa
 _LEAST_TO_CALIBRATE = 20  # held labels
 _CAUTION = 1.0  # standard errors, by which a propagation must beat the default one
 _CLEARLY = 2.0  # standard errors
+_STEEPLY = 4.0  # standard errors: if a larger α gains so much, a short grid goes on to the largest
 _MANY_COLUMNS = 200  # classes times folds, beyond which only every other α is tried
 _LARGE_GRAPH = 2_000_000  # entries of W, beyond which only two are
 _NEAR_LABELS = 200  # nodes for each label, up to which a large graph needs no long walks
@@ -87,6 +88,11 @@ def choose(held: HoldOut) -> tuple[Version, Trial]:
     grid = [replace(each, tol=TRIAL_TOLERANCE) for each in _grid(version, given, len(held.folds))]
     solves = try_grid(held, grid, outputs=learns)
     options = best_of(solves, grid[0], _CAUTION)
+    gain, error = solves[options].gain(solves[grid[0]])
+    ends_early = version.searches_alpha and max(each.alpha for each in grid) < max(ALPHAS)
+    if ends_early and options.alpha > grid[0].alpha and gain > _STEEPLY * error:
+        solves |= try_grid(held, [replace(grid[0], alpha=max(ALPHAS))], outputs=learns)
+        options = best_of(solves, grid[0], _CAUTION)
     trials = {_name(key): trial for key, trial in solves.items()}
 
     members = {PROPAGATION: solves[options]}

@@ -24,7 +24,7 @@ spec:
           restartPolicy: Never
           containers:
             - name: run
-              image: registry.example.com/dist-lp:0.1.0
+              image: registry.example.com/dist-lp:0.2.0
               command: [dist-lp, run, /jobs/accounts.toml, --json]
               env:
                 - {name: DASK_CONFIG, value: /tls/pods.yaml}
