@@ -31,7 +31,11 @@ def held_out_accuracy(held: HoldOut, trial: Trial) -> Calibration:
     found = Calibration(measured_at=held.version.changed)
     if held.given.values is not None:
         return replace(found, labels=len(held.truth), accuracy=trial.score)
-    if (is_fair := np.isin(held.entries, fair_labels(held.version, held.given))).any():
+    if (
+        is_fair := np.isin(
+            held.entries, held.work.runtime.call(fair_labels, held.version, held.given)
+        )
+    ).any():
         found = replace(found, labels=len(held.truth), baseline=held.baseline)
         accuracy = 1 - float(trial.losses[is_fair].mean())
         return replace(found, accuracy=accuracy, random_labels=int(is_fair.sum()))
@@ -61,7 +65,7 @@ def propagation_accuracy(
         found = Calibration(DEFAULT_CURVE)
     elif (
         version.kind_weights
-        or len(fair_labels(version, given))
+        or len(work.runtime.call(fair_labels, version, given))
         or work.runtime.call(repeat_too_often, version, given.slots)
     ):
         found = _by_folds(HoldOut.of(work, version, given, _FOLDS))
@@ -78,7 +82,7 @@ def _by_folds(held: HoldOut) -> Calibration:
     """
     options = held.version.solve
     trial = try_grid(held, [options], outputs=True)[options]
-    is_fair = np.isin(held.entries, fair_labels(held.version, held.given))
+    is_fair = np.isin(held.entries, held.work.runtime.call(fair_labels, held.version, held.given))
     rows = is_fair if is_fair.any() else ~is_fair  # a picked row is harder than its margin shows
     margins, purities = margins_and_purities(np.asarray(trial.outputs)[rows])
     curve = fit_curve(margins, trial.losses[rows] == 0, purities)

@@ -21,12 +21,16 @@ def shuffle_keys(ranks: Array) -> Array:
     return np.asarray(ranks * 0.6180339887498949 % 1)
 
 
+def keys_at(version: Version, slots: Array) -> Array:
+    return shuffle_keys(version.column(Field.RANK).rows(slots))
+
+
 def fair_labels(version: Version, given: GivenLabels) -> Array:
     """Return the entries that were the random rows of sheets. Other labels have none."""
     share = len(given.slots) / version.nodes
     if not 0 < share < _FILLED:
         return np.empty(0, int)
-    keys = shuffle_keys(version.column(Field.RANK).rows(given.slots))
+    keys = keys_at(version, given.slots)
     order, hits = np.argsort(keys), np.arange(1, len(keys) + 1)
     misses = (keys[order] * version.nodes - hits).clip(0)
     evidence = hits * np.log(_FILLED / share) + misses * np.log((1 - _FILLED) / (1 - share))

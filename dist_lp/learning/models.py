@@ -12,7 +12,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 import numpy as np
 from scipy.sparse import csr_array
 
-from dist_lp.evaluation.sampling import shuffle_keys
+from dist_lp.evaluation.sampling import keys_at
 from dist_lp.execution.work import Work
 from dist_lp.features.embedding import unsquashed
 from dist_lp.kernels.arrays import Array, Matrix
@@ -137,7 +137,7 @@ class Examples:
         row_bytes = _row_bytes(width + link_width(version), given)
         fitting = max(_LEAST_A_CLASS * len(given.classes), work.plan.task_room // 2 // row_bytes)
         work.plan.require(fitting * row_bytes, f"--method auto with {len(given.classes):,} classes")
-        keys = shuffle_keys(version.column(Field.RANK).rows(given.slots))
+        keys = work.runtime.call(keys_at, version, given.slots).copy()
         order = np.argsort(keys)
         keys[order[np.unique(given.columns[order], return_index=True)[1]]] = -1
         chosen = np.sort(np.argsort(keys)[: min(fitting, _MOST_LABELS)])
@@ -160,7 +160,7 @@ class Examples:
         """Return the places, rising, of the labels that a model is fitted to."""
         if len(self.slots) <= min(most, self.most):
             return np.arange(len(self.slots))
-        keys = shuffle_keys(self.version.column(Field.RANK).rows(self.slots))
+        keys = keys_at(self.version, self.slots)
         return np.sort(np.argsort(keys)[: min(most, self.most)])
 
     def training(self, view: View, most: int = _MOST_LABELS) -> tuple[Array, Array, Array]:
