@@ -131,14 +131,19 @@ def fit(data: Dataset, store: Path | str, *flags: object, baseline: Path | None 
 
 
 def fit_and_export(
-    data: Dataset, folder: Path, *flags: object, out: str = "out.csv", baseline: Path | None = None
+    data: Dataset,
+    folder: Path,
+    *flags: object,
+    out: str = "out.csv",
+    method: str = "poisson",
+    baseline: Path | None = None,
 ) -> Run:
     """Run `fit` and then `export` to `out` in `folder`. Returns their total time and higher peak.
 
     Its stdout is the fit's summary, with the export's `tasks` and `client_bytes` added in.
     """
     store = tempfile.mkdtemp(dir=folder)
-    fitted = fit(data, store, *flags, baseline=baseline)
+    fitted = fit(data, store, "--method", method, *flags, baseline=baseline)
     export = dist_lp("export", store, f"{folder}/{out}", "--json", *flags, baseline=baseline)
     shutil.rmtree(store)
     summary, more = json.loads(fitted.stdout), json.loads(export.stdout)

@@ -26,13 +26,14 @@ def against_script(name, data, warm_up, folder, given):
         words = [sys.executable, "-m", "benchmarks.script", graph, data.labels, folder / "peer.csv"]
         return run_process(words, cwd=ROOT)
 
-    sides = [partial(common.fit_and_export, folder=folder), script]
+    plain = partial(common.fit_and_export, folder=folder)
+    sides = [plain, partial(plain, out="default.csv", method="auto"), script]
     if given.baseline:
-        sides.append(partial(sides[0], out="baseline.csv", baseline=given.baseline))
+        sides.append(partial(plain, out="baseline.csv", baseline=given.baseline))
     for side in sides:
         side(warm_up)
     turns = [[side(data) for side in sides] for _ in range(given.repeats)]
-    ours, peer, *baseline = (
+    ours, default, peer, *baseline = (
         sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
         for runs in zip(*turns, strict=True)
     )
@@ -42,6 +43,10 @@ def against_script(name, data, warm_up, folder, given):
         "dist-lp, s": ours.seconds,
         "peer, s": peer.seconds,
         "ratio": peer.seconds / ours.seconds,
+        "default, s": default.seconds,
+        "its ratio": peer.seconds / default.seconds,
+        "its MB": default.peak_bytes / 1e6,
+        "its accuracy": f"{common.export_accuracy(data, folder / 'default.csv'):.4f}",
         "times faster than the baseline": baseline[0].seconds / ours.seconds if baseline else "",
         "dist-lp, MB": ours.peak_bytes / 1e6,
         "peer, MB": peer.peak_bytes / 1e6,
