@@ -128,16 +128,21 @@ def below(_: Any, a: Any, b: Any) -> Any:
     return types.int64(a, a), generate
 
 
+def _by_halves(builder: Any, lanes: Any, count: int, combine: Any) -> Any:
+    """Reduce `count` lanes to one value, by combining their two halves again and again."""
+    word = ir.IntType(32)
+    while count := count // 2:
+        halves = (ir.VectorType(word, count)(list(range(s, s + count))) for s in (0, count))
+        lanes = combine(*(builder.shuffle_vector(lanes, lanes, half) for half in halves))
+    return builder.extract_element(lanes, word(0))
+
+
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
     """Add up the lanes by halves, in an order that no compiler may change."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word, sums, count = ir.IntType(32), args[0], vector.count
-        while count := count // 2:
-            halves = (ir.VectorType(word, count)(list(range(s, s + count))) for s in (0, count))
-            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, half) for half in halves))
-        return builder.extract_element(sums, word(0))
+        return _by_halves(builder, args[0], vector.count, builder.fadd)
 
     return vector.dtype(vector), generate
 
@@ -145,12 +150,10 @@ def total(_: Any, vector: Any) -> Any:
 @intrinsic
 def greatest(_: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word, best, count = ir.IntType(32), args[0], vector.count
-        while count := count // 2:
-            halves = (ir.VectorType(word, count)(list(range(s, s + count))) for s in (0, count))
-            a, b = (builder.shuffle_vector(best, best, half) for half in halves)
-            best = builder.select(builder.fcmp_ordered(">", a, b), a, b)
-        return builder.extract_element(best, word(0))
+        def greater(a: Any, b: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+        return _by_halves(builder, args[0], vector.count, greater)
 
     return vector.dtype(vector), generate
 
