@@ -67,8 +67,12 @@ def rebuild(
     begun: Version | None = None,
     *,
     keep_scaling: bool = False,
+    scale: str | None = None,
 ) -> tuple[Version, GivenLabels]:
-    """Make the graph anew from the inputs that `old` holds, and move the labels with it."""
+    """Make the graph anew from the inputs that `old` holds, and move the labels with it.
+
+    `scale` is the method's `better_scale`, if the caller has already found it.
+    """
     if begun is not None and begun.built_slots:
         graph = begun
     elif old.source == "edges":
@@ -76,7 +80,8 @@ def rebuild(
     else:
         transform = Transform.load(old) if keep_scaling else None
         source = stored_features(work, old)
-        scale = None if keep_scaling else method_of(old).better_scale(work, given)
+        if scale is None and not keep_scaling:
+            scale = method_of(old).better_scale(work, given)
         scaled = replace(old, graph=replace(old.graph, scale=scale or old.graph.scale))
         graph = _finished(work, _feature_graph(work, scaled, source, begun, transform))
     version = with_texts_of(old, old.with_graph_of(graph))
@@ -90,9 +95,11 @@ def rebuild(
 
 def rescaled(work: Work, version: Version, given: GivenLabels) -> tuple[Version, GivenLabels]:
     """Make a fit's graph once more, if the labels show that its features need scaling."""
-    if version.scaling.scale != "none" or not method_of(version).better_scale(work, given):
+    if version.scaling.scale != "none":
         return version, given
-    version, given = rebuild(work, version, given)
+    if not (scale := method_of(version).better_scale(work, given)):
+        return version, given
+    version, given = rebuild(work, version, given, scale=scale)
     note(f"The features got --scale {version.scaling.scale}, which brings like labels closer.")
     return version, given
 
