@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from dist_lp.config.propagation import SolveOptions
-from dist_lp.errors import warn
+from dist_lp.errors import OptionError, warn
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import entry_count
 from dist_lp.ids import as_ids, find
@@ -265,10 +265,14 @@ def _facts(state: _ModelSolve, counts: Counts) -> dict[str, Any]:
     error, tol = float(state.errors.max()), state.options.tol
     if error > tol:
         fix = "Raise --max-sweeps" if state.ending is Ending.SWEEP_LIMIT else "Raise --tol"
-        warn(
+        message = (
             f"The solve stopped at a proven error of {error:.2g}, above the tolerance of {tol:g}. "
             f"{fix}, or lower --alpha."
         )
+        # A limit that was asked for is obeyed, and within the default tolerance labels are sound.
+        if state.options.max_sweeps == SolveOptions.max_sweeps and error > SolveOptions.tol:
+            raise OptionError(message)
+        warn(message)
     given = len(distinct(state.given.slots))
     stride = 1 + len(state.curve) // 200
     return {

@@ -264,3 +264,10 @@ def test_the_best_class_of_a_far_node_is_its_label(tmp_path):
     assert set(model.predictions(top=2).compute()["top1_label"][10:]) == {"y"}
     sure = model.predictions(top=1, min_confidence=0.9).compute().iloc[-1:]
     assert (sure["label"].isna().item(), sure["top1_label"].item()) == (True, "y")
+
+
+def test_a_solve_that_misses_the_default_tolerance_unasked_is_refused(tmp_path):
+    path = [(node, node + 1) for node in range(20_000)]
+    with pytest.raises(dist_lp.DistLPError, match="stopped at a proven error"):
+        fit_poisson(tmp_path, edges=path, labels={0: "a", 20_000: "b"}, alpha=1 - 1e-9)
+    assert not list(tmp_path.glob("versions/*.json"))
