@@ -21,9 +21,9 @@ from dist_lp.operations.recompute import recompute
 from dist_lp.operations.session import Session
 from dist_lp.operations.update import apply_change
 from dist_lp.readers.inputs import Read
-from dist_lp.readers.locations import expand, is_remote
 from dist_lp.readers.reader import Reader
 from dist_lp.readers.roles.nodes import Nodes
+from dist_lp.readers.sources import expand, is_remote
 from dist_lp.storage.draft import ConflictError
 
 

@@ -15,7 +15,7 @@ from dist_lp.errors import DistLPError, InputError, OptionError
 from dist_lp.jobs.checks import CheckError
 from dist_lp.jobs.spec import Job
 from dist_lp.operations.added_labels import OrphanError
-from dist_lp.readers.locations import expand
+from dist_lp.readers.sources import expand
 from dist_lp.storage.draft import check_vacant
 from dist_lp.storage.runs import read_run, write_run
 from dist_lp.storage.store import Store

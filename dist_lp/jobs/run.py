@@ -20,7 +20,7 @@ from dist_lp.jobs.spec import Job
 from dist_lp.model.version import Version
 from dist_lp.operations import versions
 from dist_lp.operations.session import Session, open_session
-from dist_lp.readers.locations import fingerprint
+from dist_lp.readers.sources import fingerprint
 from dist_lp.report.write import check_report_path, write_report
 from dist_lp.storage.access import as_private_as
 from dist_lp.storage.draft import ConflictError

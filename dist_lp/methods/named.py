@@ -34,7 +34,7 @@ from dist_lp.model.records import Calibration
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.readers.accounts import RowAccount
+from dist_lp.readers.table import RowAccount
 from dist_lp.solvers.calibration import confidence, fit_curve
 from dist_lp.text.embedding import embedder_bytes, vectors_of
 from dist_lp.text.weighing import Weighing

@@ -18,10 +18,10 @@ from dist_lp.operations.features import text_bytes, with_default_embedder
 from dist_lp.operations.graph import rescaled, store_graph
 from dist_lp.operations.prior import begin_prior
 from dist_lp.operations.session import Session, resumed
-from dist_lp.readers.accounts import account_facts
 from dist_lp.readers.inputs import Inputs, Read
-from dist_lp.readers.locations import fingerprint
 from dist_lp.readers.reader import Edges
+from dist_lp.readers.sources import fingerprint
+from dist_lp.readers.table import account_facts
 from dist_lp.storage.store import Store
 
 

@@ -14,9 +14,9 @@ from dist_lp.model.version import Version
 from dist_lp.operations.graph import rebuild
 from dist_lp.operations.prior import begin_prior
 from dist_lp.operations.session import Session, require_kind, resumed
-from dist_lp.readers.accounts import account_facts
 from dist_lp.readers.reader import Scores
 from dist_lp.readers.roles.nodes import Nodes
+from dist_lp.readers.table import account_facts
 
 
 def recompute(

@@ -27,7 +27,7 @@ from dist_lp.operations.graph import rebuild
 from dist_lp.operations.prior import change_prior, prior_classes
 from dist_lp.operations.session import Session, require_kind, stored_shape
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.readers.accounts import RowAccount, account_facts
+from dist_lp.readers.table import RowAccount, account_facts
 
 _CHURN_SHARE = 0.5  # of the nodes: once so many have come or gone, the order is made anew
 _LEAST_CHURN = 2000

@@ -22,12 +22,12 @@ from dist_lp.ids import (
 )
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import sides
-from dist_lp.readers.locations import location_of, same_source
 from dist_lp.readers.reader import Edges, Features, Labels, Reader, Scores
 from dist_lp.readers.roles.ids import has_repeats, sample
 from dist_lp.readers.roles.matching import plain, respelled, share_found
 from dist_lp.readers.roles.nodes import Nodes
-from dist_lp.readers.roles.shifts import refuse_shifted
+from dist_lp.readers.roles.not_features import refuse_shifted
+from dist_lp.readers.sources import location_of, same_source
 
 LabelReader = Callable[[Any, Nodes], Labels]  # joins a source to the nodes
 

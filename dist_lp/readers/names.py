@@ -137,13 +137,13 @@ class Expected:
     """What a table should hold, which tells its header from its data."""
 
     kind: str  # features, edges, labels, ids or scores
-    usual: tuple[str, ...]
+    headers: tuple[str, ...]
     named: tuple[ColumnChoice | None, ...] = ()
     texts: tuple[str, ...] = ()  # the headers of columns of free text
 
-    def usual_count(self, row: list[str]) -> int:
+    def known_count(self, row: list[str]) -> int:
         """Count the usual headers. One letter proves nothing: `y` is as likely a label."""
-        return len({word for word in map(key, row) if len(word) > 1 and word in self.usual})
+        return len({word for word in map(key, row) if len(word) > 1 and word in self.headers})
 
     def is_named(self, row: list[str]) -> bool:
         names = {key(name_of(column)) for column in self.named if column is not None}

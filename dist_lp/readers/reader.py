@@ -14,12 +14,9 @@ from dist_lp.execution.runtime import Runtime
 from dist_lp.ids import Ids, concat_ids, find, from_texts, is_text, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import sides
-from dist_lp.readers.accounts import RowAccount
 from dist_lp.readers.cells import like_floats
 from dist_lp.readers.formats.frames import matrix_table
 from dist_lp.readers.formats.matrices import Stored
-from dist_lp.readers.formats.table import Table
-from dist_lp.readers.locations import location_of, same_source
 from dist_lp.readers.names import ID
 from dist_lp.readers.roles.edge_plans import EdgePlan, plan_edges, without_node
 from dist_lp.readers.roles.edges import Edges, PaddingError, read_edges
@@ -32,7 +29,8 @@ from dist_lp.readers.roles.matching import matched
 from dist_lp.readers.roles.nodes import EdgeOrder, Nodes, any_nodes
 from dist_lp.readers.roles.not_features import copies_of_labels, holds_any, with_roles
 from dist_lp.readers.roles.scores import Scores, read_scores
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace, location_of, same_source
+from dist_lp.readers.table import RowAccount, Table
 from dist_lp.storage.files import absolute
 from dist_lp.storage.store import Store
 
@@ -112,7 +110,9 @@ class Reader:
                     self._workspace.known.append(partial(holds_any, found))
                     listing = self._listing(labels, kind)
                     self._workspace.known.pop()
-                linked = self._some_linked() if schema is None and found.usual(ID) is None else None
+                linked = (
+                    self._some_linked() if schema is None and found.headed(ID) is None else None
+                )
                 found = with_roles(
                     found, self.options, listing, is_first=schema is None, linked=linked
                 )

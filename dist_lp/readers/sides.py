@@ -14,7 +14,7 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError
 from dist_lp.ids import TEXT, Ids, from_texts, is_text, take_ids, to_numbers
 from dist_lp.readers.cells import Cells, IdColumn, Known, is_in
-from dist_lp.readers.formats.table import Table
+from dist_lp.readers.table import Table
 
 SIDES = SOURCE, TARGET = ("source", "target")
 _PREFIX = len("source:")
@@ -87,7 +87,7 @@ class NodeColumn:
 
 
 def side_column(table: Table, options: ReadOptions) -> int | None:
-    return table.usual(["side"]) if options.bipartite else None
+    return table.headed(["side"]) if options.bipartite else None
 
 
 def split(ids: Ids) -> tuple[Ids, pa.Array]:

@@ -17,7 +17,7 @@ from dist_lp.graph import ordering
 from dist_lp.jobs.run import run_job
 from dist_lp.jobs.spec import read_job
 from dist_lp.model import ordered
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace
 from tests.services import LOOPBACK, replaceable_workers
 from tests.workloads import assert_same_model, fit_poisson, planted
 

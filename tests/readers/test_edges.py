@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from dist_lp.errors import InputError, MemoryBudgetError
 from dist_lp.ids import as_ids, from_texts, text_buffers
 from dist_lp.kernels.texts import search_texts
-from dist_lp.readers.locations import fingerprint
+from dist_lp.readers.sources import fingerprint
 from tests.readers.reading import edge_list, edges, reader
 
 TEXTS = st.text("a\0é", max_size=12)

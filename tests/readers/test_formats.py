@@ -21,7 +21,7 @@ import scipy.sparse as sp
 import zarr
 
 from dist_lp.errors import InputError
-from dist_lp.readers.partitions import Tally
+from dist_lp.readers.table import Tally
 from tests.readers.reading import edge_list, edges, features, ids, labels, reader
 
 pytestmark = pytest.mark.filterwarnings("error::dist_lp.errors.DistLPWarning")

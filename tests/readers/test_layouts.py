@@ -13,14 +13,13 @@ import dist_lp
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError
 from dist_lp.execution.runtime import Runtime
-from dist_lp.readers.files import File
+from dist_lp.readers.files import File, Lines
 from dist_lp.readers.formats.dialects import Dialect
 from dist_lp.readers.formats.layout import Layout
-from dist_lp.readers.formats.lines import Lines
-from dist_lp.readers.formats.sources import open_table
+from dist_lp.readers.formats.opening import open_table
 from dist_lp.readers.formats.text import TextScan
 from dist_lp.readers.names import ID, LABEL, Expected
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace
 from tests.readers.reading import edges, labels
 
 pytestmark = pytest.mark.filterwarnings("error::dist_lp.errors.DistLPWarning")

@@ -11,9 +11,9 @@ import zarr
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError
 from dist_lp.execution.runtime import Runtime
-from dist_lp.readers.partitions import CutCellError, Tally
 from dist_lp.readers.roles.edge_plans import plan_edges
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace
+from dist_lp.readers.table import CutCellError, Tally
 
 PAIRS = np.random.default_rng(0).integers(1000, size=(500, 2))
 FRAME = pd.DataFrame(PAIRS, columns=["source", "target"])

@@ -6,7 +6,7 @@ import pytest
 import zarr
 
 from dist_lp.errors import InputError
-from dist_lp.readers.partitions import Tally
+from dist_lp.readers.table import Tally
 from dist_lp.storage import user_files
 from tests.readers.reading import edges, features, reader
 

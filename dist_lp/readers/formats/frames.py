@@ -13,8 +13,7 @@ from dist_lp.errors import InputError
 from dist_lp.ids import to_arrow
 from dist_lp.readers.cells import tidy
 from dist_lp.readers.formats.matrices import Stored
-from dist_lp.readers.formats.table import Table
-from dist_lp.readers.partitions import Batch, Origin, Partition, Tally
+from dist_lp.readers.table import Batch, Origin, Partition, Table, Tally
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,11 @@ from dist_lp.errors import InputError, note
 from dist_lp.ids import quote, to_arrow
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers.cells import tidy
-from dist_lp.readers.files import File, reading
+from dist_lp.readers.files import File, Lines, reading
 from dist_lp.readers.formats.frames import column_table
-from dist_lp.readers.formats.lines import Lines
-from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import Expected
-from dist_lp.readers.partitions import Batch, Origin, Partition, Tally
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace
+from dist_lp.readers.table import Batch, Origin, Partition, Table, Tally
 
 _SAMPLE_CHARACTERS = 2**22
 _BYTES_PER_BYTE = 10  # of memory for an array of records, against the size of its file
@@ -73,7 +71,7 @@ class JsonScan:
 
     def _pass_over(self, key: str) -> None:
         lack = f"The first lines of {self.text.file.name} lack the key {quote(key)}"
-        if self.expected.usual_count([key]) or self.expected.is_named([key]):
+        if self.expected.known_count([key]) or self.expected.is_named([key]):
             raise InputError(f"{lack}. Give it to the first object, if only as null.")
         note(f"{lack}, so it is not read.")
 

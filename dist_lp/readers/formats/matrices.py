@@ -1,27 +1,25 @@
-"""Dense and sparse matrices, in files or in memory, as blocks of rows."""
+"""Dense and sparse matrices as blocks of rows: in memory, in Zarr, or in AnnData."""
 
 import base64
-import io
+import importlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dist_lp.errors import InputError
-from dist_lp.ids import Ids, as_ids
+from dist_lp.ids import Ids
 from dist_lp.kernels.arrays import Array, Matrix, Sparse
 from dist_lp.progress import count_bytes
-from dist_lp.readers.files import File, reading
-from dist_lp.readers.formats.annotated import is_annotated, open_annotated
-from dist_lp.readers.formats.npy import NpyArray, members, open_array, read_array
-from dist_lp.readers.limits import NODES, check_limit
-from dist_lp.readers.locations import location_of
-from dist_lp.readers.workspace import Workspace
-from dist_lp.storage.user_files import open_zarr
+from dist_lp.readers.files import File, import_extra, reading
+from dist_lp.readers.names import key
+from dist_lp.readers.sources import Workspace, location_of
+from dist_lp.storage.user_files import RemoteFile, download, open_zarr_node
+
+_MALFORMED = (ValueError, KeyError, TypeError)
 
 
 @dataclass(frozen=True)
@@ -62,30 +60,9 @@ class Stored:
         return dense[0] if len(dense) == 1 else np.concatenate(dense)
 
 
-def open_matrix(source: Any, name: str, workspace: Workspace, member: str = "X") -> Stored | None:
-    """Return the source as a matrix, or None if it is a table or a list.
-
-    `name` stands for it in messages if it is in memory. `member` is its name in a .npz file or a
-    Zarr group.
-    """
-    location = location_of(source)
-    if member != "X" and is_annotated(source, workspace):
-        return None
-    if (data := open_annotated(source, workspace)) is not None:
-        return replace(_annotated(data.matrix, location or name), ids=as_ids(data.obs.index))
-    if location is None:
-        return _in_memory(source, name)
-    if not (files := workspace.files(location)):
-        return _zarr(open_zarr(location, member), location)
-    if not all(file.format in ("npy", "npz", "market") for file in files):
-        return None
-    parts = [_in_file(file, workspace, member) for file in files]
-    return parts[0] if len(parts) == 1 else stacked(location, parts)
-
-
-def _in_memory(source: Any, name: str) -> Stored | None:
+def memory_matrix(source: Any, name: str) -> Stored | None:
     if hasattr(source, "tocsr"):
-        return sliced(_checked(source.tocsr(), name), name)
+        return sliced(checked_sparse(source.tocsr(), name), name)
     if hasattr(type(source), "columns") or not hasattr(source, "dtype"):
         return None
     if hasattr(source, "compute_chunk_sizes"):
@@ -95,19 +72,19 @@ def _in_memory(source: Any, name: str) -> Stored | None:
     return sliced(source, name) if hasattr(source, "shape") else None
 
 
-def _annotated(matrix: Any, name: str) -> Stored:
+def annotated_matrix(matrix: Any, name: str) -> Stored:
     """Open the X of AnnData. On disk it is read by rows, unless it is stored by column."""
     if matrix is None:
         raise InputError(f"{name} has no X. Put the features there, or pass them as an array.")
     if hasattr(matrix, "store_path"):
-        return _zarr(matrix, name)
+        return zarr_matrix(matrix, name)
     if not hasattr(matrix, "to_memory"):
-        return _in_memory(matrix, name) or sliced(matrix, name)
+        return memory_matrix(matrix, name) or sliced(matrix, name)
     if matrix.format != "csr":
-        return sliced(_checked(matrix.to_memory().tocsr(), name), name)
+        return sliced(checked_sparse(matrix.to_memory().tocsr(), name), name)
 
     def blocks(rows: int) -> Iterator[Sparse]:
-        return (_checked(block, name) for block in _slices(matrix, rows))
+        return (checked_sparse(block, name) for block in _slices(matrix, rows))
 
     return Stored(name, matrix.shape, matrix.dtype, blocks, matrix.group["data"].shape[0])
 
@@ -125,13 +102,13 @@ def _slices(matrix: Any, rows: int) -> Iterator[Matrix]:
     return (matrix[start : start + rows] for start in range(0, matrix.shape[0], rows))
 
 
-def _single_value(name: str) -> InputError:
+def single_value(name: str) -> InputError:
     return InputError(f"{name} holds a single value. Give an array with a row for each node.")
 
 
 def _chunked(array: Any, name: str) -> Stored:
     if not array.shape:
-        raise _single_value(name)
+        raise single_value(name)
     dtype, packing = np.dtype(array.dtype), _packing(array)
     blocks = partial(_chunks, array, name, packing)
     return Stored(
@@ -159,7 +136,7 @@ def _unpacked(block: Array, packing: dict[str, Any]) -> Array:
     return np.asarray(values, np.result_type(block.dtype, "f4"))
 
 
-def _zarr(array: Any, name: str) -> Stored:
+def zarr_matrix(array: Any, name: str) -> Stored:
     return replace(_chunked(array, name), portable=True, step=array.chunks[0])
 
 
@@ -184,7 +161,7 @@ def _lazy(array: Any, name: str) -> Stored:
     def blocks(_: int) -> Iterator[Matrix]:
         for row in range(array.numblocks[0]):
             block = array.blocks[row].compute()
-            yield _checked(block.tocsr(), name) if hasattr(block, "tocsr") else block
+            yield checked_sparse(block.tocsr(), name) if hasattr(block, "tocsr") else block
 
     entries = sum(block.nnz for block in blocks(0)) if hasattr(array._meta, "tocsr") else None
     return Stored(name, array.shape, array.dtype, blocks, entries)
@@ -216,27 +193,7 @@ def _in_turn(parts: list[Stored], rows: int) -> Iterator[Matrix]:
     return (block for part in parts for block in part.blocks(rows))
 
 
-def _in_file(file: File, workspace: Workspace, member: str) -> Stored:
-    if file.format == "market":
-        return _market(file, workspace)
-    names = members(file) if file.format == "npz" else []
-    if {"format", "shape", "data"} <= set(names):
-        return _sparse_archive(file, workspace)
-    if len(names) > 1 and member not in names:
-        raise InputError(
-            f"{file.name} holds the arrays {names[:10]}, and none is called {member!r}. "
-            f"Save it with numpy.savez(path, {member}=array)."
-        )
-    array = open_array(file, member if member in names else next(iter(names), None))
-    if not array.shape:
-        raise _single_value(file.name)
-    if array.by_column and (array.member is not None or not isinstance(file.place, Path)):
-        array = array.unpacked(workspace)
-    portable, step = array.file.portable, int(array.member is None)
-    return Stored(file.name, array.shape, array.dtype, array.blocks, portable=portable, step=step)
-
-
-def _checked(matrix: Sparse, name: str) -> Sparse:
+def checked_sparse(matrix: Sparse, name: str) -> Sparse:
     """Return a canonical CSR array. Compiled loops trust its indices, so all are checked."""
     from scipy.sparse import csr_array
 
@@ -251,69 +208,55 @@ def _checked(matrix: Sparse, name: str) -> Sparse:
     return matrix
 
 
-def _check_claim(file: File, rows: int, entries: int, workspace: Workspace) -> None:
-    check_limit(file.name, rows, NODES, "rows", "Check the size that its header gives.")
-    workspace.require(
-        16 * rows + 40 * entries,
-        f"{file.name}, with {rows:,} rows and {entries:,} entries by its header,",
-        "Raise --memory, or save it in a form that streams: a table, or CSR in a .npz file.",
-    )
+class Annotated(NamedTuple):
+    matrix: Any  # the features, which may still be on disk
+    obs: Any  # a DataFrame, whose index has the ids
 
 
-def _market(file: File, workspace: Workspace) -> Stored:
-    from scipy.io import mminfo, mmread
-
-    with reading(file.name, ValueError, OverflowError):
-        with file.open_bytes() as stream:
-            rows, columns, entries, _, _, symmetry = mminfo(_market_text(stream.read(2**20)))
-        _check_claim(file, rows, entries, workspace)
-        if not rows or not columns or (symmetry != "general" and rows != columns):
-            raise ValueError(f"a {symmetry} matrix cannot have the shape {rows} by {columns}")
-        with file.open_bytes() as stream:
-            matrix = mmread(_market_text(stream.read()), spmatrix=False)
-    matrix = matrix if isinstance(matrix, np.ndarray) else _checked(matrix, file.name)
-    return replace(sliced(matrix, file.name), symmetry=symmetry)
+def is_annotated(source: Any, workspace: Workspace) -> bool:
+    if (location := location_of(source)) is None:
+        return hasattr(type(source), "obs_names")
+    if files := workspace.files(source):
+        return len(files) == 1 and files[0].format == "h5ad"
+    return bool(open_zarr_node(location).attrs.get("encoding-type") == "anndata")
 
 
-def _market_text(content: bytes) -> io.BytesIO:
-    """SciPy's parser crashes the process on a zero byte, or on a last line without its end."""
-    if b"\0" in content:
-        raise ValueError("it holds a zero byte")
-    content = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return io.BytesIO(content if content.endswith(b"\n") else content + b"\n")
+def open_annotated(source: Any, workspace: Workspace) -> Annotated | None:
+    if not is_annotated(source, workspace):
+        return None
+    if (location := location_of(source)) is None:
+        return _annotated(source.X, source.obs)
+    if files := workspace.files(source):
+        return _h5ad(files[0], workspace)
+    anndata = import_extra("anndata", f"{location} is AnnData")
+    with reading(location, *_MALFORMED):
+        return _in_group(anndata, open_zarr_node(location))
 
 
-def _sparse_archive(file: File, workspace: Workspace) -> Stored:
-    from scipy.sparse import load_npz
-
-    arrays = {name: open_array(file, name) for name in members(file)}
-    with reading(file.name, ValueError, KeyError, TypeError, NotImplementedError):
-        height, width = map(int, arrays["shape"].load(workspace))
-        if arrays["format"].load(workspace).astype(str) != "csr":
-            _check_claim(file, height, arrays["data"].nbytes // 4, workspace)
-            with file.open_bytes() as stream:
-                loaded = load_npz(stream)
-            getattr(loaded, "check_format", lambda: None)()
-            return sliced(_checked(loaded, file.name), file.name)
-        starts, indices, data = arrays["indptr"].load(workspace), arrays["indices"], arrays["data"]
-        if len(starts) != height + 1 or starts[0] or (starts[1:] < starts[:-1]).any():
-            raise ValueError("its row pointers do not match its shape")
-        if not (int(starts[-1]),) <= data.shape == indices.shape:
-            raise ValueError("its row pointers do not match its data")
-    blocks = partial(_csr_blocks, starts, indices, data, width)
-    entries = int(starts[-1])
-    return Stored(file.name, (height, width), data.dtype, blocks, entries, portable=file.portable)
+def _h5ad(file: File, workspace: Workspace) -> Annotated:
+    anndata = import_extra("anndata", f"{file.name} is HDF5, and is read only as AnnData (.h5ad)")
+    path = file.place
+    if isinstance(path, RemoteFile):
+        download(file.name, path := workspace.new_path())
+    with reading(file.name, *_MALFORMED):
+        group = workspace.opened.enter_context(importlib.import_module("h5py").File(path))
+        if not {"X", "obs"} <= set(group):
+            raise file.unreadable("HDF5 without the X and obs of AnnData")
+        if "encoding-type" in group["obs"].attrs:
+            return _in_group(anndata, group)
+        data = anndata.read_h5ad(path, backed="r")  # before anndata 0.7, obs needs the rest
+    workspace.opened.callback(data.file.close)
+    return _annotated(data.X, data.obs)
 
 
-def _csr_blocks(
-    starts: Array, indices: NpyArray, data: NpyArray, width: int, rows: int
-) -> Iterator[Sparse]:
-    from scipy.sparse import csr_array
+def _in_group(anndata: Any, group: Any) -> Annotated:
+    matrix = group.get("X")
+    if hasattr(matrix, "keys"):
+        matrix = anndata.io.sparse_dataset(matrix)
+    return _annotated(matrix, anndata.io.read_elem(group["obs"]))
 
-    with indices.values() as index_stream, data.values() as data_stream:
-        for start in range(0, len(starts) - 1, rows):
-            pointers = starts[start : start + rows + 1] - starts[start]
-            values = read_array(data_stream, (pointers[-1],), data.dtype)
-            columns = read_array(index_stream, (pointers[-1],), indices.dtype)
-            block = csr_array((values, columns, pointers), shape=(len(pointers) - 1, width))
-            yield _checked(block, data.file.name)
+
+def _annotated(matrix: Any, obs: Any) -> Annotated:
+    """The ids are `obs_names`, also beside a column that is called `id`."""
+    taken = any(key(str(column)) == "id" for column in obs.columns)
+    return Annotated(matrix, obs.rename_axis("obs_names" if taken else "id"))

@@ -8,12 +8,11 @@ from xml.etree import ElementTree
 from dist_lp.errors import InputError
 from dist_lp.ids import as_ids, is_text
 from dist_lp.readers.cells import whole_numbers
-from dist_lp.readers.files import File, import_extra, reading
+from dist_lp.readers.files import File, Lines, import_extra, reading
 from dist_lp.readers.formats.frames import column_table
-from dist_lp.readers.formats.lines import Lines
-from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import WEIGHT, key
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace
+from dist_lp.readers.table import Table
 
 _FORMATS = {"graphml": "GraphML", "gexf": "GEXF", "gml": "GML", "pajek": "Pajek", "sif": "SIF"}
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, StopIteration, NameError)

@@ -11,8 +11,7 @@ import pyarrow as pa
 from dist_lp.ids import to_arrow
 from dist_lp.readers.cells import is_numeric, tidy
 from dist_lp.readers.files import File, reading
-from dist_lp.readers.formats.table import Table
-from dist_lp.readers.partitions import Batch, Origin, Partition, Tally
+from dist_lp.readers.table import Batch, Origin, Partition, Table, Tally
 
 _VARIABLE_ROWS = 2048  # read at once where a value's size is unknown until it is decoded
 

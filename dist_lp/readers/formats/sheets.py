@@ -14,7 +14,7 @@ from dist_lp.ids import quote
 from dist_lp.readers.files import File, reading
 from dist_lp.readers.limits import SHEET_CELLS, check_limit
 from dist_lp.readers.names import ID, LABEL, SOURCE, TARGET, Expected
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace
 
 _STATED_CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 _FILLED_CELL = re.compile(rb'<c\b[^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>\s*<[vif]')
@@ -65,7 +65,7 @@ def _chosen_sheet(book: str, sheets: list[Any], expected: Expected) -> Any:
 def _has_header(sheet: Any, expected: Expected) -> bool:
     """Features may have any header, and the usual ones are those of labels too."""
     rows = [[_spelled(cell) for cell in row] for row in sheet.to_python(nrows=20)]
-    usual = expected.kind != "features" and any(expected.usual_count(row) > 1 for row in rows)
+    usual = expected.kind != "features" and any(expected.known_count(row) > 1 for row in rows)
     return usual or any(map(expected.is_named, rows))
 
 

@@ -19,15 +19,12 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, note
 from dist_lp.ids import TEXT, from_texts, is_blank, quote, take_ids
 from dist_lp.kernels.arrays import Array
-from dist_lp.readers.files import File
+from dist_lp.readers.files import File, Lines
 from dist_lp.readers.formats.dialects import COMMENT_MARKS, MARKED, REMARK, Dialect, Row
-from dist_lp.readers.formats.headers import shares_a_cell
-from dist_lp.readers.formats.layout import TOTAL, Layout, find_layout
-from dist_lp.readers.formats.lines import Lines
-from dist_lp.readers.formats.table import SAMPLE_ROWS, Table
+from dist_lp.readers.formats.layout import TOTAL, Layout, find_layout, shares_a_cell
 from dist_lp.readers.names import Expected, is_number
-from dist_lp.readers.partitions import Batch, CutCellError, Origin, Partition, Tally
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace
+from dist_lp.readers.table import SAMPLE_ROWS, Batch, CutCellError, Origin, Partition, Table, Tally
 
 
 def text_table(file: File, expected: Expected, options: ReadOptions, workspace: Workspace) -> Table:
@@ -57,7 +54,7 @@ def text_table(file: File, expected: Expected, options: ReadOptions, workspace: 
 def _least_cells(layout: Layout, expected: Expected) -> int:
     """Editors strip trailing white space, and with it the cell of an absent label."""
     last = (layout.header or [])[-1:]
-    ends_in_label = expected.texts or expected.usual_count(last) or expected.is_named(last)
+    ends_in_label = expected.texts or expected.known_count(last) or expected.is_named(last)
     if expected.kind == "labels":
         return 1
     return layout.width - 1 if ends_in_label and expected.kind != "edges" else layout.width

@@ -10,10 +10,10 @@ from dist_lp.config.reading import ColumnChoice, ReadOptions
 from dist_lp.errors import InputError, listing_problems, refuse
 from dist_lp.ids import quote
 from dist_lp.readers import names
-from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import key, name_of
 from dist_lp.readers.roles.meaning import is_mark
 from dist_lp.readers.sides import side_column
+from dist_lp.readers.table import Table
 
 Role: TypeAlias = Literal["id", "label", "side", "source", "target", "weight", "kind"]
 
@@ -64,9 +64,9 @@ class Columns:
         """A `y` beside an `x` is a coordinate."""
         if role not in self.found:
             coordinate = None
-            if role == "label" and self.table.usual(["x"]) is not None:
-                coordinate = self.table.usual(["y"])
-            self.give(role, self.table.usual(headers, [*self.taken, coordinate]))
+            if role == "label" and self.table.headed(["x"]) is not None:
+                coordinate = self.table.headed(["y"])
+            self.give(role, self.table.headed(headers, [*self.taken, coordinate]))
 
     def by_guess(self, role: Role, *guesses: Callable[["Columns"], int | None]) -> None:
         for guess in guesses:
@@ -162,7 +162,7 @@ def score_columns(table: Table, options: ReadOptions) -> Columns:
 
     The options may be meant for another file, so they count only where they name a header.
     """
-    columns = Columns(table, options, [table.usual([k]) for k in _keys(options.drop_columns)])
+    columns = Columns(table, options, [table.headed([k]) for k in _keys(options.drop_columns)])
     columns.by_header("id", [*names.ID, *_keys([options.id_column, options.label_id_column])])
     columns.give("side", side_column(table, options))
     columns.by_guess("id", _like_an_id, lambda _: table.index, _first_of_words, _index)
@@ -191,7 +191,7 @@ def _only(columns: list[int]) -> int | None:
 
 def _only_key(columns: Columns) -> int | None:
     """The only other column holds the ids, unless it holds the nodes' texts."""
-    texts = [columns.table.usual([name]) for name in ("text", *_keys(columns.options.text_column))]
+    texts = [columns.table.headed([name]) for name in ("text", *_keys(columns.options.text_column))]
     return None if _only(columns.free_data) in texts else _only(columns.free_data)
 
 
@@ -228,7 +228,7 @@ def _first_of_words(columns: Columns) -> int | None:
 def _named_id(columns: Columns) -> int | None:
     """The options may be meant for another file, so a number yields to a usual header."""
     table, choice = columns.table, columns.options.id_column or columns.options.label_id_column
-    if choice is None or (name_of(choice).isdecimal() and table.usual(names.LOOSE_ID) is not None):
+    if choice is None or (name_of(choice).isdecimal() and table.headed(names.LOOSE_ID) is not None):
         return None
     return table.locate(name_of(choice))
 
@@ -238,7 +238,7 @@ def _marks(columns: Columns) -> int | None:
     table = columns.table
     ids = next(c for c in (columns["id"], table.index, table.unnamed_index, 0) if c is not None)
     free = table.others(ids, *columns.taken)
-    if (headed := table.usual(names.MARK, [ids])) is not None:
+    if (headed := table.headed(names.MARK, [ids])) is not None:
         return headed
     kinds = {c: {"" if names.is_missing(x) else x for x in table.head(c)} for c in free[:30]}
     if len(free) == 1 and (1 < len(kinds[free[0]]) <= 3 or any(map(is_mark, kinds[free[0]]))):

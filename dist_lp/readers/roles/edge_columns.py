@@ -1,19 +1,32 @@
 """Which column of a table of edges has which role. docs/graphs.md gives the rules in words."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+
+import numpy as np
+import pyarrow as pa
 
 from dist_lp.config.edges import EdgeSchema
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.schema import Reading
 from dist_lp.errors import InputError, note
+from dist_lp.ids import from_texts, is_blank, is_text, to_numbers
+from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names
-from dist_lp.readers.formats.table import Table
+from dist_lp.readers.cells import Cells, NotANumberError, numbers, parse_numbers, spelled
 from dist_lp.readers.names import key, name_of
+from dist_lp.readers.roles.column_types import (
+    Values,
+    date_reading,
+    number_reading,
+    parsed_type,
+    read_written,
+)
 from dist_lp.readers.roles.columns import Columns, Role
-from dist_lp.readers.roles.edge_amounts import amount_reading, amount_type
-from dist_lp.readers.roles.notations import DATE_ORDERS
+from dist_lp.readers.roles.notations import DATE_ORDERS, DECIMAL_MARKS
+from dist_lp.readers.table import Table
 
 KIND = (
     *("kind", "type", "relation", "edgetype", "edgekind", "etype", "relationtype", "relationship"),
@@ -26,6 +39,8 @@ _TIME = re.compile(r".*time(stamp)?|(?!candi).*date|ts|step|year|day|since|(crea
 _MOST_UNNAMED = 4  # columns: source, target, weight and time
 _MOST_AMOUNTS = 64
 _OF_MATRICES = "An adjacency matrix must name its rows as its columns, or be .npy or .mtx."
+_NUMBERED_DATE = re.compile(r"\d\d?\W\d\d?\W\d")
+_DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -46,7 +61,7 @@ def edge_columns(table: Table, options: ReadOptions, stored: EdgeSchema | None) 
     _find_kind(columns, stored)
     left_out = list(map(table.locate, options.drop_columns))
     if _is_none(options.kind_column):
-        left_out.append(table.usual(KIND))
+        left_out.append(table.headed(KIND))
     numeric = [c for c in columns.free_data if c not in left_out and _holds_amounts(table, c)]
     weight = _weight(columns, numeric, stored)
     amounts = [column for column in numeric if column != weight]
@@ -165,7 +180,7 @@ def _find_kind(columns: Columns, stored: EdgeSchema | None) -> None:
     table, plain = columns.table, stored is not None and not (stored.kind_column or stored.kinds)
     if columns["kind"] is not None or _is_none(columns.options.kind_column) or plain:
         return
-    found = table.usual(KIND, columns.taken)
+    found = table.headed(KIND, columns.taken)
     if table.nameless:
         words = (column for column in columns.free_data if not _holds_amounts(table, column))
         found = next(words, None)
@@ -179,7 +194,7 @@ def _weight(columns: Columns, numeric: list[int], stored: EdgeSchema | None) -> 
     table, options = columns.table, columns.options
     if columns["weight"] is not None:
         return columns["weight"]
-    headed = table.usual(_WEIGHT, columns.taken)
+    headed = table.headed(_WEIGHT, columns.taken)
     if headed is not None and key(_name(table, headed)) == "value" and stored is None:
         is_alone = not any(_holds_amounts(table, c) for c in columns.free_data if c != headed)
         headed = headed if is_alone else None  # beside others, it is an amount
@@ -188,7 +203,7 @@ def _weight(columns: Columns, numeric: list[int], stored: EdgeSchema | None) -> 
         only = numeric[0] if len(numeric) == 1 else None
         headed = next((c for c in (distance, headed, only) if c is not None), None)
     elif headed is None and distance in numeric:  # beside others, a length may be an amount
-        headed = table.usual(["distance", "dist"]) if len(numeric) > 1 else distance
+        headed = table.headed(["distance", "dist"]) if len(numeric) > 1 else distance
     if headed is None and table.nameless and numeric and not _holds_times(table, numeric[0]):
         return numeric[0] if numeric[0] > columns.found["target"] else None
     return headed
@@ -207,3 +222,50 @@ def _holds_times(table: Table, column: int) -> bool:
     is_dated = amount_type(table, column) == "date"
     is_stamped = sum(map(names.is_timestamp, cells)) > 0.9 * len(cells)
     return is_dated or is_stamped or bool(_TIME.fullmatch(key(_name(table, column))))
+
+
+def amount_type(table: Table, column: int) -> str | None:
+    """Tell by its first cells whether a column holds plain numbers, other numbers or dates."""
+    texts = from_texts(cell for cell in table.head(column) if not names.is_missing(cell))
+    if not len(texts):
+        return None
+    if any(parse_numbers(texts, comma) is not None for comma in (False, True)):
+        return "plain"
+    return parsed_type(Values.of(texts))
+
+
+def amount_reading(table: Table, column: int, decimal: str, date_order: str) -> Reading:
+    """Where two notations fit the first cells, read on until a cell fits only one."""
+    kind, head = amount_type(table, column), table.head(column)
+    if kind in (None, "plain"):
+        return Reading()
+    if kind == "date" and not any(map(_NUMBERED_DATE.match, head)):  # such as 2024-01-31
+        return Reading("date")
+    values = Values.of(from_texts(head))
+    notations, stated = (DATE_ORDERS, date_order) if kind == "date" else (DECIMAL_MARKS, decimal)
+    chunks = table.chunks([column])
+    while stated == "auto" and values.filled.best(notations)[1:] and (chunk := next(chunks, None)):
+        values = Values.merged([values, Values.of(spelled(chunk[0]))])
+    if kind == "number":
+        return number_reading(values, decimal, [])
+    return date_reading(table.heading(column) or str(column + 1), values, date_order, [])
+
+
+def read_amounts(cells: Cells, reading: Reading) -> Array:
+    """An empty cell is NaN."""
+    values = cells.values
+    if reading.type == "date" and not reading.notation and is_text(values):
+        with suppress(pa.ArrowInvalid):  # which is far quicker than `days`
+            values = values.cast(pa.timestamp("us"))
+    if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
+        moments = values.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+        return np.where(is_blank(values), np.nan, to_numbers(moments) / 1e6)
+    if reading.type == "date":
+        return _DAY * read_written(cells, reading, "--drop-columns")
+    try:
+        read = (
+            read_written(cells, reading, "--drop-columns") if reading.notation else numbers(cells)
+        )
+    except NotANumberError as error:
+        raise InputError(f"{error} Mend it, or name the column in --drop-columns.") from None
+    return np.where(np.isfinite(read), read.astype(np.float64), np.nan)

@@ -13,9 +13,9 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.readers.cells import IdColumn, NotANumberError, numbers
 from dist_lp.readers.formats.frames import column_table, matrix_table
 from dist_lp.readers.formats.matrices import Stored, sliced
-from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import name_of
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace
+from dist_lp.readers.table import Table
 
 WEIGHT_FIX = "Mend it, or ignore the weights with --weight-column none."
 _SAMPLE_NODES = 30

@@ -36,17 +36,15 @@ from dist_lp.readers.cells import (
     weights_of,
 )
 from dist_lp.readers.formats.frames import column_table
-from dist_lp.readers.formats.matrices import Stored, open_matrix
+from dist_lp.readers.formats.matrices import Stored
 from dist_lp.readers.formats.networks import open_network
-from dist_lp.readers.formats.sources import open_table
-from dist_lp.readers.formats.table import Table
+from dist_lp.readers.formats.opening import open_matrix, open_table
 from dist_lp.readers.names import Expected
-from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles import edge_matrices
-from dist_lp.readers.roles.edge_amounts import read_amounts
-from dist_lp.readers.roles.edge_columns import EdgeColumns, edge_columns
+from dist_lp.readers.roles.edge_columns import EdgeColumns, edge_columns, read_amounts
 from dist_lp.readers.roles.edge_matrices import WEIGHT_FIX
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace
+from dist_lp.readers.table import Table, Tally
 
 _NAME = "the edges"
 _LEAST_WEIGHT = 1e-30  # so that a far node keeps its edges
@@ -225,7 +223,7 @@ def plan_edges(
                 "pass --weight-column none."
             )
         options = replace(options, distances=options.distances or columns.distances)
-        if columns.weight is None and rows.usual(["value"]) is not None:  # nor in later files
+        if columns.weight is None and rows.headed(["value"]) is not None:  # nor in later files
             options = replace(options, weight_column="none")
         plan = replace(plan, columns=columns, options=options)
     else:

@@ -26,14 +26,12 @@ from dist_lp.ids import (
     unpack_ids,
 )
 from dist_lp.kernels.arrays import Array, EdgeArrays
-from dist_lp.readers.accounts import RowAccount, account
 from dist_lp.readers.cells import Cells, Known, given_ids, integer_ids
-from dist_lp.readers.formats.table import Table
-from dist_lp.readers.partitions import Tally, read_partitions
 from dist_lp.readers.roles.edge_plans import EdgePlan, EdgeValues, matched_to
 from dist_lp.readers.roles.ids import distinct
 from dist_lp.readers.roles.numbering import IdPart, Positions, SortedIds, number_ids
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace, read_partitions
+from dist_lp.readers.table import RowAccount, Table, Tally, account
 
 _FEW_EDGES = 10
 _NO_NODE = (

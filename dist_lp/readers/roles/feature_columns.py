@@ -10,9 +10,9 @@ from dist_lp.config.schema import FeatureSchema, Reading
 from dist_lp.errors import InputError, OptionError, note
 from dist_lp.ids import quote
 from dist_lp.readers import names
-from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import Expected, is_unnamed, key
 from dist_lp.readers.roles.columns import feature_columns
+from dist_lp.readers.table import Table
 
 
 @dataclass(frozen=True)

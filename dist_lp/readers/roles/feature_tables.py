@@ -21,10 +21,7 @@ from dist_lp.ids import Ids, pack_ids, unpack_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers.cells import Cells, IdColumn, NotANumberError, parse_numbers, spelled
 from dist_lp.readers.formats.matrices import Stored, sliced, stacked
-from dist_lp.readers.formats.table import SAMPLE_ROWS, Table
-from dist_lp.readers.partitions import Tally, read_partitions
-from dist_lp.readers.roles.categories import encode
-from dist_lp.readers.roles.column_types import Values, read_written, typed_columns
+from dist_lp.readers.roles.column_types import Values, encode, read_written, typed_columns
 from dist_lp.readers.roles.feature_columns import (
     FeatureColumns,
     first_columns,
@@ -34,10 +31,10 @@ from dist_lp.readers.roles.feature_columns import (
 )
 from dist_lp.readers.roles.ids import require_distinct
 from dist_lp.readers.roles.measures import ColumnMeans, filled, measured, refuse_value
-from dist_lp.readers.roles.notations import date_parts, may_have_thousands
+from dist_lp.readers.roles.notations import column_numbers, date_parts, may_have_thousands
 from dist_lp.readers.roles.text_columns import TextChunk, Texts, put_texts
-from dist_lp.readers.roles.vectors import column_numbers
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace, read_partitions
+from dist_lp.readers.table import SAMPLE_ROWS, Table, Tally
 
 _SAMPLE_ROWS = 20_000
 _SAMPLE_VALUES = 1_000_000

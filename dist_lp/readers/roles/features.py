@@ -11,18 +11,17 @@ from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import InputError
 from dist_lp.ids import Ids, row_ids
 from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.readers.accounts import RowAccount, account
 from dist_lp.readers.formats.frames import is_series, matrix_table
-from dist_lp.readers.formats.matrices import Stored, open_matrix
-from dist_lp.readers.formats.sources import open_table
-from dist_lp.readers.formats.svmlight import svmlight_files, svmlight_matrix
-from dist_lp.readers.formats.table import Table
+from dist_lp.readers.formats.matrices import Stored
+from dist_lp.readers.formats.matrix_files import svmlight_files, svmlight_matrix
+from dist_lp.readers.formats.opening import open_matrix, open_table
 from dist_lp.readers.limits import FEATURE_COLUMNS, NODES, check_limit
 from dist_lp.readers.roles.feature_columns import expected_features, other_width
 from dist_lp.readers.roles.feature_tables import read_feature_table
 from dist_lp.readers.roles.measures import ColumnMeans, filled, not_finite
 from dist_lp.readers.roles.text_columns import Texts
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace
+from dist_lp.readers.table import RowAccount, Table, account
 
 _VECTOR_BYTES = 4096  # planned for a text, before its embedder is known
 _BLOCK_VALUES = 2**18

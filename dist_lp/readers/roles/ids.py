@@ -11,16 +11,12 @@ import pyarrow.compute as pc
 from dist_lp.errors import InputError
 from dist_lp.ids import Ids, as_ids, is_blank, is_text, show, take_ids, to_numbers
 from dist_lp.readers import names, sides
-from dist_lp.readers.accounts import RowAccount, account
 from dist_lp.readers.cells import IdColumn
-from dist_lp.readers.formats.matrices import open_matrix
-from dist_lp.readers.formats.sources import open_table
-from dist_lp.readers.formats.table import Table
-from dist_lp.readers.locations import location_of
+from dist_lp.readers.formats.opening import open_matrix, open_table
 from dist_lp.readers.names import Expected
-from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles.columns import Columns, id_columns
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace, location_of
+from dist_lp.readers.table import RowAccount, Table, Tally, account
 
 _FRACTION = re.compile(r"[-+$€£]?[\d,]*[.,]\d*[1-9]\d*(e.*)?%?", re.I)
 _SEARCHED = 30  # columns

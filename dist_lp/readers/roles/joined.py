@@ -10,14 +10,14 @@ from dist_lp.errors import InputError
 from dist_lp.execution.scratch import writing
 from dist_lp.ids import Ids, row_ids
 from dist_lp.readers import sides
-from dist_lp.readers.formats.sources import open_table
+from dist_lp.readers.formats.opening import open_table
 from dist_lp.readers.roles.columns import feature_columns
 from dist_lp.readers.roles.feature_columns import expected_features
 from dist_lp.readers.roles.ids import require_distinct, sample
 from dist_lp.readers.roles.matching import Rows, check_order, node_ids, respelled
 from dist_lp.readers.roles.nodes import Nodes
 from dist_lp.readers.roles.not_features import with_roles
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace
 
 
 class JoinedTable:

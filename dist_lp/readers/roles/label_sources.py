@@ -29,19 +29,18 @@ from dist_lp.readers.cells import (
     weights_of,
 )
 from dist_lp.readers.formats.frames import is_series, matrix_table
-from dist_lp.readers.formats.matrices import open_matrix, sliced
-from dist_lp.readers.formats.sources import open_table
-from dist_lp.readers.formats.svmlight import svmlight_files, svmlight_labels
-from dist_lp.readers.formats.table import Table
+from dist_lp.readers.formats.matrices import sliced
+from dist_lp.readers.formats.matrix_files import svmlight_files, svmlight_labels
+from dist_lp.readers.formats.opening import open_matrix, open_table
 from dist_lp.readers.names import Expected
-from dist_lp.readers.partitions import Tally, read_partitions
 from dist_lp.readers.roles.columns import Columns, Role, feature_columns, id_columns, label_columns
 from dist_lp.readers.roles.feature_columns import expected_features
 from dist_lp.readers.roles.ids import is_table, listed_ids, open_ids
 from dist_lp.readers.roles.matching import Rows
 from dist_lp.readers.roles.meaning import are_marks
 from dist_lp.readers.roles.notations import DECIMAL_MARKS, amounts
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace, read_partitions
+from dist_lp.readers.table import Table, Tally
 
 _NAME, _POSITIVES = "the labels", "the positive ids"
 _LARGEST = 1e100  # of a number to estimate, whose square must be finite
@@ -260,7 +259,7 @@ class _LabelRows:
         self.owners, self.weights = [np.empty(0, np.int64)], [np.empty(0)]
         wanted = [columns[role] for role in ("label", "weight") if role in columns]
         chunks = table.chunks(self.ids.columns + wanted, tally)
-        if table.usual([names.GUESS, "confidence"]) is not None:  # a sheet, or an export
+        if table.headed([names.GUESS, "confidence"]) is not None:  # a sheet, or an export
             chunks = (list(map(unescaped, chunk)) for chunk in chunks)
         for cells, *weight in map(self.ids.add, chunks):
             taken = self.labels.add(cells)
@@ -291,7 +290,7 @@ def _from_table(source: Any, columns: Columns, workspace: Workspace, numeric: bo
     headers = {} if table.nameless else {r: table.heading(c) for r, c in columns.found.items()}
     ids = found.ids.finish(workspace.known)
     rows = Rows(table.name, found.rows, ids, headers.get("id"), indexed=indexed)
-    is_sheet = ids is not None and table.usual([names.GUESS]) is not None
+    is_sheet = ids is not None and table.headed([names.GUESS]) is not None
     if not is_sheet and not isinstance(workspace.options.label_id_column, str):
         rows = replace(rows, table=table, others=columns.free_data)
     weights = np.concatenate(found.weights) if "weight" in columns.found else None

@@ -11,13 +11,13 @@ from dist_lp.errors import InputError, listing_problems, note, refuse
 from dist_lp.ids import Ids, from_numbers, quote, row_ids, show, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import sides
-from dist_lp.readers.accounts import RowAccount, account
 from dist_lp.readers.names import LABEL, heads_labels, key
 from dist_lp.readers.roles.ids import distinct
 from dist_lp.readers.roles.label_sources import Listing
 from dist_lp.readers.roles.matching import matched, node_ids
 from dist_lp.readers.roles.meaning import LabelColumn, as_classes, as_marks, as_numbers
 from dist_lp.readers.roles.nodes import Nodes
+from dist_lp.readers.table import RowAccount, account
 
 
 @dataclass(frozen=True)

@@ -24,11 +24,11 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names
 from dist_lp.readers.cells import parse_numbers
 from dist_lp.readers.formats.frames import counts_rows
-from dist_lp.readers.formats.table import SAMPLE_ROWS, Table
-from dist_lp.readers.roles.categories import encode
+from dist_lp.readers.roles.column_types import encode
 from dist_lp.readers.roles.ids import column_ids, distinct, has_repeats, likely_ids, sample
 from dist_lp.readers.roles.nodes import Nodes, count_stored
 from dist_lp.readers.roles.text_columns import row_texts
+from dist_lp.readers.table import SAMPLE_ROWS, Table
 
 MOST = 0.75  # of a column's ids must be those of nodes
 _NEARLY_ALL = 0.9
@@ -86,7 +86,7 @@ def check_order(table: Table | None, ids: Ids, nodes: Nodes) -> None:
         column: (title, own)
         for title, own in schema.titled[:_COMPARED]
         if (own.categories or (own.type == "number" and own.notation != "comma"))
-        and (column := table.usual([names.key(title)])) is not None
+        and (column := table.headed([names.key(title)])) is not None
     }
     places = nodes.find(ids[:SAMPLE_ROWS])
     if not shared or (places < 0).any():
@@ -205,7 +205,7 @@ def _by_column(rows: Rows, nodes: Nodes) -> Ids | None:
         return rows.ids
     table, id_name = rows.table, nodes.schema.id_name if nodes.schema else None
     if table is not None and id_name is not None:
-        column = table.usual([names.key(id_name)])
+        column = table.headed([names.key(id_name)])
         if column is not None and column in rows.others and (named := column_ids(table, [column])):
             return named[column]
     if rows.ids is not None and np.mean(nodes.find(sample(rows.ids)) >= 0) >= MOST:
@@ -296,9 +296,9 @@ def _text_columns(rows: Rows, nodes: Nodes) -> list[int]:
     """Return the rows' columns of text, if they have those that the nodes' texts came from."""
     if rows.table is None or nodes.schema is None or nodes.texts_of is None or not rows.count:
         return []
-    found = [rows.table.usual([names.key(header)]) for header in nodes.schema.text_columns]
+    found = [rows.table.headed([names.key(header)]) for header in nodes.schema.text_columns]
     if found == [None]:
-        found = [rows.table.usual(["text"])]
+        found = [rows.table.headed(["text"])]
     return [] if None in found else [column for column in found if column is not None]
 
 

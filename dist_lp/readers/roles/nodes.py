@@ -19,9 +19,8 @@ from dist_lp.model.text_parts import texts_of
 from dist_lp.model.version import Version
 from dist_lp.readers import sides
 from dist_lp.readers.cells import given_ids, integer_ids
-from dist_lp.readers.formats.table import Table
-from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles.edge_plans import EdgePlan
+from dist_lp.readers.table import Table, Tally
 from dist_lp.storage.store import Store
 
 _FIX = "Give a row for each node, in order, or a table with an id column."

@@ -13,13 +13,14 @@ from dist_lp.errors import InputError
 from dist_lp.ids import Ids, find, from_texts, is_text, row_ids, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names
-from dist_lp.readers.formats.table import Table
 from dist_lp.readers.names import key, name_of
 from dist_lp.readers.roles.column_types import Values, parsed_type
+from dist_lp.readers.roles.features import Features
 from dist_lp.readers.roles.ids import column_ids, has_repeats, likely_ids
 from dist_lp.readers.roles.label_sources import Listing
 from dist_lp.readers.roles.matching import Rows, share_found
 from dist_lp.readers.roles.meaning import spelling
+from dist_lp.readers.table import Table
 
 _NO_CHANCE = 20  # rows: fewer may be distinct, or hold the labels' ids, by chance
 _CODE = re.compile(r"[\w@.:/#-]+", re.ASCII)
@@ -27,6 +28,9 @@ _COMPARED = 100  # columns
 _FEW = 5  # rows
 _SPLITS = 3  # such as validation and test, on the rows without a label
 _PAIRS = 200  # of a label and a cell, in each chunk
+_BATCH_VALUES, _BATCHES = 2**18, 8  # which are read at most, from the first row on
+_LEAST_LABELS, _MOST_LABELS = 12, 200
+_DEVIATIONS = 3.5  # of a sign test
 
 
 def with_roles(
@@ -56,7 +60,7 @@ def with_roles(
 
 def holds_any(table: Table, ids: Ids) -> bool:
     """Whether a column of texts that may be the table's ids has one of these."""
-    headed = table.usual(names.ID)
+    headed = table.headed(names.ID)
     columns = list(likely_ids(table, range(table.width))) if headed is None else [headed]
     found = column_ids(table, columns).values()
     return any(is_text(own) and (find(ids, own) >= 0).any() for own in found)
@@ -75,15 +79,15 @@ def _id_column(
 ) -> int | None:
     """Return the distinct column that holds the labels' ids, or else one that is plainly ids."""
     shared = key(rows.id_header or "") if rows else ""
-    headed = table.usual(names.ID)
+    headed = table.headed(names.ID)
     if headed is not None and not _may_be_elsewhere(table, headed, rows):
         return None
     named = [*options.drop_columns, *options.text_column, *options.categorical]
     named += [] if options.label_column is None else [name_of(options.label_column)]
     if rows is None and options.label_id_column is not None:
         return None
-    taken = [*map(table.locate, named), table.usual(["text"])]
-    column = table.usual([shared], [*taken, headed]) if shared else None
+    taken = [*map(table.locate, named), table.headed(["text"])]
+    column = table.headed([shared], [*taken, headed]) if shared else None
     if column is not None and names.is_like_an_id(table.heading(column)):
         return column
     free = table.others(*taken)
@@ -116,7 +120,7 @@ def _may_be_elsewhere(table: Table, headed: int, rows: Rows | None) -> bool:
     """Whether the labels' ids are headed as another column is, or are words beside numbers."""
     if rows is None or rows.ids is None:
         return False
-    if rows.id_header and table.usual([key(rows.id_header)], [headed]) is not None:
+    if rows.id_header and table.headed([key(rows.id_header)], [headed]) is not None:
         return True
     return is_text(rows.ids) and table.holds_numbers(headed)
 
@@ -244,3 +248,35 @@ def copies_of_labels(
         if not suspects:
             break
     return [column for column, suspect in suspects.items() if suspect.tells()]
+
+
+def refuse_shifted(features: Features, rows: Array, labels: Ids) -> None:
+    """Refuse labels that agree far better among neighbours if each is moved up by a row."""
+    step = _BATCH_VALUES // max(features.columns, 1)
+    chosen = np.flatnonzero(rows < step * _BATCHES)
+    chosen = chosen[np.unique(rows[chosen], return_index=True)[1]][:_MOST_LABELS]
+    if len(chosen) < _LEAST_LABELS or not features.columns or rows.min() < 1:
+        return
+    rows, values = rows[chosen], labels.dictionary_encode()
+    codes = to_numbers(values.indices if is_text(labels) else labels)[chosen]
+    wanted, taken = np.union1d(rows - 1, rows), []
+    for start, batch in zip(range(0, rows[-1] + 1, step), features.batches(step), strict=False):
+        own = batch[wanted[wanted // step == start // step] - start]
+        taken.append(own.toarray() if features.sparse else own)
+    points = np.concatenate(taken, dtype=np.float64)
+    points /= np.maximum(points.std(axis=0), 1e-12)
+    errors = [_errors(points[np.searchsorted(wanted, own)], codes) for own in (rows, rows - 1)]
+    better = np.sign(errors[0] - errors[1])
+    if better.sum() > _DEVIATIONS * np.sqrt(np.count_nonzero(better)):
+        raise InputError(
+            f"The rows of {features.matrix.name} are numbered from 0, but the labels fit them as "
+            "if their ids counted from 1. Subtract 1 from each id, or give the rows an id column."
+        )
+
+
+def _errors(points: Array, labels: Array) -> Array:
+    """Return how far each label is from that of its nearest other point."""
+    distances = (points**2).sum(axis=1) - 2 * points @ points.T
+    np.fill_diagonal(distances, np.inf)
+    errors: Array = np.abs(labels - labels[distances.argmin(axis=1)])
+    return errors if labels.dtype.kind == "f" else np.sign(errors)

@@ -32,7 +32,7 @@ from dist_lp.ids import (
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.slots import by_block, groups
 from dist_lp.readers.limits import NODES, check_limit
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace
 
 # Gives the int32 position of each id of a part. A task calls it, once for each part.
 Positions = Callable[[int], Array]

@@ -9,19 +9,16 @@ from dist_lp.errors import InputError
 from dist_lp.ids import Ids, from_texts, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names, sides
-from dist_lp.readers.accounts import RowAccount, account
 from dist_lp.readers.cells import weights_of, whole_numbers
 from dist_lp.readers.formats.frames import matrix_table
-from dist_lp.readers.formats.matrices import open_matrix
-from dist_lp.readers.formats.sources import open_table
-from dist_lp.readers.formats.table import Table
+from dist_lp.readers.formats.opening import open_matrix, open_table
 from dist_lp.readers.names import Expected
-from dist_lp.readers.partitions import Tally
 from dist_lp.readers.roles.columns import score_columns
 from dist_lp.readers.roles.ids import require_distinct
 from dist_lp.readers.roles.matching import Rows, matched, node_ids
 from dist_lp.readers.roles.nodes import Nodes
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace
+from dist_lp.readers.table import RowAccount, Table, Tally, account
 
 _FIX = "Give an id and a probability for each class, and name other columns in --drop-columns."
 

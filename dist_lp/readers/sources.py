@@ -1,4 +1,4 @@
-"""From a path, folder, glob or URL to the files that it names.
+"""From a path, folder, glob or URL to its files, and what reading them may use.
 
 Of a Delta table, the log and not the folder says which files and columns it has.
 """
@@ -7,17 +7,30 @@ import glob
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 from urllib.parse import unquote
 
 import pyarrow as pa
 
-from dist_lp.errors import InputError
+from dist_lp.config.reading import ReadOptions
+from dist_lp.config.schema import FeatureSchema
+from dist_lp.errors import InputError, MemoryBudgetError
+from dist_lp.execution.runtime import Runtime
+from dist_lp.execution.scratch import Scratch, ScratchFolder, writing
+from dist_lp.ids import Ids, find
 from dist_lp.readers.files import File, import_extra, reading
+from dist_lp.readers.table import CutCellError, Tally
+from dist_lp.storage.store import Store
 from dist_lp.storage.user_files import ZARR_MARKS, holds_delta_log, holds_zarr, list_files, matches
+
+R = TypeVar("R")
 
 
 def location_of(source: Any) -> str | None:
@@ -211,3 +224,123 @@ def _log_entries(table: str) -> Iterator[tuple[str, tuple[tuple[str, str], ...],
 def _spelled(value: object) -> str:
     """Spell a partition's value as its folder would."""
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+class Workspace:
+    def __init__(
+        self, options: ReadOptions, memory: int, runtime: Runtime, store: Store | None
+    ) -> None:
+        self.options, self.memory, self.runtime, self._store = options, memory, runtime, store
+        self.known: list[Callable[[Ids], bool]] = []  # see `cells.Known`
+        self.earlier_ids: list[Ids] = []  # of the inputs that have been read
+        self.stored: FeatureSchema | None = None  # see `Reader.compare_with`
+        self.threads = threads = runtime.threads
+        self.chunk_bytes = min(max(memory // (128 * threads), 2**18), 2**22)
+        self.part_bytes = min(max(memory // (32 * threads), 2**18), 2**24)  # one task's input
+        self._own_folder = ScratchFolder()
+        self.own_scratch = Scratch(self._own_folder, memory // 3)  # which no worker reads
+        self._shared: list[Scratch] = []
+        self.opened = ExitStack()  # files that stay open while they are read
+        self._files: dict[str, list[File]] = {}
+
+    def scratch(self, expected: int = 0) -> Scratch:
+        """Return scratch space for tasks, as `Work.scratch` does. It lasts until `close`."""
+        quota = self.memory // 6 if expected < self.memory // 6 else 0
+        if self._store is None:
+            return Scratch(self._own_folder, quota)
+        self._shared.append(self.runtime.scratch(self._store, quota))
+        return self._shared[-1]
+
+    def workers_see(self, source: Any) -> bool:
+        """Say whether every worker finds the source's files as this process finds them."""
+        location = location_of(source)
+        if location is not None and not is_remote(location):
+            location = os.path.abspath(location)
+        return self.runtime.agrees(partial(fingerprint, location))
+
+    def call(self, portable: bool, function: Callable[..., R], *arguments: Any) -> R:
+        """Read a little of a source: in a task if it is `portable`, and else in this process."""
+        if portable and not self.runtime.is_local:
+            return self.runtime.call(function, *arguments)
+        return function(*arguments)
+
+    def has_node(self, ids: Ids) -> bool:
+        """Say whether the store or an earlier input has a node with one of these ids."""
+        in_inputs = any((find(ids, nodes) >= 0).any() for nodes in self.earlier_ids)
+        return in_inputs or any(search(ids) for search in self.known)
+
+    def new_path(self) -> Path:
+        return self._own_folder.new_path()
+
+    def files(self, source: Any) -> list[File]:
+        """Return the source's files that hold anything: none for Zarr, or for data in memory."""
+        location = location_of(source)
+        if location is None:
+            return []
+        if location not in self._files:
+            self._files[location] = self._find_files(location)
+        return self._files[location]
+
+    def _find_files(self, location: str) -> list[File]:
+        if is_stream(location):
+            return [File(location, self._copy_of_pipe(location))]
+        files = [] if is_zarr(location) else expand(location)
+        return [file for file in files if file.size] or files[:1]
+
+    def _copy_of_pipe(self, location: str) -> Path:
+        pipe = sys.stdin.buffer if location == "-" else open(location, "rb")  # noqa: SIM115
+        with pipe, writing(path := self.new_path()) as copy:
+            shutil.copyfileobj(pipe, copy)
+        return path
+
+    def require(self, size: int, what: str, fix: str = "Raise --memory.") -> None:
+        if size > self.memory:
+            raise MemoryBudgetError(
+                f"{what} would take {size:,} bytes, but reading may use {self.memory:,}. {fix}"
+            )
+
+    def close(self) -> None:
+        self.opened.close()
+        self._own_folder.close()
+        while self._shared:
+            self._shared.pop().drop()
+        pa.default_memory_pool().release_unused()
+
+
+class ReadPlan(Protocol):
+    def split(self, size: int) -> Sequence[Self]: ...
+
+
+P = TypeVar("P", bound=ReadPlan)
+
+
+class _Outcome(NamedTuple):
+    """A task returns its error, so that the one reported is the file's first."""
+
+    result: Any
+    skipped: int
+    error: InputError | None
+
+
+def read_partitions(
+    read: Callable[[P, Tally], R], plan: P, workspace: Workspace, *, in_tasks: bool
+) -> tuple[list[R], int]:
+    """Return what `read` makes of each partition, and how many lines were skipped.
+
+    Without `in_tasks`, this process reads the whole plan as one partition.
+    """
+    run = workspace.runtime.map if in_tasks else map
+    partitions = (plan.split(workspace.part_bytes) if in_tasks else []) or [plan]
+    outcomes = list(run(partial(_attempt, read), partitions))
+    if isinstance(next((o.error for o in outcomes if o.error), None), CutCellError):
+        outcomes = list(run(partial(_attempt, read), [plan]))
+    if error := next((o.error for o in outcomes if o.error), None):
+        raise error
+    return [o.result for o in outcomes], sum(o.skipped for o in outcomes)
+
+
+def _attempt(read: Callable[[P, Tally], Any], partition: P) -> _Outcome:
+    try:
+        return _Outcome(read(partition, tally := Tally()), tally.skipped, None)
+    except InputError as error:
+        return _Outcome(None, 0, error)

@@ -1,19 +1,135 @@
-"""A table: its columns, and the partitions that yield its rows, whatever the format."""
+"""A table in any format: its columns, the partitions that yield its rows, and their account."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Protocol, Self
 
+import numpy as np
 import pyarrow as pa
 
 from dist_lp.config.reading import ColumnChoice
 from dist_lp.errors import InputError, note
-from dist_lp.ids import quote
+from dist_lp.ids import from_texts, quote, take_ids
+from dist_lp.kernels.arrays import Array
 from dist_lp.readers.cells import Cells
 from dist_lp.readers.names import is_missing, is_number, is_unnamed, is_vector, key, name_of
-from dist_lp.readers.partitions import Partition, Tally
 
 SAMPLE_ROWS = 200
 _SAMPLE_LISTS = 5
+
+
+@dataclass(frozen=True)
+class RowAccount:
+    """rows = used + repeated + self_loops + skipped. A header is not a row.
+
+    Skipped are comments, titles, empty rows, rows without a label and rows of weight zero.
+    """
+
+    source: str
+    kind: str
+    rows: int
+    used: int
+    repeated: int = 0
+    self_loops: int = 0
+    skipped: int = 0
+    location: str | None = None  # the absolute path, glob or URL, which no output may replace
+
+
+def account(
+    source: str, kind: str, used: int, *, repeated: int = 0, self_loops: int = 0, skipped: int = 0
+) -> RowAccount:
+    rows = used + repeated + self_loops + skipped
+    return RowAccount(source, kind, rows, used, repeated, self_loops, skipped)
+
+
+def account_facts(
+    accounts: Sequence[RowAccount], corrections: Mapping[str, tuple[str, int]] | None = None
+) -> list[dict[str, Any]]:
+    """Describe the inputs. A correction, by kind of input, moves used rows to another heading."""
+    facts = [asdict(account) for account in accounts]
+    for fact in facts:
+        heading, count = (corrections or {}).get(fact["kind"], ("skipped", 0))
+        fact["used"] -= count
+        fact[heading] += count
+    return facts
+
+
+class CutCellError(InputError):
+    """A partition ends inside a quoted cell. The table can still be read without splitting it."""
+
+
+@dataclass
+class Tally:
+    """The lines that one pass over a table has skipped."""
+
+    skipped: int = 0
+
+
+class Batch(NamedTuple):
+    """Some rows as Arrow columns, with the line or row at which each stood."""
+
+    columns: list[pa.Array]
+    places: range | Array
+
+
+class Origin(NamedTuple):
+    """Where batches come from. The fields are those of `Cells`."""
+
+    source: str
+    unit: str = "row"
+    written: bool = False
+    decimal_comma: bool = False
+    offset: Callable[[], int] = int
+
+
+class Scan(Protocol):
+    """All that a format provides: some consecutive rows of one file or object, as batches."""
+
+    @property
+    def origin(self) -> Origin: ...
+
+    def batches(self, columns: Sequence[int], tally: Tally) -> Iterator[Batch]: ...
+
+    def split(self, size: int) -> Sequence[Self]:
+        """Cut the rows into scans of about `size` bytes, if the format allows it."""
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Consecutive rows of a table, which can be read without the others.
+
+    If it is `portable`, so can any process that sees the same files. In a table of several files,
+    `columns` has, for each of the table's columns, the file's own or a constant.
+    """
+
+    scan: Scan
+    portable: bool = False
+    columns: Sequence[int | str] | None = None
+
+    def split(self, size: int) -> list["Partition"]:
+        return [replace(self, scan=scan) for scan in self.scan.split(size)]
+
+    def read(
+        self, columns: Sequence[int], titles: list[str], tally: Tally
+    ) -> Iterator[list[Cells]]:
+        wanted = [c if self.columns is None else self.columns[c] for c in columns]
+        own = list(dict.fromkeys(c for c in wanted if isinstance(c, int))) or [0]
+        origin = self.scan.origin._asdict()
+        for arrays, places in self.scan.batches(own, tally):
+            found = dict(zip(own, arrays, strict=True))
+            cells = partial(Cells, places=places, **origin)
+            if len(places):
+                yield [
+                    cells(values=found[column], column=title)
+                    if isinstance(column, int)
+                    else cells(values=_repeated(column, len(places)), column=title, written=True)
+                    for column, title in zip(wanted, titles, strict=True)
+                ]
+
+
+def _repeated(text: str, rows: int) -> pa.Array:
+    return take_ids(from_texts([text]), np.zeros(rows, np.int64))
 
 
 @dataclass(frozen=True)
@@ -117,7 +233,7 @@ class Table:
             note(f"{self.name} has no header, so it is read with the store's {flag} {name}.")
         return found
 
-    def usual(self, headers: Sequence[str], taken: Sequence[int | None] = ()) -> int | None:
+    def headed(self, headers: Sequence[str], taken: Sequence[int | None] = ()) -> int | None:
         """Find the column with the best of the usual headers, among those not taken."""
         free = {key(cell): cell for i, cell in enumerate(self.header or ()) if i not in taken}
         return next((self.locate(free[header]) for header in headers if header in free), None)

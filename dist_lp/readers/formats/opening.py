@@ -1,22 +1,32 @@
-"""Open any source as a table."""
+"""Open any source as a table or as a matrix."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from dist_lp.errors import InputError
+from dist_lp.ids import as_ids
 from dist_lp.readers.files import File
-from dist_lp.readers.formats.annotated import open_annotated
 from dist_lp.readers.formats.frames import memory_table
 from dist_lp.readers.formats.json_lines import json_array_table, json_table
+from dist_lp.readers.formats.matrices import (
+    Stored,
+    annotated_matrix,
+    is_annotated,
+    memory_matrix,
+    open_annotated,
+    stacked,
+    zarr_matrix,
+)
+from dist_lp.readers.formats.matrix_files import file_matrix
 from dist_lp.readers.formats.networks import open_network
 from dist_lp.readers.formats.parquet import parquet_table
 from dist_lp.readers.formats.sheets import sheet_as_text
-from dist_lp.readers.formats.table import Table
 from dist_lp.readers.formats.text import text_table
-from dist_lp.readers.locations import location_of
 from dist_lp.readers.names import Expected, is_unnamed, key
-from dist_lp.readers.workspace import Workspace
+from dist_lp.readers.sources import Workspace, location_of
+from dist_lp.readers.table import Table
+from dist_lp.storage.user_files import open_zarr
 
 
 def open_table(source: Any, expected: Expected, workspace: Workspace) -> Table:
@@ -87,10 +97,31 @@ def _matched_columns(table: Table, first: Table) -> Sequence[int | str]:
             return range(first.width)
         if first.header and table.header:
             index = "" if table.unnamed_index is None else table.unnamed_index
-            found = [index if is_unnamed(h) else table.usual([key(h)]) for h in first.header]
+            found = [index if is_unnamed(h) else table.headed([key(h)]) for h in first.header]
             if None not in found:
                 return [column for column in found if column is not None]
     raise InputError(
         f"{table.name} does not have the columns of {first.name}. {table.listing()} "
         "Move one away, or pick the files with a glob such as 'folder/part-*.csv'."
     )
+
+
+def open_matrix(source: Any, name: str, workspace: Workspace, member: str = "X") -> Stored | None:
+    """Return the source as a matrix, or None if it is a table or a list.
+
+    `name` stands for it in messages if it is in memory. `member` is its name in a .npz file or a
+    Zarr group.
+    """
+    location = location_of(source)
+    if member != "X" and is_annotated(source, workspace):
+        return None
+    if (data := open_annotated(source, workspace)) is not None:
+        return replace(annotated_matrix(data.matrix, location or name), ids=as_ids(data.obs.index))
+    if location is None:
+        return memory_matrix(source, name)
+    if not (files := workspace.files(location)):
+        return zarr_matrix(open_zarr(location, member), location)
+    if not all(file.format in ("npy", "npz", "market") for file in files):
+        return None
+    parts = [file_matrix(file, workspace, member) for file in files]
+    return parts[0] if len(parts) == 1 else stacked(location, parts)
