@@ -20,6 +20,7 @@ from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.operations.given_ids import as_given
 from dist_lp.propagation.readout import ReadOut
+from dist_lp.propagation.state import LabelState, Solution
 
 delayed: Any = dask.delayed  # type: ignore[attr-defined]
 
@@ -85,8 +86,8 @@ def scores(version: Version, room: int) -> Any:
 
     if not (method := method_of(version)).has_scores:
         method.refuse("scores")
-    nodes, classes = version.nodes, len(version.classes)
-    dtype = np.dtype(version.solution.precision)
+    nodes, classes = version.nodes, len(LabelState.of(version).classes)
+    dtype = np.dtype(Solution.of(version).precision)
     rows = max(1, min(room // 2, 2**28) // (classes * dtype.itemsize))
     order = delayed(partial(input_order, version))()
     chunks = []

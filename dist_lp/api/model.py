@@ -8,6 +8,7 @@ from dist_lp.api import keywords
 from dist_lp.api.signatures import with_options
 from dist_lp.api.stored import StoredModel
 from dist_lp.kernels.arrays import Array, Sparse
+from dist_lp.propagation.state import LabelState
 from dist_lp.results import Summary
 
 _GRAPH_ENTRY_BYTES = 48  # while an entry is put in input order
@@ -23,7 +24,7 @@ class Model(StoredModel):
     @property
     def classes(self) -> list[Any]:
         """The labels that were given, sorted: the column order of `scores()`."""
-        return list(self._version.classes)
+        return list(LabelState.of(self._version).classes)
 
     def ids(self) -> Array:
         """Return the ids in input order: the row order of `scores()` and `graph()`."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dist_lp.config.propagation import AUTO
 from dist_lp.errors import note
 from dist_lp.evaluation.confidence import fitted_to_outliers
 from dist_lp.evaluation.holdout import HoldOut, Trial, can_hold_out
@@ -12,10 +13,10 @@ from dist_lp.evaluation.propagation import try_grid
 from dist_lp.evaluation.repeats import repeat_too_often
 from dist_lp.evaluation.sampling import fair_labels
 from dist_lp.execution.work import Work
-from dist_lp.model.records import Calibration
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.probes import probe
+from dist_lp.propagation.state import Calibration, LabelState, Learned
 from dist_lp.solvers.calibration import DEFAULT_CURVE, fit_curve, margins_and_purities
 from dist_lp.solvers.intervals import wilson
 
@@ -28,7 +29,7 @@ _BLEND_WEIGHT, _PROPAGATION_WEIGHT = 150, 40
 
 def held_out_accuracy(held: HoldOut, trial: Trial) -> Calibration:
     """There is none if most labels are the only one of their class, and so cannot be found."""
-    found = Calibration(measured_at=held.version.changed)
+    found = Calibration(measured_at=LabelState.of(held.version).changed)
     if held.given.values is not None:
         return replace(found, labels=len(held.truth), accuracy=trial.score)
     if (
@@ -58,8 +59,8 @@ def propagation_accuracy(
     work: Work, version: Version, given: GivenLabels, *, is_probed: bool
 ) -> Calibration:
     """Measure a propagation of classes. `is_probed` says that its solve has just done so."""
-    found = version.calibration
-    if version.prior_classes:  # the other model may have been trained on the labels
+    found = Calibration.of(version)
+    if LabelState.of(version).prior:  # the other model may have been trained on the labels
         found = replace(found, accuracy=None)
     elif not can_hold_out(given):
         found = Calibration(DEFAULT_CURVE)
@@ -71,7 +72,7 @@ def propagation_accuracy(
         found = _by_folds(HoldOut.of(work, version, given, _FOLDS))
     elif not is_probed:
         found = probe(work, version, given)
-    found = replace(found, measured_at=version.changed)
+    found = replace(found, measured_at=LabelState.of(version).changed)
     return work.runtime.call(fitted_to_outliers, found, version)
 
 
@@ -91,13 +92,14 @@ def _by_folds(held: HoldOut) -> Calibration:
 
 def accuracy_facts(version: Version) -> dict[str, Any]:
     """Return the one figure of a summary, which owes nothing to the choice among candidates."""
-    found = version.calibration
+    found = Calibration.of(version)
     if found.accuracy is None:
         return {"estimated_accuracy": None}
-    figure, count = found.accuracy - version.learned.optimism, found.random_labels or found.labels
+    figure = found.accuracy - Learned.of(version).optimism
+    count = found.random_labels or found.labels
     if found.mean_confidence is not None:  # the random rows alone are too few
-        weight = _BLEND_WEIGHT if version.learned.weights else _PROPAGATION_WEIGHT
-        own = count if version.learned.weights else 0  # a propagation's curve is fitted to them
+        weight = _BLEND_WEIGHT if Learned.of(version).weights else _PROPAGATION_WEIGHT
+        own = count if Learned.of(version).weights else 0  # a propagation's curve is fitted to them
         figure = (own * figure + weight * found.mean_confidence) / (own + weight)
         count += weight
     figure = max(figure, 0.0)
@@ -111,10 +113,13 @@ def accuracy_facts(version: Version) -> dict[str, Any]:
 
 def r2_facts(version: Version) -> dict[str, Any]:
     """As `accuracy_facts`, for numbers."""
-    found = version.calibration
+    found = Calibration.of(version)
     if found.accuracy is None:
         return {"estimated_r2": None}
-    return {"estimated_r2": found.accuracy - version.learned.optimism, "held_out": found.labels}
+    return {
+        "estimated_r2": found.accuracy - Learned.of(version).optimism,
+        "held_out": found.labels,
+    }
 
 
 def note_one_class(given: GivenLabels) -> None:
@@ -128,7 +133,7 @@ def note_one_class(given: GivenLabels) -> None:
 def note_weak_labels(version: Version, given: GivenLabels) -> None:
     """Say so unless the held-out labels were predicted clearly better than by one fixed class."""
     note_one_class(given)
-    found, counts = version.calibration, given.counts()
+    found, counts = Calibration.of(version), given.counts()
     labels, alone = counts.sum(), np.count_nonzero(counts == 1)
     if not found.random_labels and labels >= _ENOUGH_TO_JUDGE and labels / 2 < alone < labels:
         note(
@@ -140,5 +145,5 @@ def note_weak_labels(version: Version, given: GivenLabels) -> None:
         return
     error = (found.accuracy * (1 - found.accuracy) / judged) ** 0.5
     if found.accuracy - 2 * error <= found.baseline:
-        fix = "Add labels or features" if version.learned.auto else "Leave out --method"
+        fix = "Add labels or features" if version.asked_method == AUTO else "Leave out --method"
         note(f"The accuracy is not clearly above that of always naming the commonest class. {fix}.")

@@ -13,8 +13,8 @@ import numpy as np
 
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.fields import Field
-from dist_lp.model.records import Calibration
 from dist_lp.model.version import Version
+from dist_lp.propagation.state import Calibration, LabelState
 from dist_lp.solvers.calibration import confidence, fit_curve
 
 _DISTANCE_SAMPLE = 2000
@@ -84,7 +84,12 @@ def fitted_to_outliers(model: Calibration, version: Version) -> Calibration:
     if not len(distances):
         return model
     far = _OUTLIER_FACTOR * float(np.quantile(distances, 0.9, method="lower"))
-    return replace(model, familiar_distance=far, distance_scale=far, floor=1 / len(version.classes))
+    return replace(
+        model,
+        familiar_distance=far,
+        distance_scale=far,
+        floor=1 / len(LabelState.of(version).classes),
+    )
 
 
 def near_distances(distances: Array) -> Array:

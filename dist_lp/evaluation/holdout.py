@@ -20,6 +20,7 @@ from dist_lp.graph.links import with_kind_weights
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.state import LabelState, Learned
 
 K = TypeVar("K")
 
@@ -130,7 +131,7 @@ class HoldOut:
         cls, work: Work, version: Version, given: GivenLabels, folds: int | None, *, whole: bool
     ) -> Self:
         """Unless `folds` are given, a blend has those of its fit. `whole` holds every label."""
-        if folds or not version.learned.weights:
+        if folds or not Learned.of(version).weights:
             return cls.of(work, version, given, folds, math.inf if whole else _ENOUGH_HELD)
         entries = version.array(STORED + "entries")
         if entries is not None and (len(entries) == len(given.slots) or not whole):
@@ -199,7 +200,7 @@ class HoldOut:
 
 
 def refuse_leak(version: Version) -> None:
-    if version.prior_classes:
+    if LabelState.of(version).prior:
         raise OptionError(
             "The model behind --prior-scores may have been trained on the given labels, so none "
             "can be held out from it, and any figure would flatter it. "

@@ -21,6 +21,7 @@ from dist_lp.model.ordered import Ordered, Values, in_input_order
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.readout import ReadOut
+from dist_lp.propagation.state import LabelState
 from dist_lp.storage import zarr_table
 from dist_lp.storage.rows import Ragged
 
@@ -46,10 +47,10 @@ def beside_matrices(method: Method, options: OutputOptions, suffix: str) -> Outp
 def write_matrices(work: Work, version: Version, folder: str) -> Sequence[str]:
     """Add the arrays to a Zarr group, and return their names."""
     read = partial(_scores_and_labels, ReadOut.of(version))
-    with in_input_order(work, version, read, 16 * len(version.classes)) as ordered:
+    with in_input_order(work, version, read, 16 * len(LabelState.of(version).classes)) as ordered:
         write_arrays(Partitions(ordered.read, ordered.ranges, work.runtime), folder)
     for name in _NAMES[:2]:
-        zarr_table.set_attributes(folder, name, {"classes": list(version.classes)})
+        zarr_table.set_attributes(folder, name, {"classes": list(LabelState.of(version).classes)})
 
     scratch = work.scratch()
     (positions,) = work.map("export", partial(_positions, scratch), [version])

@@ -8,8 +8,7 @@ import numpy as np
 from dist_lp.kernels.arrays import Array, Matrix, Sparse
 from dist_lp.kernels.matrices import column_places, in_form, is_dense, narrowed, stack
 from dist_lp.kernels.ranks import RankTable
-from dist_lp.model.records import Scaling
-from dist_lp.model.version import Version
+from dist_lp.model.version import Scaling, Version
 from dist_lp.storage.draft import Draft
 
 SLICE_VALUES = 2**18  # rows are widened to float64 only this many values at a time

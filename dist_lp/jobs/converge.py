@@ -20,6 +20,7 @@ from dist_lp.operations.fit import fit
 from dist_lp.operations.recompute import recompute
 from dist_lp.operations.session import Session
 from dist_lp.operations.update import apply_change
+from dist_lp.propagation.state import LabelState
 from dist_lp.readers.inputs import Read
 from dist_lp.readers.reader import Reader
 from dist_lp.readers.roles.nodes import Nodes
@@ -133,7 +134,7 @@ def _update(
             return Outcome(version, "update", "the inputs changed")
     if same_options:
         return Outcome(base, "none", "the inputs hold what is stored")
-    if (blank.solve, blank.alpha_given) == (base.asked, base.alpha_given):
+    if (blank.solve, blank.asked_alpha) == (base.asked, base.asked_alpha):
         raise RefitError("the options changed")  # those of another step
     options = {name: blank.options[name] for name in blank.solve.names()}
     version = recompute(session, base.kind, True, None, options)
@@ -150,7 +151,7 @@ def _check_sources(job: Job, blank: Version, base: Version) -> None:
         raise RefitError(f"the store was fitted on {' and '.join(sorted(stored))}")
     if method_of(blank).label_kind != method_of(base).label_kind:
         raise RefitError("the labels changed between classes and numbers")
-    if base.prior_classes or not method_of(base).keeps_inputs:
+    if LabelState.of(base).prior or not method_of(base).keeps_inputs:
         raise RefitError("the store keeps too little of its inputs to compare them")
 
 

@@ -5,7 +5,7 @@ also keeps those of all nodes in the columns `estimates` and `confidence`, to ma
 An update drops these, so that it need not write every node.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -32,6 +32,7 @@ from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation import numbers
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.state import Calibration, Learned
 from dist_lp.solvers import blending, calibration
 from dist_lp.solvers.intervals import wilson
 from dist_lp.solvers.linear import nearest_distances
@@ -66,7 +67,7 @@ class Blend:
 
     def parts(self, nodes: Inputs) -> dict[str, Array]:
         """Return each member's weighted output. They add up to the logits, or the estimate."""
-        weights = self.version.learned.weights
+        weights = Learned.of(self.version).weights
         parts = {name: weight * self._output(name, nodes) for name, weight in weights.items()}
         offsets = self.version.array(_PREFIX + "offsets")
         if offsets is not None and offsets.any():
@@ -84,7 +85,8 @@ class Blend:
         if self.version.search.lone_texts and isinstance(nodes, QueryInputs):
             known[nodes.edges.sum(axis=1) == 0] = 0  # an empty text has no neighbours
         if self.version.solve.numeric:
-            (mean, spread), weights = self.given.scale(), self.version.learned.weights
+            mean, spread = self.given.scale()
+            weights = Learned.of(self.version).weights
             estimates = mean + spread * total[:, 0].astype(float)
             outputs = {name: spread * parts[name][:, 0] / weights[name] for name in weights}
             disagreements = intervals.disagreement(self.version, outputs)
@@ -92,7 +94,7 @@ class Blend:
             return np.column_stack([estimates, scales]), known
         chances, means = blending.probabilities(total), self.version.array(_PREFIX + "means")
         distances = None if means is None else nearest_distances(nodes.own, means)
-        sure = confidences(self.version.calibration, chances.max(axis=1), None, distances)
+        sure = confidences(Calibration.of(self.version), chances.max(axis=1), None, distances)
         return chances.astype(np.float32), known * sure.clip(1e-6, 1).astype(np.float32)
 
     def predict(self, work: Work, features: Matrix) -> tuple[Array, Array]:
@@ -146,12 +148,12 @@ def without_models(version: Version) -> Version:
 def with_models(work: Work, version: Version, given: GivenLabels) -> Version:
     """Train the chosen models on all the labels, unless the version has them, and their inputs."""
     version = version.without_columns(*owned_by(Owner.BLEND))
-    version = with_inputs_of(work, version, models_in(version.learned.weights))
-    if version.learned.weights and not has_models(version):
+    version = with_inputs_of(work, version, models_in(Learned.of(version).weights))
+    if Learned.of(version).weights and not has_models(version):
         version = _trained(work, version, given)
     if version.solve.numeric:
         version = numbers.spread(work, version, given, Field.SPREAD_VALUES, given.standardised())
-    if CORRECTED in version.learned.weights:
+    if CORRECTED in Learned.of(version).weights:
         errors = version.array(_PREFIX + "errors")
         version = numbers.spread(work, version, given, Field.SPREAD_ERRORS, errors)
     return version
@@ -174,12 +176,12 @@ def after_change(work: Work, base: Version, version: Version, slots: Array | Non
     """
     if slots is not None and version.nodes - base.nodes == version.slots - base.slots:
         described = version.column(Field.FEATURES).changed_slots(base.column(Field.FEATURES))
-        count = version.learned.changed_rows + len(np.union1d(slots, described))
+        count = Learned.of(version).changed_rows + len(np.union1d(slots, described))
         if count <= _MOST_CHANGED * version.nodes:
             slots = np.unique(np.concatenate([slots, described, edges_at(version, described)[1]]))
             if (mended := with_inputs_at(work, version, slots)) is not None:
-                return replace(mended, learned=replace(version.learned, changed_rows=count))
-    version = replace(version, learned=replace(version.learned, changed_rows=0))
+                return Learned.put(mended, changed_rows=count)
+    version = Learned.put(version, changed_rows=0)
     return without_inputs(without_models(version))  # which also erases what was removed
 
 
@@ -197,14 +199,15 @@ def outlasts(version: Version, old: GivenLabels, new: GivenLabels, changed: int)
 
 
 def _trained(work: Work, version: Version, given: GivenLabels) -> Version:
-    examples, names = Examples.of(work, version, given), models_in(version.learned.weights)
+    examples = Examples.of(work, version, given)
+    names = models_in(Learned.of(version).weights)
     models = dict(zip(names, map_training(work, examples.train, names), strict=True))
     arrays = {f"{name}-{key}": a for name, model in models.items() for key, a in model.items()}
     arrays |= {"slots": examples.slots, "targets": examples.targets}
     arrays["labels"] = np.array([len(given.slots)])
-    if version.calibration.familiar_distance is not None:
+    if Calibration.of(version).familiar_distance is not None:
         arrays["means"] = examples.class_means()
-    if CORRECTED in version.learned.weights:
+    if CORRECTED in Learned.of(version).weights:
         arrays["errors"] = _errors(examples, models[UNCORRECTED], given)
     version = version.with_arrays(work.draft, **{_PREFIX + name: a for name, a in arrays.items()})
     if not len(examples.unlabelled):
@@ -219,7 +222,8 @@ def _size_offsets(blend: Blend, examples: Examples) -> Array:
     They came from sheets, or else are clearly harder than the other nodes look.
     """
     nodes = StoredInputs(Selection(blend.version, examples.unlabelled))
-    logits, found = np.sum(list(blend.parts(nodes).values()), axis=0), blend.version.calibration
+    logits = np.sum(list(blend.parts(nodes).values()), axis=0)
+    found = Calibration.of(blend.version)
     ease = blending.probabilities(logits).max(axis=1).mean()
     if found.random_labels or (
         found.accuracy and ease > wilson(found.accuracy * found.labels, found.labels)[1]

@@ -13,6 +13,7 @@ from dist_lp.learning.inputs import with_inputs
 from dist_lp.learning.models import Examples, map_training, models_of
 from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
+from dist_lp.propagation.state import Learned
 from dist_lp.solvers import blending
 
 BLEND = "blend"
@@ -98,7 +99,7 @@ def blend_weights(held: HoldOut, members: Mapping[str, Trial]) -> dict[str, floa
 def stored_members(held: HoldOut) -> dict[str, Trial]:
     """Try the members that the version's answers come from."""
     options = replace(held.version.solve, tol=TRIAL_TOLERANCE)
-    weights, members = held.version.learned.weights, {}
+    weights, members = Learned.of(held.version).weights, {}
     if names := [name for name in weights if name != PROPAGATION]:
         examples = Examples.of(held.work, held.version, held.given)
         members = _try_models(held, examples, names, options)
@@ -110,7 +111,7 @@ def stored_members(held: HoldOut) -> dict[str, Trial]:
 def try_stored_blend(held: HoldOut) -> Trial:
     if held.outputs is not None:
         return held.trial(held.outputs)
-    members, is_blend = stored_members(held), held.version.learned.chosen == BLEND
+    members, is_blend = stored_members(held), Learned.of(held.version).chosen == BLEND
     return try_blend(held, members) if is_blend else members[PROPAGATION]
 
 

@@ -34,10 +34,10 @@ from dist_lp.learning.models import (
     with_inputs_of,
 )
 from dist_lp.model.fields import Field
-from dist_lp.model.records import FEW_LABELS, Calibration, Learned
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.prior import smoothing_alpha
+from dist_lp.propagation.state import FEW_LABELS, Calibration, LabelState, Learned
 from dist_lp.solvers.blending import probabilities
 from dist_lp.solvers.linear import nearest_distances
 
@@ -55,8 +55,8 @@ _SMALL_GRAPH = 10  # nodes for each label, up to which `harmonic` suits
 
 def chosen(work: Work, version: Version, given: GivenLabels) -> Version:
     """Return the version with its method, α and `learned` settled anew."""
-    version = without_intervals(replace(version, solve=version.asked, learned=Learned()))
-    if version.prior_classes:
+    version = without_intervals(Learned().on(replace(version, solve=version.asked)))
+    if LabelState.of(version).prior:
         alpha = version.solve.alpha
         if version.searches_alpha:
             alpha = work.runtime.call(smoothing_alpha, version, given)
@@ -65,17 +65,17 @@ def chosen(work: Work, version: Version, given: GivenLabels) -> Version:
     if can_hold_out(given) and (has_choice or version.solve.numeric):
         held = HoldOut.of_fit(work, version, given)
         version, trial = choose(held)
-        return held.on(version).stored_with(trial) if version.learned.weights else version
+        return held.on(version).stored_with(trial) if Learned.of(version).weights else version
     weights = {PROPAGATION: 1.0} if version.solve.numeric else {}
     return _settled(version, _grid(version, given, 1)[0], weights=weights)
 
 
 def measured_again(work: Work, version: Version, given: GivenLabels) -> Version:
     """Hold out the labels as they are now from a stored blend, or from numbers."""
-    version = with_inputs_of(work, version, models_in(version.learned.weights))
+    version = with_inputs_of(work, version, models_in(Learned.of(version).weights))
     held = HoldOut.of_fit(work, version, given)
     members = stored_members(held)
-    is_blend = version.learned.chosen == BLEND
+    is_blend = Learned.of(version).chosen == BLEND
     trial = try_blend(held, members) if is_blend else members[PROPAGATION]
     return held.on(_measured(held, members, trial)).stored_with(trial)
 
@@ -164,7 +164,7 @@ def _needed_lead(version: Version) -> float:
     if is_projected(version):
         return -_CAUTION
     is_matrix = version.source == "features" and not version.schema.is_table
-    return 0 if is_matrix and len(version.classes) > 2 else -_CLEARLY
+    return 0 if is_matrix and len(LabelState.of(version).classes) > 2 else -_CLEARLY
 
 
 def _winner(default: str, needed_lead: float, trials: Mapping[str, Trial]) -> str:
@@ -177,21 +177,19 @@ def _winner(default: str, needed_lead: float, trials: Mapping[str, Trial]) -> st
 
 
 def _settled(version: Version, options: SolveOptions, **found: Any) -> Version:
-    asked = version.solve
-    learned = Learned(asked.method == AUTO, asked.alpha, _name(options), made_at=version.changed)
-    calibration = Calibration(measured_at=version.changed)
-    return replace(
-        version, solve=options, learned=replace(learned, **found), calibration=calibration
-    )
+    learned = Learned(_name(options), made_at=LabelState.of(version).changed)
+    calibration = Calibration(measured_at=LabelState.of(version).changed)
+    version = replace(learned, **found).on(replace(version, solve=options))
+    return calibration.on(version)
 
 
 def _measured(held: HoldOut, members: Mapping[str, Trial], result: Trial) -> Version:
     """Record how good a blend or numbers are, and how sure to be of each answer."""
     version, found = held.version, held_out_accuracy(held, result)
     if version.solve.numeric:
-        return with_intervals(held.on(replace(version, calibration=found)), members, result)
+        return with_intervals(held.on(found.on(version)), members, result)
     if len(held.entries) < _LEAST_TO_CALIBRATE:
-        return replace(version, calibration=found)
+        return found.on(version)
     chances = probabilities(np.asarray(result.outputs)).max(axis=1)
     distances = others = None
     if version.source == "features":
@@ -203,7 +201,7 @@ def _measured(held: HoldOut, members: Mapping[str, Trial], result: Trial) -> Ver
     known = known_share(held, found)
     of_texts = bool(version.embedder.name)
     found = fitted_to_probabilities(found, chances, known, distances, others, of_texts=of_texts)
-    return replace(version, calibration=found)
+    return found.on(version)
 
 
 def _distances(held: HoldOut, examples: Examples) -> Any:

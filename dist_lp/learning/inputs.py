@@ -23,6 +23,7 @@ from dist_lp.model.fields import Field, Owner, owned_by
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.columns import solve_into
+from dist_lp.propagation.state import LabelState
 from dist_lp.propagation.system import System
 from dist_lp.solvers.linear import unit_rows
 from dist_lp.storage.draft import Draft
@@ -265,7 +266,8 @@ def _or_one(degree: Array) -> Array:
 
 def _fit_embedding(work: Work, version: Version) -> Embedding:
     features = version.column(Field.FEATURES)
-    width = int(np.clip(4 * len(version.classes), _WIDTH, _WIDEST)) if features.sparse else _WIDTH
+    classes = len(LabelState.of(version).classes)
+    width = int(np.clip(4 * classes, _WIDTH, _WIDEST)) if features.sparse else _WIDTH
     row_bytes = 32 * (features.values // version.slots + width)
     count = int(np.clip(work.plan.room // 2 // row_bytes, 2 * width, _SAMPLE_ROWS))
     slots = sample_slots(work, version, count)

@@ -8,7 +8,6 @@ A forest then corrects it from the features. It is in the labels' own units, as 
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.learning.inputs import StoredInputs
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
+from dist_lp.propagation.state import Learned
 from dist_lp.solvers import forest
 
 COVERAGE = 0.9
@@ -31,7 +31,7 @@ _COLUMNS = 64  # of the embedding
 def with_intervals(held: HoldOut, members: Mapping[str, Trial], result: Trial) -> Version:
     """Fit the scale to the errors of `result`, and the half width to what is left of them."""
     version, (mean, spread) = held.version, held.given.scale()
-    outputs = {name: spread * members[name].answers for name in version.learned.weights}
+    outputs = {name: spread * members[name].answers for name in Learned.of(version).weights}
     estimates, errors = mean + spread * result.answers, spread * np.sqrt(result.losses)
     own = StoredInputs(Selection(version, held.given.slots[held.entries])).own
     kept = np.arange(len(own))
@@ -43,7 +43,7 @@ def with_intervals(held: HoldOut, members: Mapping[str, Trial], result: Trial) -
     version = version.with_arrays(held.work.draft, **{_PREFIX + n: a for n, a in arrays.items()})
     scores = np.sort(errors[kept] / sizes)
     place = min(int(np.ceil(COVERAGE * (len(scores) + 1))), len(scores))
-    return replace(version, learned=replace(version.learned, half_width=float(scores[place - 1])))
+    return Learned.put(version, half_width=float(scores[place - 1]))
 
 
 def without_intervals(version: Version) -> Version:
@@ -52,7 +52,7 @@ def without_intervals(version: Version) -> Version:
 
 def disagreement(version: Version, outputs: Mapping[str, Array]) -> Array:
     """Return the standard deviation of the members' estimates, under their weights."""
-    weights = [version.learned.weights[name] for name in outputs]
+    weights = [Learned.of(version).weights[name] for name in outputs]
     estimates = np.array(list(outputs.values()), float)
     gaps = estimates - np.average(estimates, axis=0, weights=weights)
     return np.asarray(np.sqrt(np.average(gaps**2, axis=0, weights=weights)))
@@ -71,7 +71,7 @@ def scales(version: Version, own: Array, estimates: Array, disagreements: Array)
 
 def widened(version: Version, scales: Array, gaps: Array) -> float:
     """Return one scale for estimates that are off by `gaps` from those that have these `scales`."""
-    added = np.quantile(np.abs(gaps), COVERAGE) / (version.learned.half_width or np.inf)
+    added = np.quantile(np.abs(gaps), COVERAGE) / (Learned.of(version).half_width or np.inf)
     return float(np.sqrt(np.mean(scales**2) + added**2))
 
 

@@ -29,10 +29,10 @@ from dist_lp.learning.inputs import (
 )
 from dist_lp.learning.links import LinkedLabels, link_width
 from dist_lp.model.fields import Field
-from dist_lp.model.records import FEW_LABELS
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.state import FEW_LABELS, Learned
 from dist_lp.solvers import boosting, forest, kernel_ridge, linear, network
 
 T = TypeVar("T")
@@ -94,7 +94,9 @@ def is_described(version: Version) -> bool:
 def sees_links(version: Version) -> bool:
     """Tell whether the version's blend has a model that sees the edge features."""
     models = models_of(version)
-    return any(name in models and models[name].view is _links for name in version.learned.weights)
+    return any(
+        name in models and models[name].view is _links for name in Learned.of(version).weights
+    )
 
 
 def fit_in_memory(work: Work, version: Version, given: GivenLabels) -> bool:

@@ -17,6 +17,7 @@ from dist_lp.learning.inputs import Inputs, QueryInputs, StoredInputs
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.state import Calibration
 from dist_lp.solvers.blending import probabilities
 from dist_lp.solvers.calibration import confidence
 from dist_lp.solvers.linear import unit_rows
@@ -91,7 +92,7 @@ class NameModel:
 
     def answer(self, nodes: Inputs) -> tuple[Array, Array]:
         """Return each node's probabilities and confidence, which are 0 if no text is near it."""
-        rows, curve = positions(nodes), self.version.calibration.curve
+        rows, curve = positions(nodes), Calibration.of(self.version).curve
         chances = probabilities(self.directions.logits(rows))
         support = self.directions.support(nodes.own, chances.argmax(axis=1))
         sure = confidence(support, curve) if curve else _UNMEASURED * support

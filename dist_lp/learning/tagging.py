@@ -21,12 +21,12 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.learning import inputs
 from dist_lp.learning.inputs import Inputs, StoredInputs
 from dist_lp.model.fields import Field
-from dist_lp.model.records import Learned
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import State, Version
 from dist_lp.propagation import spectrum
 from dist_lp.propagation.labels import GivenLabels, class_values
 from dist_lp.propagation.readout import ranked
+from dist_lp.propagation.state import LabelState, Learned
 from dist_lp.solvers import linear
 
 WEIGHTS = "model_tags-weights"  # the stored ridge regression
@@ -116,9 +116,9 @@ def view(nodes: Inputs, version: Version, slots: Array) -> Array:
 def measured(work: Work, version: Version, given: GivenLabels) -> Version:
     """Fit the curve and the cut. Under `auto`, also choose α and whether to add the regression."""
     asked = version.asked
-    version = inputs.without_inputs(replace(version, solve=asked, learned=Learned()))
+    version = inputs.without_inputs(Learned().on(replace(version, solve=asked)))
     choice = _Choice(version, _grid(version)[0], Tagger(drift=0), {}, np.empty(0))
-    if len(np.unique(given.slots)) >= _LEAST_NODES and not version.prior_classes:
+    if len(np.unique(given.slots)) >= _LEAST_NODES and not LabelState.of(version).prior:
         columns = _affordable_columns(version, given)
         held = HoldOut.of(work, version, _sampled(given, columns), _FOLDS, _HELD_LABELS)
         held = replace(held, folds=held.folds[: columns // len(held.given.classes)])
@@ -129,8 +129,8 @@ def measured(work: Work, version: Version, given: GivenLabels) -> Version:
     if asked.method == AUTO:
         chosen = "blend" if tagger.is_linear else _name(choice.options)
         candidates = [{"name": name, "score": score} for name, score in choice.scores.items()]
-        learned = Learned(auto=True, alpha=asked.alpha, chosen=chosen, candidates=candidates)
-        version = replace(version, solve=choice.options, learned=learned)
+        learned = Learned(chosen=chosen, candidates=candidates)
+        version = learned.on(replace(version, solve=choice.options))
     return TagState.put(version.without_arrays("model_"), tagger=tagger)
 
 
@@ -274,7 +274,11 @@ def _choose(held: HoldOut, *, is_sampled: bool) -> _Choice:
     scores = {_name(options): fit.tagger.micro_f1 for options, fit in fits.items()}
     options = min(fits, key=lambda key: fits[key].log_loss)
     best, has_inputs = fits[options], work.writing is not None or version.column(Field.SPECTRUM)
-    if version.solve.method == AUTO and len(version.classes) <= _LINEAR_TAGS and has_inputs:
+    if (
+        version.solve.method == AUTO
+        and len(LabelState.of(version).classes) <= _LINEAR_TAGS
+        and has_inputs
+    ):
         version = _with_inputs(work, version)
         estimates = np.vstack(held_estimates(held.on(version)))[:, :tags]
         blend = _fit(evidence[options]._replace(estimates=estimates), truth)
@@ -326,7 +330,7 @@ def _grid(version: Version) -> list[SolveOptions]:
     asked = version.solve
     if asked.method != AUTO:
         return [asked]
-    method, alphas = ("zhou", (0.8,)) if version.prior_classes else ("poisson", _ALPHAS)
+    method, alphas = ("zhou", (0.8,)) if LabelState.of(version).prior else ("poisson", _ALPHAS)
     alphas = alphas if version.searches_alpha else (asked.alpha,)
     return [replace(asked, method=method, alpha=alpha) for alpha in alphas]
 

@@ -17,6 +17,7 @@ from dist_lp.methods.classes import Classes
 from dist_lp.methods.labelled import confident
 from dist_lp.model.selection import Selection
 from dist_lp.propagation.readout import ranked
+from dist_lp.propagation.state import LabelState
 from dist_lp.solvers.blending import probabilities
 
 
@@ -51,7 +52,10 @@ class Blended(Classes):
 
         The contributions are those of the labels to propagation's scores.
         """
-        row, classes = Selection(self.version, np.array([slot])), self.version.classes
+        row, classes = (
+            Selection(self.version, np.array([slot])),
+            LabelState.of(self.version).classes,
+        )
         [chances], _ = self.blend.estimates(row)
         order = np.argsort(-chances, kind="stable")
         best, rival = order[0], order[:2][-1]

@@ -5,6 +5,7 @@ from dist_lp.methods.base import Method
 from dist_lp.methods.classes import Classes
 from dist_lp.methods.pu.method import Positives
 from dist_lp.model.version import Version
+from dist_lp.propagation.state import LabelState, Learned
 
 
 def method_of(version: Version) -> Method:
@@ -14,7 +15,7 @@ def method_of(version: Version) -> Method:
         from dist_lp.methods.named import Named
 
         return Named(version, _from_labels)
-    if version.unlabelled:
+    if LabelState.of(version).unlabelled:
         from dist_lp.methods.unlabelled import Unlabelled
 
         return Unlabelled(version, _from_labels)
@@ -30,7 +31,7 @@ def _from_labels(version: Version) -> Method:
         from dist_lp.methods.tags import Tags
 
         return Tags(version)
-    if version.learned.weights:
+    if Learned.of(version).weights:
         from dist_lp.methods.blended import Blended
 
         return Blended(version)

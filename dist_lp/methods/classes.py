@@ -22,6 +22,7 @@ from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.selection import Selection
 from dist_lp.propagation.readout import UNDECIDED_CLASSES, UNDECIDED_SLOTS, break_ties, ranked
+from dist_lp.propagation.state import Calibration, LabelState, Solution
 from dist_lp.results import Status
 
 # Whatever the store's method: with a larger α, the commonest class outvotes a label's neighbours.
@@ -38,24 +39,24 @@ class Classes(Propagated):
 
     def top(self, options: ExportOptions) -> int:
         """Return how many of each node's best classes an export lists."""
-        classes = len(self.version.classes)
+        classes = len(LabelState.of(self.version).classes)
         return min(options.top or 0, classes, self.version.solve.keep_top or classes)
 
     def verdict(self, rows: Selection) -> Verdict:
         judgement, version = self.readout.judge(rows), self.version
         classes, statuses = judgement.classes, judgement.statuses
         distances = None
-        if version.calibration.familiar_distance is not None:
+        if Calibration.of(version).familiar_distance is not None:
             distances = confidence.near_distances(rows.read(Field.DISTANCES))
         evidence = judgement.margins, self.readout.purities(rows), distances
-        confidences = confidence.confidences(version.calibration, *evidence)
-        if len(version.classes) == 1:  # no rival speaks for or against it
+        confidences = confidence.confidences(Calibration.of(version), *evidence)
+        if len(LabelState.of(version).classes) == 1:  # no rival speaks for or against it
             confidences[:] = 0.5
         if (tied := judgement.tied & ~judgement.undecided).any():
             classes[tied] = break_ties(self.readout, rows.slots[tied], classes[tied])
             confidences[tied] = confidences[tied].clip(max=0.5)
         places, nearest = self.undecided(rows)
-        classes[places], confidences[places] = nearest, 1 / len(version.classes)
+        classes[places], confidences[places] = nearest, 1 / len(LabelState.of(version).classes)
         confidences[statuses == Status.GIVEN] = 1
         confidences[statuses >= Status.UNREACHED] = 0
         return Verdict(classes, confidences, statuses)
@@ -94,16 +95,18 @@ class Classes(Propagated):
         if top := self.top(options):
             answers["ranked"], answers["shares"] = ranked(shares, top)
         if options.scores:
-            answers["scores"] = scores.astype(self.version.solution.precision)
+            answers["scores"] = scores.astype(Solution.of(self.version).precision)
         return answers
 
     def support(self, work: Work, slot: int, features: Matrix) -> Array:
         [own] = self.verdict(Selection(self.version, np.array([slot]))).classes
-        answers = self.predict(work, features, ExportOptions(top=len(self.version.classes)))
+        answers = self.predict(
+            work, features, ExportOptions(top=len(LabelState.of(self.version).classes))
+        )
         return np.asarray((answers["shares"] * (answers["ranked"] == own)).sum(axis=1))
 
     def table(self, ids: Ids, answers: Answers) -> RecordBatch:
-        names = self.version.classes
+        names = LabelState.of(self.version).classes
         columns = self.verdict_columns(ids, answers)
         if "proved" in answers:
             columns["proved"] = from_numbers(answers["proved"].view(np.int8)).cast("bool")
@@ -133,7 +136,7 @@ class Classes(Propagated):
         others = np.take_along_axis(best, np.argsort(best == first, axis=1, kind="stable"), 1)
         columns = {"id": ids_at(self.version, slots)}
         for place, guess in enumerate(np.hstack([first, others[:, :-1]]).T):
-            columns[f"guess{place + 1}"] = labels_of(self.version.classes, guess)
+            columns[f"guess{place + 1}"] = labels_of(LabelState.of(self.version).classes, guess)
         return columns | {"confidence": from_numbers(answers["confidences"])}
 
 

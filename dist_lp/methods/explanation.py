@@ -23,6 +23,7 @@ from dist_lp.model.version import Version
 from dist_lp.propagation.influence import influence
 from dist_lp.propagation.labels import class_values
 from dist_lp.propagation.readout import ReadOut
+from dist_lp.propagation.state import LabelState
 
 _OTHER_ROWS = 8, 48  # the least, for wide tables, and the most
 _BATCH_ROWS = 1000
@@ -36,9 +37,12 @@ def explain_scores(work: Work, readout: ReadOut, slot: int, count: int | None) -
     [found], [total] = readout.scores(row).astype(float), readout.totals(row)
     shares, scores = np.zeros(len(given.slots)), _scores(readout, found, total)
     if _is_linked(readout, slot):
-        system, expected = given.system(version.solve, None), 0 if version.prior_classes else total
+        system, expected = (
+            given.system(version.solve, None),
+            0 if LabelState.of(version).prior else total,
+        )
         shares = influence(work, version, system, slot, expected, version.solve.tol)
-    if version.prior_classes:
+    if LabelState.of(version).prior:
         sums = np.bincount(given.columns, shares, len(given.classes))
         for column, score in scores.items():
             score["from_prior"] = max(0.0, score["score"] - float(sums[column]))

@@ -26,7 +26,6 @@ from dist_lp.kernels.matrices import distinct
 from dist_lp.methods.base import SEEN_BY_MODELS, Method
 from dist_lp.methods.given import carry_columns
 from dist_lp.model.fields import Field, Owner, owned_by
-from dist_lp.model.records import FEW_LABELS, Solution
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
@@ -35,6 +34,7 @@ from dist_lp.propagation.model_solve import solve_model
 from dist_lp.propagation.reach import find_components, update_components
 from dist_lp.propagation.readout import ReadOut
 from dist_lp.propagation.region import ChangedRows, most_entries
+from dist_lp.propagation.state import FEW_LABELS, Calibration, LabelState, Learned, Solution
 from dist_lp.results import Status, status_counts
 
 # The share of the labels and the graph that updates may change before each is due.
@@ -53,7 +53,7 @@ def solve(
         version = find_components(work, version)
     options, is_fit = version.asked, change is None
     is_due = options.method == AUTO and (is_fit or not _choice_holds(version, change))
-    if is_due or options.numeric or version.learned.weights or version.array_names("model_"):
+    if is_due or options.numeric or Learned.of(version).weights or version.array_names("model_"):
         version, change = _with_choice(work, version, given, change)
         version, facts = _solve_and_blend(work, version, given, change)
     else:
@@ -61,13 +61,13 @@ def solve(
     if is_fit and version.column(Field.DESCRIBED) and (options.method != AUTO or options.keep_top):
         note("Beside edges, the features count only under --method auto, without --keep-top.")
     if not options.numeric:
-        if not version.learned.weights and (change is None or _is_stale(version)):
+        if not Learned.of(version).weights and (change is None or _is_stale(version)):
             found = propagation_accuracy(work, version, given, is_probed=change is None)
-            version = replace(version, calibration=found)
-        if version.calibration.random_labels:
+            version = found.on(version)
+        if Calibration.of(version).random_labels:
             mean = _mean_confidence(work, version, given)
-            found = replace(version.calibration, mean_confidence=mean)
-            version = replace(version, calibration=found)
+            found = replace(Calibration.of(version), mean_confidence=mean)
+            version = found.on(version)
         note_weak_labels(version, given)
     figures = r2_facts(version) if options.numeric else accuracy_facts(version)
     facts |= kind_facts(work, version, given)
@@ -85,27 +85,27 @@ def _mean_confidence(work: Work, version: Version, given: GivenLabels) -> float 
 
 def _confidences(rows: Selection, given: GivenLabels) -> Array:
     version = rows.version
-    if version.learned.weights:
+    if Learned.of(version).weights:
         from dist_lp.learning.blend import Blend
 
         return Blend(version, given).estimates(rows)[1]
     readout = ReadOut.of(version)
     judgement = readout.judge(rows)
-    found = confidences(version.calibration, judgement.margins, readout.purities(rows), None)
+    found = confidences(Calibration.of(version), judgement.margins, readout.purities(rows), None)
     return np.where(judgement.statuses == Status.PREDICTED, found, 0)
 
 
 def _is_stale(version: Version) -> bool:
     """Tell whether the version's figures need measuring: they are old, or were dropped."""
-    found = version.calibration
-    is_lacking = not (found.curve or version.learned.weights)
-    return is_lacking or version.changed - found.measured_at >= _MEASURE_AGAIN
+    found = Calibration.of(version)
+    is_lacking = not (found.curve or Learned.of(version).weights)
+    return is_lacking or LabelState.of(version).changed - found.measured_at >= _MEASURE_AGAIN
 
 
 def _choice_holds(version: Version, change: Change | None) -> bool:
     if change is None:
         return bool(version.column(Field.SCORES))  # it resumes, with a choice that was just made
-    return version.changed - version.learned.made_at < _CHOOSE_AGAIN
+    return LabelState.of(version).changed - Learned.of(version).made_at < _CHOOSE_AGAIN
 
 
 def _with_choice(
@@ -119,12 +119,12 @@ def _with_choice(
         version = blend.without_models(version)
     if version.asked.method != AUTO and not version.solve.numeric:
         return version, change
-    learned, before = version.learned, version.solve
+    learned, before = Learned.of(version), version.solve
     if not _choice_holds(version, change):
         version = choice.chosen(work, blend.without_models(version), given)
         if change is None or version.solve != before:
             version = version.without_columns(*owned_by(Owner.PROPAGATION))
-            return replace(version, solution=Solution()), None
+            return Solution().on(version), None
     elif learned.weights and _is_stale(version) and can_hold_out(given):
         version = choice.measured_again(work, blend.without_models(version), given)
     return version, change
@@ -136,7 +136,7 @@ def _solve_and_blend(
     """Solve, and store the blend if one was chosen."""
     from dist_lp.learning import blend
 
-    weights = version.learned.weights
+    weights = Learned.of(version).weights
     version, facts = solve_model(work, version, given, version.solve, change, calibrate=not weights)
     version = blend.with_models(work, version, given)
     if weights and change is None:
@@ -150,8 +150,8 @@ def _solve_and_blend(
 
 def _choice_facts(version: Version, figure: float | None) -> dict[str, Any]:
     """The winner's score is the summary's one figure."""
-    learned = version.learned
-    if not learned.auto:
+    learned = Learned.of(version)
+    if version.asked_method != AUTO:
         return {}
     candidates = [
         {**entry, "score": figure} if entry["name"] == learned.chosen and figure else entry
@@ -165,7 +165,7 @@ def resume(
 ) -> tuple[Version, dict[str, Any]]:
     """`named` are the slots that the update labels, unlabels or removes."""
     version, change = change_of(work, base, method.version, given, named)
-    if version.learned.weights:
+    if Learned.of(version).weights:
         from dist_lp.learning import blend
 
         old = GivenLabels.read(base)
@@ -198,9 +198,11 @@ def change_of(
             version, slots, same_reach = find_components(work, version), None, False
     if version.edge_schema.amounts:  # a repeated edge leaves W as it is, but not the edge features
         share += abs(edge_count(version) - edge_count(base)) / max(1, edge_count(base))
-    version, stale = carry_columns(replace(version, changed=base.changed + share), old, given)
+    version, stale = carry_columns(
+        LabelState.put(version, changed=LabelState.of(base).changed + share), old, given
+    )
     clamps_moved = base.solve.method == "harmonic" and not same_slots
-    if graph_changed or clamps_moved or base.prior_classes:
+    if graph_changed or clamps_moved or LabelState.of(base).prior:
         stale = list(range(len(given.classes)))
     return version, Change(base, stale, slots, same_reach)
 

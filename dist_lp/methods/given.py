@@ -1,7 +1,5 @@
 """From labels as users give them to the columns of Y, and from one version's to the next's."""
 
-from dataclasses import replace
-
 import numpy as np
 import pyarrow as pa
 
@@ -18,6 +16,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.state import Solution
 
 ADDED_IDS = "added_ids"  # the array of the ids whose labels came from `update`
 
@@ -72,7 +71,7 @@ def carry_columns(
     if list(renumbering.items()) != [(column, column) for column in range(len(old.classes))]:
         version = version.with_blocks(version.column(Field.SCORES).renumbered(renumbering))
     sums = [len(old.classes)] if version.solve.keep_top else []  # the column after the classes
-    solution = version.solution.renumbered([*before.tolist(), *sums])
+    solution = Solution.of(version).renumbered([*before.tolist(), *sums])
 
     count = len(old.classes) + 1
     old_keys = old.slots.astype(np.int64) * count + old.columns + 1  # rising, as the entries are
@@ -81,4 +80,4 @@ def carry_columns(
     same = (old_keys[places] == new_keys) & (old.weights[places] == new.weights)
     unchanged = np.bincount(new.columns[same], minlength=len(new.classes))
     stale = (unchanged != new.counts()) | (unchanged != old.counts()[before])
-    return replace(version, solution=solution), np.flatnonzero(stale).tolist()
+    return solution.on(version), np.flatnonzero(stale).tolist()

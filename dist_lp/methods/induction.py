@@ -13,6 +13,7 @@ from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.neighbours.query import query, query_weights
 from dist_lp.propagation.readout import ReadOut
+from dist_lp.propagation.state import Calibration, Solution
 from dist_lp.results import Status
 from dist_lp.solvers import calibration
 
@@ -39,12 +40,12 @@ def induce(
 
     margins, purities = calibration.margins_and_purities(shares)
     remoteness = near_distances(distances) / version.search.unit
-    sure = confidences(version.calibration, margins, purities, remoteness).astype(np.float32)
+    sure = confidences(Calibration.of(version), margins, purities, remoteness).astype(np.float32)
     classes = shares.argmax(axis=1).astype(np.int32)
     statuses = np.full(len(shares), Status.PREDICTED, np.int8)
 
     # A row whose scores are all within their error follows its nearest neighbour that has a class.
-    silent = (scores <= np.array(version.solution.bounds[:count])).all(axis=1)
+    silent = (scores <= np.array(Solution.of(version).bounds[:count])).all(axis=1)
     if silent.any():
         theirs = np.full(slots.shape, -1, np.int32)
         theirs[rows, places] = verdict_of(neighbours).classes[columns]

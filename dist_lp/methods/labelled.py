@@ -28,11 +28,11 @@ from dist_lp.methods.base import (
     status_column,
 )
 from dist_lp.model.fields import Field, Owner, owned_by
-from dist_lp.model.records import Calibration, Learned
 from dist_lp.model.selection import Selection
 from dist_lp.model.slots import take_rows
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.state import Calibration, LabelState, Learned
 from dist_lp.readers.roles.meaning import spelled_like
 from dist_lp.results import REMOVED, Status, status_counts
 
@@ -66,11 +66,14 @@ class Labelled(Method):
             )
         if options.get("class_names") and solve.method != AUTO:
             raise OptionError(f"--method {solve.method} cannot use --class-names. Leave one out.")
-        if solve.method != version.asked.method:  # it is named now, and no longer tuned
+        if solve.method != version.asked_method:  # it is named now, and no longer tuned
             version = replace(version, tuned=[name for name in version.tuned if name != "method"])
         if "alpha" in options:
-            version = replace(version, alpha_given=options["alpha"] is not None)
-        return replace(version, graph=graph, solve=solve, learned=Learned())
+            version = replace(
+                version, asked_alpha=None if options["alpha"] is None else solve.alpha
+            )
+        version = replace(version, graph=graph, solve=solve, asked_method=solve.method)
+        return Learned().on(version)
 
     def read(self, reader: "Reader", inputs: "Inputs") -> "Read":
         from dist_lp.readers.inputs import read_inputs
@@ -111,7 +114,7 @@ class Labelled(Method):
         """Learned models go too, which a store still has if `recompute` leaves --method auto."""
         learned = *owned_by(Owner.BLEND), *owned_by(Owner.MODEL_INPUTS)
         version = self.version.without_columns(*self.results, *learned).without_arrays("model_")
-        return replace(version, calibration=Calibration())
+        return Calibration().on(version)
 
     def update(
         self, work: Work, base: Version, given: GivenLabels, named: Array
@@ -129,7 +132,7 @@ class Labelled(Method):
         version, labelled = self.version, len(self.given.slots)
         return {
             "edges": entry_count(version) // 2,
-            "classes": len(version.classes),
+            "classes": len(LabelState.of(version).classes),
             "labels": labelled,
             "recall": version.search.recall,
             "statuses": status_counts(version.nodes, labelled, unreached),
@@ -146,7 +149,7 @@ class Labelled(Method):
 
     @property
     def class_names(self) -> Sequence[Any]:
-        return self.version.classes
+        return LabelState.of(self.version).classes
 
     def statuses(self, rows: Selection) -> Array:
         return self.verdict(rows).statuses
@@ -175,7 +178,7 @@ class Labelled(Method):
     def verdict_columns(self, ids: Ids, answers: Answers) -> dict[str, Any]:
         return {
             "id": ids,
-            "label": labels_of(self.version.classes, answers["classes"]),
+            "label": labels_of(LabelState.of(self.version).classes, answers["classes"]),
             "confidence": from_numbers(answers["confidences"]),
             "status": status_column(answers["statuses"]),
         }
@@ -189,7 +192,9 @@ class Labelled(Method):
                 "of other nodes, or leave out --truth to hold out the given ones."
             )
         entries = np.flatnonzero(free)[np.argsort(slots[free], kind="stable")]
-        classes, columns = _true_columns(self.version.classes, take_ids(truth, entries))
+        classes, columns = _true_columns(
+            LabelState.of(self.version).classes, take_ids(truth, entries)
+        )
         figures = self.compared_with(slots[entries], columns, classes)
         return {"basis": "truth", "given": int(np.count_nonzero(~free)), **figures}
 

@@ -24,6 +24,7 @@ from dist_lp.methods.propagated import Propagated
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import slots_of
 from dist_lp.model.selection import Selection
+from dist_lp.propagation.state import Learned
 from dist_lp.results import REMOVED, Status
 
 _BOUNDS = "value", "low", "high"
@@ -87,7 +88,7 @@ class Numbers(Propagated):
         return _LEAST_CHANGE * self.given.scale()[1]
 
     def headline(self) -> tuple[str, str]:
-        width = self.version.learned.half_width
+        width = Learned.of(self.version).half_width
         return f"Typical {COVERAGE:.0%} interval", "–" if width is None else f"±{width:.3g}"
 
     def trial(self, held: HoldOut) -> Trial:
@@ -102,7 +103,7 @@ class Numbers(Propagated):
     def against(self, slots: Array, truth: Ids) -> Facts:
         """Given and unreached nodes are left out, and counted."""
         *bounds, statuses = self.answers(Selection(self.version, slots), ExportOptions()).values()
-        scored, width = statuses == Status.PREDICTED, self.version.learned.half_width
+        scored, width = statuses == Status.PREDICTED, Learned.of(self.version).half_width
         if not scored.any():
             raise InputError(
                 "No node of the truth has an estimate: each is given or unreached. Give the "
@@ -135,7 +136,7 @@ class Numbers(Propagated):
 
     def _estimated(self, estimates: Array, confidences: Array) -> Answers:
         """`estimates` has the scales of the intervals in a second column, since format 3."""
-        values, width = estimates[:, 0], self.version.learned.half_width
+        values, width = estimates[:, 0], Learned.of(self.version).half_width
         scales = estimates[:, 1] if estimates.shape[1] > 1 else 1
         widths = scales * (np.nan if width is None else width)
         least = 0 if self._values.min() >= 0 else -np.inf

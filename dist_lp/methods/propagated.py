@@ -15,11 +15,11 @@ from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.methods.base import Facts, model_input_bytes
 from dist_lp.methods.labelled import Labelled
 from dist_lp.model.fields import Field, Owner, owned_by
-from dist_lp.model.records import Learned, Solution
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.readout import ReadOut
+from dist_lp.propagation.state import Calibration, LabelState, Learned, Solution
 
 if TYPE_CHECKING:
     from dist_lp.readers.inputs import Read
@@ -55,7 +55,7 @@ class Propagated(Labelled):
 
     def without_results(self) -> Version:
         version = self.version.without_columns(*owned_by(Owner.PROPAGATION)).without_arrays(STORED)
-        return replace(version, solve=version.asked, solution=Solution(), learned=Learned())
+        return Learned().on(Solution().on(replace(version, solve=version.asked)))
 
     def resumed_from(self, begun: Version | None) -> Version:
         """Scores are a sound start for the solve, together with the choice that they were for.
@@ -69,9 +69,7 @@ class Propagated(Labelled):
         if not begun.column(Field.SCORES):
             return version
         version = version.with_columns_of(begun, Field.SCORES)
-        return replace(
-            version, solve=begun.solve, learned=begun.learned, calibration=begun.calibration
-        )
+        return Calibration.of(begun).on(Learned.of(begun).on(replace(version, solve=begun.solve)))
 
     def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
         from dist_lp.methods.fitting import solve
@@ -112,7 +110,7 @@ class Propagated(Labelled):
 
     def suspects(self, work: Work, count: int, folds: int | None) -> list[Facts]:
         """Prior scores have no say: a model trained on a wrong label would vouch for it."""
-        version = replace(self.version, prior_classes=())
+        version = LabelState.put(self.version, prior=())
         held = HoldOut.as_asked(work, version, self.given, folds, whole=True)
         return most_doubtful(held, self.doubts(held), count)
 

@@ -36,6 +36,7 @@ from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.readout import ranked
+from dist_lp.propagation.state import LabelState, Learned
 from dist_lp.results import Status, status_counts
 from dist_lp.solvers import linear
 from dist_lp.storage.rows import ranges
@@ -163,7 +164,7 @@ class Tags(Classes):
         return as_table(
             {
                 "id": take_ids(ids, rows.nodes),
-                "label": labels_of(self.version.classes, rows.tags),
+                "label": labels_of(LabelState.of(self.version).classes, rows.tags),
                 "score": from_numbers(rows.scores),
                 "confidence": from_numbers(rows.chances),
             }
@@ -181,7 +182,7 @@ class Tags(Classes):
         estimates = tagging.held_estimates(held) if self.tagger.is_linear else []
         sees_features, parts = bool(version.column(Field.EMBEDDING)), []
         for fold, evidence in enumerate(
-            tagging.held_evidence(held, version.solve, len(version.classes))
+            tagging.held_evidence(held, version.solve, len(LabelState.of(version).classes))
         ):
             if estimates:
                 evidence = evidence._replace(estimates=estimates[fold])
@@ -189,7 +190,9 @@ class Tags(Classes):
             is_reached = (evidence.totals[:, 0] > 0) | sees_features
             statuses = np.where(is_reached, Status.PREDICTED, Status.UNREACHED)
             parts.append(self._listed(tags, None, chances, statuses, ExportOptions()))
-        figures = self._figures(parts, self.given.slots[held.entries], held.truth, version.classes)
+        figures = self._figures(
+            parts, self.given.slots[held.entries], held.truth, LabelState.of(version).classes
+        )
         return {"basis": "held-out labels", **figures}
 
     def compared_with(self, slots: Array, columns: Array, classes: Sequence[Any]) -> Facts:
@@ -274,12 +277,12 @@ class Tags(Classes):
         return linear.apply(self.version.array(tagging.WEIGHTS), columns).astype(np.float32)
 
     def _all_tags(self, rows: int) -> Array:
-        count = len(self.version.classes)
+        count = len(LabelState.of(self.version).classes)
         return np.broadcast_to(np.arange(count, dtype=np.int32), (rows, count))
 
     @property
     def _candidates(self) -> int:
-        count = len(self.version.classes)
+        count = len(LabelState.of(self.version).classes)
         return min(count, self.version.solve.keep_top or count)
 
     @cached_property
@@ -304,8 +307,11 @@ def _solved(work: Work, version: Version, change: "Change | None") -> tuple[Vers
     if version.column(Field.EMBEDDING) and facts["statuses"]["unreached"]:
         unreached = Tags(version).count_unreached(work)
         facts["statuses"] = status_counts(version.nodes, facts["statuses"]["given"], unreached)
-    if version.learned.auto:
-        facts |= {"chosen": version.learned.chosen, "candidates": list(version.learned.candidates)}
+    if version.asked_method == AUTO:
+        facts |= {
+            "chosen": Learned.of(version).chosen,
+            "candidates": list(Learned.of(version).candidates),
+        }
     facts |= kind_facts(work, version, given)
     return version, {"estimated_micro_f1": tagger.micro_f1, "cut": tagger.cut, **facts}
 

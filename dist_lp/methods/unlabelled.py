@@ -22,6 +22,7 @@ from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.reach import find_components
+from dist_lp.propagation.state import LabelState
 
 FIRST_STEP = (
     "`dist-lp suggest STORE --out sheet.csv` lists rows to label, and `dist-lp update STORE "
@@ -38,10 +39,12 @@ class Awaiting(Propagated):
     update = Labelled.update
 
     def hand_over(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
-        return self.successor(replace(self.version, unlabelled=False)).fit(work, given)
+        return self.successor(LabelState.put(self.version, unlabelled=False)).fit(work, given)
 
     def with_labels(self, work: Work, given: GivenLabels) -> Version:
-        version = given.write(work.draft, replace(self.version, unlabelled=not len(given.slots)))
+        version = given.write(
+            work.draft, LabelState.put(self.version, unlabelled=not len(given.slots))
+        )
         return version if version.column(Field.COMPONENT) else find_components(work, version)
 
 

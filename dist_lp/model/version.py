@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from dist_lp.config.text import Embedder
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.column import Column, Written
 from dist_lp.model.fields import Field
-from dist_lp.model.records import Calibration, Learned, Scaling, Search, Solution
 from dist_lp.storage.chunks import damaged
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.items import Fields, Item, base_of, base_refs, entry_count, item_bytes
@@ -23,6 +22,29 @@ from dist_lp.storage.migration import migrated
 from dist_lp.storage.store import Store, version_path
 
 ID_INDEX = "id_index"  # how the names of the arrays of `id_index.py` start
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """How features were scaled. `sparse` is their form, and `dtype` that of the result."""
+
+    scale: str = "none"
+    sparse: bool = False
+    dtype: str = "float64"
+
+
+@dataclass(frozen=True)
+class Search:
+    """How the neighbours were found. Stored distances are multiples of `unit`."""
+
+    metric: str = "euclidean"
+    unit: float = 1.0
+    k: int = 0
+    method: str = "exact"
+    recall: float | None = None
+    probes: float | None = None  # the mean number of cells that a row searched
+    cells: int | None = None
+    lone_texts: bool | None = None  # rows are only texts, and the last column marks empty ones
 
 
 def meta_field(default: Any, key: str = "", *, always: bool = False) -> Any:
@@ -50,7 +72,10 @@ class Version:
     _state: Mapping[str, Any] = field(default_factory=dict)  # of `meta`, what a `State` reads
 
     graph: GraphOptions = field(default_factory=GraphOptions)
-    solve: SolveOptions = field(default_factory=SolveOptions)
+    solve: SolveOptions = field(default_factory=SolveOptions)  # with what `auto` has chosen
+    asked_method: str = meta_field(AUTO, always=True)
+    asked_alpha: float | None = meta_field(None)
+    tuned: Sequence[str] = meta_field(())  # options that jobs keep, as those that `tune` set
 
     nodes: int = meta_field(0, always=True)  # the slots in use
     next_rank: int = meta_field(0, always=True)
@@ -59,6 +84,7 @@ class Version:
     built_slots: int = meta_field(0)  # the slots when the nodes were last put in order
     integer_slots: int = meta_field(0)  # two-sided: slots with integer ids; -1 if any is text
     job_updates: int = meta_field(0)  # made by a job since it last fitted
+    own_table: bool = meta_field(False)  # some nodes came in a second table, and have made-up ids
     edge_schema: EdgeSchema = meta_field(EdgeSchema())
     kind_weights: Sequence[float] = meta_field(())  # by kind: the factors in W, if any were learned
 
@@ -67,18 +93,6 @@ class Version:
     scaling: Scaling = meta_field(Scaling(), "transform")
     search: Search = meta_field(Search())
     next_id: int | None = meta_field(None)  # for a new row that has no id
-
-    classes: Sequence[Any] = meta_field(())  # sorted: the names of the columns of F
-    solution: Solution = meta_field(Solution())
-    calibration: Calibration = meta_field(Calibration())
-    learned: Learned = meta_field(Learned())
-    changed: float = meta_field(0.0)  # the sum of each update's share of the labels and the graph
-    alpha_given: bool = meta_field(False)  # and not left at its default
-    tuned: Sequence[str] = meta_field(())  # options that jobs keep, as those that `tune` set
-    prior_classes: Sequence[Any] = meta_field((), "prior")  # the columns of the prior scores
-
-    unlabelled: bool = meta_field(False)  # no label has been given yet
-    own_table: bool = meta_field(False)  # the known positives came in a table of their own
 
     @classmethod
     def open(cls, store: Store, at: int | None = None) -> Self:
@@ -99,9 +113,8 @@ class Version:
         return cls(store, *head, manifest.created, *contents, **values)
 
     def to_manifest(self) -> Manifest:
-        meta: dict[str, Any] = {**self._state, "options": self.options}
-        if self.learned.auto:  # what was chosen is what solved the scores
-            meta["options"] |= self.solve.to_dict()
+        meta = dict(self._state)
+        meta.setdefault("options", self.graph.to_dict() | self.solve.to_dict())
         for member in _MEMBERS:
             value = getattr(self, member.name)
             if member.metadata["always"] or value != member.default:
@@ -121,16 +134,15 @@ class Version:
 
     @property
     def searches_alpha(self) -> bool:
-        """Whether α is left to `auto`. Formats 1 and 2 tell a given α only by its value."""
-        asked = self.asked
-        return asked.method == AUTO and not self.alpha_given and asked.alpha == SolveOptions.alpha
+        """Whether α is left to `auto`."""
+        return self.asked_method == AUTO and self.asked_alpha is None
 
     @property
     def asked(self) -> SolveOptions:
         """`solve` as it was asked for, before `auto` chose a method and α."""
-        if not self.learned.auto:
+        if self.asked_method != AUTO:
             return self.solve
-        return replace(self.solve, method=AUTO, alpha=self.learned.alpha)
+        return replace(self.solve, method=AUTO, alpha=self.asked_alpha or SolveOptions.alpha)
 
     @property
     def blocks(self) -> range:
@@ -255,14 +267,17 @@ _KEYS = {member.metadata["key"] or member.name for member in _MEMBERS}
 
 @dataclass(frozen=True)
 class State:
-    """What one method keeps in `meta`. Each field of a subclass is a member, with a default."""
+    """What a method keeps in `meta`. Each field of a subclass is a member, with a default."""
+
+    key: ClassVar[str] = ""  # of the object in `meta` that has the members, if not `meta` itself
 
     @classmethod
     def of(cls, version: Version) -> Self:
+        stored = version._state.get(cls.key, {}) if cls.key else version._state
         defaults = vars(cls())
-        stored = {name: value for name, value in version._state.items() if name in defaults}
         try:
-            return cls(**{name: _from_json(stored[name], defaults[name]) for name in stored})
+            names = defaults.keys() & stored.keys()
+            return cls(**{name: _from_json(stored[name], defaults[name]) for name in names})
         except MALFORMED:
             path = version_path(version.number)
             raise damaged(version.store.files, path, "is not a manifest") from None
@@ -270,14 +285,18 @@ class State:
     @classmethod
     def put(cls, version: Version, **members: Any) -> Version:
         """Return `version` with these members changed."""
-        state = vars(replace(cls.of(version), **members))
-        changed = {name: _to_json(state[name]) for name in members}
-        return replace(version, _state={**version._state, **changed})
+        return replace(cls.of(version), **members).on(version)
+
+    def on(self, version: Version) -> Version:
+        """Return `version` with this state in place of its own."""
+        members = {name: _to_json(value) for name, value in vars(self).items()}
+        state = {self.key: members} if self.key else members
+        return replace(version, _state={**version._state, **state})
 
 
 def _parse_meta(manifest: Manifest) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    meta = _without_proof_counts(_with_one_calibration(manifest.meta))
+    meta = manifest.meta
     for member in _MEMBERS:
         value = meta.get(member.metadata["key"] or member.name, MISSING)
         if value is not MISSING:
@@ -288,30 +307,13 @@ def _parse_meta(manifest: Manifest) -> dict[str, Any]:
     return values | {"graph": GraphOptions.pick(options), "_state": state}
 
 
-def _with_one_calibration(meta: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Before format 3, propagation had a `radius`, and a blend had its own curve in `learned`."""
-    calibration, learned = {**meta.get("calibration", {})}, {**meta.get("learned", {})}
-    if (radius := calibration.pop("radius", None)) is not None:
-        floor, far = 1 / len(meta["classes"]), 3 * radius
-        calibration |= {"familiar_distance": far, "distance_scale": far, "floor": floor}
-    curve, distances = learned.pop("curve", None), learned.pop("distances", ())
-    if curve is not None and learned["weights"]:
-        calibration |= {"curve": curve}
-        calibration |= zip(("familiar_distance", "distance_scale"), distances, strict=False)
-    return {**meta, "calibration": calibration, "learned": learned}
-
-
-def _without_proof_counts(meta: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Before format 3, every run counted the nodes whose labels were proved."""
-    members, counts = meta.get("solution", {}).items(), ("unproved", "unprovable", "statuses")
-    return {**meta, "solution": {name: value for name, value in members if name not in counts}}
-
-
 def _from_json(value: Any, default: Any) -> Any:
     """Return a member of `meta` as the type of its default, or raise TypeError."""
+    if value is None and default is None:
+        return None
     if hasattr(default, "__dataclass_fields__"):
         return type(default)(**value)
-    kinds = {tuple: list | tuple, float: int | float, type(None): int}
+    kinds = {tuple: list | tuple, float: int | float, type(None): int | float}
     if not isinstance(value, kinds.get(type(default), type(default))):
         raise TypeError(f"{value!r} is of the wrong type")
     return value

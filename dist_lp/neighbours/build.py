@@ -14,9 +14,8 @@ from dist_lp.kernels.neighbours.lists import Lists
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import input_order
-from dist_lp.model.records import Search
 from dist_lp.model.slots import groups
-from dist_lp.model.version import Version
+from dist_lp.model.version import Search, Version
 from dist_lp.neighbours.all_pairs import all_lists
 from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours

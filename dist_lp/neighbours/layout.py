@@ -26,9 +26,8 @@ from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
 from dist_lp.model.moves import carry
-from dist_lp.model.records import Search
 from dist_lp.model.slots import groups
-from dist_lp.model.version import Version
+from dist_lp.model.version import Search, Version
 from dist_lp.neighbours.cells import SKETCH_COLUMNS, Centroids, cell_rows
 from dist_lp.neighbours.points import Space
 from dist_lp.neighbours.training import fit_cells

@@ -22,6 +22,7 @@ from dist_lp.model.version import Version
 from dist_lp.operations.session import Session
 from dist_lp.operations.versions import heading
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.state import LabelState
 from dist_lp.readers.roles.meaning import spelled_like
 from dist_lp.readers.roles.nodes import Nodes
 
@@ -62,7 +63,7 @@ def _read_truth(
 ) -> tuple[Array, Ids]:
     exported = ids_at(version, method_of(version).exported())
     nodes = replace(Nodes.of_store(version), count=len(exported), order=lambda *_: exported)
-    stored = None if version.solve.numeric else as_ids(version.classes)
+    stored = None if version.solve.numeric else as_ids(LabelState.of(version).classes)
     with session.reader(reading, version) as reader:
         read = reader.labels(truth, kind=version.solve, row_ids=nodes, stored=stored)
     if not len(read.ids):
@@ -91,7 +92,9 @@ def _compare_held_out(
     refuse_leak(old)
     given, old_given = GivenLabels.read(new), GivenLabels.read(old)
     old_entries = find(ids_at(old, old_given.slots), ids_at(new, given.slots))
-    old_columns = find(as_ids(old.classes).cast(TEXT), as_ids(new.classes).cast(TEXT))
+    old_columns = find(
+        as_ids(LabelState.of(old).classes).cast(TEXT), as_ids(LabelState.of(new).classes).cast(TEXT)
+    )
     shared = np.flatnonzero(old_entries >= 0)
     shared = shared[old_given.columns[old_entries[shared]] == old_columns[given.columns[shared]]]
     if len(shared) < 2:
@@ -106,7 +109,7 @@ def _compare_held_out(
 
 
 def _is_right(version: Version, slots: Array, truth: Ids) -> Array:
-    classes = as_ids(version.classes)
+    classes = as_ids(LabelState.of(version).classes)
     columns = find(classes, spelled_like(truth, classes))
     answers = method_of(version).verdict(Selection(version, slots)).classes
     return np.asarray((columns >= 0) & (answers == columns))

@@ -18,6 +18,7 @@ from dist_lp.operations.features import text_bytes, with_default_embedder
 from dist_lp.operations.graph import rescaled, store_graph
 from dist_lp.operations.prior import begin_prior
 from dist_lp.operations.session import Session, resumed
+from dist_lp.propagation.state import LabelState
 from dist_lp.readers.inputs import Inputs, Read
 from dist_lp.readers.reader import Edges
 from dist_lp.readers.sources import fingerprint
@@ -43,7 +44,7 @@ def fit(session: Session, blank: Version, inputs: Inputs, on_refit: OnRefit = "r
             read = method_of(blank).read(reader, inputs)
         reading = with_default_embedder(session.runtime, read.features, reader.options)
         blank = replace(blank, graph=read.graph, reading=reading)
-        blank = replace(blank, unlabelled=not len(read.labels.ids) and read.external is None)
+        blank = LabelState.put(blank, unlabelled=not len(read.labels.ids) and read.external is None)
         added = AddedLabels.lacking(session.store, blank, read.labels, on_refit)
         work = _plan(session, method_of(blank), read)
         with session.writing(work, resume=_identity(blank, inputs, added)) as work:

@@ -1,7 +1,5 @@
 """`--prior-scores`: reading another model's probabilities, and storing them with a graph."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from dist_lp.errors import InputError, note
@@ -13,6 +11,7 @@ from dist_lp.model.fields import Field
 from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.state import LabelState
 from dist_lp.readers.reader import Scores
 from dist_lp.readers.roles.meaning import spelled_like
 
@@ -20,7 +19,7 @@ _ROUNDING = 1e-3
 
 
 def prior_classes(version: Version) -> Ids | None:
-    return as_ids(version.prior_classes) if version.prior_classes else None
+    return as_ids(LabelState.of(version).prior) if LabelState.of(version).prior else None
 
 
 def begin_prior(
@@ -47,7 +46,7 @@ def begin_prior(
     if len(unused):
         note(f"{len(unused):,} of the classes of --prior-scores have no given label.")
     slots = slots_of(version, scores.ids)
-    version = replace(version.without_columns(Field.PRIOR), prior_classes=classes.to_pylist())
+    version = LabelState.put(version.without_columns(Field.PRIOR), prior=classes.to_pylist())
     version = version.with_rows(work.draft, Field.PRIOR, slots, _probabilities(scores, version))
     return version, make_given(given.slots, label_names(given), given.weights, classes)
 

@@ -27,6 +27,7 @@ from dist_lp.operations.graph import rebuild
 from dist_lp.operations.prior import change_prior, prior_classes
 from dist_lp.operations.session import Session, require_kind, stored_shape
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.state import LabelState
 from dist_lp.readers.table import RowAccount, account_facts
 
 _CHURN_SHARE = 0.5  # of the nodes: once so many have come or gone, the order is made anew
@@ -100,8 +101,8 @@ def apply_change(
 
 
 def _new_classes(base: Version, version: Version) -> list[Any]:
-    stored = set(map(str, base.classes))
-    return [name for name in version.classes if str(name) not in stored]
+    stored = set(map(str, LabelState.of(base).classes))
+    return [name for name in LabelState.of(version).classes if str(name) not in stored]
 
 
 def _new_labels(method: Method, change: Resolved) -> GivenLabels:

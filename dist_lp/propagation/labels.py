@@ -9,6 +9,7 @@ import numpy as np
 from dist_lp.config.propagation import SolveOptions
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.version import Version
+from dist_lp.propagation.state import LabelState
 from dist_lp.propagation.system import System
 from dist_lp.storage.draft import Draft
 
@@ -34,13 +35,15 @@ class GivenLabels:
         slots, columns, weights = (
             version.array(f"label_{name}") for name in ("slots", "columns", "weights")
         )
-        return cls(slots, columns, weights, version.classes, version.array("label_values"))
+        return cls(
+            slots, columns, weights, LabelState.of(version).classes, version.array("label_values")
+        )
 
     def write(self, draft: Draft, version: Version) -> Version:
         slots, columns = self.slots.astype(np.int32), self.columns.astype(np.int32)
         arrays = {"label_slots": slots, "label_columns": columns, "label_weights": self.weights}
         arrays |= {} if self.values is None else {"label_values": self.values}
-        return replace(version.with_arrays(draft, **arrays), classes=list(self.classes))
+        return LabelState.put(version.with_arrays(draft, **arrays), classes=list(self.classes))
 
     def take(self, entries: Array) -> Self:
         """Return some entries, with the classes as they are."""

@@ -23,6 +23,7 @@ from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.partition import WIDTHS, panel_width
 from dist_lp.propagation.region import Region, most_entries
+from dist_lp.propagation.state import Solution
 from dist_lp.propagation.system import System, fits_single, row_scales
 from dist_lp.solvers.chebyshev import Goal, Residual
 from dist_lp.storage.rows import ranges
@@ -56,7 +57,7 @@ def push_locally(
     work: Work, version: Version, system: System, change: Change, tol: float
 ) -> Pushed | None:
     """Restore the tolerance and the bounds, or return None if that is not a local task."""
-    solution, slots, most = version.solution, change.slots, most_entries(version, work.plan)
+    solution, slots, most = Solution.of(version), change.slots, most_entries(version, work.plan)
     if slots is None or not most or system.dense is not None or not solution.sizes:
         return None
     if not np.isin(change.base.array("reached"), version.array("reached")).all():
@@ -90,7 +91,7 @@ def push_locally(
     solution = replace(solution, residuals=norms.tolist(), sizes=sizes.tolist())
     touched = distinct(np.concatenate([slots, *(rows for rows, _, _ in panels)]))
     work_done = visited / (entry_count(version) + version.slots)
-    return Pushed(replace(version, solution=solution), touched, work_done)
+    return Pushed(solution.on(version), touched, work_done)
 
 
 def _distinct_places(slots: Array) -> tuple[Array, Array]:
@@ -111,7 +112,7 @@ class _RegionPush:
 
     def __init__(self, region: Region, base: Version, system: System, columns: list[int]) -> None:
         self.region, self.base, self.system, self.columns = region, base, system, columns
-        self.dtype = np.dtype(region.version.solution.precision)
+        self.dtype = np.dtype(Solution.of(region.version).precision)
         self.changed = np.arange(len(region.slots))  # the first nodes are those of the change
         self.visited = self.measured = self.measured_entries = 0
         self.degree = self.gain = np.empty(0)

@@ -19,7 +19,6 @@ from dist_lp.ids import as_ids, find
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct
 from dist_lp.model.fields import Field
-from dist_lp.model.records import Calibration, Solution
 from dist_lp.model.version import Version
 from dist_lp.propagation.engine import Solved, solve
 from dist_lp.propagation.labels import GivenLabels
@@ -30,6 +29,7 @@ from dist_lp.propagation.probes import Probes
 from dist_lp.propagation.reach import reached_components
 from dist_lp.propagation.readout import UNDECIDED_SLOTS
 from dist_lp.propagation.sinks import RowsAt, Sink, WriteColumn
+from dist_lp.propagation.state import Calibration, LabelState, Solution
 from dist_lp.propagation.statuses import (
     UNDECIDED_ARRAYS,
     Counts,
@@ -110,14 +110,15 @@ class _ModelSolve:
         if probes:
             averages = solved.rows()[:, 1:] if options.keep_top else solved.rows()
             fitted = probes.calibrate(self.given, options, averages)
-            self.version = replace(self.version, calibration=fitted)
+            self.version = fitted.on(self.version)
         return solved
 
     def resume(self, change: Change) -> Counts:
         """Bring the stored scores up to date, in the cheapest way that the change allows."""
         work, tol = self.work, self.options.tol
         if self.options.keep_top:
-            lost_class = len(self.given.classes) < len(change.base.classes)  # renumbers the rest
+            old_classes = LabelState.of(change.base).classes
+            lost_class = len(self.given.classes) < len(old_classes)  # renumbers the rest
             if (change.columns or lost_class) and not self._merge_top(change):
                 self.solve(range(len(self.given.classes)))
         elif local := push_locally(work, self.version, self.system, change, tol):
@@ -129,7 +130,7 @@ class _ModelSolve:
         return self.count()
 
     def count(self) -> Counts:
-        self.version = replace(self.version, solution=self._solution())
+        self.version = self._solution().on(self.version)
         return count_all(self.work, self.version)
 
     def spread_further(self, counts: Counts, allowed: float) -> Counts:
@@ -188,7 +189,7 @@ class _ModelSolve:
     def _solution(self) -> Solution:
         by_column = self.errors, self.bounds, self.norms, self.sizes
         errors, bounds, norms, sizes = (values.tolist() for values in by_column)
-        return Solution(self.dtype, errors, bounds, norms, sizes, self.version.solution.target)
+        return Solution(self.dtype, errors, bounds, norms, sizes, Solution.of(self.version).target)
 
 
 def solve_model(
@@ -205,12 +206,12 @@ def solve_model(
     After a `change`, `version.solution` has an entry for every class: a bound of 0 for a new one.
     Without one, `calibrate` says whether to fit `version.calibration` to the scores.
     """
-    if change is not None and change.same_reach and not version.prior_classes:
+    if change is not None and change.same_reach and not LabelState.of(version).prior:
         reached = version.array("reached")
     else:
         reached = work.runtime.call(reached_components, version, given.slots)
     system = given.system(options, reached)
-    if version.prior_classes:
+    if LabelState.of(version).prior:
         version, system = correct(work, version, given, options, system)
     if system.reached is not version.array("reached"):
         version = version.with_arrays(work.draft, reached=system.reached)
@@ -218,8 +219,8 @@ def solve_model(
     version = version.with_arrays(work.draft, **dict.fromkeys(UNDECIDED_ARRAYS))
     if change is None:
         if calibrate:
-            version = replace(version, calibration=Calibration(DEFAULT_CURVE))
-        state = _begin(work, replace(version, solution=Solution()), given, options, system)
+            version = Calibration(DEFAULT_CURVE).on(version)
+        state = _begin(work, Solution().on(version), given, options, system)
         has_rivals = classes > 1 and not options.multi_label
         state.solve(range(classes), calibrate=calibrate and has_rivals)
         counts = state.count()
@@ -229,11 +230,11 @@ def solve_model(
     if not options.keep_top:
         left = 0 if change is None or undecided is None else len(undecided)  # by earlier rounds
         counts = state.spread_further(counts, max(UNDECIDED_SHARE * version.nodes, 1.1 * left))
-    solution = replace(state.version.solution, unreached=counts.unreached)
+    solution = replace(Solution.of(state.version), unreached=counts.unreached)
     if state.has_spread or not solution.target:
         leeway = 1.25 if counts.undecided else _LEEWAY  # looser bounds would leave more undecided
         solution = replace(solution, target=leeway * max(solution.bounds))
-    version = replace(state.version, solution=solution)
+    version = solution.on(state.version)
     if system.dense is not None:
         version = version.without_columns(system.dense)
     if counts.undecided:
@@ -244,7 +245,7 @@ def solve_model(
 def _begin(
     work: Work, version: Version, given: GivenLabels, options: SolveOptions, system: System
 ) -> _ModelSolve:
-    solution, (errors, bounds, norms, sizes) = version.solution, _by_column(version, given)
+    solution, (errors, bounds, norms, sizes) = Solution.of(version), _by_column(version, given)
     targets = np.full(len(bounds), np.inf)
     if bounds.any() and not options.keep_top:
         targets[:] = solution.target or 1.25 * bounds.max()
@@ -254,7 +255,7 @@ def _begin(
 
 def _by_column(version: Version, given: GivenLabels) -> list[Array]:
     """Return the stored errors, bounds, norms and sizes, with zeros for those that it lacks."""
-    solution, count = version.solution, len(given.classes)
+    solution, count = Solution.of(version), len(given.classes)
     if version.solve.keep_top:  # their sum has a column too
         count += 1
     stored = solution.errors, solution.bounds, solution.residuals, solution.sizes

@@ -3,7 +3,7 @@
 Correct: spread the errors E = Y - Z of the labelled nodes, and add them to Z, each row scaled to
 the mean size of an error. Smooth: solve the store's system, with the result as Y's unlabelled rows.
 
-`Version.prior_classes` names the columns of the column "prior". Rows that it lacks are zero.
+`LabelState.prior` names the columns of the column "prior". Rows that it lacks are zero.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from dist_lp.config.propagation import SolveOptions
+from dist_lp.config.propagation import AUTO, SolveOptions
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import edges_at
 from dist_lp.ids import as_ids, find
@@ -22,6 +22,7 @@ from dist_lp.model.slots import take_rows
 from dist_lp.model.version import Version
 from dist_lp.propagation.columns import solve_into
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.state import LabelState
 from dist_lp.propagation.system import System
 from dist_lp.storage.draft import Draft
 
@@ -38,7 +39,7 @@ _LEAST_ERROR = 1e-6
 
 
 def prior_rows(version: Version, block: int) -> Array:
-    rows = np.zeros((version.rows(block), len(version.prior_classes)), np.float32)
+    rows = np.zeros((version.rows(block), len(LabelState.of(version).prior)), np.float32)
     if version.column(Field.PRIOR).has(block):
         stored = version.column(Field.PRIOR).block(block)
         rows[: len(stored)] = stored
@@ -61,7 +62,7 @@ def smoothing_alpha(version: Version, given: GivenLabels) -> float:
     own, theirs = read(sample.slots), read(others[kept])
     around = np.zeros(own.shape)
     np.add.at(around, places[kept], weights[kept, None] * theirs)
-    columns = find(as_ids(given.classes), as_ids(version.prior_classes))
+    columns = find(as_ids(given.classes), as_ids(LabelState.of(version).prior))
     chance = sample.counts().max() / len(sample.slots)
 
     def lead(rows: Array) -> float:
@@ -81,7 +82,7 @@ def correct(
     work: Work, version: Version, given: GivenLabels, options: SolveOptions, system: System
 ) -> tuple[Version, System]:
     """Write the corrected Z, and return `system` with that as its dense part."""
-    columns = find(as_ids(given.classes), as_ids(version.prior_classes))
+    columns = find(as_ids(given.classes), as_ids(LabelState.of(version).prior))
     slots, places = np.unique(given.slots, return_inverse=True)
     errors = np.zeros((len(slots), len(given.classes)))
     errors[:, columns] = -take_rows(partial(prior_rows, version), version.block_rows, slots)
@@ -92,7 +93,7 @@ def correct(
     spreading = System(_ERROR_ALPHA, 0.0, slots[rows], classes, errors[rows, classes])
     solved = solve_into(work, version, spreading, "errors", len(given.classes), _ERROR_TOL)
     size = float(np.abs(errors).sum() / max(1, predicted.sum()))
-    if version.learned.auto:  # neighbours that do not share labels do not share errors
+    if version.asked_method == AUTO:  # neighbours that do not share labels do not share errors
         size *= min(1, options.alpha / _ERROR_ALPHA)
     step = _Correction(work.draft, solved, given, columns, size, bool(options.keep_top))
     written, components = zip(*work.map("solve", step, version.blocks), strict=True)

@@ -15,12 +15,12 @@ from dist_lp.config.propagation import SolveOptions
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import entry_count
 from dist_lp.kernels.arrays import Array
-from dist_lp.model.records import Calibration
 from dist_lp.model.version import Version
 from dist_lp.propagation.engine import solve
 from dist_lp.propagation.labels import GivenLabels, read_out
 from dist_lp.propagation.partition import WIDTHS, panel_width
 from dist_lp.propagation.sinks import RowsAt
+from dist_lp.propagation.state import Calibration
 from dist_lp.propagation.system import Operator, System
 from dist_lp.solvers import calibration
 from dist_lp.solvers.chebyshev import Goal

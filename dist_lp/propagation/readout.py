@@ -13,6 +13,7 @@ from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels, class_values
+from dist_lp.propagation.state import Solution
 from dist_lp.results import REMOVED, Status
 
 # The stored arrays of the nodes whose scores are all within their error, and of their classes.
@@ -62,7 +63,7 @@ class ReadOut:
 
     def scores(self, rows: Selection) -> Array:
         """Return the rows of F."""
-        return rows.panel(Field.SCORES, range(len(self.gains)), self.version.solution.precision)
+        return rows.panel(Field.SCORES, range(len(self.gains)), Solution.of(self.version).precision)
 
     def scores_of(self, rows: Selection, best: Array) -> Array:
         """Return F for the classes that `best` has returned."""
@@ -87,7 +88,7 @@ class ReadOut:
         return purities(self.scores(rows), self.gains, self.shares)
 
     def judge(self, rows: Selection) -> Judgement:
-        bounds = np.array(self.version.solution.bounds, float)
+        bounds = np.array(Solution.of(self.version).bounds, float)
         classes, margins, proofs = self._prove(rows, rows.read(Field.DEGREE), bounds)
         statuses = self.statuses(rows)
         classes[statuses == Status.UNREACHED] = -1
@@ -113,7 +114,7 @@ class TopReadOut(ReadOut):
 
     def scores(self, rows: Selection) -> Array:
         best = rows.read(Field.TOP_CLASSES)[:, : self.version.solve.keep_top]
-        scores = np.zeros((len(rows), len(self.gains)), self.version.solution.precision)
+        scores = np.zeros((len(rows), len(self.gains)), Solution.of(self.version).precision)
         np.put_along_axis(scores, best, self.scores_of(rows, best), axis=1)
         return scores
 

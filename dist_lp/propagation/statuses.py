@@ -12,6 +12,7 @@ from dist_lp.model.slots import groups
 from dist_lp.model.version import Version
 from dist_lp.propagation.reach import UNDECIDED, nearest_decided
 from dist_lp.propagation.readout import UNDECIDED_CLASSES, UNDECIDED_SLOTS, ReadOut
+from dist_lp.propagation.state import Solution
 from dist_lp.results import Status
 
 UNDECIDED_ARRAYS = UNDECIDED_SLOTS, UNDECIDED_CLASSES
@@ -30,13 +31,14 @@ def count_all(work: Work, version: Version) -> Counts:
 
 def recount(base: Version, version: Version, slots: Array) -> Counts | None:
     """Count from `base`'s counts after a local update, if the same components are reached."""
-    if base.solution.unreached is None or base.array_names(UNDECIDED_SLOTS):
+    unreached = Solution.of(base).unreached
+    if unreached is None or base.array_names(UNDECIDED_SLOTS):
         return None
     if not np.array_equal(base.array("reached"), version.array("reached")):
         return None
     before = _count(ReadOut.of(base), Selection(base, slots[slots < base.slots]))
     after = _count(ReadOut.of(version), Selection(version, slots))
-    return Counts(base.solution.unreached - before.unreached + after.unreached, after.undecided)
+    return Counts(unreached - before.unreached + after.unreached, after.undecided)
 
 
 def _count_blocks(readout: ReadOut, run: range) -> Array:

@@ -1,6 +1,8 @@
 """What an earlier format lacks, made up in memory when a manifest is opened. Nothing is written."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +13,14 @@ from dist_lp.storage.rows import Ragged, Rows, overlay
 from dist_lp.storage.store import Store
 
 FIRST_STAND_IN = -(2**62)  # the id of the first row of a table of known positives
+_OLD_ALPHA = 0.99  # the default
 
 
 def migrated(store: Store, manifest: Manifest) -> Manifest:
     meta = manifest.meta
-    if manifest.kind != "pu" and manifest.format < 3:
-        return replace(manifest, meta={**meta, "tuned": _kept_by_jobs(manifest)})
+    if manifest.kind != "pu" and "asked_method" not in meta:  # a rollback copies `meta` as it is
+        meta = {**meta, **_options(manifest), "calibration": _calibration(meta)}
+        return replace(manifest, meta=meta)
     if manifest.kind != "pu" or "positives" not in manifest.arrays:  # a checkpoint has none
         return manifest
     if "next_id" not in meta and meta["source"] == "features":
@@ -24,6 +28,26 @@ def migrated(store: Store, manifest: Manifest) -> Manifest:
     if meta.get("own_table") and not meta.get("built_slots"):
         manifest = _with_stand_in_ids(store, manifest)
     return manifest
+
+
+def _options(manifest: Manifest) -> dict[str, Any]:
+    """`learned` had what was asked for, and a given α was told only by its value."""
+    options, learned = manifest.meta["options"], manifest.meta.get("learned", {})
+    asked = {"method": "auto", "alpha": learned["alpha"]} if learned.get("auto") else options
+    members = {"asked_method": asked["method"], "tuned": _kept_by_jobs(manifest)}
+    return members if asked["alpha"] == _OLD_ALPHA else members | {"asked_alpha": asked["alpha"]}
+
+
+def _calibration(meta: Mapping[str, Any]) -> dict[str, Any]:
+    """Propagation had a `radius`, and a blend had its own curve in `learned`."""
+    calibration, learned = {**meta.get("calibration", {})}, meta.get("learned", {})
+    if (radius := calibration.pop("radius", None)) is not None:
+        floor, far = 1 / len(meta["classes"]), 3 * radius
+        calibration |= {"familiar_distance": far, "distance_scale": far, "floor": floor}
+    if "curve" in learned and learned["weights"]:
+        calibration["curve"], distances = learned["curve"], learned.get("distances", ())
+        calibration |= zip(("familiar_distance", "distance_scale"), distances, strict=False)
+    return calibration
 
 
 def _kept_by_jobs(manifest: Manifest) -> list[str]:

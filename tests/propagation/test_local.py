@@ -9,6 +9,7 @@ import dist_lp
 from dist_lp.model.column import Column
 from dist_lp.model.version import Version
 from dist_lp.propagation import model_solve, region
+from dist_lp.propagation.state import Solution
 from dist_lp.storage.store import Store
 from tests.oracle import METHODS, assert_solves, exact_scores, read_out
 from tests.workloads import fit_poisson
@@ -30,7 +31,10 @@ def assert_proofs_hold(model, folder, labels, method, alpha):
     root = np.sqrt(np.where(w.any(1), w.sum(1), 1))[:, None]
     s = w / root / root.T
     s[list(labels) if method == "harmonic" else []] = 0
-    residual, solution = error - alpha * s @ error, Version.open(Store(folder)).solution
+    residual, solution = (
+        error - alpha * s @ error,
+        Solution.of(Version.open(Store(folder))),
+    )
     assert (np.abs(residual / root).max(0) <= (1 - alpha) * np.array(solution.bounds)).all()
     assert (np.linalg.norm(residual, axis=0) <= 1.01 * np.array(solution.residuals)).all()
     np.testing.assert_allclose(

@@ -1,38 +1,19 @@
-"""What a version records of the steps that made it. storage/format.md describes each member."""
+"""What the methods of `fit` keep in a manifest. storage/format.md describes each member."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from dist_lp.model.version import State
+
 FEW_LABELS = 10  # fewer cannot tell one way to predict from another
 
 
 @dataclass(frozen=True)
-class Scaling:
-    """How features were scaled. `sparse` is their form, and `dtype` that of the result."""
-
-    scale: str = "none"
-    sparse: bool = False
-    dtype: str = "float64"
-
-
-@dataclass(frozen=True)
-class Search:
-    """How the neighbours were found. Stored distances are multiples of `unit`."""
-
-    metric: str = "euclidean"
-    unit: float = 1.0
-    k: int = 0
-    method: str = "exact"
-    recall: float | None = None
-    probes: float | None = None  # the mean number of cells that a row searched
-    cells: int | None = None
-    lone_texts: bool | None = None  # rows are only texts, and the last column marks empty ones
-
-
-@dataclass(frozen=True)
-class Solution:
+class Solution(State):
     """What is proved of the stored scores. Errors, bounds and norms go by column."""
+
+    key = "solution"
 
     precision: str = "float32"
     errors: Sequence[float] = ()  # relative, in the 2-norm
@@ -58,8 +39,10 @@ class Solution:
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Calibration(State):
     """The model of `evaluation.confidence`, and how the labels that it was fitted on did."""
+
+    key = "calibration"
 
     curve: Sequence[float] = ()
     labels: int = 0
@@ -70,20 +53,30 @@ class Calibration:
     floor: float = 0.0  # below which distance lowers no confidence
     random_labels: int = 0  # if the labels came from sheets: those that `accuracy` is of
     mean_confidence: float | None = None  # of the unlabelled nodes, for labels from sheets
-    measured_at: float = 0.0  # `Version.changed` at that time
+    measured_at: float = 0.0  # `LabelState.changed` at that time
 
 
 @dataclass(frozen=True)
-class Learned:
+class Learned(State):
     """What a hold-out chose. Without `weights`, the answers are propagation's own."""
 
-    auto: bool = False  # whether the method and α were chosen, and not given
-    alpha: float = 0.0  # as it was asked for
+    key = "learned"
+
     chosen: str = ""
     weights: Mapping[str, float] = field(default_factory=dict)  # of the blend's members
     candidates: Sequence[Mapping[str, Any]] = ()  # each one's name and score
     labels: int = 0  # that were held out
     half_width: float | None = None  # of a typical number's interval
     optimism: float = 0.0  # what the winner's score owes to having been chosen by it
-    made_at: float = 0.0  # `Version.changed` at that time
+    made_at: float = 0.0  # `LabelState.changed` at that time
     changed_rows: int = 0  # by updates, since the models' inputs were solved as a whole
+
+
+@dataclass(frozen=True)
+class LabelState(State):
+    """What the version was given."""
+
+    classes: Sequence[Any] = ()  # sorted: the names of the columns of F
+    unlabelled: bool = False  # no label has been given yet
+    prior: Sequence[Any] = ()  # the classes of the columns of the prior scores
+    changed: float = 0.0  # the sum of each update's share of the labels and the graph
