@@ -18,6 +18,7 @@ from dist_lp.graph.ordering import locality_order
 from dist_lp.ids import Ids, to_arrow
 from dist_lp.kernels.arrays import Array, EdgeArrays
 from dist_lp.model.fields import Field
+from dist_lp.model.id_index import with_sorted_ids
 from dist_lp.model.nodes import ids_of, input_order, ordered_ids
 from dist_lp.model.ordered import Ordered, Values, in_input_order, place_rows
 from dist_lp.model.selection import Selection
@@ -40,6 +41,10 @@ class EdgeSource(Protocol):
         """The number of the first node of each range of ids, and then the count of nodes."""
 
     @property
+    def ids_rise(self) -> bool:
+        """Whether input order is the order of the ids."""
+
+    @property
     def schema(self) -> EdgeSchema: ...
 
     def pairs(self, part: int) -> EdgeArrays: ...
@@ -58,6 +63,10 @@ def build_edge_graph(work: Work, source: EdgeSource, merge: str) -> Version:
     ranges = range(len(source.id_starts) - 1)
     version = place_rows(work, version, partial(_read_nodes, source, slot_of), ranges, "order")
     version = replace(version, nodes=nodes, next_rank=nodes)
+    if source.ids_rise:
+        version = with_sorted_ids(
+            work, version, partial(_entries, source, slot_of), source.id_starts
+        )
     return assemble_edges(work, version, source, slot_of, merge)
 
 
@@ -103,6 +112,11 @@ def _read_nodes(source: EdgeSource, slot_of: Broadcast, number: int) -> tuple[Ar
     return slot_of.take(ranks), {Field.IDS: as_rows(source.id_range(number)), Field.RANK: ranks}
 
 
+def _entries(source: EdgeSource, slot_of: Broadcast, number: int) -> tuple[Ids, Array]:
+    ranks = np.arange(source.id_starts[number], source.id_starts[number + 1], dtype=np.int32)
+    return source.id_range(number), slot_of.take(ranks)
+
+
 def _read_ids(rows: Selection) -> Values:
     return {Field.IDS: as_rows(ids_of(rows))}
 
@@ -136,6 +150,7 @@ class _StoredGraph:
     version: Version
     ids: Ordered
     positions: Broadcast
+    ids_rise = False  # updates append nodes
 
     @property
     def count(self) -> int:

@@ -76,7 +76,7 @@ def find_changes(
         (slot_of, new_ids, removed), rows = _match_rows(work, base, source, same_source)
     else:
         source = as_stored(source, base.edge_schema)
-        slot_of, new_ids, removed = match_nodes(work, base, source.dictionary)
+        slot_of, new_ids, removed = match_nodes(work, base, source)
         if not same_source:
             cut, joined = changed_pairs(session, work, base, source, slot_of, len(new_ids))
     added_slots = _slots_after(base, added.ids, new_ids, removed)

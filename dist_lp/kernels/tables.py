@@ -4,6 +4,7 @@ import numpy as np
 
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.jit import kernel
+from dist_lp.kernels.neighbours.simd import count_bits
 
 _INTERPOLATED_ROWS = 256  # at once
 
@@ -35,10 +36,22 @@ def places_in(known: Array, values: Array) -> Array:
 
 
 @kernel
-def mark(seen: Array, keys: Array, least: int) -> None:
-    """Set `seen` at each key, counted from `least`."""
+def set_bits(words: Array, keys: Array, least: int) -> None:
+    """Set the bit of each key, counted from `least`, in 64-bit words."""
     for key in keys:
-        seen[np.uint64(key - least)] = True
+        bit = np.uint64(key - least)
+        words[bit >> np.uint64(6)] |= np.uint64(1) << (bit & np.uint64(63))
+
+
+@kernel
+def bits_before(words: Array, before: Array, keys: Array, least: int) -> Array:
+    """Count the bits that are set before each key's. `before` has that count for each word."""
+    counts = np.empty(len(keys), np.int32)
+    for i in range(len(keys)):
+        bit = np.uint64(keys[i] - least)
+        word, lower = bit >> np.uint64(6), (np.uint64(1) << (bit & np.uint64(63))) - np.uint64(1)
+        counts[i] = before[word] + count_bits(np.int64(words[word] & lower))
+    return counts
 
 
 @kernel

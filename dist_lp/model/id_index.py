@@ -1,154 +1,236 @@
-"""The id index, with which finding a few ids reads a few chunks and not every id.
+"""The id index: a version's dictionary from ids to slots, of which a few ids read a few chunks.
 
-It is two hash tables: a large one of the first slots, and a small one of the slots that follow.
-The newest slots are in neither, and are read. A table is stored as lists, whose entries are
-hash << 32 | slot. Consecutive lists make up a range of hashes, which one task sorts and writes.
-A hit is only a candidate: hashes collide, and a removed node stays listed.
+It has two levels: a large dictionary of the first slots, and a small one of the slots that follow.
+The newest slots are in neither, and are read. A node stays listed after it is removed.
 """
 
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import Self
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle, ranges
+from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle
 from dist_lp.execution.work import Work
-from dist_lp.ids import TEXT, Ids, integer_rows, is_text, text_buffers, to_arrow, to_numbers
+from dist_lp.ids import (
+    TEXT,
+    Ids,
+    concat_ids,
+    find,
+    integer_rows,
+    is_text,
+    pack_ids,
+    row_ids,
+    take_ids,
+    to_arrow,
+    to_numbers,
+    unpack_ids,
+)
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct
+from dist_lp.model.dictionary import (
+    Dictionary,
+    Sample,
+    even_firsts,
+    range_count,
+    range_numbers,
+    sort_order,
+)
 from dist_lp.model.fields import Field
-from dist_lp.model.slots import by_block, groups
+from dist_lp.model.selection import Selection
+from dist_lp.model.slots import balanced_runs
 from dist_lp.model.version import ID_INDEX, Version
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.items import Item
-from dist_lp.storage.rows import Ragged
+from dist_lp.storage.rows import as_value
+
+Entries: TypeAlias = tuple[Ids, Array]  # some nodes' ids, and their slots
 
 MOST_UNINDEXED = 4096  # slots
-_LARGE, _SMALL = ID_INDEX, f"{ID_INDEX}_recent"
-_LIST_LENGTH = 32  # on average
-_RANGE_ENTRIES = 2**20
-_MOST_RANGES = 128  # which keeps the manifest small
-_SMALL_SHARE = 1 / 8  # of the large table: beyond it, both become one
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_SLOT_BITS = 2**32 - 1
+PAGE = 256  # ids
+_SMALL_SHARE = 1 / 8  # of the large level: beyond it, both become one
+_LEAST_SCAN = 2**20  # slots whose ids are searched at once
+_FIRSTS = re.compile(rf"{ID_INDEX}_(\d+)_firsts")
 
 
-@dataclass(frozen=True)
-class _Table:
-    """Where a hash lies in a table of `size` entries, which is stored as `ranges` arrays."""
+def _name(stop: int, *words: object) -> str:
+    """Name an array of the level whose slots end at `stop`."""
+    return "_".join(map(str, (ID_INDEX, stop, *words)))
 
-    name: str
-    size: int
-    ranges: int
 
-    @classmethod
-    def stored(cls, version: Version, name: str) -> Self:
-        names = set(version.array_names(name))
-        size = count = 0
-        while _range_name(name, count) in names:
-            size += version.array_values(_range_name(name, count))
-            count += 1
-        return cls(name, size, count)
+def _stops(version: Version) -> list[int]:
+    """Return 0, and then the slot at which each level ends."""
+    matches = map(_FIRSTS.fullmatch, version.array_names(ID_INDEX))
+    return sorted([0, *(int(match[1]) for match in matches if match)])
 
-    @property
-    def lists(self) -> int:
-        return self.size // _LIST_LENGTH + 1
 
-    @property
-    def range_lists(self) -> int:
-        return -(-self.lists // self.ranges)
+class _StoredRange(NamedTuple):
+    version: Version
+    stop: int
+    number: int
+    first: Ids  # its first id, alone
 
-    def starts(self, keys: Array, lists: Array) -> Array:
-        """Return where each of these lists starts among sorted entries, and then their count."""
-        least_hashes = -(-(lists << 31) // self.lists)
-        return np.append(np.searchsorted(keys >> 32, least_hashes), len(keys))
+    def find(self, ids: Ids) -> Array:
+        if is_text(ids) and not is_text(self.first):
+            (rows, integers), found = integer_rows(ids), np.full(len(ids), -1)
+            found[rows] = self.find(integers)
+            return found
+        names = [_name(self.stop, what, self.number) for what in ("pages", "ids", "slots")]
+        pages, size = self.version.array(names[0]), self.version.array_values(names[2])
+        if pages is None:  # its ids are consecutive integers
+            numbers, first = to_numbers(ids), to_numbers(self.first)[0]
+            places = distinct(numbers[(first <= numbers) & (numbers <= first + (size - 1))]) - first
+            listed = places + first
+        else:
+            wanted = distinct(range_numbers(to_arrow(pages), ids.cast(self.first.type)))
+            places = (PAGE * wanted[:, None].astype(np.int64) + np.arange(PAGE)).ravel()
+            places = places[places < size]
+            listed = as_value(self.version.array_rows(names[1], places))
+        return _slots_among(to_arrow(listed), self.version.array_rows(names[2], places), ids)
 
-    def slots(self, version: Version, hashes: Array) -> list[Array]:
-        """Return the slots that are listed with these hashes, range by range."""
-        found = []
-        for number, _, lists in by_block(distinct(hashes * self.lists >> 31), self.range_lists):
-            keys = version.array_rows(_range_name(self.name, number), lists).entries
-            found.append(keys[np.isin(keys >> 32, hashes)] & _SLOT_BITS)
+
+def listed_slots(version: Version, ids: Ids) -> Array:
+    """Return the last slot that each id has had, or -1. Its node may have been removed since."""
+    found, stops = np.full(len(ids), -1, np.int64), _stops(version)
+    if not len(ids):
         return found
+    for stop in stops[1:]:
+        firsts = to_arrow(version.array(_name(stop, "firsts")))
+        ranges = [_StoredRange(version, stop, n, firsts[n : n + 1]) for n in range(len(firsts))]
+        np.maximum(found, Dictionary(firsts, ranges).find(ids), out=found)
+    step = max(_LEAST_SCAN, 4 * len(ids))  # longer than `ids`, so that the time stays linear
+    for start in range(stops[-1], version.slots, step):
+        stored, slots = _entries(version, range(start, min(start + step, version.slots)))
+        np.maximum(found, _slots_among(stored, slots, ids), out=found)
+    return found
 
 
-def _range_name(table: str, number: int) -> str:
-    return f"{table}_{number}" if number else table
+def _slots_among(stored: Ids, slots: Array, ids: Ids) -> Array:
+    """Return the slot of each id, or -1. `stored` are the ids in `slots`."""
+    return np.append(slots, -1)[find(stored, ids)]
 
 
-def candidates(version: Version, ids: Ids) -> Array | None:
-    """Return rising slots that include all with one of these ids, or None if a scan is quicker."""
-    tables = [_Table.stored(version, name) for name in (_LARGE, _SMALL)]
-    listed = sum(table.size for table in tables)
-    if 2 * _LIST_LENGTH * len(ids) > listed or 2 * listed < version.slots:
-        return None
-    if version.column(Field.IDS).is_text:
-        ids = ids.cast(TEXT)
-    elif is_text(ids):
-        ids = integer_rows(ids)[1]
-    hashes, found = _hash_ids(ids), [np.arange(listed, version.slots)]
-    for table in tables:
-        if table.size:
-            found += table.slots(version, hashes)
-    return distinct(np.concatenate(found))
+def _entries(version: Version, span: range) -> Entries:
+    """Return the nodes in these slots, without those that were removed."""
+    parts = []
+    for block in range(span.start // version.block_rows, (span.stop - 1) // version.block_rows + 1):
+        rows = Selection.of_block(version, block)
+        if not (inside := (span.start <= rows.slots) & (rows.slots < span.stop)).all():
+            rows = Selection(version, rows.slots[inside])
+        ids, slots = to_arrow(rows.read(Field.IDS)), rows.slots
+        if version.nodes < version.slots:
+            present = rows.read(Field.RANK) >= 0
+            ids, slots = take_ids(ids, present), slots[present]
+        parts.append((ids, slots))
+    ids, slots = concat_entries(parts)
+    return ids.cast(TEXT) if version.column(Field.IDS).is_text else ids, slots
 
 
 def indexed(work: Work, version: Version) -> Version:
     """Return the version with all its slots in the index, unless only a few are missing."""
-    large, small = (_Table.stored(version, name).size for name in (_LARGE, _SMALL))
-    if version.slots - large - small <= MOST_UNINDEXED:
+    stops = _stops(version)
+    if version.slots - stops[-1] <= MOST_UNINDEXED:
         return version
-    name, first = (_SMALL, large) if version.slots - large <= _SMALL_SHARE * large else (_LARGE, 0)
-    size = version.slots - first
-    table = _Table(name, size, min(-(-size // _RANGE_ENTRIES), _MOST_RANGES))
-    blocks = version.blocks[first // version.block_rows :]
-    runs = [blocks[run.start : run.stop] for run in groups(len(blocks), table.ranges)]
-    shuffle = work.shuffle(table.ranges, work.scratch(8 * size))
-    inboxes = shuffle.deliver(work.map("index", partial(_send, shuffle, version, table), runs))
-    items = work.map("index", partial(_write, work.draft, shuffle, table), enumerate(inboxes))
-    shuffle.clear(inboxes)
-    written = {_range_name(name, number): item for number, item in enumerate(items)}
-    return version.without_arrays(name).with_array_items(written)
-
-
-def _send(shuffle: Shuffle, version: Version, table: _Table, blocks: range) -> Outbox:
-    """Send each range its entries of these blocks. The table ends with the version's last slot."""
-    keys = np.concatenate([_entries(version, block) for block in blocks])
-    keys = keys[max(0, version.slots - table.size - version.span(blocks[0]).start) :]
-    keys.sort()
-    return shuffle.send(
-        ranges(table.starts(keys, np.arange(table.ranges) * table.range_lists), keys)
-    )
-
-
-def _entries(version: Version, block: int) -> Array:
-    column, span = version.column(Field.IDS), version.span(block)
-    ids = to_arrow(column.block(block, keep=False))
-    hashes = _hash_ids(ids.cast(TEXT) if column.is_text else ids)
-    entries: Array = hashes << 32 | np.arange(span.start, span.stop)
-    return entries
-
-
-def _write(draft: Draft, shuffle: Shuffle, table: _Table, task: tuple[int, Inbox]) -> Item:
-    number, inbox = task
-    keys = np.concatenate([np.empty(0, np.int64), *(own for _, (own,) in shuffle.receive(inbox))])
-    if len(inbox) > 1:  # each sender's are sorted
-        keys.sort()
-    first = number * table.range_lists
-    lists = np.arange(first, min(first + table.range_lists, table.lists))
-    return draft.put(table.name, Ragged(table.starts(keys, lists), keys))
-
-
-def _hash_ids(ids: Ids) -> Array:
-    """Return a hash of 31 bits for each id. storage/format.md fixes it."""
-    if is_text(ids):
-        from dist_lp.kernels.texts import hash_texts
-
-        numbers = hash_texts(*text_buffers(ids))
+    if len(stops) > 1 and version.slots - stops[1] <= _SMALL_SHARE * stops[1]:
+        first = stops[1]
+        for stop in stops[2:]:
+            version = version.without_arrays(_name(stop, ""))
     else:
-        numbers = to_numbers(ids)
-    mixed = numbers.view(np.uint64) * _GOLDEN
-    mixed = (mixed ^ mixed >> np.uint64(32)) * _GOLDEN
-    hashes: Array = (mixed >> np.uint64(33)).view(np.int64)
-    return hashes
+        first, version = 0, version.without_arrays(ID_INDEX)
+    spans = _spans(work, version, first)
+    firsts = row_ids(0, 1)
+    if len(spans) > 1:
+        firsts = even_firsts(work.map("index", partial(_sample, version), spans), len(spans))
+    unwritten: Dictionary[Any] = Dictionary(firsts, [None] * len(firsts))
+    with nodes_by_range(work, version, unwritten, "index", first) as ranges:
+        return _with_level(work, version, [partial(_sorted, read) for read in ranges])
+
+
+def with_sorted_ids(
+    work: Work, version: Version, read: Callable[[int], Entries], starts: Sequence[int]
+) -> Version:
+    """Index all nodes, which `read` gives by range and with rising ids. Nothing is shuffled.
+
+    `starts` are the counts of the nodes before each range, and then of all.
+    """
+    if version.slots <= MOST_UNINDEXED:
+        return version
+    runs = balanced_runs(np.diff(starts).tolist(), len(_spans(work, version, 0)))
+    return _with_level(work, version, [partial(_read_run, read, run) for run in runs])
+
+
+@contextmanager
+def nodes_by_range(
+    work: Work, version: Version, dictionary: Dictionary[Any], phase: str, first: int = 0
+) -> Iterator[list[Callable[[], Iterator[Entries]]]]:
+    """Shuffle the nodes, from slot `first` on, to the ranges that could hold their ids.
+
+    Yield, for each range, how one task reads them, a sender's at a time.
+    """
+    size = (version.column(Field.IDS).nbytes // version.slots + 4) * (version.slots - first)
+    shuffle = work.shuffle(len(dictionary.ranges), work.scratch(size))
+    send = partial(_send, shuffle, version, dictionary)
+    inboxes = shuffle.deliver(work.map(phase, send, _spans(work, version, first)))
+    yield [partial(_receive, shuffle, inbox) for inbox in inboxes]
+    shuffle.clear(inboxes)
+
+
+def _spans(work: Work, version: Version, first: int) -> list[range]:
+    """Divide the slots from `first` on into as many spans as they should have ranges."""
+    slots = range(first, version.slots)
+    id_bytes = version.column(Field.IDS).nbytes * len(slots) // version.slots
+    count = min(range_count(len(slots), id_bytes, work.plan.task_room // 8), len(slots))
+    return [slots[len(slots) * n // count : len(slots) * (n + 1) // count] for n in range(count)]
+
+
+def _sample(version: Version, span: range) -> Sample:
+    return Sample.of([_entries(version, span)[0]])
+
+
+def _send(shuffle: Shuffle, version: Version, dictionary: Dictionary[Any], span: range) -> Outbox:
+    ids, slots = _entries(version, span)
+    shares = dictionary.split(ids) if len(dictionary.ranges) > 1 else [(0, np.arange(len(ids)))]
+    return shuffle.send((n, [slots[rows], *pack_ids(take_ids(ids, rows))]) for n, rows in shares)
+
+
+def _receive(shuffle: Shuffle, inbox: Inbox) -> Iterator[Entries]:
+    return ((unpack_ids(ids), slots) for _, (slots, *ids) in shuffle.receive(inbox))
+
+
+def concat_entries(parts: Iterable[Entries]) -> Entries:
+    ids, slots = zip((row_ids(0, 0), np.empty(0, np.int32)), *parts, strict=True)
+    return concat_ids(ids), np.concatenate(slots)
+
+
+def _read_run(read: Callable[[int], Entries], run: range) -> Entries:
+    return concat_entries(map(read, run))
+
+
+def _sorted(receive: Callable[[], Iterator[Entries]]) -> Entries:
+    ids, slots = concat_entries(receive())
+    order = sort_order(ids)
+    return take_ids(ids, order), slots[order]
+
+
+def _with_level(work: Work, version: Version, ranges: Sequence[Callable[[], Entries]]) -> Version:
+    """Write the level that ends with the version's last slot."""
+    written = work.map("index", partial(_write_range, work.draft), ranges)
+    firsts = concat_ids([first for first, _ in written])
+    arrays = {_name(version.slots, "firsts"): work.draft.put(ID_INDEX, firsts)}
+    for number, items in enumerate(items for _, items in written if items):
+        arrays |= {_name(version.slots, what, number): item for what, item in items.items()}
+    return version.with_array_items(arrays)
+
+
+def _write_range(draft: Draft, read: Callable[[], Entries]) -> tuple[Ids, dict[str, Item]]:
+    """Return a range's first id, and its arrays."""
+    ids, slots = read()
+    if not len(ids):
+        return ids, {}
+    items = {"slots": draft.put(ID_INDEX, slots.astype(np.int32, copy=False), compressed=False)}
+    if is_text(ids) or ids[-1].as_py() - ids[0].as_py() >= len(ids):
+        items["pages"] = draft.put(ID_INDEX, take_ids(ids, np.arange(0, len(ids), PAGE)))
+        items["ids"] = draft.put(ID_INDEX, ids)
+    return take_ids(ids, [0]), items

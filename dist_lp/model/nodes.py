@@ -11,18 +11,17 @@ from typing import Any
 import numpy as np
 
 from dist_lp.execution.work import Work
-from dist_lp.ids import TEXT, Ids, concat_ids, find, is_text, take_ids, to_arrow
+from dist_lp.ids import TEXT, Ids, concat_ids, take_ids, to_arrow
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import among
 from dist_lp.model.fields import Field
-from dist_lp.model.id_index import candidates
+from dist_lp.model.id_index import listed_slots
 from dist_lp.model.ordered import Ordered, Values, in_input_order
 from dist_lp.model.selection import Selection
 from dist_lp.model.slots import groups
-from dist_lp.model.version import ID_INDEX, Version
+from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
 
-_LEAST_SCAN = 2**20  # slots whose ids are searched at once
 _MANY_SHARE = 1 / 16  # of the nodes: for more, a table over all of them is the quickest way
 
 
@@ -126,35 +125,11 @@ def ids_of(rows: Selection) -> Ids:
 
 def slots_of(version: Version, ids: Ids) -> Array:
     """Return the slot of each id, or -1 where no node has it."""
-    if (slots := candidates(version, ids)) is None:
-        return _scan(version, ids)
+    slots = listed_slots(version, ids)
     if version.nodes < version.slots:
-        slots = slots[version.column(Field.RANK).rows(slots) >= 0]
-    return _slots_among(slots, ids_at(version, slots), ids)
-
-
-def _scan(version: Version, ids: Ids) -> Array:
-    """Search runs of blocks. They are longer than `ids`, so that the time stays linear."""
-    found = np.full(len(ids), -1, np.int64)
-    step = -(-max(_LEAST_SCAN, 4 * len(ids)) // version.block_rows)
-    for first in version.blocks[::step]:
-        blocks = version.blocks[first : first + step]
-        stored = concat_ids([block_ids(version, block) for block in blocks])
-        stored = stored.cast(TEXT) if version.column(Field.IDS).is_text else stored
-        slots = np.arange(len(stored)) + version.span(first).start
-        if version.nodes < version.slots:
-            ranks = np.concatenate([version.column(Field.RANK).block(block) for block in blocks])
-            kept = ranks >= 0
-            stored, slots = take_ids(stored, kept), slots[kept]
-        np.maximum(found, _slots_among(slots, stored, ids), out=found)
-    return found
-
-
-def _slots_among(slots: Array, stored: Ids, ids: Ids) -> Array:
-    """Return the slot of each id, or -1. `stored` are the ids in `slots`."""
-    found = find(stored, ids)
-    found[found >= 0] = slots[found[found >= 0]]
-    return found
+        listed = np.flatnonzero(slots >= 0)
+        slots[listed[version.column(Field.RANK).rows(slots[listed]) < 0]] = -1
+    return slots
 
 
 def append_nodes(draft: Draft, version: Version, ids: Ids, **columns: Any) -> Version:
@@ -168,8 +143,6 @@ def append_nodes(draft: Draft, version: Version, ids: Ids, **columns: Any) -> Ve
     ranks = np.arange(version.next_rank, version.next_rank + len(ids), dtype=np.int32)
     if version.column(Field.IDS).is_text:
         ids = ids.cast(TEXT)
-    elif is_text(ids):  # every id is text from now on, and so has another hash
-        version = version.without_arrays(ID_INDEX)
     version = version.with_slots(version.slots + len(ids))
     for name, rows in {Field.IDS: ids, Field.RANK: ranks, **columns}.items():
         version = version if rows is None else version.with_rows(draft, name, slots, rows)

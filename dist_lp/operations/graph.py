@@ -142,7 +142,7 @@ def _edge_graph(work: Work, read: Read, edges: Edges, options: GraphOptions) -> 
     version = build_edge_graph(work, edges, options.duplicates)
     named = {"the labels": np.unique(read.positions)}
     if read.prior is not None:
-        named["--prior-scores"] = edges.positions(read.prior.ids)
+        named["--prior-scores"] = edges.positions(read.prior.ids, work.runtime)
     for name, positions in named.items():
         slots = slots_in_order(work, version, positions)
         work.runtime.call(_check_linked, version, slots, name, read.lists_nodes)

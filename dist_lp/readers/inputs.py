@@ -6,9 +6,11 @@ from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
+import pyarrow.compute as pc
 
 from dist_lp.config.propagation import GraphOptions, SolveOptions
 from dist_lp.errors import InputError, OptionError, listing_problems, note
+from dist_lp.execution.runtime import Runtime
 from dist_lp.ids import (
     TEXT,
     Ids,
@@ -245,7 +247,8 @@ def _read_edges(
             f"There are no edges in {reader.accounts[-1].source}. Give rows of source,target "
             "that join different nodes, with weights above 0."
         )
-    if edges.text and _has_twins(concat_ids([sample(ids) for ids in [*listed, labels.ids]]), edges):
+    some = concat_ids([sample(ids) for ids in [*listed, labels.ids]])
+    if edges.text and _has_twins(some, edges, reader.runtime):
         listed = [respelled(ids, linked()) for ids in listed]
         labels = replace(labels, ids=respelled(labels.ids, linked()))
         prior = prior and replace(prior, ids=respelled(prior.ids, linked()))
@@ -258,12 +261,12 @@ def _read_edges(
     if features is not None:
         rows = find(listed[0], labels.ids)
         features = _without_copies(reader, inputs, features, kind, labels.labels, rows)
-        described = features, edges.positions(listed[0])
+        described = features, edges.positions(listed[0], reader.runtime)
     plan = reader.edge_plan(inputs.edges)
     own = plan.nodes if nodes.count is None else listed[0]
     lists_nodes = len(labels.listed) == edges.nodes
     lists_nodes |= own is not None and bool(share_found(labels.ids, own))
-    positions, graph = edges.positions(labels.ids), plan.graph or graph
+    positions, graph = edges.positions(labels.ids, reader.runtime), plan.graph or graph
     return Read(edges, labels, positions, prior, graph, described, lists_nodes=lists_nodes)
 
 
@@ -274,10 +277,19 @@ def _linked_ids(reader: Reader, inputs: Inputs) -> Ids:
     return ids
 
 
-def _has_twins(listed: Ids, edges: Edges) -> bool:
-    """Whether the graph has a listed number in two spellings, such as 54 and 0054."""
-    numbers = integer_rows(plain(listed.cast(TEXT)))[1]
-    return bool(len(numbers)) and has_repeats(plain(edges.ids))
+def _has_twins(listed: Ids, edges: Edges, runtime: Runtime) -> bool:
+    """Whether some listed ids are numbers, and the graph has one in two spellings: 54 and 0054."""
+    if not len(integer_rows(plain(listed.cast(TEXT)))[1]):
+        return False
+    ranges = range(len(edges.id_starts) - 1)
+    numbers = concat_ids(runtime.map(partial(_spelled_otherwise, edges), ranges))
+    return has_repeats(numbers) or bool((edges.positions(numbers, runtime) >= 0).any())
+
+
+def _spelled_otherwise(edges: Edges, number: int) -> Ids:
+    """Return the plain spelling of those of a range's ids that have another."""
+    spellings = plain(ids := edges.id_range(number))
+    return spellings.filter(pc.not_equal(spellings, ids))
 
 
 def _prior(reader: Reader, inputs: Inputs, nodes: Nodes) -> Scores | None:

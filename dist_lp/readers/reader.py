@@ -47,7 +47,7 @@ class Reader:
         self, options: ReadOptions, memory: int, runtime: Runtime, store: Store | None = None
     ) -> None:
         self.accounts: list[RowAccount] = []
-        self.store = store
+        self.store, self.runtime = store, runtime
         self._workspace = Workspace(options, memory, runtime, store)
         self._feature_sources: list[Any] = []
         self._opened: Stored | Table | None = None  # the last features

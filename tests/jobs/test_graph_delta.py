@@ -8,10 +8,10 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.execution.runtime import Runtime
 from dist_lp.ids import as_ids
 from dist_lp.jobs.graph_delta import match_nodes
+from dist_lp.model import dictionary
 from dist_lp.model.nodes import all_ids
 from dist_lp.model.version import Version
 from dist_lp.operations.session import Session
-from dist_lp.readers.roles import numbering
 from dist_lp.storage.store import Store
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
     ids=["close integers", "far integers", "text", "integers and words"],
 )
 def test_nodes_are_matched_as_a_dict_matches_them(name, words, tmp_path, monkeypatch):
-    monkeypatch.setattr(numbering, "_RANGE_IDS", 64)
+    monkeypatch.setattr(dictionary, "_RANGE_IDS", 64)
 
     def path(nodes):
         return [(name(node), name(node + 1)) for node in nodes]
@@ -35,7 +35,7 @@ def test_nodes_are_matched_as_a_dict_matches_them(name, words, tmp_path, monkeyp
     with session.reader(ReadOptions()) as reader:
         others = as_ids([*words[1:], "new"] if words else [])
         edges = reader.edges(path([*range(-9, 100), *range(110, 290)]), extra_ids=others)
-        matched = match_nodes(session.reading(base), base, edges.dictionary)
+        matched = match_nodes(session.reading(base), base, edges)
         read, found = edges.ids.to_pylist(), matched.slot_of.take(np.arange(edges.nodes))
     stored = {node: slot for slot, node in enumerate(all_ids(base).to_pylist())}
     new = [node for node in read if node not in stored]

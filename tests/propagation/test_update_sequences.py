@@ -34,7 +34,7 @@ SIZES = [
     (deltas, "SMALL_DELTA", 0),
     (blocks, "_FEW_ROWS", 0.7),
     (id_index, "MOST_UNINDEXED", 2),
-    (id_index, "_LIST_LENGTH", 1),
+    (id_index, "PAGE", 2),
 ]
 RELEASED = ROOT / "storage/frozen/format-1/edges"
 

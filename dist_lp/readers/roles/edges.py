@@ -1,7 +1,7 @@
 """Edges as pairs of positions in the sorted ids. They are parsed once, and lie in scratch space."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 
 from dist_lp.config.edges import MOST_KINDS, EdgeSchema
 from dist_lp.errors import DistLPError, InputError
+from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.shuffle import batched
 from dist_lp.ids import (
@@ -17,19 +18,19 @@ from dist_lp.ids import (
     Ids,
     concat_ids,
     find,
+    from_numbers,
     from_texts,
     integer_rows,
     is_text,
-    pack_ids,
     take_ids,
     to_numbers,
-    unpack_ids,
 )
 from dist_lp.kernels.arrays import Array, EdgeArrays
+from dist_lp.model.dictionary import Dictionary, IdPart, Positions, number_ids
 from dist_lp.readers.cells import Cells, Known, given_ids, integer_ids
+from dist_lp.readers.limits import NODES, check_limit
 from dist_lp.readers.roles.edge_plans import EdgePlan, EdgeValues, matched_to
 from dist_lp.readers.roles.ids import distinct
-from dist_lp.readers.roles.numbering import IdPart, Positions, SortedIds, number_ids
 from dist_lp.readers.sources import Workspace, read_partitions
 from dist_lp.readers.table import RowAccount, Table, Tally, account
 
@@ -124,9 +125,10 @@ class Edges:
     scratch: Scratch
     count: int
     schema: EdgeSchema
-    dictionary: SortedIds  # the nodes' ids. Their positions are the input order.
+    dictionary: Dictionary[Positions]  # of the nodes' ids. Their positions are the input order.
+    text: bool  # whether the ids are read as text, which they are if words follow integers
+    id_bytes: int
     _parts: Sequence[Handle]
-    _others: Handle  # the positions of the other ids that were given, and those ids
     _renumbering: Array | None = None  # from the kinds as they were read, to those of `schema`
 
     @property
@@ -134,12 +136,12 @@ class Edges:
         return self.schema.weighted
 
     @property
-    def text(self) -> bool:
-        return self.dictionary.text
+    def id_starts(self) -> Sequence[int]:
+        return [0, *(own.stop for own in self.dictionary.ranges)]
 
     @property
-    def id_starts(self) -> Sequence[int]:
-        return self.dictionary.starts
+    def ids_rise(self) -> bool:
+        return self.text == is_text(self.dictionary.firsts)
 
     @property
     def nodes(self) -> int:
@@ -148,10 +150,6 @@ class Edges:
     @property
     def parts(self) -> int:
         return len(self._parts)
-
-    @property
-    def id_bytes(self) -> int:
-        return sum(handle.nbytes for handle in self.dictionary.handles)
 
     def pairs(self, part: int) -> EdgeArrays:
         """Return int32 sources and targets, and float64 weights or None. Do not write to them."""
@@ -174,13 +172,12 @@ class Edges:
         return replace(self, schema=replace(self.schema, kinds=kinds), _renumbering=numbers)
 
     def id_range(self, number: int) -> Ids:
-        return self.dictionary.read(number)
+        ids = self.dictionary.ranges[number].read()
+        return ids.cast(TEXT) if self.text else ids
 
-    def positions(self, ids: Ids) -> Array:
-        """Return the positions of ids that were given beside the edges, reading no others."""
-        positions, *others = self.scratch.get(self._others)
-        found: Array = positions[find(unpack_ids(others), ids)]
-        return found
+    def positions(self, ids: Ids, runtime: Runtime) -> Array:
+        """Return the position of each id, or -1. Tasks look them up."""
+        return self.dictionary.find(ids, runtime.map)
 
     @cached_property
     def ids(self) -> Ids:
@@ -203,44 +200,39 @@ def read_edges(
     listed = other_ids[:0] if plan.nodes is None else plan.nodes
     text = len(_split_words(listed)[1]) > 0
     parsed, text, skipped = _parse_edges(plan, workspace, scratch, text=text, on_workers=on_workers)
-    others, words = (other_ids, other_ids[:0]) if text else _split_words(other_ids)
-    if text:
-        others, listed = others.cast(TEXT), listed.cast(TEXT)
-    else:
-        listed = _split_words(listed)[0]
-    other_parts = _id_parts(others, workspace, scratch)
+    others = concat_ids([other_ids, listed])
+    others, words = (others.cast(TEXT), others[:0]) if text else _split_words(others)
+    step = workspace.part_bytes // 16
     parts = [part.ends for part in parsed]
-    parts += [*other_parts, *_id_parts(listed, workspace, scratch)]
-    numbering = number_ids(parts, workspace, scratch)
+    parts += [IdPart.put(scratch, [others[at : at + step]]) for at in range(0, len(others), step)]
+    numbering = number_ids(parts, runtime, scratch, workspace.part_bytes)
+    if len(words):  # among the other ids of a graph of integers: they come last, in the order given
+        numbering = numbering.with_words(scratch, distinct(words))
+    check_limit("The graph", numbering.size, NODES, "nodes", "Split it among several stores.")
 
-    rows = sum(part.ends.length for part in parsed) // 2
+    rows = sum(part.ends.sample.total for part in parsed) // 2
     schema = _with_kinds(plan, parsed)
     kept = workspace.scratch(8 * rows * (1 + plan.weighted + len(schema.amounts)))
     finish = partial(_finish, scratch, kept, numbering.positions, schema.kinds)
-    finished = runtime.map(finish, enumerate([*parsed, *(None for _ in other_parts)]))
+    finished = runtime.map(finish, enumerate(parsed))
     handles = [handle for handle, _, _ in finished]
     used, loops = sum(own[1] for own in finished), sum(own[2] for own in finished)
     scratch.clear(part.handle for part in parts)
 
-    # Words among the other ids of a graph of integers come last, in the order given.
-    words, nodes = distinct(words), numbering.ids.starts[-1]
-    positions = [scratch.pop(handle)[0] for handle in handles[len(parsed) :]]
-    positions.append(np.arange(nodes, nodes + len(words)))
-    edges = Edges(
-        kept,
-        used,
-        schema,
-        numbering.ids.with_words(words),
-        handles[: len(parsed)],
-        kept.put(np.concatenate(positions), *pack_ids(concat_ids([others, words]))),
-    )
+    text |= len(words) > 0
+    edges = Edges(kept, used, schema, numbering.dictionary, text, numbering.id_bytes, handles)
     skipped += rows - used - loops
     counted = account(plan.name, "edges", used, self_loops=loops, skipped=skipped)
-    if nodes:
+    if rows:
         table = plan.rows if isinstance(plan.rows, Table) else None
         headless = table is not None and table.header is None and table.sample is not None
-        marks = _unknown_marks(plan, other_ids)
-        runtime.call(_check, counted, marks, headless, plan.two_kinds, numbering.ids, edges)
+        runtime.call(_check, counted, _unknown_marks(plan, other_ids), headless, edges)
+    if plan.two_kinds and (loops or _sides_overlap(edges, workspace)):
+        raise InputError(
+            f"The headers of {plan.name} name two kinds of thing, and some ids are in both "
+            "columns. If those are different nodes, pass --bipartite, and --label-side target if "
+            "the labels are of the second column. If they are the same nodes, pass --same-nodes."
+        )
     return edges, counted
 
 
@@ -248,11 +240,6 @@ def _with_kinds(plan: EdgePlan, parts: Sequence[EdgePart]) -> EdgeSchema:
     counts = sum((Counter(part.kinds) for part in parts), Counter[str]())
     kinds = sorted(counts, key=lambda kind: (-counts[kind], kind))
     return replace(plan.columns.schema, kinds=kinds)
-
-
-def _id_parts(ids: Ids, workspace: Workspace, scratch: Scratch) -> list[IdPart]:
-    step = workspace.part_bytes // 16
-    return [IdPart.put(scratch, [ids[at : at + step]]) for at in range(0, len(ids), step)]
 
 
 def _split_words(ids: Ids) -> tuple[Ids, Ids]:
@@ -266,16 +253,14 @@ def _split_words(ids: Ids) -> tuple[Ids, Ids]:
 def _finish(
     scratch: Scratch,
     kept: Scratch,
-    positions: Positions,
+    positions: Callable[[int], Array],
     all_kinds: Sequence[str],
-    task: tuple[int, EdgePart | None],
+    task: tuple[int, EdgePart],
 ) -> tuple[Handle, int, int]:
-    """Keep a part's edges, or other ids, as positions. Count the edges kept, and the self-loops."""
+    """Keep a part's edges as positions. Count the edges kept, and the self-loops."""
     from dist_lp.kernels.edges import drop_void_edges
 
     number, part = task
-    if part is None:
-        return scratch.put(positions(number)), 0, 0
     sources, targets = np.split(positions(number), 2)
     weights, kinds, amounts = scratch.pop(part.values)
     kinds = np.array([all_kinds.index(kind) for kind in part.kinds], np.int16)[kinds]
@@ -286,36 +271,36 @@ def _finish(
     return kept.put(sources[:count], targets[:count], weights[:count], kinds, amounts), count, loops
 
 
-def _check(
-    counted: RowAccount,
-    marks: list[str],
-    headless: bool,
-    two_kinds: bool,
-    ids: SortedIds,
-    edges: Edges,
-) -> None:
+def _check(counted: RowAccount, marks: list[str], headless: bool, edges: Edges) -> None:
     """The `marks` for no node sort to either end, so the first and last ranges are searched."""
-    name = counted.source
-    ends = concat_ids([ids.stored_range(number) for number in sorted({0, len(ids.handles) - 1})])
+    last = len(edges.dictionary.firsts) - 1
+    ends = concat_ids([edges.dictionary.ranges[number].read() for number in sorted({0, last})])
     is_signed = sum(text[:1] == "-" for text in ends[:2].cast(TEXT).to_pylist()) == 2
     for mark, place in zip(marks, find(ends, from_texts(marks)), strict=True):
         if place >= 0 and not (is_signed and mark[0] == "-"):  # among negative ids, -1 is one more
             raise PaddingError(mark.removeprefix("target:"))
     if headless and not edges.text:
-        _refuse_counts(edges, counted.rows, name)
-    if two_kinds and (counted.self_loops or _sides_overlap(edges)):
-        raise InputError(
-            f"The headers of {name} name two kinds of thing, and some ids are in both columns. If "
-            "those are different nodes, pass --bipartite, and --label-side target if the labels "
-            "are of the second column. If they are the same nodes, pass --same-nodes."
-        )
+        _refuse_counts(edges, counted.rows, counted.source)
 
 
-def _sides_overlap(edges: Edges) -> bool:
-    seen = np.zeros((2, edges.nodes), bool)
-    for sources, targets, _ in map(edges.pairs, range(edges.parts)):
-        seen[0, sources] = seen[1, targets] = True
-    return bool(seen.all(axis=0).any())
+def _sides_overlap(edges: Edges, workspace: Workspace) -> bool:
+    """Whether a dictionary of the sources and one of the targets have a node in common."""
+    runtime, scratch, sides = workspace.runtime, workspace.scratch(), []
+    for side in (0, 1):
+        found = runtime.map(partial(_put_side, scratch, edges, side), range(edges.parts))
+        parts = [part for part in found if part is not None]
+        sides.append(number_ids(parts, runtime, scratch, workspace.part_bytes).dictionary)
+        scratch.clear(part.handle for part in parts)
+    return any(runtime.map(partial(_holds_any, sides[0]), sides[1].ranges))
+
+
+def _put_side(scratch: Scratch, edges: Edges, side: int, part: int) -> IdPart | None:
+    ends = edges.pairs(part)[:2][side]
+    return IdPart.put(scratch, [from_numbers(ends.astype(np.int64))]) if len(ends) else None
+
+
+def _holds_any(dictionary: Dictionary[Positions], others: Positions) -> bool:
+    return bool((dictionary.find(others.read()) >= 0).any())
 
 
 def _unknown_marks(plan: EdgePlan, other_ids: Ids) -> list[str]:

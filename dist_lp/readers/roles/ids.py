@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from dist_lp.errors import InputError
 from dist_lp.ids import Ids, as_ids, is_blank, is_text, show, take_ids, to_numbers
+from dist_lp.model.dictionary import sort_order
 from dist_lp.readers import names, sides
 from dist_lp.readers.cells import IdColumn
 from dist_lp.readers.formats.opening import open_matrix, open_table
@@ -24,11 +25,8 @@ _SEARCHED = 30  # columns
 
 def _repeated(ids: Ids) -> Ids:
     """Return the ids that occur again. Sorting takes far less memory than hashing would."""
-    if is_text(ids):
-        ordered = ids.take(pc.sort_indices(ids))
-        return ordered[1:].filter(pc.equal(ordered[1:], ordered[:-1])) if len(ids) else ids
-    values = np.sort(to_numbers(ids))
-    return as_ids(values[1:][values[1:] == values[:-1]])
+    ordered = take_ids(ids, sort_order(ids)) if is_text(ids) else as_ids(np.sort(to_numbers(ids)))
+    return ordered[1:].filter(pc.equal(ordered[1:], ordered[:-1])) if len(ids) else ids
 
 
 def has_repeats(ids: Ids) -> bool:

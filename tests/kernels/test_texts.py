@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dist_lp.kernels.numbering import distinct_texts
+from dist_lp.kernels.texts import distinct_texts
 
 TEXTS = st.builds(
     bytes.__add__, st.sampled_from([b"", b"1234567", b"\0" * 16]), st.binary(max_size=3)
