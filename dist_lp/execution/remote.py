@@ -23,7 +23,7 @@ from dist_lp.execution.scratch import Scratch, ScratchFolder
 from dist_lp.execution.watch import Watch, refuse, worker_timeout
 from dist_lp.execution.worker_group import Group, open_inbox, run_member
 from dist_lp.progress import Advance, Usage
-from dist_lp.storage.interface import Files
+from dist_lp.storage.files import Files
 from dist_lp.storage.store import Store
 
 T = TypeVar("T")

@@ -6,7 +6,6 @@ import mmap
 import os
 import tempfile
 import threading
-import uuid
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,12 +15,12 @@ from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
-from dist_lp.errors import DistLPError, StorageError
+from dist_lp.errors import StorageError
 from dist_lp.kernels.arrays import Array
 from dist_lp.storage.draft import check_vacant
+from dist_lp.storage.files import Files
 from dist_lp.storage.folder import Folder
-from dist_lp.storage.interface import Files
-from dist_lp.storage.lease import HeldLease
+from dist_lp.storage.lease import LeasedFolder
 from dist_lp.storage.store import Store
 
 Place: TypeAlias = tuple[Files, str]  # a folder among these files
@@ -44,8 +43,6 @@ class ScratchFolder:
         self._lock = threading.Lock()
         self._cleanup = ExitStack()
         self.close = weakref.finalize(self, self._cleanup.close)
-        files = store and store.files
-        self._new_store = isinstance(files, Folder) and not files.exists("")
 
     @property
     def is_open(self) -> bool:
@@ -63,19 +60,17 @@ class ScratchFolder:
         return files.root / os.urandom(8).hex()
 
     def _make(self) -> Place:
-        if self._store is None or not (self._shared or self._is_writable(self._store.files)):
+        if self._store is None or not (self._shared or _is_writable(self._store.files)):
             root = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dist-lp-"))
             return Folder(root), "scratch"
-        files = self._store.files
         check_vacant(self._store)
-        folder = f"data/{uuid.uuid4().hex[:16]}"
-        self._cleanup.callback(_remove, files, folder, self._new_store)
-        # The lease keeps `gc` off this folder. It asks for no version that exists.
-        self._cleanup.callback(_release, HeldLease(files, folder, self._store.latest()))
-        return files, folder
+        folder = LeasedFolder(self._store.files, self._store.latest())
+        self._cleanup.callback(folder.abandon)
+        return self._store.files, folder.path
 
-    def _is_writable(self, files: Files) -> bool:
-        return self._new_store or (isinstance(files, Folder) and os.access(files.root, os.W_OK))
+
+def _is_writable(files: Files) -> bool:
+    return isinstance(files, Folder) and os.access(files.root, os.W_OK)
 
 
 @contextmanager
@@ -89,21 +84,6 @@ def writing(path: Path | None = None) -> Iterator[BinaryIO]:
             f"Cannot write a temporary file in {tempfile.gettempdir()}: {error.strerror}. "
             "Set TMPDIR to a folder with more room."
         ) from None
-
-
-def _release(lease: HeldLease) -> None:
-    with suppress(OSError, DistLPError):
-        lease.release()
-
-
-def _remove(files: Files, folder: str, new_store: bool) -> None:
-    """Delete the scratch files, and the folders that were made only to hold them."""
-    with suppress(OSError, DistLPError):
-        files.delete([file.path for file in files.walk(folder)])
-        if isinstance(files, Folder) and not files.exists("zarr.json"):
-            (files.root / "data").rmdir()
-            if new_store:
-                files.root.rmdir()
 
 
 @dataclass(slots=True)

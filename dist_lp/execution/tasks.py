@@ -12,7 +12,7 @@ from distributed import get_worker
 
 from dist_lp.errors import ClusterError, DistLPError, held_warnings
 from dist_lp.execution.machine import reuse_freed_memory
-from dist_lp.storage.flushing import flushing_aside
+from dist_lp.storage.draft import flushing_aside
 
 _TEXT_LIBRARIES = ("huggingface_hub", "onnxruntime", "tokenizers")
 _OTHER_EXTRAS = ("anndata", "deltalake", "networkx")  # each named after its library

@@ -25,7 +25,7 @@ from dist_lp.execution.machine import release_memory, reuse_freed_memory
 from dist_lp.execution.runtime import Peers, WorkerLostError
 from dist_lp.execution.tasks import Done, Refused, Sealed, refusal
 from dist_lp.kernels.arrays import Array
-from dist_lp.storage.flushing import flushing_aside
+from dist_lp.storage.draft import flushing_aside
 
 _EXTENSION = "dist_lp_groups"  # also the name of the workers' handler for messages
 _TICK = 0.1  # seconds between two checks by a task that waits

@@ -17,7 +17,6 @@ from dist_lp.jobs.spec import Job
 from dist_lp.operations.added_labels import OrphanError
 from dist_lp.readers.sources import expand
 from dist_lp.storage.draft import check_vacant
-from dist_lp.storage.runs import read_run, write_run
 from dist_lp.storage.store import Store
 
 _LATEST = "latest"
@@ -42,7 +41,7 @@ def recorded(store: Store, job: Job, record: dict[str, Any]) -> Iterator[None]:
 
     def save() -> None:
         for copy in (name, _LATEST):
-            write_run(store, copy, record)
+            store.write_run(copy, record)
 
     def finish(status: str) -> None:
         record["finished"] = datetime.now(UTC).isoformat(timespec="seconds")
@@ -89,12 +88,12 @@ def _status(error: BaseException) -> str:
 
 def read_hold(store: Store) -> dict[str, Any]:
     """Return which version was restored and when, or nothing if the store's jobs are not held."""
-    return read_run(store, _HOLD)
+    return store.read_run(_HOLD)
 
 
 def write_hold(store: Store, hold: dict[str, Any]) -> None:
     """Hold the store's jobs, or release them if `hold` is empty."""
-    write_run(store, _HOLD, hold)
+    store.write_run(_HOLD, hold)
 
 
 def digest(*facts: Any) -> str:
@@ -106,7 +105,7 @@ class Memo:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._known = read_run(store, _MEMO)
+        self._known = store.read_run(_MEMO)
 
     def holds(self, subject: str, *facts: Any) -> bool:
         return self._known.get(subject) == digest(*facts)
@@ -114,4 +113,4 @@ class Memo:
     def note(self, subject: str, *facts: Any) -> None:
         if not self.holds(subject, *facts):
             self._known[subject] = digest(*facts)
-            write_run(self._store, _MEMO, self._known)
+            self._store.write_run(_MEMO, self._known)

@@ -43,7 +43,7 @@ from dist_lp.model.selection import Selection
 from dist_lp.model.slots import balanced_runs
 from dist_lp.model.version import ID_INDEX, Version
 from dist_lp.storage.draft import Draft
-from dist_lp.storage.items import Item
+from dist_lp.storage.items import Plain
 from dist_lp.storage.rows import as_value
 
 Entries: TypeAlias = tuple[Ids, Array]  # some nodes' ids, and their slots
@@ -83,6 +83,9 @@ class _StoredRange(NamedTuple):
             numbers, first = to_numbers(ids), to_numbers(self.first)[0]
             places = distinct(numbers[(first <= numbers) & (numbers <= first + (size - 1))]) - first
             listed = places + first
+        elif len(ids) > len(pages) // 8:  # they would be on too many pages
+            listed, slots = map(self.version.array, names[1:])
+            return _slots_among(to_arrow(listed), slots, ids)
         else:
             wanted = distinct(range_numbers(to_arrow(pages), ids.cast(self.first.type)))
             places = (PAGE * wanted[:, None].astype(np.int64) + np.arange(PAGE)).ravel()
@@ -224,7 +227,7 @@ def _with_level(work: Work, version: Version, ranges: Sequence[Callable[[], Entr
     return version.with_array_items(arrays)
 
 
-def _write_range(draft: Draft, read: Callable[[], Entries]) -> tuple[Ids, dict[str, Item]]:
+def _write_range(draft: Draft, read: Callable[[], Entries]) -> tuple[Ids, dict[str, Plain]]:
     """Return a range's first id, and its arrays."""
     ids, slots = read()
     if not len(ids):

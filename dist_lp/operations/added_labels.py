@@ -37,8 +37,8 @@ from dist_lp.readers.reader import Labels
 from dist_lp.readers.roles.meaning import spelled_like
 from dist_lp.storage import upkeep
 from dist_lp.storage.draft import Draft
-from dist_lp.storage.runs import versions_made_by_jobs
 from dist_lp.storage.store import Store
+from dist_lp.storage.upkeep import versions_made_by_jobs
 
 # "keep" refuses to lose the node of such a label. "keep_present" lets the label go with its node.
 OnRefit = Literal["refuse", "keep", "keep_present", "drop"]

@@ -16,7 +16,6 @@ from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
-from dist_lp.storage.deltas import rewritten
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.items import Item, patches_of
 
@@ -63,7 +62,7 @@ def _erase_block(draft: Draft, version: Version, block: int) -> tuple[Written, A
         if holds_some or patches_of(item):
             if item not in replaced:
                 blank = rows[:0] if name in _STRUCTURE else rows
-                replaced[item] = rewritten(draft, name, item, version.rows(block), blank)
+                replaced[item] = version.column(name).rewritten(draft, block, blank)
             written[name] = replaced[item]
     return written, (rows + first).astype(np.int32)
 

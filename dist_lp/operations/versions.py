@@ -12,7 +12,6 @@ from dist_lp.operations.erasure import unerased
 from dist_lp.operations.session import Session, open_session
 from dist_lp.results import status_counts
 from dist_lp.storage import garbage, upkeep
-from dist_lp.storage.runs import read_run
 from dist_lp.storage.store import Store
 
 
@@ -46,7 +45,7 @@ def info(version: Version) -> dict[str, Any]:
 def rollback(store: Store, version: int) -> Version:
     """Commit a new version that names the same arrays as `version`."""
     restored = Version.parse(store, upkeep.rollback(store, version))
-    if read_run(store, "latest") and not read_run(store, "hold"):
+    if store.read_run("latest") and not store.read_run("hold"):
         warn(
             "A job keeps this store: its export is unchanged, and its next run may undo this "
             f"rollback. `dist-lp run JOB.toml --rollback {version}` exports, and holds the job."

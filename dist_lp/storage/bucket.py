@@ -20,7 +20,7 @@ import numpy as np
 from dist_lp.errors import StorageError, StoreError
 from dist_lp.kernels.arrays import Array
 from dist_lp.progress import count_bytes
-from dist_lp.storage.interface import FileInfo, R, T
+from dist_lp.storage.folder import FileInfo, R, T
 
 _SCHEMES = ("s3", "s3a", "http", "https")
 # obstore reads these from AWS_* variables only when it is given no client options of ours.

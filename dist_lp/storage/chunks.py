@@ -8,9 +8,10 @@ loop and metadata reads cost milliseconds an array. An update touches hundreds o
 """
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from google_crc32c import extend
@@ -19,8 +20,7 @@ from numcodecs import blosc
 
 from dist_lp.errors import DamagedStoreError
 from dist_lp.kernels.arrays import Array
-from dist_lp.storage.interface import Files
-from dist_lp.storage.items import Ref
+from dist_lp.storage.files import Files
 from dist_lp.storage.rows import offsets_of
 
 blosc.use_threads = False  # tasks are already parallel, and Blosc's own pool takes a global lock
@@ -29,6 +29,41 @@ GROUP = json.dumps({"zarr_format": 3, "node_type": "group"}).encode()
 CHUNK_BYTES = 2**15
 _COMPRESSED_CHUNKS = 4  # times as large, since Blosc pays for each call and then reads fewer bytes
 _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
+
+
+class Ref(NamedTuple):
+    """A stored array. With `chunk_rows` it is a shard, of which single chunks can be read."""
+
+    path: str
+    shape: tuple[int, ...]
+    dtype: str
+    compressed: bool
+    crc: int
+    chunk_rows: int = 0
+
+    @property
+    def chunk_path(self) -> str:
+        return f"{self.path}/c" + ".0" * len(self.shape)
+
+    @property
+    def metadata_path(self) -> str:
+        return f"{self.path}/zarr.json"
+
+    @property
+    def chunks(self) -> int:
+        return -(-self.shape[0] // self.chunk_rows) if self.chunk_rows else 1
+
+    @property
+    def nbytes(self) -> int:
+        """Its size in memory."""
+        bits = self.dtype.lstrip("abcdefghijklmnopqrstuvwxyz")
+        return math.prod(self.shape) * int(bits or 8) // 8
+
+
+class HeldRef(Ref):
+    """An array that was made up in memory. It has no file until a commit needs it."""
+
+    array: Array
 
 
 def write_array(files: Files, path: str, array: Array, *, compressed: bool) -> Ref:

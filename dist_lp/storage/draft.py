@@ -6,10 +6,11 @@ that runs twice, or a writer that dies, harms nothing.
 
 import json
 import os
-import uuid
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -19,24 +20,12 @@ import numpy as np
 
 from dist_lp.errors import DistLPError, StorageError, StoreError
 from dist_lp.kernels.arrays import Array
-from dist_lp.storage.chunks import GROUP, metadata, write_array
-from dist_lp.storage.flushing import Flusher, task_flusher
+from dist_lp.storage.chunks import GROUP, HeldRef, Ref, metadata, write_array
 from dist_lp.storage.folder import Folder
-from dist_lp.storage.items import (
-    Fields,
-    HeldRef,
-    Item,
-    ListsRef,
-    Plain,
-    Ref,
-    SparseRef,
-    TextRef,
-    base_refs,
-    refs_of,
-)
-from dist_lp.storage.lease import HeldLease
+from dist_lp.storage.items import Fields, Item, Plain, RaggedRef, base_refs
+from dist_lp.storage.lease import LeasedFolder, is_draft_name
 from dist_lp.storage.manifest import Manifest
-from dist_lp.storage.rows import Rows, as_rows
+from dist_lp.storage.rows import as_rows
 from dist_lp.storage.store import HINT, Store, version_path
 
 
@@ -44,18 +33,52 @@ class ConflictError(Exception):
     """Another writer took the version number first."""
 
 
+class Flusher:
+    """Makes files durable on other threads, while the work that wrote them goes on."""
+
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(8)
+        self._flushes: dict[str, Future[None]] = {}  # by the folder that each makes durable
+
+    def start(self, folder: str, flush: Callable[[], None]) -> None:
+        self._flushes[folder] = self._pool.submit(flush)
+
+    def wait_for(self, folders: list[str]) -> None:
+        wait([flush for flush in map(self._flushes.get, folders) if flush is not None])
+
+    def finish(self) -> None:
+        """Wait for all that were started, and raise the error of any that failed."""
+        for folder in list(self._flushes):
+            self._flushes.pop(folder).result()
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+
+task_flusher: ContextVar[Flusher | None] = ContextVar("task_flusher", default=None)
+
+
+@contextmanager
+def flushing_aside() -> Iterator[None]:
+    """Surround a task on a worker: what it writes is durable when the block ends."""
+    token = task_flusher.set(flusher := Flusher())
+    try:
+        yield
+        flusher.finish()
+    finally:
+        task_flusher.reset(token)
+        flusher.close()
+
+
 class Draft:
     """The arrays that one run writes. A task's pickled copy writes to the same folder."""
 
-    _lease: HeldLease  # only the owner has one
+    _lease: LeasedFolder  # only the owner has one
 
-    def __init__(self, store: Store, name: str, *, on_worker: bool = False) -> None:
-        self.store = store
-        self.name = name
-        self.folder = f"data/{name}"
-        # A worker has flushed when its task returns, and the owner when it commits.
-        self._flusher = None if on_worker else Flusher()
-        self._made_store = False
+    def __init__(self, store: Store, folder: str) -> None:
+        self.store, self.folder = store, folder
+        # The owner has one, and has flushed when it commits. A worker has when its task returns.
+        self._flusher: Flusher | None = None
         self._checkpoints: set[str] = set()
         self._offered: set[str] = set()  # arrays that a checkpoint has named
         self._may_be_committed = False
@@ -63,7 +86,7 @@ class Draft:
         self.private = False  # true if no other process reads it either, so memory will do
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _worker_draft, (self.store, self.name), {"durable": self.durable}
+        return Draft, (self.store, self.folder), {"durable": self.durable}
 
     @classmethod
     def begin(cls, store: Store, base: int = 0) -> "Draft":
@@ -71,11 +94,10 @@ class Draft:
 
         Read the manifest to build on after this call, when `gc` can no longer drop it.
         """
-        draft = cls(store, uuid.uuid4().hex[:16])
-        files = store.files
         check_vacant(store)
-        draft._made_store = isinstance(files, Folder) and not files.exists("")
-        draft._lease = HeldLease(files, draft.folder, base)
+        files, lease = store.files, LeasedFolder(store.files, base)
+        draft = cls(store, lease.path)
+        draft._lease, draft._flusher = lease, Flusher()
         weakref.finalize(draft, draft._lease.stopped.set)
         try:
             files.write(f"{draft.folder}/zarr.json", [GROUP])
@@ -85,29 +107,22 @@ class Draft:
             raise
         return draft
 
-    def put(self, name: str, value: Any, *, compressed: bool | None = None) -> Item:
-        """Store a NumPy array, a SciPy CSR array, or Arrow integers or strings.
-
-        Integers are compressed and floats are not, unless `compressed` says otherwise. The cache
-        may hold `value` itself, so never write to it afterwards.
-        """
-        return self.put_rows(name, as_rows(value), compressed=compressed)
-
-    def put_rows(
-        self, name: str, rows: Rows, *, compressed: bool | None = None, keep: bool = True
+    def put(
+        self, name: str, value: Any, *, compressed: bool | None = None, keep: bool = True
     ) -> Plain:
+        """Store a NumPy array, `Ragged` rows, a SciPy CSR array, or Arrow integers or strings.
+
+        Integers are compressed and floats are not, unless `compressed` says otherwise. With `keep`
+        the cache may hold `value` itself, so never write to it afterwards.
+        """
+        rows, put = as_rows(value), partial(self.put_array, keep=keep)
         if isinstance(rows, np.ndarray):
-            return self.put_array(name, rows, compressed=compressed, keep=keep)
-        offsets = self.put_array(f"{name}_offsets", rows.offsets, keep=keep)
-        entries = self.put_array(f"{name}_entries", rows.entries, compressed=compressed, keep=keep)
-        if rows.form == "text":
-            return TextRef(offsets, entries)
-        if rows.form == "lists" and not len(rows.weights):
-            return ListsRef(offsets, entries)
-        weights = self.put_array(f"{name}_weights", rows.weights, keep=keep)
-        if rows.form == "lists":
-            return ListsRef(offsets, entries, weights)
-        return SparseRef(offsets, entries, weights, rows.columns)
+            return put(name, rows, compressed=compressed)
+        arrays = [put(f"{name}_offsets", rows.offsets)]
+        arrays.append(put(f"{name}_entries", rows.entries, compressed=compressed))
+        if rows.form == "sparse" or len(rows.weights):
+            arrays.append(put(f"{name}_weights", rows.weights))
+        return RaggedRef(tuple(arrays), rows.form, rows.columns)
 
     def put_array(
         self, name: str, array: Array, *, compressed: bool | None = None, keep: bool = True
@@ -129,7 +144,7 @@ class Draft:
 
     def discard(self, item: Item) -> None:
         """Delete an item that no version will name, without waiting for the commit to do so."""
-        paths = [ref.path for ref in refs_of(item) if ref.path.startswith(self.folder)]
+        paths = [ref.path for ref in base_refs(item) if ref.path.startswith(self.folder)]
         if flusher := self._flusher or task_flusher.get():
             flusher.wait_for(paths)  # one that found its file gone would fail the commit
         self._delete_arrays(paths)
@@ -200,21 +215,13 @@ class Draft:
         """Remove what was written, unless a checkpoint or a version may name it."""
         assert self._flusher is not None
         self._flusher.close()
-        files = self.store.files
-        with suppress(OSError, DistLPError):
-            self._lease.release()
-            if not self._checkpoints and not self._may_be_committed:
-                files.delete([file.path for file in files.walk(self.folder)])
-            if isinstance(files, Folder) and not files.exists("zarr.json"):
-                (files.root / "data").rmdir()
-                if self._made_store:
-                    files.root.rmdir()
+        self._lease.abandon(keep_files=bool(self._checkpoints) or self._may_be_committed)
 
     def _with_held_stored(self, fields: Fields) -> Fields:
         ids = fields.get("ids")
         if ids is None or not isinstance(base_refs(ids)[0], HeldRef):
             return fields
-        return {**fields, "ids": self.put_rows("ids", self.store.items.whole(ids))}
+        return {**fields, "ids": self.put("ids", self.store.items.whole(ids))}
 
     def _finish(self, ref: Ref) -> None:
         """Write an array's metadata, which only Zarr reads, and make the array durable."""
@@ -252,10 +259,6 @@ class Draft:
         files.delete([f"{path}/{name}" for path in paths for name in files.names(path)])
 
 
-def _worker_draft(store: Store, name: str) -> Draft:
-    return Draft(store, name, on_worker=True)
-
-
 def check_vacant(store: Store) -> None:
     """Refuse to start a store among other files: `gc` must be free to delete under data/."""
     files = store.files
@@ -279,7 +282,3 @@ def check_vacant(store: Store) -> None:
 
 def _is_ours(name: str) -> bool:
     return is_draft_name(name) or name.startswith("zarr.json")
-
-
-def is_draft_name(name: str) -> bool:
-    return len(name) == 16 and set(name) <= set("0123456789abcdef")

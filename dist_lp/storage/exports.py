@@ -19,9 +19,8 @@ from dist_lp.errors import DistLPError, OptionError, StorageError
 from dist_lp.storage import user_files
 from dist_lp.storage.access import allowed_mode
 from dist_lp.storage.chunks import GROUP
-from dist_lp.storage.files import is_url, open_files
-from dist_lp.storage.folder import Folder
-from dist_lp.storage.interface import FileInfo, Files
+from dist_lp.storage.files import Files, is_url, open_files
+from dist_lp.storage.folder import FileInfo, Folder
 
 MARK = "dist-lp-export"
 UPLOADING = f".{MARK}"  # marks a folder at a URL as ours while its files are replaced

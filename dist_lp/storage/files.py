@@ -1,10 +1,12 @@
 """Opening the files at a location, which is a path or a bucket's URL."""
 
 import os
+from typing import TypeAlias
 
 from dist_lp.storage.bucket import Bucket
 from dist_lp.storage.folder import Folder
-from dist_lp.storage.interface import Files
+
+Files: TypeAlias = Folder | Bucket
 
 
 def is_url(location: str) -> bool:

@@ -1,4 +1,4 @@
-"""Files on a local or network disk."""
+"""Files on a local or network disk. A `Bucket` has the same methods."""
 
 import errno
 import os
@@ -6,17 +6,27 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from dist_lp.errors import StorageError, StoreError
 from dist_lp.kernels.arrays import Array
 from dist_lp.progress import count_bytes
-from dist_lp.storage.interface import FileInfo, R, T
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class FileInfo(NamedTuple):
+    path: str
+    size: int
+    modified: float  # seconds since the epoch
 
 
 class Folder:
+    """Paths are relative, with `/`. Reading an absent file raises FileNotFoundError."""
+
     def __init__(self, location: str) -> None:
         self.root = Path(location).expanduser().absolute()
         self.location = str(self.root)
@@ -38,6 +48,7 @@ class Folder:
             return np.frombuffer(file.read(size), np.uint8)
 
     def read_spans(self, path: str, spans: Sequence[Sequence[int]]) -> list[Array]:
+        """Read pieces of a file, each given by its offset and its size."""
         pieces = []
         with self._reporting("read", path), open(f"{self.location}/{path}", "rb") as file:
             for offset, size in spans:
@@ -51,6 +62,7 @@ class Folder:
         return os.path.exists(f"{self.location}/{path}")
 
     def write(self, path: str, parts: Sequence[Any]) -> None:
+        """Write a file that nobody reads yet. It is durable only after `sync`."""
         target = f"{self.location}/{path}"
         with self._reporting("write", path):
             os.makedirs(os.path.dirname(target), exist_ok=True)
@@ -72,6 +84,7 @@ class Folder:
                     os.close(descriptor)
 
     def publish(self, path: str, content: bytes, *, replace: bool) -> None:
+        """Write a file durably, whole or not at all. Without `replace`: or FileExistsError."""
         pending = f"{path}.{uuid.uuid4().hex}.pending"
         try:
             self.write(pending, [content])
@@ -85,6 +98,7 @@ class Folder:
         self.sync([os.path.dirname(path)])
 
     def require_create(self, path: str) -> None:
+        """Refuse a place where `publish` could replace a file unasked. `path` is a spare file."""
         with self._reporting("write", path):
             try:
                 os.link(self.root / path, self.root / f"{path}.link")
@@ -98,6 +112,7 @@ class Folder:
             os.unlink(self.root / f"{path}.link")
 
     def names(self, folder: str) -> Sequence[str]:
+        """Return the names of the files and folders in a folder, which may be absent."""
         with self._reporting("list", folder), suppress(FileNotFoundError, NotADirectoryError):
             return os.listdir(self.root / folder)
         return []
@@ -120,6 +135,7 @@ class Folder:
                     (self.root / folder).rmdir()
 
     def map(self, read: Callable[[T], R], inputs: Iterable[T]) -> list[R]:
+        """Call a function that reads files on each input. A bucket does several at a time."""
         return list(map(read, inputs))
 
     @contextmanager

@@ -21,10 +21,9 @@ from functools import partial
 from typing import Any
 
 from dist_lp.errors import DamagedStoreError, StorageError, StoreError
-from dist_lp.storage.draft import is_draft_name
-from dist_lp.storage.interface import FileInfo
-from dist_lp.storage.items import Ref
-from dist_lp.storage.lease import LEASE, LEAST_GRACE, Lease, read_lease
+from dist_lp.storage.chunks import Ref
+from dist_lp.storage.folder import FileInfo
+from dist_lp.storage.lease import LEASE, LEAST_GRACE, Lease, is_draft_name, read_lease
 from dist_lp.storage.manifest import FORMAT, Manifest, to_checked_json
 from dist_lp.storage.store import HINT, Store, dropped_path, version_path
 from dist_lp.storage.verification import first_damaged

@@ -9,13 +9,15 @@ import os
 import socket
 import threading
 import time
+import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from dist_lp.errors import DistLPError, StorageError
-from dist_lp.storage.interface import Files
+from dist_lp.storage.files import Files
+from dist_lp.storage.folder import Folder
 
 LEASE = "lease.json"
 HEARTBEAT = "heartbeat"
@@ -59,14 +61,21 @@ def read_lease(files: Files, folder: str) -> Lease | None:
         return Lease()  # half written, so assume the most
 
 
-class HeldLease:
-    """A writer's own lease. A thread rewrites its heartbeat file until it is released."""
+def is_draft_name(name: str) -> bool:
+    return len(name) == 16 and set(name) <= set("0123456789abcdef")
 
-    def __init__(self, files: Files, folder: str, base: int) -> None:
-        self._files = files
-        self._path, self._heartbeat = f"{folder}/{LEASE}", f"{folder}/{HEARTBEAT}"
+
+class LeasedFolder:
+    """A run's own folder in a store: a draft, or scratch space.
+
+    A thread rewrites its heartbeat file until the lease is released.
+    """
+
+    def __init__(self, files: Files, base: int) -> None:
+        self._files, self.path = files, f"data/{uuid.uuid4().hex[:16]}"
+        self._file, self._heartbeat = f"{self.path}/{LEASE}", f"{self.path}/{HEARTBEAT}"
         self._lease = Lease(base, _machine(), os.getpid(), time.time())
-        files.write(self._path, [self._to_json()])
+        files.write(self._file, [self._to_json()])
         self.stopped = threading.Event()
         self._thread = threading.Thread(target=self._beat, name="dist-lp lease", daemon=True)
         self._thread.start()
@@ -75,11 +84,11 @@ class HeldLease:
         """Also keep these arrays, which another draft wrote and no version names."""
         self.check()
         self._lease = replace(self._lease, borrowed=(*self._lease.borrowed, *paths))
-        self._files.publish(self._path, self._to_json(), replace=True)
+        self._files.publish(self._file, self._to_json(), replace=True)
 
     def check(self) -> None:
         """Raise if `gc` has deleted the lease, which it does before the draft's files."""
-        if not self._files.exists(self._path):
+        if not self._files.exists(self._file):
             raise StorageError(
                 f"This run stalled for so long that `gc` removed its unfinished files from "
                 f"{self._files.location}. Nothing was committed. Run it again."
@@ -88,7 +97,17 @@ class HeldLease:
     def release(self) -> None:
         self.stopped.set()
         self._thread.join()
-        self._files.delete([self._heartbeat, self._path])
+        self._files.delete([self._heartbeat, self._file])
+
+    def abandon(self, *, keep_files: bool = False) -> None:
+        """Release the lease, and remove the files. If that fails, `gc` does it."""
+        files = self._files
+        with suppress(OSError, DistLPError):
+            self.release()
+            if not keep_files:
+                files.delete([file.path for file in files.walk(self.path)])
+            if isinstance(files, Folder) and not files.exists("zarr.json"):
+                (files.root / "data").rmdir()
 
     def _to_json(self) -> bytes:
         return json.dumps(asdict(self._lease)).encode()

@@ -9,28 +9,32 @@ from typing import Any, Self, TypeVar
 import google_crc32c
 
 from dist_lp.errors import StoreError
+from dist_lp.storage.chunks import Ref
 from dist_lp.storage.items import (
     Delta,
     Fields,
     Item,
-    ListsRef,
     Panels,
     Patch,
     Patched,
     Plain,
-    Ref,
-    SparseRef,
-    TextRef,
+    RaggedRef,
     base_refs,
     delta_refs,
     patches_of,
     row_count,
 )
+from dist_lp.storage.rows import Form
 
 T = TypeVar("T")
 
 FORMAT = 3
 _ARRAY_PATH = re.compile(r"data/[\w-]+/[\w-]+")
+_RAGGED: dict[Form, tuple[str, ...]] = {  # the members that hold the arrays of each form
+    "lists": ("offsets", "entries", "weights"),
+    "text": ("offsets", "utf8"),
+    "sparse": ("indptr", "indices", "data"),
+}
 _DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
 
 
@@ -132,9 +136,12 @@ def _encode(value: Any, numbers: Mapping[str, int]) -> Any:
         return value if value.chunk_rows else value[:-1]
     if isinstance(value, Patch):
         return numbers[value.delta.slots.path], value.start, value.stop, *value.columns
+    if isinstance(value, RaggedRef):
+        arrays = dict(zip(_RAGGED[value.form], _encode(value.arrays, numbers), strict=False))
+        return arrays | {"columns": value.columns} if value.form == "sparse" else arrays
     if hasattr(value, "_fields"):
         parts = zip(value._fields, value, strict=True)
-        return {name: _encode(part, numbers) for name, part in parts if part is not None}
+        return {name: _encode(part, numbers) for name, part in parts}
     if isinstance(value, tuple) and value and isinstance(value[0], Ref | Patch):
         return [_encode(part, numbers) for part in value]
     return value
@@ -144,7 +151,7 @@ def _fields(fields: Mapping[str, Any], deltas: Sequence[Delta], first: int) -> d
     items = {name: _item(item, deltas, first) for name, item in fields.items()}
     if "indptr" in items:  # format 1 has a field for each array of W
         names = [name for name in ("indptr", "indices", "weights") if items.pop(name, None)]
-        items["graph"] = ListsRef(*(_ref(fields[name]) for name in names))
+        items["graph"] = RaggedRef(tuple(_ref(fields[name]) for name in names))
     return items
 
 
@@ -172,12 +179,9 @@ def _patch(patch: list[Any], deltas: Sequence[Delta], first: int) -> Patch:
 def _plain(item: Any) -> Plain:
     if isinstance(item, list):
         return _ref(item)
-    if "utf8" in item:
-        return TextRef(_ref(item["offsets"]), _ref(item["utf8"]))
-    if "indptr" in item:
-        indptr, indices, data = (_ref(item[name]) for name in ("indptr", "indices", "data"))
-        return SparseRef(indptr, indices, data, _count(item["columns"]))
-    return ListsRef(**{name: _ref(part) for name, part in item.items()})
+    (form,) = (form for form, keys in _RAGGED.items() if keys[1] in item)
+    arrays = tuple(_ref(item[key]) for key in _RAGGED[form] if key != "weights" or key in item)
+    return RaggedRef(arrays, form, _count(item["columns"]) if form == "sparse" else 0)
 
 
 def _ref(ref: list[Any]) -> Ref:

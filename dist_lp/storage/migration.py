@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
-from dist_lp.storage.items import HeldRef, Item, Ref, TextRef
+from dist_lp.storage.chunks import HeldRef, Ref
+from dist_lp.storage.items import Item, RaggedRef
 from dist_lp.storage.manifest import Manifest
 from dist_lp.storage.rows import Ragged, Rows, overlay
 from dist_lp.storage.store import Store
@@ -91,7 +92,7 @@ def _with_stand_in_ids(store: Store, manifest: Manifest) -> Manifest:
 
 def _held(name: str, ids: Rows) -> Item:
     if isinstance(ids, Ragged):
-        return TextRef(_ref(f"{name}_offsets", ids.offsets), _ref(f"{name}_utf8", ids.entries))
+        return RaggedRef((_ref(f"{name}_offsets", ids.offsets), _ref(name, ids.entries)), "text")
     return _ref(name, ids)
 
 

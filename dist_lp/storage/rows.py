@@ -8,7 +8,8 @@ import numpy as np
 
 from dist_lp.kernels.arrays import Array
 
-_LONG_RUN = 100  # entries that are copied sooner as a slice than one by one
+Form: TypeAlias = Literal["lists", "text", "sparse"]
+NO_WEIGHTS = np.empty(0, np.float32)  # every entry weighs 1
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,8 @@ class Ragged:
 
     offsets: Array
     entries: Array
-    weights: Array = field(default_factory=lambda: np.empty(0, np.float32))  # empty if all are 1
-    form: Literal["lists", "text", "sparse"] = "lists"
+    weights: Array = field(default_factory=lambda: NO_WEIGHTS)
+    form: Form = "lists"
     columns: int = 0  # of a sparse matrix
 
     def __len__(self) -> int:
@@ -83,18 +84,23 @@ def ranges(starts: Array, stops: Array) -> tuple[Array, Array]:
 def take(rows: Rows, places: Array) -> Rows:
     if isinstance(rows, np.ndarray):
         return rows.take(places, axis=0)
-    starts, stops = rows.offsets[places], rows.offsets[places + 1]
-    breaks = np.flatnonzero(starts[1:] != stops[:-1])
-    if _LONG_RUN * (len(breaks) + 1) < (stops - starts).sum():  # as in a block with a few patches
-        firsts, lasts = starts[np.append(0, breaks + 1)], stops[np.append(breaks, -1)]
-        runs = list(map(slice, firsts.tolist(), lasts.tolist()))
-        entries, weights = (
-            np.concatenate([array[run] for run in runs]) for array in (rows.entries, rows.weights)
-        )
-        return replace(rows, offsets=offsets_of(stops - starts), entries=entries, weights=weights)
-    offsets, chosen = ranges(starts, stops)
-    weights = rows.weights.take(chosen) if len(rows.weights) else rows.weights
-    return replace(rows, offsets=offsets, entries=rows.entries.take(chosen), weights=weights)
+    offsets = offsets_of(rows.offsets[places + 1] - rows.offsets[places])
+    entries, weights = (_taken(rows.offsets, own, places) for own in (rows.entries, rows.weights))
+    return replace(rows, offsets=offsets, entries=entries, weights=weights)
+
+
+def _taken(offsets: Array, values: Array, places: Array) -> Array:
+    """Arrow copies each row as one string of bytes, where NumPy would index every entry."""
+    import pyarrow as pa
+
+    from dist_lp.ids import take_ids
+
+    if not len(values):
+        return values
+    starts, values = offsets * np.int64(values.itemsize), np.ascontiguousarray(values)
+    buffers = [None, pa.py_buffer(starts), pa.py_buffer(values)]
+    taken = take_ids(pa.Array.from_buffers(pa.large_binary(), len(starts) - 1, buffers), places)
+    return np.frombuffer(taken.buffers()[2] or b"", values.dtype)
 
 
 def stack(parts: Sequence[Rows]) -> Rows:

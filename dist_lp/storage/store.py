@@ -1,17 +1,17 @@
 """Reading a store: its versions and its arrays."""
 
 import functools
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from dist_lp.errors import DamagedStoreError, DistLPError, DroppedVersionError, StoreError
 from dist_lp.storage.cache import Cache
-from dist_lp.storage.chunks import damaged
+from dist_lp.storage.chunks import Ref, damaged
 from dist_lp.storage.files import open_files
-from dist_lp.storage.item_reader import ItemReader
-from dist_lp.storage.items import Item, Ref
+from dist_lp.storage.items import Item, ItemReader
 from dist_lp.storage.lease import LEASE
 from dist_lp.storage.manifest import MALFORMED, Manifest, from_checked_json, to_checked_json
 from dist_lp.storage.rows import as_value
@@ -75,6 +75,19 @@ class Store:
             return from_checked_json(content)
         except ValueError:
             raise damaged(self.files, path, "is cut or altered") from None
+
+    def write_run(self, name: str, document: Mapping[str, Any]) -> None:
+        """Write into runs/, where jobs leave plain JSON. No version depends on it."""
+        content = json.dumps(document, indent=1) + "\n"
+        self.files.publish(f"runs/{name}.json", content.encode(), replace=True)
+
+    def read_run(self, name: str) -> dict[str, Any]:
+        """Return a document of runs/, or an empty one if it is absent or unreadable."""
+        try:
+            document = json.loads(self.files.read(f"runs/{name}.json").tobytes())
+        except (FileNotFoundError, ValueError):
+            return {}
+        return document if isinstance(document, dict) else {}
 
     def version_range(self) -> range:
         """Return the numbers that have been used, or refuse a location that is no store."""

@@ -51,6 +51,13 @@ def describe(store: Store, version: int) -> dict[str, Any]:
     return {"version": version, "created": "", "summary": {"damaged": True}, "kept": False}
 
 
+def versions_made_by_jobs(store: Store) -> set[int]:
+    """Return the versions that jobs' updates made, as far as their records are left."""
+    names = [name.removesuffix(".json") for name in store.files.names("runs")]
+    records = store.files.map(store.read_run, names)
+    return {run["version"] for run in records if run.get("action") == "update"}
+
+
 def rollback(store: Store, version: int) -> Manifest:
     """Commit a new version that names the same arrays as `version`, after reading them all."""
     store.manifest(version)

@@ -11,9 +11,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from dist_lp.errors import DamagedStoreError
-from dist_lp.storage.chunks import GROUP, metadata, read_array
-from dist_lp.storage.interface import Files
-from dist_lp.storage.items import Ref
+from dist_lp.storage.chunks import GROUP, Ref, metadata, read_array
+from dist_lp.storage.files import Files
 from dist_lp.storage.store import Store, version_path
 
 _THREADS = 4

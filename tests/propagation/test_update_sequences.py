@@ -16,10 +16,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 import dist_lp
 from dist_lp.graph import blocks
-from dist_lp.model import id_index
+from dist_lp.model import column, id_index
 from dist_lp.operations import update
 from dist_lp.propagation import region
-from dist_lp.storage import chunks, deltas
+from dist_lp.storage import chunks
 from tests.conftest import ROOT
 from tests.oracle import METHODS, assert_solves, knn_graph
 from tests.workloads import fit_poisson
@@ -30,8 +30,8 @@ WEIGHTS = st.sampled_from([1.0, 0.1, 7.0])
 SIZES = [
     (update, "_LEAST_CHURN", 6),
     (chunks, "CHUNK_BYTES", 8),
-    (deltas, "FOLD_SHARE", 0.7),
-    (deltas, "SMALL_DELTA", 0),
+    (column, "FOLD_SHARE", 0.7),
+    (column, "SMALL_DELTA", 0),
     (blocks, "_FEW_ROWS", 0.7),
     (id_index, "MOST_UNINDEXED", 2),
     (id_index, "PAGE", 2),

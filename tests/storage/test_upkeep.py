@@ -16,6 +16,7 @@ import zarr
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+import dist_lp
 from dist_lp.api.stored import Versions
 from dist_lp.errors import (
     DamagedStoreError,
@@ -278,7 +279,7 @@ def test_a_file_system_without_hard_links_is_refused_at_the_start(tmp_path, monk
 
     monkeypatch.setattr(os, "link", link)
     with pytest.raises(StoreError, match="no hard links"):
-        Draft.begin(Store(tmp_path / "store"))
+        dist_lp.fit(tmp_path / "store", edges=[(0, 1)], labels={0: "a"})
     assert not list(tmp_path.iterdir())
 
 

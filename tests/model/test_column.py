@@ -13,10 +13,10 @@ from scipy.sparse import csr_array
 
 from dist_lp.errors import DamagedStoreError
 from dist_lp.ids import from_texts
-from dist_lp.storage import chunks, deltas
-from dist_lp.storage.deltas import ColumnItems
+from dist_lp.model.column import Column
+from dist_lp.storage import chunks
 from dist_lp.storage.draft import Draft
-from dist_lp.storage.items import Panels, entry_count, patches_of, row_count
+from dist_lp.storage.items import Panels, patches_of
 from dist_lp.storage.manifest import Manifest
 from dist_lp.storage.rows import Ragged, as_rows, as_value, offsets_of
 from dist_lp.storage.store import Store
@@ -52,17 +52,25 @@ KINDS = {
 @pytest.fixture(autouse=True)
 def small_sizes(monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 32)
-    monkeypatch.setattr(deltas, "SMALL_DELTA", 0)
-    monkeypatch.setattr(deltas, "FOLD_SHARE", 0.25)
+    monkeypatch.setattr("dist_lp.model.column.SMALL_DELTA", 0)
+    monkeypatch.setattr("dist_lp.model.column.FOLD_SHARE", 0.25)
     monkeypatch.setattr("os.fsync", lambda _: None)
 
 
+def column_of(store, items, slots, block_rows=BLOCK):
+    blocks = [{} if item is None else {"x": item} for item in items]
+    return Column(store, "x", block_rows, slots, blocks)
+
+
+def after(items, written):
+    return [written[block]["x"] if block in written else item for block, item in enumerate(items)]
+
+
 def reopened(store, items, slots):
-    """Return the items as another process finds them, through a manifest's JSON."""
+    """Return the column as another process finds it, through a manifest's JSON."""
     blocks = tuple({"x": item} for item in items)
     document = json.loads(Manifest("pu", BLOCK, slots, blocks).to_json())
-    items = [fields["x"] for fields in Manifest.from_document(document).blocks]
-    return ColumnItems(Store(store.location).items, items, BLOCK)
+    return Column(Store(store.location), "x", BLOCK, slots, Manifest.from_document(document).blocks)
 
 
 def chosen(rng, among, count):
@@ -87,19 +95,16 @@ def test_rows_read_back(kind, seed, sizes):
             items += [None] * (-(-len(truth) // BLOCK) - len(items))
             for slot in slots:
                 truth[slot] = draw(rng)
-            rows = as_rows(stored([truth[slot] for slot in slots]))
-            for block, item in (
-                ColumnItems(store.items, items, BLOCK).write(draft, "x", slots, rows).items()
-            ):
-                items[block] = item
+            rows = stored([truth[slot] for slot in slots])
+            items = after(items, column_of(store, items, len(truth)).write_rows(draft, slots, rows))
             column, some = reopened(store, items, len(truth)), chosen(rng, len(truth), 7)
-            assert listed(as_value(column.rows(some))) == [truth[slot] for slot in some]
-            for block, item in enumerate(column.items):
+            assert listed(column.rows(some)) == [truth[slot] for slot in some]
+            for block in range(len(items)):
                 own = truth[block * BLOCK : (block + 1) * BLOCK]
-                whole = column.reader.whole(item)
+                whole = as_rows(column.block(block))
                 assert listed(as_value(whole)) == own
                 entries = whole.size if kind == "dense" else len(whole.entries)
-                assert (row_count(item), entry_count(item)) == (len(own), entries)
+                assert (column.length(block), column.block_values(block)) == (len(own), entries)
         draft.abandon()
 
 
@@ -119,15 +124,13 @@ def test_columns_of_panels_read_back(seed, sizes):
                 truth = np.column_stack([truth[:, 2], truth[:, 0], np.zeros(150)])
             slots, columns = chosen(rng, 150, size), chosen(rng, 3, rng.integers(1, 4)).tolist()
             truth[np.ix_(slots, columns)] = rows = rng.random((size, len(columns)))
-            written = ColumnItems(store.items, items, BLOCK).write(
-                draft, "x", slots, rows, (*columns,)
-            )
-            items = [written.get(block, item) for block, item in enumerate(items)]
+            written = column_of(store, items, 150).write_rows(draft, slots, rows, columns)
+            items = after(items, written)
             column, some = reopened(store, items, 150), chosen(rng, 150, 20)
             assert_array_equal(column.panel_rows(some, [2, 0], float), truth[some][:, [2, 0]])
-            for block, item in enumerate(column.items):
+            for block in range(len(items)):
                 own = truth[block * BLOCK : (block + 1) * BLOCK]
-                assert_array_equal(column.reader.columns(item, len(own), range(3), float), own)
+                assert_array_equal(column.panel(block, range(3), float), own)
         draft.abandon()
 
 
@@ -135,8 +138,8 @@ def test_many_small_writes_leave_few_deltas(tmp_path):
     draft, rng = Draft.begin(store := Store(tmp_path)), np.random.default_rng(0)
     items, most, folds = [draft.put("x", np.zeros(400))], 0, 0
     for _ in range(250):
-        column = ColumnItems(store.items, items, 400)
-        items = [column.write(draft, "x", chosen(rng, 400, 1), np.ones(1))[0]]
+        column = column_of(store, items, 400, 400)
+        items = after(items, column.write_rows(draft, chosen(rng, 400, 1), np.ones(1)))
         most, folds = max(most, len(patches_of(items[0]))), folds + (not patches_of(items[0]))
     assert (most <= 7, folds) == (True, 2)  # a block is folded at 100 rows, and 2**7 > 100
     draft.abandon()
@@ -146,7 +149,7 @@ def test_many_small_writes_leave_few_deltas(tmp_path):
 @pytest.mark.parametrize("shape", [(1001,), (203, 5), (3, 100)])
 def test_a_shard_is_read_by_stock_zarr_and_by_the_checked_chunk(tmp_path, compressed, shape):
     values, store = np.random.default_rng(0).integers(1000, size=shape), Store(tmp_path, 0)
-    ref = (draft := Draft(store, "a", on_worker=True)).put_array("x", values, compressed=compressed)
+    ref = (draft := Draft(store, "data/a")).put_array("x", values, compressed=compressed)
     assert ref.chunks > 2
     assert_array_equal(zarr.open_array(tmp_path / ref.path)[:], values, strict=True)
     assert_array_equal(zarr.open_array(tmp_path / ref.path)[-2:], values[-2:])
