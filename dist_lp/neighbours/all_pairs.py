@@ -5,8 +5,9 @@ compares its own rows. Then, step by step, it sends rows to other partitions as 
 the queries that it gets, and takes in the replies to its own. A comparison improves the lists of
 both rows, so each pair is compared from one end only.
 
-In an approximate search, each row is sent once, to the partitions with cells that it probes. In an
-exact one, all rows go to one further partition in each step, half way round the circle.
+In an exact search, all rows go to one further partition in each step, half way round the circle.
+In an approximate one, each row is sent once, to the partitions with cells that it visits. There it
+meets the cell's rows and, if visitors mingle, the other visitors.
 """
 
 from collections.abc import Iterator, Sequence
@@ -35,7 +36,8 @@ from dist_lp.storage.draft import Draft
 _MOST_ROWS = 80_000  # of a partition: more would only make the cache miss more
 _COPIES = 3  # two partitions, and the pieces of one while it is read
 _TASK_WORK = 2**29  # pairs times bytes a row; less is not worth a task of its own
-_PROBE_BYTES = 16  # for each cell that a row may search
+_VISIT_BYTES = 16
+_BUNCH = 8  # times a cell's mean visitors, which meet each other; identical rows visit one cell
 _SLICE_ROWS = 8192  # sketched at a time
 _COPIED_SHARE = 1 / 12  # of a partition's rows; a receiver reads more from the blocks itself
 
@@ -78,9 +80,17 @@ class _Search:
         return 1 if self.probes is None else len(self.probes.cells)
 
     @property
+    def batch_rows(self) -> int:
+        """Visitors meet only those of their batch, so it has room for more than are likely."""
+        rows = len(self.partitions[0])
+        if self.probes is None or not self.probes.probing.mingling:
+            return rows // 2
+        return int(1.5 * rows * self.probes.probing.visits)
+
+    @property
     def steps(self) -> range:
         """The steps after the first. The last only takes in replies."""
-        if len(self.partitions) == 1:
+        if len(self.partitions) == 1 and self.probes is None:
             return range(0)
         return range(1, 2 + (len(self.partitions) // 2 if self.probes is None else 1))
 
@@ -115,7 +125,7 @@ def _partition_count(work: Work, index: NeighbourIndex, probing: Probing | None)
     slots, threads = index.version.slots, work.runtime.slots
     row_bytes = index.point_bytes + 16 * index.width + 24
     if probing is not None:
-        row_bytes += int(_PROBE_BYTES * probing.mean)
+        row_bytes += int(probing.visits * (row_bytes // 2 if probing.mingling else _VISIT_BYTES))
     rows = max(1, min(work.plan.task_room // 2 // _COPIES // row_bytes, _MOST_ROWS))
     least = -(-slots // rows)
     worthwhile = int(slots * np.sqrt((index.point_bytes + 128) / _TASK_WORK))
@@ -145,12 +155,9 @@ def _begin(search: _Search, p: int) -> _Left:
         compare(Side(points, lists, points.one_group()))
         queries = _next_in_circle(search, p, lists, 1)
     else:
-        probed = _probed(search.probes, index, points, own)
-        cells, rows = probed.pairs(search.probes.cells_of[p])
-        elsewhere = cells != own[rows]
-        compare(by_cell, Side(points, lists, Groups.by(cells[elsewhere], count, rows[elsewhere])))
-        queries = _probes_of_others(search, search.probes, p, by_cell, probed)
-    return _Left(search.scratch.put(*lists), search.shuffle.send(queries), {})
+        queries = _visit(search, search.probes, p, by_cell, own)
+    sent = search.shuffle.send(queries)
+    return _Left(search.scratch.put(*lists), sent, {})
 
 
 def _step(search: _Search, step: int, task: _Task) -> _Left:
@@ -167,7 +174,7 @@ def _step(search: _Search, step: int, task: _Task) -> _Left:
             own = index.cells(partition)
             candidates = Side(points, lists, points.by_cell(own, search.cell_count))
         messages = search.shuffle.receive(task.queries)
-        batches = batched(messages, lambda message: len(message[1][0]), len(partition) // 2)
+        batches = batched(messages, lambda message: len(message[1][0]), search.batch_rows)
         answers = (reply for batch in batches for reply in _answer(search, candidates, batch))
         replies = search.shuffle.send(answers)
     if search.probes is None:
@@ -185,14 +192,23 @@ def _next_in_circle(search: _Search, p: int, lists: Lists, distance: int) -> Ite
         yield (p + distance) % count, [slots, lists.bounds[rows], *searches]
 
 
-def _probes_of_others(
-    search: _Search, probes: _Probes, p: int, own: Side, probed: Groups
+def _visit(
+    search: _Search, probes: _Probes, p: int, own: Side, own_cells: Array
 ) -> Iterator[Message]:
-    """Yield the queries' slots and bounds, the cell and the row of each probe, and any points."""
-    partition = search.partitions[p]
-    for q, held in enumerate(probes.cells_of):
-        cells, rows = probed.pairs(held)
-        if q != p and len(rows):
+    """Send the rows of a partition to the cells that they visit, or compare them at once.
+
+    A message has the rows' slots and bounds, the cell and the row of each visit, and any points.
+    """
+    partition, probed = search.partitions[p], _probed(probes, search.index, own.points, own_cells)
+    for q in np.roll(np.arange(len(search.partitions)), -p).tolist():
+        cells, rows = probed.pairs(probes.cells_of[q])
+        if q == p:
+            elsewhere = cells != own_cells[rows]
+            cells, rows = cells[elsewhere], rows[elsewhere]
+        if q == p and not probes.probing.mingling:
+            visitors = Groups.by(cells, len(own.groups.sizes), rows)
+            search.index.space.compare(own, Side(own.points, own.lists, visitors))
+        elif len(rows):
             sent = distinct(rows)
             searches = cells, np.searchsorted(sent, rows).astype(np.int32)
             arrays = [sent + partition.start, own.lists.bounds[sent], *searches]
@@ -220,11 +236,16 @@ def _answer(search: _Search, candidates: Side, batch: Sequence[Message]) -> Iter
     firsts = np.cumsum([0, *(len(arrays[0]) for _, arrays in batch)])
     columns = [(*own[:3], own[3] + firsts[i]) for i, (_, own) in enumerate(batch)]
     slots, bounds, cells, rows = map(np.concatenate, zip(*columns, strict=True))
-    points = Points.join([_query_points(search.index, arrays) for _, arrays in batch])
+    if any(arrays[4:] for _, arrays in batch):
+        points = Points.join([_query_points(search.index, arrays) for _, arrays in batch])
+    else:
+        points = search.index.points_at(slots)
     lists = Lists.within(bounds, search.index.width)
-    search.index.space.compare(
-        candidates, Side(points, lists, Groups.by(cells, search.cell_count, rows))
-    )
+    visitors = Groups.by(cells, search.cell_count, rows)
+    search.index.space.compare(candidates, Side(points, lists, visitors))
+    if search.probes is not None and search.probes.probing.mingling:
+        mean = search.probes.probing.visits * search.index.version.slots / search.cell_count
+        search.index.space.compare(Side(points, lists, visitors.cut(int(_BUNCH * mean))))
     rows, keys, tags = lists.entries()
     cuts = np.searchsorted(rows, firsts[1:-1])
     pieces = (np.split(array, cuts) for array in (slots[rows], keys, tags))

@@ -20,9 +20,15 @@ from dist_lp.neighbours.all_pairs import all_lists
 from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.layout import lay_out
-from dist_lp.neighbours.points import Points
-from dist_lp.neighbours.probes import RECALL, judged_places, measure_recall
-from dist_lp.neighbours.search import batch_rows, probing_for, scan, search_slots, sketches_at
+from dist_lp.neighbours.points import SLOT_BITS, Points
+from dist_lp.neighbours.probes import (
+    RECALL,
+    Sketches,
+    calibrate_mutual,
+    judged_places,
+    measure_recall,
+)
+from dist_lp.neighbours.search import batch_rows, scan, search_slots
 from dist_lp.readers.reader import Features
 from dist_lp.storage.draft import Draft
 
@@ -33,6 +39,8 @@ _ENTRY_BYTES = 80  # for each entry of a block's lists, up to the building of it
 _LONG_LIST = 128
 _SORTED_KEYS = 2**18
 _SAMPLE = 512  # rows whose true neighbours are found
+_GOOD_RECALL = 0.97  # misses lie along borders, where they cost more accuracy than random ones
+_CHEAP_VISITS = 6  # for each row; if a good recall takes more, the promised one must do
 _SLOW_ROWS = 200_000  # for an exact search that was not asked for
 
 
@@ -116,8 +124,13 @@ def _approximate(work: Work, index: NeighbourIndex, cells: Centroids, seed: int)
     if not len(full := np.flatnonzero(true.counts == k)):
         return None
     sample, true = sample[full], Lists(*(array[full] for array in true))
-    sketches = sketches_at(work, index, cells, sample)
-    if (probing := probing_for(work, index, cells, sketches, true, mutual=True)) is None:
+    own = _sketches_at(work, index, cells, sample)
+    theirs = _sketches_at(work, index, cells, (true.tags[:, judged_places(k)] & SLOT_BITS).ravel())
+    with work.phase("neighbours"):
+        probing = calibrate_mutual(cells, own, theirs, _GOOD_RECALL, slots / len(cells))
+        if probing is None or probing.visits > _CHEAP_VISITS:
+            probing = calibrate_mutual(cells, own, theirs, RECALL, slots / len(cells))
+    if probing is None:
         return None
     version, short = all_lists(work, index, (cells, probing))
     index = NeighbourIndex.open(version)
@@ -129,9 +142,19 @@ def _approximate(work: Work, index: NeighbourIndex, cells: Centroids, seed: int)
     if recall < RECALL:
         return None
     search = replace(
-        version.search, method="approx", recall=recall, probes=probing.mean, cells=len(cells)
+        version.search, method="approx", recall=recall, probes=probing.cells_met, cells=len(cells)
     )
     return replace(version, search=search)
+
+
+def _sketches_at(work: Work, index: NeighbourIndex, cells: Centroids, slots: Array) -> Sketches:
+    rising, places = np.unique(slots, return_inverse=True)
+    pieces = index.fetch(work, partial(_read_sketches, cells), rising)
+    return Sketches(*(np.concatenate(own)[places] for own in zip(*pieces, strict=True)))
+
+
+def _read_sketches(cells: Centroids, index: NeighbourIndex, slots: Array) -> Sketches:
+    return Sketches(cells.sketch(index.space, index.points_at(slots)), index.cells_at(slots))
 
 
 def _sorted_lists(work: Work, index: NeighbourIndex) -> Version:

@@ -9,17 +9,17 @@ import numpy as np
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct, frozen, is_dense
 from dist_lp.kernels.neighbours import cells as kernels
-from dist_lp.kernels.neighbours.codes import Tile
 from dist_lp.kernels.neighbours.groups import Groups
+from dist_lp.kernels.neighbours.lists import Lists
 from dist_lp.model.version import Version
-from dist_lp.neighbours.points import Points, Space
+from dist_lp.neighbours.points import Points, Side, Space
 from dist_lp.storage.draft import Draft
 
 SKETCH_COLUMNS = 256  # for sparse rows
 _GROUPS_SEARCHED = 4
-_CELLS_TRIED = 192
+_WIDE = 256  # columns, beyond which 8-bit products find the nearest centres sooner
 _CROWDED = 8  # times the mean size of a cell
-_FIELDS = ("origin", "centres", "groups", "axes", "starts")
+_FIELDS = ("origin", "centres", "groups", "starts")
 
 
 def cell_rows(nodes: int, k: int) -> int:
@@ -37,14 +37,16 @@ class Centroids:
     origin: Array  # subtracted from every row, so that float32 is enough for what is left
     centres: Array
     groups: Array  # each cell's group
-    axes: Array | None = None  # the directions on which wide dense rows are projected
     starts: Array | None = None  # each cell's first slot, and then the first that an update added
 
     @classmethod
     def load(cls, version: Version) -> "Centroids | None":
         if not version.array_names("cell_centres"):
             return None
-        return cls(*(version.array(f"cell_{name}") for name in _FIELDS))
+        origin, centres, groups, starts = (version.array(f"cell_{name}") for name in _FIELDS)
+        if (axes := version.array("cell_axes")) is not None:  # formats 1 and 2 projected wide rows
+            centres = centres @ axes.T
+        return cls(origin, centres, groups, starts)
 
     def save(self, draft: Draft, version: Version) -> Version:
         arrays = {f"cell_{name}": getattr(self, name) for name in _FIELDS}
@@ -54,7 +56,7 @@ class Centroids:
         return len(self.centres)
 
     def sketch(self, space: Space, points: Points) -> Array:
-        return sketch_of(space, points, self.origin, self.axes)
+        return sketch_of(space, points, self.origin)
 
     def assign(self, sketch: Array) -> Array:
         """Return the cell of each row."""
@@ -69,16 +71,15 @@ class Centroids:
         return _choose(self.centres, centre_groups, sketch, row_groups, count)[0]
 
     def nearby(
-        self, sketch: Array, own: Array | None, most: int, max_ratio: float
+        self, sketch: Array, own: Array, tried: int, most: int, max_ratio: float
     ) -> tuple[Array, Array]:
         """Return each row's `most` nearest cells, and a ratio for each.
 
         The ratio is the squared distance to the centre, over that to the nearest centre. Centroids
-        above `max_ratio` are given as -1. With `own`, a row tries only cells near its own.
+        above `max_ratio` are given as -1. A row chooses among the `tried` nearest to its `own`.
         """
-        tried = max(_CELLS_TRIED, 8 * most)
         centre_groups, row_groups = _one_group(len(self)), _one_group(len(sketch))
-        if own is not None and tried < len(self):
+        if tried < len(self):
             used = distinct(own)
             near = nearest_of(self.centres, self.centres[used], tried)
             centre_groups = Groups(near.ravel(), np.arange(len(used) + 1) * tried)
@@ -100,7 +101,7 @@ class Centroids:
         starts = (np.cumsum(sizes) - sizes)[kept] + number * sizes[kept] // copies[kept]
         groups = np.searchsorted(distinct(self.groups[kept]), self.groups[kept]).astype(np.int32)
         starts = np.append(starts, sizes.sum())
-        return Centroids(self.origin, self.centres[kept], groups, self.axes, starts)
+        return Centroids(self.origin, self.centres[kept], groups, starts)
 
     def may_hold(self, wanted: Array, span: slice) -> bool:
         """Say whether a row in these slots may be in one of the cells that `wanted` marks."""
@@ -133,24 +134,16 @@ def new_centres(old: Array, sums: Array, counts: Array) -> Array:
     return centres
 
 
-def sketch_of(space: Space, points: Points, origin: Array, axes: Array | None) -> Array:
-    """Return the short float32 rows that stand in for the points when cells are chosen."""
+def sketch_of(space: Space, points: Points, origin: Array) -> Array:
+    """Return the dense float32 rows that stand in for the points when cells are chosen."""
     matrix, scales = points.matrix, space.scales(points)
-    if not is_dense(matrix):
-        sketch = np.zeros((len(scales), len(origin)), np.float32)
+    sketch = np.zeros((len(scales), len(origin)), np.float32)
+    if is_dense(matrix):
+        values = frozen(matrix, matrix.dtype)
+        kernels.sketch_dense(values, scales, frozen(origin, np.float64), sketch)
+    else:
         indptr, indices = frozen(matrix.indptr, np.int64), frozen(matrix.indices, np.int64)
         kernels.sketch_sparse(indptr, indices, frozen(matrix.data, np.float64), scales, sketch)
-    elif axes is None:
-        sketch = np.empty((len(scales), len(origin)), np.float32)
-        kernels.sketch_dense(
-            frozen(matrix, matrix.dtype), scales, frozen(origin, np.float64), sketch
-        )
-    else:
-        sketch, tile = np.empty((len(scales), axes.shape[1]), np.float32), Tile.of(*axes.shape)
-        tile.centre[:] = origin
-        kernels.project(
-            frozen(matrix, matrix.dtype), scales, frozen(axes, np.float32), tile, sketch
-        )
     return sketch
 
 
@@ -172,6 +165,16 @@ def _choose(
     max_ratio: float = np.inf,
 ) -> tuple[Array, Array]:
     """Return the nearest centres among each row's groups, and their squared distances."""
+    if centres.shape[1] > _WIDE:
+        lists = Lists.empty(len(sketch), count)
+        closed = Lists.within(np.full(len(centres), -np.inf), 1)
+        space = Space(cosine=False)
+        space.compare(
+            Side(Points(centres, np.arange(len(centres))), closed, centre_groups),
+            Side(space.points(sketch), lists, row_groups),
+        )
+        nearest = np.where(lists.filled, lists.tags, -1).astype(np.int32)
+        return nearest, np.where(lists.filled, lists.keys, np.inf)
     chosen = np.full((len(sketch), count), kernels.NO_CHOICE)
     tile = kernels.CentreTile.of(centres.shape[1], int(centre_groups.sizes.max()))
     centres, sketch = frozen(centres, np.float32), frozen(sketch, np.float32)

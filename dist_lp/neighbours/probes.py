@@ -1,9 +1,11 @@
-"""How many cells each row must probe: found from a sample whose true neighbours are known.
+"""Which cells each row must visit: found from a sample whose true neighbours are known.
 
-A row probes its own cell, and those whose centre is nearly as close as the closest. So a row
-on a border probes many cells, and one in the middle of its cell few.
+A row visits its own cell, and those whose centre is nearly as close as the closest. So a row
+on a border visits many cells, and one in the middle of its cell few.
 """
 
+from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +15,11 @@ from dist_lp.neighbours.cells import Centroids
 
 RECALL = 0.95
 _STANDARD_ERRORS = 2.5  # by which a sample must exceed it
-_LARGEST_SHARE = 0.25  # of the cells; beyond it, exact search costs little more
-_LEAST, _MOST = 8, 1024
+_LARGEST_SHARE = 0.25  # of all rows that a row may meet; beyond it, exact search costs little more
+_LEAST_TRIED = 192
+_CODING_COST = 400  # of coding a row for a cell and refining its hits, as a number of pairs
+_MUTUAL_MOSTS = (2, 3, 4, 6, 8, 12, 16, 24, 32)
+_MOSTS = (32, 64, 128, 256, 512, 1024)
 
 
 class Sketches(NamedTuple):
@@ -25,61 +30,91 @@ class Sketches(NamedTuple):
 
 
 class Probing(NamedTuple):
-    """Probe at most `most` cells, within `max_ratio` as `Centroids.nearby` measures it."""
+    """Visit at most `most` of the `tried` cells, within `max_ratio`: see `Centroids.nearby`."""
 
+    tried: int
     most: int
     max_ratio: float
-    mean: float  # cells that a row of the sample probes
-    mutual: bool  # whether all nodes probe, so that a pair can be found from either end
+    visits: float  # cells that a row of the sample visits
+    mingling: bool = False  # whether a cell's visitors meet each other, and not only its own rows
 
     def probes(self, cells: Centroids, rows: Sketches, active: Array) -> tuple[Array, Array]:
-        """Return the cell and the row of each probe by an active row, its own cell included."""
-        near = cells.nearby(
-            rows.sketch, rows.cells if self.mutual else None, self.most, self.max_ratio
-        )[0]
+        """Return the cell and the row of each visit by an active row, its own cell included."""
+        near = cells.nearby(*rows, self.tried, self.most, self.max_ratio)[0]
         places = np.flatnonzero((near >= 0) & (near != rows.cells[:, None]) & active[:, None])
         own = np.flatnonzero(active)
         numbers = np.concatenate([own, places // self.most]).astype(np.int32)
         return np.concatenate([rows.cells[own], near.ravel()[places]]), numbers
 
+    @property
+    def cells_met(self) -> float:
+        """How many cells' worth of pairs there are for each row, if all rows visit like this."""
+        return self.visits**2 / 2 if self.mingling else self.visits
 
-def calibrate(
-    cells: Centroids, sample: Sketches, wanted: Array, others: Sketches | None, recall: float
-) -> Probing | None:
-    """Return the cheapest probing that finds `recall` of the true neighbours, if one is worth it.
 
-    Row i of `wanted` holds the cells of the neighbours of row i of the sample. If they probe
-    too, they are `others`, in the same order, and a pair is found from either end.
+def calibrate(cells: Centroids, sample: Sketches, wanted: Array, recall: float) -> Probing | None:
+    """Return the least probing by which queries find `recall` of their neighbours, if it pays.
+
+    Row i of `wanted` holds the cells of the neighbours of row i of the sample.
     """
-    mutual = others is not None
-    best, most = None, _LEAST if mutual else 4 * _LEAST
-    rows = np.repeat(np.arange(len(wanted)), wanted.shape[1])
-    while most <= _MOST:
-        count = min(most, len(cells))
-        near, ratios = cells.nearby(sample.sketch, sample.cells if mutual else None, count, np.inf)
-        needs = _ratio_of(near[rows], ratios[rows], wanted.ravel())
-        if others is not None:
-            back = cells.nearby(*others, count, np.inf)
-            needs = np.minimum(needs, _ratio_of(*back, sample.cells[rows]))
-        needs[wanted.ravel() == sample.cells[rows]] = 0
-        max_ratio = _least_ratio(needs.reshape(wanted.shape), recall)
-        if max_ratio is not None:
-            found = Probing(
-                count, max_ratio, float((ratios <= max_ratio).sum(axis=1).mean()), mutual
-            )
-            if best is not None and found.mean > 0.9 * best.mean:
-                break
-            best = found
-        if count == len(cells) or (best is not None and best.mean < most / 2):
+    for most in _MOSTS:
+        near, ratios = _visits(cells, sample, len(cells), most)
+        needs = np.where(near[:, None] == wanted[:, :, None], ratios[:, None], np.inf).min(axis=2)
+        if (max_ratio := _least_ratio(needs, recall)) is not None:
+            visits = float((ratios <= max_ratio).sum(axis=1).mean())
+            pays = visits <= _LARGEST_SHARE * len(cells)
+            return Probing(len(cells), most, max_ratio, visits) if pays else None
+    return None
+
+
+def calibrate_mutual(
+    cells: Centroids, sample: Sketches, neighbours: Sketches, recall: float, cell_rows: float
+) -> Probing | None:
+    """Return the cheapest probing that brings `recall` of the true pairs together in some cell.
+
+    `neighbours` holds equally many for each row of the sample, in order.
+    """
+    best, least_cost = None, np.inf
+    for tried in _tried(len(cells)):
+        if tried > least_cost:
             break
-        most *= 2
-    return best if best is not None and best.mean <= _LARGEST_SHARE * len(cells) else None
+        near, ratios = _visits(cells, sample, tried, _MUTUAL_MOSTS[-1])
+        their_near, their_ratios = (
+            array.reshape(len(near), -1, near.shape[1])
+            for array in _visits(cells, neighbours, tried, _MUTUAL_MOSTS[-1])
+        )
+        row, neighbour, mine, theirs = np.nonzero(near[:, None, :, None] == their_near[:, :, None])
+        shared = np.maximum(ratios[row, mine], their_ratios[row, neighbour, theirs])
+        at_home = np.minimum(mine, theirs) == 0
+        for most, mingling in product(_MUTUAL_MOSTS, (False, True)):
+            met = (np.maximum(mine, theirs) <= most) & (at_home | mingling)
+            needs = np.full(their_near.shape[:2], np.inf)
+            np.minimum.at(needs, (row[met], neighbour[met]), shared[met])
+            if (max_ratio := _least_ratio(needs, recall)) is None:
+                continue
+            visits = float((ratios[:, : most + 1] <= max_ratio).sum(axis=1).mean())
+            found = Probing(tried, most, max_ratio, visits, mingling)
+            codings = 3 * visits if mingling else visits
+            cost = tried + codings * _CODING_COST + found.cells_met * cell_rows
+            if cost < least_cost and found.cells_met <= _LARGEST_SHARE * len(cells):
+                best, least_cost = found, cost
+    return best
 
 
-def _ratio_of(near: Array, ratios: Array, wanted: Array) -> Array:
-    """Return the ratio at which each row would probe the cell that it wants, or inf."""
-    least: Array = np.where(near == wanted[:, None], ratios, np.inf).min(axis=1)
-    return least
+def _tried(cells: int) -> Iterator[int]:
+    """Yield ever more cells to choose among. Listing over a quarter costs more than trying all."""
+    tried = _LEAST_TRIED
+    while tried < cells / 4:
+        yield tried
+        tried *= 4
+    yield cells
+
+
+def _visits(cells: Centroids, rows: Sketches, tried: int, most: int) -> tuple[Array, Array]:
+    """Return each row's own cell and its `most` nearest, with the ratio at which it visits each."""
+    near, ratios = cells.nearby(*rows, tried, most, np.inf)
+    ratios[(near == rows.cells[:, None]) | (near < 0)] = np.inf
+    return np.column_stack([rows.cells, near]), np.column_stack([np.zeros(len(near)), ratios])
 
 
 def _least_ratio(needs: Array, recall: float) -> float | None:

@@ -22,7 +22,6 @@ from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.points import SLOT_BITS, Points, Side
 from dist_lp.neighbours.probes import (
-    RECALL,
     Probing,
     Sketches,
     calibrate,
@@ -36,7 +35,6 @@ _SMALL_STORE = 20_000  # slots, among which a few query rows are searched for ex
 _PROBE_MARGIN = 4  # a fit found each pair from either end, and these rows search from one
 _LEAST_PROBES = 16
 _RECALL = 0.975  # above the promise, as the lists that these rows should enter are not sampled
-_MUTUAL_RECALL = 0.97  # misses lie along borders, where they cost more accuracy than random ones
 _SMALL_JOB = 2**27  # bytes of candidates times queries, which one task does sooner than several
 
 Entries = tuple[Array, Array, Array]  # rows or slots, keys, tags
@@ -72,11 +70,11 @@ def search(
     if few:
         count = _PROBE_MARGIN * (fitted.probes or len(cells)) * max(1, k / index.width)
         count = min(max(math.ceil(count), _LEAST_PROBES), len(cells))
-        probing: Probing | None = Probing(count, np.inf, count, mutual=False)
+        probing: Probing | None = Probing(len(cells), count, np.inf, count)
     else:
         sample = np.random.default_rng(len(active)).choice(active, _SAMPLE, replace=False)
         true = scan(work, index, queries.take(sample), k).lists
-        probing = probing_for(work, index, cells, Sketches(*(a[sample] for a in sketches)), true)
+        probing = _probing_for(work, index, cells, Sketches(*(a[sample] for a in sketches)), true)
     if probing is None:
         return scan(work, index, queries, k, open_slots)
     probed, rows = probing.probes(cells, sketches, queries.tags >= 0)
@@ -89,42 +87,17 @@ def search(
     return Found(lists, offers, None if few else measure_recall(lists.keys[sample], true.keys))
 
 
-def probing_for(
-    work: Work,
-    index: NeighbourIndex,
-    cells: Centroids,
-    sample: Sketches,
-    true: Lists,
-    *,
-    mutual: bool = False,
+def _probing_for(
+    work: Work, index: NeighbourIndex, cells: Centroids, sample: Sketches, true: Lists
 ) -> Probing | None:
-    """Return the probing that finds enough of a sample's true neighbours, if one is worth it.
-
-    It is `mutual` if the stored nodes probe too.
-    """
+    """Return the probing that finds enough of a sample's true neighbours, if one is worth it."""
     k = true.keys.shape[1]
     if true.counts.min() < k:
         return None
     wanted = true.tags[:, judged_places(k)] & SLOT_BITS
     slots = distinct(wanted)
-    places = np.searchsorted(slots, wanted)
-    if not mutual:
-        own = np.concatenate(index.fetch(work, NeighbourIndex.cells_at, slots))
-        return calibrate(cells, sample, own[places], None, _RECALL)
-    sketch, own = sketches_at(work, index, cells, slots)
-    others = Sketches(sketch[places.ravel()], own[places.ravel()])
-    aiming_at = partial(calibrate, cells, sample, own[places], others)
-    with work.phase("neighbours"):
-        return aiming_at(_MUTUAL_RECALL) or aiming_at(RECALL)
-
-
-def sketches_at(work: Work, index: NeighbourIndex, cells: Centroids, slots: Array) -> Sketches:
-    pieces = index.fetch(work, partial(_sketches_at, cells), slots)
-    return Sketches(*map(np.concatenate, zip(*pieces, strict=True)))
-
-
-def _sketches_at(cells: Centroids, index: NeighbourIndex, slots: Array) -> Sketches:
-    return Sketches(cells.sketch(index.space, index.points_at(slots)), index.cells_at(slots))
+    own = np.concatenate(index.fetch(work, NeighbourIndex.cells_at, slots))
+    return calibrate(cells, sample, own[np.searchsorted(slots, wanted)], _RECALL)
 
 
 def search_slots(

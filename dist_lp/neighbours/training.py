@@ -25,8 +25,8 @@ from dist_lp.neighbours.points import Space
 
 _SAMPLE_ROWS = 48  # for each cell
 _ROUNDS = 5
+_TIGHT_SHARE = 0.5  # of the rows' variance, that tight cells explain
 _JOINED_SHARE = 0.3  # of the clusters, in one round: all at once would join ill-matched ones
-_AXES = 128  # on which dense rows of over twice as many columns are projected
 
 
 def fit_cells(
@@ -34,42 +34,29 @@ def fit_cells(
 ) -> Centroids:
     """Return a cell grown from each of some transformed rows, near cells next to each other."""
     seeds = space.points(random_rows)
-    origin, axes = np.zeros(SKETCH_COLUMNS), None
+    origin = np.zeros(SKETCH_COLUMNS)
     if is_dense(seeds.matrix):
         few = seeds.take(np.arange(0, len(seeds.tags), len(seeds.tags) // 64 + 1))
         origin = np.median(few.matrix * space.scales(few)[:, None], axis=0)
-        if min(len(origin), len(seeds.tags)) > 2 * _AXES:
-            axes = _principal_axes(sketch_of(space, seeds, origin, None))
-    scratch, centres = work.scratch(), sketch_of(space, seeds, origin, axes)
+    scratch, centres = work.scratch(), sketch_of(space, seeds, origin)
     share = min(1, _SAMPLE_ROWS * len(centres) / chunks[-1].span.stop)
-    sample = partial(_sketch_sample, scratch, space, transform, origin, axes, share)
+    sample = partial(_sketch_sample, scratch, space, transform, origin, share)
     held = work.map("cells", sample, chunks)
     tasks = max(1, min(work.runtime.slots, work.plan.room // 8 // centres.nbytes))
     shares = [held[run.start : run.stop] for run in groups(len(held), tasks)]
     with work.phase("cells", _ROUNDS) as advance:
         for _ in range(_ROUNDS):
             cells = Centroids(origin, centres, _group_centres(centres))
-            sums, found = zip(
-                *work.runtime.map(partial(_sum_by_cell, scratch, cells), shares), strict=True
-            )
+            sum_up = partial(_sum_by_cell, scratch, cells)
+            sums, squares, found = zip(*work.runtime.map(sum_up, shares), strict=True)
             nearest = np.concatenate(found)
-            centres = new_centres(
-                centres, reduce(np.add, sums), np.bincount(nearest[:, 0], minlength=len(centres))
-            )
+            counts = np.bincount(nearest[:, 0], minlength=len(centres))
+            centres = new_centres(centres, reduce(np.add, sums), counts)
+            centres = _among_their_rows(centres, reduce(np.add, squares), counts)
             advance()
         centres = centres[_order_cells(nearest, len(centres))]
         scratch.clear(held)
-        return Centroids(origin, centres, _group_centres(centres), axes)
-
-
-def _principal_axes(rows: Array) -> Array:
-    """Return orthonormal columns along which the rows vary most, by subspace iteration."""
-    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    rows = rows / np.where(lengths > 0, lengths, 1)  # so that an outlier counts as one row
-    axes: Array = np.random.default_rng(0).standard_normal((rows.shape[1], _AXES), np.float32)
-    for _ in range(2):
-        axes = np.linalg.qr(rows.T @ (rows @ axes))[0]
-    return np.ascontiguousarray(axes)
+        return Centroids(origin, centres, _group_centres(centres))
 
 
 def _sketch_sample(
@@ -77,7 +64,6 @@ def _sketch_sample(
     space: Space,
     transform: Transform,
     origin: Array,
-    axes: Array | None,
     share: float,
     chunk: Chunk,
 ) -> Handle:
@@ -85,17 +71,33 @@ def _sketch_sample(
     matrix, rng = chunk(), np.random.default_rng(chunk.span.start)
     rows = rng.choice(matrix.shape[0], math.ceil(share * matrix.shape[0]), replace=False)
     points = space.points(transform.apply(take(matrix, np.sort(rows))))
-    return scratch.put(sketch_of(space, points, origin, axes))
+    return scratch.put(sketch_of(space, points, origin))
 
 
-def _sum_by_cell(scratch: Scratch, cells: Centroids, share: list[Handle]) -> tuple[Array, Array]:
-    """Return the sum of each cell's rows, and each row's two nearest cells."""
-    sums, found = np.zeros(cells.centres.shape), []
+def _sum_by_cell(
+    scratch: Scratch, cells: Centroids, share: list[Handle]
+) -> tuple[Array, Array, Array]:
+    """Return the sums of each cell's rows and their squares, and each row's two nearest cells."""
+    sums, squares, found = np.zeros(cells.centres.shape), np.zeros(len(cells)), []
     for handle in share:
         (sketch,) = scratch.get(handle)
         found.append(cells.nearest(sketch, 2))
         add_rows(sums, sketch, found[-1][:, 0])
-    return sums, np.concatenate(found)
+        squares += np.bincount(found[-1][:, 0], np.vecdot(sketch, sketch), len(cells))
+    return sums, squares, np.concatenate(found)
+
+
+def _among_their_rows(means: Array, squares: Array, counts: Array) -> Array:
+    """Where cells are loose, move each mean as far from the origin as its rows are.
+
+    That is so in many dimensions. The mean of a loose cell lies near the origin, so it would be
+    the nearest centre to most rows, and their cell would be crowded. Spherical k-means does this.
+    """
+    own = np.vecdot(means, means) * counts
+    if own.sum() > _TIGHT_SHARE * squares.sum():
+        return means
+    gains = np.sqrt(np.divide(squares, own, out=np.ones(len(own)), where=own > 0))
+    return (means * gains[:, None]).astype(np.float32)
 
 
 def _group_centres(centres: Array) -> Array:

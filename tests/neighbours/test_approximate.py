@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 
 from dist_lp.config.propagation import GraphOptions
 from dist_lp.model.column import Column
+from dist_lp.neighbours import build
 from dist_lp.neighbours.build import build_lists
 from dist_lp.neighbours.change import change_nodes
 from dist_lp.neighbours.points import Space
@@ -129,13 +130,35 @@ def test_a_few_queries_in_a_large_store_read_only_their_cells(make_work, monkeyp
     assert 10 < sum(read) < len(matrix) / 5
 
 
-def test_wide_rows_choose_their_cells_by_a_projection(make_work):
+def test_wide_rows(make_work):
     work, matrix = make_work(4096), curved(27_000, columns=260)
     version = build_lists(work, source_of(matrix), APPROX)
-    assert version.search.method == "approx" and version.array("cell_axes").shape == (260, 128)
+    assert version.search.method == "approx"
     radii = np.sort(cdist(matrix[::200], matrix), axis=1)[:, 10:11]
     assert np.mean(lists_of(work, version)[1][::200] <= radii * (1 + 1e-6)) >= 0.95
     assert query(work, version, APPROX, matrix[:400], 1)[1].max() == 0
+
+
+def test_cells_that_were_stored_as_a_projection_still_lead_to_the_neighbours(make_work):
+    work, matrix = make_work(4096), curved(27_000, columns=260)
+    version = build_lists(work, source_of(matrix), APPROX)
+    centres = version.array("cell_centres")
+    axes = np.linalg.svd(centres, full_matrices=False)[2][:128].T.copy()
+    version = version.with_arrays(work.draft, cell_centres=centres @ axes, cell_axes=axes)
+    assert query(work, version, APPROX, matrix[:20], 1)[1].max() == 0
+
+
+@pytest.mark.parametrize("free", [10**9, 60_000_000])
+def test_rows_of_two_topics_meet_as_visitors(make_work, monkeypatch, free):
+    rng = np.random.default_rng(0)
+    topics = rng.normal(size=(100, 300)).repeat(10, axis=0) + rng.normal(size=(1000, 300))
+    matrix = topics[rng.integers(1000, size=(12_000, 2))].sum(axis=1).astype(np.float32)
+    plans, search = [], build.all_lists
+    monkeypatch.setattr(build, "all_lists", lambda *own: plans.append(own[2][1]) or search(*own))
+    work = make_work(1024, free)
+    version = build_lists(work, source_of(matrix), APPROX)
+    assert [plan.mingling for plan in plans] == [True]
+    assert recall(work, version, matrix, np.arange(0, 12_000, 20)) >= 0.95
 
 
 def test_a_few_queries_read_only_the_blocks_of_their_cells(make_work, monkeypatch):

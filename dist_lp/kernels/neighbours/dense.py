@@ -176,7 +176,8 @@ def compare(
 ) -> None:
     """Offer each candidate and each query row of the same group to each other's lists.
 
-    If `same`, the query rows are the candidates themselves.
+    If `same`, the query rows are the candidates themselves, and each meets those before it. While
+    lists are empty, it is cheaper for each row to see the whole tile and fill only its own list.
     """
     size, facts = tile.squares.shape[1], tile.facts
     for group in range(len(candidate_groups.starts) - 1):
@@ -186,16 +187,19 @@ def compare(
             rows = query_groups.rows[start if same else query_groups.starts[group] : stop]
             if len(rows):
                 _load_panels(candidates, candidate_lists, members, tile)
+            filling = facts[RADIUS, 0] == np.inf
             for first in range(0, len(rows), STRIP):
                 last = min(first + STRIP, len(rows))
                 for turn in range(first, last):
                     _prefetch_row(queries, query_lists, rows[min(turn + STRIP, len(rows) - 1)])
                     _load_row(queries, query_lists, as_index(rows[turn]), tile, size + turn - first)
-                multiply(tile.quads, tile.panels, tile.offsets, facts, tile.squares, len(members))
+                met = members[:last] if same and not filling else members
+                multiply(tile.quads, tile.panels, tile.offsets, facts, tile.squares, len(met))
                 for turn in range(first, last):
                     inside = same and turn < len(members)
+                    met = members[:turn] if inside and not filling else members
                     query = (queries, query_lists, as_index(rows[turn]), turn - first)
-                    _refine(candidates, candidate_lists, members, query, not inside, tile)
+                    _refine(candidates, candidate_lists, met, query, not (inside and filling), tile)
                     if inside:
                         _note_list(query_lists, as_index(rows[turn]), facts, turn)
 
@@ -258,7 +262,7 @@ def _find_hits(
         squares = load(tile.squares, line * size + start, _LANES)
         reach = maximum(radius, load(facts, RADIUS * stride + start, _LANES)) if both else radius
         reach = reach + load(facts, ERROR * stride + start, _LANES) + error
-        hits = below(squares, reach * abs(reach))
+        hits = below(squares, reach * abs(reach)) & (1 << min(count - start, WINDOW)) - 1
         if low > -np.inf or high < np.inf:
             hits &= below(squares, splat(high, zero)) & ~below(squares, splat(low, zero))
         if last_rank < np.inf:

@@ -30,6 +30,11 @@ class Groups(NamedTuple):
     def members(self, group: int) -> Array:
         return self.rows[self.starts[group] : self.starts[group + 1]]
 
+    def cut(self, most: int) -> "Groups":
+        """Return groups of the same rows, none of them larger than `most`."""
+        cuts = [np.arange(*self.starts[g : g + 2], most) for g in np.flatnonzero(self.sizes > most)]
+        return Groups(self.rows, np.unique(np.concatenate([self.starts, *cuts])))
+
     def pairs(self, groups: Array) -> tuple[Array, Array]:
         """Return the group and the row of each member of these groups."""
         starts = self.starts[groups]
