@@ -14,10 +14,8 @@ if sys.platform == "win32":
     )
 
 if TYPE_CHECKING:
-    from dist_lp.api.entry import fit, open
-    from dist_lp.api.knn import knn
-    from dist_lp.api.model import Model
-    from dist_lp.api.pu import PUModel, fit_pu
+    from dist_lp.api.entry import fit, fit_pu, knn, open
+    from dist_lp.api.model import Model, PUModel
 
 __all__ = [
     "DistLPError",
@@ -31,21 +29,12 @@ __all__ = [
     "open",
 ]
 
-# Imported on first use, so that the command line starts quickly.
-_HOMES = {
-    "fit": "entry",
-    "open": "entry",
-    "knn": "knn",
-    "Model": "model",
-    "fit_pu": "pu",
-    "PUModel": "pu",
-}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """The API is imported on first use, so that the command line starts quickly."""
+    if name not in __all__:
         raise AttributeError(f"module 'dist_lp' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"dist_lp.api.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module("dist_lp.api.entry"), name)
 
 
 def __dir__() -> list[str]:

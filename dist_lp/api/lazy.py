@@ -13,14 +13,12 @@ from dist_lp.export.predictions import Predictions, empty_table
 from dist_lp.graph.from_edges import StoredEdges
 from dist_lp.ids import from_numbers, take_ids
 from dist_lp.kernels.arrays import Array
-from dist_lp.methods.base import as_table
+from dist_lp.methods.base import Method, as_table
 from dist_lp.methods.choice import method_of
 from dist_lp.model.nodes import input_order
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.operations.given_ids import as_given
-from dist_lp.propagation.readout import ReadOut
-from dist_lp.propagation.state import LabelState, Solution
 
 delayed: Any = dask.delayed  # type: ignore[attr-defined]
 
@@ -84,20 +82,21 @@ def _edge_table(stored: StoredEdges, block: int) -> Any:
 def scores(version: Version, room: int) -> Any:
     import dask.array as da
 
-    if not (method := method_of(version)).has_scores:
+    method = method_of(version)
+    if not method.has_scores:
         method.refuse("scores")
-    nodes, classes = version.nodes, len(LabelState.of(version).classes)
-    dtype = np.dtype(Solution.of(version).precision)
+    nodes, classes = version.nodes, len(method.classes)
+    dtype = method.scores(Selection(version, np.empty(0, int))).dtype
     rows = max(1, min(room // 2, 2**28) // (classes * dtype.itemsize))
     order = delayed(partial(input_order, version))()
     chunks = []
     for start in range(0, nodes, rows):
-        read = partial(_score_rows, ReadOut.of(version), slice(start, start + rows))
+        read = partial(_score_rows, method, slice(start, start + rows))
         chunks.append(
             da.from_delayed(delayed(read)(order), (min(rows, nodes - start), classes), dtype)
         )
     return da.concatenate(chunks)
 
 
-def _score_rows(readout: ReadOut, stretch: slice, order: Array) -> Array:
-    return readout.scores(Selection(readout.version, order[stretch]))
+def _score_rows(method: Method, stretch: slice, order: Array) -> Array:
+    return method.scores(Selection(method.version, order[stretch]))

@@ -1,4 +1,4 @@
-"""A label propagation model."""
+"""The models of `fit` and of `fit_pu`."""
 
 from typing import Any, Unpack
 
@@ -7,8 +7,8 @@ import numpy as np
 from dist_lp.api import keywords
 from dist_lp.api.signatures import with_options
 from dist_lp.api.stored import StoredModel
+from dist_lp.config.insight import HoldOutOptions
 from dist_lp.kernels.arrays import Array, Sparse
-from dist_lp.propagation.state import LabelState
 from dist_lp.results import Summary
 
 _GRAPH_ENTRY_BYTES = 48  # while an entry is put in input order
@@ -24,7 +24,9 @@ class Model(StoredModel):
     @property
     def classes(self) -> list[Any]:
         """The labels that were given, sorted: the column order of `scores()`."""
-        return list(LabelState.of(self._version).classes)
+        from dist_lp.methods.choice import method_of
+
+        return list(method_of(self._version).classes)
 
     def ids(self) -> Array:
         """Return the ids in input order: the row order of `scores()` and `graph()`."""
@@ -139,8 +141,76 @@ class Model(StoredModel):
 
         With `apply`, tune the store's newest version, store the choice, and move to it.
         """
-        from dist_lp.operations.tune import tune
+        from dist_lp.operations.recompute import tune
 
+        folds = HoldOutOptions.pick(options).folds
         with self._session(options) as session:
-            self._version, findings = tune(session, self._version, apply, options)
+            if not apply:
+                return Summary(tune(session, self._version, False, folds)[1])
+            self._version, findings = session.on_latest(
+                lambda base: tune(session, self._alike(base), True, folds)
+            )
         return Summary(findings)
+
+
+class PUModel(StoredModel):
+    """One version of a store made by PU learning."""
+
+    @property
+    def prior(self) -> float | None:
+        """The share of positives among the unlabelled rows: as given, or as estimated.
+
+        None if the data do not pin it down. The rows then have scores, and no labels.
+        """
+        prior = self._version.summary["prior"]
+        return None if prior is None else float(prior)
+
+    @property
+    def prior_interval(self) -> tuple[float, float] | None:
+        """Where an estimated prior may lie. None if the prior was given."""
+        interval = self._version.summary["prior_interval"]
+        return None if interval is None else (interval[0], interval[1])
+
+    @with_options
+    def update(
+        self,
+        *,
+        add_positives: Any = None,
+        remove_positives: Any = None,
+        add_negatives: Any = None,
+        remove_negatives: Any = None,
+        add_labels: Any = None,
+        remove_labels: Any = None,
+        add_nodes: Any = None,
+        remove_nodes: Any = None,
+        add_edges: Any = None,
+        remove_edges: Any = None,
+        ids: Any = None,
+        **options: Unpack[keywords.Update],
+    ) -> Summary:
+        """Apply any mix of changes as one new version, removals first.
+
+        The positives and negatives are ids, of stored rows or of new ones. `add_labels` gives
+        both, as 1 and 0, such as in a filled sheet. `ids` names the rows of `add_nodes`.
+        """
+        changes = {
+            "add_positives": add_positives,
+            "remove_positives": remove_positives,
+            "add_negatives": add_negatives,
+            "remove_negatives": remove_negatives,
+            "add_labels": add_labels,
+            "remove_labels": remove_labels,
+            "add_nodes": add_nodes,
+            "remove_nodes": remove_nodes,
+            "add_edges": add_edges,
+            "remove_edges": remove_edges,
+            "ids": ids,
+        }
+        return self._update(changes, options)
+
+    @with_options
+    def recompute(
+        self, keep_graph: bool = False, **options: Unpack[keywords.RecomputePU]
+    ) -> Summary:
+        """Start from zero, from the stored rows. Options of `fit_pu` replace those given before."""
+        return self._recompute(keep_graph, None, options)

@@ -1,9 +1,9 @@
 """What every stored model can do, whichever method made it."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Unpack
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from typing import Any, Unpack
 
 from dist_lp.api import keywords
 from dist_lp.api.signatures import with_options
@@ -12,15 +12,12 @@ from dist_lp.config.fields import whole
 from dist_lp.config.insight import ExplainOptions, HoldOutOptions, ListOptions
 from dist_lp.config.resources import Resources
 from dist_lp.config.upkeep import GcOptions
-from dist_lp.errors import OptionError, take_notes
+from dist_lp.errors import OptionError, StoreError, take_notes
 from dist_lp.model.version import Version
 from dist_lp.operations import versions
-from dist_lp.operations.session import Session, open_session, require_kind
+from dist_lp.operations.session import Session, open_session
 from dist_lp.results import Records, Summary
 from dist_lp.storage.store import Store
-
-if TYPE_CHECKING:
-    from dist_lp.readers.inputs import Inputs
 
 
 def version_number(value: Any) -> int:
@@ -28,22 +25,6 @@ def version_number(value: Any) -> int:
         return whole(value)
     except ValueError:
         raise OptionError(f"A version is a whole number from 1 up, not {value!r}.") from None
-
-
-def fitted(
-    location: str | os.PathLike[str],
-    kind: str,
-    inputs: "Inputs",
-    force: bool,
-    options: Mapping[str, Any],
-) -> tuple[Version, Resources]:
-    """Store a fit, and return what its model is made of."""
-    from dist_lp.operations.fit import blank_version, fit
-
-    store, resources = Store(location), Resources.pick(options)
-    blank = blank_version(store, kind, inputs, options)
-    with open_session(store, resources, vars(inputs).values()) as session:
-        return fit(session, blank, inputs, "drop" if force else "refuse"), resources
 
 
 class Versions:
@@ -243,23 +224,38 @@ class StoredModel(Versions):
 
     def rollback(self, version: int) -> Summary:
         """Store a new version that equals `version`, and move to it."""
-        require_kind(self._at(version), self._version.kind, "This model")
+        self._alike(self._at(version))
         return super().rollback(version)
 
     def _update(self, changes: Mapping[str, Any], options: Mapping[str, Any]) -> Summary:
         from dist_lp.operations.update import update
 
         with self._session(options, changes.values()) as session:
-            return self._move_to(update(session, self._version.kind, changes, options))
+            return self._build_on(session, lambda base: update(session, base, changes, options))
 
-    def _recompute(
-        self, keep_graph: bool, prior_scores: Any, options: Mapping[str, Any]
-    ) -> Summary:
+    def _recompute(self, keep_graph: bool, prior: Any, options: Mapping[str, Any]) -> Summary:
         from dist_lp.operations.recompute import recompute
 
-        with self._session(options, [prior_scores]) as session:
-            kind = self._version.kind
-            return self._move_to(recompute(session, kind, keep_graph, prior_scores, options))
+        with self._session(options, [prior]) as session:
+            return self._build_on(
+                session, lambda base: recompute(session, base, keep_graph, prior, options)
+            )
+
+    def _build_on(self, session: Session, change: Callable[[Version], Version]) -> Summary:
+        """Apply a change to the store's newest version, and move to the result."""
+        return self._move_to(session.on_latest(lambda base: change(self._alike(base))))
+
+    def _alike(self, version: Version) -> Version:
+        """Refuse a version that needs another class of model."""
+        if version.kind != self._version.kind:
+            from dist_lp.methods.choice import method_of
+
+            own, other = (method_of(each).command for each in (self._version, version))
+            raise StoreError(
+                f"This model needs a version made by `dist-lp {own}`, and version "
+                f"{version.number} was made by `dist-lp {other}`."
+            )
+        return version
 
     def _get(self, ids: Any, options: Mapping[str, Any], skip_unknown: bool = False) -> Any:
         """Return the Arrow table of `get`."""
@@ -280,11 +276,11 @@ class StoredModel(Versions):
     def _at(self, number: Any) -> Version:
         return Version.open(self._store, version_number(number))
 
-    @contextmanager
-    def _session(self, options: Mapping[str, Any], inputs: Iterable[Any] = ()) -> Iterator[Session]:
+    def _session(
+        self, options: Mapping[str, Any], inputs: Iterable[Any] = ()
+    ) -> AbstractContextManager[Session]:
         """Open a session with the model's resources, or with those among `options`."""
-        with open_session(self._store, self._resources.changed(options), inputs) as session:
-            yield session
+        return open_session(self._store, self._resources.changed(options), inputs)
 
     def _room(self) -> int:
         with self._session({}) as session:

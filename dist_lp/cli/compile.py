@@ -41,8 +41,7 @@ def _run_on_features(folder: Path) -> None:
     import numpy as np
     from scipy import sparse
 
-    from dist_lp.api.entry import fit
-    from dist_lp.api.knn import knn
+    from dist_lp.api.entry import fit, knn
 
     rows = np.random.default_rng(0).random((_ROWS, 2))
     forms = {"single": rows.astype("float32"), "double": rows, "sparse": sparse.csr_array(rows)}

@@ -57,7 +57,7 @@ def _report(model: Any, digits: Any) -> None:
 def _find_positives(store: Path, images: Any, digits: Any) -> None:
     import numpy as np
 
-    from dist_lp.api.pu import fit_pu
+    from dist_lp.api.entry import fit_pu
 
     positive = digits == _POSITIVE_DIGIT
     known = np.random.default_rng(0).permutation(np.flatnonzero(positive))[:60]

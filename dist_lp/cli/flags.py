@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
+import dist_lp
 from dist_lp.cli.output import print_plan
 from dist_lp.cli.terminal import showing_progress
 from dist_lp.config.calls import CALLS
@@ -89,16 +90,10 @@ def computing(call: str) -> Callable[[F], F]:
     return decorate
 
 
-def opened(store: str, options: dict[str, Any], needed_by: str = "") -> Any:
-    """Open the model that --at names. `needed_by` is a command that only `fit`'s stores take."""
-    import dist_lp
-    from dist_lp.operations.session import require_kind
-
+def opened(store: str, options: dict[str, Any]) -> Any:
+    """Open the model that --at names."""
     resources = {name: options[name] for name in Resources.names() if name in options}
-    model = dist_lp.open(store, options.pop("at", None), **resources)
-    if needed_by:
-        require_kind(model._version, "propagation", f"`{needed_by}`")
-    return model
+    return dist_lp.open(store, options.pop("at", None), **resources)
 
 
 def refuse_json_beside(out: str | None, as_json: bool) -> None:

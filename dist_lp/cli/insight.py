@@ -17,7 +17,7 @@ from dist_lp.cli.flags import (
 from dist_lp.cli.output import print_json, print_rows, shortened
 from dist_lp.config.fields import flag
 from dist_lp.config.insight import ExplainOptions, ListOptions
-from dist_lp.errors import OptionError, printable
+from dist_lp.errors import OptionError, StoreError, printable
 from dist_lp.wording import cell, with_intervals
 
 _SHOWN = 10  # rows of a long list, for people
@@ -56,7 +56,11 @@ def tune(store: str, apply: bool, as_json: bool, **options: Any) -> None:
 
     if apply and "at" in options:
         raise OptionError("--apply builds on the newest version. Leave out --at, or roll back.")
-    facts = (model := opened(store, options, "tune")).tune(apply, **options)
+    model = opened(store, options)
+    method = method_of(model._version)
+    if not hasattr(model, "tune"):
+        raise StoreError(f"`tune` needs a store made by `dist-lp fit`, not by `{method.command}`.")
+    facts = model.tune(apply, **options)
     if as_json:
         return print_json(facts)
     chosen = facts["options"].items()
@@ -64,10 +68,9 @@ def tune(store: str, apply: bool, as_json: bool, **options: Any) -> None:
     click.echo(
         f"Choice: {flags}" if facts["changed"] else f"No trial clearly beats the stored {flags}"
     )
-    score = method_of(model._version).score_name
     click.echo(
-        f"{score} on {facts['evaluated']:,} held-out labels: {facts['accuracy']:.3f}, against "
-        f"{facts['stored_accuracy']:.3f} as stored."
+        f"{method.score_name} on {facts['evaluated']:,} held-out labels: {facts['accuracy']:.3f}, "
+        f"against {facts['stored_accuracy']:.3f} as stored."
     )
     _print_records(facts["trials"], _SHOWN)
     if apply or facts["changed"]:

@@ -7,8 +7,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from dist_lp.api.entry import fit_pu
 from dist_lp.api.entry import open as open_store
-from dist_lp.api.pu import fit_pu
 from dist_lp.errors import InputError, OptionError, warn
 from dist_lp.estimators.folder import PrivateFolder
 from dist_lp.estimators.settings import seed_of

@@ -111,17 +111,6 @@ def accuracy_facts(version: Version) -> dict[str, Any]:
     }
 
 
-def r2_facts(version: Version) -> dict[str, Any]:
-    """As `accuracy_facts`, for numbers."""
-    found = Calibration.of(version)
-    if found.accuracy is None:
-        return {"estimated_r2": None}
-    return {
-        "estimated_r2": found.accuracy - Learned.of(version).optimism,
-        "held_out": found.labels,
-    }
-
-
 def note_one_class(given: GivenLabels) -> None:
     if len(given.classes) == 1:
         note(

@@ -3,7 +3,6 @@
 `auto`, `tune`, `evaluate` and `suspects` all work on a `HoldOut`, whatever the method.
 """
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,7 +19,7 @@ from dist_lp.graph.links import with_kind_weights
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.propagation.state import LabelState, Learned
+from dist_lp.propagation.state import LabelState
 
 K = TypeVar("K")
 
@@ -102,9 +101,11 @@ class HoldOut:
         version: Version,
         given: GivenLabels,
         folds: int | None,
-        enough: float = _ENOUGH_HELD,
+        enough: int = _ENOUGH_HELD,
+        *,
+        whole: bool = False,
     ) -> Self:
-        """Deal the labels into `folds`, and keep as few of those as hold `enough` labels."""
+        """Deal the labels into `folds`. Unless `whole`, keep as few as hold `enough` labels."""
         refuse_leak(version)
         if not len(given.slots):
             raise OptionError(
@@ -118,28 +119,19 @@ class HoldOut:
             )
         ranks = work.runtime.call(group_ranks, version, given.slots)
         dealt = _deal(given, ranks, folds or _FOLDS, most_held(work, given), version.graph.seed)
-        sizes = np.cumsum([len(fold) for fold in dealt])
-        return cls(work, version, given, dealt[: 1 + np.searchsorted(sizes, enough)])
+        if not whole:
+            dealt = dealt[: 1 + np.searchsorted(np.cumsum(list(map(len, dealt))), enough)]
+        return cls(work, version, given, dealt)
 
     @classmethod
-    def of_fit(cls, work: Work, version: Version, given: GivenLabels) -> Self:
-        """Return the folds on which a fit chooses and measures."""
-        return cls.of(work, version, given, _FIT_FOLDS, _FIT_LABELS)
-
-    @classmethod
-    def as_asked(
-        cls, work: Work, version: Version, given: GivenLabels, folds: int | None, *, whole: bool
+    def of_fit(
+        cls, work: Work, version: Version, given: GivenLabels, *, whole: bool = False
     ) -> Self:
-        """Unless `folds` are given, a blend has those of its fit. `whole` holds every label."""
-        if folds or not Learned.of(version).weights:
-            return cls.of(work, version, given, folds, math.inf if whole else _ENOUGH_HELD)
-        entries = version.array(STORED + "entries")
-        if entries is not None and (len(entries) == len(given.slots) or not whole):
-            return cls(work, version, given, [entries], version.array(STORED + "outputs"))
-        return cls.of(work, version, given, _FIT_FOLDS, math.inf if whole else _FIT_LABELS)
+        """Return the folds on which a fit chooses and measures."""
+        return cls.of(work, version, given, _FIT_FOLDS, _FIT_LABELS, whole=whole)
 
     def stored_with(self, trial: Trial) -> Version:
-        """Return the version with the outputs of its blend's trial, for `as_asked`."""
+        """Return the version with the outputs of its blend's trial, for later questions."""
         order = np.argsort(self.entries)
         arrays = {"entries": self.entries[order], "outputs": np.asarray(trial.outputs)[order]}
         return self.version.with_arrays(self.work.draft, **{STORED + n: arrays[n] for n in arrays})

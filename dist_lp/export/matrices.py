@@ -15,13 +15,11 @@ from dist_lp.export.tables import Partitions, write_arrays
 from dist_lp.graph.blocks import entry_count, read_graph
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Method
-from dist_lp.model.fields import Field
+from dist_lp.methods.choice import method_of
 from dist_lp.model.nodes import input_order
 from dist_lp.model.ordered import Ordered, Values, in_input_order
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
-from dist_lp.propagation.readout import ReadOut
-from dist_lp.propagation.state import LabelState
 from dist_lp.storage import zarr_table
 from dist_lp.storage.rows import Ragged
 
@@ -46,11 +44,12 @@ def beside_matrices(method: Method, options: OutputOptions, suffix: str) -> Outp
 
 def write_matrices(work: Work, version: Version, folder: str) -> Sequence[str]:
     """Add the arrays to a Zarr group, and return their names."""
-    read = partial(_scores_and_labels, ReadOut.of(version))
-    with in_input_order(work, version, read, 16 * len(LabelState.of(version).classes)) as ordered:
+    method = method_of(version)
+    read = partial(_scores_and_labels, method)
+    with in_input_order(work, version, read, 16 * len(method.classes)) as ordered:
         write_arrays(Partitions(ordered.read, ordered.ranges, work.runtime), folder)
     for name in _NAMES[:2]:
-        zarr_table.set_attributes(folder, name, {"classes": list(LabelState.of(version).classes)})
+        zarr_table.set_attributes(folder, name, {"classes": list(method.classes)})
 
     scratch = work.scratch()
     (positions,) = work.map("export", partial(_positions, scratch), [version])
@@ -64,14 +63,8 @@ def write_matrices(work: Work, version: Version, folder: str) -> Sequence[str]:
     return _NAMES
 
 
-def _scores_and_labels(readout: ReadOut, rows: Selection) -> Values:
-    scores, given = readout.scores(rows), readout.given
-    system, labels = given.system(rows.version.solve, None), np.zeros_like(scores)
-    entries, places = rows.find(given.slots)
-    degree = rows.read(Field.DEGREE)[places]
-    scale = np.where(degree > 0, degree, 1) ** system.power
-    labels[places, given.columns[entries]] = system.values[entries] * scale
-    return {"scores": scores, "labels": labels}
+def _scores_and_labels(method: Method, rows: Selection) -> Values:
+    return {"scores": method.scores(rows), "labels": method.seeds(rows)}
 
 
 def _positions(scratch: Scratch, version: Version) -> Handle:

@@ -19,7 +19,6 @@ from dist_lp.neighbours.index import NeighbourIndex
 from dist_lp.neighbours.search import batch_rows
 from dist_lp.operations.features import check_embedder, query_rows
 from dist_lp.operations.session import Session
-from dist_lp.propagation.state import LabelState
 from dist_lp.text.embedding import embedder_bytes
 
 _SCORE_BYTES = 16  # for each score of each neighbour of a row, with its copies
@@ -63,7 +62,7 @@ def predict_into(
 
 
 def _batch_rows(work: Work, version: Version) -> int:
-    values = len(LabelState.of(version).classes) + 4
+    values = len(method_of(version).classes) + 4
     if version.column(Field.EMBEDDING):
         values += 2 * version.column(Field.EMBEDDING).width
     if version.source == "edges":

@@ -18,7 +18,6 @@ from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.operations.evaluate import evaluate
 from dist_lp.operations.session import Session
-from dist_lp.propagation.state import LabelState
 
 _MOST_REMOVED = 0.5  # by default: a greater loss is more likely an input that was cut short
 _COMMONEST_FLIPS = 5
@@ -64,9 +63,8 @@ def measure(
     if old is not None:
         limits = _default_limits(checks, old, new) | limits
         found = _losses(work, old, new)
-        old = (
-            None if LabelState.of(old).unlabelled else old
-        )  # the first labels may change every answer
+        if method_of(old).awaits_labels:  # the first labels may change every answer
+            old = None
     if old is not None and "max_changed" in limits:
         with work.phase("check"):
             counts, _ = diff(work, old, new)

@@ -1,7 +1,7 @@
 """Making a store hold what its job says, by the least work that gives the same result."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -20,7 +20,6 @@ from dist_lp.operations.fit import fit
 from dist_lp.operations.recompute import recompute
 from dist_lp.operations.session import Session
 from dist_lp.operations.update import apply_change
-from dist_lp.propagation.state import LabelState
 from dist_lp.readers.inputs import Read
 from dist_lp.readers.reader import Reader
 from dist_lp.readers.roles.nodes import Nodes
@@ -47,10 +46,6 @@ class JobSession(Session):
 
     def writing(self, work: Work, base: int = 0, resume: Any = None) -> Any:
         return super().writing(work, base, resume if self.resumable else None)
-
-    def on_latest(self, change: Callable[[Version], Version]) -> Version:
-        assert self.base is not None
-        return change(self.base)
 
     def commit(
         self, work: Work, version: Version, facts: Mapping[str, Any], base: int | None = None
@@ -134,10 +129,10 @@ def _update(
             return Outcome(version, "update", "the inputs changed")
     if same_options:
         return Outcome(base, "none", "the inputs hold what is stored")
-    if (blank.solve, blank.asked_alpha) == (base.asked, base.asked_alpha):
+    options = {name: blank.options[name] for name in method_of(blank).graph_free_options}
+    if options.items() <= base.options.items():
         raise RefitError("the options changed")  # those of another step
-    options = {name: blank.options[name] for name in blank.solve.names()}
-    version = recompute(session, base.kind, True, None, options)
+    version = recompute(session, base, True, None, options)
     return Outcome(version, "recompute", "options changed")
 
 
@@ -151,7 +146,7 @@ def _check_sources(job: Job, blank: Version, base: Version) -> None:
         raise RefitError(f"the store was fitted on {' and '.join(sorted(stored))}")
     if method_of(blank).label_kind != method_of(base).label_kind:
         raise RefitError("the labels changed between classes and numbers")
-    if LabelState.of(base).prior or not method_of(base).keeps_inputs:
+    if not method_of(base).keeps_inputs:
         raise RefitError("the store keeps too little of its inputs to compare them")
 
 

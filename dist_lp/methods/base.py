@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, TypeAlias
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from dist_lp.config.export import ExportOptions
+from dist_lp.config.propagation import SolveOptions
 from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import StoreError
 from dist_lp.evaluation.holdout import HoldOut, Trial
@@ -28,7 +29,7 @@ from dist_lp.results import REMOVED, STATUS_NAMES, Status
 
 if TYPE_CHECKING:
     from dist_lp.readers.inputs import Inputs, Read
-    from dist_lp.readers.reader import Labels, Reader
+    from dist_lp.readers.reader import Labels, Reader, Scores
     from dist_lp.readers.roles.nodes import Nodes
 
 Answers: TypeAlias = dict[str, Array]  # arrays with a row for each node, named by the method
@@ -79,6 +80,7 @@ class Method(ABC):
     adding: ClassVar[tuple[str, ...]] = ("add_labels",)  # the flags of `update` for what is given
     removing: ClassVar[tuple[str, ...]] = ("remove_labels",)
     other_changes: ClassVar[tuple[str, ...]] = ()
+    graph_free_options: ClassVar[tuple[str, ...]] = ()  # that a job changes on the stored graph
     input_arrays: ClassVar[tuple[str, ...]] = ()  # that hold inputs, and so survive a rebuild
 
     has_scores: ClassVar[bool] = False  # whether the stored F has a column for each class
@@ -93,6 +95,9 @@ class Method(ABC):
     has_confidence: ClassVar[bool] = True  # whether some answers are surer than others
     classes_in_order: ClassVar[bool] = False  # whether they are listed in order, and not by size
     report_template: ClassVar[str] = "labels.html"  # its sections, in report/templates
+
+    def on(self, version: Version) -> Self:
+        return replace(self, version=version)
 
     # Learning
 
@@ -138,13 +143,23 @@ class Method(ABC):
     def without_results(self) -> Version:
         """Return the version with only its inputs and its graph."""
 
-    def resumed_from(self, begun: Version | None) -> Version:
+    def resumed_from(self, begun: Version) -> Version:
         """Return the version with only those results of the checkpoint `begun` that are sound."""
         return self.without_results()
 
     def with_inputs(self, work: Work, read: "Read") -> Version:
         """Store any inputs of a fit that only this method has."""
         return self.version
+
+    def with_prior(
+        self, work: Work, given: GivenLabels, scores: "Scores"
+    ) -> tuple[Version, GivenLabels]:
+        """Store another model's probabilities, in place of any others."""
+        self.refuse("--prior-scores")
+
+    def with_prior_rows(self, work: Work, scores: "Scores", slots: Array) -> Version:
+        """Give some nodes new prior scores."""
+        self.refuse("--prior-scores")
 
     @abstractmethod
     def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
@@ -154,6 +169,21 @@ class Method(ABC):
     @abstractmethod
     def given(self) -> GivenLabels:
         """What the version was given."""
+
+    @property
+    def awaits_labels(self) -> bool:
+        """Whether the version has been given nothing to learn from yet."""
+        return False
+
+    @property
+    def classes(self) -> Sequence[Any]:
+        """The classes that users have named, sorted."""
+        return ()
+
+    @property
+    def prior_classes(self) -> Sequence[Any]:
+        """The classes of the prior scores, which stay even if they have no label."""
+        return ()
 
     def check_changes(self, names: Collection[str]) -> None:
         """Refuse flags of `update` that this version cannot take."""
@@ -166,6 +196,10 @@ class Method(ABC):
     @abstractmethod
     def read_added(self, reader: "Reader", sources: Mapping[str, Any], order: "Nodes") -> "Labels":
         """Read the sources of the flags in `adding`. Rows without ids take those of `order`."""
+
+    def read_truth(self, reader: "Reader", source: Any, order: "Nodes") -> "Labels":
+        """Read the labels that `against` takes."""
+        return reader.labels(source, kind=SolveOptions(), row_ids=order)
 
     @abstractmethod
     def update(
@@ -220,6 +254,14 @@ class Method(ABC):
         """Return the slots of the nodes that an export has, in input order."""
         return input_order(self.version)
 
+    def scores(self, rows: Selection) -> Array:
+        """Return the rows of F, if the method `has_scores`."""
+        self.refuse("scores")
+
+    def seeds(self, rows: Selection) -> Array:
+        """Return the rows of Y, if the method `has_scores`."""
+        self.refuse("scores")
+
     def least_change(self) -> float | None:
         """Return how far an answer must move to count as changed, if answers are numbers."""
         return None
@@ -236,13 +278,17 @@ class Method(ABC):
         """Predict the labels of each fold from the others, as the version predicts its nodes."""
         self.refuse("evaluate --baseline")
 
-    def trials(self, held: HoldOut) -> dict[str, Trial]:
-        """Return what `tune` compares for the version's options, by the name of the method."""
+    def tune(self, work: Work, folds: int | None) -> Facts:
+        """Compare other options by hold-out. The facts have the best `options`."""
         self.refuse("tune")
 
     def held_out(self, work: Work, folds: int | None) -> Facts:
         """Measure the answers by hiding some of what was given."""
         self.refuse("evaluate")
+
+    def by_class(self, work: Work) -> list[Facts]:
+        """Return each class's held-out figures for a report, if they are quick to measure."""
+        return []
 
     def against(self, slots: Array, truth: Ids) -> Facts:
         """Measure the answers at `slots` against their true labels."""

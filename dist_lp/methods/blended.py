@@ -1,32 +1,51 @@
-"""One class for each node, by the blend of propagation and models that `--method auto` chose."""
+"""One class for each node, by what `--method auto` chose: a propagation, or a blend."""
 
-from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dist_lp.config.export import ExportOptions
-from dist_lp.evaluation.holdout import HoldOut, Trial
+from dist_lp.evaluation.holdout import HoldOut
 from dist_lp.evaluation.suspects import Doubts, doubts_of_classes
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.learning.blend import Blend
-from dist_lp.learning.candidates import try_stored_blend
-from dist_lp.learning.inputs import StoredInputs
 from dist_lp.methods.base import Answers, Facts, Verdict
 from dist_lp.methods.classes import Classes
 from dist_lp.methods.labelled import confident
+from dist_lp.methods.modelled import Modelled, choice_facts, with_choice
 from dist_lp.model.selection import Selection
+from dist_lp.model.version import Version
+from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.readout import ranked
-from dist_lp.propagation.state import LabelState
+from dist_lp.propagation.state import Learned
 from dist_lp.solvers.blending import probabilities
 
+if TYPE_CHECKING:
+    from dist_lp.propagation.local import Change
 
-class Blended(Classes):
-    """The scores are probabilities."""
 
-    @cached_property
-    def blend(self) -> Blend:
-        return Blend(self.version, self.given)
+class Chosen(Classes):
+    """`auto` has chosen a propagation, or has yet to choose."""
+
+    def learn(
+        self, work: Work, given: GivenLabels, change: "Change | None"
+    ) -> tuple[Version, Facts]:
+        version, change = with_choice(work, self.version, given, change)
+        version, facts = chosen_for(version).solve(work, given, change)
+        return version, facts | choice_facts(version, facts["estimated_accuracy"])
+
+
+class Blended(Modelled, Chosen):
+    """`auto` has chosen a blend. The scores of an export are probabilities."""
+
+    report_folds = None  # those of the fit
+
+    def solve(
+        self, work: Work, given: GivenLabels, change: "Change | None"
+    ) -> tuple[Version, Facts]:
+        version, facts = self.train(work, given, change)
+        version, figures = self.on(version).measured(work, given)
+        return version, figures | facts
 
     def verdict(self, rows: Selection) -> Verdict:
         return self.with_given(rows, _verdict(*self.blend.estimates(rows)))
@@ -39,9 +58,6 @@ class Blended(Classes):
         chances, sure = self.blend.predict(work, features)
         return self._answers(_verdict(chances, sure), chances, options)
 
-    def trial(self, held: HoldOut) -> Trial:
-        return try_stored_blend(held)
-
     def doubts(self, held: HoldOut) -> Doubts:
         chances = probabilities(np.asarray(self.trial(held).outputs))
         ends = np.cumsum([len(fold) for fold in held.folds])
@@ -52,10 +68,9 @@ class Blended(Classes):
 
         The contributions are those of the labels to propagation's scores.
         """
-        row, classes = (
-            Selection(self.version, np.array([slot])),
-            LabelState.of(self.version).classes,
-        )
+        from dist_lp.learning.inputs import StoredInputs
+
+        row, classes = (Selection(self.version, np.array([slot])), self.classes)
         [chances], _ = self.blend.estimates(row)
         order = np.argsort(-chances, kind="stable")
         best, rival = order[0], order[:2][-1]
@@ -86,6 +101,10 @@ class Blended(Classes):
         if top := self.top(options):
             answers["ranked"], answers["shares"] = ranked(chances, top)
         return answers | ({"scores": chances} if options.scores else {})
+
+
+def chosen_for(version: Version) -> Chosen:
+    return Blended(version) if Learned.of(version).weights else Chosen(version)
 
 
 def _verdict(chances: Array, confidences: Array) -> Verdict:

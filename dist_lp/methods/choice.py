@@ -2,10 +2,11 @@
 
 from dist_lp.config.propagation import AUTO
 from dist_lp.methods.base import Method
+from dist_lp.methods.blended import chosen_for
 from dist_lp.methods.classes import Classes
 from dist_lp.methods.pu.method import Positives
 from dist_lp.model.version import Version
-from dist_lp.propagation.state import LabelState, Learned
+from dist_lp.propagation.state import LabelState
 
 
 def method_of(version: Version) -> Method:
@@ -31,8 +32,4 @@ def _from_labels(version: Version) -> Method:
         from dist_lp.methods.tags import Tags
 
         return Tags(version)
-    if Learned.of(version).weights:
-        from dist_lp.methods.blended import Blended
-
-        return Blended(version)
-    return Classes(version)
+    return chosen_for(version) if version.asked_method == AUTO else Classes(version)

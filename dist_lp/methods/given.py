@@ -13,10 +13,8 @@ from dist_lp.ids import (
     to_numbers,
 )
 from dist_lp.kernels.arrays import Array
-from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.propagation.state import Solution
 
 ADDED_IDS = "added_ids"  # the array of the ids whose labels came from `update`
 
@@ -60,24 +58,3 @@ def changed_given(
     if (known >= 0).all():  # "7" for the class 7 must not turn every class into text
         labels = take_ids(as_ids(old.classes), known)
     return make_given(slots, concat_ids([label_names(kept), labels]), weights, more)
-
-
-def carry_columns(
-    version: Version, old: GivenLabels, new: GivenLabels
-) -> tuple[Version, list[int]]:
-    """Renumber the stored scores for the classes of `new`. Also list Y's changed columns."""
-    before = find(as_ids(old.classes), as_ids(new.classes))  # by new column: the old one, or -1
-    renumbering = {int(was): column for column, was in enumerate(before) if was >= 0}
-    if list(renumbering.items()) != [(column, column) for column in range(len(old.classes))]:
-        version = version.with_blocks(version.column(Field.SCORES).renumbered(renumbering))
-    sums = [len(old.classes)] if version.solve.keep_top else []  # the column after the classes
-    solution = Solution.of(version).renumbered([*before.tolist(), *sums])
-
-    count = len(old.classes) + 1
-    old_keys = old.slots.astype(np.int64) * count + old.columns + 1  # rising, as the entries are
-    new_keys = new.slots.astype(np.int64) * count + before[new.columns] + 1
-    places = np.searchsorted(old_keys, new_keys).clip(max=len(old_keys) - 1)
-    same = (old_keys[places] == new_keys) & (old.weights[places] == new.weights)
-    unchanged = np.bincount(new.columns[same], minlength=len(new.classes))
-    stale = (unchanged != new.counts()) | (unchanged != old.counts()[before])
-    return solution.on(version), np.flatnonzero(stale).tolist()

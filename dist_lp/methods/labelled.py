@@ -32,7 +32,7 @@ from dist_lp.model.selection import Selection
 from dist_lp.model.slots import take_rows
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.propagation.state import Calibration, LabelState, Learned
+from dist_lp.propagation.state import LabelState
 from dist_lp.readers.roles.meaning import spelled_like
 from dist_lp.results import REMOVED, Status, status_counts
 
@@ -49,6 +49,7 @@ class Labelled(Method):
     """A subclass needs only `fit` and `verdict`. It then gives each node one class."""
 
     results: ClassVar[tuple[str, ...]] = ()  # the columns that `fit` writes
+    graph_free_options = tuple(SolveOptions.names())
     has_one_class = True
 
     # Learning
@@ -72,8 +73,10 @@ class Labelled(Method):
             version = replace(
                 version, asked_alpha=None if options["alpha"] is None else solve.alpha
             )
-        version = replace(version, graph=graph, solve=solve, asked_method=solve.method)
-        return Learned().on(version)
+        if solve.method != AUTO:
+            version = version.without_columns(*owned_by(Owner.MODEL_INPUTS))
+            version = version.without_arrays("embedding_")
+        return replace(version, graph=graph, solve=solve, asked_method=solve.method)
 
     def read(self, reader: "Reader", inputs: "Inputs") -> "Read":
         from dist_lp.readers.inputs import read_inputs
@@ -101,20 +104,31 @@ class Labelled(Method):
             note_unread_labels(read.features.schema, reader.options)
         return read
 
+    def with_inputs(self, work: Work, read: "Read") -> Version:
+        return LabelState.put(self.version, unlabelled=not len(read.labels.ids))
+
     @cached_property
     def given(self) -> GivenLabels:
         return GivenLabels.read(self.version)
+
+    @property
+    def awaits_labels(self) -> bool:
+        return LabelState.of(self.version).unlabelled
+
+    @property
+    def classes(self) -> Sequence[Any]:
+        return LabelState.of(self.version).classes
 
     def read_added(self, reader: "Reader", sources: Mapping[str, Any], order: "Nodes") -> "Labels":
         solve, given = self.version.solve, self.given
         stored = as_ids(given.classes) if given.values is None else from_numbers(given.values)
         return reader.labels(sources["add_labels"], kind=solve, row_ids=order, stored=stored)
 
+    def read_truth(self, reader: "Reader", source: Any, order: "Nodes") -> "Labels":
+        return self.read_added(reader, {"add_labels": source}, order)
+
     def without_results(self) -> Version:
-        """Learned models go too, which a store still has if `recompute` leaves --method auto."""
-        learned = *owned_by(Owner.BLEND), *owned_by(Owner.MODEL_INPUTS)
-        version = self.version.without_columns(*self.results, *learned).without_arrays("model_")
-        return Calibration().on(version)
+        return self.version.without_columns(*self.results)
 
     def update(
         self, work: Work, base: Version, given: GivenLabels, named: Array
@@ -125,14 +139,14 @@ class Labelled(Method):
             stale.append(Field.COMPONENT)
         if self.version.changed_blocks(base, SEEN_BY_MODELS):
             stale += owned_by(Owner.MODEL_INPUTS)
-        return replace(self, version=self.version.without_columns(*stale)).fit(work, given)
+        return self.on(self.version.without_columns(*stale)).fit(work, given)
 
     def facts(self, unreached: int) -> Facts:
         """Return what every summary says of a version."""
         version, labelled = self.version, len(self.given.slots)
         return {
             "edges": entry_count(version) // 2,
-            "classes": len(LabelState.of(version).classes),
+            "classes": len(self.classes),
             "labels": labelled,
             "recall": version.search.recall,
             "statuses": status_counts(version.nodes, labelled, unreached),
@@ -149,7 +163,7 @@ class Labelled(Method):
 
     @property
     def class_names(self) -> Sequence[Any]:
-        return LabelState.of(self.version).classes
+        return self.classes
 
     def statuses(self, rows: Selection) -> Array:
         return self.verdict(rows).statuses
@@ -178,7 +192,7 @@ class Labelled(Method):
     def verdict_columns(self, ids: Ids, answers: Answers) -> dict[str, Any]:
         return {
             "id": ids,
-            "label": labels_of(LabelState.of(self.version).classes, answers["classes"]),
+            "label": labels_of(self.classes, answers["classes"]),
             "confidence": from_numbers(answers["confidences"]),
             "status": status_column(answers["statuses"]),
         }
@@ -192,9 +206,7 @@ class Labelled(Method):
                 "of other nodes, or leave out --truth to hold out the given ones."
             )
         entries = np.flatnonzero(free)[np.argsort(slots[free], kind="stable")]
-        classes, columns = _true_columns(
-            LabelState.of(self.version).classes, take_ids(truth, entries)
-        )
+        classes, columns = _true_columns(self.classes, take_ids(truth, entries))
         figures = self.compared_with(slots[entries], columns, classes)
         return {"basis": "truth", "given": int(np.count_nonzero(~free)), **figures}
 

@@ -33,7 +33,7 @@ from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.propagation.state import Calibration, LabelState
+from dist_lp.propagation.state import Calibration
 from dist_lp.readers.table import RowAccount
 from dist_lp.solvers.calibration import confidence, fit_curve
 from dist_lp.text.embedding import embedder_bytes, vectors_of
@@ -82,13 +82,13 @@ class Named(Awaiting, Blended):
         return replace(shape, loaded_later=shape.loaded_later + size)
 
     def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
-        if not self.version.embedder.name or LabelState.of(self.version).prior:
+        if not self.version.embedder.name or self.prior_classes:
             raise _needs_texts()
         names = {as_words(name): name for name in self.version.solve.class_names or ()}
         plain = make_given(given.slots, label_names(given), given.weights)
         labelled = {as_words(str(label)) for label in plain.classes}
         lacking = [name for words, name in names.items() if words not in labelled]
-        successor = replace(self, version=self.version.without_arrays(_PREFIX))
+        successor = self.on(self.version.without_arrays(_PREFIX))
         if not lacking and plain.counts().min() >= _ENOUGH_A_CLASS:
             return successor.hand_over(work, plain)
         given = make_given(plain.slots, label_names(plain), plain.weights, from_texts(lacking))
@@ -112,7 +112,7 @@ class Named(Awaiting, Blended):
             if lacking:
                 note(f"The labels have taken over. {len(lacking):,} named classes have none yet.")
             return successor.hand_over(work, plain)
-        method = replace(self, version=calibration.on(version))
+        method = self.on(calibration.on(version))
         return method.version, method._facts(work, len(lacking))
 
     def _facts(self, work: Work, lacking: int) -> Facts:
@@ -124,9 +124,7 @@ class Named(Awaiting, Blended):
 
     def trial(self, held: HoldOut) -> Trial:
         """Another version's hold-out, as of `evaluate --baseline`, may have other classes."""
-        stored = dict(
-            zip(LabelState.of(self.version).classes, self.version.array("names_rows"), strict=True)
-        )
+        stored = dict(zip(self.classes, self.version.array("names_rows"), strict=True))
         blank = np.zeros_like(next(iter(stored.values())))
         rows = np.array([stored.get(label, blank) for label in held.given.classes])
         return try_names(held, rows, positions(_sample(held.work, self.version)))[0]
@@ -134,7 +132,7 @@ class Named(Awaiting, Blended):
     def explain(self, work: Work, slot: int, count: int | None) -> Facts:
         [chances], _ = self.blend.estimates(Selection(self.version, np.array([slot])))
         listed = [
-            {"label": LabelState.of(self.version).classes[c], "probability": float(chances[c])}
+            {"label": self.classes[c], "probability": float(chances[c])}
             for c in np.argsort(-chances, kind="stable")
             if chances[c]
         ]

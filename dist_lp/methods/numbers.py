@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,23 +16,29 @@ from dist_lp.evaluation.suspects import Doubts, doubts_of_numbers
 from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, as_ids, to_numbers
 from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.learning.blend import Blend
-from dist_lp.learning.candidates import try_stored_blend
 from dist_lp.learning.inputs import StoredInputs
 from dist_lp.learning.intervals import COVERAGE
 from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table, status_column
-from dist_lp.methods.propagated import Propagated
+from dist_lp.methods.modelled import Modelled, choice_facts, with_choice
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import slots_of
 from dist_lp.model.selection import Selection
-from dist_lp.propagation.state import Learned
+from dist_lp.model.version import Version
+from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.state import Calibration, Learned
 from dist_lp.results import REMOVED, Status
+
+if TYPE_CHECKING:
+    from dist_lp.propagation.local import Change
+    from dist_lp.readers.inputs import Read
+    from dist_lp.readers.reader import Labels, Reader, Scores
+    from dist_lp.readers.roles.nodes import Nodes
 
 _BOUNDS = "value", "low", "high"
 _LEAST_CHANGE = 0.1  # standard deviations of the labels
 
 
-class Numbers(Propagated):
+class Numbers(Modelled):
     """The answers are `value`, `low`, `high` and `statuses`. Reports count nodes in ranges."""
 
     label_kind = "numbers"
@@ -39,10 +46,28 @@ class Numbers(Propagated):
     score_name = "R²"
     has_one_class = has_confidence = False
     classes_in_order = True
+    uses_models = True
 
-    @cached_property
-    def blend(self) -> Blend:
-        return Blend(self.version, self.given)
+    def score_columns(self, read: "Read") -> int:
+        return 1
+
+    def read_truth(self, reader: "Reader", source: Any, order: "Nodes") -> "Labels":
+        return reader.labels(source, kind=self.version.solve, row_ids=order)
+
+    def prior_rows(self, scores: "Scores") -> Array:
+        raise InputError("--prior-scores are probabilities of classes. Leave out --numeric.")
+
+    def learn(
+        self, work: Work, given: GivenLabels, change: "Change | None"
+    ) -> tuple[Version, Facts]:
+        version, change = with_choice(work, self.version, given, change)
+        version, facts = self.on(version).train(work, given, change)
+        found = Calibration.of(version)
+        figures: Facts = {"estimated_r2": None}
+        if found.accuracy is not None:
+            r2 = found.accuracy - Learned.of(version).optimism
+            figures = {"estimated_r2": r2, "held_out": found.labels}
+        return version, figures | facts | choice_facts(version, figures["estimated_r2"])
 
     def check(self, options: ExportOptions) -> None:
         if options.scores or options.top or options.min_confidence or options.proof:
@@ -90,9 +115,6 @@ class Numbers(Propagated):
     def headline(self) -> tuple[str, str]:
         width = Learned.of(self.version).half_width
         return f"Typical {COVERAGE:.0%} interval", "–" if width is None else f"±{width:.3g}"
-
-    def trial(self, held: HoldOut) -> Trial:
-        return try_stored_blend(held)
 
     def figures(self, held: HoldOut, trial: Trial) -> Facts:
         return number_figures(self._values[held.entries], self._unscaled(trial))

@@ -1,37 +1,56 @@
 """What all the methods that propagate given labels have in common."""
 
 from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dist_lp.config.propagation import AUTO
+from dist_lp.errors import note
 from dist_lp.evaluation.holdout import STORED, HoldOut, Trial
+from dist_lp.evaluation.kinds import kind_facts, weighed
 from dist_lp.evaluation.propagation import TRIAL_TOLERANCE, try_grid
 from dist_lp.evaluation.suspects import Doubts, most_doubtful
 from dist_lp.execution.plan import LEARNING_RESERVE, Shape
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.methods import prior
 from dist_lp.methods.base import Facts, model_input_bytes
 from dist_lp.methods.labelled import Labelled
 from dist_lp.model.fields import Field, Owner, owned_by
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.reach import find_components
 from dist_lp.propagation.readout import ReadOut
 from dist_lp.propagation.state import Calibration, LabelState, Learned, Solution
 
 if TYPE_CHECKING:
+    from dist_lp.propagation.local import Change
     from dist_lp.readers.inputs import Read
+    from dist_lp.readers.reader import Scores
 
 
 class Propagated(Labelled):
+    """A subclass says in `learn` how it chooses, solves and measures."""
+
     other_changes = ("prior_scores",)
+
+    @property
+    def uses_models(self) -> bool:
+        """Whether learning may load and train models."""
+        return self.version.asked_method == AUTO
+
+    @property
+    def sees_features(self) -> bool:
+        """Whether features beside edges have a say."""
+        return self.version.asked_method == AUTO and not self.version.solve.keep_top
 
     def better_scale(self, work: Work, given: GivenLabels) -> str | None:
         version, schema = self.version, self.version.schema
         is_matrix = version.source == "features" and not (schema.is_table or schema.text_columns)
-        is_free = version.graph.scale == version.asked.method == AUTO and not version.graph.pca
+        is_free = version.graph.scale == version.asked_method == AUTO and not version.graph.pca
         if not (is_matrix and is_free):
             return None
         from dist_lp.learning.scales import best_scale
@@ -40,48 +59,86 @@ class Propagated(Labelled):
         return None if scale == "none" else scale
 
     def row_bytes(self, read: "Read") -> int:
-        solve = self.version.solve
-        classes = 1 if solve.numeric else len(read.labels.labels.unique())
-        size = 4 * classes if solve.keep_top is None else 8 * min(solve.keep_top, classes)
+        solve, columns = self.version.solve, self.score_columns(read)
+        size = 4 * columns if solve.keep_top is None else 8 * min(solve.keep_top, columns)
         if solve.method == AUTO:
-            size += 4 * classes + model_input_bytes(read)
+            size += 4 * columns + model_input_bytes(read)
         return size
 
+    def score_columns(self, read: "Read") -> int:
+        return len(read.labels.labels.unique())
+
     def with_needs(self, shape: Shape) -> Shape:
-        asked = self.version.asked
-        if asked.method != AUTO and not asked.numeric:
+        if not self.uses_models:
             return shape
         return replace(shape, loaded_later=shape.loaded_later + LEARNING_RESERVE)
 
     def without_results(self) -> Version:
-        version = self.version.without_columns(*owned_by(Owner.PROPAGATION)).without_arrays(STORED)
-        return Learned().on(Solution().on(replace(version, solve=version.asked)))
+        """The models' inputs stay, as they depend on no label."""
+        version = self.version.without_columns(*owned_by(Owner.PROPAGATION), *owned_by(Owner.BLEND))
+        version = version.without_arrays(STORED).without_arrays("model_")
+        for empty in (Solution(), Calibration(), Learned()):
+            version = empty.on(version)
+        return replace(version, solve=version.asked)
 
-    def resumed_from(self, begun: Version | None) -> Version:
+    def resumed_from(self, begun: Version) -> Version:
         """Scores are a sound start for the solve, together with the choice that they were for.
 
         The models' inputs are not, as a checkpoint may hold them half solved.
         """
-        version = self.without_results()
-        if begun is None:
-            return version
-        version = version.without_columns(Field.DIFFUSED, Field.NEARBY)
+        version = self.without_results().without_columns(Field.DIFFUSED, Field.NEARBY)
         if not begun.column(Field.SCORES):
             return version
-        version = version.with_columns_of(begun, Field.SCORES)
-        return Calibration.of(begun).on(Learned.of(begun).on(replace(version, solve=begun.solve)))
+        version = replace(version.with_columns_of(begun, Field.SCORES), solve=begun.solve)
+        return Calibration.of(begun).on(Learned.of(begun).on(version))
+
+    @property
+    def prior_classes(self) -> Sequence[Any]:
+        return LabelState.of(self.version).prior
+
+    @property
+    def keeps_inputs(self) -> bool:
+        return not self.prior_classes
+
+    def with_prior(
+        self, work: Work, given: GivenLabels, scores: "Scores"
+    ) -> tuple[Version, GivenLabels]:
+        return prior.begin_prior(work, self.version, given, scores, self.prior_rows(scores))
+
+    def with_prior_rows(self, work: Work, scores: "Scores", slots: Array) -> Version:
+        return prior.change_prior(work, self.version, scores, self.prior_rows(scores), slots)
+
+    def prior_rows(self, scores: "Scores") -> Array:
+        """Return the probabilities to store."""
+        return prior.as_shares(scores)
 
     def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
-        from dist_lp.methods.fitting import solve
+        if self.version.column(Field.DESCRIBED) and not self.sees_features:
+            note("Beside edges, the features count only under --method auto, without --keep-top.")
+        version = weighed(work, self.with_labels(work, given), given)
+        version, facts = self.on(version).learn(work, given, None)
+        return version, facts | kind_facts(work, version, given)
 
-        return solve(work, self, given)
+    def with_labels(self, work: Work, given: GivenLabels) -> Version:
+        """Store the labels, and the components that tell which nodes they reach."""
+        version = given.write(work.draft, self.version)
+        return version if version.column(Field.COMPONENT) else find_components(work, version)
 
     def update(
         self, work: Work, base: Version, given: GivenLabels, named: Array
     ) -> tuple[Version, Facts]:
-        from dist_lp.methods.fitting import resume
+        from dist_lp.methods.changes import change_of
 
-        return resume(work, base, self, given, named)
+        version, change = change_of(work, base, self.version, given, named)
+        version = given.write(work.draft, version.without_arrays(STORED))
+        version, facts = self.on(version).learn(work, given, change)
+        return version, facts | kind_facts(work, version, given)
+
+    @abstractmethod
+    def learn(
+        self, work: Work, given: GivenLabels, change: "Change | None"
+    ) -> tuple[Version, Facts]:
+        """Make the results right for the stored labels: after a `change`, or else from zero."""
 
     @cached_property
     def readout(self) -> ReadOut:
@@ -95,23 +152,33 @@ class Propagated(Labelled):
     def doubts(self, held: HoldOut) -> Doubts:
         """Return what speaks against each held label."""
 
-    def trials(self, held: HoldOut) -> dict[str, Trial]:
-        """Try the version's method, and any others that need no other solve."""
+    def tune(self, work: Work, folds: int | None) -> Facts:
+        from dist_lp.methods.tuning import tune
+
+        return tune(work, self.version, self.given, folds, self.trials)
+
+    def trials(self, held: HoldOut, options: Mapping[str, Any]) -> dict[str, Trial]:
+        """Try these options, and any other methods that need no other solve, by their names."""
         from dist_lp.learning.choice import choose
 
-        if self.version.solve.method == AUTO:
+        held = held.on(self.on(held.version).with_options(options))
+        solve = held.version.solve
+        if solve.method == AUTO:
             return {AUTO: choose(held)[1]._replace(outputs=None)}
-        options = replace(self.version.solve, tol=min(10 * self.version.solve.tol, TRIAL_TOLERANCE))
-        return {key.method: trial for key, trial in try_grid(held, [options]).items()}
+        solve = replace(solve, tol=min(10 * solve.tol, TRIAL_TOLERANCE))
+        return {key.method: trial for key, trial in try_grid(held, [solve]).items()}
+
+    def hold_out(self, work: Work, folds: int | None, *, whole: bool) -> HoldOut:
+        """Deal the labels into folds. Unless `whole`, as few are kept as give a good figure."""
+        return HoldOut.of(work, self.version, self.given, folds, whole=whole)
 
     def held_out(self, work: Work, folds: int | None) -> Facts:
-        held = HoldOut.as_asked(work, self.version, self.given, folds, whole=False)
+        held = self.hold_out(work, folds, whole=False)
         return {"basis": "held-out labels", **self.figures(held, self.trial(held))}
 
     def suspects(self, work: Work, count: int, folds: int | None) -> list[Facts]:
         """Prior scores have no say: a model trained on a wrong label would vouch for it."""
-        version = LabelState.put(self.version, prior=())
-        held = HoldOut.as_asked(work, version, self.given, folds, whole=True)
+        held = self.on(LabelState.put(self.version, prior=())).hold_out(work, folds, whole=True)
         return most_doubtful(held, self.doubts(held), count)
 
     def explain(self, work: Work, slot: int, count: int | None) -> Facts:

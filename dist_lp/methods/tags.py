@@ -1,6 +1,6 @@
 """Several labels for each node, each with the chance that it is right: --multi-label."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,14 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from dist_lp.config.export import ExportOptions
-from dist_lp.config.propagation import AUTO
-from dist_lp.errors import OptionError
+from dist_lp.errors import InputError, OptionError
 from dist_lp.evaluation.figures import tag_figures
 from dist_lp.evaluation.holdout import HoldOut, Trial
-from dist_lp.evaluation.kinds import kind_facts, weighed
 from dist_lp.execution.plan import LEARNING_RESERVE
 from dist_lp.execution.work import Work
-from dist_lp.ids import Ids, from_numbers, take_ids
+from dist_lp.ids import Ids, from_numbers, show, take_ids
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.learning import tagging
 from dist_lp.learning.inputs import QueryInputs, StoredInputs, means_over
@@ -30,20 +28,22 @@ from dist_lp.methods.base import (
     labels_of,
 )
 from dist_lp.methods.classes import Classes
+from dist_lp.methods.modelled import choice_facts
 from dist_lp.model.fields import Field, Owner, owned_by
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.readout import ranked
-from dist_lp.propagation.state import LabelState, Learned
 from dist_lp.results import Status, status_counts
 from dist_lp.solvers import linear
 from dist_lp.storage.rows import ranges
 
 if TYPE_CHECKING:
     from dist_lp.propagation.local import Change
+    from dist_lp.readers.reader import Scores
 
+_ROUNDING = 1e-3
 _LEAST_LISTED = 16  # tags of a node that an export has room for
 
 
@@ -73,31 +73,56 @@ class Tags(Classes):
 
     # Learning
 
-    def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
-        from dist_lp.propagation.reach import find_components
+    @property
+    def sees_features(self) -> bool:
+        return self.uses_models
 
-        version = weighed(work, given.write(work.draft, self.version), given)
-        if not version.column(Field.COMPONENT):
-            version = find_components(work, version)
-        _reserve_memory(work, version)
-        return _solved(work, tagging.measured(work, version, given), None)
+    def prior_rows(self, scores: "Scores") -> Array:
+        """A node may have several tags, so its chances need not add up to 1."""
+        if (above := scores.matrix.max(axis=1) > 1 + _ROUNDING).any():
+            raise InputError(
+                f"--prior-scores has scores above 1, for {show(take_ids(scores.ids, above))}. "
+                "Give probabilities."
+            )
+        return np.asarray(scores.matrix, np.float32)
 
-    def update(
-        self, work: Work, base: Version, given: GivenLabels, named: Array
+    def learn(
+        self, work: Work, given: GivenLabels, change: "Change | None"
     ) -> tuple[Version, Facts]:
-        from dist_lp.methods.fitting import change_of
+        if self.uses_models:
+            work.reserve(LEARNING_RESERVE, "Work with learned models")
+        if change is None:
+            version = tagging.measured(work, self.version, given)
+        else:
+            moved = self._moved(change)
+            version = tagging.updated(work, change.base, self.version, change.named, moved)
+            if version.solve != change.base.solve:
+                version, change = version.without_columns(*owned_by(Owner.PROPAGATION)), None
+        return self.on(version).solve(work, given, change)
 
-        version, change = change_of(work, base, self.version, given, named)
-        version, moved = given.write(work.draft, version), np.empty(0, int)
-        if version.changed_blocks(base, SEEN_BY_MODELS):
-            described = version.column(Field.FEATURES).changed_slots(base.column(Field.FEATURES))
-            linked = np.arange(version.slots) if change.slots is None else change.slots
-            moved = np.union1d(linked, described)
-        _reserve_memory(work, version)
-        version = tagging.updated(work, base, version, named, moved)
-        if version.solve == base.solve:
-            return _solved(work, version, change)
-        return _solved(work, version.without_columns(*owned_by(Owner.PROPAGATION)), None)
+    def _moved(self, change: "Change") -> Array:
+        """Return the slots whose edges or features may have changed."""
+        version, base = self.version, change.base
+        if not version.changed_blocks(base, SEEN_BY_MODELS):
+            return np.empty(0, int)
+        described = version.column(Field.FEATURES).changed_slots(base.column(Field.FEATURES))
+        linked = np.arange(version.slots) if change.slots is None else change.slots
+        return np.union1d(linked, described)
+
+    def solve(
+        self, work: Work, given: GivenLabels, change: "Change | None"
+    ) -> tuple[Version, Facts]:
+        """Also train the regression, if it was chosen."""
+        from dist_lp.propagation.model_solve import solve_model
+
+        version, facts = solve_model(work, self.version, given, self.version.solve, change)
+        if self.tagger.is_linear:
+            version = tagging.trained(work, version, given)
+        if version.column(Field.EMBEDDING) and facts["statuses"]["unreached"]:
+            unreached = self.on(version).count_unreached(work)
+            facts["statuses"] = status_counts(version.nodes, facts["statuses"]["given"], unreached)
+        figures = {"estimated_micro_f1": self.tagger.micro_f1, "cut": self.tagger.cut}
+        return version, figures | facts | choice_facts(version, None)
 
     # Reading out
 
@@ -164,7 +189,7 @@ class Tags(Classes):
         return as_table(
             {
                 "id": take_ids(ids, rows.nodes),
-                "label": labels_of(LabelState.of(self.version).classes, rows.tags),
+                "label": labels_of(self.classes, rows.tags),
                 "score": from_numbers(rows.scores),
                 "confidence": from_numbers(rows.chances),
             }
@@ -174,15 +199,16 @@ class Tags(Classes):
         verdict = self.verdict(Selection(self.version, slots))._asdict()
         return list(super().table(ids_at(self.version, slots), verdict).to_pylist())
 
-    def trials(self, held: HoldOut) -> dict[str, Trial]:
-        return {self.version.solve.method: tagging.trial(held)}
+    def trials(self, held: HoldOut, options: Mapping[str, Any]) -> dict[str, Trial]:
+        held = held.on(self.on(held.version).with_options(options))
+        return {options["method"]: tagging.trial(held)}
 
     def held_out(self, work: Work, folds: int | None) -> Facts:
         version, held = self.version, HoldOut.of(work, self.version, self.given, folds)
         estimates = tagging.held_estimates(held) if self.tagger.is_linear else []
         sees_features, parts = bool(version.column(Field.EMBEDDING)), []
         for fold, evidence in enumerate(
-            tagging.held_evidence(held, version.solve, len(LabelState.of(version).classes))
+            tagging.held_evidence(held, version.solve, len(self.classes))
         ):
             if estimates:
                 evidence = evidence._replace(estimates=estimates[fold])
@@ -190,9 +216,7 @@ class Tags(Classes):
             is_reached = (evidence.totals[:, 0] > 0) | sees_features
             statuses = np.where(is_reached, Status.PREDICTED, Status.UNREACHED)
             parts.append(self._listed(tags, None, chances, statuses, ExportOptions()))
-        figures = self._figures(
-            parts, self.given.slots[held.entries], held.truth, LabelState.of(version).classes
-        )
+        figures = self._figures(parts, self.given.slots[held.entries], held.truth, self.classes)
         return {"basis": "held-out labels", **figures}
 
     def compared_with(self, slots: Array, columns: Array, classes: Sequence[Any]) -> Facts:
@@ -277,43 +301,18 @@ class Tags(Classes):
         return linear.apply(self.version.array(tagging.WEIGHTS), columns).astype(np.float32)
 
     def _all_tags(self, rows: int) -> Array:
-        count = len(LabelState.of(self.version).classes)
+        count = len(self.classes)
         return np.broadcast_to(np.arange(count, dtype=np.int32), (rows, count))
 
     @property
     def _candidates(self) -> int:
-        count = len(LabelState.of(self.version).classes)
+        count = len(self.classes)
         return min(count, self.version.solve.keep_top or count)
 
     @cached_property
     def _most_listed(self) -> int:
         sizes = np.unique(self.given.slots, return_counts=True)[1]
         return max(_LEAST_LISTED, 2 * int(np.quantile(sizes, 0.95)))
-
-
-def _reserve_memory(work: Work, version: Version) -> None:
-    if version.asked.method == AUTO:
-        work.reserve(LEARNING_RESERVE, "Work with learned models")
-
-
-def _solved(work: Work, version: Version, change: "Change | None") -> tuple[Version, Facts]:
-    """Solve, and train the regression if it was chosen."""
-    from dist_lp.propagation.model_solve import solve_model
-
-    given, tagger = GivenLabels.read(version), TagState.of(version).tagger
-    version, facts = solve_model(work, version, given, version.solve, change)
-    if tagger.is_linear:
-        version = tagging.trained(work, version, given)
-    if version.column(Field.EMBEDDING) and facts["statuses"]["unreached"]:
-        unreached = Tags(version).count_unreached(work)
-        facts["statuses"] = status_counts(version.nodes, facts["statuses"]["given"], unreached)
-    if version.asked_method == AUTO:
-        facts |= {
-            "chosen": Learned.of(version).chosen,
-            "candidates": list(Learned.of(version).candidates),
-        }
-    facts |= kind_facts(work, version, given)
-    return version, {"estimated_micro_f1": tagger.micro_f1, "cut": tagger.cut, **facts}
 
 
 def _pairs(nodes: Array, tags: Array) -> Array:

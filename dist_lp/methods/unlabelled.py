@@ -9,19 +9,16 @@ import pyarrow as pa
 
 from dist_lp.config.export import ExportOptions
 from dist_lp.errors import StoreError, note
-from dist_lp.evaluation.holdout import HoldOut, Trial
-from dist_lp.evaluation.suspects import Doubts
+from dist_lp.execution.plan import Shape
 from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, Ids
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.methods.base import Answers, Facts, Method, RecordBatch, Verdict, as_table
+from dist_lp.methods.classes import Classes
 from dist_lp.methods.labelled import Labelled
-from dist_lp.methods.propagated import Propagated
-from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.propagation.reach import find_components
 from dist_lp.propagation.state import LabelState
 
 FIRST_STEP = (
@@ -31,7 +28,7 @@ FIRST_STEP = (
 
 
 @dataclass(frozen=True)
-class Awaiting(Propagated):
+class Awaiting(Classes):
     """A method that stands in until there are labels enough for its `successor`."""
 
     successor: Callable[[Version], Method]
@@ -42,16 +39,13 @@ class Awaiting(Propagated):
         return self.successor(LabelState.put(self.version, unlabelled=False)).fit(work, given)
 
     def with_labels(self, work: Work, given: GivenLabels) -> Version:
-        version = given.write(
-            work.draft, LabelState.put(self.version, unlabelled=not len(given.slots))
-        )
-        return version if version.column(Field.COMPONENT) else find_components(work, version)
+        return LabelState.put(super().with_labels(work, given), unlabelled=not len(given.slots))
 
 
 class Unlabelled(Awaiting):
     """Every node is unreached, whatever kind of label is to come."""
 
-    has_one_class = False
+    has_one_class = has_scores = False
 
     def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
         if len(given.slots):
@@ -59,11 +53,14 @@ class Unlabelled(Awaiting):
         given = replace(given, classes=[])
         version = self.with_labels(work, given)
         note(f"There are no labels yet. {FIRST_STEP}")
-        return version, replace(self, version=version).facts(unreached=version.nodes)
+        return version, self.on(version).facts(unreached=version.nodes)
 
     @property
     def label_kind(self) -> str:  # type: ignore[override]
         return self.successor(self.version).label_kind
+
+    def with_needs(self, shape: Shape) -> Shape:
+        return self.successor(self.version).with_needs(shape)
 
     def check(self, options: ExportOptions) -> None:
         if options.scores or options.top or options.proof:
@@ -82,14 +79,8 @@ class Unlabelled(Awaiting):
     def explain(self, work: Work, slot: int, count: int | None) -> Facts:
         self.refuse("explain")
 
-    def support(self, work: Work, slot: int, features: Matrix) -> Array:
-        self.refuse("explain")
-
-    def figures(self, held: HoldOut, trial: Trial) -> Facts:
-        self.refuse("evaluate")
-
-    def doubts(self, held: HoldOut) -> Doubts:
-        self.refuse("suspects")
+    def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
+        self.refuse("predict")
 
     def refuse(self, command: str) -> NoReturn:
         raise StoreError(f"The store has no labels yet, which `{command}` needs. {FIRST_STEP}")

@@ -22,7 +22,6 @@ from dist_lp.model.version import Version
 from dist_lp.operations.session import Session
 from dist_lp.operations.versions import heading
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.propagation.state import LabelState
 from dist_lp.readers.roles.meaning import spelled_like
 from dist_lp.readers.roles.nodes import Nodes
 
@@ -63,9 +62,8 @@ def _read_truth(
 ) -> tuple[Array, Ids]:
     exported = ids_at(version, method_of(version).exported())
     nodes = replace(Nodes.of_store(version), count=len(exported), order=lambda *_: exported)
-    stored = None if version.solve.numeric else as_ids(LabelState.of(version).classes)
     with session.reader(reading, version) as reader:
-        read = reader.labels(truth, kind=version.solve, row_ids=nodes, stored=stored)
+        read = method_of(version).read_truth(reader, truth, nodes)
     if not len(read.ids):
         raise InputError("There are no labels in the truth. Name their column with --label-column.")
     return nodes.find(read.ids), read.labels
@@ -74,8 +72,8 @@ def _read_truth(
 def _compare_on_truth(new: Version, old: Version, slots: Array, truth: Ids) -> tuple[Array, Array]:
     """`slots` are those of `new`. A node counts if both versions had to predict its label."""
     old_slots = slots_of(old, ids_at(new, slots))
-    fair = (old_slots >= 0) & ~np.isin(old_slots, GivenLabels.read(old).slots)
-    fair &= ~np.isin(slots, GivenLabels.read(new).slots)
+    fair = (old_slots >= 0) & ~np.isin(old_slots, method_of(old).given.slots)
+    fair &= ~np.isin(slots, method_of(new).given.slots)
     if not fair.any():
         raise InputError(
             "No node of the truth is in both versions without a given label. Give the labels of "
@@ -90,11 +88,9 @@ def _compare_held_out(
 ) -> tuple[Array, Array]:
     """Hold out the labels that both versions have, in the same folds. Each keeps its others."""
     refuse_leak(old)
-    given, old_given = GivenLabels.read(new), GivenLabels.read(old)
+    given, old_given = method_of(new).given, method_of(old).given
     old_entries = find(ids_at(old, old_given.slots), ids_at(new, given.slots))
-    old_columns = find(
-        as_ids(LabelState.of(old).classes).cast(TEXT), as_ids(LabelState.of(new).classes).cast(TEXT)
-    )
+    old_columns = find(as_ids(old_given.classes).cast(TEXT), as_ids(given.classes).cast(TEXT))
     shared = np.flatnonzero(old_entries >= 0)
     shared = shared[old_given.columns[old_entries[shared]] == old_columns[given.columns[shared]]]
     if len(shared) < 2:
@@ -109,7 +105,7 @@ def _compare_held_out(
 
 
 def _is_right(version: Version, slots: Array, truth: Ids) -> Array:
-    classes = as_ids(LabelState.of(version).classes)
+    classes = as_ids(method_of(version).classes)
     columns = find(classes, spelled_like(truth, classes))
     answers = method_of(version).verdict(Selection(version, slots)).classes
     return np.asarray((columns >= 0) & (answers == columns))

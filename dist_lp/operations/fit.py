@@ -16,9 +16,7 @@ from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import AddedLabels, OnRefit
 from dist_lp.operations.features import text_bytes, with_default_embedder
 from dist_lp.operations.graph import rescaled, store_graph
-from dist_lp.operations.prior import begin_prior
 from dist_lp.operations.session import Session, resumed
-from dist_lp.propagation.state import LabelState
 from dist_lp.readers.inputs import Inputs, Read
 from dist_lp.readers.reader import Edges
 from dist_lp.readers.sources import fingerprint
@@ -44,21 +42,21 @@ def fit(session: Session, blank: Version, inputs: Inputs, on_refit: OnRefit = "r
             read = method_of(blank).read(reader, inputs)
         reading = with_default_embedder(session.runtime, read.features, reader.options)
         blank = replace(blank, graph=read.graph, reading=reading)
-        blank = LabelState.put(blank, unlabelled=not len(read.labels.ids) and read.external is None)
         added = AddedLabels.lacking(session.store, blank, read.labels, on_refit)
         work = _plan(session, method_of(blank), read)
         with session.writing(work, resume=_identity(blank, inputs, added)) as work:
             begun = resumed(work)
             version, facts = store_graph(work, blank, read, begun)
             version = replace(version, reading=blank.reading.inherited())
-            version = method_of(version).resumed_from(begun)
+            if begun is not None:
+                version = method_of(version).resumed_from(begun)
             version = method_of(version).with_inputs(work, read)
             slots = slots_in_order(work, version, read.positions)
             given = make_given(slots, read.labels.labels, read.labels.weights)
             added = added.of_nodes(version)
             given = added.beside(version, given)
             if read.prior is not None:
-                version, given = begin_prior(work, version, given, read.prior)
+                version, given = method_of(version).with_prior(work, given, read.prior)
             facts["inputs"] = account_facts(reader.accounts, _corrections(read, version))
             del read
             reader.close()  # the method needs its memory

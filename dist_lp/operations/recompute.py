@@ -1,8 +1,7 @@
-"""`recompute`: the pipeline again from zero, with a version's own inputs as its source."""
+"""`recompute` and `tune`: the pipeline again, with a version's own inputs as its source."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from dist_lp.config.fields import flag
@@ -10,62 +9,79 @@ from dist_lp.errors import OptionError
 from dist_lp.execution.plan import Shape
 from dist_lp.methods.base import Facts, Method
 from dist_lp.methods.choice import method_of
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.operations.graph import rebuild
-from dist_lp.operations.prior import begin_prior
-from dist_lp.operations.session import Session, require_kind, resumed
+from dist_lp.operations.session import Session, resumed
+from dist_lp.operations.versions import heading
 from dist_lp.readers.reader import Scores
 from dist_lp.readers.roles.nodes import Nodes
 from dist_lp.readers.table import account_facts
 
+_TUNED_LIST_BYTES = 32 * 20  # for each node, at the largest k
+
 
 def recompute(
-    session: Session, kind: str, keep_graph: bool, prior_scores: Any, options: Mapping[str, Any]
+    session: Session, base: Version, keep_graph: bool, prior_scores: Any, options: Mapping[str, Any]
 ) -> Version:
-    """`options` override the stored ones, and so do any `prior_scores`."""
-    return session.on_latest(partial(_recompute, session, kind, keep_graph, prior_scores, options))
+    """Commit the version after `base`. `options` override its own, and so do `prior_scores`."""
+    prior = None
+    facts: Facts = {"operation": "recompute"}
+    if prior_scores is not None:
+        with session.reader(base.reading, base) as reader:
+            prior = reader.scores(prior_scores, row_ids=Nodes.of_store(base))
+            facts["inputs"] = account_facts(reader.accounts)
+    return _learn_again(session, base, _with_options(base, options), keep_graph, prior, facts)
 
 
-def _recompute(
-    session: Session,
-    kind: str,
-    keep_graph: bool,
-    prior_scores: Any,
-    options: Mapping[str, Any],
-    base: Version,
-) -> Version:
-    require_kind(base, kind, "This model")
+def tune(session: Session, base: Version, apply: bool, folds: int | None) -> tuple[Version, Facts]:
+    """Return the version after `base` if the best options are applied, and the findings."""
+    lists = _TUNED_LIST_BYTES if base.source == "features" else 0
+    work = session.plan(Shape(base.slots, base.row_bytes() + lists), base.block_rows)
+    if apply or base.column(Field.FEATURES) or not base.edge_schema.is_plain:
+        with session.trying(work, base) as work:
+            findings = method_of(base).tune(work, folds)
+    else:  # nothing is written, so the store may be read-only
+        findings = method_of(base).tune(work, folds)
+    if apply:
+        version = replace(_with_options(base, findings["options"]), tuned=list(findings["options"]))
+        keep_graph = version.graph == base.graph
+        base = _learn_again(session, base, version, keep_graph, None, {"operation": "tune"})
+    return base, {**heading(base), "applied": apply, **findings}
+
+
+def _with_options(base: Version, options: Mapping[str, Any]) -> Version:
     stored = method_of(base)
-    prior, inputs = _read_prior(session, base, prior_scores)
-    cleared = replace(stored, version=stored.without_results())
-    method = method_of(method_of(cleared.with_options(options)).without_results())
+    return stored.on(stored.without_results()).with_options(options)
+
+
+def _learn_again(
+    session: Session,
+    base: Version,
+    version: Version,
+    keep_graph: bool,
+    prior: Scores | None,
+    facts: Facts,
+) -> Version:
+    """`version` is `base` without results, and with the new options."""
+    stored, method = method_of(base), method_of(version)
     _check_graph(stored, method, keep_graph)
-    version, given = method.version, stored.given
-    row_bytes = base.row_bytes()
+    given, row_bytes = stored.given, base.row_bytes()
     if base.source == "features" and method.needs_graph and not keep_graph:
         row_bytes += 32 * version.graph.neighbours(base.slots)
     shape = method.with_needs(Shape(base.slots, row_bytes))
     work = session.plan(shape, base.block_rows if keep_graph else version.graph.block_rows)
-    identity = ["recompute", base.number, base.created, keep_graph, version.options]
+    identity = [facts["operation"], base.number, base.created, keep_graph, version.options]
     with session.writing(work, base.number, None if prior else identity) as work:
         begun = resumed(work)
         if not keep_graph:
             version, given = rebuild(work, version, given, begun)
-        version = method_of(version).resumed_from(begun)
+        if begun is not None:
+            version = method_of(version).resumed_from(begun)
         if prior is not None:
-            version, given = begin_prior(work, version, given, prior)
-        version, facts = method_of(version).fit(work, given)
-        return session.commit(
-            work, version, {"operation": "recompute", **facts, **inputs}, base.number
-        )
-
-
-def _read_prior(session: Session, base: Version, source: Any) -> tuple[Scores | None, Facts]:
-    if source is None:
-        return None, {}
-    with session.reader(base.reading, base) as reader:
-        scores = reader.scores(source, row_ids=Nodes.of_store(base))
-        return scores, {"inputs": account_facts(reader.accounts)}
+            version, given = method_of(version).with_prior(work, given, prior)
+        version, learned = method_of(version).fit(work, given)
+        return session.commit(work, version, facts | learned, base.number)
 
 
 def _check_graph(stored: Method, method: Method, keep_graph: bool) -> None:

@@ -9,12 +9,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from dist_lp.about import __version__
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.resources import Resources
-from dist_lp.errors import DamagedStoreError, StorageError, StoreError, noting, take_notes
+from dist_lp.errors import DamagedStoreError, StorageError, noting, take_notes
 from dist_lp.execution.plan import MemoryPlan, Shape, plan_memory, reading_memory
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work, open_runtime
@@ -29,6 +29,7 @@ from dist_lp.storage.store import Store
 if TYPE_CHECKING:
     from dist_lp.readers.reader import Reader
 
+T = TypeVar("T")
 Gate = Callable[[Work, Version], None]  # sees a version before its commit, and may raise
 
 _MOST_CONFLICTS = 200
@@ -149,7 +150,7 @@ class Session:
                     if base is not None:
                         raise
 
-    def on_latest(self, change: Callable[[Version], Version]) -> Version:
+    def on_latest(self, change: Callable[[Version], T]) -> T:
         """Apply `change` to the newest version, and again whenever another writer gets in first."""
         for attempt in range(_MOST_CONFLICTS):
             base = Version.open(self.store)
@@ -192,15 +193,6 @@ def resumed(work: Work) -> Version | None:
 def stored_shape(version: Version, added: int = 0) -> Shape:
     """Return the shape of a stored version, with `added` more nodes like its own."""
     return Shape(version.slots + added, version.row_bytes())
-
-
-def require_kind(version: Version, kind: str, what: str) -> None:
-    if version.kind != kind:
-        made_by = {"pu": "dist-lp pu", "propagation": "dist-lp fit"}
-        raise StoreError(
-            f"{what} needs a version made by `{made_by[kind]}`, and version {version.number} "
-            f"was made by `{made_by[version.kind]}`."
-        )
 
 
 def _sees(store: Store, path: str) -> str | None:

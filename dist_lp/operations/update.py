@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from dist_lp.errors import InputError, note
 from dist_lp.execution.work import Work
 from dist_lp.features.beside_edges import change_features
 from dist_lp.graph.links import link_bytes
-from dist_lp.ids import is_text, to_numbers
+from dist_lp.ids import as_ids, is_text, to_numbers
 from dist_lp.kernels.matrices import among
 from dist_lp.methods.base import Method
 from dist_lp.methods.choice import method_of
@@ -24,10 +23,8 @@ from dist_lp.operations.changes import Resolved, resolve
 from dist_lp.operations.edge_changes import change_edges
 from dist_lp.operations.features import check_embedder, embed_changes, text_bytes
 from dist_lp.operations.graph import rebuild
-from dist_lp.operations.prior import change_prior, prior_classes
-from dist_lp.operations.session import Session, require_kind, stored_shape
+from dist_lp.operations.session import Session, stored_shape
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.propagation.state import LabelState
 from dist_lp.readers.table import RowAccount, account_facts
 
 _CHURN_SHARE = 0.5  # of the nodes: once so many have come or gone, the order is made anew
@@ -40,20 +37,9 @@ def pair_bytes(version: Version) -> int:
 
 
 def update(
-    session: Session, kind: str, changes: Mapping[str, Any], options: Mapping[str, Any]
+    session: Session, base: Version, changes: Mapping[str, Any], options: Mapping[str, Any]
 ) -> Version:
     """`changes` are sources, by the names of their flags. `options` say how to read them."""
-    return session.on_latest(partial(_update, session, kind, changes, options))
-
-
-def _update(
-    session: Session,
-    kind: str,
-    changes: Mapping[str, Any],
-    options: Mapping[str, Any],
-    base: Version,
-) -> Version:
-    require_kind(base, kind, "This model")
     check_embedder(base, options)
     with session.reader(base.reading.changed(options), base) as reader:
         with session.progress.phase("read"):
@@ -77,7 +63,7 @@ def apply_change(
         version, change, embedded = embed_changes(work, base, change)
         version = _change_graph(work, version, change)
         if change.prior is not None:
-            version = change_prior(work, version, *change.prior)
+            version = method_of(version).with_prior_rows(work, *change.prior)
         if change.added_ids is not None:
             version = with_added_ids(work.draft, version, change.added_ids)
         rebalance = _has_aged(version) or bool(change.kinds)
@@ -95,14 +81,10 @@ def apply_change(
             "blocks": len(version.blocks),
             "inputs": account_facts(accounts),
         }
-        if new := _new_classes(base, version):
+        stored = set(map(str, method.classes))
+        if new := [name for name in method_of(version).classes if str(name) not in stored]:
             facts["new_classes"] = new
         return session.commit(work, version, {"operation": "update", **facts}, base.number)
-
-
-def _new_classes(base: Version, version: Version) -> list[Any]:
-    stored = set(map(str, LabelState.of(base).classes))
-    return [name for name in LabelState.of(version).classes if str(name) not in stored]
 
 
 def _new_labels(method: Method, change: Resolved) -> GivenLabels:
@@ -112,7 +94,7 @@ def _new_labels(method: Method, change: Resolved) -> GivenLabels:
     cleared = np.concatenate([change.unlabelled, change.removed])
     if not len(change.labelled) and change.prior is None and not among(cleared, old.slots).any():
         return old
-    labels, more = change.labels, prior_classes(method.version)
+    labels, more = change.labels, as_ids(method.prior_classes) if method.prior_classes else None
     given = changed_given(old, cleared, change.labelled, labels.labels, labels.weights, more)
     if len(old.slots) and not len(given.slots):
         raise InputError(

@@ -44,7 +44,8 @@ class Change:
     base: Version
     columns: Sequence[int]  # of F, whose system has changed
     slots: Array | None  # rising: with another row of W, label or component. None if many.
-    same_reach: bool = False  # the labels reach the components that they reached before
+    same_reach: bool  # the labels reach the components that they reached before
+    named: Array  # the slots that the update labels, unlabels or removes
 
 
 class Pushed(NamedTuple):

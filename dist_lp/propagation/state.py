@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dist_lp.model.version import State
+from dist_lp.model.version import State, Version
 
 FEW_LABELS = 10  # fewer cannot tell one way to predict from another
+_MEASURE_AGAIN = 0.05  # of the labels and the graph, that updates may change before it is due
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,9 @@ class Calibration(State):
     random_labels: int = 0  # if the labels came from sheets: those that `accuracy` is of
     mean_confidence: float | None = None  # of the unlabelled nodes, for labels from sheets
     measured_at: float = 0.0  # `LabelState.changed` at that time
+
+    def is_stale(self, version: Version) -> bool:
+        return LabelState.of(version).changed - self.measured_at >= _MEASURE_AGAIN
 
 
 @dataclass(frozen=True)

@@ -17,14 +17,11 @@ from dist_lp.methods.choice import method_of
 from dist_lp.model.text_parts import text_parts
 from dist_lp.model.version import Version
 from dist_lp.operations.session import Session
-from dist_lp.propagation.state import Learned
 from dist_lp.report import charts
 from dist_lp.report.counts import count_classes
 from dist_lp.storage.exports import check_writable, is_folder, staged
 
 _SHOWN_TEXTS = _SHOWN_MOVES = 10
-_FOLDS = 5
-_MOST_HELD_CLASSES = 256  # beyond which a hold-out takes far longer than the rest
 _OF_FEATURES = ("k", "weights", "gamma", "metric", "search", "scale", "pca")
 
 
@@ -70,12 +67,9 @@ def write_report(session: Session, version: Version, out: str, *, texts: bool = 
 
 def _held_out_figures(session: Session, method: Method) -> dict[str, Any]:
     """Return each class's precision and recall by its name, where labels can be held out."""
-    if not method.has_scores or not 1 < len(method.class_names) <= _MOST_HELD_CLASSES:
-        return {}
-    folds = None if Learned.of(method.version).weights else _FOLDS  # a blend has its fit's
     try:
         with session.holding_out(session.reading(method.version), method.version) as work:
-            return {str(row["label"]): row for row in method.held_out(work, folds)["classes"]}
+            return {str(row["label"]): row for row in method.by_class(work)}
     except (OptionError, MemoryBudgetError, StoreError):  # as with prior scores, or one label
         return {}
 

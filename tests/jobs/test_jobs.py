@@ -13,12 +13,12 @@ import dist_lp
 from dist_lp.cli import main
 from dist_lp.config.resources import Resources
 from dist_lp.errors import DamagedStoreError, InputError, OptionError, StoreError
+from dist_lp.evaluation.holdout import Trial
 from dist_lp.export.write import export
 from dist_lp.jobs.checks import CheckError
 from dist_lp.jobs.run import run_job
 from dist_lp.jobs.spec import read_job
 from dist_lp.model.version import Version
-from dist_lp.operations.tune import Choice
 from dist_lp.storage.store import Store
 from tests.workloads import assert_same_model, blobs, planted
 
@@ -437,12 +437,11 @@ def test_a_dry_run_shows_what_the_run_then_changes(fitted, capsys, refit):
 
 
 def tune_to(monkeypatch, store, **options):
-    def best(trials):
-        trials.run(choice := Choice.of(trials.base)._replace(**options))
-        return choice
+    def search(held, stored, try_on):
+        wrong, right = (Trial(held.truth, np.full(len(held.truth), loss)) for loss in (1.0, 0.0))
+        return {stored: wrong, stored._replace(**options): right}
 
-    monkeypatch.setattr("dist_lp.operations.tune._try_solves", lambda *_: None)
-    monkeypatch.setattr("dist_lp.operations.tune._best", best)
+    monkeypatch.setattr("dist_lp.methods.tuning._search", search)
     dist_lp.open(store).tune(apply=True)
 
 

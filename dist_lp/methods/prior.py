@@ -1,4 +1,6 @@
-"""`--prior-scores`: reading another model's probabilities, and storing them with a graph."""
+"""`--prior-scores`: matching another model's columns with the classes, and storing them."""
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,22 +14,19 @@ from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.state import LabelState
-from dist_lp.readers.reader import Scores
 from dist_lp.readers.roles.meaning import spelled_like
 
-_ROUNDING = 1e-3
-
-
-def prior_classes(version: Version) -> Ids | None:
-    return as_ids(LabelState.of(version).prior) if LabelState.of(version).prior else None
+if TYPE_CHECKING:
+    from dist_lp.readers.reader import Scores
 
 
 def begin_prior(
-    work: Work, version: Version, given: GivenLabels, scores: Scores
+    work: Work, version: Version, given: GivenLabels, scores: "Scores", rows: Array
 ) -> tuple[Version, GivenLabels]:
-    """Store `scores` in place of any others. Their classes join those of the labels."""
-    if version.solve.numeric:
-        raise InputError("--prior-scores are probabilities of classes. Leave out --numeric.")
+    """Store `rows`, the probabilities of `scores`, in place of any others.
+
+    Their classes join those of the labels.
+    """
     labelled = as_ids(given.classes).filter(given.counts() > 0)
     classes = _column_names(scores, labelled)
     if (find(classes, labelled) < 0).all():
@@ -47,14 +46,16 @@ def begin_prior(
         note(f"{len(unused):,} of the classes of --prior-scores have no given label.")
     slots = slots_of(version, scores.ids)
     version = LabelState.put(version.without_columns(Field.PRIOR), prior=classes.to_pylist())
-    version = version.with_rows(work.draft, Field.PRIOR, slots, _probabilities(scores, version))
+    version = version.with_rows(work.draft, Field.PRIOR, slots, rows)
     return version, make_given(given.slots, label_names(given), given.weights, classes)
 
 
-def change_prior(work: Work, version: Version, scores: Scores, slots: Array) -> Version:
+def change_prior(
+    work: Work, version: Version, scores: "Scores", rows: Array, slots: Array
+) -> Version:
     """Give the nodes `slots` the rows of `scores`, whose columns must be the stored ones."""
-    stored = prior_classes(version)
-    if stored is None:
+    stored = as_ids(LabelState.of(version).prior)
+    if not len(stored):
         raise InputError(
             "This store was fitted without --prior-scores. Give them to `dist-lp recompute`."
         )
@@ -65,12 +66,10 @@ def change_prior(work: Work, version: Version, scores: Scores, slots: Array) -> 
             f"--prior-scores has the columns {show(classes)}, and the store's has {show(stored)}. "
             "Give the same classes, or give all the scores to `dist-lp recompute`."
         )
-    return version.with_rows(
-        work.draft, Field.PRIOR, slots, _probabilities(scores, version)[:, columns]
-    )
+    return version.with_rows(work.draft, Field.PRIOR, slots, rows[:, columns])
 
 
-def _column_names(scores: Scores, default: Ids) -> Ids:
+def _column_names(scores: "Scores", default: Ids) -> Ids:
     """Columns without names, or with just pandas' numbers, are the classes `default` in order."""
     count, names = scores.matrix.shape[1], scores.classes
     numbered = names is not None and names.equals(row_ids(0, count))
@@ -86,17 +85,9 @@ def _column_names(scores: Scores, default: Ids) -> Ids:
     return default
 
 
-def _probabilities(scores: Scores, version: Version) -> Array:
-    """Scale each row to add up to 1, unless a node may have several labels."""
-    matrix = scores.matrix
-    if version.solve.multi_label:
-        if (above := matrix.max(axis=1) > 1 + _ROUNDING).any():
-            raise InputError(
-                f"--prior-scores has scores above 1, for {show(take_ids(scores.ids, above))}. "
-                "Give probabilities."
-            )
-        return matrix.astype(np.float32)
-    totals = matrix.sum(axis=1, keepdims=True)
-    scaled = np.zeros(matrix.shape, np.float32)
-    np.divide(matrix, totals, out=scaled, where=totals > 0, casting="unsafe")
+def as_shares(scores: "Scores") -> Array:
+    """Scale each row to add up to 1."""
+    totals = scores.matrix.sum(axis=1, keepdims=True)
+    scaled = np.zeros(scores.matrix.shape, np.float32)
+    np.divide(scores.matrix, totals, out=scaled, where=totals > 0, casting="unsafe")
     return scaled
