@@ -90,6 +90,12 @@ class Column:
         """Return a block's rows. Without `keep`, they do not enter the cache."""
         return self.store.get(self._blocks[block][self.name], keep=keep)
 
+    def padded(self, block: int, rows: Array) -> Array:
+        """Copy a block's stored rows, if it has any, over the first of `rows`, and return these."""
+        if self.has(block):
+            rows[: self.length(block)] = self.block(block)
+        return rows
+
     def whole(self) -> Array:
         """Return the rows of all slots."""
         return np.concatenate([self.block(block) for block in range(len(self._blocks))])

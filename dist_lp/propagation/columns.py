@@ -1,12 +1,8 @@
-"""Solves that are not a model's own: smoothing a column, and scores at a few nodes."""
-
-import numpy as np
+"""Solves that are not a model's own: into a column, or for the scores at a few nodes."""
 
 from dist_lp.errors import note
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
-from dist_lp.model.column import Written
-from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.engine import Solved, solve
 from dist_lp.propagation.sinks import RowsAt, Sink, WriteColumn
@@ -38,26 +34,3 @@ def _solve_to(
     if (error := goal.errors(solved.residual).max()) > tol:
         note(f"A solve stopped at an error of {error:.2g}, above its tolerance {tol:g}.")
     return solved
-
-
-def smooth(
-    work: Work, version: Version, source: str, target: str, alpha: float, tol: float = 1e-3
-) -> Version:
-    """Return `version` with the column `target`: u = α D^-1 W u + (1 - α) v, a random walk.
-
-    v is the dense column `source`, with one value or one row of values a slot. `target` gets one
-    row a slot. A node without edges keeps (1 - α) v.
-    """
-    count = version.column(source).width
-    system = System(alpha, 0.5, dense=source)
-    dtype = Operator.of(work, version, system, tol).dtype
-    draft, solved = work.draft, solve_into(work, version, system, Field.WALK, count, tol)
-
-    def unscale(block: int) -> Written:
-        degree = solved.column(Field.DEGREE).block(block)
-        scores = solved.column(Field.WALK).panel(block, range(count), dtype)
-        root = np.sqrt(np.where(degree > 0, degree, 1)).astype(dtype)
-        return {target: draft.put(target, scores / root[:, None]), Field.WALK: None}
-
-    changes = work.map("solve", unscale, version.blocks)
-    return solved.with_blocks(changes)

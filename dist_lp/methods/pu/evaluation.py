@@ -6,6 +6,7 @@ other figures follow. So an estimated prior's interval widens every figure but t
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -16,13 +17,14 @@ from dist_lp.errors import OptionError, note
 from dist_lp.evaluation.holdout import HoldOut
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
-from dist_lp.methods.pu.scoring import Scorer, with_prior
-from dist_lp.methods.pu.split import EXTERNAL, UNLABELLED, Split
-from dist_lp.methods.pu.state import PUState, working_prior
+from dist_lp.methods.pu.ranking import is_ahead
+from dist_lp.methods.pu.scoring import Scorer, cut_at, with_prior
+from dist_lp.methods.pu.split import EXTERNAL, UNLABELLED, PUState, Split, working_prior
+from dist_lp.model.gather import values_at
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.solvers.intervals import wilson
-from dist_lp.solvers.pu.ranking import depths, top
+from dist_lp.solvers.pu.ranking import depths
 
 _FOLDS = 5
 _ENOUGH_HIDDEN = 400  # positives: the recall is then known to ±0.05, and further folds are skipped
@@ -30,7 +32,7 @@ _TOP_SIZES = (10, 50, 100, 500, 1_000, 5_000, 10_000, 100_000)
 _LEAST_EXPECTED = 10  # hidden positives in a top k that holds only positives
 
 
-def held_out(work: Work, version: Version) -> dict[str, Any]:
+def held_out(work: Work, version: Version, given: GivenLabels) -> dict[str, Any]:
     """Estimate the figures by scoring the rows again, with folds of the positives hidden."""
     facts = version.summary
     if version.array_names(EXTERNAL) or facts["positives"] < _FOLDS:
@@ -38,9 +40,9 @@ def held_out(work: Work, version: Version) -> dict[str, Any]:
             f"An estimate needs at least {_FOLDS} known positives with the unlabelled rows' "
             "columns, to hide some among them. Give --truth: a table id,label of 1 and 0."
         )
-    split = Split.of(version)
+    split = Split.of(work, version, given)
     picked = Scorer(work, version, split, PUState.of(version).options, base=version).picked
-    found, depth = _hidden_results(work, version, split.known[~picked])
+    found, depth = _hidden_results(work, version, split, split.known["slot"][~picked])
     prior, n = facts["prior"], facts["unlabelled"]
     if prior is None:
         return _without_prior(depth, n)
@@ -120,25 +122,25 @@ def against(positive: Array, labels: Array, scores: Array) -> dict[str, Any]:
     return report
 
 
-def _hidden_results(work: Work, version: Version, known: Array) -> tuple[Array, Array]:
+def _hidden_results(work: Work, version: Version, split: Split, known: Array) -> list[Array]:
     """Return, for each hidden positive, whether it was found and the share of rows above it."""
-    n, m, results = version.summary["unlabelled"], len(known), []
+    n, m, results = split.unlabelled, len(known), []
     size = max(1, min(m, n) // _FOLDS)  # so that the hidden ones are few among the unlabelled rows
     given = GivenLabels(np.sort(known), np.zeros(m, int), np.ones(m), [1])
     held = HoldOut.of(work, version, given, m // size, min(_FOLDS * size, _ENOUGH_HIDDEN))
-    weight = version.summary.get("walk_weight")
     for fold in (given.slots[entries] for entries in held.folds):
         prior = (working_prior(version) * n + len(fold)) / (n + len(fold))
         options = with_prior(PUState.of(version).options, prior)
-        trial = Split.of(version, fold)
-        scores, ties = Scorer(work, version, trial, options, walk_weight=weight).scores()
-        chosen, _ = top(scores, ties, round(prior * len(scores)))
-        hidden = np.isin(trial.unlabelled, fold)
-        if version.summary["prior"] is None and not options.propagates:
-            scores = ties  # by which such a version ranks
-        results.append((chosen[hidden], depths(scores[hidden], scores[~hidden])))
-    found, depth = map(np.concatenate, zip(*results, strict=True))
-    return found, depth
+        trial = Scorer(work, version, split.hiding(fold), options, trial_of=version.summary)
+        ranking = trial.ranking()
+        keys = values_at(work, "rank", ranking.version, ranking.keys_of, fold)
+        above = replace(ranking, given=split.given).map(work, partial(_rows_above, keys[:, 0]))
+        results.append((is_ahead(keys, cut_at(work, ranking, prior)), sum(above) / n))
+    return list(map(np.concatenate, zip(*results, strict=True)))
+
+
+def _rows_above(scores: Array, keys: Array) -> Array:
+    return len(keys) * depths(scores, keys[:, 0]) if len(keys) else np.zeros(len(scores))
 
 
 def _at_cut(name: str, share: float, recall: float, prior: float) -> float:

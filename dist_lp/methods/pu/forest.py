@@ -16,14 +16,13 @@ from dist_lp.features.transform import SLICE_VALUES, Transform, commonest_column
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.digest import row_digests
 from dist_lp.kernels.matrices import is_dense
-from dist_lp.methods.pu.split import Split, row_bytes, sample_of
-from dist_lp.methods.pu.state import PUState
+from dist_lp.methods.pu.split import PUState, Split
 from dist_lp.model.column import Column, Written
 from dist_lp.model.fields import Field
+from dist_lp.model.gather import Gathered, gather_rows
 from dist_lp.model.selection import Selection
-from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
-from dist_lp.solvers.pu.forest import Draws, GrownTrees, grow, mean_votes, merge
+from dist_lp.solvers.pu.forest import Draws, GrownTrees, grow, mean_votes, merge, posterior
 from dist_lp.solvers.trees import Trees
 from dist_lp.storage.draft import Draft
 
@@ -33,7 +32,8 @@ _SPARSE_COLUMNS = 1_000  # that trees see: those that are most often filled
 _TREES = 200
 _MANY_ROWS = 100_000  # above which half as many trees vote
 _LOW_VOTE = 0.25  # as a share of the mean vote on the rows that a tree drew
-_TREES_PER_TASK = 25
+_FIRST, _ROUGH_FIRST = 25, 8  # trees that may then decide on a row whose vote is low
+_LEAST_TASK_TREES = 12
 _MOST_CHANGED = 0.01  # of any kind of sampled row: up to here, an update keeps the forest
 _VIEW = Transform(dtype="float32").with_arrays(limit=np.full(1, 2.0))  # as trees see rows
 
@@ -46,13 +46,13 @@ class StoredForest:
     forest: Trees
     ratio: float  # unlabelled rows per known positive, among those that a tree drew
 
-    def votes(self, rows: Matrix, quick: bool = False) -> Array:
-        """If `quick`, a quarter of the trees decide on the rows that are clearly not positive."""
-        floor = quick * _LOW_VOTE / (1 + self.ratio)
+    def votes(self, rows: Matrix, first: int | None = None) -> Array:
+        """The `first` trees, if given, decide on the rows that are clearly not positive."""
+        floor = _LOW_VOTE / (1 + self.ratio)
         step = max(1, SLICE_VALUES // len(self.view.arrays["kept"]))
         spans = [slice(start, start + step) for start in range(0, rows.shape[0], step)]
-        votes = [mean_votes(self.forest, self.view.apply(rows[span]), floor) for span in spans]
-        return np.concatenate(votes, dtype=np.float32)
+        seen = (self.view.apply(rows[span]) for span in spans)
+        return np.hstack([mean_votes(self.forest, own, first, floor) for own in seen], dtype="f4")
 
     @classmethod
     def load(cls, version: Version) -> Self:
@@ -83,6 +83,11 @@ def _points_of(draft: Draft, version: Version, block: int) -> Written:
     return {Field.POINTS: draft.put(Field.POINTS, np.hstack(parts, dtype=np.float32))}
 
 
+def row_bytes(column: Column) -> int:
+    """Return the mean size of a column's rows."""
+    return column.nbytes // column.slots + 1
+
+
 def sample_size(work: Work, column: Column) -> int:
     """Return how many rows of each kind may be held at once."""
     seen = min(column.width, _SPARSE_COLUMNS) if column.sparse else column.width
@@ -91,33 +96,36 @@ def sample_size(work: Work, column: Column) -> int:
     return min(_SAMPLE_ROWS, work.plan.task_room // size)
 
 
-def vote(
-    work: Work, version: Version, column: Column, split: Split, base: Version | None
-) -> tuple[Version, Array]:
-    """Store and return the vote on each slot, by trees that were not grown on its row.
+def votes_of(rows: Selection) -> Array:
+    return np.asarray(rows.read(Field.VOTE))
+
+
+def chances(version: Version, prior: float, votes: Array) -> Array:
+    """Return the chance that a row with each of these votes is positive."""
+    return posterior(votes, prior, PUState.of(version).forest_ratio)
+
+
+def vote(work: Work, version: Version, split: Split, base: Version | None, rough: bool) -> Version:
+    """Store the vote on each slot, by trees that were not grown on its row.
 
     `base` is the version that is being updated. Its forest is kept if its sample still holds.
+    `rough` votes are for a trial, which reads little of the rows that rank low.
     """
-    size = sample_size(work, column)
+    size = sample_size(work, version.column(Field.POINTS))
     sample = {
-        "known": split.known[:size],
-        "unlabelled": split.unlabelled[:size],
-        "negatives": split.negatives[: size // 2],
+        "forest_known": split.known[:size],
+        "forest_unlabelled": split.sample[:size],
+        "forest_negatives": split.negatives[: size // 2],
     }
-    ranks = {f"forest_{kind}": split.ranks[slots] for kind, slots in sample.items()}
-    votes = np.full(version.slots, np.nan, np.float32)
-    if base is not None and all(_still_holds(base.array(name), ranks[name]) for name in ranks):
-        votes[: base.slots] = base.column(Field.VOTE).whole()
-    else:
-        version = version.with_arrays(work.draft, **ranks)
-        slots = np.concatenate(list(sample.values()))
-        version, votes[slots] = _grow(work, version, column, *sample.values())
-    rest = np.flatnonzero(np.isnan(votes))
-    parts = [rest[places] for _, places, _ in by_block(rest, version.block_rows)]
-    if parts:
-        task = partial(_votes_at, column, StoredForest.load(version))
-        votes[rest] = np.concatenate(work.map("forest", task, parts))
-    return version.with_column(work.draft, Field.VOTE, votes), votes
+    slots, votes = np.empty(0, np.int32), np.empty(0)
+    if base is None or not all(_still_holds(base.array(n), sample[n]["rank"]) for n in sample):
+        version, slots, votes = _grow(work, version.without_columns(Field.VOTE), sample)
+    column, first = version.column(Field.VOTE), None
+    blocks = [block for block in version.blocks if column.length(block) < version.rows(block)]
+    if version.nodes > _MANY_ROWS:
+        first = _ROUGH_FIRST if rough else _FIRST
+    task = partial(_vote_block, work.draft, version, slots, votes, first)
+    return version.with_blocks(dict(zip(blocks, work.map("forest", task, blocks), strict=True)))
 
 
 def _still_holds(old: Array | None, new: Array) -> bool:
@@ -125,25 +133,53 @@ def _still_holds(old: Array | None, new: Array) -> bool:
     return len(changed) <= _MOST_CHANGED * len(new)
 
 
-def _grow(
-    work: Work, version: Version, column: Column, known: Array, others: Array, negatives: Array
-) -> tuple[Version, Array]:
-    """Store a new forest. Also returns its out-of-bag votes on the slots, in their order."""
-    sample = sample_of(work, column, np.concatenate([known, others, negatives]))
-    view, scratch = _view_of(sample), work.scratch()
-    rows = view.apply(sample)
-    del sample
-    distinct, places = _without_repeats(rows, len(known))
-    rows, positives = rows[distinct], len(distinct) - len(others) - len(negatives)
+def _vote_block(
+    draft: Draft, version: Version, slots: Array, held_out: Array, first: int | None, block: int
+) -> Written:
+    """The rising `slots` have their `held_out` votes, and rows that have a vote keep it."""
+    rows = Selection.of_block(version, block)
+    votes = version.column(Field.VOTE).padded(block, np.full(len(rows), np.nan, np.float32))
+    places, own = rows.find(slots)
+    votes[own] = held_out[places]
+    if len(rest := np.flatnonzero(np.isnan(votes))):
+        points = version.column(Field.POINTS).rows(rows.slots[rest])
+        votes[rest] = StoredForest.load(version).votes(points, first)
+    return {Field.VOTE: draft.put(Field.VOTE, votes)}
+
+
+def _grow(work: Work, version: Version, sample: dict[str, Array]) -> tuple[Version, Array, Array]:
+    """Store a new forest. Also return the sample's slots, rising, and their out-of-bag votes."""
+    known, others, negatives = map(len, sample.values())
+    slots, scratch = np.concatenate(list(sample.values()))["slot"], work.scratch()
+    gathered = gather_rows(work, "sample", version.column(Field.POINTS), slots)
+    view, handle, places = work.runtime.call(_as_trees_see, scratch, gathered, known)
+    del gathered
+    positives = int(places.max()) + 1 - others - negatives
     count = _TREES // 2 if version.nodes > _MANY_ROWS else _TREES
     seeds = np.random.default_rng([PUState.of(version).options.seed, 3]).integers(2**32, size=count)
-    task = partial(_grow_some, scratch, handle := scratch.put(rows), positives, len(negatives))
-    forest, votes = merge(work.map("forest", task, seeds.reshape(-1, _TREES_PER_TASK)), rows)
+    shares = np.array_split(seeds, min(2 * work.runtime.slots, count // _LEAST_TASK_TREES))
+    task = partial(_grow_some, scratch, handle, positives, negatives)
+    forest, votes = merge(work.map("forest", task, shares))
     scratch.clear([handle])
     arrays = {f"forest_{name}": array for name, array in forest._asdict().items()}
-    version = view.save_steps(work.draft, version.with_arrays(work.draft, **arrays), "forest_")
-    ratio = Draws.for_sample(positives, len(others)).ratio
-    return PUState.put(version, forest_ratio=ratio), votes[places]
+    arrays |= {name: rows["rank"].copy() for name, rows in sample.items()}
+    version = work.runtime.call(_stored, work.draft, version, view, arrays)
+    ratio, order = Draws.for_sample(positives, others).ratio, np.argsort(slots)
+    return PUState.put(version, forest_ratio=ratio), slots[order], votes[places[order]]
+
+
+def _as_trees_see(
+    scratch: Scratch, gathered: Gathered, known: int
+) -> tuple[Transform, Handle, Array]:
+    sample = gathered()
+    view = _view_of(sample)
+    rows = view.apply(sample)
+    distinct, places = _without_repeats(rows, known)
+    return view, scratch.put(rows[distinct]), places
+
+
+def _stored(draft: Draft, version: Version, view: Transform, arrays: dict[str, Array]) -> Version:
+    return view.save_steps(draft, version.with_arrays(draft, **arrays), "forest_")
 
 
 def _view_of(sample: Matrix) -> Transform:
@@ -180,7 +216,3 @@ def _grow_some(
 ) -> GrownTrees:
     rows = np.require(scratch.get(handle)[0], requirements="W")
     return grow(rows, positives, seeds.tolist(), negatives)
-
-
-def _votes_at(column: Column, forest: StoredForest, slots: Array) -> Array:
-    return forest.votes(column.rows(slots), quick=column.slots > _MANY_ROWS)

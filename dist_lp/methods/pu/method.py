@@ -29,15 +29,17 @@ from dist_lp.methods.base import (
     labels_of,
     model_input_bytes,
 )
+from dist_lp.methods.pu.ranking import Ranking
 from dist_lp.methods.pu.split import (
     EXTERNAL,
-    KNOWN,
     UNLABELLED,
-    known_slots,
-    marks_of,
+    VACANT,
+    PUState,
+    Split,
+    marks_at,
     stand_in_ids,
+    stored_given,
 )
-from dist_lp.methods.pu.state import PUState
 from dist_lp.model.fields import Field, Owner, owned_by
 from dist_lp.model.nodes import ids_at, input_order
 from dist_lp.model.selection import Selection
@@ -51,8 +53,8 @@ if TYPE_CHECKING:
     from dist_lp.readers.roles.nodes import Nodes
 
 _RESERVE = RESERVE + 70_000_000  # POT and scikit-learn are loaded too
-_NODE_BYTES = 80  # a row's rank, place in the split, vote, shard, share and scores
-_ROW_BYTES = 40  # of those, what is stored
+_ROW_BYTES = 40  # a row's rank, vote, shard, share and scores
+_KINDS = ("negatives", "positives")  # by their marks
 
 
 class Positives(Method):
@@ -126,7 +128,7 @@ class Positives(Method):
         return _ROW_BYTES + (model_input_bytes(read) if read.described else 0)
 
     def with_needs(self, shape: Shape) -> Shape:
-        return replace(shape, reserve=_RESERVE, node_bytes=_NODE_BYTES)
+        return replace(shape, reserve=_RESERVE)
 
     def check_plan(self, plan: MemoryPlan, read: "Read") -> None:
         from dist_lp.methods.pu.shards import Sharding
@@ -153,15 +155,13 @@ class Positives(Method):
         return version.with_arrays(work.draft, **{EXTERNAL: rows})
 
     def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
-        from dist_lp.methods.pu.labelling import label
+        from dist_lp.methods.pu.scoring import label
 
         return label(work, self.version, given)
 
     @cached_property
     def given(self) -> GivenLabels:
-        marks = marks_of(self.version, self.version.column(Field.RANK).whole())
-        slots = np.flatnonzero(marks != UNLABELLED)
-        return GivenLabels(slots, marks[slots].astype(np.int32), np.ones(len(slots)), [0, 1])
+        return stored_given(self.version)
 
     def check_changes(self, names: Collection[str]) -> None:
         of_positives = {"add_positives", "remove_positives", "add_labels"}
@@ -177,8 +177,8 @@ class Positives(Method):
             )
 
     def check_removed(self, name: str, slots: Array) -> None:
-        marks = marks_of(self.version, self.version.column(Field.RANK).rows(slots))
-        for mark, kind in enumerate(KNOWN):
+        marks = marks_at(self.given, Selection(self.version, slots))
+        for mark, kind in enumerate(_KINDS):
             if name not in (f"remove_{kind}", "remove_labels") and (marks == mark).any():
                 ids = show(ids_at(self.version, slots[marks == mark]))
                 raise InputError(
@@ -193,7 +193,7 @@ class Positives(Method):
     def update(
         self, work: Work, base: Version, given: GivenLabels, named: Array
     ) -> tuple[Version, Facts]:
-        from dist_lp.methods.pu.labelling import label
+        from dist_lp.methods.pu.scoring import label
 
         version = self.version
         if version.source == "edges" and version.changed_blocks(base, SEEN_BY_MODELS):
@@ -202,7 +202,7 @@ class Positives(Method):
 
     def label_counts(self, given: GivenLabels, labelled: Array) -> dict[str, int]:
         counts = {}
-        for mark, kind in enumerate(KNOWN):
+        for mark, kind in enumerate(_KINDS):
             old, new = (
                 known.slots[np.take(known.classes, known.columns) == mark]
                 for known in (self.given, given)
@@ -235,22 +235,22 @@ class Positives(Method):
 
     def exported(self) -> Array:
         order = input_order(self.version)
-        return order[~np.isin(order, known_slots(self.version))]
+        return order[~np.isin(order, self._positives)]
 
     def listed(self, options: ExportOptions) -> Array | None:
-        return self._best_first()[: options.top] if options.top else None
+        return self._ranking.first(options.top) if options.top else None
 
-    def _best_first(self) -> Array:
-        order = input_order(self.version)
-        slots = order[~np.isin(order, self.given.slots)]
-        labels, scores = (
-            self.version.column(name).whole()[slots] for name in (Field.LABEL, Field.SCORE)
-        )
-        return slots[np.lexsort((-labels, -scores))]
+    @property
+    def _positives(self) -> Array:
+        return np.asarray(self.given.slots[self.given.columns == 1])
+
+    @property
+    def _ranking(self) -> Ranking:
+        return Ranking(self.version, self.given, _stored_keys)
 
     def answers(self, rows: Selection, options: ExportOptions) -> Answers:
         """Where the prior is unknown, `--top` says how many rows are labelled 1."""
-        labels, marks = rows.read(Field.LABEL), marks_of(self.version, rows.read(Field.RANK))
+        labels, marks = rows.read(Field.LABEL), marks_at(self.given, rows)
         if options.top:
             labels = np.where(labels == UNLABELLED, 1, labels)
         return {"labels": labels, "scores": rows.read(Field.SCORE), "marks": marks}
@@ -272,18 +272,17 @@ class Positives(Method):
     def verdict(self, rows: Selection) -> Verdict:
         labels, scores, marks = self.answers(rows, ExportOptions()).values()
         statuses = np.where(marks == UNLABELLED, Status.PREDICTED, Status.GIVEN)
-        statuses[rows.read(Field.RANK) < 0] = REMOVED
-        classes = np.select([marks == 1, labels == 1, marks == UNLABELLED], [0, 1, 2], 3)
+        statuses[marks == VACANT] = REMOVED
+        classes = np.select([marks == 1, marks == 0, labels == 1], [0, 3, 1], 2)
         return Verdict(classes, scores, statuses)
 
     def doubt(self, rows: Selection) -> Array:
         """Without labels, the best rows are those most worth checking."""
         labels, scores, marks = self.answers(rows, ExportOptions()).values()
-        is_open = (marks == UNLABELLED) & (rows.read(Field.RANK) >= 0)
-        return np.where(is_open, np.where(labels == 1, 1 - scores, scores), np.nan)
+        return np.where(marks == UNLABELLED, np.where(labels == 1, 1 - scores, scores), np.nan)
 
     def predict(self, work: Work, features: Matrix, options: ExportOptions) -> Answers:
-        from dist_lp.methods.pu.predict import predict
+        from dist_lp.methods.pu.explain import predict
 
         if options.scores or options.top:
             raise OptionError("A PU store predicts id,label,score. Leave out --scores and --top.")
@@ -294,7 +293,7 @@ class Positives(Method):
         from dist_lp.methods.pu.evaluation import held_out
 
         _note_folds(folds)
-        return held_out(work, self.version)
+        return held_out(work, self.version, self.given)
 
     def against(self, slots: Array, truth: Ids) -> Facts:
         from dist_lp.methods.pu.evaluation import against
@@ -312,18 +311,20 @@ class Positives(Method):
         from dist_lp.methods.pu.explain import sources
         from dist_lp.methods.pu.walks import shortest_path
 
-        version, known = self.version, known_slots(self.version)
+        version, known = self.version, self._positives
         listed, measures = sources(work, version, known, slot, count)
-        names, path = _names(version, known), []
+        path, rank, row = [], None, Selection(version, np.array([slot]))
         if len(listed) and self.needs_graph:
-            path = _names(version, np.array(shortest_path(version, slot, known[listed[0]]), int))
-        [places] = np.nonzero(self._best_first() == slot)
+            path = work.runtime.call(shortest_path, version, slot, known[listed[0]])
+        if marks_at(self.given, row) == UNLABELLED:
+            rank = 1 + self._ranking.count_ahead(work, self._ranking.keys_of(row)[0])
+        names = _names(version, known)
         return {
-            "rank": int(places[0]) + 1 if len(places) else None,
+            "rank": rank,
             "contributions": [
                 {"id": names[i], **own} for i, own in zip(listed, measures, strict=True)
             ],
-            "path": path,
+            "path": _names(version, np.array(path)) if path else [],
         }
 
     def deciding_columns(self, work: Work, slot: int) -> list[Facts]:
@@ -332,18 +333,19 @@ class Positives(Method):
         return columns(work, self.version, slot)
 
     def suspects(self, work: Work, count: int, folds: int | None) -> list[Facts]:
-        from dist_lp.methods.pu.predict import doubts_of
+        from dist_lp.methods.pu.explain import doubts_of
 
-        version, slots = self.version, known_slots(self.version)
+        version = self.version
         if version.array_names(EXTERNAL):
             raise StoreError(
                 "`suspects` compares each known positive with the rows around it, and these "
                 "positives have columns of their own. Give both kinds of rows the same columns."
             )
         _note_folds(folds)
-        doubts = doubts_of(work, version, slots)
-        listed = np.argsort(-doubts, kind="stable")[:count]
-        names = _names(version, slots)
+        split = Split.of(work, version, self.given)
+        doubts = doubts_of(work, version, split)
+        listed = np.lexsort((split.known["rank"], -doubts))[:count]
+        names = _names(version, split.known["slot"])
         return [{"id": names[i], "label": 1, "rival": 0, "doubt": float(doubts[i])} for i in listed]
 
     def suggest(self, work: Work, count: int) -> Array:
@@ -351,13 +353,17 @@ class Positives(Method):
 
         version = self.version
         if self._ranks_only:
-            return self._best_first()[:count]
+            return self._ranking.first(count, work)
         if not self._options.propagates:
             raise StoreError(
                 f"`suggest` needs a graph and graded scores, and --method {self._options.method} "
                 "stores neither. Run `dist-lp recompute STORE --method auto` first."
             )
         return suggest(work, version, self.given, self.doubt, count, random_rows=False)
+
+
+def _stored_keys(rows: Selection) -> list[Array]:
+    return [rows.read(Field.SCORE), rows.read(Field.LABEL), -rows.read(Field.RANK)]
 
 
 def _note_folds(folds: int | None) -> None:

@@ -1,34 +1,140 @@
-"""One score for every unlabelled row, by each method. docs/pu-methods.md describes them."""
+"""A score and a label for every row, by each method. docs/pu-methods.md describes them.
 
+Each step writes a column, block by block. A method then comes down to a formula, which makes a
+row's score of those columns. The client sees only the known rows and a sample of the others.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from dist_lp.config.pu import PUOptions
-from dist_lp.errors import OptionError
+from dist_lp.errors import InputError, OptionError, note
 from dist_lp.execution.work import Work
-from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.graph.blocks import entry_count
+from dist_lp.kernels.arrays import Array
 from dist_lp.methods.given import stored_added_ids
 from dist_lp.methods.pu import forest, walks
-from dist_lp.methods.pu.shards import Transported, nearest_distances, transport
-from dist_lp.methods.pu.split import Split, sample_of
-from dist_lp.methods.pu.state import PUState
+from dist_lp.methods.pu.ranking import Ranking, is_ahead
+from dist_lp.methods.pu.shards import transport
+from dist_lp.methods.pu.split import EXTERNAL, UNLABELLED, PUState, Split, marks_at
+from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
+from dist_lp.model.gather import values_at
 from dist_lp.model.nodes import slots_of
+from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
+from dist_lp.propagation.labels import GivenLabels
 from dist_lp.solvers.pu.forest import posterior
 from dist_lp.solvers.pu.prior import Prior, estimate_prior
-from dist_lp.solvers.pu.ranking import beats_chance, blend, choose_weight, walk_hurts
+from dist_lp.solvers.pu.ranking import beats_chance, blend, choose_weight, percentiles, walk_hurts
+from dist_lp.storage.draft import Draft
 
-_TOL = 1e-3
-_ANCHORS = 200  # known positives that stand for all in a rough guess
-SAMPLE_ROWS = 24_000  # unlabelled rows that held-out positives are compared with
+# Gives some rows their scores, and the values that break ties among them.
+Formula: TypeAlias = Callable[[Selection], tuple[Array, Array]]
+
+UNKNOWN_PRIOR = (
+    "The data do not tell how many positives there are, so the rows are ranked and none is "
+    "labelled. Give --prior if you know their share, or `export --top N` to label the N best."
+)
 _LEAST_HIDDEN, _MOST_HIDDEN = 10, 1_000
 _ENOUGH_SHOWN = 600  # known positives: no shard of `auto` takes so many
 _LEAST_PICKED, _PICKED_ERRORS = 5, 3  # positives, and standard errors by which they must stand out
 _EXPECTED_WEIGHT = 0.1  # in a walk, of a positive that was picked from the top of a ranking
+_ODD = 0x9E3779B9  # a product with it shuffles the numbers below 2³²
+
+
+def label(
+    work: Work, version: Version, given: GivenLabels, base: Version | None = None
+) -> tuple[Version, dict[str, Any]]:
+    """The last step of `pu`, `recompute` and an `update` of `base`. Also return its facts."""
+    options, external = PUState.of(version).options, version.array(EXTERNAL)
+    given = replace(given, columns=np.array(given.classes, np.int8)[given.columns], classes=[0, 1])
+    if not given.columns.any() and external is None:
+        raise InputError("There would be no known positives. Keep one, or add one.")
+    if len(given.slots) == version.nodes:
+        raise InputError(
+            f"All {version.nodes:,} rows would be known, so none is left to label. List only the "
+            "ids that are known to be positive, or to be negative."
+        )
+    known = {"known_slots": given.slots.astype(np.int32), "known_marks": given.columns}
+    stale = dict.fromkeys(("positives", "score_sample", "positive_weights"))
+    version = version.with_arrays(work.draft, **known, **stale)
+    has_features = version.column(Field.FEATURES) or not version.edge_schema.is_plain
+    if version.source == "edges" and has_features and not version.column(Field.POINTS):
+        version, base = forest.with_points(work, version), None
+    split = Split.of(work, version, given)
+    scorer = Scorer(work, version, split, options, base)
+    ranking, prior = scorer.ranking(), scorer.prior
+    version, cut, sample = ranking.version, np.zeros(3), None
+    if prior.known:
+        cut = cut_at(work, ranking, prior.value)
+    else:  # the scores rest on the guess too, so only their order is kept
+        scores = values_at(work, "rank", version, ranking.keys_of, split.sample["slot"])[:, 0]
+        sample = np.sort(np.append(scores, _extremes(work, ranking, -np.inf)))
+        version = version.with_arrays(work.draft, score_sample=sample)
+        note(UNKNOWN_PRIOR)
+    write = partial(_write_block, work.draft, ranking, cut, sample, scorer.walk_columns)
+    written, found = zip(*work.map("rank", write, version.blocks), strict=True)
+    facts = {
+        "method": options.method,
+        **({"edges": entry_count(version) // 2} if version.source == "edges" else {}),
+        "positives": len(split.known) if external is None else external.shape[0],
+        **({"negatives": len(split.negatives)} if len(split.negatives) else {}),
+        "unlabelled": split.unlabelled,
+        "prior": prior.value if prior.known else None,
+        "prior_interval": [prior.low, prior.high] if options.prior is None else None,
+        "found": sum(found) if prior.known else None,
+        "threshold": max(float(cut[0]), 0.0) if prior.known else None,
+        "recall": version.search.recall,
+        **scorer.facts,
+    }
+    version = version.with_blocks(written).without_columns(Field.WALK)
+    return PUState.put(version, cut=cut[:2].tolist(), working_prior=prior.value), facts
+
+
+def cut_at(work: Work, ranking: Ranking, prior: float) -> Array:
+    """Return the keys of the best row that is labelled 0."""
+    version = ranking.version
+    rows = version.nodes - len(ranking.given.slots)
+    count = round(prior * rows)
+    cut = ranking.cut(work, count) if count < rows else np.array([-1.0, 0, 0])
+    if version.source == "edges" and cut[0] <= 0:  # no prior makes an unreached node positive
+        cut = np.array([0, np.finfo(float).max, 0])
+    return cut
+
+
+def _extremes(work: Work, ranking: Ranking, floor: float) -> tuple[float, float]:
+    """Return the lowest and the highest of the scores above `floor`."""
+
+    def of_block(keys: Array) -> tuple[float, float]:
+        scores = keys[keys[:, 0] > floor, 0]
+        return scores.min(initial=np.inf), scores.max(initial=-np.inf)
+
+    lows, highs = zip(*ranking.map(work, of_block), strict=True)
+    return min(lows), max(highs)
+
+
+def _write_block(
+    draft: Draft, ranking: Ranking, cut: Array, sample: Array | None, columns: int, block: int
+) -> tuple[Written, int]:
+    """With a `sample` of the scores, rows get their percentiles and no label."""
+    rows = Selection.of_block(ranking.version, block)
+    keys, marks = ranking.keys_of(rows), marks_at(ranking.given, rows)
+    scores, labels = keys[:, 0], is_ahead(keys, cut)
+    if sample is not None:
+        scores, labels = percentiles(sample, scores), np.full(len(rows), UNLABELLED)
+    values = {
+        Field.SCORE: np.where(marks == UNLABELLED, scores, marks == 1).astype(np.float32),
+        Field.LABEL: np.where(marks == UNLABELLED, labels, marks == 1).astype(np.int8),
+    }
+    if columns:
+        values[Field.SPREAD] = walks.spread_at(columns, rows)
+    found = int(np.count_nonzero(labels[marks == UNLABELLED]))
+    return {name: draft.put(name, own) for name, own in values.items()}, found
 
 
 @dataclass
@@ -39,25 +145,29 @@ class Scorer:
     version: Version
     split: Split
     options: PUOptions  # settled
-    external: Matrix | None = None  # the known positives, if they have columns of their own
     base: Version | None = None  # the version that is being updated
-    walk_weight: float | None = None  # in the blend with the forest. None means to choose it.
+    trial_of: Mapping[str, Any] | None = None  # a summary, whose run's choices are to be repeated
+    walk_columns: int = 0  # of the column `walk`, that the formula reads
+    _has_voted: bool = False
     facts: dict[str, Any] = field(
         default_factory=lambda: {"objective": None, "gap": None, "converged": True}
     )
 
-    def scores(self) -> tuple[Array, Array]:
-        """Return the scores of `split.unlabelled`, and the values that break ties among them."""
+    def ranking(self) -> Ranking:
+        split, prior = self.split, self.prior
         if self.version.source == "edges":
-            return self._on_edges()
-        if self.options.method == "auto":
-            return self._auto()
-        if self.options.method == "knn":
-            split, walked = self.split, self._walk_from_known(np.float32(1), walks.ALPHA)
-            walked, ratio = walked[split.unlabelled], len(split.unlabelled) / len(split.known)
-            return walk_posterior(walked, self.prior.value, ratio), walked
-        found = self._transport(self.split, self.prior.value)
-        return found.shares.astype(np.float32), found.margins
+            formula = self._on_edges()
+        elif self.options.method == "auto":
+            formula = self._auto()
+        elif self.options.method == "knn":
+            self._walk_from_known(by_degree=False)
+            ratio = split.unlabelled / len(split.known)
+            formula = partial(_by_walk, self.walk_columns, prior.value, ratio)
+        else:
+            self._transport(split, prior.value)
+            is_guess = not prior.known if self.trial_of is None else self.trial_of["prior"] is None
+            formula = partial(_by_transport, is_guess)
+        return self._ranked_by(formula)
 
     @cached_property
     def prior(self) -> Prior:
@@ -68,9 +178,8 @@ class Scorer:
         """
         if (given := self.options.prior) is not None:
             return Prior(given, given, given)
-        split, picked = self.split, self.picked
-        positives, others, negatives = self._held_out
-        sampled = len(others) / len(split.unlabelled)
+        picked, (positives, others, negatives) = self.picked, self._held_out
+        sampled = len(others) / self.split.unlabelled
         reviewed = [
             scores[: round(sampled * len(scores))] for scores in (positives[picked], negatives)
         ]
@@ -95,132 +204,115 @@ class Scorer:
         the top of an earlier ranking do.
         """
         added = np.zeros(len(self.split.known), bool)
-        if (ids := stored_added_ids(self.version)) is not None and len(ids):
-            added = np.isin(self.split.known, slots_of(self.version, ids))
+        if (ids := stored_added_ids(self.version)) is not None and len(ids) >= _LEAST_PICKED:
+            added = np.isin(self.split.known["slot"], slots_of(self.version, ids))
         if added.sum() >= _LEAST_PICKED and not added.all():
             new, old = self._held_out[0][added], self._held_out[0][~added]
             if beats_chance(new, old, _PICKED_ERRORS) or beats_chance(old, new, _PICKED_ERRORS):
                 return added
         return np.zeros_like(added)
 
-    def _auto(self) -> tuple[Array, Array]:
+    def _auto(self) -> Formula:
         """Blend the forest with the transport's shares, spread over the graph.
 
         The transport is not shown some known positives, which then test whether it helps. It does
         not where distances mean little, as in tables with many irrelevant columns.
         """
-        split, chances = self.split, self._chances()
-        if self.walk_weight == 0:
-            return chances[split.unlabelled].astype(np.float32), self._votes[split.unlabelled]
-        n, m = len(split.unlabelled), len(split.known)
+        split, prior, weight = self.split, self.prior.value, self._chosen_weight
+        self._vote()
+        if weight == 0:
+            return partial(_by_blend, None, prior, 0)
+        n, m = split.unlabelled, len(split.known)
         count = min(max(m // 5, m - _ENOUGH_SHOWN), n // 5, _MOST_HIDDEN)
-        hidden = split.known[: count if count >= _LEAST_HIDDEN and not self.walk_weight else 0]
-        prior = (self.prior.value * n + len(hidden)) / (n + len(hidden))
-        found = self._transport(Split.of(self.version, hidden), prior)
-        start = chances.copy()  # which stays for the rows that the transport's sample leaves out
-        start[found.slots], start[split.known[len(hidden) :]] = found.shares, 1
-        start[split.negatives] = 0
+        hidden = split.known["slot"][: count if count >= _LEAST_HIDDEN and not weight else 0]
+        self._transport(split.hiding(hidden), (prior * n + len(hidden)) / (n + len(hidden)))
+        start = partial(_start, split.given, np.sort(hidden), prior)
+        self.version, self.walk_columns = walks.from_all(self.work, self.version, start), 1
         weight = 0.5
         if len(hidden):
-            rows = np.append(hidden, split.unlabelled[:SAMPLE_ROWS])
-            if walk_hurts(self._spread(start)[rows], chances[rows], len(hidden)):
+            slots = np.append(hidden, split.sample["slot"])
+            walked, votes = self._at(slots, _test_walk_and_votes).T
+            if walk_hurts(walked, forest.chances(self.version, prior, votes), len(hidden)):
                 weight = 0
-        start[hidden], self.facts["walk_weight"] = 1, weight
-        scores = blend(self._spread(start).clip(0, 1), chances, weight)
-        return scores[split.unlabelled], self._votes[split.unlabelled]
+        self.facts["walk_weight"] = weight
+        return partial(_by_blend, _up_to_one, prior, weight)
 
-    def _on_edges(self) -> tuple[Array, Array]:
+    def _on_edges(self) -> Formula:
         """Rank by PageRank, blended with the forest if the nodes or the edges have features.
 
         PageRank is divided by degree, or else hubs would rank high whatever their class.
         """
-        rows, prior = self.split.unlabelled, self.prior.value
-        degree = self.version.column(Field.DEGREE).whole().astype(float)
-        walked = self._walk_from_known(np.where(degree > 0, degree, 1), walks.EDGE_ALPHA)[rows]
-        cut = float(np.quantile(walked[walked > 0], _rest(walked, prior))) if walked.any() else 1.0
-        scores = walked / (walked + cut)  # which is a half at the cut
+        split, prior, weight = self.split, self.prior.value, self._chosen_weight
+        self._walk_from_known(by_degree=True)
+        ranking = self._ranked_by(partial(_by_page_rank, self.walk_columns, None))
+        half = ranking.cut(self.work, min(round(prior * split.unlabelled), split.unlabelled - 1))[0]
+        half = half or min(_extremes(self.work, ranking, 0)[0], 1.0)  # if few nodes are reached
+        by_page_rank = partial(_by_page_rank, self.walk_columns, half)
         if not self._has_forest:
-            return scores.astype(np.float32), walked
-        chances, weight = self._chances(), self.walk_weight
+            return by_page_rank
+        self._vote()
         if weight is None:
-            others = np.arange(len(self._sample) - len(self.split.negatives))[len(self.picked) :]
-            tested = np.append(np.flatnonzero(~self.picked), others)
-            held_out = self._held_out_walk[tested] / (self._held_out_walk[tested] + cut)
-            positives = len(tested) - len(others)
-            weight = choose_weight(held_out, chances[self._sample[tested]], positives, prior)
+            tested = np.r_[~self.picked, np.ones(len(split.sample), bool)]
+            walked = self._held_out_walk[: len(tested)][tested]
+            chances = forest.chances(self.version, prior, np.hstack(self._held_out[:2])[tested])
+            positives = len(walked) - len(split.sample)
+            weight = choose_weight(walked / (walked + half), chances, positives, prior)
         self.facts["walk_weight"] = weight
-        return blend(scores, chances[rows], weight), walked
+        return partial(_by_blend, by_page_rank, prior, weight)
+
+    @property
+    def _chosen_weight(self) -> float | None:
+        return None if self.trial_of is None else self.trial_of.get("walk_weight")
 
     @property
     def _has_forest(self) -> bool:
         return bool(self.version.column(Field.POINTS))
 
-    @property
-    def _sample(self) -> Array:
-        split = self.split
-        return np.concatenate([split.known, split.unlabelled[:SAMPLE_ROWS], split.negatives])
-
-    @property
+    @cached_property
     def _held_out(self) -> list[Array]:
-        """The scores of the three parts of `_sample`, each as if its row were unlabelled."""
-        scores = self._votes[self._sample] if self._has_forest else self._held_out_walk
-        return np.split(scores, [len(self.split.known), len(scores) - len(self.split.negatives)])
+        """The scores of the positives, the sample and the negatives, as if all were unlabelled."""
+        split = self.split
+        if self._has_forest:
+            self._vote()
+            slots = np.concatenate([split.known, split.sample, split.negatives])["slot"]
+            scores = self._at(slots, forest.votes_of)
+        else:
+            scores = self._held_out_walk
+        return np.split(scores, np.cumsum([len(split.known), len(split.sample)]))
 
     @cached_property
     def _held_out_walk(self) -> Array:
-        known = self.split.known
-        return walks.held_out_page_rank(self.work, self.version, known, self._sample[len(known) :])
+        known, others = self.split.known, np.append(self.split.sample, self.split.negatives)
+        return walks.held_out_page_rank(self.work, self.version, known["slot"], others["slot"])
 
-    @cached_property
-    def _votes(self) -> Array:
-        column = self.version.column(Field.POINTS)
-        self.version, votes = forest.vote(self.work, self.version, column, self.split, self.base)
-        return votes
+    def _vote(self) -> None:
+        if not self._has_voted:
+            rough = self.trial_of is not None
+            self.version = forest.vote(self.work, self.version, self.split, self.base, rough)
+            self._has_voted = True
 
-    def _chances(self) -> Array:
-        """Return the forest's chance that each slot holds a positive."""
-        votes = self._votes
-        return posterior(votes, self.prior.value, PUState.of(self.version).forest_ratio)
-
-    def _walk_from_known(self, divisors: Any, alpha: float) -> Array:
-        """Spread the known positives, and in a second column any known negatives.
-
-        Positives that were picked for their high scores say little that is new. At full weight,
-        they would draw the walk to where it has been already.
-        """
+    def _walk_from_known(self, *, by_degree: bool) -> None:
+        """Positives that were picked for their high scores say little that is new. At full weight,
+        they would draw the walk to where it has been already."""
         split, picked, weights = self.split, self.picked, np.ones(len(self.split.known))
         if picked.any():
             scores = self._held_out[0]
             weights[picked & (scores > np.median(scores[~picked]))] = _EXPECTED_WEIGHT
-        in_order = weights[np.argsort(split.ranks[split.known])]
-        self.version = self.version.with_arrays(self.work.draft, positive_weights=in_order)
-        columns = [split.by_slot(0, weights, np.float32)]
-        if len(split.negatives):
-            columns.append(np.zeros_like(columns[0]))
-            columns[1][split.negatives] = 1
-        return self._spread(
-            np.column_stack([own / divisors for own in columns]), alpha, walks.FINE_TOL
-        )
+        weights = weights[np.argsort(split.known["slot"])]
+        version = self.version.with_arrays(self.work.draft, positive_weights=weights)
+        self.version = walks.from_known(self.work, version, split.given, weights, by_degree)
+        self.walk_columns = 2 if len(split.negatives) else 1
 
-    def _spread(self, start: Array, alpha: float = walks.ALPHA, tol: float = _TOL) -> Array:
-        self.version, walked = walks.spread(self.work, self.version, start, alpha, tol)
-        return walked
-
-    def _transport(self, split: Split, prior: float) -> Transported:
-        work, points, positives = self.work, self.version.column(Field.POINTS), self.external
-        if positives is None:
-            positives = sample_of(work, points, split.known[: forest.sample_size(work, points)])
-        # Positives with other columns say nothing of the rows, but any row tells clusters apart.
-        anchors = (
-            positives[:_ANCHORS] if self.external is None else points.rows(split.unlabelled[:1])
-        )
-        auto = self.options.method == "auto"
-        guess = self._votes.take if auto else partial(nearest_distances, work, points, anchors)
+    def _transport(self, split: Split, prior: float) -> None:
         options = with_prior(self.options, prior)
-        found = transport(work, self.version, split, positives, options, guess, self.base)
-        self.version = found.version
-        self.facts |= found.facts
-        return found
+        self.version, facts = transport(self.work, self.version, split, options, self.base)
+        self.facts |= facts
+
+    def _at(self, slots: Array, read: Callable[[Selection], Array]) -> Array:
+        return values_at(self.work, "sample", self.version, read, slots)
+
+    def _ranked_by(self, formula: Formula) -> Ranking:
+        return Ranking(self.version, self.split.given, partial(_keys, formula))
 
 
 def with_prior(options: PUOptions, prior: float) -> PUOptions:
@@ -233,6 +325,50 @@ def walk_posterior(walked: Array, prior: float, ratio: float) -> Array:
     return posterior(walked.clip(0, 1), prior, ratio).astype(np.float32)
 
 
-def _rest(walked: Array, prior: float) -> float:
-    """Return the share of the reached rows that is not positive."""
-    return max(0.0, 1 - prior * len(walked) / np.count_nonzero(walked))
+def _keys(formula: Formula, rows: Selection) -> list[Array]:
+    """Rows that are equal in all else come in a random order."""
+    return [*formula(rows), rows.read(Field.RANK).astype(np.uint32) * np.uint32(_ODD)]
+
+
+def _by_transport(is_guess: bool, rows: Selection) -> tuple[Array, Array]:
+    """If the prior is only a guess, the margins rank better than the shares."""
+    shares, margins = rows.version.column(Field.SHARE).rows(rows.slots).T
+    return margins if is_guess else shares, margins
+
+
+def _by_walk(columns: int, prior: float, ratio: float, rows: Selection) -> tuple[Array, Array]:
+    walked = walks.net_walk(walks.spread_at(columns, rows))
+    return walk_posterior(walked, prior, ratio), walked
+
+
+def _by_page_rank(columns: int, half: float | None, rows: Selection) -> tuple[Array, Array]:
+    """The score is 0.5 where PageRank is `half`. Without that, it is PageRank itself."""
+    walked = walks.net_walk(walks.spread_at(columns, rows))
+    return walked if half is None else (walked / (walked + half)).astype(np.float32), walked
+
+
+def _up_to_one(rows: Selection) -> tuple[Array, Array]:
+    return walks.spread_at(1, rows)[:, 0].clip(0, 1), forest.votes_of(rows)
+
+
+def _by_blend(
+    walk: Formula | None, prior: float, weight: float, rows: Selection
+) -> tuple[Array, Array]:
+    votes = forest.votes_of(rows)
+    walked, ties = (np.zeros(len(rows)), votes) if walk is None else walk(rows)
+    return blend(walked, forest.chances(rows.version, prior, votes), weight), ties
+
+
+def _start(given: GivenLabels, hidden: Array, prior: float, rows: Selection) -> Array:
+    """Return what `auto` spreads. In a second column, any `hidden` positives are unlabelled."""
+    chances = forest.chances(rows.version, prior, forest.votes_of(rows))
+    shares = np.where(rows.read(Field.SHARD) >= 0, _by_transport(False, rows)[0], chances)
+    marks = marks_at(given, rows)
+    start = np.tile(np.where(marks == UNLABELLED, shares, marks == 1), (2 if len(hidden) else 1, 1))
+    tested = rows.find(hidden)[1]
+    start[-1, tested] = shares[tested]
+    return np.ascontiguousarray(start.T, np.float32)
+
+
+def _test_walk_and_votes(rows: Selection) -> Array:
+    return np.column_stack([walks.spread_at(2, rows)[:, 1].clip(0), forest.votes_of(rows)])

@@ -4,44 +4,54 @@ Each shard assumes the prior, so it must be a random sample of the unlabelled ro
 1,000 rows misses the prior by about 0.012, and so mislabels that share. The samples are therefore
 stratified, by a rough guess at how positive each row is.
 
-A version keeps each row's shard and result, and a digest of what each shard was solved on. An
+A version keeps each row's `shard` and `share`, and a digest of what each shard was solved on. An
 update puts each new row in a random shard, and solves the shards whose digests have changed.
 """
 
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dist_lp.config.pu import PUOptions
-from dist_lp.errors import note
+from dist_lp.errors import OptionError, note
 from dist_lp.execution.plan import MemoryPlan
-from dist_lp.execution.scratch import Handle
 from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle
 from dist_lp.execution.work import Work
+from dist_lp.features.scaling import fit_transform
+from dist_lp.features.survey import ReadChunk
 from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.kernels.matrices import from_arrays, stack, take, to_arrays
-from dist_lp.methods.pu.split import Split, hashed, row_bytes, sample_of
-from dist_lp.model.column import Column
+from dist_lp.kernels.matrices import from_arrays, is_dense, stack, take, to_arrays
+from dist_lp.methods.pu.forest import row_bytes, sample_size, votes_of
+from dist_lp.methods.pu.split import EXTERNAL, PUState, Split, hashed, is_drawn
+from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
+from dist_lp.model.gather import gather_rows, values_at
+from dist_lp.model.ordered import Values, place_rows
+from dist_lp.model.selection import Selection
 from dist_lp.model.slots import by_block, groups
 from dist_lp.model.version import Version
-from dist_lp.solvers.pu.shard import Shares, distances, solve_shard
+from dist_lp.solvers.pu.shard import distances, solve_shard
+from dist_lp.storage.draft import Draft
+
+ByRow = Callable[[Selection], Array]
 
 _ROWS = 1_000
 _LEAST_ROWS = 200  # below this, a shard's own share of positives strays too far from the prior
 _POSITIVES = 400  # that a shard may always take; with several shards, all that `auto` takes
 _ALONE = 2_000  # rows, and positives, that are still solved as one problem
 _MANY_ROWS = 50_000
-_MOST_AUTO_ROWS = 100_000  # on more rows, `auto` transports a sample of this size
+_MOST_AUTO_ROWS = 100_000  # on more rows, `auto` transports a sample of nearly this size
+_ANCHORS = 200  # known positives that stand for all in a rough guess
 _MOST_GROWTH = 1.15  # of a shard by updates. Beyond it, or as far below, the rows are dealt anew.
 _CELL_BYTES = 120  # for each pair of a row and a positive: the solver's arcs and the dense matrices
 _PAIR_BYTES = 48  # for each pair of rows, or of positives, under gw
+_SORTED_ROWS = 2**18  # that one task deals
 _RUN_BYTES = 64_000_000
-_RUNS_PER_SLOT = 8
+_RUNS_PER_SLOT = 4
 _RECORD = ("digest", "prior", "objective", "gap", "converged", "steps")  # of the array `shards`
 
 
@@ -52,14 +62,16 @@ class Sharding:
     count: int
     rows: int
     positives: int
+    share: float  # of the unlabelled rows, that are in a shard
 
     @classmethod
     def plan(
         cls, memory: MemoryPlan, options: PUOptions, shape: tuple[int, int], row_bytes: int
     ) -> Self:
         """Halve the default size until a shard fits. `shape` counts the rows and the positives."""
-        n, m = shape
-        n = min(n, _MOST_AUTO_ROWS) if options.method == "auto" else n
+        (n, m), share = shape, 1.0
+        if options.method == "auto" and n > _MOST_AUTO_ROWS:
+            n, share = _MOST_AUTO_ROWS, 0.985 * _MOST_AUTO_ROWS / n  # chance may add a few rows
         # On many rows, the walk of `auto` averages away what smaller, cheaper shards lose.
         divisor = 2 if options.method == "auto" and n > _MANY_ROWS else 1
         wanted = options.shard_rows or (n if n <= _ALONE else _ROWS // divisor)
@@ -67,21 +79,13 @@ class Sharding:
             count = -(-n // wanted)
             most = _POSITIVES // divisor if options.method == "auto" else max(_POSITIVES, wanted)
             most = max(_ALONE, n) if count == 1 else most
-            sharding = cls(count, -(-n // count), min(m, most))
+            sharding = cls(count, -(-n // count), min(m, most), share)
             size = sharding.task_bytes(options, row_bytes)
             if size <= memory.task_room or options.shard_rows or wanted < 2 * _LEAST_ROWS:
                 what = f"A shard of {sharding.rows:,} rows (--shard-rows)"
                 memory.require(size, f"{what} and {sharding.positives:,} positives")
                 return sharding
             wanted = -(-wanted // 2)
-
-    def deal(self, guesses: Array, seed: int) -> Array:
-        """Return each row's shard. Each `count` rows in the order of `guesses` go one to each."""
-        strata = np.tile(np.arange(self.count, dtype=np.int32), (self.rows, 1))
-        dealt = np.random.default_rng([seed, 4]).permuted(strata, axis=1).ravel()
-        shards = np.empty(len(guesses), np.int32)
-        shards[np.argsort(guesses, kind="stable")] = dealt[: len(guesses)]
-        return shards
 
     def task_bytes(self, options: PUOptions, row_bytes: int) -> int:
         """A shard may use three quarters of a task's room. The rest holds the rows of its run."""
@@ -92,101 +96,161 @@ class Sharding:
         return 4 * size // 3
 
 
-class Shard(NamedTuple):
-    number: int
-    slots: Array
-    positives: Array  # places in the matrix of known positives
-
-
-class Transported(NamedTuple):
-    """The share of mass that each of `slots` sends to the positives, and the margins for ties."""
-
-    version: Version
-    slots: Array
-    shares: Array
-    margins: Array
-    facts: dict[str, Any]
-
-
 def transport(
-    work: Work,
-    version: Version,
-    split: Split,
-    positives: Matrix,
-    options: PUOptions,
-    guess: Callable[[Array], Array],
-    base: Version | None,
-) -> Transported:
-    """Solve the shards at `options.prior`, but for those that `base`, if given, has solved.
+    work: Work, version: Version, split: Split, options: PUOptions, base: Version | None
+) -> tuple[Version, dict[str, Any]]:
+    """Solve the shards at `options.prior`, but for those that `base`, if given, has solved."""
+    points, external = version.column(Field.POINTS), version.array(EXTERNAL)
+    known = split.known[: sample_size(work, points)]
+    ranks = known["rank"] if external is None else np.arange(external.shape[0])
+    plan = Sharding.plan(work.plan, options, (split.unlabelled, len(ranks)), row_bytes(points))
+    records = None if base is None else base.array("shards")
+    version, records, sizes, digests = _with_shards(work, version, split, plan, records)
 
-    `positives` are the first of `split.known`, or else rows with columns of their own.
-    """
-    prior, count = options.prior or 0.0, positives.shape[0]
-    rows = split.unlabelled[: _MOST_AUTO_ROWS if options.method == "auto" else None]
-    plan = Sharding.plan(
-        work.plan, options, (len(rows), count), row_bytes(version.column(Field.POINTS))
-    )
-    numbers, results = np.full(version.slots, -1, np.int32), np.zeros((version.slots, 2))
-    if base is not None and (kept := _kept_shards(base, split, rows, plan)) is not None:
-        numbers[rows], records = kept, np.array(base.array("shards"))
-        results[: base.slots] = base.column(Field.SHARE).whole()
-    else:
-        numbers[rows] = plan.deal(guess(rows), split.seed) if plan.count > 1 else 0
-        records = np.full((plan.count, len(_RECORD)), np.nan)
-    ranks = split.ranks[split.known[:count]] if len(split.known) else np.arange(count)
+    # The positives lie on a ring in random order, and each shard takes an arc of it.
+    places = hashed(ranks, split.seed, 2) / 2**64
+    ring = np.argsort(places)
+    arcs = np.searchsorted(places[ring], np.arange(len(records)) / len(records))
+    sums = np.cumsum(np.append(0, np.tile(_digests(ranks[ring], 1), 2)))
     negatives = split.negatives[: max(plan.positives, _POSITIVES)]  # all shards take the same
-    shared = _digest(split.ranks[negatives], 2)
-    stale, tolerance = [], np.sqrt(prior * (1 - prior) / plan.rows) / 2
-    for number, places, _ in by_block(numbers[rows], 1):
-        drawn = np.sort(np.argsort(hashed(ranks, split.seed, 2, number))[: plan.positives])
-        own = _digest(split.ranks[rows[places]], 0) ^ _digest(ranks[drawn], 1)
-        digest = float((own ^ shared) >> 12)
-        if records[number, 0] != digest or abs(records[number, 1] - prior) > tolerance:
-            records[number, :2] = digest, prior
-            stale.append(Shard(number, rows[places], drawn))
-    solutions = _solve(work, version, stale, positives, negatives, options)
-    for shard, solved in zip(stale, solutions, strict=True):
-        results[shard.slots] = np.column_stack([solved.shares, solved.margins])
-        records[shard.number, 2:] = astuple(solved.convergence)
-    version = version.with_column(work.draft, Field.SHARD, numbers)
-    version = version.with_column(work.draft, Field.SHARE, results)
-    facts = _convergence(records) | {"shard_rows": int(np.bincount(numbers[rows]).max())}
+    digests += sums[arcs + plan.positives] - sums[arcs] + _digests(negatives["rank"], 2).sum()
+
+    prior = options.prior or 0.0
+    tolerance = np.sqrt(prior * (1 - prior) / plan.rows) / 2
+    stale = np.flatnonzero((records[:, 0] != digests) | (abs(records[:, 1] - prior) > tolerance))
+    if len(stale):
+        positives: ReadChunk
+        if external is None:
+            positives = gather_rows(work, "sample", points, known["slot"][ring])
+        else:
+            positives = partial(take, _scaled(work, external, options), ring)
+        cleared = gather_rows(work, "sample", points, negatives["slot"]) if len(negatives) else None
+        solver = _Solver(options, positives, arcs, plan.positives, cleared, _most_gap(version))
+        version, records[stale, 2:] = _solve(work, version, solver, stale, sizes[stale].sum())
+        records[stale, 0], records[stale, 1] = digests[stale], prior
+    facts = _convergence(records) | {"shard_rows": int(sizes.max())}
     facts |= {} if base is None else {"shards_solved": len(stale)}
-    version = version.with_arrays(work.draft, shards=records)
-    return Transported(version, rows, results[rows, 0], results[rows, 1], facts)
+    return version.with_arrays(work.draft, shards=records), facts
 
 
-def nearest_distances(work: Work, points: Column, anchors: Matrix, slots: Array) -> Array:
-    """Return the distance from each of `slots` to the nearest of the anchors."""
-    measure = partial(_nearest, points, anchors.astype(np.float64))
+def _scaled(work: Work, external: Matrix, options: PUOptions) -> Matrix:
+    sparse, scale, width = not is_dense(external), options.graph().scale, external.shape[1]
+    fitted = fit_transform(work, [lambda: external], width, sparse, scale, None, options.seed)
+    return fitted.apply(external)
+
+
+def _digests(ranks: Array, key: int) -> Array:
+    """Return numbers whose sum tells one set of rows from another, and is exact."""
+    return (hashed(ranks, key) >> np.uint64(36)).astype(np.int64)
+
+
+def _with_shards(
+    work: Work, version: Version, split: Split, plan: Sharding, records: Array | None
+) -> tuple[Version, Array, Array, Array]:
+    """Keep the shards of `records`, or deal anew. Also return their records, sizes and digests."""
+    members = partial(is_drawn, split.given, split.seed, plan.share)
+
+    def tally(dealt: Version, count: int) -> tuple[Version, Array]:
+        task = partial(_tally, work.draft, dealt, members, count, split.seed)
+        runs = groups(len(dealt.blocks), work.runtime.slots)
+        written, totals = zip(*work.map("shuffle", task, runs), strict=True)
+        return dealt.with_blocks([own for run in written for own in run]), np.sum(totals, axis=0)
+
+    if records is not None:
+        kept, (sizes, digests, new) = tally(version, len(records))
+        balanced = plan.rows / _MOST_GROWTH < sizes.min() and sizes.max() < plan.rows * _MOST_GROWTH
+        # With three new rows to a shard nearly all shards change, and stratified ones are better.
+        if balanced and new.mean() <= 3:
+            return kept, np.array(records), sizes, digests
+    version = version.without_columns(Field.SHARD, Field.SHARE)
+    if plan.count > 1:
+        version = _deal(work, version, split, plan, members)
+    version, (sizes, digests, _) = tally(version, plan.count)
+    return version, np.full((plan.count, len(_RECORD)), np.nan), sizes, digests
+
+
+def _tally(
+    draft: Draft, version: Version, members: ByRow, count: int, seed: int, blocks: range
+) -> tuple[list[Written], Array]:
+    """Put new members in random shards. Sum each shard's rows, digests and new rows."""
+    written: list[Written] = []
+    totals = np.zeros((3, count))
+    for block in blocks:
+        rows, column = Selection.of_block(version, block), version.column(Field.SHARD)
+        old, is_member = column.padded(block, np.full(len(rows), -1, np.int32)), members(rows)
+        ranks, own = rows.read(Field.RANK)[is_member], old[is_member]
+        is_new = own < 0
+        own[is_new] = hashed(ranks[is_new], seed, 5) % np.uint64(count)
+        totals += [np.bincount(own, each, count) for each in (None, _digests(ranks, 0), is_new)]
+        numbers = np.full(len(rows), -1, np.int32)
+        numbers[is_member] = own
+        same = column.length(block) == len(rows) and np.array_equal(numbers, old)
+        written.append({} if same else {Field.SHARD: draft.put(Field.SHARD, numbers)})
+    return written, totals
+
+
+def _deal(work: Work, version: Version, split: Split, plan: Sharding, members: ByRow) -> Version:
+    """Sort the members by their guesses, a range in each task, and deal them out in that order."""
+    guess: ByRow = votes_of
+    if PUState.of(version).options.method != "auto":
+        # Positives with other columns say nothing of the rows, but any row tells clusters apart.
+        anchors = split.known[:_ANCHORS] if len(split.known) else split.sample[:1]
+        points = version.column(Field.POINTS)
+        guess = partial(_nearest, gather_rows(work, "sample", points, anchors["slot"]))
+    keys, ends = partial(_sort_keys, guess), np.empty(0, np.int64)
+    if (count := -(-plan.count * plan.rows // _SORTED_ROWS)) > 1:
+        sample = np.sort(values_at(work, "shuffle", version, keys, split.sample["slot"]))
+        ends = sample[np.arange(1, count) * len(sample) // count]
+    shuffle = work.shuffle(count)
+    send = partial(_send_keys, shuffle, version, members, keys, ends)
     with threadpool_limits(1):
-        found = work.map("shuffle", measure, range(-(-points.slots // points.block_rows)))
-    return np.concatenate(found).take(slots)
+        outboxes, sizes = zip(*work.map("shuffle", send, version.blocks), strict=True)
+    inboxes, starts = shuffle.deliver(outboxes), np.cumsum([0, *np.sum(sizes, axis=0)])
+    tasks = [(int(starts[own]), inboxes[own]) for own in np.flatnonzero(np.diff(starts))]
+    deal = partial(_deal_range, shuffle, plan.count, split.seed)
+    version = place_rows(work, version, deal, tasks, "shuffle")
+    shuffle.clear(inboxes)
+    return version
 
 
-def _nearest(column: Column, anchors: Matrix, block: int) -> Array:
-    points = column.block(block)
-    tiles = (points[start : start + _ROWS] for start in range(0, points.shape[0], _ROWS))
-    nearest = [distances(tile.astype(np.float64), anchors).min(axis=1) for tile in tiles]
-    return np.concatenate(nearest, dtype=np.float32)
+def _nearest(read_anchors: ReadChunk, rows: Selection) -> Array:
+    points, anchors = rows.read(Field.POINTS), read_anchors().astype(np.float64)
+    tiles = (points[start : start + _ROWS] for start in range(0, len(rows), _ROWS))
+    return np.hstack([distances(tile.astype(np.float64), anchors).min(axis=1) for tile in tiles])
 
 
-def _kept_shards(base: Version, split: Split, rows: Array, plan: Sharding) -> Array | None:
-    """Return each row's shard after an update, or None if the rows should be dealt anew."""
-    if (records := base.array("shards")) is None:
-        return None
-    stored = base.column(Field.SHARD).whole()
-    numbers = np.where(rows < len(stored), stored.take(rows, mode="clip"), -1)
-    new = numbers < 0
-    numbers[new] = hashed(split.ranks[rows[new]], split.seed, 5) % np.uint64(len(records))
-    sizes = np.bincount(numbers, minlength=len(records)) / plan.rows
-    balanced = sizes.min() > 1 / _MOST_GROWTH and sizes.max() < _MOST_GROWTH
-    # With three new rows to a shard nearly all shards change, and stratified ones are better.
-    return numbers if balanced and np.count_nonzero(new) <= 3 * len(records) else None
+def _sort_keys(guess: ByRow, rows: Selection) -> Array:
+    """No guess is negative, so their bits sort as they do. The rank breaks ties."""
+    bits = guess(rows).astype(np.float32).view(np.int32)
+    return np.asarray(bits.astype(np.int64) << 32 | rows.read(Field.RANK))
 
 
-def _digest(ranks: Array, key: int) -> int:
-    return int(np.bitwise_xor.reduce(hashed(ranks, key)))
+def _send_keys(
+    shuffle: Shuffle, version: Version, members: ByRow, keys: ByRow, ends: Array, block: int
+) -> tuple[Outbox, Array]:
+    rows = Selection.of_block(version, block)
+    is_member = members(rows)
+    slots, own = rows.slots[is_member], keys(rows)[is_member]
+    ranges = np.searchsorted(ends, own)
+    outbox = shuffle.send((to, [own[some], slots[some]]) for to, some, _ in by_block(ranges, 1))
+    return outbox, np.bincount(ranges, minlength=len(ends) + 1)
+
+
+def _deal_range(
+    shuffle: Shuffle, count: int, seed: int, task: tuple[int, Inbox]
+) -> tuple[Array, Values]:
+    """Each `count` rows in order go one to each shard, starting at a random one."""
+    first, inbox = task
+    keys, slots = map(np.concatenate, zip(*(own for _, own in shuffle.receive(inbox)), strict=True))
+    places = first + np.arange(len(keys))
+    turns = (hashed(places // count, seed, 4) % np.uint64(count)).astype(np.int64)
+    return slots[np.argsort(keys)], {Field.SHARD: ((places + turns) % count).astype(np.int32)}
+
+
+def _most_gap(version: Version) -> float:
+    """A limit on the steps that was asked for is obeyed, and the default tolerance is enough."""
+    asked = PUState.of(version).asked
+    return np.inf if asked.max_steps else replace(asked, tol=None).settled().tol or 0.0
 
 
 def _convergence(records: Array) -> dict[str, Any]:
@@ -203,61 +267,85 @@ def _convergence(records: Array) -> dict[str, Any]:
     return facts | {"converged": bool(converged.all())}
 
 
+@dataclass(frozen=True)
+class _Solver:
+    options: PUOptions
+    positives: ReadChunk  # the ring
+    arcs: Array  # where each shard's positives start on it
+    length: int  # of an arc
+    negatives: ReadChunk | None
+    most_gap: float  # as a share of the objective: a shard that stops above it is refused
+
+    def __call__(
+        self, inward: Shuffle, outward: Shuffle, block_rows: int, inbox: Inbox
+    ) -> tuple[Outbox, Array]:
+        """Solve a run of shards. Send the blocks their rows' shares, and return the records."""
+        pieces = [arrays for _, arrays in inward.receive(inbox)]
+        slots, ranks, numbers = np.hstack([piece[0] for piece in pieces])
+        points = stack([from_arrays(piece[1:]) for piece in pieces])
+        del pieces
+        ring, negatives = self.positives(), self.negatives() if self.negatives else None
+        results, records, options = np.empty((len(slots), 2)), [], self.options
+        prior = options.prior or 0.0
+        for number, rows, _ in by_block(numbers, 1):
+            rows = rows[np.argsort(hashed(ranks[rows], options.seed, 1))]
+            arc = np.sort((self.arcs[number] + np.arange(self.length)) % ring.shape[0])
+            found = solve_shard(take(points, rows), take(ring, arc), prior, options, negatives)
+            if not found.converged and found.gap > self.most_gap * found.objective:
+                raise OptionError(
+                    f"A transport problem did not converge in {found.steps:,} steps: its gap is "
+                    f"{found.gap:.2g} on an objective of {found.objective:.4g}. Give --scale "
+                    "minmax, lower --eta-lap and --eta-gl, or set your own limit with --max-steps."
+                )
+            results[rows] = np.column_stack([found.shares, found.margins])
+            records.append((found.objective, found.gap, found.converged, found.steps))
+        blocks = by_block(slots, block_rows)
+        outbox = outward.send((to, [local, results[own]]) for to, own, local in blocks)
+        return outbox, np.array(records)
+
+
 def _solve(
-    work: Work,
-    version: Version,
-    shards: list[Shard],
-    positives: Matrix,
-    negatives: Array,
-    options: PUOptions,
-) -> list[Shares]:
+    work: Work, version: Version, solver: _Solver, shards: Array, rows: float
+) -> tuple[Version, Array]:
     """Blocks hold rows that are near each other, so a shuffle brings runs of shards their rows."""
-    if not shards:
-        return []
-    points, scratch = version.column(Field.POINTS), work.scratch()
-    slots = np.concatenate([shard.slots for shard in shards])
-    passes = -(-len(slots) * row_bytes(points) // min(work.plan.task_room // 8, _RUN_BYTES))
-    count = max(passes, _RUNS_PER_SLOT * work.runtime.slots)
-    runs = [shards[run.start : run.stop] for run in groups(len(shards), count)]
-    run_of = np.repeat(np.arange(len(runs)), [sum(len(s.slots) for s in run) for run in runs])
-    shuffle, order = work.shuffle(len(runs), scratch), np.argsort(slots)
-    parts = np.array_split(order, min(max(passes, work.runtime.slots), len(order)))
-    sent = work.map(
-        "shuffle", partial(_send, points, shuffle), [(slots[p], run_of[p]) for p in parts]
-    )
-    known = [positives, sample_of(work, points, negatives)] if len(negatives) else [positives]
-    inboxes, handles = shuffle.deliver(sent), [scratch.put(*to_arrays(rows)) for rows in known]
-    solve = partial(_solve_run, shuffle, handles, options)
+    size = rows * row_bytes(version.column(Field.POINTS))
+    count = 1 + int(size // min(work.plan.task_room // 8, _RUN_BYTES))
+    count = min(max(count, _RUNS_PER_SLOT * work.runtime.slots), len(shards))
+    run_of = np.full(len(solver.arcs), -1, np.int32)
+    run_of[shards] = np.arange(len(shards)) * count // len(shards)
+    inward, outward = work.shuffle(count), work.shuffle(len(version.blocks))
+    send = partial(_send_points, inward, version, run_of)
+    inboxes = inward.deliver(work.map("shuffle", send, version.blocks))
     with threadpool_limits(1):  # the shards are what runs in parallel
-        solved = work.map("transport", solve, zip(runs, inboxes, strict=True))
-    scratch.clear(handles)
-    shuffle.clear(inboxes)
-    return [shares for run in solved for shares in run]
+        solve = partial(solver, inward, outward, version.block_rows)
+        outboxes, records = zip(*work.map("transport", solve, inboxes), strict=True)
+    inward.clear(inboxes)
+    inboxes = outward.deliver(outboxes)
+    write = partial(_write_shares, work.draft, outward, version)
+    written = work.map("shuffle", write, enumerate(inboxes))
+    outward.clear(inboxes)
+    return version.with_blocks(written), np.vstack(records)
 
 
-def _send(points: Column, shuffle: Shuffle, task: tuple[Array, Array]) -> Outbox:
-    slots, runs = task
-    matrix = points.rows(slots)
+def _send_points(shuffle: Shuffle, version: Version, run_of: Array, block: int) -> Outbox:
+    rows = Selection.of_block(version, block)
+    numbers = rows.read(Field.SHARD)
+    wanted = np.flatnonzero((numbers >= 0) & (run_of[numbers] >= 0))
+    names = np.array([rows.slots, rows.read(Field.RANK), numbers])[:, wanted]
+    points = version.column(Field.POINTS).rows(rows.slots[wanted])
     return shuffle.send(
-        (run, [slots[rows], *to_arrays(take(matrix, rows))]) for run, rows, _ in by_block(runs, 1)
+        (run, [names.take(own, axis=1), *to_arrays(take(points, own))])
+        for run, own, _ in by_block(run_of[numbers[wanted]], 1)
     )
 
 
-def _solve_run(
-    shuffle: Shuffle, known: list[Handle], options: PUOptions, task: tuple[list[Shard], Inbox]
-) -> list[Shares]:
-    shards, inbox = task
-    pieces = [arrays for _, arrays in shuffle.receive(inbox)]
-    slots = np.concatenate([piece[0] for piece in pieces])  # rising, as the senders' are
-    matrix = stack([from_arrays(piece[1:]) for piece in pieces])
-    del pieces
-    positives, *negatives = (from_arrays(shuffle.scratch.get(handle)) for handle in known)
-    solve = partial(solve_shard, prior=options.prior or 0.0, options=options)
-    return [
-        solve(
-            take(matrix, slots.searchsorted(shard.slots)),
-            take(positives, shard.positives),
-            negatives=negatives[0] if negatives else None,
-        )
-        for shard in shards
-    ]
+def _write_shares(
+    draft: Draft, shuffle: Shuffle, version: Version, task: tuple[int, Inbox]
+) -> Written:
+    (block, inbox), column = task, version.column(Field.SHARE)
+    if not inbox and column.has(block):
+        return {}
+    results = column.padded(block, np.zeros((version.rows(block), 2)))
+    for _, (rows, own) in shuffle.receive(inbox):
+        results[rows] = own
+    return {Field.SHARE: draft.put(Field.SHARE, results)}

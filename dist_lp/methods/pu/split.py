@@ -1,68 +1,116 @@
-"""Which stored rows are known to be positive or negative, and random samples of each kind."""
+"""What a PU version keeps of its options and its known rows, and random samples of each kind."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
+from dist_lp.config.pu import PUOptions
 from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, row_ids
-from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.kernels.matrices import stack, take
-from dist_lp.methods.pu.state import PUState
-from dist_lp.model.column import Column
+from dist_lp.kernels.arrays import Array
 from dist_lp.model.fields import Field
-from dist_lp.model.slots import by_block
-from dist_lp.model.version import Version
+from dist_lp.model.selection import Selection
+from dist_lp.model.version import State, Version
+from dist_lp.propagation.labels import GivenLabels
 from dist_lp.storage.migration import FIRST_STAND_IN
 
 EXTERNAL = "apart"  # the array of known positives that have columns of their own
-KNOWN = ("negatives", "positives")  # the arrays of the ranks that have the marks 0 and 1
-UNLABELLED = -1
+UNLABELLED, VACANT = -1, -2  # marks, beside 1 for a known positive and 0 for a known negative
+SAMPLE_ROWS = 24_000  # unlabelled rows that stand for all
+_ROW = np.dtype([("slot", np.int32), ("rank", np.int32)])
+
+
+@dataclass(frozen=True)
+class PUState(State):
+    options: PUOptions = field(default_factory=PUOptions)  # with the method's defaults filled in
+    asked: PUOptions = field(default_factory=PUOptions)  # as they were given
+    cut: Sequence[float] = ()  # the score and tie-breaker of the best row labelled 0
+    working_prior: float = 0.0  # that the scores were made with, even if only a guess
+    forest_ratio: float = 0.0  # unlabelled rows for each known positive, in a tree's sample
+
+
+def working_prior(version: Version) -> float:
+    """Formats 1 and 2 have it in the summary alone."""
+    return float(PUState.of(version).working_prior or version.summary["prior"])
+
+
+def as_given(slots: Array, marks: Array | int) -> GivenLabels:
+    """`slots` rise. A mark is also the column of its class."""
+    return GivenLabels(slots, np.full(len(slots), marks, np.int32), np.ones(len(slots)), [0, 1])
+
+
+def stored_given(version: Version) -> GivenLabels:
+    """Formats 1 and 2 have no negatives, and list the positives by rank."""
+    if (ranks := version.array("positives")) is None:
+        return as_given(version.array("known_slots"), version.array("known_marks"))
+    blocks = (Selection.of_block(version, block) for block in version.blocks)
+    slots = [own.slots[np.isin(own.read(Field.RANK), ranks)] for own in blocks]
+    return as_given(np.concatenate(slots), 1)
+
+
+def marks_at(given: GivenLabels, rows: Selection) -> Array:
+    marks = np.where(rows.read(Field.RANK) < 0, VACANT, UNLABELLED).astype(np.int8)
+    entries, known = rows.find(given.slots)
+    marks[known] = given.columns[entries]
+    return marks
 
 
 @dataclass(frozen=True)
 class Split:
-    """The slots of each kind in random order, so that the first few are a random sample.
+    """The `slot` and `rank` of rows of each kind in random order, so the first few are a sample.
 
     The order comes from a hash of each row's rank. It does not depend on the layout, and an update
     changes a sample only by the rows that come and go.
     """
 
+    given: GivenLabels
     known: Array  # the known positives
     negatives: Array
-    unlabelled: Array
-    ranks: Array  # of every slot
+    sample: Array  # of the unlabelled rows
+    unlabelled: int  # how many there are in all
     seed: int
 
     @classmethod
-    def of(cls, version: Version, hidden: Array | None = None) -> Self:
-        """The known positives at the slots `hidden` count as unlabelled."""
-        ranks, seed = version.column(Field.RANK).whole(), PUState.of(version).options.seed
-        marks = marks_of(version, ranks)
-        if hidden is not None:
-            marks[hidden] = UNLABELLED
+    def of(cls, work: Work, version: Version, given: GivenLabels) -> Self:
+        seed, unlabelled = PUState.of(version).options.seed, version.nodes - len(given.slots)
+        share = 1.1 * SAMPLE_ROWS / max(unlabelled, 1)  # chance never takes off the tenth more
+        drawn = work.map("sample", partial(_draw, version, given, seed, share), version.blocks)
+        known, negatives, sample = map(np.concatenate, zip(*drawn, strict=True))
+        known, negatives = _shuffled(known, seed, 0), _shuffled(negatives, seed, 0)
+        sample = _shuffled(sample, seed, 1)[:SAMPLE_ROWS]
+        return cls(given, known, negatives, sample, unlabelled, seed)
 
-        def shuffled(mark: int, key: int) -> Array:
-            slots = np.flatnonzero((marks == mark) & (ranks >= 0)).astype(np.int32)
-            return slots.take(np.argsort(hashed(ranks[slots], seed, key)))
+    def hiding(self, slots: Array) -> Self:
+        """Return the split in which the known positives at `slots` count as unlabelled."""
+        hidden = np.isin(self.known["slot"], slots)
+        sample = _shuffled(np.append(self.sample, self.known[hidden]), self.seed, 1)
+        return replace(
+            self,
+            given=self.given.take(~np.isin(self.given.slots, slots)),
+            known=self.known[~hidden],
+            sample=sample[:SAMPLE_ROWS],
+            unlabelled=self.unlabelled + len(slots),
+        )
 
-        return cls(shuffled(1, 0), shuffled(0, 0), shuffled(UNLABELLED, 1), ranks, seed)
 
-    def by_slot(self, unlabelled: Array | float, known: Array | float, dtype: type) -> Array:
-        """Lay out values that follow `unlabelled` and `known`. Any other row gets 0."""
-        values: Array = np.zeros(len(self.ranks), dtype)
-        values[self.unlabelled], values[self.known] = unlabelled, known
-        return values
+def is_drawn(given: GivenLabels, seed: int, share: float, rows: Selection) -> Array:
+    """Mark the unlabelled rows that are in the first `share` of their random order."""
+    early = hashed(rows.read(Field.RANK), seed, 1) / 2**64 <= share
+    return np.asarray(early & (marks_at(given, rows) == UNLABELLED))
 
 
-def marks_of(version: Version, ranks: Array) -> Array:
-    """Return 1 for the rank of a known positive, 0 for a known negative's, and else UNLABELLED."""
-    marks = np.full(len(ranks), UNLABELLED, np.int8)
-    for mark, name in enumerate(KNOWN):
-        if (known := version.array(name)) is not None:
-            marks[np.isin(ranks, known)] = mark
-    return marks
+def _draw(version: Version, given: GivenLabels, seed: int, share: float, block: int) -> list[Array]:
+    rows = Selection.of_block(version, block)
+    listed, marks = np.empty(len(rows), _ROW), marks_at(given, rows)
+    listed["slot"], listed["rank"] = rows.slots, rows.read(Field.RANK)
+    return [listed[marks == 1], listed[marks == 0], listed[is_drawn(given, seed, share, rows)]]
+
+
+def _shuffled(rows: Array, *keys: int) -> Array:
+    return rows.take(np.argsort(hashed(rows["rank"], *keys)))
 
 
 def hashed(ranks: Array, *keys: int) -> Array:
@@ -73,25 +121,6 @@ def hashed(ranks: Array, *keys: int) -> Array:
         mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
     mixed ^= mixed >> np.uint64(31)
     return mixed
-
-
-def known_slots(version: Version) -> Array:
-    """Return the slots of a stored version's known positives, in input order."""
-    ranks = version.column(Field.RANK).whole()
-    slots = np.flatnonzero(np.isin(ranks, version.array("positives")))
-    return slots.take(np.argsort(ranks[slots]))
-
-
-def row_bytes(column: Column) -> int:
-    """Return the mean size of a column's rows."""
-    return column.nbytes // column.slots + 1
-
-
-def sample_of(work: Work, column: Column, slots: Array) -> Matrix:
-    """Return the rows at `slots`, in that order. Tasks read the blocks."""
-    parts = list(by_block(slots, column.block_rows))
-    pieces = work.map("sample", column.rows, [slots[places] for _, places, _ in parts])
-    return take(stack(pieces), np.argsort(np.concatenate([places for _, places, _ in parts])))
 
 
 def stand_in_ids(count: int) -> Ids:

@@ -1,32 +1,62 @@
 """Random walks over the stored graph, which spread what is known of some rows to the rest."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import edges_at
 from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.matrices import distinct
+from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
+from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
-from dist_lp.propagation.columns import smooth, solve_at
+from dist_lp.propagation.columns import solve_at, solve_into
 from dist_lp.propagation.influence import influence
+from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.system import System
+from dist_lp.storage.draft import Draft
 
 ALPHA = 0.85  # the chance that a walk goes on, on a graph of nearest neighbours
 EDGE_ALPHA = 0.95  # and on given edges, where the walk is all that carries the positives
-FINE_TOL = 1e-7  # for values that fall with every hop
+_TOL = 1e-3
+_FINE_TOL = 1e-7  # for values that fall with every hop
 _FOLDS = 5
 _PART_TOL = 1e-4
 
 
-def spread(
-    work: Work, version: Version, start: Array, alpha: float, tol: float
-) -> tuple[Version, Array]:
-    """Store and return the column `spread`: the mean of `start` where walks from a slot end."""
-    version = version.with_column(work.draft, Field.START, start)
-    version = smooth(work, version, Field.START, Field.SPREAD, alpha, tol).without_columns(
-        Field.START
-    )
-    return version, net_walk(version.column(Field.SPREAD).whole())
+def from_all(work: Work, version: Version, start: Callable[[Selection], Array]) -> Version:
+    """Solve the column `walk`, for the mean of `start` where the walks from each slot end."""
+
+    def write(draft: Draft, block: int) -> Written:
+        values = start(Selection.of_block(version, block))
+        return {Field.START: draft.put(Field.START, values), Field.WALK: None}
+
+    begun = version.with_blocks(work.map("solve", partial(write, work.draft), version.blocks))
+    system, count = System(ALPHA, 0.5, dense=Field.START), begun.column(Field.START).width
+    return solve_into(work, begun, system, Field.WALK, count, _TOL).without_columns(Field.START)
+
+
+def from_known(
+    work: Work, version: Version, given: GivenLabels, weights: Array, by_degree: bool
+) -> Version:
+    """As `from_all`, for the `weights` of the positives, and a second column for any negatives."""
+    columns, values = 1 - given.columns.astype(int), np.ones(len(given.slots))
+    values[columns == 0] = weights
+    alpha, power = (EDGE_ALPHA, -0.5) if by_degree else (ALPHA, 0.5)
+    system = System(alpha, power, given.slots, columns, values)
+    version = version.without_columns(Field.WALK)
+    return solve_into(work, version, system, Field.WALK, columns.max() + 1, _FINE_TOL)
+
+
+def spread_at(columns: int, rows: Selection) -> Array:
+    """Return the means that the first columns of `walk` stand for."""
+    dtype = rows.version.column(Field.WALK).dtype
+    degree = rows.read(Field.DEGREE)
+    roots = np.sqrt(np.where(degree > 0, degree, 1)).astype(dtype)
+    return np.asarray(rows.panel(Field.WALK, range(columns), dtype) / roots[:, None])
 
 
 def net_walk(spread_rows: Array) -> Array:
@@ -42,7 +72,7 @@ def held_out_page_rank(work: Work, version: Version, known: Array, others: Array
     A known positive's own fold is the one left out, so it scores as an unknown one would.
     """
     folds, slots = min(_FOLDS, len(known)), np.append(known, others)
-    parts = solve_at(work, version, _system(known, folds), folds, slots, FINE_TOL).clip(0)
+    parts = solve_at(work, version, _system(known, folds), folds, slots, _FINE_TOL).clip(0)
     parts[np.arange(len(slots)), np.arange(len(slots)) % folds] = 0
     held_out: Array = parts.sum(axis=1) * folds / max(folds - 1, 1)
     return held_out
@@ -62,21 +92,25 @@ def page_rank_parts(work: Work, version: Version, known: Array, slot: int) -> Ar
 
 
 def shortest_path(version: Version, source: int, target: int) -> list[int]:
-    """Return the slots on a path with the fewest edges, by breadth-first search; [] if none."""
-    before = np.full(version.slots, -1, np.int32)
-    before[target], frontier = target, np.array([target])
-    while before[source] < 0 and len(frontier):
-        reached = []
-        for part in np.array_split(frontier, -(-len(frontier) // version.block_rows)):
-            rows, ends, _ = edges_at(version, part)
-            new = before[ends] < 0
-            before[ends[new]] = part[rows[new]]
-            reached.append(np.unique(ends[new]))
-        frontier = np.sort(np.concatenate(reached))
-    path = [source] if before[source] >= 0 else []
-    while path and path[-1] != target:
-        path.append(int(before[path[-1]]))
-    return path
+    """Return the slots on a path with the fewest edges, or none if there is no path.
+
+    A breadth-first search goes out from each end, so that they meet long before either has
+    crossed the graph.
+    """
+    sides = [[np.array([source])], [np.array([target])]]
+    while not len(met := np.intersect1d(sides[0][-1], sides[1][-1])):
+        levels = min(sides, key=lambda own: len(own[-1]))
+        if not len(last := levels[-1]):
+            return []
+        parts = np.array_split(last, -(-len(last) // version.block_rows))
+        ends = np.concatenate([distinct(edges_at(version, part)[1]) for part in parts])
+        levels.append(np.setdiff1d(ends, np.concatenate(levels[-2:])))
+    path = [int(met[0])]
+    for levels in sides:
+        for level in levels[-2::-1]:
+            path.append(int(np.intersect1d(edges_at(version, np.array(path[-1:]))[1], level)[0]))
+        path.reverse()
+    return path[::-1]
 
 
 def _system(known: Array, folds: int) -> System:

@@ -20,13 +20,13 @@ _FEW_ROWS = 5_000
 _DRAWS_PER_POSITIVE = 4
 
 
-def mean_votes(forest: Trees, rows: Array, floor: float = 0.0) -> Array:
+def mean_votes(forest: Trees, rows: Array, first: int | None = None, floor: float = 0.0) -> Array:
     """Return the trees' mean estimate that each row is a known positive.
 
-    A row whose vote by the first quarter of the trees is below `floor` keeps that vote.
+    A row whose vote by the `first` trees is below `floor` keeps that vote.
     """
     count = len(forest.roots)
-    first = -(-count // 4) if floor else count
+    first = first or count
     votes: Array = forest.sums(rows, slice(first)) / first
     if first < count:
         high = np.flatnonzero(votes >= floor)
@@ -101,14 +101,11 @@ def grow(rows: Array, positives: int, seeds: Sequence[int], negatives: int = 0) 
     return GrownTrees(Trees.joined(trees), sums, counts)
 
 
-def merge(parts: Sequence[GrownTrees], rows: Array) -> tuple[Trees, Array]:
-    """Return the whole forest, and each sampled row's vote by the trees that did not see it."""
-    forest = Trees.joined([part.forest for part in parts])
-    sums = np.sum([part.sums for part in parts], axis=0)
-    counts = np.sum([part.counts for part in parts], axis=0)
-    votes: Array = sums / np.maximum(counts, 1)
-    votes[counts == 0] = mean_votes(forest, rows[counts == 0])
-    return forest, votes
+def merge(parts: Sequence[GrownTrees]) -> tuple[Trees, Array]:
+    """Return the whole forest, and each row's vote by the trees that did not see it, or NaN."""
+    forests, sums, counts = zip(*parts, strict=True)
+    voters = np.sum(counts, axis=0)
+    return Trees.joined(forests), np.sum(sums, axis=0) / np.where(voters, voters, np.nan)
 
 
 def posterior(votes: Array, prior: float, ratio: float) -> Array:

@@ -53,8 +53,7 @@ def solve(problem: Problem, tol: float, max_steps: int) -> Transport:
     vertex = cheapest_plan(problem.cost, marginals)
     if not (problem.smoothness or problem.groups):
         objective = vertex.cost(problem.cost)
-        gap = 0.0 if vertex.optimal else objective
-        return Transport(vertex.plan(shape), vertex.margins, objective, gap, vertex.optimal, 1)
+        return Transport(marginals, vertex.plan(shape), vertex.margins, objective, 0.0, True, 1)
     hull, steps, gap = Hull(shape), 0, problem.norm_weight * marginals.prior
     linear, rounding = problem.cost, marginals.row_mass
     while True:
@@ -69,11 +68,10 @@ def solve(problem: Problem, tol: float, max_steps: int) -> Transport:
         tangent = _tangent(problem, plan, rounding)
         vertex = cheapest_plan(tangent.gradient, marginals, vertex)
         linear, objective, steps = tangent.linear, tangent.objective, steps + 1
-        bound = tangent.offset + vertex.cost(tangent.gradient) if vertex.optimal else 0.0
-        gap = max(objective - bound, 0.0)
+        gap = max(objective - tangent.offset - vertex.cost(tangent.gradient), 0.0)
         converged = gap <= tol * objective + 1e-13 * float(np.abs(tangent.gradient).max())
-        if converged or steps >= max_steps or not vertex.optimal:
-            return Transport(plan, vertex.margins, objective, gap, converged, steps)
+        if converged or steps >= max_steps:
+            return Transport(marginals, plan, vertex.margins, objective, gap, converged, steps)
 
 
 def _tangent(problem: Problem, sparse: Sparse, rounding: float) -> _Tangent:

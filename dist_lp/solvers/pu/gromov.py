@@ -65,15 +65,15 @@ class _Matching:
     def descend(self, plan: Sparse, tol: float, max_steps: int) -> Transport:
         """Frank-Wolfe with an exact line search, until the gap is `tol` times the objective."""
         gradient, vertex, steps = self.gradient(plan), None, 0
-        linear = self.marginals.prior * self.closeness
+        marginals, linear = self.marginals, self.marginals.prior * self.closeness
         while True:
             cost = gradient + linear[:, None]
-            vertex, steps = cheapest_plan(cost, self.marginals, vertex), steps + 1
+            vertex, steps = cheapest_plan(cost, marginals, vertex), steps + 1
             quadratic, paid = max(_inner(gradient, plan) / 2, 0.0), float(linear @ plan.sum(axis=1))
             objective, gap = quadratic + paid, max(2 * quadratic + paid - vertex.cost(cost), 0.0)
-            converged = vertex.optimal and gap <= tol * objective + 1e-12
-            if converged or steps >= max_steps or not vertex.optimal:
-                return Transport(plan, vertex.margins, objective, gap, converged, steps)
+            converged = gap <= tol * objective + 1e-12
+            if converged or steps >= max_steps:
+                return Transport(marginals, plan, vertex.margins, objective, gap, converged, steps)
             move = vertex.plan(plan.shape) - plan
             change = self.gradient(vertex.plan(plan.shape)) - gradient
             step = gap / max(_inner(change, move), gap)

@@ -56,16 +56,3 @@ def choose_weight(walk: Array, forest: Array, positives: int, prior: float) -> f
 
 def _depths_in(walk: Array, forest: Array, weight: float, positives: int) -> Array:
     return depths(*np.split(blend(walk, forest, weight), [positives]))
-
-
-def top(scores: Array, ties: Array, count: int) -> tuple[Array, list[float]]:
-    """Mark the `count` best rows. Also returns the cut: the score and tie of the best other row."""
-    others = len(scores) - count
-    if not others:
-        return np.ones(len(scores), bool), [-1.0, 0.0]
-    cut = np.partition(scores, others - 1)[others - 1]
-    chosen, tied = scores > cut, np.flatnonzero(scores == cut)
-    tied = tied[np.argsort(ties[tied], kind="stable")]
-    first = others - np.count_nonzero(scores < cut)
-    chosen[tied[first:]] = True
-    return chosen, [float(cut), float(ties[tied[first - 1]])]

@@ -1,7 +1,5 @@
 """One PU problem that fits in memory: from features to each row's share of matched mass."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from dist_lp.config.pu import PUOptions
@@ -17,32 +15,13 @@ _TILE_ROWS = 256
 _NEAREST_NEGATIVE = 0.05  # of the mean distance to a positive: it bounds what a row may pay
 
 
-@dataclass(frozen=True)
-class ShardConvergence:
-    """How a problem was solved; or many, with their mean objective and gap and their most steps."""
-
-    objective: float
-    gap: float
-    converged: bool
-    steps: int
-
-
-@dataclass(frozen=True)
-class Shares:
-    """The share of each row's mass that reaches a positive, and the margins that break ties."""
-
-    shares: Array
-    margins: Array
-    convergence: ShardConvergence
-
-
 def solve_shard(
     rows: Matrix,
     positives: Matrix,
     prior: float,
     options: PUOptions,
     negatives: Matrix | None = None,
-) -> Shares:
+) -> Transport:
     """Solve the problem of `options.method`, whose options must be settled.
 
     A row that is nearer to one of the known `negatives` than to any positive pays the difference
@@ -50,17 +29,13 @@ def solve_shard(
     """
     marginals = Marginals(rows.shape[0], positives.shape[0], prior, options.noise or 0.0)
     rows, positives = rows.astype(np.float64), positives.astype(np.float64)
-    tol, max_steps = options.tol or 0.0, options.max_steps or 1
     to_negative = np.full(rows.shape[0], np.inf)
     if negatives is not None:
         to_negative = distances(rows, negatives.astype(np.float64)).min(axis=1)
     if options.method == "gw":
-        found = _solve_across_spaces(rows, positives, to_negative, marginals, options)
-    else:
-        found = solve(pose(rows, positives, marginals, options, to_negative), tol, max_steps)
-    shares = np.round(found.plan.sum(axis=1) / marginals.row_mass, 7).clip(0, 1)
-    convergence = ShardConvergence(found.objective, found.gap, found.converged, found.steps)
-    return Shares(shares.astype(np.float32), found.margins, convergence)
+        return _solve_across_spaces(rows, positives, to_negative, marginals, options)
+    problem = pose(rows, positives, marginals, options, to_negative)
+    return solve(problem, options.tol or 0.0, options.max_steps or 1)
 
 
 def pose(

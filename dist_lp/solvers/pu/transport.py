@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dist_lp.errors import OptionError
 from dist_lp.kernels.arrays import Array, Matrix, Sparse
 
 _OPTIMAL = 1  # POT's result code
@@ -32,9 +33,6 @@ class Marginals:
     def positive_mass(self) -> float:
         return (self.prior + self.noise) / self.positives
 
-    def uniform_plan(self) -> Array:
-        return np.full((self.rows, self.positives), self.prior / (self.rows * self.positives))
-
 
 @dataclass(frozen=True)
 class Basis:
@@ -51,17 +49,12 @@ class Vertex:
     """A cheapest plan: its non-zero `masses`, at the sorted flat indices `cells` of the matrix.
 
     `margins[i]` is how much cheaper row i finds the positives than the dummy, at the dual prices.
-    There is no `basis` if the solver gave up; the plan is then feasible, but no more.
     """
 
     cells: Array
     masses: Array
     margins: Array
-    basis: Basis | None
-
-    @property
-    def optimal(self) -> bool:
-        return self.basis is not None
+    basis: Basis
 
     def cost(self, matrix: Array) -> float:
         return float(matrix.ravel()[self.cells] @ self.masses)
@@ -74,6 +67,7 @@ class Vertex:
 class Transport:
     """A solved problem. For a convex one, `objective - gap` is a lower bound on the optimum."""
 
+    marginals: Marginals
     plan: Sparse
     margins: Array
     objective: float
@@ -81,6 +75,12 @@ class Transport:
     converged: bool
     steps: int
     unit: float = 1.0  # what the rows' distances were multiplied by
+
+    @property
+    def shares(self) -> Array:
+        """The share of each row's mass that reaches a positive."""
+        shares = np.round(self.plan.sum(axis=1) / self.marginals.row_mass, 7)
+        return np.asarray(shares.clip(0, 1), np.float32)
 
 
 def sparse_plan(cells: Array, masses: Array, shape: tuple[int, int]) -> Sparse:
@@ -105,10 +105,12 @@ def cheapest_plan(cost: Array, marginals: Marginals, near: Vertex | None = None)
     np.subtract(cost, low, out=extended[:n, :m])
     extended /= unit
     extended[n:, m:] = 1.0
-    basis = _resolve(supply, demand, extended, near.basis) if near and near.basis else None
+    basis = _resolve(supply, demand, extended, near.basis) if near else None
     basis = basis or _network_simplex(supply, demand, extended)
     if basis is None:
-        return Vertex(np.arange(n * m), marginals.uniform_plan().ravel(), -cost.min(axis=1), None)
+        raise OptionError(
+            f"No best plan was found for {n:,} rows and {m:,} positives. Lower --shard-rows."
+        )
     rows, columns = np.divmod(basis.routes, len(demand))
     real = (rows < n) & (columns < m) & (basis.flows > 1e-12 * marginals.prior / n)
     extended -= basis.prices

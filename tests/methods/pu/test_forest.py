@@ -14,7 +14,7 @@ from dist_lp.solvers.pu.prior import estimate_prior
 
 def test_votes_are_those_of_walking_each_tree_by_hand():
     rows = np.random.default_rng(0).normal(size=(300, 4)).astype(np.float32)
-    forest, _ = merge([grow(rows, 100, [1, 2]), grow(rows, 100, [3])], rows)
+    forest, _ = merge([grow(rows, 100, [1, 2]), grow(rows, 100, [3])])
 
     def leaf(row, node):
         while forest.rights[node]:
@@ -27,7 +27,7 @@ def test_votes_are_those_of_walking_each_tree_by_hand():
 
 def test_held_out_votes_know_nothing_of_their_own_row():
     rows = np.random.default_rng(0).normal(size=(900, 4)).astype(np.float32)
-    forest, votes = merge([grow(rows, 300, range(40))], rows)
+    forest, votes = merge([grow(rows, 300, range(40))])
     known = np.arange(900) < 300
     assert roc_auc_score(known, mean_votes(forest, rows)) > 0.65
     assert roc_auc_score(known, votes) == pytest.approx(0.5, abs=0.06)
@@ -68,7 +68,7 @@ def test_only_rows_with_a_low_first_vote_skip_the_other_trees():
     low = mean_votes(quarter, rows) < 0.05
     assert 100 < low.sum() < 500
     expected = np.where(low, mean_votes(quarter, rows), mean_votes(forest, rows))
-    np.testing.assert_allclose(mean_votes(forest, rows, 0.05), expected)
+    np.testing.assert_allclose(mean_votes(forest, rows, 5, 0.05), expected)
 
 
 def test_the_kernel_of_rank_scaling_interpolates_as_numpy_does():

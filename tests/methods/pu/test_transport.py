@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn.neighbors import kneighbors_graph
 
 from dist_lp.config.pu import PUOptions
+from dist_lp.errors import OptionError
 from dist_lp.solvers.pu import transport
 from dist_lp.solvers.pu.frank_wolfe import solve
 from dist_lp.solvers.pu.gromov import solve_gromov
@@ -101,9 +102,8 @@ def test_a_capped_solve_says_so_and_its_gap_still_bounds_the_optimum(steps):
 def test_a_capped_network_simplex_is_never_passed_off_as_optimal(method, monkeypatch):
     monkeypatch.setattr(transport, "_MAX_PIVOTS", 3)
     rows, positives, _ = two_blobs()
-    found = solve_shard(rows, positives, 0.4, settled(method, prior=0.4))
-    assert not found.convergence.converged
-    assert found.shares.mean() == pytest.approx(0.4)
+    with pytest.raises(OptionError, match="No best plan"):
+        solve_shard(rows, positives, 0.4, settled(method, prior=0.4))
 
 
 @settings(max_examples=60)
@@ -118,7 +118,6 @@ def test_a_warm_start_finds_as_cheap_a_plan_as_a_cold_one(n, m, prior, room, see
     random, marginals = np.random.default_rng(seed), Marginals(n, m, prior, room * (1 - prior))
     before, cost = random.normal(size=(2, n, m)).round(seed % 3)
     warm = cheapest_plan(cost, marginals, cheapest_plan(before, marginals))
-    assert warm.optimal
     assert_feasible(warm.plan((n, m)), marginals)
     assert warm.cost(cost) == pytest.approx(cheapest_plan(cost, marginals).cost(cost), abs=1e-9)
 
@@ -135,7 +134,7 @@ def test_square_root_groups_make_rows_all_or_nothing():
 
     def split_rows(**options):
         found = solve_shard(rows, positives, 0.4, settled("gl+lap", eta_lap=50, **options))
-        assert found.convergence.converged
+        assert found.converged
         return np.sum((found.shares > 0.01) & (found.shares < 0.99))
 
     assert split_rows(group_norm="sqrt", eta_gl=0.05) <= 2 < split_rows(group_norm="l2")
@@ -147,7 +146,7 @@ def test_the_size_of_the_costs_changes_nothing(factor):
     plain = solve_shard(rows, positives, 0.4, settled("ot"))
     scaled = solve_shard(rows * factor, positives * factor, 0.4, settled("ot"))
     assert_allclose(scaled.shares, plain.shares)
-    assert scaled.convergence.objective == pytest.approx(plain.convergence.objective * factor)
+    assert scaled.objective == pytest.approx(plain.objective * factor)
 
 
 @pytest.mark.filterwarnings("error")
@@ -155,7 +154,7 @@ def test_the_size_of_the_costs_changes_nothing(factor):
 def test_unscaled_features_of_any_size_give_finite_figures_and_a_true_status(factor):
     rows, positives, _ = two_blobs(40, 12)
     options = settled("gl+lap", max_steps=20)
-    found = solve_shard(rows * factor, positives * factor, 0.4, options).convergence
+    found = solve_shard(rows * factor, positives * factor, 0.4, options)
     assert np.isfinite([found.objective, found.gap]).all()
     assert found.converged == (found.gap <= options.tol * found.objective)
 
