@@ -1,9 +1,9 @@
 """A table in any format: its columns, the partitions that yield its rows, and their account."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple, Protocol, Self
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, asdict, dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -56,7 +56,7 @@ def account_facts(
 
 
 class CutCellError(InputError):
-    """A partition ends inside a quoted cell. The table can still be read without splitting it."""
+    """The end of a partition depends on what follows it, so the table is read without splitting."""
 
 
 @dataclass
@@ -66,70 +66,51 @@ class Tally:
     skipped: int = 0
 
 
-class Batch(NamedTuple):
-    """Some rows as Arrow columns, with the line or row at which each stood."""
-
-    columns: list[pa.Array]
-    places: range | Array
-
-
-class Origin(NamedTuple):
-    """Where batches come from. The fields are those of `Cells`."""
-
-    source: str
-    unit: str = "row"
-    written: bool = False
-    decimal_comma: bool = False
-    offset: Callable[[], int] = int
-
-
-class Scan(Protocol):
-    """All that a format provides: some consecutive rows of one file or object, as batches."""
-
-    @property
-    def origin(self) -> Origin: ...
-
-    def batches(self, columns: Sequence[int], tally: Tally) -> Iterator[Batch]: ...
-
-    def split(self, size: int) -> Sequence[Self]:
-        """Cut the rows into scans of about `size` bytes, if the format allows it."""
+Batch = tuple[list[pa.Array], range | Array]  # some rows' columns, and where each row stood
 
 
 @dataclass(frozen=True)
-class Partition:
-    """Consecutive rows of a table, which can be read without the others.
+class Partition(ABC):
+    """Consecutive rows of one file or object, which can be read without the others.
 
-    If it is `portable`, so can any process that sees the same files. In a table of several files,
-    `columns` has, for each of the table's columns, the file's own or a constant.
+    A format is a subclass. If the partition is `portable`, any process that sees the same files
+    can read it. In a table of several files, `columns` has, for each of the table's columns, the
+    file's own or a constant.
     """
 
-    scan: Scan
+    name: str
+    chunk_bytes: int
+    _: KW_ONLY
     portable: bool = False
     columns: Sequence[int | str] | None = None
+    numbered: bool = False  # whether the rows have no ids, so that their places count
 
-    def split(self, size: int) -> list["Partition"]:
-        return [replace(self, scan=scan) for scan in self.scan.split(size)]
+    @abstractmethod
+    def batches(self, columns: Sequence[int], tally: Tally) -> Iterator[Batch]:
+        """Yield some of the file's own columns, about `chunk_bytes` at a time."""
+
+    def split(self, size: int) -> list[Self]:
+        """Cut the rows into partitions of about `size` bytes, if the format allows it."""
+        return [self]
+
+    def cells(self, values: pa.Array, title: str, places: range | Array) -> Cells:
+        return Cells(values, title, self.name, places)
 
     def read(
         self, columns: Sequence[int], titles: list[str], tally: Tally
     ) -> Iterator[list[Cells]]:
         wanted = [c if self.columns is None else self.columns[c] for c in columns]
         own = list(dict.fromkeys(c for c in wanted if isinstance(c, int))) or [0]
-        origin = self.scan.origin._asdict()
-        for arrays, places in self.scan.batches(own, tally):
-            found = dict(zip(own, arrays, strict=True))
-            cells = partial(Cells, places=places, **origin)
+        for arrays, places in self.batches(own, tally):
+            found, chunk = dict(zip(own, arrays, strict=True)), []
+            for column, title in zip(wanted, titles, strict=True):
+                if isinstance(column, int):
+                    chunk.append(self.cells(found[column], title, places))
+                else:
+                    values = take_ids(from_texts([column]), np.zeros(len(places), np.int64))
+                    chunk.append(replace(self.cells(values, title, places), written=True))
             if len(places):
-                yield [
-                    cells(values=found[column], column=title)
-                    if isinstance(column, int)
-                    else cells(values=_repeated(column, len(places)), column=title, written=True)
-                    for column, title in zip(wanted, titles, strict=True)
-                ]
-
-
-def _repeated(text: str, rows: int) -> pa.Array:
-    return take_ids(from_texts([text]), np.zeros(rows, np.int64))
+                yield chunk
 
 
 @dataclass(frozen=True)
@@ -156,6 +137,10 @@ class Table:
         """Return a table for each partition of about `size` bytes, in the order of the rows."""
         parts = [part for whole in self.partitions for part in whole.split(size)]
         return [replace(self, partitions=[part], sample=None) for part in parts]
+
+    def numbered(self) -> "Table":
+        """Return the table for reading without ids, when each row is known by its place."""
+        return replace(self, partitions=[replace(own, numbered=True) for own in self.partitions])
 
     def chunks(self, columns: Sequence[int], tally: Tally | None = None) -> Iterator[list[Cells]]:
         """Yield the given columns, some rows at a time. No chunk is empty."""
@@ -234,7 +219,7 @@ class Table:
         return found
 
     def headed(self, headers: Sequence[str], taken: Sequence[int | None] = ()) -> int | None:
-        """Find the column with the best of the usual headers, among those not taken."""
+        """Find the column with the best of these headers, among those not taken."""
         free = {key(cell): cell for i, cell in enumerate(self.header or ()) if i not in taken}
         return next((self.locate(free[header]) for header in headers if header in free), None)
 

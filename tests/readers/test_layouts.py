@@ -17,7 +17,7 @@ from dist_lp.readers.files import File, Lines
 from dist_lp.readers.formats.dialects import Dialect
 from dist_lp.readers.formats.layout import Layout
 from dist_lp.readers.formats.opening import open_table
-from dist_lp.readers.formats.text import TextScan
+from dist_lp.readers.formats.text import TextRows
 from dist_lp.readers.names import ID, LABEL, Expected
 from dist_lp.readers.sources import Workspace
 from tests.readers.reading import edges, labels
@@ -164,14 +164,13 @@ def test_a_lone_column_of_texts_may_have_a_header(write):
     st.sampled_from([",", "\t", " "]),
     st.sampled_from([[0], [0, 1]]),
 )
-def test_arrow_and_the_cut_by_rows_agree(text, mark, columns):
+def test_a_block_that_is_parsed_at_once_needed_no_mending(text, mark, columns):
     layout = Layout(Dialect(mark), width=2)
-    scan = TextScan(Lines(File("f", None), "utf-8"), layout, 2, 0, 100)
+    rows = TextRows("f", 100, Lines(File("f", None), "utf-8"), layout, 2, 0)
     block = layout.dialect.cleaned(text + "\n")
-    if parsed := scan._parsed(block, 1, columns):
-        cut = scan._cut(block, 1, columns, io.StringIO())
-        assert (parsed[0].columns, list(parsed[0].places)) == (cut[0].columns, list(cut[0].places))
-        assert parsed[1:] == cut[1:]
+    if parsed := rows._as_it_is(block, 1, columns):
+        mended = rows._with_mending(rows._strict(block, 1, io.StringIO())[1], 1, columns)
+        assert (parsed.arrays, list(parsed.starts)) == (mended.arrays, list(mended.starts))
 
 
 def test_json_records(write):

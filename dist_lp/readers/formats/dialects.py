@@ -1,15 +1,13 @@
-"""How a text table is written, and how its lines are cut into rows of cells."""
+"""How a text table is written, and how its lines become the strict CSV that a parser takes."""
 
 import csv
+import io
 import re
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from dist_lp.kernels.arrays import Array
 from dist_lp.readers.limits import LINE_CHARACTERS
 
 COMMENT_MARKS = ("#", "%")
@@ -17,16 +15,20 @@ REMARK = re.compile(r' *([#%]([ #%-].*|[^\S\n]*)|"?sep=."?)$')  # the second is 
 MARKED = re.compile(r" *[#%](?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, as #REF!
 NO_COMMENT = re.compile("(?!)")
 ATTRIBUTES = re.compile(r"(?m)(?<=[ \t,;|])\{(['\"].*)?\}[ \t]*$")
-DELIMITERS = ("\t", ";", ",", "|")
-_PADDED_QUOTE = re.compile(r'" +(?=\t|$)')
-_SEPARATING_COMMA = re.compile(r"(?<!\d),|,(?!\d)")
 
 
 class Row(NamedTuple):
     start: int  # lines before it
     stop: int
     cells: list[str]
-    closed: bool = True  # False if a cell opens a quote that nothing closes
+
+
+class Strict(NamedTuple):
+    """Lines as RFC 4180 has them, as many as they were. Comments have become empty lines."""
+
+    text: str
+    unclosed: int | None = None  # the lines before the first cell whose quote nothing closes
+    runs_on: bool = False  # whether later lines might close a quote
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Dialect:
     comment: re.Pattern[str] = REMARK
     quotes: bool = True
     attribute: str | None = None
+    header_line: str | None = None  # which files that were joined have again
 
     @property
     def separator(self) -> str:
@@ -75,11 +78,25 @@ class Dialect:
             text = re.sub("  +", " ", text)
         return text.lstrip(" ").replace("\n ", "\n").replace(" \n", "\n")
 
+    def is_empty(self, line: str) -> bool:
+        """With one cell a line, pandas writes an empty one as "", which is a row."""
+        cells = line.replace(" ", "").split(self.separator) if self.delimiter else [line]
+        return all(not cell.strip() or (cell == '""' and self.delimiter) for cell in cells)
+
+    def repeats_header(self, text: str) -> bool:
+        return self.header_line is not None and f"\n{self.header_line}\n" in f"\n{text}"
+
+    def _no_rows(self, text: str) -> str:
+        """Return a pattern for the lines of the text that are no rows, or "" if it has none."""
+        patterns = [f"{re.escape(self.header_line or '')}$"] if self.repeats_header(text) else []
+        if any(mark in text for mark in COMMENT_MARKS) or "sep=" in text[:8]:
+            patterns.append(self.comment.pattern)
+        return "|".join(patterns)
+
     def without_comments(self, text: str) -> str:
-        """Empty the lines that are comments, unless they lie in a quoted cell."""
-        if not any(mark in text for mark in COMMENT_MARKS):
-            return text
-        return re.sub(f"(?m)\n(?={self.comment.pattern}).*", "\n", f"\n{text}")[1:]
+        """Empty the lines that are no rows, which is right if no cell has a line break."""
+        pattern = self._no_rows(text)
+        return re.sub(f"(?m)\n(?={pattern}).*", "\n", f"\n{text}")[1:] if pattern else text
 
     def may_misquote(self, text: str) -> bool:
         """Whether a CSV parser could find a row in each line, and still cut one wrongly."""
@@ -90,101 +107,60 @@ class Dialect:
         opens = text[0] == '"' or '\t"' in text or '\n"' in text
         return padded or (self._allows_stray_quotes and opens)
 
-    def row_starts(self, data: bytes) -> Array | None:
-        """Return the line at which each row starts, or None if the quotes are not those of CSV."""
-        codes = np.frombuffer(data, np.uint8)
-        quotes, ends = np.flatnonzero(codes == ord('"')), np.flatnonzero(codes == ord("\n"))
+    def strict(self, text: str) -> Strict:
+        """Rewrite the comments, and each cell that has a quote, unless all is in order."""
+        plain = self.without_comments(text)
+        if not self.quotes or '"' not in text or (plain == text and self._is_strict(text)):
+            return Strict(plain)
+        mark, no_rows = re.escape(self.separator), self._no_rows(text) or NO_COMMENT.pattern
+        doubtful = re.compile(
+            rf'(?m)^(?={no_rows}).*|(?<![^{mark}\n])(?P<cell>[^{mark}\n"]*+"[^{mark}\n]*)'
+        )
+        quoted = re.compile(rf' *"((?:[^"]++|"")*+)("?)([^{mark}\n]*)')
+        pieces, done, unclosed, runs_on = [], 0, None, False
+        while found := doubtful.search(text, done):
+            pieces.append(text[done : found.start()])
+            cell, done = found["cell"], found.end()
+            if cell and (parts := quoted.match(text, found.start())):
+                runs_on |= not parts[2]
+                if self._is_cell(parts):
+                    cell, done = parts[1].replace('""', '"') + parts[3], parts.end()
+                elif unclosed is None and not self._allows_stray_quotes:
+                    unclosed = text.count("\n", 0, found.start())
+            if found["cell"]:
+                pieces.append('"' + cell.replace('"', '""') + '"')
+        return Strict("".join(pieces) + text[done:], unclosed, runs_on)
+
+    def _is_strict(self, text: str) -> bool:
+        codes = np.frombuffer(text.encode(), np.uint8)
+        quotes = np.flatnonzero(codes == ord('"'))
         is_bound = np.isin(np.arange(256), list(f'{self.separator}"\n'.encode()))
         opens, closes = is_bound[codes[quotes[::2] - 1]], is_bound[codes[quotes[1::2] + 1]]
         if len(quotes) % 2 or not opens.all() or not closes.all():
-            return None
-        in_cell = np.searchsorted(quotes, ends) % 2 == 1
-        if in_cell.any() and self.delimiter == "\t":
-            tabs = np.flatnonzero(codes == ord("\t"))
-            if (np.searchsorted(quotes, tabs) % 2).any():  # see `_quoted_row`
-                return None
-        return np.append(0, np.flatnonzero(~in_cell)[:-1] + 1)
-
-    def is_empty(self, line: str) -> bool:
-        """With one cell a line, pandas writes an empty one as "". Plain texts keep their lines."""
-        if self.is_lines or line.strip(f' \t"{self.separator}'):
             return False
-        cells = line.replace(" ", "").split(self.separator) if self.delimiter else [line]
-        return all(not cell.strip() or (cell == '""' and self.delimiter) for cell in cells)
+        tabs = np.flatnonzero(codes == ord("\t")) if self.delimiter == "\t" else quotes[:0]
+        return not (np.searchsorted(quotes, tabs) % 2).any()  # see `_is_cell`
 
-    def rows(self, lines: list[str], more: Iterator[str]) -> Iterator[Row]:
-        """Yield the rows that are filled. `lines` grows by `more` while a quoted cell is open."""
+    def _is_cell(self, parts: re.Match[str]) -> bool:
+        """Whether two quotes enclose a cell. Two stray ones between tabs enclose whole rows."""
+        text, (inside, closing, rest) = parts.string, parts.groups()
+        if not closing or (rest.strip() and (self._allows_stray_quotes or "\n" in inside)):
+            return False
+        if self.delimiter != "\t" or "\t" not in inside or "\n" not in inside:
+            return True
+        start, stop = text.rfind("\n", 0, parts.start()) + 1, text.index("\n", parts.end())
+        first, *_, last = text[start:stop].split("\n")
+        return first.count("\t") != last.count("\t")
+
+    def rows(self, text: str) -> list[Row]:
+        """Return the filled rows of a sample, of whatever widths, with their cells trimmed."""
         csv.field_size_limit(max(csv.field_size_limit(), LINE_CHARACTERS))
-        start = 0
-        while start < len(lines):
-            line = lines[start]
-            if self.comment.match(line) or self.is_empty(line):
-                start += 1
-                continue
-            if self.quotes and '"' in line:
-                row = self._quoted_row(lines, start, more)
-            else:
-                cells = line.split(self.separator)
-                row = Row(start, start + 1, line.split() if self.delimiter == " " else cells)
-            yield row
-            start = row.stop
-
-    def _quoted_row(self, lines: list[str], start: int, more: Iterator[str]) -> Row:
-        def following() -> Iterator[str]:
-            at = start
-            while at < len(lines) or _extended(lines, more):
-                line, at = lines[at], at + 1
-                yield (_PADDED_QUOTE.sub('"', line) if self._allows_stray_quotes else line) + "\n"
-
-        first, mark = lines[start], self.separator
-        unquoted = Row(start, start + 1, first.split(mark))
-        reader = csv.reader(following(), delimiter=mark, skipinitialspace=True, strict=True)
-        try:
-            cells = next(reader)
-        except csv.Error:
-            if self._allows_stray_quotes:
-                return unquoted
-            cells = next(csv.reader([first + "\n"], delimiter=mark, skipinitialspace=True))
-            return Row(start, start + 1, cells, closed=not cells[-1].endswith("\n"))
-        stop = start + reader.line_num
-        swallows_rows = mark == "\t" and any("\n" in cell and mark in cell for cell in cells)
-        if swallows_rows and first.count(mark) == lines[stop - 1].count(mark):
-            return unquoted
-        return Row(start, stop, cells)
-
-
-def _extended(lines: list[str], more: Iterator[str]) -> bool:
-    if (line := next(more, None)) is not None:
-        lines.append(line)
-    return line is not None
-
-
-def without_quoted_cells(lines: list[str]) -> list[str]:
-    bare = re.sub(r'(?m)(?:^|(?<=[\t;,| ]))(?:"[^"]*")+(?=[\t;,| ]|$)', "x", "\n".join(lines))
-    return [line for line in bare.split("\n") if line.strip()]
-
-
-def agreeing_lines(lines: list[str], mark: str | None) -> int:
-    """Count the lines that have the commonest number of cells. None cuts at white space."""
-    return max(Counter(len(line.split(mark)) for line in lines).values(), default=0)
-
-
-def find_delimiter(lines: list[str]) -> str | None:
-    """Return the mark that cuts most of these lines into equally many cells, if there is one."""
-    marks = [m for m in DELIMITERS if 2 * sum(m in line for line in lines) >= len(lines) > 0]
-    spaced = all(" " in line.strip() for line in lines)
-    if (
-        "," in marks
-        and (len(marks) > 1 or spaced)
-        and not any(map(_SEPARATING_COMMA.search, lines))
-    ):
-        marks.remove(",")  # decimal commas
-    if marks == ["\t"] and agreeing_lines(lines, "\t") < agreeing_lines(lines, None) == len(lines):
-        return " "  # tabs and spaces mixed
-
-    def merit(mark: str) -> tuple[int, bool, int]:
-        filled = sum(bool(cell.strip()) for cell in lines[-1].split(mark))
-        tabbed = mark == "\t" and any(mark in line.strip() for line in lines)
-        return agreeing_lines(lines, mark), tabbed, filled
-
-    return max(marks, key=merit, default=None)
+        strict, rows, start = self.strict(self.cleaned(text)), [], 0
+        reader = csv.reader(io.StringIO(strict.text), delimiter=self.separator)
+        for cells in reader:
+            if any(cells := [cell.strip() for cell in cells]):
+                rows.append(Row(start, reader.line_num, cells))
+            if strict.unclosed is not None and strict.unclosed < reader.line_num:
+                break
+            start = reader.line_num
+        return rows

@@ -1,10 +1,10 @@
 """Tables in memory: DataFrames, Arrow and Polars tables, columns, lists of rows and arrays."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,46 +13,44 @@ from dist_lp.errors import InputError
 from dist_lp.ids import to_arrow
 from dist_lp.readers.cells import tidy
 from dist_lp.readers.formats.matrices import Stored
-from dist_lp.readers.table import Batch, Origin, Partition, Table, Tally
+from dist_lp.readers.table import Batch, Partition, Table, Tally
 
 
 @dataclass(frozen=True)
-class Slices:
-    """`pieces(columns, rows)` yields those columns, about `rows` rows at a time.
+class MemoryRows(Partition):
+    """`parts(columns)` yields those columns: whole, or a part of a Dask DataFrame at a time.
 
     Rows are counted from 0, as Python counts them.
     """
 
-    origin: Origin
-    pieces: Callable[[Sequence[int], int], Iterator[Sequence[Any]]]
-    chunk_bytes: int
-    matrix: Stored | None = None  # which the pieces are of, if they are of one
-
-    def split(self, size: int) -> list["Slices"]:
-        if self.matrix is None:
-            return [self]
-        return [_matrix_slices(part, self.chunk_bytes) for part in self.matrix.split(size)]
+    parts: Callable[[Sequence[int]], Iterable[list[Any]]]
 
     def batches(self, columns: Sequence[int], tally: Tally) -> Iterator[Batch]:
-        start = 0 if self.matrix is None else self.matrix.first_row
-        for piece in self.pieces(columns, max(self.chunk_bytes // (8 * len(columns)), 256)):
-            arrays = [tidy(to_arrow(values)) for values in piece]
-            yield Batch(arrays, range(start, start + len(arrays[0])))
-            start += len(arrays[0])
+        first, rows = 0, max(self.chunk_bytes // (8 * len(columns)), 256)
+        for part in self.parts(columns):
+            for start in range(0, len(part[0]), rows):
+                arrays = [tidy(to_arrow(values[start : start + rows])) for values in part]
+                yield arrays, range(first, first + len(arrays[0]))
+                first += len(arrays[0])
+
+
+@dataclass(frozen=True)
+class MatrixRows(Partition):
+    matrix: Stored
+
+    def split(self, size: int) -> list[Self]:
+        return [replace(self, matrix=part) for part in self.matrix.split(size)]
+
+    def batches(self, columns: Sequence[int], tally: Tally) -> Iterator[Batch]:
+        first = self.matrix.first_row
+        for block in self.matrix.blocks(max(self.chunk_bytes // (8 * self.matrix.shape[1]), 256)):
+            yield [tidy(to_arrow(block[:, c])) for c in columns], range(first, first + len(block))
+            first += len(block)
 
 
 def matrix_table(matrix: Stored, chunk_bytes: int) -> Table:
-    partition = Partition(_matrix_slices(matrix, chunk_bytes), matrix.portable)
+    partition = MatrixRows(matrix.name, chunk_bytes, matrix, portable=matrix.portable)
     return Table(matrix.name, None, matrix.shape[1], [partition])
-
-
-def _matrix_slices(matrix: Stored, chunk_bytes: int) -> Slices:
-    return Slices(Origin(matrix.name), partial(_matrix_pieces, matrix), chunk_bytes, matrix)
-
-
-def _matrix_pieces(matrix: Stored, columns: Sequence[int], rows: int) -> Iterator[Sequence[Any]]:
-    for block in matrix.blocks(max(rows * len(columns) // matrix.shape[1], 256)):
-        yield [block[:, column] for column in columns]
 
 
 def memory_table(source: Any, name: str, chunk_bytes: int) -> Table:
@@ -96,13 +94,8 @@ def column_table(
 ) -> Table:
     if len({len(column) for column in columns}) > 1:
         raise InputError(f"The columns of {name} differ in length. Make them equal.")
-    slices = Slices(Origin(name), partial(_column_pieces, columns), chunk_bytes)
-    return Table(name, header, len(columns), [Partition(slices)])
-
-
-def _column_pieces(held: list[Any], columns: Sequence[int], rows: int) -> Iterator[Sequence[Any]]:
-    for start in range(0, len(held[columns[0]]), rows):
-        yield [held[column][start : start + rows] for column in columns]
+    rows = MemoryRows(name, chunk_bytes, lambda wanted: [[columns[c] for c in wanted]])
+    return Table(name, header, len(columns), [rows])
 
 
 def _frame_table(name: str, frame: Any, chunk_bytes: int) -> Table:
@@ -113,7 +106,7 @@ def _frame_table(name: str, frame: Any, chunk_bytes: int) -> Table:
         name,
         None if nameless else header + levels,
         len(header) + len(levels),
-        [Partition(Slices(Origin(name), partial(_frame_pieces, frame), chunk_bytes))],
+        [MemoryRows(name, chunk_bytes, partial(_frame_parts, frame))],
         index=len(header) if len(levels) == 1 else None,
         categorical=tuple(c for c, dtype in enumerate(frame.dtypes) if _holds_codes(dtype)),
     )
@@ -133,11 +126,10 @@ def _index_levels(frame: Any) -> list[str]:
     return [""] if index.is_unique and not counts_rows(index) else []
 
 
-def _frame_pieces(frame: Any, columns: Sequence[int], rows: int) -> Iterator[Sequence[Any]]:
+def _frame_parts(frame: Any, columns: Sequence[int]) -> Iterator[list[Any]]:
     lazy = hasattr(frame, "npartitions")
     for part in (part.compute() for part in frame.to_delayed()) if lazy else [frame]:
-        whole = [_frame_column(part, column) for column in columns]
-        yield from _column_pieces(whole, range(len(whole)), rows)
+        yield [_frame_column(part, column) for column in columns]
 
 
 def _frame_column(frame: Any, column: int) -> Any:

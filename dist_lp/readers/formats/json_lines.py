@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from dist_lp.errors import InputError, note
 from dist_lp.ids import quote, to_arrow
 from dist_lp.kernels.arrays import Array
-from dist_lp.readers.cells import tidy
+from dist_lp.readers.cells import Cells, tidy
 from dist_lp.readers.files import File, Lines, reading
 from dist_lp.readers.formats.frames import column_table
 from dist_lp.readers.names import Expected
 from dist_lp.readers.sources import Workspace
-from dist_lp.readers.table import Batch, Origin, Partition, Table, Tally
+from dist_lp.readers.table import Batch, Partition, Table, Tally
 
 _SAMPLE_CHARACTERS = 2**22
 _BYTES_PER_BYTE = 10  # of memory for an array of records, against the size of its file
@@ -41,39 +41,34 @@ def json_table(file: File, expected: Expected, workspace: Workspace) -> Table:
         sample = next(text.blocks(stream, _SAMPLE_CHARACTERS))
     table = _typed(sample, [])
     keys = _parsed(sample, text, 1, [])[0] if table is None else table.column_names
-    scan = JsonScan(text, keys, expected, workspace.chunk_bytes)
-    return Table(file.name, keys, len(keys), [Partition(scan, file.portable)])
+    rows = JsonRows(file.name, workspace.chunk_bytes, text, keys, expected, portable=file.portable)
+    return Table(file.name, keys, len(keys), [rows])
 
 
 @dataclass(frozen=True)
-class JsonScan:
+class JsonRows(Partition):
     text: Lines
     keys: list[str]
     expected: Expected
-    chunk_bytes: int
 
-    @property
-    def origin(self) -> Origin:
-        return Origin(self.text.file.name, "line", offset=self.text.count_before)
-
-    def split(self, size: int) -> list["JsonScan"]:
+    def split(self, size: int) -> list[Self]:
         return [replace(self, text=text) for text in self.text.split(size)]
+
+    def cells(self, values: pa.Array, title: str, places: range | Array) -> Cells:
+        return Cells(values, title, self.name, places, "line", offset=self.text.count_before)
 
     def batches(self, columns: Sequence[int], tally: Tally) -> Iterator[Batch]:
         wanted, line = [self.keys[column] for column in columns], 1
         with self.text.open() as stream:
             for block in self.text.blocks(stream, self.chunk_bytes):
-                keys, batch, lines = _parsed(block, self.text, line, wanted)
-                for late in sorted(set(keys) - set(self.keys)):
-                    self._pass_over(late)
-                yield batch
-                line, tally.skipped = line + lines, tally.skipped + lines - len(batch.places)
-
-    def _pass_over(self, key: str) -> None:
-        lack = f"The first lines of {self.text.file.name} lack the key {quote(key)}"
-        if self.expected.known_count([key]) or self.expected.is_named([key]):
-            raise InputError(f"{lack}. Give it to the first object, if only as null.")
-        note(f"{lack}, so it is not read.")
+                keys, (arrays, places), lines = _parsed(block, self.text, line, wanted)
+                for key in sorted(set(keys) - set(self.keys)):
+                    lack = f"The first lines of {self.name} lack the key {quote(key)}"
+                    if self.expected.known_count([key]) or self.expected.is_named([key]):
+                        raise InputError(f"{lack}. Give it to the first object, if only as null.")
+                    note(f"{lack}, so it is not read.")
+                yield arrays, places
+                line, tally.skipped = line + lines, tally.skipped + lines - len(places)
 
 
 def _parsed(block: str, text: Lines, first: int, wanted: list[str]) -> tuple[list[str], Batch, int]:
@@ -93,7 +88,7 @@ def _parsed(block: str, text: Lines, first: int, wanted: list[str]) -> tuple[lis
         objects = [_object(line, text, number) for number, line in lines.items()]
         keys = list(dict.fromkeys(key for found in objects for key in found))
         arrays = [_column([found.get(key) for found in objects]) for key in wanted]
-    return keys, Batch(list(map(tidy, arrays)), places), count
+    return keys, (list(map(tidy, arrays)), places), count
 
 
 def _typed(block: str, wanted: list[str]) -> pa.Table | None:

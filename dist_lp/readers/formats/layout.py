@@ -11,14 +11,15 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, note
 from dist_lp.ids import quote
 from dist_lp.readers import names
-from dist_lp.readers.formats import dialects
-from dist_lp.readers.formats.dialects import MARKED, NO_COMMENT, REMARK, Dialect, Row
+from dist_lp.readers.formats.dialects import ATTRIBUTES, MARKED, NO_COMMENT, REMARK, Dialect, Row
 from dist_lp.readers.limits import TABLE_COLUMNS, check_limit
 from dist_lp.readers.names import Expected, is_missing, is_number, key
 
 # The word for a total, and then no other word.
 TOTAL = re.compile(r"(?i)\W*(grand total|totals?|sum|summe|gesamt)\b[\W\d]*$")
 _TITLE_ROWS = 20
+_DELIMITERS = ("\t", ";", ",", "|")
+_SEPARATING_COMMA = re.compile(r"(?<!\d),|,(?!\d)")
 _RULE = re.compile(r":?-{3,}:?")  # under a header, in Markdown and the output of SQL shells
 _DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+([eE][-+]?\d+)?")  # not 1,250
 Rows = list[list[str]]
@@ -37,9 +38,9 @@ class Layout:
     width: int = 0
     spare: int = 0
     skip: int = 0
-    header_line: str | None = None  # which is one of those lines
     decimal_comma: bool = False
     multiline: bool = False  # whether a cell in the sample holds a line break
+    has_header_line: bool = False  # which is one of those that are skipped
 
 
 def find_layout(
@@ -87,28 +88,24 @@ def find_layout(
     while filled > least and not any(any(row[filled - 1 :]) for row in sample):
         filled -= 1  # some programs end each line in delimiters
     comma = any(_DECIMAL_COMMA.fullmatch(cell) for row in body for cell in row if "," in cell)
+    dialect = replace(dialect, comment=_comment(header, body, expected))
+    if heading and not is_number(heading.cells[-1]):  # a row of numbers may well come again
+        dialect = replace(dialect, header_line=dialect.cleaned(lines[heading.start] + "\n")[:-1])
     layout = Layout(
-        replace(dialect, comment=_comment(header, body, expected)),
+        dialect,
         header and header[:filled],
         filled,
         max(width - filled, 0),
         skip,
-        heading and dialect.cleaned(lines[heading.start] + "\n")[:-1],
         comma if options.decimal == "auto" else options.decimal == "comma",
         any(row.stop - row.start > 1 for row in rows),
+        heading is not None,
     )
     return layout, body
 
 
 def _rows(lines: list[str], dialect: Dialect) -> list[Row]:
-    rows = dialect.rows(dialect.cleaned("\n".join([*lines, ""])).split("\n"), iter(()))
-    filled = []
-    for row in rows:
-        if any(cells := [cell.strip() for cell in row.cells]):
-            filled.append(row._replace(cells=cells))
-        if not row.closed:
-            break
-    return filled
+    return dialect.rows("\n".join([*lines, ""]))
 
 
 def _holds_texts(expected: Expected) -> bool:
@@ -120,7 +117,7 @@ def _find_dialect(lines: list[str], expected: Expected, options: ReadOptions) ->
     plain = [line for line in filled if not MARKED.match(line)] or filled
     attribute = _edge_attribute(plain, options) if expected.kind == "edges" else None
     if attribute:
-        plain = [dialects.ATTRIBUTES.sub("1", line) for line in plain]
+        plain = [ATTRIBUTES.sub("1", line) for line in plain]
     mark = options.delimiter or (_delimiter(plain, expected) if plain else None)
     firsts = [row.cells[0] for row in _rows(plain, Dialect(mark))]
     numeric = bool(firsts) and all(map(is_number, firsts[1:-1] or firsts[-1:]))
@@ -130,11 +127,11 @@ def _find_dialect(lines: list[str], expected: Expected, options: ReadOptions) ->
 def _delimiter(lines: list[str], expected: Expected) -> str | None:
     """Rows of free text say little of their delimiter, so a header that names one decides."""
     texts = {"text", *(name.casefold() for name in expected.texts if not name.isdecimal())}
-    for mark in (None, *dialects.DELIMITERS):
+    for mark in (None, *_DELIMITERS):
         if texts & {cell.strip(' "').casefold() for cell in lines[0].split(mark or "\n")}:
             return mark
-    bare, words = dialects.without_quoted_cells(lines), lines[0].split()
-    mark = dialects.find_delimiter(bare)
+    bare, words = _without_quoted_cells(lines), lines[0].split()
+    mark = _find_delimiter(bare)
     if _holds_texts(expected) and _are_sentences(bare, mark, expected):
         return "\t" if any("\t" in line.strip() for line in bare) else None
     if mark is not None:
@@ -158,12 +155,12 @@ def _are_sentences(lines: list[str], mark: str | None, expected: Expected) -> bo
         tight = sum(mark in line.replace(f"{mark} ", "") for line in lines)
         if mark in "\t " or 2 * tight >= len(lines):
             return False
-        if dialects.agreeing_lines(lines, mark) >= 0.9 * len(lines):
+        if _agreeing_lines(lines, mark) >= 0.9 * len(lines):
             return False
     words = [word.strip(",;|") for line in lines for word in line.split()]
     if 2 * sum(map(is_number, words)) >= len(words):
         return False
-    even = dialects.agreeing_lines(lines, None) >= 0.9 * len(lines)
+    even = _agreeing_lines(lines, None) >= 0.9 * len(lines)
     headed = len(lines[0].split()) > 1 and key(lines[0].split()[0]) == "id"
     return not headed and (not even or len(words) == len(lines) or bool(expected.texts))
 
@@ -198,7 +195,7 @@ def _word_vectors(lines: list[str], options: ReadOptions) -> tuple[Layout, Rows]
 
 def _edge_attribute(lines: list[str], options: ReadOptions) -> str | None:
     """Recognise `a b {'weight': 9}`, as networkx writes edges, and name its third column."""
-    if not lines or not all(map(dialects.ATTRIBUTES.search, lines)):
+    if not lines or not all(map(ATTRIBUTES.search, lines)):
         return None
     usual = ("distance", "length", *names.WEIGHT) if options.distances else names.WEIGHT
     chosen, text = names.name_of(options.weight_column or ""), "".join(lines).replace('"', "'")
@@ -401,3 +398,36 @@ def _form(cell: str) -> str:
     for pattern, mark in _FORMS.items():
         cell = re.sub(pattern, mark, cell)
     return cell
+
+
+def _without_quoted_cells(lines: list[str]) -> list[str]:
+    bare = re.sub(r'(?m)(?:^|(?<=[\t;,| ]))(?:"[^"]*")+(?=[\t;,| ]|$)', "x", "\n".join(lines))
+    return [line for line in bare.split("\n") if line.strip()]
+
+
+def _agreeing_lines(lines: list[str], mark: str | None) -> int:
+    """Count the lines that have the commonest number of cells. None cuts at white space."""
+    return max(Counter(len(line.split(mark)) for line in lines).values(), default=0)
+
+
+def _find_delimiter(lines: list[str]) -> str | None:
+    """Return the mark that cuts most of these lines into equally many cells, if there is one."""
+    marks = [m for m in _DELIMITERS if 2 * sum(m in line for line in lines) >= len(lines) > 0]
+    spaced = all(" " in line.strip() for line in lines)
+    if (
+        "," in marks
+        and (len(marks) > 1 or spaced)
+        and not any(map(_SEPARATING_COMMA.search, lines))
+    ):
+        marks.remove(",")  # decimal commas
+    if marks == ["\t"] and _agreeing_lines(lines, "\t") < _agreeing_lines(lines, None) == len(
+        lines
+    ):
+        return " "  # tabs and spaces mixed
+
+    def merit(mark: str) -> tuple[int, bool, int]:
+        filled = sum(bool(cell.strip()) for cell in lines[-1].split(mark))
+        tabbed = mark == "\t" and any(mark in line.strip() for line in lines)
+        return _agreeing_lines(lines, mark), tabbed, filled
+
+    return max(marks, key=merit, default=None)

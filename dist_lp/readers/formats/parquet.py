@@ -4,21 +4,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 
 from dist_lp.ids import to_arrow
 from dist_lp.readers.cells import is_numeric, tidy
 from dist_lp.readers.files import File, reading
-from dist_lp.readers.table import Batch, Origin, Partition, Table, Tally
+from dist_lp.readers.table import Batch, Partition, Table, Tally
 
 _VARIABLE_ROWS = 2048  # read at once where a value's size is unknown until it is decoded
 
 
 @contextmanager
 def _opened(file: File) -> Iterator[Any]:
-    from pyarrow.parquet import ParquetFile  # pyarrow.dataset would import pandas
+    from pyarrow.parquet import ParquetFile  # pyarrow.dataset would import pandas, for 0.2 s
 
     buffer = 2**16 if isinstance(file.place, Path) else 2**20  # for each column
     with (
@@ -45,29 +45,19 @@ def parquet_table(file: File, chunk_bytes: int, *, keep_row_numbers: bool = Fals
             chosen = name or stated != range(rows) or keep_row_numbers
             if chosen and len(stated) == rows and name not in header:
                 header, numbers = [*header, name], stated
-    scan = RowGroups(file, groups, 0, chunk_bytes, numbers)
-    return Table(
-        file.name,
-        [cell.strip() for cell in header],
-        len(header),
-        [Partition(scan, file.portable)],
-        index=header.index(name) if name in header else None,
-    )
+    partition = RowGroups(file.name, chunk_bytes, file, groups, numbers, portable=file.portable)
+    index = header.index(name) if name in header else None
+    return Table(file.name, [cell.strip() for cell in header], len(header), [partition], index)
 
 
 @dataclass(frozen=True)
-class RowGroups:
+class RowGroups(Partition):
     file: File
     groups: range
-    first_row: int
-    chunk_bytes: int
     index: range | None  # of the whole file: the column after those that are stored
+    first_row: int = 0
 
-    @property
-    def origin(self) -> Origin:
-        return Origin(self.file.name)
-
-    def split(self, size: int) -> list["RowGroups"]:
+    def split(self, size: int) -> list[Self]:
         with _opened(self.file) as parquet:
             groups = [parquet.metadata.row_group(group) for group in self.groups]
         parts, start, first_row, rows, held = [], self.groups.start, self.first_row, 0, 0
@@ -87,7 +77,7 @@ class RowGroups:
             held += sum(max(array.get_total_buffer_size(), 8 * len(array)) for array in piece)
             if 2 * held >= self.chunk_bytes:
                 yield (batch := _joined(pieces, start))
-                pieces, start, held = [], start + len(batch.places), 0
+                pieces, start, held = [], start + len(batch[1]), 0
         if pieces:
             yield _joined(pieces, start)
 
@@ -122,4 +112,4 @@ def _without_dictionary(array: pa.Array) -> pa.Array:
 def _joined(pieces: list[list[pa.Array]], start: int) -> Batch:
     columns = zip(*pieces, strict=True)
     arrays = [tidy(own[0] if len(own) == 1 else pa.concat_arrays(own)) for own in columns]
-    return Batch(arrays, range(start, start + len(arrays[0])))
+    return arrays, range(start, start + len(arrays[0]))

@@ -1,14 +1,14 @@
-"""Delimited text. Arrow parses a block of plain lines, and any other block is cut row by row.
+"""Delimited text. Arrow parses every block of lines, some after they are mended.
 
 Every line is accounted for: it is a row with its line number, or is counted as skipped.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TextIO
+from typing import Any, NamedTuple, Self, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -19,12 +19,14 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, note
 from dist_lp.ids import TEXT, from_texts, is_blank, quote, take_ids
 from dist_lp.kernels.arrays import Array
+from dist_lp.readers.cells import Cells
 from dist_lp.readers.files import File, Lines
-from dist_lp.readers.formats.dialects import COMMENT_MARKS, MARKED, REMARK, Dialect, Row
+from dist_lp.readers.formats.dialects import COMMENT_MARKS, MARKED, REMARK, Dialect
 from dist_lp.readers.formats.layout import TOTAL, Layout, find_layout, shares_a_cell
+from dist_lp.readers.limits import LINE_CHARACTERS
 from dist_lp.readers.names import Expected, is_number
 from dist_lp.readers.sources import Workspace
-from dist_lp.readers.table import SAMPLE_ROWS, Batch, CutCellError, Origin, Partition, Table, Tally
+from dist_lp.readers.table import SAMPLE_ROWS, Batch, CutCellError, Partition, Table, Tally
 
 
 def text_table(file: File, expected: Expected, options: ReadOptions, workspace: Workspace) -> Table:
@@ -33,18 +35,20 @@ def text_table(file: File, expected: Expected, options: ReadOptions, workspace: 
     occurs = partial(_occurs, text, expected.kind == "edges", workspace)
     layout, sample = find_layout(file.name, lines, expected, options, occurs)
     spaced = layout.dialect.delimiter in (" ", "\t")
-    scan = TextScan(
+    rows = TextRows(
+        file.name,
+        max(workspace.chunk_bytes, min(layout.width * 1024, 2**24)),
         text,
         layout,
         least_cells=_least_cells(layout, expected) if spaced else layout.width,
         head_bytes=sum(len(line.encode()) + 5 for line in lines[: layout.skip]),
-        chunk_bytes=max(workspace.chunk_bytes, min(layout.width * 1024, 2**24)),
+        portable=file.portable,
     )
     return Table(
         file.name,
         layout.header,
         layout.width,
-        [Partition(scan, file.portable)],
+        [rows],
         index=0 if spaced and not layout.dialect.quotes else None,  # the words of word vectors
         sample=sample,
         comments=tuple(filter(MARKED.match, lines[: layout.skip])),
@@ -90,32 +94,36 @@ def _occurs(
         return True
     words = list(filter(None, first))
     with text.open() as stream:
-        for block in map(dialect.cleaned, text.blocks(stream, 2**20)):
+        for block in text.blocks(stream, 2**20):
             lines = block.split("\n") if any(word in block for word in words) else []
-            for row in dialect.rows([x for x in lines if any(w in x for w in words)], iter(())):
-                if shares_a_cell(first, [cell.strip() for cell in row.cells], is_edge):
-                    return True
+            rows = dialect.rows("".join(f"{x}\n" for x in lines if any(w in x for w in words)))
+            if any(shares_a_cell(first, row.cells, is_edge) for row in rows):
+                return True
     return False
 
 
+class _Parsed(NamedTuple):
+    text: str  # as the parser got it
+    arrays: list[pa.Array]
+    starts: range | Array  # the line at which each row starts, and then the next line
+
+
 @dataclass(frozen=True)
-class TextScan:
+class TextRows(Partition):
     """The rows in a byte range."""
 
     text: Lines
     layout: Layout
     least_cells: int  # a row with as many is filled up with empty ones
     head_bytes: int  # what is above the first row takes no more than this
-    chunk_bytes: int
 
-    @property
-    def origin(self) -> Origin:
-        text = self.text
-        return Origin(text.file.name, "line", True, self.layout.decimal_comma, text.count_before)
-
-    def split(self, size: int) -> list["TextScan"]:
+    def split(self, size: int) -> list[Self]:
         ranges = [self.text] if self.layout.multiline else self.text.split(size, self.head_bytes)
         return [replace(self, text=text) for text in ranges]
+
+    def cells(self, values: pa.Array, title: str, places: range | Array) -> Cells:
+        comma, offset = self.layout.decimal_comma, self.text.count_before
+        return Cells(values, title, self.name, places, "line", True, comma, offset)
 
     def batches(self, columns: Sequence[int], tally: Tally) -> Iterator[Batch]:
         layout, line = self.layout, 1
@@ -124,94 +132,149 @@ class TextScan:
                 for _ in range(layout.skip):
                     self.text.read_line(stream)
                 line += layout.skip
-                tally.skipped += layout.skip - (layout.header_line is not None)
+                tally.skipped += layout.skip - layout.has_header_line
             for block in self.text.blocks(stream, self.chunk_bytes):
-                if layout.dialect.is_lines and len(block) < self.chunk_bytes and not self.text.stop:
-                    block = block.rstrip() + "\n"
-                if layout.multiline and block.count('"') % 2:
-                    block += _rest_of_cell(self.text, stream)
-                block = self._without_total(layout.dialect.cleaned(block), line, stream)
-                batch, lines, skipped = self._parsed(block, line, columns) or self._cut(
-                    block, line, columns, stream
-                )
-                line, tally.skipped = line + lines, tally.skipped + skipped
-                yield batch
+                block = self._completed(layout.dialect.cleaned(block), line, stream)
+                if layout.dialect.repeats_header(block):
+                    note(f"{self.name} repeats its header, which is skipped.")
+                if (parsed := self._as_it_is(block, line, columns)) is None:
+                    block, strict = self._strict(block, line, stream)
+                    parsed = self._with_mending(strict, line, columns)
+                arrays, places, line = parsed.arrays, parsed.starts[:-1], int(parsed.starts[-1])
+                if (empty := self._empty_rows(block, parsed)).any():
+                    arrays = [take_ids(array, ~empty) for array in arrays]
+                    places = np.asarray(places)[~empty]
+                    tally.skipped += int(empty.sum())
+                yield arrays, places
 
-    def _parsed(
-        self, block: str, line: int, columns: Sequence[int]
-    ) -> tuple[Batch, int, int] | None:
-        """Return the rows, and the counts of all and of skipped lines, if the block is plain."""
+    def _read_on(self, stream: TextIO, is_enough: Callable[[str], object]) -> tuple[str, bool]:
+        """Return further lines, up to one that is enough, and whether there is such a one."""
+        lines, size = [], 0
+        while size < LINE_CHARACTERS and (line := self.text.read_line(stream)):
+            lines.append(line.removesuffix("\n") + "\n")
+            if is_enough(lines[-1][:-1]):
+                return self.layout.dialect.cleaned("".join(lines)), True
+            size += len(line)
+        return self.layout.dialect.cleaned("".join(lines)), False
+
+    def _completed(self, block: str, line: int, stream: TextIO) -> str:
+        """Read on to a row, so that only the file's last block ends in a total or in empty rows."""
+        dialect = self.layout.dialect
+
+        def is_row(text: str) -> bool:
+            return not (dialect.is_empty(text) or dialect.comment.match(text) or TOTAL.match(text))
+
+        last = block[block.rfind("\n", 0, -1) + 1 : -1]
+        more, has_row = ("", True) if is_row(last) else self._read_on(stream, is_row)
+        block += more
+        if self.layout.multiline and block.count('"') % 2:
+            return block + self._read_on(stream, _has_odd_quotes)[0]
+        if has_row:
+            return block
+        if self.text.stop is None:
+            return self._without_total(block, line)
+        if self.numbered or dialect.is_lines:
+            raise CutCellError(f"A partition of {self.name} ends in an empty row.")
+        return block
+
+    def _as_it_is(self, block: str, line: int, columns: Sequence[int]) -> _Parsed | None:
+        """Parse a block at once. Return None unless each line is a row of the right width."""
         layout, dialect = self.layout, self.layout.dialect
-        if layout.header_line and f"\n{layout.header_line}\n" in f"\n{block}":
+        if layout.multiline or dialect.may_misquote(text := dialect.without_comments(block)):
             return None
-        plain = dialect.without_comments(block)
         if layout.spare:
-            plain = plain.replace(dialect.separator * layout.spare + "\n", "\n")
-        data = plain.encode() + b"\n"  # an empty line more, which a cell left open swallows
-        if (arrays := _read_csv(data, layout, columns)) is None:
+            text = text.replace(dialect.separator * layout.spare + "\n", "\n")
+        try:
+            arrays = self._read_csv(text, columns)
+        except pa.ArrowInvalid:
             return None
-        count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) - 1
-        starts: range | Array = range(line, line + count)
-        spans_lines = len(arrays[0]) != count
-        if spans_lines or dialect.may_misquote(plain):
-            found = dialect.row_starts(data)
-            if found is None or (spans_lines and len(plain) != len(block)):
-                return None
-            starts = line + found[:-1]
-        spaces = (s in plain for s in " \t\0" if s != dialect.delimiter or '"' in plain)
-        if spans_lines or any(spaces) or not plain.isascii():
+        if '"' in text and len(arrays[0]) != text.count("\n"):
+            return None
+        spaces = (space for space in " \t\0" if space != dialect.delimiter or '"' in text)
+        if any(space in text for space in spaces) or not text.isascii():
             arrays = list(map(self._trimmed, arrays))
-        empty = np.ones(len(starts), bool)
-        for array in arrays:
-            if not (empty := empty & is_blank(array)).any():
-                return Batch(arrays, starts), count, 0
-        starts = np.asarray(starts)
-        if len(columns) < layout.width or '"' in plain or dialect.is_lines:
-            lines = plain.split("\n")
-            empty[empty] = [dialect.is_empty(lines[at - line]) for at in starts[empty].tolist()]
-        kept = np.flatnonzero(~empty)
-        return Batch([take_ids(a, kept) for a in arrays], starts[kept]), count, int(empty.sum())
+        return _Parsed(text, arrays, range(line, line + len(arrays[0]) + 1))
 
-    def _cut(
-        self, block: str, line: int, columns: Sequence[int], stream: TextIO
-    ) -> tuple[Batch, int, int]:
-        """Return the same for any block, and for the lines that its last row needs."""
-        lines, rows = block.split("\n")[:-1], []
-        for row in self.layout.dialect.rows(lines, self._further_lines(stream)):
-            if lines[row.start] == self.layout.header_line and not is_number(row.cells[-1]):
-                note(f"{self.text.file.name} repeats its header, which is skipped.")
-            elif len(row.cells) == self.layout.width and row.closed:
-                rows.append(row)
-            elif self._fits(row, lines[row.start], line):
-                rows.append(row._replace(cells=row.cells + [""] * self.layout.width))
-        arrays = [self._trimmed(from_texts(row.cells[c] for row in rows)) for c in columns]
-        places = line + np.array([row.start for row in rows], np.int64)
-        return Batch(arrays, places), len(lines), len(lines) - sum(r.stop - r.start for r in rows)
-
-    def _further_lines(self, stream: TextIO) -> Iterator[str]:
-        while line := self.text.read_line(stream):
-            yield line.removesuffix("\n")
-        if self.text.stop is not None:
-            raise CutCellError(f"A partition of {self.text.file.name} ends in a quoted cell.")
-
-    def _fits(self, row: Row, text: str, line: int) -> bool:
-        """Say whether a row of another width is one, or is a comment. Refuse any other."""
-        width = self.layout.width
-        if not row.closed:
+    def _strict(self, block: str, line: int, stream: TextIO) -> tuple[str, str]:
+        """Return the block with the lines that its last cell needs, and that as strict CSV."""
+        strict, is_closed = self.layout.dialect.strict(block), True
+        while strict.runs_on and is_closed:
+            more, is_closed = self._read_on(stream, _has_odd_quotes)
+            strict = self.layout.dialect.strict(block := block + more)
+        if strict.runs_on and self.text.stop is not None:
+            raise CutCellError(f"A partition of {self.name} ends in a quoted cell.")
+        if strict.unclosed is not None:
             raise InputError(
-                f'{self._where(line + row.start)}: a cell starts with a quote (") that is not '
-                'closed. Close it, or write the cell in quotes with each quote in it doubled ("").'
+                f'{self._where(line + strict.unclosed)}: a cell starts with a quote (") that is '
+                'not closed. Close it, or quote the cell with each quote in it doubled ("").'
             )
-        if len(row.cells) < width and text.lstrip().startswith(COMMENT_MARKS):
-            return False
-        if not "".join(row.cells[width:]).strip() and len(row.cells) >= self.least_cells:
-            return True
+        return block, strict.text
+
+    def _with_mending(self, text: str, line: int, columns: Sequence[int]) -> _Parsed:
+        """Parse strict CSV, and once more if some rows had another width."""
+        codes = np.frombuffer(text.encode(), np.uint8)
+        ends = np.flatnonzero(codes == ord("\n"))
+        quotes = np.flatnonzero(codes == ord('"')) if self.layout.dialect.quotes else ends[:0]
+        starts = np.append(0, np.flatnonzero(np.searchsorted(quotes, ends) % 2 == 0) + 1)
+        misfits: list[Any] = []
+
+        def set_aside(row: Any) -> str:
+            misfits.append(row)
+            return "skip"
+
+        arrays = self._read_csv(text, columns, set_aside)
+        if misfits:
+            lines = text.split("\n")
+            for row in misfits:
+                first, stop = starts[row.number - 1 : row.number + 1]
+                lines[first:stop] = self._mended(row.text, row.actual_columns, line + first).split(
+                    "\n"
+                )
+            arrays = self._read_csv(text := "\n".join(lines), columns)
+        return _Parsed(text, list(map(self._trimmed, arrays)), line + starts)
+
+    def _mended(self, row: str, cells: int, line: int) -> str:
+        """Give a row the table's width, or empty it if it is a comment. Refuse any other."""
+        width, dialect = self.layout.width, self.layout.dialect
+        is_comment = cells < width and row.lstrip(' "').startswith(COMMENT_MARKS)
+        if dialect.is_empty(row) or (is_comment and "\n" not in row):
+            return ""
+        if self.least_cells <= cells < width:
+            return row + dialect.separator * (width - cells)
+        kept, *surplus = row.rsplit(dialect.separator, max(cells - width, 0))
+        if surplus and all(cell.strip() in ("", '""') for cell in surplus):
+            return kept
         raise InputError(
-            f"{self._where(line + row.start)} has {len(row.cells)} cells where the table has "
-            f"{width}: {quote(text.strip())}. Mend or remove the line, and quote any cell that "
-            f"holds the delimiter. If that is not {self.layout.dialect.delimiter!r}, name it with "
-            "--delimiter."
+            f"{self._where(line)} has {cells} cells where the table has {width}: "
+            f"{quote(row.strip())}. Mend or remove the line, and quote any cell that holds the "
+            f"delimiter. If that is not {dialect.delimiter!r}, name it with --delimiter."
         )
+
+    def _read_csv(
+        self, text: str, columns: Sequence[int], on_misfit: Callable[[Any], str] | None = None
+    ) -> list[pa.Array]:
+        dialect, names = self.layout.dialect, list(map(str, range(self.layout.width)))
+        wanted = [names[column] for column in columns]
+        data = text.encode() + b"\n"  # an empty row more, which a cell left open swallows
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=len(data) + 1
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.separator,
+                quote_char=dialect.quotes and '"',
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_misfit,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(wanted, TEXT), include_columns=wanted, check_utf8=False
+            ),
+        )
+        return [
+            (c.chunk(0) if c.num_chunks == 1 else c.combine_chunks())[:-1] for c in table.columns
+        ]
 
     def _trimmed(self, cells: pa.Array) -> pa.Array:
         """Fixed-width exports pad with zero bytes. A word of word vectors may be an odd space."""
@@ -219,21 +282,47 @@ class TextScan:
             return cells
         return pc.utf8_trim_whitespace(pc.ascii_rtrim(cells, "\0"))
 
-    def _without_total(self, block: str, line: int, stream: TextIO) -> str:
+    def _empty_rows(self, block: str, parsed: _Parsed) -> Array:
+        """Mark the rows to skip. Without ids, skipping one between others would renumber those.
+
+        So it stays a row where it can well be one: as an empty text, with a label's cell or none.
+        """
+        starts, empty = parsed.starts, np.ones(len(parsed.starts) - 1, bool)
+        for array in parsed.arrays:
+            if not (empty := empty & is_blank(array)).any():
+                return empty
+        dialect, width = self.layout.dialect, self.layout.width
+        rows = np.flatnonzero(empty)
+        places = np.asarray(starts)[rows] - starts[0]
+        lines = parsed.text.split("\n")
+        empty[rows] = [dialect.is_empty(lines[at]) for at in places.tolist()]
+        if not (self.numbered or dialect.is_lines):
+            return empty
+        lines, last = block.split("\n"), np.flatnonzero(~empty).max(initial=-1)
+        for row, at in zip(rows.tolist(), places.tolist(), strict=True):
+            has_cells = width == 1 or dialect.separator in lines[at]
+            if row < last and has_cells and dialect.is_empty(lines[at]):
+                if width != 2 and not dialect.is_lines:
+                    raise InputError(
+                        f"{self._where(starts[row])} is an empty row, and the rows have no ids, so it "
+                        "is not clear whether it counts. Remove it, write NA in it, or add an id column."
+                    )
+                empty[row] = False
+        return empty
+
+    def _without_total(self, block: str, line: int) -> str:
         """Empty the file's last row if it is a total. Refuse one that may or may not be."""
         dialect = self.layout.dialect
-        above, _, last = block.rstrip(f'\n "{dialect.separator}').rpartition("\n")
-        if not dialect.quotes or self.text.stop is not None or not TOTAL.match(last):
+        above, end, last = block.rstrip(f'\n "{dialect.separator}').rpartition("\n")
+        if not dialect.quotes or not TOTAL.match(last) or not (rows := dialect.rows(block)):
             return block
-        if (rest := next(self.text.blocks(stream, 4096), "")).strip(f'\n "{dialect.separator}'):
-            return self._without_total(block + dialect.cleaned(rest), line, stream)
-        *rows, total = dialect.rows(block.split("\n"), iter(()))
+        total = rows.pop()
         if total.stop - total.start > 1 or not (rows or self.text.start):
             return block
         columns = zip(total.cells, *(row.cells for row in rows), strict=False)
         if len(total.cells) < self.layout.width or any(map(_sums_up, columns)):
-            note(f"The last row of {self.text.file.name} is a total, and is skipped.")
-            return above + "\n\n"
+            note(f"The last row of {self.name} is a total, and is skipped.")
+            return f"{above}{end}\n"
         if self.layout.width == 1:
             return block
         raise InputError(
@@ -242,42 +331,11 @@ class TextScan:
         )
 
     def _where(self, line: int) -> str:
-        return f"{self.text.file.name}, line {self.text.count_before() + line}"
+        return f"{self.name}, line {self.text.count_before() + line}"
 
 
-def _rest_of_cell(text: Lines, stream: TextIO) -> str:
-    """Read a few lines on, to where an open quote is closed, so that Arrow can parse the block."""
-    lines: list[str] = []
-    while len(lines) < 100 and (line := text.read_line(stream)):
-        lines.append(line.removesuffix("\n") + "\n")
-        if line.count('"') % 2:
-            break
-    return "".join(lines)
-
-
-def _read_csv(data: bytes, layout: Layout, columns: Sequence[int]) -> list[pa.Array] | None:
-    """Return the columns without their last row, or None if a row has another width."""
-    names = [str(column) for column in range(layout.width)]
-    wanted = [names[column] for column in columns]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(
-                column_names=names, use_threads=False, block_size=len(data) + 1
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=layout.dialect.separator,
-                quote_char=layout.dialect.quotes and '"',
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(wanted, TEXT), include_columns=wanted, check_utf8=False
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    return [(c.chunk(0) if c.num_chunks == 1 else c.combine_chunks())[:-1] for c in table.columns]
+def _has_odd_quotes(line: str) -> bool:
+    return line.count('"') % 2 == 1
 
 
 def _sums_up(column: Sequence[str]) -> bool:
