@@ -36,7 +36,7 @@ def join(
     def tables() -> Iterator[RecordBatch]:
         with Reader(reading, reading_memory(work.runtime.memory), work.runtime) as reader:
             reader.refer_to(partial(slots_of, version))
-            other = reader.joined(source, Nodes.of_store(version))
+            other = JoinedTable(source, reader, Nodes.of_store(version))
             share = work.plan.room // (4 * _COPIES * work.plan.threads)
             step = max(1, min(share, _WRITTEN_BYTES) // other.row_bytes)
             for table in _joined(rows, other, work.plan.room, plain=out.suffix != ".parquet"):

@@ -113,7 +113,7 @@ def _update(
         raise RefitError("options of the graph changed")
     same_options = blank.options == base.options
     with session.reader(blank.reading) as reader:
-        reader.compare_with(base.schema)
+        reader.stored = base.schema
         with session.progress.phase("read"):
             read = method_of(blank).read(reader, job.sources)
         embedder = with_default_embedder(session.runtime, read.features, blank.reading).embedder

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from dist_lp.config.propagation import GraphOptions, SolveOptions
-from dist_lp.errors import InputError, OptionError, listing_problems, note
+from dist_lp.errors import InputError, OptionError, listing_problems
 from dist_lp.execution.runtime import Runtime
 from dist_lp.ids import (
     TEXT,
@@ -26,9 +26,9 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.readers import sides
 from dist_lp.readers.reader import Edges, Features, Labels, Reader, Scores
 from dist_lp.readers.roles.ids import has_repeats, sample
+from dist_lp.readers.roles.label_checks import check_count_from_0, check_index
 from dist_lp.readers.roles.matching import plain, respelled, share_found
 from dist_lp.readers.roles.nodes import Nodes
-from dist_lp.readers.roles.not_features import refuse_shifted
 from dist_lp.readers.sources import location_of, same_source
 
 LabelReader = Callable[[Any, Nodes], Labels]  # joins a source to the nodes
@@ -137,33 +137,35 @@ def _read_features(
     kind: SolveOptions | None,
     read_labels: LabelReader,
 ) -> Read:
-    try:
-        features = reader.features(inputs.features, labels=inputs.labels, kind=kind)
-    except InputError as error:
-        raise _with_label_problems(error, reader, inputs, kind) from None
-    listed = reader.listed_ids(inputs.labels, kind)
+    features, listed = _features(reader, inputs, kind), _labelled_ids(reader, inputs, kind)
     if features.ids is None and listed is not None and _are_1_to(features.rows, listed):
         features = replace(features, ids=row_ids(1, features.rows + 1))
     nodes = _nodes_of(features, features.ids_or_numbers, inputs.features)
     nodes.store = reader.store
     labels = read_labels(inputs.labels, nodes)
     positions = nodes.find(labels.ids)
-    if features.ids is None and listed is not None and location_of(inputs.labels):
-        refuse_shifted(features, positions, labels.labels)
-    features = _without_copies(reader, inputs, features, kind, labels.labels, positions)
+    is_table = location_of(inputs.labels) or hasattr(type(inputs.labels), "columns")
+    if features.ids is None and listed is not None and is_table:  # in Python, rows count from 0
+        check_count_from_0(features, labels.labels, positions)
+    features = _checked(reader, inputs, features, kind, labels.labels, positions)
     return Read(features, labels, positions, _prior(reader, inputs, nodes), graph)
 
 
-def _with_label_problems(
-    error: InputError, reader: Reader, inputs: Inputs, kind: SolveOptions | None
-) -> InputError:
+def _features(reader: Reader, inputs: Inputs, kind: SolveOptions | None) -> Features:
     """A table that is refused for its features is also told what is wrong with its labels."""
-    problems = str(error).split("\n")
-    if same_source(inputs.features, inputs.labels):
-        with listing_problems(problems):
-            reader.labels(inputs.labels, kind=kind)
-    error.args = ("\n".join(dict.fromkeys("\n".join(problems).split("\n"))),)
-    return error
+    try:
+        return reader.features(inputs.features, labels=inputs.labels, kind=kind)
+    except InputError as error:
+        problems = [str(error)]
+        if same_source(inputs.features, inputs.labels) and reader.has_opened(inputs.features):
+            with listing_problems(problems):
+                reader.labels(inputs.labels, kind=kind)
+        error.args = ("\n".join(dict.fromkeys("\n".join(problems).split("\n"))),)
+        raise
+
+
+def _labelled_ids(reader: Reader, inputs: Inputs, kind: SolveOptions | None) -> Ids | None:
+    return None if inputs.labels is None else reader.listing(inputs.labels, kind).rows.ids
 
 
 def _are_1_to(count: int, ids: Ids) -> bool:
@@ -188,7 +190,7 @@ def _nodes_of(features: Features, ids: Ids, source: Any) -> Nodes:
     )
 
 
-def _without_copies(
+def _checked(
     reader: Reader,
     inputs: Inputs,
     features: Features,
@@ -196,16 +198,14 @@ def _without_copies(
     labels: Ids,
     rows: Array,
 ) -> Features:
-    """Read the features again if some of their columns turn out to repeat the labels."""
-    copies = reader.copies_of(take_ids(labels, rows >= 0), rows[rows >= 0], features)
-    if not copies:
+    """Compare the labels with the features of their `rows`, which are -1 where there are none."""
+    labels, rows = take_ids(labels, rows >= 0), rows[rows >= 0]
+    if not len(rows):
         return features
-    numbers = ", ".join(str(column + 1) for column in copies)
-    name = features.matrix.name
-    note(f"Column {numbers} of {name} repeats the labels or marks their rows, and is no feature.")
-    again = reader.features(inputs.features, labels=inputs.labels, kind=kind, spared=copies)
-    reader.accounts.pop()
-    return replace(again, ids=features.ids)
+    frame, listed = inputs.features, reader.listing(inputs.labels, kind).rows
+    if listed.ids is None and all(hasattr(type(own), "iat") for own in (frame, listed.indexed)):
+        check_index(features, labels, rows, frame, listed.indexed)
+    return reader.without_copies(frame, features, inputs.labels, labels, rows)
 
 
 def _read_edges(
@@ -221,10 +221,10 @@ def _read_edges(
     absent = [name for name in reader.options.drop_columns if not plan.has_column(name)]
     if absent and inputs.features is None and inputs.prior_scores is None:
         raise InputError(f"{plan.name} has no column {quote(absent[0])} for --drop-columns.")
-    linked = cache(partial(_linked_ids, reader, inputs))
+    linked = cache(lambda: reader.edges(inputs.edges).ids)  # a pass more, so only if a join asks
     nodes, features = Nodes(linked, order=order.ids), None
     if inputs.features is not None:
-        features = reader.features(inputs.features, labels=inputs.labels, kind=kind)
+        features = _features(reader, inputs, kind)
     if inputs.nodes is not None:
         listed.append(reader.ids(inputs.nodes))
         nodes = Nodes.of(listed[0])
@@ -233,7 +233,7 @@ def _read_edges(
         if ids is None and listed:
             ids = nodes.in_order(name, features.rows)
         elif ids is None and not reader.options.bipartite:
-            first = order.first_id(name, features.rows, reader.listed_ids(inputs.labels, kind))
+            first = order.first_id(name, features.rows, _labelled_ids(reader, inputs, kind))
             ids = row_ids(1, features.rows + 1) if first else None
         features = replace(features, ids=ids)
         listed.insert(0, sides.named(features.ids_or_numbers, reader.options))
@@ -244,7 +244,7 @@ def _read_edges(
     edges = reader.edges(inputs.edges, extra_ids=concat_ids(listed))
     if not edges.count:
         raise InputError(
-            f"There are no edges in {reader.accounts[-1].source}. Give rows of source,target "
+            f"There are no edges in {plan.name}. Give rows of source,target "
             "that join different nodes, with weights above 0."
         )
     some = concat_ids([sample(ids) for ids in [*listed, labels.ids]])
@@ -253,14 +253,13 @@ def _read_edges(
         labels = replace(labels, ids=respelled(labels.ids, linked()))
         prior = prior and replace(prior, ids=respelled(prior.ids, linked()))
         features = features and replace(features, ids=listed[0])
-        reader.accounts.pop()
         edges = reader.edges(inputs.edges, extra_ids=concat_ids(listed))
     if len(edges.schema.kinds) == 1 and reader.options.kind_column is None:  # it says nothing
         edges = replace(edges, schema=replace(edges.schema, kind_column=""))
     described = None
     if features is not None:
         rows = find(listed[0], labels.ids)
-        features = _without_copies(reader, inputs, features, kind, labels.labels, rows)
+        features = _checked(reader, inputs, features, kind, labels.labels, rows)
         described = features, edges.positions(listed[0], reader.runtime)
     plan = reader.edge_plan(inputs.edges)
     own = plan.nodes if nodes.count is None else listed[0]
@@ -268,13 +267,6 @@ def _read_edges(
     lists_nodes |= own is not None and bool(share_found(labels.ids, own))
     positions, graph = edges.positions(labels.ids, reader.runtime), plan.graph or graph
     return Read(edges, labels, positions, prior, graph, described, lists_nodes=lists_nodes)
-
-
-def _linked_ids(reader: Reader, inputs: Inputs) -> Ids:
-    """Read the edges once more, for a join that needs their ids."""
-    ids = reader.edges(inputs.edges).ids
-    reader.accounts.pop()
-    return ids
 
 
 def _has_twins(listed: Ids, edges: Edges, runtime: Runtime) -> bool:

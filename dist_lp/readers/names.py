@@ -1,4 +1,4 @@
-"""The usual headers of each column, best first, and how a header is compared."""
+"""The common headers of each column, best first, and how a header is compared."""
 
 import re
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ LABEL = (
     *("label", "labels", "class", "classid", "classlabel", "classname", "labelid", "y", "target"),
     *("category", "community", "group", "cluster", "tag"),
 )
+# In a table of features, `y` or `group` may well be a feature.
+LABEL_AMONG_FEATURES = (*LABEL[: LABEL.index("y")], "target", "y")
 MARK = (*LABEL[: LABEL.index("category")], "positive", "ispositive", "known", "labelled", "labeled")
 REMARK = (
     *("remark", "remarks", "note", "notes", "comment", "comments"),
@@ -142,7 +144,7 @@ class Expected:
     texts: tuple[str, ...] = ()  # the headers of columns of free text
 
     def known_count(self, row: list[str]) -> int:
-        """Count the usual headers. One letter proves nothing: `y` is as likely a label."""
+        """Count the known `headers`. One letter proves nothing: `y` is as likely a label."""
         return len({word for word in map(key, row) if len(word) > 1 and word in self.headers})
 
     def is_named(self, row: list[str]) -> bool:

@@ -1,7 +1,7 @@
 """The one way in: every command and the Python API read their inputs through a Reader."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -17,48 +17,60 @@ from dist_lp.readers import sides
 from dist_lp.readers.cells import like_floats
 from dist_lp.readers.formats.frames import matrix_table
 from dist_lp.readers.formats.matrices import Stored
+from dist_lp.readers.limits import NODES, check_limit
 from dist_lp.readers.names import ID
 from dist_lp.readers.roles.edge_plans import EdgePlan, plan_edges, without_node
 from dist_lp.readers.roles.edges import Edges, PaddingError, read_edges
-from dist_lp.readers.roles.features import Features, read_features
+from dist_lp.readers.roles.feature_columns import (
+    holds_any,
+    table_columns,
+    with_roles,
+    without_restarting_index,
+)
+from dist_lp.readers.roles.feature_tables import table_features
+from dist_lp.readers.roles.features import Features, matrix_features, open_features
 from dist_lp.readers.roles.ids import read_ids
-from dist_lp.readers.roles.joined import JoinedTable
+from dist_lp.readers.roles.label_checks import copies_of_labels
 from dist_lp.readers.roles.label_sources import Listing, list_labels, list_marks
 from dist_lp.readers.roles.labels import Labels, settle
 from dist_lp.readers.roles.matching import matched
 from dist_lp.readers.roles.nodes import EdgeOrder, Nodes, any_nodes
-from dist_lp.readers.roles.not_features import copies_of_labels, holds_any, with_roles
 from dist_lp.readers.roles.scores import Scores, read_scores
 from dist_lp.readers.sources import Workspace, location_of, same_source
-from dist_lp.readers.table import RowAccount, Table
+from dist_lp.readers.table import RowAccount, Table, account
 from dist_lp.storage.files import absolute
 from dist_lp.storage.store import Store
 
-__all__ = ["Edges", "FeatureSchema", "Features", "Labels", "Reader", "RowAccount", "Scores"]
+__all__ = ["Edges", "FeatureSchema", "Features", "Labels", "Reader", "Scores"]
 
 T = TypeVar("T")
 _CLASSES = SolveOptions()
 
 
-class Reader:
+@dataclass
+class _Input:
+    """What is known of one source, which is opened once however often it is asked about."""
+
+    source: Any
+    features: Stored | Table | None = None
+    listing: Listing | None = None
+    edges: EdgePlan | None = None
+    order: EdgeOrder | None = None
+
+
+class Reader(Workspace):
     """Reads within `memory` bytes. Batches of features and edges last until it is closed."""
 
     def __init__(
         self, options: ReadOptions, memory: int, runtime: Runtime, store: Store | None = None
     ) -> None:
+        super().__init__(options, memory, runtime, store)
         self.accounts: list[RowAccount] = []
-        self.store, self.runtime = store, runtime
-        self._workspace = Workspace(options, memory, runtime, store)
-        self._feature_sources: list[Any] = []
-        self._opened: Stored | Table | None = None  # the last features
-        self._listings: dict[int, tuple[Any, Listing]] = {}  # by id() of the source
-        self._edges: dict[int, tuple[Any, EdgePlan, EdgeOrder]] = {}  # by id() of the source
+        self._accounted: dict[int, _Input] = {}  # by place among `accounts`
+        self._inputs: list[_Input] = []
         self._in_edges: Callable[[Ids], bool] | None = None
-
-    @property
-    def options(self) -> ReadOptions:
-        """The options given, and what the inputs have added to them."""
-        return self._workspace.options
+        self.opened.callback(self._inputs.clear)
+        self.opened.callback(self._accounted.clear)
 
     def __enter__(self) -> Self:
         return self
@@ -66,22 +78,12 @@ class Reader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def close(self) -> None:
-        self._edges.clear()
-        self._listings.clear()
-        self._opened = None
-        self._workspace.close()
-
     def refer_to(self, find_nodes: Callable[[Ids], Array]) -> None:
         """Say which nodes there are, so that an id such as `1.0` names the node of that name.
 
         `find_nodes` gives -1 for any other id. The nodes of earlier inputs count without this.
         """
-        self._workspace.known.append(partial(_finds, find_nodes))
-
-    def compare_with(self, stored: FeatureSchema) -> None:
-        """Encode and fill features as a store has, unless their columns have drifted."""
-        self._workspace.stored = stored
+        self.known.append(partial(_finds, find_nodes))
 
     def features(
         self,
@@ -90,77 +92,91 @@ class Reader:
         labels: Any = None,
         schema: FeatureSchema | None = None,
         kind: SolveOptions | None = _CLASSES,
-        spared: Sequence[int] = (),
     ) -> Features:
         """If `labels` is the same source, its label column is no feature.
 
         `schema` is that of the stored features, which these rows must match. Without it, labels
-        of this `kind` from elsewhere show which column holds the ids. `spared` columns are no
-        features.
+        of this `kind` from elsewhere show which column holds the ids.
         """
-
-        def prepare(found: Stored | Table) -> Stored | Table:
-            self._keep_own_drops(found)
-            if spared and isinstance(found, Stored):
-                found = matrix_table(found, self._workspace.chunk_bytes)
-            if isinstance(found, Table):
-                found, listing = replace(found, spared=tuple(spared)), None
-                if labels is not None and not has_labels and schema is None:
-                    self._spare_label_column(found)
-                    self._workspace.known.append(partial(holds_any, found))
-                    listing = self._listing(labels, kind)
-                    self._workspace.known.pop()
-                linked = (
-                    self._some_linked() if schema is None and found.headed(ID) is None else None
-                )
-                found = with_roles(
-                    found, self.options, listing, is_first=schema is None, linked=linked
-                )
-            self._opened = found
-            return found
-
-        self._feature_sources.append(source)
         has_labels = labels is not None and same_source(source, labels)
-        features = self._counted(
-            source, *read_features(source, self._workspace, has_labels, schema, prepare)
-        )
+        found = open_features(source, self, has_labels, schema)
+        self._keep_own_drops(found)
+        if isinstance(found, Table):
+            found = without_restarting_index(found)
+        if isinstance(found, Table) and schema is None:
+            found = self._with_roles(found, None if has_labels else labels, kind)
+        return self._features(source, found, has_labels, schema)
+
+    def _features(
+        self, source: Any, found: Stored | Table, has_labels: bool, schema: FeatureSchema | None
+    ) -> Features:
+        own, portable = self._input(source), found.portable and self.workers_see(source)
+        own.features, skipped = found, 0
+        if isinstance(found, Stored):
+            features = matrix_features(found, self, schema, portable=portable)
+        else:
+            columns = table_columns(found, self.options, has_labels, schema)
+            own.features = found = found.numbered() if columns.id is None else found
+            features, skipped = table_features(found, columns, self, schema, portable=portable)
+        name = found.name
+        check_limit(name, features.rows, NODES, "rows", "Split the data among several stores.")
         self._remember(features.ids)
-        return features
+        return self._counted(
+            source, features, account(name, "features", features.rows, skipped=skipped)
+        )
+
+    def has_opened(self, features: Any) -> bool:
+        return self._input(features).features is not None
 
     def _keep_own_drops(self, features: Stored | Table) -> None:
         """Of --drop-columns, forget the names that only the edges have."""
-        plans = [plan for _, plan, _ in self._edges.values()]
         own = [
             name
             for name in self.options.drop_columns
             if name.isdecimal()
             or (isinstance(features, Table) and features.locate(name) is not None)
-            or not any(plan.has_column(name) for plan in plans)
+            or not any(other.edges and other.edges.has_column(name) for other in self._inputs)
         ]
-        self._workspace.options = replace(self.options, drop_columns=tuple(own))
+        self.options = replace(self.options, drop_columns=tuple(own))
 
-    def _spare_label_column(self, features: Table) -> None:
-        """If --label-column heads a column of the features, the labels' file need not have it."""
-        name = self.options.label_column
-        if isinstance(name, str) and not name.isdecimal() and features.locate(name) is not None:
-            self._workspace.options = replace(self.options, label_column={"if_present": name})
+    def _with_roles(self, table: Table, labels: Any, kind: SolveOptions | None) -> Table:
+        """The labels, and any edges that have been looked at, show where the ids are."""
+        listing, linked, name = None, None, self.options.label_column
+        if labels is not None:
+            if isinstance(name, str) and not name.isdecimal() and table.locate(name) is not None:
+                # It heads a column of the features, so the labels' file need not have it.
+                self.options = replace(self.options, label_column={"if_present": name})
+            self.known.append(partial(holds_any, table))
+            listing = self.listing(labels, kind)
+            self.known.pop()
+        if table.headed(ID) is None:
+            linked = next((own.order.some_ids() for own in self._inputs if own.order), None)
+        return with_roles(table, self.options, listing, linked)
 
-    def _some_linked(self) -> Ids | None:
-        """Return some ids of the edges, if any have been looked at."""
-        return next((order.some_ids() for _, _, order in self._edges.values()), None)
-
-    def copies_of(self, labels: Ids, rows: Array, features: Features) -> list[int]:
-        """Return the columns of the last `features` read that repeat the labels of these rows."""
-        table = self._opened
+    def without_copies(
+        self, source: Any, features: Features, labels_source: Any, labels: Ids, rows: Array
+    ) -> Features:
+        """Return the features without the columns that turn out to repeat the labels of `rows`."""
+        table = self._input(source).features
         if isinstance(table, Stored) and table.entries is None and table.ids is None:
-            table = matrix_table(table, self._workspace.chunk_bytes)
+            table = matrix_table(table, self.chunk_bytes)
         if not isinstance(table, Table):
-            return []
+            return features
         columns = table.others() if features.schema.positions is None else features.schema.positions
         if len(columns) < 2 and features.texts is None:
-            return []
+            return features
+        listing = self._input(labels_source).listing
         look = partial(copies_of_labels, table, columns, features.rows, rows, labels)
-        return self._workspace.call(features.portable, look)
+        if not (copies := self.call(features.portable, look, listing and listing.header)):
+            return features
+        numbers = ", ".join(str(column + 1) for column in copies)
+        note(
+            f"Column {numbers} of {table.name} repeats the labels or marks their rows, "
+            "and is no feature."
+        )
+        table = replace(table, spared=(*table.spared, *copies))
+        again = self._features(source, table, same_source(source, labels_source), None)
+        return replace(again, ids=features.ids)
 
     def edges(
         self,
@@ -176,12 +192,11 @@ class Reader:
         `graph` says how distances become weights. Edges that change a store come with its schema,
         `stored`, and with `find_nodes`, as `refer_to` takes it.
         """
-        plan = self.edge_plan(source, graph, stored)
+        plan, own = self.edge_plan(source, graph, stored), self._input(source)
         others = [] if extra_ids is None else [extra_ids]
-        known = self._workspace.known
-        known[:] = [search for search in known if search is not self._in_edges]
-        on_workers = plan.rows.portable and self._workspace.workers_see(source)
-        read = partial(read_edges, workspace=self._workspace, on_workers=on_workers)
+        self.known = [search for search in self.known if search is not self._in_edges]
+        on_workers = plan.rows.portable and self.workers_see(source)
+        read = partial(read_edges, workspace=self, on_workers=on_workers)
         try:
             edges, counted = read(plan, other_ids=concat_ids(others))
         except PaddingError as error:
@@ -190,45 +205,40 @@ class Reader:
                 others.append(mark)
             else:
                 note(f"In {plan.name}, {error} stands for no node, so its rows are left out.")
-                self._workspace.options = replace(self.options, missing_node=str(error))
-                plan = without_node(plan, str(error))
-                self._edges[id(source)] = source, plan, self._edges[id(source)][2]
+                self.options = replace(self.options, missing_node=str(error))
+                own.edges = plan = without_node(plan, str(error))
             edges, counted = read(plan, other_ids=concat_ids(others))
-        self._counted(source, edges, counted)
-        self._edges[id(source)][2].check(lambda: edges.ids)
-        return edges
+        if own.order is not None:
+            own.order.check(lambda: edges.ids)
+        return self._counted(source, edges, counted)
 
     def edge_plan(
         self, source: Any, graph: GraphOptions | None = None, stored: EdgeSchema | None = None
     ) -> EdgePlan:
         """Look at the edges, once. If they are two-sided, so are the ids read from now on."""
-        if id(source) not in self._edges:
-            plan = plan_edges(source, self._workspace, graph, stored)
-            self._edges[id(source)] = source, plan, EdgeOrder(plan)
-            self._workspace.options = plan.options
-        return self._edges[id(source)][1]
+        if (own := self._input(source)).edges is None:
+            own.edges = plan_edges(source, self, graph, stored)
+            self.options = own.edges.options
+        return own.edges
 
     def edge_order(self, source: Any, graph: GraphOptions | None = None) -> EdgeOrder:
         """Return the order of the nodes of these edges, for the inputs that are read first."""
         plan = self.edge_plan(source, graph)
         self._in_edges = plan.has_node
-        self._workspace.known.append(self._in_edges)
-        return self._edges[id(source)][2]
+        self.known.append(self._in_edges)
+        order = self._input(source).order = EdgeOrder(plan)
+        return order
 
-    def listed_ids(self, labels: Any, kind: SolveOptions | None) -> Ids | None:
-        """Return the ids that a source of labels has, before they are joined to any nodes."""
-        return None if labels is None else self._listing(labels, kind).rows.ids
-
-    def _listing(self, source: Any, kind: SolveOptions | None) -> Listing:
-        """Read the cells of labels of this kind, or of marks, once."""
-        if id(source) not in self._listings:
-            shared = any(same_source(source, other) for other in self._feature_sources)
-            if kind is None:
-                listing = list_marks(source, self._workspace, in_features=shared)
+    def listing(self, source: Any, kind: SolveOptions | None) -> Listing:
+        """Read the cells of labels of this kind, or of marks, once. They are not yet joined."""
+        if (own := self._input(source)).listing is None:
+            alike = (other for other in self._inputs if same_source(source, other.source))
+            features = next((other.features for other in alike if other.features), None)
+            if kind is None and features is None:
+                own.listing = list_marks(source, self)
             else:
-                listing = list_labels(source, self._workspace, kind, in_features=shared)
-            self._listings[id(source)] = source, listing
-        return self._listings[id(source)][1]
+                own.listing = list_labels(source, self, kind or _CLASSES, features)
+        return own.listing
 
     def labels(
         self,
@@ -243,7 +253,7 @@ class Reader:
         `kind` says whether they are numbers, and whether a node may have several. None is for
         marks. `stored` are the classes or the numbers that the store has.
         """
-        listing, nodes = self._listing(source, kind), row_ids or any_nodes()
+        listing, nodes = self.listing(source, kind), row_ids or any_nodes()
         return self._counted(source, *settle(listing, nodes, kind, self.options, stored))
 
     def marks(self, source: Any, *, row_ids: Nodes | None = None) -> Labels:
@@ -251,34 +261,46 @@ class Reader:
         return self.labels(source, kind=None, row_ids=row_ids)
 
     def positives(self, source: Any, *, row_ids: Nodes | None = None) -> Ids:
-        marks, counted = self.marks(source, row_ids=row_ids), self.accounts.pop()
+        marks, counted = settle(
+            self.listing(source, None), row_ids or any_nodes(), None, self.options, None
+        )
         ids = take_ids(marks.ids, to_numbers(marks.labels) == 1)
         skipped = counted.skipped + counted.used - len(ids)
-        self.accounts.append(replace(counted, kind="positive ids", used=len(ids), skipped=skipped))
-        return ids
+        return self._counted(
+            source, ids, replace(counted, kind="positive ids", used=len(ids), skipped=skipped)
+        )
 
     def ids(self, source: Any, nodes: Nodes | None = None) -> Ids:
         """Return the distinct ids of a table, a list or a single integer. A string is a path."""
-        self._remember(ids := self._counted(source, *read_ids(source, self._workspace)))
-        if nodes is None:
-            return ids
-        return take_ids(*matched(self.accounts[-1].source, ids, nodes))
+        ids, counted = read_ids(source, self)
+        self._remember(self._counted(source, ids, counted))
+        return ids if nodes is None else take_ids(*matched(counted.source, ids, nodes))
 
     def scores(self, source: Any, *, row_ids: Nodes | None = None) -> Scores:
-        return self._counted(source, *read_scores(source, self._workspace, row_ids or any_nodes()))
+        return self._counted(source, *read_scores(source, self, row_ids or any_nodes()))
 
-    def joined(self, source: Any, nodes: Nodes) -> JoinedTable:
-        return JoinedTable(source, self._workspace, nodes)
+    def _input(self, source: Any) -> _Input:
+        own = next((own for own in self._inputs if own.source is source), None)
+        if own is None:
+            self._inputs.append(own := _Input(source))
+        return own
 
     def _remember(self, nodes: Ids | None) -> None:
         if nodes is not None and is_text(nodes):
-            self._workspace.earlier_ids.append(nodes)
-        if nodes is not None and is_text(nodes) and len(doubtful := like_floats(nodes)):
-            self.refer_to(partial(find, doubtful))
+            self.earlier_ids.append(nodes)
+            if len(doubtful := like_floats(nodes)):
+                self.refer_to(partial(find, doubtful))
 
     def _counted(self, source: Any, result: T, counted: RowAccount) -> T:
+        """An input that is read again in the same role keeps one account, its last."""
         if (location := location_of(source)) is not None:
             counted = replace(counted, location=absolute(location))
+        own = self._input(source)
+        for place, other in self._accounted.items():
+            if other is own and self.accounts[place].kind == counted.kind:
+                self.accounts[place] = counted
+                return result
+        self._accounted[len(self.accounts)] = own
         self.accounts.append(counted)
         return result
 

@@ -9,12 +9,12 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -103,9 +103,28 @@ def _before_wildcards(location: str) -> str:
     return location
 
 
-def _folder_values(folders: Sequence[str]) -> tuple[tuple[str, str], ...]:
-    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
-    return tuple((k, "" if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v)) for k, v in pairs)
+@cache
+def _folder_values(folders: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+    """The values stay text, so that `007` keeps its zeros."""
+    keys = list(dict.fromkeys(folder.partition("=")[0] for folder in folders if "=" in folder))
+    if not keys:
+        return ()
+    from pyarrow.dataset import HivePartitioning  # which imports pandas
+
+    hive = HivePartitioning(pa.schema([(key, pa.string()) for key in keys]))
+    with reading(path := "/".join(folders)):
+        return _partition_values(hive.parse(f"{path}/"), keys)
+
+
+def _partition_values(expression: Any, keys: list[str]) -> tuple[tuple[str, str], ...]:
+    """Spell each value as its folder would."""
+    from pyarrow.dataset import get_partition_keys
+
+    values = {
+        key: value for key, value in get_partition_keys(expression).items() if value is not None
+    }
+    spelled = {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in values.items()}
+    return tuple((key, spelled.get(key, "")) for key in keys)
 
 
 def _local_files(location: str) -> list[File]:
@@ -201,7 +220,6 @@ def _current_files(table: str, listed: list[File], location: str, root: str) -> 
 def _log_entries(table: str) -> Iterator[tuple[str, tuple[tuple[str, str], ...], pa.Schema]]:
     """Yield each file's path in the table, its partition's values, and the other columns."""
     deltalake = import_extra("deltalake", f"{table} is a Delta table")
-    from pyarrow.dataset import get_partition_keys
     from pyarrow.fs import LocalFileSystem
 
     with reading(table, deltalake.exceptions.DeltaError):
@@ -217,39 +235,35 @@ def _log_entries(table: str) -> Iterator[tuple[str, tuple[tuple[str, str], ...],
         keys = opened.metadata().partition_columns
     schema = pa.schema([field for field in dataset.schema if field.name not in keys])
     for fragment in dataset.get_fragments():
-        values = get_partition_keys(fragment.partition_expression)
-        yield fragment.path, tuple((key, _spelled(values.get(key))) for key in keys), schema
-
-
-def _spelled(value: object) -> str:
-    """Spell a partition's value as its folder would."""
-    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+        yield fragment.path, _partition_values(fragment.partition_expression, keys), schema
 
 
 class Workspace:
+    """The part of a `Reader` that formats and roles see: options, memory, files and scratch."""
+
     def __init__(
-        self, options: ReadOptions, memory: int, runtime: Runtime, store: Store | None
+        self, options: ReadOptions, memory: int, runtime: Runtime, store: Store | None = None
     ) -> None:
-        self.options, self.memory, self.runtime, self._store = options, memory, runtime, store
+        self.options = options  # as given, with what the inputs have added to them
+        self.memory, self.runtime, self.store = memory, runtime, store
         self.known: list[Callable[[Ids], bool]] = []  # see `cells.Known`
         self.earlier_ids: list[Ids] = []  # of the inputs that have been read
-        self.stored: FeatureSchema | None = None  # see `Reader.compare_with`
-        self.threads = threads = runtime.threads
-        self.chunk_bytes = min(max(memory // (128 * threads), 2**18), 2**22)
-        self.part_bytes = min(max(memory // (32 * threads), 2**18), 2**24)  # one task's input
-        self._own_folder = ScratchFolder()
+        self.stored: FeatureSchema | None = None  # which features keep, unless they have drifted
+        self.chunk_bytes = min(max(memory // (128 * runtime.threads), 2**18), 2**22)
+        self.part_bytes = min(max(memory // (32 * runtime.threads), 2**18), 2**24)  # a task's input
+        self.opened = ExitStack()  # what stays open until `close`
+        self._own_folder = self.opened.enter_context(closing(ScratchFolder()))
         self.own_scratch = Scratch(self._own_folder, memory // 3)  # which no worker reads
-        self._shared: list[Scratch] = []
-        self.opened = ExitStack()  # files that stay open while they are read
         self._files: dict[str, list[File]] = {}
 
     def scratch(self, expected: int = 0) -> Scratch:
         """Return scratch space for tasks, as `Work.scratch` does. It lasts until `close`."""
         quota = self.memory // 6 if expected < self.memory // 6 else 0
-        if self._store is None:
+        if self.store is None:
             return Scratch(self._own_folder, quota)
-        self._shared.append(self.runtime.scratch(self._store, quota))
-        return self._shared[-1]
+        scratch = self.runtime.scratch(self.store, quota)
+        self.opened.callback(scratch.drop)
+        return scratch
 
     def workers_see(self, source: Any) -> bool:
         """Say whether every worker finds the source's files as this process finds them."""
@@ -301,46 +315,33 @@ class Workspace:
 
     def close(self) -> None:
         self.opened.close()
-        self._own_folder.close()
-        while self._shared:
-            self._shared.pop().drop()
         pa.default_memory_pool().release_unused()
 
 
-class ReadPlan(Protocol):
-    def split(self, size: int) -> Sequence[Self]: ...
-
-
-P = TypeVar("P", bound=ReadPlan)
-
-
-class _Outcome(NamedTuple):
-    """A task returns its error, so that the one reported is the file's first."""
-
-    result: Any
-    skipped: int
-    error: InputError | None
-
-
 def read_partitions(
-    read: Callable[[P, Tally], R], plan: P, workspace: Workspace, *, in_tasks: bool
+    read: Callable[[Any, Tally], R], plan: Any, workspace: Workspace, *, in_tasks: bool
 ) -> tuple[list[R], int]:
-    """Return what `read` makes of each partition, and how many lines were skipped.
+    """Return what `read` makes of each partition of a table or of edges, and the skipped lines.
 
     Without `in_tasks`, this process reads the whole plan as one partition.
     """
     run = workspace.runtime.map if in_tasks else map
     partitions = (plan.split(workspace.part_bytes) if in_tasks else []) or [plan]
     outcomes = list(run(partial(_attempt, read), partitions))
-    if isinstance(next((o.error for o in outcomes if o.error), None), CutCellError):
+    if isinstance(next((o for o in outcomes if isinstance(o, InputError)), None), CutCellError):
         outcomes = list(run(partial(_attempt, read), [plan]))
-    if error := next((o.error for o in outcomes if o.error), None):
-        raise error
-    return [o.result for o in outcomes], sum(o.skipped for o in outcomes)
+    results, skipped = [], 0
+    for outcome in outcomes:
+        if isinstance(outcome, InputError):
+            raise outcome
+        results.append(outcome[0])
+        skipped += outcome[1]
+    return results, skipped
 
 
-def _attempt(read: Callable[[P, Tally], Any], partition: P) -> _Outcome:
+def _attempt(read: Callable[[Any, Tally], R], partition: Any) -> tuple[R, int] | InputError:
+    """A task returns its error, so that the one reported is the file's first."""
     try:
-        return _Outcome(read(partition, tally := Tally()), tally.skipped, None)
+        return read(partition, tally := Tally()), tally.skipped
     except InputError as error:
-        return _Outcome(None, 0, error)
+        return error

@@ -109,6 +109,9 @@ def test_a_spreadsheet(tmp_path):
 def test_labels_in_the_names_of_folders(tmp_path):
     pd.DataFrame({"id": [0, 2], "label": [3, 7]}).to_parquet(tmp_path, partition_cols=["label"])
     assert labels(tmp_path) == EXPECTED
+    rows = pd.DataFrame({"id": ["007", "a/b", "c"], "label": ["x y", "01", None], "n": 1})
+    rows.to_parquet(tmp_path / "_more", partition_cols=["id", "label"])
+    assert labels(tmp_path / "_more") == [("007", "x y"), ("a/b", "01")]
 
 
 def test_scores(write):

@@ -413,3 +413,76 @@ def test_a_sorted_copy_of_a_table_without_ids_is_refused(table, saved, tmp_path)
     model.add_labels(saved(filled, "filled.csv"))
     model.export(tmp_path / "out.csv", join=path)
     assert pd.read_csv(tmp_path / "out.csv").label.tolist() == list(KINDS)
+
+
+@pytest.mark.parametrize("empty", [",,", '"","",""'])
+def test_an_empty_row_among_rows_without_ids_is_refused(write, empty):
+    rows = ["a,b,c", "1,2,3", empty, "4,5,6", "7,8,8"]
+    with pytest.raises(InputError, match=r"line 3 is an empty row.*add an id column"):
+        joined(write("\n".join(rows)), {1: "x"})
+    with pytest.raises(InputError, match="line 3 is an empty row"):
+        joined(write("a\n1\n\n4\n"), {1: "x"})
+    for harmless in (["id,b,c", *rows[1:]], [*rows[:2], "", "# c", *rows[3:], empty, empty]):
+        assert joined(write("\n".join(harmless)), {1: "x"})[1].rows == 3
+
+
+def test_an_empty_row_at_the_end_of_a_partition_is_refused(write):
+    for place in (2**18 // 8 - 2, 2**18 // 8 - 1, 2**18 // 8):  # where the first 2**18 bytes end
+        rows = ["a,b,ccc", *["1,2,345"] * 70_000]
+        rows[place] = ",,     "
+        with pytest.raises(InputError, match=f"line {place + 1} is an empty row"):
+            joined(write("\n".join(rows)), {1: "x"}, memory=2**22)
+
+
+def test_an_empty_text_without_a_label_keeps_its_place(saved, tmp_path):
+    texts = [*TEXTS[:9], "", *TEXTS[10:]]
+    path = saved(pd.DataFrame({"text": texts, "label": pd.Series(EXPECTED)}, range(ROWS)), "f.csv")
+    assert joined(path, path)[0] == EXPECTED
+    model = fit_poisson(tmp_path / "store", features=path, labels=path, embedder="tfidf")
+    model.export(tmp_path / "out.csv", join=path)
+    out = pd.read_csv(tmp_path / "out.csv", keep_default_na=False)
+    assert out["text"].tolist() == texts and out["status"][9] == "unreached"
+
+
+def test_labels_that_kept_their_index_when_the_features_was_reset(table):
+    table = table.assign(kind=pd.Series(KINDS[:24])).sample(frac=1, random_state=0)
+    features, labels = table[["a", "b"]], table["kind"]
+    reset = features.reset_index(drop=True)
+    for given in (
+        (reset, labels),
+        (reset, labels.to_frame()),
+        (features, labels.reset_index(drop=True)),
+    ):
+        with pytest.raises(InputError, match=r"reset.*to_numpy"):
+            joined(*given)
+    assert joined(features.sort_index(), labels)[0] == dict(enumerate(KINDS[:24]))
+
+
+@pytest.mark.parametrize(
+    ("header", "codes", "count", "is_left_out"),
+    [
+        ("outcome", [2, 0, 1], 30, True),
+        ("label_name", ["x", "y", "z"], 6, True),
+        ("outcome", [2, 0, 1], 6, False),  # which may be chance
+        ("colour", ["red", "green", "blue"], 30, False),  # which may be a fine feature
+    ],
+)
+def test_a_recoded_copy_on_every_row_is_no_feature(table, header, codes, count, is_left_out):
+    table[header] = codes * 20
+    features = joined(table, dict(enumerate((["cat", "dog", "fox"] * 20)[:count])))[1]
+    assert (header not in features.schema.names) == is_left_out
+
+
+@pytest.mark.parametrize("rows", [300, 40_000])
+def test_a_dozen_labels_show_that_they_count_from_1(saved, tmp_path, rows):
+    random = np.random.default_rng(0)
+    classes = random.integers(0, 3, rows)
+    np.save(
+        path := tmp_path / "x.npy",
+        3 * random.normal(size=(3, 64))[classes] + random.normal(size=(rows, 64)),
+    )
+    chosen = np.concatenate([np.flatnonzero(classes == own)[-9:-1:2] for own in range(3)])
+    right, shifted = (pd.DataFrame({"id": chosen + by, "label": classes[chosen]}) for by in (0, 1))
+    assert list(joined(path, saved(right, "right.csv"))[0]) == list(chosen)
+    with pytest.raises(InputError, match="counted from 1"):
+        joined(path, shifted)

@@ -22,7 +22,7 @@ _DELIMITERS = ("\t", ";", ",", "|")
 _SEPARATING_COMMA = re.compile(r"(?<!\d),|,(?!\d)")
 _RULE = re.compile(r":?-{3,}:?")  # under a header, in Markdown and the output of SQL shells
 _DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d*,\d+([eE][-+]?\d+)?")  # not 1,250
-Rows = list[list[str]]
+Sample = list[list[str]]
 _TEXT_HEADERS = ("text", "sentence", "title", "body", "message", "comment", "review", "question")
 _ID = re.compile(r"[A-Za-z]+_(id|ID)|[A-Za-z]*[a-z]I[dD]")
 _YEAR = re.compile(r"(19|20)\d\d")
@@ -49,7 +49,7 @@ def find_layout(
     expected: Expected,
     options: ReadOptions,
     occurs: Callable[[Dialect, list[str]], bool],
-) -> tuple[Layout, Rows]:
+) -> tuple[Layout, Sample]:
     """Return the layout, and the rows of data among the lines. For `occurs`, see `judge_header`."""
     if expected.kind == "features" and (vectors := _word_vectors(lines, options)):
         return vectors
@@ -165,7 +165,7 @@ def _are_sentences(lines: list[str], mark: str | None, expected: Expected) -> bo
     return not headed and (not even or len(words) == len(lines) or bool(expected.texts))
 
 
-def _comment(header: list[str] | None, body: Rows, expected: Expected) -> re.Pattern[str]:
+def _comment(header: list[str] | None, body: Sample, expected: Expected) -> re.Pattern[str]:
     """Among numbers, # starts a comment. An id may start with it, and a text even with `# `."""
     firsts = [row[0] for row in body if not names.is_missing(row[0])]
     if firsts and all(map(is_number, firsts)):
@@ -174,7 +174,7 @@ def _comment(header: list[str] | None, body: Rows, expected: Expected) -> re.Pat
     return NO_COMMENT if named or 2 * sum(map(is_prose, firsts)) > len(firsts) else REMARK
 
 
-def _word_vectors(lines: list[str], options: ReadOptions) -> tuple[Layout, Rows] | None:
+def _word_vectors(lines: list[str], options: ReadOptions) -> tuple[Layout, Sample] | None:
     """Recognise lines of a word and its numbers. word2vec writes their counts above them."""
     rows = [line.rstrip(" ").split(" ") for line in lines if line.strip()]
     counts = rows.pop(0) if rows and re.fullmatch(r"\d+ \d+\s*", lines[0]) else None
@@ -261,7 +261,7 @@ def _commented_header(
 def _is_header(
     name: str,
     row: list[str],
-    body: Rows,
+    body: Sample,
     expected: Expected,
     choice: str,
     occurs: Callable[[list[str]], bool],
@@ -290,7 +290,7 @@ def has_known_names(row: list[str], expected: Expected) -> bool:
     return starts_with_id or expected.known_count(row) > 1 or expected.is_named(row)
 
 
-def is_certain_header(row: list[str], body: Rows, expected: Expected) -> bool:
+def is_certain_header(row: list[str], body: Sample, expected: Expected) -> bool:
     """Whether it has the names that are expected, or those of a matrix's columns."""
     if has_known_names(row, expected) or expected.known_count(row) == len(row):
         return True
@@ -329,7 +329,7 @@ def _counts_up(cells: list[str]) -> bool:
 
 
 def judge_header(
-    row: list[str], body: Rows, expected: Expected, occurs: Callable[[list[str]], bool]
+    row: list[str], body: Sample, expected: Expected, occurs: Callable[[list[str]], bool]
 ) -> bool | None:
     """Compare the row with those below it. Return None if they do not tell.
 

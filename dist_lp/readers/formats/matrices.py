@@ -37,6 +37,7 @@ class Stored:
     step: int = 0  # if above 0, `blocks` takes a `span` of rows that starts at a multiple of this
     parts: tuple["Stored", ...] = ()  # the files that it is stacked from
     first_row: int = 0  # in the whole matrix, if this is a partition
+    first_index: int | None = None  # that an svmlight file gives its first column
 
     def split(self, size: int) -> list["Stored"]:
         """Return a plan for each partition of about `size` bytes, in the order of the rows."""
@@ -46,9 +47,10 @@ class Stored:
             return [self]
         row_bytes = max(math.prod(self.shape[1:]) * self.dtype.itemsize, 1)
         rows, every = self.step * max(size // (row_bytes * self.step), 1), range(self.shape[0])
-        return [self._partition(every[start : start + rows]) for start in every[::rows]]
+        return [self.between(every[start : start + rows]) for start in every[::rows]]
 
-    def _partition(self, span: range) -> "Stored":
+    def between(self, span: range) -> "Stored":
+        """Return the plan of some rows, which start at a multiple of `step`."""
         shape, first_row = (len(span), *self.shape[1:]), self.first_row + span.start
         blocks = partial(self.blocks, span=span)
         return replace(self, shape=shape, blocks=blocks, step=0, first_row=first_row)

@@ -151,8 +151,8 @@ def svmlight_labels(files: list[File], workspace: Workspace) -> list[list[str]]:
 
 def svmlight_matrix(
     name: str, files: list[File], workspace: Workspace, schema: FeatureSchema | None
-) -> tuple[Stored, int]:
-    """Return the matrix, and the index of its first column: 1, unless an index 0 occurs."""
+) -> Stored:
+    """The first column has the index 1, unless an index 0 occurs."""
     from scipy.sparse import csr_array
     from sklearn.datasets import load_svmlight_file
 
@@ -178,7 +178,7 @@ def svmlight_matrix(
         for data, indices, pointers in map(scratch.get, parsed):
             yield csr_array((data, indices - first, pointers), shape=(len(pointers) - 1, width))
 
-    return Stored(name, (height, width), np.dtype(np.float64), blocks, entries), first
+    return Stored(name, (height, width), np.dtype(np.float64), blocks, entries, first_index=first)
 
 
 def file_matrix(file: File, workspace: Workspace, member: str) -> Stored:

@@ -304,8 +304,8 @@ class TextRows(Partition):
             if row < last and has_cells and dialect.is_empty(lines[at]):
                 if width != 2 and not dialect.is_lines:
                     raise InputError(
-                        f"{self._where(starts[row])} is an empty row, and the rows have no ids, so it "
-                        "is not clear whether it counts. Remove it, write NA in it, or add an id column."
+                        f"{self._where(starts[row])} is an empty row, and the rows have no ids, so "
+                        "it may or may not count. Remove it, write NA in it, or add an id column."
                     )
                 empty[row] = False
         return empty

@@ -27,7 +27,6 @@ from dist_lp.ids import (
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers.cells import Cells, is_absent, is_in, matches, spelled
 from dist_lp.readers.names import is_missing
-from dist_lp.readers.roles.feature_columns import FeatureColumns
 from dist_lp.readers.roles.notations import (
     DATE_ORDERS,
     DECIMAL_MARKS,
@@ -53,6 +52,14 @@ _NAMES = re.compile(r"name|address", re.I)
 _BESIDE_TEXTS = 4  # so many categories or dates, or half as many numbers, leave the texts to lead
 _SYMBOL = re.compile(r"[A-Z]{3}|.*\W")  # a unit that may be left out, unlike the k of 1.2k
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"  # scripts without spaces between words
+
+
+@dataclass(frozen=True)
+class FeatureColumns:
+    id: int | None
+    readings: dict[int, Reading]  # of the features, in the order of the matrix
+    texts: list[int]
+    counted: frozenset[int] = frozenset()  # the features that hold more than plain numbers
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from dist_lp.readers.roles.column_types import (
     parsed_type,
     read_written,
 )
-from dist_lp.readers.roles.columns import Columns, Role
+from dist_lp.readers.roles.columns import Columns, Rule, headed, option, resolve
 from dist_lp.readers.roles.notations import DATE_ORDERS, DECIMAL_MARKS
 from dist_lp.readers.table import Table
 
@@ -57,8 +57,7 @@ class EdgeColumns:
 def edge_columns(table: Table, options: ReadOptions, stored: EdgeSchema | None) -> EdgeColumns:
     """Edges for a store are read by its schema, `stored`, as far as they have its columns."""
     kept = {} if stored is None else {name: _stored(table, name) for name in stored.amounts}
-    columns = _named(table, options, list(kept.values()))
-    _find_kind(columns, stored)
+    columns = _resolved(table, options, stored, list(kept.values()))
     left_out = list(map(table.locate, options.drop_columns))
     if _is_none(options.kind_column):
         left_out.append(table.headed(KIND))
@@ -94,29 +93,38 @@ def edge_columns(table: Table, options: ReadOptions, stored: EdgeSchema | None) 
     return EdgeColumns(ends, weight, columns["kind"], tuple(amounts), readings, schema, distances)
 
 
-def _named(table: Table, options: ReadOptions, spared: list[int | None]) -> Columns:
-    """Find the ends, and the columns that options name."""
+def _resolved(
+    table: Table, options: ReadOptions, stored: EdgeSchema | None, spared: list[int | None]
+) -> Columns:
+    """Find the ends, the kinds, and the weights if an option names them."""
     chosen = (options.source_column, options.target_column)
     if any(isinstance(end, dict) and table.locate(name_of(end)) is None for end in chosen):
         # What the store remembers holds for both ends or for neither.
         options = replace(options, source_column=None, target_column=None)
-    columns = Columns(table, options, spared)
-    named: list[tuple[Role, str]] = [("source", "source_column"), ("target", "target_column")]
-    named += [] if _is_none(options.weight_column) else [("weight", "weight_column")]
-    named += [] if _is_none(options.kind_column) else [("kind", "kind_column")]
-    columns.by_options(*named)
-    columns.by_header("source", names.SOURCE)
-    columns.by_header("target", names.TARGET)
-    guess = partial(_end, has_one=bool({"source", "target"} & set(columns.found)))
-    columns.by_guess("source", guess)
-    columns.by_guess("target", guess)
-    if len({columns["source"], columns["target"]} - {None}) < 2:
-        raise InputError(
-            f"It is not clear which two columns of {table.name} hold the ends of an edge. "
-            f"{table.listing()} Name them with --source-column and --target-column, and check "
-            f"--delimiter. {_OF_MATRICES}"
-        )
-    return columns
+    rules: list[Rule] = [
+        ("source", option("source_column")),
+        ("target", option("target_column")),
+        ("weight", option("weight_column")),
+        ("kind", option("kind_column")),
+        ("source", headed(names.SOURCE)),
+        ("target", headed(names.TARGET)),
+        ("source", _end),
+        ("target", _end),
+        ("kind", partial(_kind, stored)),
+    ]
+    unwanted = {"weight": _is_none(options.weight_column), "kind": _is_none(options.kind_column)}
+    rules = [rule for rule in rules if not unwanted.get(rule[0])]
+    return resolve(Columns(table, options, spared), rules, [_lacks_ends])
+
+
+def _lacks_ends(columns: Columns) -> str | None:
+    if len({columns["source"], columns["target"]} - {None}) == 2:
+        return None
+    return (
+        f"It is not clear which two columns of {columns.table.name} hold the ends of an edge. "
+        f"{columns.table.listing()} Name them with --source-column and --target-column, and check "
+        f"--delimiter. {_OF_MATRICES}"
+    )
 
 
 def _is_none(choice: str | dict[str, str] | None) -> bool:
@@ -131,7 +139,7 @@ def _stored(table: Table, name: str) -> int | None:
     return table.locate(name) if name.isdecimal() == table.nameless else None
 
 
-def _end(columns: Columns, has_one: bool) -> int | None:
+def _end(columns: Columns) -> int | None:
     """Find the next end: by its place, or as one of two headers that are left, alike or of ids."""
     table, free = columns.table, columns.free
     ends = [end for end in (columns["source"], columns["target"]) if end is not None]
@@ -143,11 +151,10 @@ def _end(columns: Columns, has_one: bool) -> int | None:
     unexplained = [column for column in free if not _is_detail(header[column])]
     if len(ends + unexplained) == 2:
         return unexplained[0]
-    if has_one:
-        return None
     ids = [column for column in sorted(ends + free) if _ID.search(header[column])]
     pair = list(names.paired_ends(header) or ids)
-    return pair[len(ends)] if len(pair) == 2 else None
+    rest = [column for column in pair if column not in ends]
+    return rest[0] if len(pair) == len(ends + rest) == 2 else None
 
 
 def _is_detail(header: str) -> bool:
@@ -175,18 +182,16 @@ def _share_cells(table: Table, one: int, other: int) -> bool:
     return not set(table.head(one)).isdisjoint(table.head(other))
 
 
-def _find_kind(columns: Columns, stored: EdgeSchema | None) -> None:
+def _kind(stored: EdgeSchema | None, columns: Columns) -> int | None:
     """Without headers, the kinds are the first column of words, if they repeat."""
-    table, plain = columns.table, stored is not None and not (stored.kind_column or stored.kinds)
-    if columns["kind"] is not None or _is_none(columns.options.kind_column) or plain:
-        return
-    found = table.headed(KIND, columns.taken)
-    if table.nameless:
-        words = (column for column in columns.free_data if not _holds_amounts(table, column))
-        found = next(words, None)
-        cells = [] if found is None else table.head(found)
-        found = found if stored is not None or 2 * len(set(cells)) <= len(cells) else None
-    columns.give("kind", found)
+    table = columns.table
+    if stored is not None and not (stored.kind_column or stored.kinds):
+        return None
+    if not table.nameless:
+        return table.headed(KIND, columns.taken)
+    found = next((c for c in columns.free_data if not _holds_amounts(table, c)), None)
+    cells = [] if found is None else table.head(found)
+    return found if stored is not None or 2 * len(set(cells)) <= len(cells) else None
 
 
 def _weight(columns: Columns, numeric: list[int], stored: EdgeSchema | None) -> int | None:
@@ -194,19 +199,19 @@ def _weight(columns: Columns, numeric: list[int], stored: EdgeSchema | None) -> 
     table, options = columns.table, columns.options
     if columns["weight"] is not None:
         return columns["weight"]
-    headed = table.headed(_WEIGHT, columns.taken)
-    if headed is not None and key(_name(table, headed)) == "value" and stored is None:
-        is_alone = not any(_holds_amounts(table, c) for c in columns.free_data if c != headed)
-        headed = headed if is_alone else None  # beside others, it is an amount
+    found = table.headed(_WEIGHT, columns.taken)
+    if found is not None and key(_name(table, found)) == "value" and stored is None:
+        is_alone = not any(_holds_amounts(table, c) for c in columns.free_data if c != found)
+        found = found if is_alone else None  # beside others, it is an amount
     distance = next((c for c in columns.free_data if names.is_distance(_name(table, c))), None)
     if options.distances:
         only = numeric[0] if len(numeric) == 1 else None
-        headed = next((c for c in (distance, headed, only) if c is not None), None)
-    elif headed is None and distance in numeric:  # beside others, a length may be an amount
-        headed = table.headed(["distance", "dist"]) if len(numeric) > 1 else distance
-    if headed is None and table.nameless and numeric and not _holds_times(table, numeric[0]):
+        found = next((c for c in (distance, found, only) if c is not None), None)
+    elif found is None and distance in numeric:  # beside others, a length may be an amount
+        found = table.headed(["distance", "dist"]) if len(numeric) > 1 else distance
+    if found is None and table.nameless and numeric and not _holds_times(table, numeric[0]):
         return numeric[0] if numeric[0] > columns.found["target"] else None
-    return headed
+    return found
 
 
 def _holds_amounts(table: Table, column: int) -> bool:

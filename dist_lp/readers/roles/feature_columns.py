@@ -1,37 +1,25 @@
 """Which columns of a table are ids, which are features, and which are texts to embed."""
 
-import dataclasses
+import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.schema import FeatureSchema, Reading
 from dist_lp.errors import InputError, OptionError, note
-from dist_lp.ids import quote
+from dist_lp.ids import Ids, find, from_texts, is_text, quote, row_ids
 from dist_lp.readers import names
-from dist_lp.readers.names import Expected, is_unnamed, key
+from dist_lp.readers.names import is_unnamed, key, name_of
+from dist_lp.readers.roles.column_types import FeatureColumns, Values, parsed_type
 from dist_lp.readers.roles.columns import feature_columns
+from dist_lp.readers.roles.ids import column_ids, has_repeats, likely_ids
+from dist_lp.readers.roles.label_sources import Listing
+from dist_lp.readers.roles.matching import Rows, share_found
 from dist_lp.readers.table import Table
 
-
-@dataclass(frozen=True)
-class FeatureColumns:
-    id: int | None
-    readings: dict[int, Reading]  # of the features, in the order of the matrix
-    texts: list[int]
-    counted: frozenset[int] = frozenset()  # the features that hold more than plain numbers
-
-
-def expected_features(
-    options: ReadOptions, has_labels: bool, schema: FeatureSchema | None
-) -> Expected:
-    texts = options.text_column or tuple(schema.text_columns if schema else ())
-    texts = texts or (("text",) if options.embedder else ())
-    named = [options.id_column, *options.drop_columns, *options.categorical, *texts]
-    named += [options.label_column, options.label_id_column] if has_labels else []
-    named += schema.names or [] if schema else []
-    return Expected("features", (*names.ID, *names.LABEL), tuple(named), texts)
+_NO_CHANCE = 20  # rows: fewer may be distinct, or hold the labels' ids, by chance
+_CODE = re.compile(r"[\w@.:/#-]+", re.ASCII)
 
 
 class WidthError(InputError):
@@ -45,7 +33,22 @@ def other_width(name: str, found: int, stored: int) -> InputError:
     )
 
 
-def first_columns(table: Table, options: ReadOptions, has_labels: bool) -> FeatureColumns:
+def table_columns(
+    table: Table, options: ReadOptions, has_labels: bool, schema: FeatureSchema | None
+) -> FeatureColumns:
+    """`has_labels` says that the table is that of the labels too."""
+    if not table.width:
+        raise no_rows(table)
+    if schema is None:
+        return _first_columns(table, options, has_labels)
+    return _later_columns(table, options, has_labels, schema)
+
+
+def no_rows(table: Table) -> InputError:
+    return InputError(f"There are no rows in {table.name}. Give a table of features.")
+
+
+def _first_columns(table: Table, options: ReadOptions, has_labels: bool) -> FeatureColumns:
     roles = feature_columns(table, options, has_labels=has_labels, is_first=True)
     ids, texts = roles["id"], _text_columns(table, options.text_column)
     used = table.others(*roles.taken, *texts)
@@ -62,7 +65,7 @@ def _text_columns(table: Table, wanted: Sequence[str]) -> list[int]:
     return [c for name in wanted if (c := table.named(name, "--text-column")) is not None]
 
 
-def later_columns(
+def _later_columns(
     table: Table, options: ReadOptions, has_labels: bool, schema: FeatureSchema
 ) -> FeatureColumns:
     """Match a table to stored features: by name if both have names, else by position."""
@@ -74,7 +77,7 @@ def later_columns(
         return FeatureColumns(schema.id_position, _paired(schema.positions, schema), texts)
     # A remembered column number says nothing of a table with another shape.
     remembered = isinstance(options.id_column, dict)
-    options = dataclasses.replace(options, id_column=None) if remembered else options
+    options = replace(options, id_column=None) if remembered else options
     roles = feature_columns(table, options, has_labels=has_labels, stored_id=schema.id_name)
     dropped = [table.named(name, "--drop-columns") for name in options.drop_columns]
     ids, free = roles["id"], table.others(*roles.taken, *dropped, *texts)
@@ -124,17 +127,138 @@ def _by_name(table: Table, free: list[int], schema: FeatureSchema) -> list[int]:
 
 def schema_of(table: Table, columns: FeatureColumns) -> FeatureSchema:
     """Return the schema of a first table, as far as it does not depend on the numbers."""
-    used, readings = list(columns.readings), list(columns.readings.values())
-    schema = FeatureSchema(0, table.width, columns.id, positions=used, readings=readings)
-    texts = [table.header[c] if table.header else str(c + 1) for c in columns.texts]
-    schema = dataclasses.replace(schema, text_columns=texts)
-    if table.header is None:
-        return schema
-    header = table.header
-    id_name = None if columns.id is None or is_unnamed(header[columns.id]) else header[columns.id]
-    return dataclasses.replace(
-        schema,
-        id_name=id_name,
-        names=[header[column] for column in used],
-        ignored=[cell for column, cell in enumerate(header) if column not in columns.readings],
+    used, header = list(columns.readings), table.header
+    id_name = "" if columns.id is None else table.heading(columns.id)
+    return FeatureSchema(
+        0,
+        table.width,
+        columns.id,
+        id_name=None if is_unnamed(id_name) else id_name,
+        positions=used,
+        names=header and [header[column] for column in used],
+        readings=list(columns.readings.values()),
+        text_columns=[header[c] if header else str(c + 1) for c in columns.texts],
+        ignored=[cell for c, cell in enumerate(header or ()) if c not in columns.readings],
     )
+
+
+def without_restarting_index(table: Table) -> Table:
+    """Dask writes an index that counts from 0 again in each part. It is no id and no feature."""
+    index = table.unnamed_index
+    if index is None or (len(table.partitions) == 1 and table.sample is not None):
+        return table
+    ids = column_ids(table, [index]).get(index)
+    restarts = ids is not None and has_repeats(ids)
+    return replace(table, spared=(*table.spared, index)) if restarts else table
+
+
+def with_roles(
+    table: Table, options: ReadOptions, labels: Listing | None, linked: Ids | None
+) -> Table:
+    """In a first table, spare a column that is headed as the labels, and find ids by their values.
+
+    `linked` are some ids of the edges, if there are any.
+    """
+    if not table.nameless:
+        headers = ["label", name_of(options.label_column or ""), labels.header if labels else None]
+        own = [c for c in table.others() if names.heads_labels(table.header or [], c, headers)]
+        table = replace(table, spared=(*table.spared, *own))
+    if isinstance(options.id_column, str) or not table.width:
+        return table
+    return replace(table, key=_id_column(table, options, labels.rows if labels else None, linked))
+
+
+def holds_any(table: Table, ids: Ids) -> bool:
+    """Whether a column of texts that may be the table's ids has one of these."""
+    known = table.headed(names.ID)
+    columns = list(likely_ids(table, range(table.width))) if known is None else [known]
+    found = column_ids(table, columns).values()
+    return any(is_text(own) and (find(ids, own) >= 0).any() for own in found)
+
+
+def _id_column(
+    table: Table, options: ReadOptions, rows: Rows | None, linked: Ids | None
+) -> int | None:
+    """Return the distinct column that holds the labels' ids, or else one that is plainly ids."""
+    shared = key(rows.id_header or "") if rows else ""
+    known = table.headed(names.ID)
+    if known is not None and not _may_be_elsewhere(table, known, rows):
+        return None
+    named = [*options.drop_columns, *options.text_column, *options.categorical]
+    named += [] if options.label_column is None else [name_of(options.label_column)]
+    if rows is None and options.label_id_column is not None:
+        return None
+    taken = [*map(table.locate, named), table.headed(["text"])]
+    column = table.headed([shared], [*taken, known]) if shared else None
+    if column is not None and names.is_like_an_id(table.heading(column)):
+        return column
+    free = table.others(*taken)
+    if len(free) + len(options.text_column) < 2:
+        return None
+    likely = likely_ids(table, free)
+    index = None if table.row_names in table.spared else table.row_names
+    keys = [] if rows is None or not likely else rows.possible_ids()
+    if not keys and likely and linked is not None:
+        keys = [("", linked)]
+    if keys and (found := _holding(table, list(likely), index, keys)) is not None:
+        return found
+    if index is not None or (rows is not None and rows.ids is not None):
+        return None
+    plain = [c for c in likely if _is_plainly_ids(table, c, likely[c], c == free[0])]
+    filled = column_ids(table, plain)
+    found = next((c for c, ids in filled.items() if not has_repeats(ids)), None)
+    if found is None and free and free[0] not in filled and _are_ids_with_gaps(table, free[0]):
+        return free[0]  # whose empty cells are then refused
+    return found
+
+
+def _are_ids_with_gaps(table: Table, column: int) -> bool:
+    cells = table.head(column) if names.is_like_an_id(table.heading(column)) else []
+    filled = [cell for cell in cells if cell]
+    return len(set(filled)) == len(filled) > 0.9 * len(cells) and table.sample is not None
+
+
+def _may_be_elsewhere(table: Table, known: int, rows: Rows | None) -> bool:
+    """Whether the labels' ids are headed as another column is, or are words beside numbers."""
+    if rows is None or rows.ids is None:
+        return False
+    if rows.id_header and table.headed([key(rows.id_header)], [known]) is not None:
+        return True
+    return is_text(rows.ids) and table.holds_numbers(known)
+
+
+def _is_plainly_ids(table: Table, column: int, cells: list[str], is_first: bool) -> bool:
+    if names.is_like_an_id(table.heading(column)):
+        return True
+    codes = all(_CODE.fullmatch(cell) and not names.is_number(cell) for cell in cells)
+    if not (is_first and codes and len(cells) >= _NO_CHANCE):
+        return False
+    return parsed_type(Values.of(from_texts(cells))) is None  # dates and amounts are features
+
+
+def _holding(
+    table: Table, likely: list[int], index: int | None, keys: list[tuple[str, Ids]]
+) -> int | None:
+    """Choose by the share of the labels' ids that a column holds, and then by its header."""
+    columns = column_ids(table, list(dict.fromkeys(likely if index is None else [*likely, index])))
+    scores: dict[int | None, tuple[float, int]] = {}
+    for column, ids in columns.items():
+        if has_repeats(ids):
+            continue
+        own = table.heading(column)
+        rank = 3 if names.is_like_an_id(own) else 2 * (column == index or len(ids) >= _NO_CHANCE)
+        scores[column] = max(
+            (share_found(wanted, ids), 4 if own and key(header) == key(own) else rank)
+            for header, wanted in keys
+        )
+        if index is None and None not in scores:  # the rows' numbers
+            scores[None] = max(share_found(wanted, row_ids(0, len(ids))) for _, wanted in keys), 1
+    best = [column for column, score in scores.items() if score == max(scores.values())]
+    if not best or best[0] is None or not scores[best[0]][0]:
+        return None
+    if not columns[best[0]].equals(columns[best[-1] or 0]):
+        raise InputError(
+            f"In {table.name}, the columns {table.title(best[0])} and {table.title(best[-1] or 0)} "
+            "both hold the ids of the labels. Name one as the --id-column."
+        )
+    return best[0]

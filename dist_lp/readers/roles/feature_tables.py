@@ -21,14 +21,15 @@ from dist_lp.ids import Ids, pack_ids, unpack_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers.cells import Cells, IdColumn, NotANumberError, parse_numbers, spelled
 from dist_lp.readers.formats.matrices import Stored, sliced, stacked
-from dist_lp.readers.roles.column_types import Values, encode, read_written, typed_columns
-from dist_lp.readers.roles.feature_columns import (
+from dist_lp.readers.roles.column_types import (
     FeatureColumns,
-    first_columns,
-    later_columns,
-    other_width,
-    schema_of,
+    Values,
+    encode,
+    read_written,
+    typed_columns,
 )
+from dist_lp.readers.roles.feature_columns import no_rows, other_width, schema_of
+from dist_lp.readers.roles.features import Features
 from dist_lp.readers.roles.ids import require_distinct
 from dist_lp.readers.roles.measures import ColumnMeans, filled, measured, refuse_value
 from dist_lp.readers.roles.notations import column_numbers, date_parts, may_have_thousands
@@ -119,10 +120,6 @@ def _unequal_vectors(name: str) -> InputError:
     return InputError(f"The vectors in {name} differ in length. Make them equal.")
 
 
-def _no_rows(table: Table) -> InputError:
-    return InputError(f"There are no rows in {table.name}. Give a table of features.")
-
-
 def _first_look(columns: FeatureColumns, table: Table) -> tuple[set[int], bool]:
     """Return the columns whose first cells are no plain numbers, and whether commas are decimal."""
     used = list(columns.readings)
@@ -199,27 +196,23 @@ def _parse(
     return columns, [part for part in parts if part.rows], ids, skipped
 
 
-def read_feature_table(
+def table_features(
     table: Table,
+    columns: FeatureColumns,
     workspace: Workspace,
-    has_labels: bool,
     schema: FeatureSchema | None,
     *,
-    in_tasks: bool,
-) -> tuple[Stored, Ids | None, FeatureSchema, Texts | None, int]:
-    """Return the matrix, the ids, the schema, the texts, and the number of skipped lines."""
+    portable: bool,
+) -> tuple[Features, int]:
+    """Also return the number of skipped lines."""
     options = workspace.options
-    if not table.width:
-        raise _no_rows(table)
-    if schema is None:
-        columns = first_columns(table, options, has_labels)
-    else:
-        columns = later_columns(table, options, has_labels, schema)
+    # Later rows are few, and their store may be read-only, so the workers have no scratch.
+    in_tasks = portable and (schema is None or workspace.runtime.is_local)
     shared = in_tasks and not workspace.runtime.is_local
     scratch = workspace.scratch() if shared else workspace.own_scratch
     columns, parts, ids, skipped = _parse(table, workspace, scratch, columns, schema, in_tasks)
     if not parts and schema is None:
-        raise _no_rows(table)
+        raise no_rows(table)
     if any(part.widths != parts[0].widths for part in parts):
         raise _unequal_vectors(table.name)
     means = ColumnMeans()
@@ -243,7 +236,8 @@ def read_feature_table(
         schema = replace(schema, means=means.result().tolist())
     chunks = [chunk for part in parts for chunk in part.texts]
     texts = Texts(chunks, shared) if columns.texts else None
-    return _encoded(table.name, scratch, parts, schema, kept), ids, schema, texts, skipped
+    matrix = _encoded(table.name, scratch, parts, schema, kept)
+    return Features(matrix, ids, schema, texts, portable=in_tasks), skipped
 
 
 def _sampled_rows(parts: list[ParsedRows]) -> list[tuple[list[Handle], Array]]:

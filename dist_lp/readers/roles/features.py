@@ -1,8 +1,7 @@
 """Features from any source, as batches of rows."""
 
-import dataclasses
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,13 +14,13 @@ from dist_lp.readers.formats.frames import is_series, matrix_table
 from dist_lp.readers.formats.matrices import Stored
 from dist_lp.readers.formats.matrix_files import svmlight_files, svmlight_matrix
 from dist_lp.readers.formats.opening import open_matrix, open_table
-from dist_lp.readers.limits import FEATURE_COLUMNS, NODES, check_limit
-from dist_lp.readers.roles.feature_columns import expected_features, other_width
-from dist_lp.readers.roles.feature_tables import read_feature_table
+from dist_lp.readers.limits import FEATURE_COLUMNS, check_limit
+from dist_lp.readers.roles.columns import expected_features
+from dist_lp.readers.roles.feature_columns import other_width
 from dist_lp.readers.roles.measures import ColumnMeans, filled, not_finite
 from dist_lp.readers.roles.text_columns import Texts
 from dist_lp.readers.sources import Workspace
-from dist_lp.readers.table import RowAccount, Table, account
+from dist_lp.readers.table import Table
 
 _VECTOR_BYTES = 4096  # planned for a text, before its embedder is known
 _BLOCK_VALUES = 2**18
@@ -77,7 +76,7 @@ class Features:
         """Return first rows and parts of about `rows` rows, if tasks can read them."""
         whole, size = self.matrix, rows * self.columns * self.matrix.dtype.itemsize
         parts = (
-            dataclasses.replace(part, name=whole.name, dtype=whole.dtype)
+            replace(part, name=whole.name, dtype=whole.dtype)
             for part in (whole.split(size) if self.portable else ())
         )
         return [
@@ -129,39 +128,10 @@ def _joined(parts: list[Matrix]) -> Matrix:
     return vstack(parts, format="csr")
 
 
-def read_features(
-    source: Any,
-    workspace: Workspace,
-    has_labels: bool,
-    schema: FeatureSchema | None,
-    prepare: Callable[[Stored | Table], Stored | Table],
-) -> tuple[Features, RowAccount]:
-    """`has_labels` says that the source is that of the labels too.
-
-    `prepare` marks the columns that are no features.
-    """
-    found, first_index = _open(source, workspace, has_labels, schema)
-    found = prepare(found)
-    portable, skipped = found.portable and workspace.workers_see(source), 0
-    if isinstance(found, Table):
-        # Later rows are few, and their store may be read-only, so the workers have no scratch.
-        portable &= schema is None or workspace.runtime.is_local
-        matrix, ids, read_as, texts, skipped = read_feature_table(
-            found, workspace, has_labels, schema, in_tasks=portable
-        )
-        features = Features(matrix, ids, read_as, texts, portable=portable)
-    else:
-        features = _from_matrix(found, workspace, schema, first_index, portable)
-        features = dataclasses.replace(features, portable=portable)
-    name = found.name
-    check_limit(name, features.rows, NODES, "rows", "Split the data among several stores.")
-    check_limit(name, features.columns, FEATURE_COLUMNS, "columns", "Hash them into fewer.")
-    return features, account(name, "features", features.rows, skipped=skipped)
-
-
-def _open(
+def open_features(
     source: Any, workspace: Workspace, has_labels: bool, schema: FeatureSchema | None
-) -> tuple[Stored | Table, int | None]:
+) -> Stored | Table:
+    """`has_labels` says that the source is that of the labels too."""
     if files := svmlight_files(source, workspace):
         return svmlight_matrix(str(source), files, workspace, schema)
     expected = expected_features(workspace.options, has_labels, schema)
@@ -172,7 +142,7 @@ def _open(
         source = {title: list(source)}
     matrix = open_matrix(source, "the features", workspace)
     if matrix is None:
-        return open_table(source, expected, workspace), None
+        return open_table(source, expected, workspace)
     if len(matrix.shape) != 2 or matrix.dtype.kind not in "biufOUST":
         raise InputError(
             f"Features must be real numbers in rows and columns, but {matrix.name} is an array of "
@@ -181,8 +151,8 @@ def _open(
     if matrix.entries is matrix.ids is None and _needs_columns(
         matrix, workspace, has_labels, schema
     ):
-        return matrix_table(matrix, workspace.chunk_bytes), None
-    return matrix, None
+        return matrix_table(matrix, workspace.chunk_bytes)
+    return matrix
 
 
 def _is_list_of_texts(source: Any) -> bool:
@@ -210,37 +180,32 @@ def _needs_columns(
     return bool(schema.flagged) or (bool(schema.readings) and matrix.shape[1] != schema.columns)
 
 
-def _from_matrix(
-    matrix: Stored,
-    workspace: Workspace,
-    schema: FeatureSchema | None,
-    first_index: int | None,
-    portable: bool,
+def matrix_features(
+    matrix: Stored, workspace: Workspace, schema: FeatureSchema | None, *, portable: bool
 ) -> Features:
-    options = workspace.options
+    options, (rows, columns) = workspace.options, matrix.shape
     if options.drop_columns or options.categorical or options.text_column:
         raise InputError(
             f"{matrix.name} is sparse, and --drop-columns, --categorical and --text-column are "
             "for dense data. Leave them out."
         )
-    if not matrix.shape[1] or not (matrix.shape[0] or schema):
+    if not columns or not (rows or schema):
         raise InputError(f"There is nothing in {matrix.name}: its shape is {matrix.shape}.")
-    if schema is not None and matrix.shape[1] != schema.columns:
-        raise other_width(matrix.name, matrix.shape[1], schema.columns)
-    schema = schema or FeatureSchema(matrix.shape[1], first_index=first_index)
-    if options.missing == "refuse":
-        return Features(matrix, matrix.ids, schema)
+    if schema is not None and columns != schema.columns:
+        raise other_width(matrix.name, columns, schema.columns)
+    check_limit(matrix.name, columns, FEATURE_COLUMNS, "columns", "Hash them into fewer.")
+    schema = schema or FeatureSchema(columns, first_index=matrix.first_index)
+    fill = None
     if options.missing == "fill" and matrix.entries is not None:  # a gap is as an absent entry
-        return Features(matrix, matrix.ids, schema, fill=np.zeros(1))
-    if schema.means is None or len(schema.means) != schema.columns:
-        check_limit(
-            matrix.name, schema.columns, FEATURE_COLUMNS, "columns", "Hash them into fewer."
-        )
-        fill = workspace.stored.means if workspace.stored else None
-        if not fill or len(fill) != schema.columns:
-            fill = workspace.call(portable, _means, matrix, options.missing == "mean")
-        schema = dataclasses.replace(schema, means=fill)
-    return Features(matrix, matrix.ids, schema, fill=np.array(schema.means))
+        fill = np.zeros(1)
+    elif options.missing != "refuse":
+        if schema.means is None or len(schema.means) != columns:
+            means = workspace.stored.means if workspace.stored else None
+            if not means or len(means) != columns:
+                means = workspace.call(portable, _means, matrix, options.missing == "mean")
+            schema = replace(schema, means=means)
+        fill = np.array(schema.means)
+    return Features(matrix, matrix.ids, schema, fill=fill, portable=portable)
 
 
 def _means(matrix: Stored, of_all: bool) -> list[float]:

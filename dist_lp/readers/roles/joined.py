@@ -11,12 +11,11 @@ from dist_lp.execution.scratch import writing
 from dist_lp.ids import Ids, row_ids
 from dist_lp.readers import sides
 from dist_lp.readers.formats.opening import open_table
-from dist_lp.readers.roles.columns import feature_columns
-from dist_lp.readers.roles.feature_columns import expected_features
+from dist_lp.readers.roles.columns import expected_features, feature_columns
+from dist_lp.readers.roles.feature_columns import without_restarting_index
 from dist_lp.readers.roles.ids import require_distinct, sample
 from dist_lp.readers.roles.matching import Rows, check_order, node_ids, respelled
 from dist_lp.readers.roles.nodes import Nodes
-from dist_lp.readers.roles.not_features import with_roles
 from dist_lp.readers.sources import Workspace
 
 
@@ -30,9 +29,10 @@ class JoinedTable:
         schema = nodes.schema
         expected = expected_features(workspace.options, True, schema)  # as `fit` finds a header
         table = open_table(source, replace(expected, kind="joined rows"), workspace)
-        table = with_roles(table, workspace.options, None, is_first=False)
+        table = without_restarting_index(table)
         stored = schema.id_name if schema else None
         key = feature_columns(table, workspace.options, has_labels=False, stored_id=stored)["id"]
+        table = table.numbered() if key is None else table
         ids = sides.NodeColumn(table, key, workspace.options)
         others = sorted({*table.others(*ids.columns), *table.folder_columns})
         titles = [table.header[c] if table.header else f"column{c + 1}" for c in others]

@@ -29,12 +29,18 @@ from dist_lp.readers.cells import (
     weights_of,
 )
 from dist_lp.readers.formats.frames import is_series, matrix_table
-from dist_lp.readers.formats.matrices import sliced
+from dist_lp.readers.formats.matrices import Stored, sliced
 from dist_lp.readers.formats.matrix_files import svmlight_files, svmlight_labels
 from dist_lp.readers.formats.opening import open_matrix, open_table
 from dist_lp.readers.names import Expected
-from dist_lp.readers.roles.columns import Columns, Role, feature_columns, id_columns, label_columns
-from dist_lp.readers.roles.feature_columns import expected_features
+from dist_lp.readers.roles.columns import (
+    Columns,
+    Role,
+    expected_features,
+    feature_columns,
+    id_columns,
+    label_columns,
+)
 from dist_lp.readers.roles.ids import is_table, listed_ids, open_ids
 from dist_lp.readers.roles.matching import Rows
 from dist_lp.readers.roles.meaning import are_marks
@@ -118,14 +124,14 @@ def _quantities(cells: Cells) -> Array:
 
 
 def list_labels(
-    source: Any, workspace: Workspace, kind: SolveOptions, *, in_features: bool
+    source: Any, workspace: Workspace, kind: SolveOptions, features: Stored | Table | None = None
 ) -> Listing:
-    """If the source is that of the features too, its rows are theirs, and need no ids."""
+    """If the source has been opened as `features`, its rows are theirs, and need no ids."""
     options, numeric, multi_label = workspace.options, kind.numeric, kind.multi_label
     from_values = partial(_from_values, options=options, numeric=numeric)
     if hasattr(source, "to_arrow") and hasattr(source, "to_frame"):  # a Polars Series
         source = source.to_arrow()
-    if isinstance(source, Mapping) and not in_features:
+    if isinstance(source, Mapping) and features is None:
         return from_values(Rows(_NAME, len(source), as_ids(source)), list(source.values()))
     if is_series(source):
         series = source.compute() if hasattr(source, "compute") else source
@@ -140,10 +146,12 @@ def list_labels(
     if listed or isinstance(source, pa.Array | pa.ChunkedArray):
         return replace(from_values(Rows(_NAME, len(source)), source), in_array=True)
     matrix = open_matrix(source, _NAME, workspace, "y")
-    if matrix is None:
+    if matrix is None and isinstance(features, Table):
+        table = features
+    elif matrix is None:
         named = (options.label_id_column, options.label_column)
         expected = Expected("labels", (*names.LOOSE_ID, *names.LABEL, *names.LABEL_WEIGHT), named)
-        expected = expected_features(options, True, None) if in_features else expected
+        expected = expected if features is None else expected_features(options, True, None)
         table = open_table(source, expected, workspace)
     else:
         values = matrix.load(workspace)
@@ -162,7 +170,7 @@ def list_labels(
     if not table.width:
         empty = _FilledCells(options, numeric).finish()
         return Listing(Rows(table.name, 0, row_ids(0, 0)), np.empty(0, np.int64), empty)
-    if not in_features:
+    if features is None:
         return _from_table(source, label_columns(table, options), workspace, numeric)
     columns = feature_columns(table, options, has_labels=True)
     columns.found.pop("id", None)
@@ -170,11 +178,11 @@ def list_labels(
     return replace(listing, rows=Rows(table.name, listing.rows.count))
 
 
-def list_marks(source: Any, workspace: Workspace, *, in_features: bool) -> Listing:
+def list_marks(source: Any, workspace: Workspace) -> Listing:
     """A source has a mark for some ids or for each row, or else it lists the positives."""
     options = workspace.options
-    if in_features or isinstance(source, Mapping):
-        return list_labels(source, workspace, SolveOptions(), in_features=in_features)
+    if isinstance(source, Mapping):
+        return list_labels(source, workspace, SolveOptions())
     if is_table(source, workspace):
         table = open_ids(source, workspace)
         columns = id_columns(table, options, marked=True)
@@ -190,7 +198,7 @@ def list_marks(source: Any, workspace: Workspace, *, in_features: bool) -> Listi
         source = source if several or isinstance(source, pa.Array) else [source]
         if not hasattr(source, "shape") and not isinstance(source, str | os.PathLike):
             source = list(source)
-        listing = list_labels(source, workspace, SolveOptions(multi_label=True), in_features=False)
+        listing = list_labels(source, workspace, SolveOptions(multi_label=True))
         name, header = listing.rows.name.replace(_NAME, _POSITIVES), listing.header
         listing = replace(listing, rows=replace(listing.rows, name=name))
         if len(listing.labels) < listing.rows.count or are_marks(listing.labels):
