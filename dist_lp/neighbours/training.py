@@ -97,7 +97,7 @@ def _among_their_rows(means: Array, squares: Array, counts: Array) -> Array:
     if own.sum() > _TIGHT_SHARE * squares.sum():
         return means
     gains = np.sqrt(np.divide(squares, own, out=np.ones(len(own)), where=own > 0))
-    return (means * gains[:, None]).astype(np.float32)
+    return np.asarray(means * gains[:, None], np.float32)
 
 
 def _group_centres(centres: Array) -> Array:

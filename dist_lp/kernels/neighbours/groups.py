@@ -32,7 +32,10 @@ class Groups(NamedTuple):
 
     def cut(self, most: int) -> "Groups":
         """Return groups of the same rows, none of them larger than `most`."""
-        cuts = [np.arange(*self.starts[g : g + 2], most) for g in np.flatnonzero(self.sizes > most)]
+        cuts = [
+            np.arange(self.starts[g], self.starts[g + 1], most)
+            for g in np.flatnonzero(self.sizes > most)
+        ]
         return Groups(self.rows, np.unique(np.concatenate([self.starts, *cuts])))
 
     def pairs(self, groups: Array) -> tuple[Array, Array]:
