@@ -59,8 +59,8 @@ class ClusterRuntime(Runtime):
         self._unreachable: set[str] = set()  # workers that their peers have missed
 
     @property
-    def slots(self) -> int:
-        return self.threads * max(1, len(self._watch.live))
+    def processes(self) -> int:
+        return max(1, len(self._watch.live))
 
     def workers(self) -> list[str]:
         """Return the workers' addresses. If there is none, wait a limited time for one."""

@@ -83,9 +83,14 @@ class Runtime:
         self._scratch: ScratchFolder | None = None
 
     @property
+    def processes(self) -> int:
+        """Those that run tasks."""
+        return 1
+
+    @property
     def slots(self) -> int:
         """Tasks that run at once in all."""
-        return self.threads
+        return self.threads * self.processes
 
     def scratch(self, store: Store, quota: int) -> Scratch:
         """Return scratch space for this run's tasks, of which `quota` bytes may stay in memory."""

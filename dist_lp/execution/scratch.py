@@ -7,11 +7,11 @@ import os
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -92,12 +92,20 @@ class Handle:
 
     nbytes: int
     arrays: Sequence[Array] = ()
-    path: str = ""
+    file: int = 0
     start: int = 0
 
     @property
     def in_memory(self) -> bool:
-        return not self.path
+        return not self.file
+
+
+class Parcel(NamedTuple):
+    """Names groups of arrays, which have numbers from `first` up to `stop`."""
+
+    name: int
+    first: int
+    stop: int
 
 
 class Scratch:
@@ -110,6 +118,7 @@ class Scratch:
         self._folder, self._quota = folder, quota
         self._name = name or os.urandom(4).hex()
         self._lock = threading.Lock()
+        self._held: dict[int, dict[int, Handle]] = {}  # the parcels in memory, by name
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Scratch, (self.place(), 0, self._name)
@@ -118,37 +127,37 @@ class Scratch:
         return self._folder.open() if isinstance(self._folder, ScratchFolder) else self._folder
 
     def put(self, *arrays: Array) -> Handle:
-        return self.put_together([arrays])[0]
+        size = _size(arrays)
+        if self._hold(size):
+            return Handle(size, arrays)
+        parts = _encode(arrays)
+        return Handle(sum(map(len, parts)), (), self._write(parts))
 
-    def put_together(self, groups: Sequence[Sequence[Array]]) -> list[Handle]:
-        """Put several groups of arrays in one file. Each can be read alone, by its handle."""
-        sizes = [sum(array.nbytes for array in arrays) for arrays in groups]
-        with self._lock:
-            if sum(sizes) < self._quota:
-                self._quota -= sum(sizes)
-                return list(map(Handle, sizes, groups))
-        files, folder = self.place()
-        path = f"{folder}/{self._name}/{os.urandom(8).hex()}"
-        handles, content, start = [], [], 0
-        for parts in map(_encode, groups):
-            handles.append(Handle(sum(map(len, parts)), (), path, start))
-            content += parts
-            start += handles[-1].nbytes
-        files.write(path, content)
-        return handles
+    def put_parcel(self, groups: Mapping[int, Sequence[Array]]) -> Parcel:
+        """Put numbered groups of arrays in one file, which starts with an index of them."""
+        first, stop = min(groups), max(groups) + 1
+        if self._hold(sum(map(_size, groups.values()))):
+            name = _new_name()
+            self._held[name] = {n: Handle(_size(own), own) for n, own in groups.items()}
+            return Parcel(name, first, stop)
+        index, content = np.zeros(stop - first + 1, np.int64), []
+        for number in sorted(groups):
+            content += (parts := _encode(groups[number]))
+            index[number - first + 1] = sum(map(len, parts))
+        starts = np.cumsum(index) + index.nbytes
+        return Parcel(self._write([starts.view(np.uint8).data, *content]), first, stop)
+
+    def find(self, parcel: Parcel, number: int) -> Handle | None:
+        """Return the handle of a parcel's group, if it has one of that number."""
+        if parcel.name in self._held:
+            return self._held[parcel.name].get(number)
+        start, stop = self._read(parcel.name, 8 * (number - parcel.first), 16).view(np.int64)
+        return Handle(int(stop - start), (), parcel.name, int(start)) if start < stop else None
 
     def get(self, handle: Handle) -> list[Array]:
         if handle.in_memory:
             return list(handle.arrays)
-        files, _ = self.place()
-        with suppress(FileNotFoundError):
-            (content,) = files.read_spans(handle.path, [(handle.start, handle.nbytes)])
-            if len(content) == handle.nbytes:
-                return _decode(content)
-        raise StorageError(
-            f"The scratch file {files.location}/{handle.path} was removed or cut while this run "
-            "needed it. Nothing was committed. Run it again."
-        )
+        return _decode(self._read(handle.file, handle.start, handle.nbytes))
 
     def pop(self, handle: Handle) -> list[Array]:
         """As `get`, for the last reader, which may write to the arrays.
@@ -161,12 +170,17 @@ class Scratch:
 
     def clear(self, handles: Iterable[Handle]) -> None:
         """Free the memory and delete the files. Call it on the client, after the last read."""
-        paths = set()
+        names = set()
         for handle in handles:
             self._free(handle)
-            paths.add(handle.path)
-        if paths := paths - {""}:
-            self.place()[0].delete(sorted(paths))
+            names.add(handle.file)
+        if names := names - {0}:
+            self.place()[0].delete([self._path(name) for name in names])
+
+    def clear_parcels(self, parcels: Iterable[Parcel]) -> None:
+        for parcel in parcels:
+            held = self._held.pop(parcel.name, None)
+            self.clear(held.values() if held else [Handle(0, (), parcel.name)])
 
     def drop(self) -> None:
         """Delete every file that was put here, by any process."""
@@ -174,32 +188,38 @@ class Scratch:
             files, folder = self.place()
             files.delete([file.path for file in files.walk(f"{folder}/{self._name}")])
 
+    def _hold(self, size: int) -> bool:
+        """Take `size` bytes from the quota, if it has them."""
+        with self._lock:
+            if size >= self._quota:
+                return False
+            self._quota -= size
+            return True
+
+    def _path(self, name: int) -> str:
+        return f"{self.place()[1]}/{self._name}/{name:x}"
+
+    def _write(self, parts: Sequence[Any]) -> int:
+        name = _new_name()
+        self.place()[0].write(self._path(name), parts)
+        return name
+
+    def _read(self, name: int, start: int, size: int) -> Array:
+        files, path = self.place()[0], self._path(name)
+        with suppress(FileNotFoundError):
+            (content,) = files.read_spans(path, [(start, size)])
+            if len(content) == size:
+                return content
+        raise StorageError(
+            f"The scratch file {files.location}/{path} was removed or cut while this run "
+            "needed it. Nothing was committed. Run it again."
+        )
+
     def _free(self, handle: Handle) -> None:
         with self._lock:
             if handle.arrays:
                 self._quota += handle.nbytes
                 handle.arrays = ()
-
-
-class Broadcast:
-    """An array in scratch space that all the tasks of a phase need. A process reads it once."""
-
-    def __init__(self, scratch: Scratch, handle: Handle) -> None:
-        self.scratch, self.handle = scratch, handle
-        self._array: Array | None = None
-        self._lock = threading.Lock()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Broadcast, (self.scratch, self.handle)
-
-    def take(self, keys: Array, least: int = 0) -> Array:
-        """Return the entries at `keys`, which count from `least` and are not checked."""
-        from dist_lp.kernels.tables import look_up
-
-        with self._lock:
-            if self._array is None:
-                (self._array,) = self.scratch.get(self.handle)
-        return look_up(self._array, np.require(keys, requirements=["C", "W"]), least)
 
 
 class Spill:
@@ -223,6 +243,14 @@ class Spill:
     def release(self) -> None:
         for mapped in self._maps.values():
             mapped.madvise(mmap.MADV_DONTNEED)
+
+
+def _new_name() -> int:
+    return 1 + (int.from_bytes(os.urandom(8)) >> 2)
+
+
+def _size(arrays: Sequence[Array]) -> int:
+    return sum(array.nbytes for array in arrays)
 
 
 def _encode(arrays: Sequence[Array]) -> list[Any]:

@@ -1,8 +1,9 @@
 """The shuffle: each of many tasks sends arrays to each of many others, through scratch space.
 
-A sender writes its messages end to end in a few files, and a receiver reads its own range of
-each. Only handles pass through the client. A task that runs twice sends the same messages again,
-and only one run's handles are delivered.
+A sender writes its messages end to end in a few parcels, each with an index, and a receiver reads
+its own range of each. The client only lists the parcels, so what it holds and sends grows with
+the number of tasks, and not with its square. A task that runs twice sends the same messages again,
+and only one run's parcels are listed.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,14 +12,25 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from dist_lp.execution.scratch import Handle, Scratch
+from dist_lp.execution.scratch import Handle, Parcel, Scratch
 from dist_lp.kernels.arrays import Array
 
 T = TypeVar("T")
 
 Message: TypeAlias = tuple[int, Sequence[Array]]  # the other task's number, and the arrays
-Outbox: TypeAlias = dict[int, Handle]  # one sender's messages, by receiver
-Inbox: TypeAlias = dict[int, Handle]  # one receiver's messages, by sender
+Outbox: TypeAlias = list[Parcel]  # of one sender
+
+
+@dataclass(frozen=True)
+class Inbox:
+    """One receiver's messages. It is false if there can be none."""
+
+    receiver: int
+    listing: Handle  # of all the parcels: a row with the sender, and then the `Parcel`
+    is_addressed: bool
+
+    def __bool__(self) -> bool:
+        return self.is_addressed
 
 
 @dataclass(frozen=True)
@@ -31,26 +43,37 @@ class Shuffle:
 
     def send(self, messages: Iterable[Message]) -> Outbox:
         """Send at most one message to each receiver."""
-        outbox: Outbox = {}
-        for batch in batched(messages, _message_bytes, self.file_bytes):
-            receivers, groups = zip(*batch, strict=True)
-            outbox.update(zip(receivers, self.scratch.put_together(groups), strict=True))
-        return outbox
+        batches = batched(messages, _message_bytes, self.file_bytes)
+        return [self.scratch.put_parcel(dict(batch)) for batch in batches]
 
     def deliver(self, outboxes: Iterable[Outbox]) -> list[Inbox]:
         """Return each receiver's inbox. Senders are numbered in the order of `outboxes`."""
-        inboxes: list[Inbox] = [{} for _ in range(self.receivers)]
+        rows, addressed = [], np.zeros(self.receivers, bool)
         for sender, outbox in enumerate(outboxes):
-            for receiver, handle in outbox.items():
-                inboxes[receiver][sender] = handle
-        return inboxes
+            for parcel in outbox:
+                rows.append((sender, *parcel))
+                addressed[parcel.first : parcel.stop] = True
+        listing = self.scratch.put(np.array(rows, np.int64).reshape(-1, 4))
+        return [Inbox(number, listing, bool(flag)) for number, flag in enumerate(addressed)]
 
-    def receive(self, inbox: Inbox) -> Iterator[tuple[int, list[Array]]]:
-        """Yield each sender's number and arrays, in the order of the senders, once."""
-        return ((sender, self.scratch.pop(handle)) for sender, handle in inbox.items())
+    def receive(self, inbox: Inbox, *, keep: bool = False) -> Iterator[tuple[int, list[Array]]]:
+        """Yield each sender's number and arrays, in the order of the senders.
+
+        With `keep` they can be received again, and nothing may write to them.
+        """
+        (rows,) = self.scratch.get(inbox.listing)
+        read = self.scratch.get if keep else self.scratch.pop
+        firsts, stops = rows[:, 2], rows[:, 3]
+        for sender, *parcel in rows[(firsts <= inbox.receiver) & (inbox.receiver < stops)].tolist():
+            if handle := self.scratch.find(Parcel(*parcel), inbox.receiver):
+                yield sender, read(handle)
 
     def clear(self, inboxes: Iterable[Inbox]) -> None:
-        self.scratch.clear(handle for inbox in inboxes for handle in inbox.values())
+        """Delete all that was delivered with these inboxes."""
+        for listing in {id(inbox.listing): inbox.listing for inbox in inboxes}.values():
+            (rows,) = self.scratch.get(listing)
+            self.scratch.clear_parcels(Parcel(*parcel) for _, *parcel in rows.tolist())
+            self.scratch.clear([listing])
 
 
 def ranges(starts: Array, *arrays: Array) -> Iterator[Message]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeVar
 
 from dist_lp.config.resources import Resources
@@ -12,7 +13,8 @@ from dist_lp.execution.machine import core_count, memory_limit, release_memory
 from dist_lp.execution.plan import CACHE_SHARE, LEAST_TASK_ROOM, MemoryPlan
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.scratch import Scratch
-from dist_lp.execution.shuffle import Shuffle
+from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle
+from dist_lp.kernels.arrays import Array
 from dist_lp.progress import Advance, Progress
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.manifest import Manifest
@@ -93,3 +95,29 @@ class Work:
         listed = list(items)
         with self.phase(phase, len(listed)) as advance:
             return self.runtime.map(function, listed, advance)
+
+    def exchange(
+        self,
+        phase: str,
+        send: Callable[[T], Iterable[Message]],
+        parts: Iterable[T],
+        receive: Callable[[int, Iterator[list[Array]]], R],
+        receivers: int,
+        expected: int = 0,
+    ) -> list[R]:
+        """Run a whole shuffle, of about `expected` bytes. Return what each receiver makes of it."""
+        shuffle = self.shuffle(receivers, self.scratch(expected))
+        inboxes = shuffle.deliver(self.map(phase, partial(_send, shuffle, send), parts))
+        results = self.map(phase, partial(_receive, shuffle, receive), inboxes)
+        shuffle.clear(inboxes)
+        return results
+
+
+def _send(shuffle: Shuffle, send: Callable[[T], Iterable[Message]], part: T) -> Outbox:
+    return shuffle.send(send(part))
+
+
+def _receive(
+    shuffle: Shuffle, receive: Callable[[int, Iterator[list[Array]]], R], inbox: Inbox
+) -> R:
+    return receive(inbox.receiver, (arrays for _, arrays in shuffle.receive(inbox)))

@@ -9,15 +9,14 @@ import numpy as np
 
 from dist_lp.config.export import OutputOptions
 from dist_lp.errors import OptionError
-from dist_lp.execution.scratch import Broadcast, Handle, Scratch
+from dist_lp.execution.node_table import Found, looking_up
 from dist_lp.execution.work import Work
 from dist_lp.export.tables import Partitions, write_arrays
 from dist_lp.graph.blocks import entry_count, read_graph
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Method
 from dist_lp.methods.choice import method_of
-from dist_lp.model.nodes import input_order
-from dist_lp.model.ordered import Ordered, Values, in_input_order
+from dist_lp.model.ordered import Ordered, Values, in_input_order, positions_of_slots
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.storage import zarr_table
@@ -50,36 +49,38 @@ def write_matrices(work: Work, version: Version, folder: str) -> Sequence[str]:
         write_arrays(Partitions(ordered.read, ordered.ranges, work.runtime), folder)
     for name in _NAMES[:2]:
         zarr_table.set_attributes(folder, name, {"classes": list(method.classes)})
+    write_graph_arrays(work, version, folder)
+    return _NAMES
 
-    scratch = work.scratch()
-    (positions,) = work.map("export", partial(_positions, scratch), [version])
-    read = partial(_graph_rows, Broadcast(scratch, positions))
+
+def write_graph_arrays(work: Work, version: Version, folder: str) -> None:
     row_bytes = 8 + 24 * entry_count(version) / version.nodes  # twice the mean, for the hubs
-    with in_input_order(work, version, read, row_bytes) as ordered:
+    columns = partial(_columns, version)
+    with (
+        positions_of_slots(work, version, "export") as positions,
+        looking_up(work, "export", positions, columns, len(version.blocks)) as found,
+        in_input_order(work, version, partial(_graph_rows, found), row_bytes) as ordered,
+    ):
         entries = Partitions(partial(_entries, ordered), ordered.ranges, work.runtime)
         starts = write_arrays(entries, folder)
         write_arrays(replace(entries, read=partial(_row_ends, ordered, starts)), folder)
     zarr_table.set_attributes(folder, "graph", {"shape": [version.nodes] * 2})
-    return _NAMES
 
 
 def _scores_and_labels(method: Method, rows: Selection) -> Values:
     return {"scores": method.scores(rows), "labels": method.seeds(rows)}
 
 
-def _positions(scratch: Scratch, version: Version) -> Handle:
-    """Keep each slot's place in input order."""
-    order, positions = input_order(version), np.zeros(version.slots, np.int32)
-    positions[order] = np.arange(len(order), dtype=np.int32)
-    return scratch.put(positions)
+def _columns(version: Version, block: int) -> Array:
+    return read_graph(version, block, keep=False).indices
 
 
-def _graph_rows(positions: Broadcast, rows: Selection) -> Values:
+def _graph_rows(positions: Found, rows: Selection) -> Values:
     from scipy.sparse import csr_array
 
     assert rows.block is not None
     graph = read_graph(rows.version, rows.block, keep=False)
-    arrays = graph.values.astype(float), positions.take(graph.indices), graph.indptr
+    arrays = graph.values.astype(float), positions(rows.block, graph.indices), graph.indptr
     matrix = csr_array(arrays, (len(rows), rows.version.nodes))
     matrix.sort_indices()
     return {"graph": Ragged(matrix.indptr, matrix.indices.astype(np.int32), matrix.data)}

@@ -1,30 +1,46 @@
 """Build the blocks of W from batches of pairs, by one shuffle."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle, ranges
+from dist_lp.execution.shuffle import Message, ranges
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GraphBlock, write_graph
 from dist_lp.kernels.arrays import Array, EdgeArrays
 from dist_lp.kernels.edges import route, to_csr
 from dist_lp.model.column import Written
+from dist_lp.model.slots import groups
 from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
 
 T = TypeVar("T")
-
+Build = Callable[[int, list[list[Array]]], Written]  # writes a block, from the messages to it
 
 _PAIR_BYTES = 96  # a task's working memory for one pair of a batch
 _BUILD_BYTES = 72  # an entry of the block being built, as it arrives and as it is sorted
+_MESSAGE_PAIRS = 8192  # fewer take less time to copy than their message takes to find
 
 
 def batch_pairs(work: Work) -> int:
     """Return how many pairs a batch should hold."""
     return min(work.plan.task_room // 2 // _PAIR_BYTES, 2**20)
+
+
+def batches_of(work: Work, parts: int, pairs: int, receivers: int) -> list[range]:
+    """Join parts into batches, so that the messages of a large shuffle are not many and small."""
+    wanted = min(_MESSAGE_PAIRS * receivers, work.plan.task_room // 2 // _PAIR_BYTES)
+    return groups(parts, max(1 + pairs // wanted, work.runtime.slots)) if parts else []
+
+
+def joined_pairs(pairs: Callable[[int], EdgeArrays], batch: range) -> EdgeArrays:
+    if len(batch) == 1:
+        return pairs(batch[0])
+    sources, targets, weights = zip(*map(pairs, batch), strict=True)
+    joined = None if weights[0] is None else np.concatenate(weights)
+    return np.concatenate(sources), np.concatenate(targets), joined
 
 
 def assemble(
@@ -40,16 +56,39 @@ def assemble(
     `pairs` reads a batch as slots. `entries` is about how many pairs there are in all. Repeats
     become their "max" or their "sum".
     """
-    shuffle = work.shuffle(len(version.blocks), work.scratch(16 * entries))
-    send = partial(_send, shuffle, version.block_rows, merge == "sum", pairs)
-    sent = work.map("graph", send, batches)
-    most = np.max(sum(counts for _, counts in sent))
-    work.plan.require(most * _BUILD_BYTES, "The block with the most edges")
-    inboxes = shuffle.deliver(outbox for outbox, _ in sent)
-    build = partial(_build, work.draft, shuffle, merge == "sum")
-    built = work.map("graph", build, zip(map(version.span, version.blocks), inboxes, strict=True))
-    shuffle.clear(inboxes)
-    return version.with_blocks(built)
+    send = partial(_send, version.block_rows, len(version.blocks), merge == "sum", pairs)
+    build = partial(_build, work.draft, version, merge == "sum")
+    return build_blocks(work, version, send, batches, build, 16 * entries, _BUILD_BYTES)
+
+
+def build_blocks(
+    work: Work,
+    version: Version,
+    send: Callable[[T], Iterable[Message]],
+    batches: Iterable[T],
+    build: Build,
+    expected: int,
+    entry_bytes: int,
+) -> Version:
+    """Shuffle about `expected` bytes to the blocks. `build` needs `entry_bytes` for each entry."""
+    receive = partial(_build_if_it_fits, build, work.plan.task_room // entry_bytes)
+    built = work.exchange("graph", send, batches, receive, len(version.blocks), expected)
+    work.plan.require(
+        max(count for count, _ in built) * entry_bytes, "The block with the most edges"
+    )
+    return version.with_blocks([written for _, written in built])
+
+
+def _build_if_it_fits(
+    build: Build, most: int, block: int, messages: Iterator[list[Array]]
+) -> tuple[int, Written]:
+    """Also count the entries, so that a refusal can name the needs of the largest block."""
+    count, kept = 0, []
+    for arrays in messages:
+        count += len(arrays[0])
+        if count <= most:
+            kept.append(arrays)
+    return count, build(block, kept) if count <= most else {}
 
 
 def routed(pairs: EdgeArrays, size: int, count: int) -> tuple[Array, Array, Array]:
@@ -60,19 +99,19 @@ def routed(pairs: EdgeArrays, size: int, count: int) -> tuple[Array, Array, Arra
 
 
 def _send(
-    shuffle: Shuffle, block_rows: int, add: bool, pairs: Callable[[T], EdgeArrays], batch: T
-) -> tuple[Outbox, Array]:
-    """Send each block its entries of one batch. Also return how many each block gets."""
+    block_rows: int, blocks: int, add: bool, pairs: Callable[[T], EdgeArrays], batch: T
+) -> Iterator[Message]:
     sources, targets, weights = pairs(batch)
     weights = np.ones(len(sources)) if weights is None and add else weights
-    entries, values, starts = routed((sources, targets, weights), block_rows, shuffle.receivers)
-    return shuffle.send(ranges(starts, entries, values)), np.diff(starts)
+    entries, values, starts = routed((sources, targets, weights), block_rows, blocks)
+    return ranges(starts, entries, values)
 
 
-def _build(draft: Draft, shuffle: Shuffle, add: bool, task: tuple[slice, Inbox]) -> Written:
-    span, inbox = task
+def _build(
+    draft: Draft, version: Version, add: bool, block: int, messages: list[list[Array]]
+) -> Written:
     none = [np.empty((0, 2), np.int32), np.empty(0, np.float32)]
-    messages = (arrays for _, arrays in shuffle.receive(inbox))
     pairs, weights = map(np.concatenate, zip(none, *messages, strict=True))
-    rows = to_csr(pairs, weights, span.start, span.stop - span.start, add)
+    messages.clear()
+    rows = to_csr(pairs, weights, version.span(block).start, version.rows(block), add)
     return write_graph(draft, GraphBlock(*rows))

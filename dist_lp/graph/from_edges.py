@@ -1,29 +1,32 @@
 """The blocks of a graph that is given as edges: their nodes, and their rows of W."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from dist_lp.config.edges import EdgeSchema
 from dist_lp.config.propagation import GraphOptions
-from dist_lp.execution.scratch import Broadcast, Handle, Scratch
+from dist_lp.execution.node_table import Found, NodeTable, looking_up
 from dist_lp.execution.work import Work
-from dist_lp.graph.assemble import assemble
+from dist_lp.graph.assemble import assemble, batches_of, joined_pairs
 from dist_lp.graph.blocks import entry_count, read_graph
 from dist_lp.graph.links import Links, assemble_links, edge_count, links_at
 from dist_lp.graph.ordering import locality_order
-from dist_lp.ids import Ids, to_arrow
+from dist_lp.ids import Ids, take_ids, to_arrow
 from dist_lp.kernels.arrays import Array, EdgeArrays
 from dist_lp.model.fields import Field
 from dist_lp.model.id_index import with_sorted_ids
-from dist_lp.model.nodes import ids_of, input_order, ordered_ids
-from dist_lp.model.ordered import Ordered, Values, in_input_order, place_rows
+from dist_lp.model.nodes import all_ids, ids_of, input_order
+from dist_lp.model.ordered import Ordered, Values, in_input_order, place_rows, positions_of_slots
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.storage.rows import as_rows, as_value
+
+T = TypeVar("T")
 
 
 class EdgeSource(Protocol):
@@ -57,90 +60,93 @@ class EdgeSource(Protocol):
 
 def build_edge_graph(work: Work, source: EdgeSource, merge: str) -> Version:
     """Return a version with the nodes' ids and ranks, and the blocks of W."""
-    nodes = source.id_starts[-1]
+    nodes, ranges = source.id_starts[-1], range(len(source.id_starts) - 1)
     version = Version(work.store, work.plan.block_rows).with_slots(nodes)
-    slot_of = locality_order(work, nodes, source.count, source.pairs, source.parts)
-    ranges = range(len(source.id_starts) - 1)
-    version = place_rows(work, version, partial(_read_nodes, source, slot_of), ranges, "order")
-    version = replace(version, nodes=nodes, next_rank=nodes)
-    if source.ids_rise:
-        version = with_sorted_ids(
-            work, version, partial(_entries, source, slot_of), source.id_starts
-        )
-    return assemble_edges(work, version, source, slot_of, merge)
+    with locality_order(work, nodes, source.count, source.pairs, source.parts) as slot_of:
+        version = place_rows(work, version, partial(_read_nodes, source, slot_of), ranges, "order")
+        version = replace(version, nodes=nodes, next_rank=nodes)
+        if source.ids_rise:
+            entries = partial(_entries, source, slot_of)
+            version = with_sorted_ids(work, version, entries, source.id_starts)
+        return assemble_edges(work, version, source, slot_of, merge)
 
 
 def rebuild_edge_graph(work: Work, old: Version) -> Version:
     """Return a version with the nodes and edges of `old`, laid out anew."""
-    scratch = work.scratch(4 * old.slots)
-    positions = Broadcast(scratch, work.runtime.call(_put_positions, scratch, old))
-    with in_input_order(
-        work, old, _read_ids, old.column(Field.IDS).nbytes / old.slots, "order"
-    ) as ids:
-        version = build_edge_graph(work, _StoredGraph(old, ids, positions), old.graph.duplicates)
-    scratch.clear([positions.handle])
-    return version
+    id_bytes = old.column(Field.IDS).nbytes / old.slots
+    with (
+        in_input_order(work, old, _read_ids, id_bytes, "order") as ids,
+        positions_of_slots(work, old, "order") as positions,
+        _renumbered(work, "order", partial(_stored_pairs, old), old.blocks, positions) as pairs,
+    ):
+        return build_edge_graph(work, _StoredGraph(old, ids, pairs), old.graph.duplicates)
 
 
 def assemble_edges(
-    work: Work, version: Version, source: EdgeSource, slot_of: Array | Broadcast, merge: str
+    work: Work, version: Version, source: EdgeSource, slot_of: NodeTable, merge: str
 ) -> Version:
     """Return `version` with the blocks of W. `slot_of` gives the slot of each node of `source`."""
     version = replace(version, edge_schema=source.schema, graph=GraphOptions(duplicates=merge))
     if not source.schema.is_plain:
-        links = partial(links_of, source, slot_of)
-        return assemble_links(work, version, links, range(source.parts), source.count)
-    pairs = partial(_as_slots, source, slot_of)
-    return assemble(work, version, pairs, range(source.parts), source.count, merge)
+        parts = range(source.parts)
+        with _renumbered(work, "graph", source.pairs, parts, slot_of) as pairs:
+            return assemble_links(
+                work, version, partial(_links, source, pairs), parts, source.count
+            )
+    batches = batches_of(work, source.parts, source.count, len(version.blocks))
+    with _renumbered(work, "graph", partial(joined_pairs, source.pairs), batches, slot_of) as pairs:
+        return assemble(work, version, pairs, range(len(batches)), source.count, merge)
 
 
-def links_of(source: EdgeSource, slot_of: Array | Broadcast, part: int) -> Links:
-    """Return each edge of a part once."""
-    sources, targets, weights = _as_slots(source, slot_of, part)
-    codes, amounts = source.details(part)
-    weights = np.ones(len(codes), np.float32) if weights is None else weights
-    return Links(sources.astype(np.int32), targets.astype(np.int32), codes, weights, amounts)
+@contextmanager
+def _renumbered(
+    work: Work, phase: str, pairs: Callable[[T], EdgeArrays], parts: Sequence[T], table: NodeTable
+) -> Iterator[Callable[[int], EdgeArrays]]:
+    """Yield how a task reads one of the parts, with the table's values in place of the nodes."""
+    with looking_up(work, phase, table, partial(_ends, pairs, parts), len(parts)) as found:
+        yield partial(_with_found_ends, pairs, parts, found)
 
 
-def _as_slots(source: EdgeSource, slot_of: Array | Broadcast, part: int) -> EdgeArrays:
-    sources, targets, weights = source.pairs(part)
-    return slot_of.take(sources), slot_of.take(targets), weights
+def _ends(pairs: Callable[[T], EdgeArrays], parts: Sequence[T], number: int) -> Array:
+    return np.concatenate(pairs(parts[number])[:2])
 
 
-def _read_nodes(source: EdgeSource, slot_of: Broadcast, number: int) -> tuple[Array, Values]:
-    ranks = np.arange(source.id_starts[number], source.id_starts[number + 1], dtype=np.int32)
-    return slot_of.take(ranks), {Field.IDS: as_rows(source.id_range(number)), Field.RANK: ranks}
+def _with_found_ends(
+    pairs: Callable[[T], EdgeArrays], parts: Sequence[T], found: Found, number: int
+) -> EdgeArrays:
+    sources, targets, weights = pairs(parts[number])
+    ends = found(number, np.concatenate([sources, targets]))
+    return ends[: len(sources)], ends[len(sources) :], weights
 
 
-def _entries(source: EdgeSource, slot_of: Broadcast, number: int) -> tuple[Ids, Array]:
-    ranks = np.arange(source.id_starts[number], source.id_starts[number + 1], dtype=np.int32)
-    return source.id_range(number), slot_of.take(ranks)
+def _links(source: EdgeSource, pairs: Callable[[int], EdgeArrays], part: int) -> Links:
+    return Links.of_edges(pairs(part), *source.details(part))
+
+
+def _entries(source: EdgeSource, slot_of: NodeTable, number: int) -> tuple[Ids, Array]:
+    return source.id_range(number), slot_of.between(*source.id_starts[number : number + 2])
+
+
+def _read_nodes(source: EdgeSource, slot_of: NodeTable, number: int) -> tuple[Array, Values]:
+    ids, slots = _entries(source, slot_of, number)
+    ranks = np.arange(*source.id_starts[number : number + 2], dtype=np.int32)
+    return slots, {Field.IDS: as_rows(ids), Field.RANK: ranks}
 
 
 def _read_ids(rows: Selection) -> Values:
     return {Field.IDS: as_rows(ids_of(rows))}
 
 
-def _positions(version: Version) -> Array:
-    """Return the place in input order of the node in each slot."""
-    positions = np.full(version.slots, -1, np.int32)
-    positions[input_order(version)] = np.arange(version.nodes, dtype=np.int32)
-    return positions
-
-
-def _put_positions(scratch: Scratch, version: Version) -> Handle:
-    return scratch.put(_positions(version))
-
-
-def _edges_once(
-    version: Version, positions: Array | Broadcast, block: int
-) -> tuple[Array, Array, Array]:
-    """Return the edges whose earlier node is in the block: positions of both, and weights."""
+def _stored_pairs(version: Version, block: int) -> EdgeArrays:
+    """Return the edges whose lower slot is in the block."""
+    if not version.edge_schema.is_plain:
+        links = links_at(Selection.of_block(version, block)).once()
+        return links.rows, links.others, links.weights
     graph = read_graph(version, block, keep=False)
-    sources = positions.take(graph.entry_rows + version.span(block).start)
-    targets = positions.take(graph.indices)
-    once = sources < targets
-    return sources[once], targets[once], graph.values[once]
+    rows = graph.entry_rows + version.span(block).start
+    once = np.flatnonzero(rows < graph.indices)
+    weights = graph.values[once] if version.column(Field.GRAPH).weighted else None
+    return rows[once], graph.indices[once], weights
 
 
 @dataclass(frozen=True)
@@ -149,7 +155,7 @@ class _StoredGraph:
 
     version: Version
     ids: Ordered
-    positions: Broadcast
+    read_pairs: Callable[[int], EdgeArrays]
     ids_rise = False  # updates append nodes
 
     @property
@@ -169,11 +175,7 @@ class _StoredGraph:
         return self.ids.starts
 
     def pairs(self, part: int) -> EdgeArrays:
-        if not self.schema.is_plain:
-            links = links_at(Selection.of_block(self.version, part)).once()
-            return self.positions.take(links.rows), self.positions.take(links.others), links.weights
-        sources, targets, weights = _edges_once(self.version, self.positions, part)
-        return sources, targets, weights if self.version.column(Field.GRAPH).weighted else None
+        return self.read_pairs(part)
 
     def details(self, part: int) -> tuple[Array, Array]:
         links = links_at(Selection.of_block(self.version, part)).once()
@@ -193,11 +195,18 @@ class StoredEdges:
 
     @classmethod
     def of(cls, version: Version) -> "StoredEdges":
-        return cls(version, ordered_ids(version), _positions(version))
+        order, positions = input_order(version), np.full(version.slots, -1, np.int32)
+        positions[order] = np.arange(version.nodes, dtype=np.int32)
+        return cls(version, take_ids(all_ids(version), order), positions)
 
     @property
     def count(self) -> int:
         return entry_count(self.version) // 2
 
     def of_block(self, block: int) -> tuple[Array, Array, Array]:
-        return _edges_once(self.version, self.positions, block)
+        """Return the edges whose earlier node is in the block: positions of both, and weights."""
+        graph = read_graph(self.version, block, keep=False)
+        sources = self.positions[graph.entry_rows + self.version.span(block).start]
+        targets = self.positions[graph.indices]
+        once = sources < targets
+        return sources[once], targets[once], graph.values[once]

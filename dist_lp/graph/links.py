@@ -4,7 +4,7 @@ Each edge is listed at both of its ends, as a link, so a block has all that its 
 Repeated edges stay apart. W is derived from the links, and a plain graph has none.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self, TypeVar
@@ -12,10 +12,10 @@ from typing import Self, TypeVar
 import numpy as np
 
 from dist_lp.config.edges import EdgeSchema
-from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle
+from dist_lp.execution.shuffle import Message
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GraphBlock, with_graph_rows, write_graph
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, EdgeArrays
 from dist_lp.kernels.matrices import among, distinct
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
@@ -48,6 +48,13 @@ class Links:
     def none(cls, schema: EdgeSchema) -> Self:
         slots, amounts = np.empty(0, np.int32), np.empty((0, len(schema.amounts)))
         return cls(slots, slots, np.empty(0, np.int16), np.empty(0, np.float32), amounts)
+
+    @classmethod
+    def of_edges(cls, pairs: EdgeArrays, codes: Array, amounts: Array) -> Self:
+        """List each edge once, at its source."""
+        sources, targets, weights = pairs
+        weights = np.ones(len(codes), np.float32) if weights is None else weights
+        return cls(sources.astype(np.int32), targets.astype(np.int32), codes, weights, amounts)
 
     @classmethod
     def together(cls, parts: Iterable["Links"]) -> Self:
@@ -153,30 +160,23 @@ def assemble_links(
     work: Work, version: Version, read: Callable[[T], Links], parts: Iterable[T], edges: int
 ) -> Version:
     """Return `version` with the links and W of so many `edges`, which `read` gives in parts."""
+    from dist_lp.graph.assemble import build_blocks
+
     size = link_bytes(version.edge_schema)
-    shuffle = work.shuffle(len(version.blocks), work.scratch(2 * size * edges))
-    sent = work.map("graph", partial(_send, shuffle, version, read), parts)
-    most = np.max(sum(counts for _, counts in sent))
-    work.plan.require(most * size * _BUILD_COPIES, "The block with the most edges")
-    inboxes = shuffle.deliver(outbox for outbox, _ in sent)
-    built = work.map("graph", partial(_build, work.draft, shuffle, version), enumerate(inboxes))
-    shuffle.clear(inboxes)
-    return version.with_blocks(built)
+    send, build = partial(_send, version, read), partial(_build, work.draft, version)
+    return build_blocks(work, version, send, parts, build, 2 * size * edges, _BUILD_COPIES * size)
 
 
-def _send(
-    shuffle: Shuffle, version: Version, read: Callable[[T], Links], part: T
-) -> tuple[Outbox, Array]:
+def _send(version: Version, read: Callable[[T], Links], part: T) -> Iterator[Message]:
     links = read(part).at_both_ends(version.edge_schema.directed)
-    blocks = by_block(links.rows, version.block_rows)
-    outbox = shuffle.send((block, links.take(places).arrays) for block, places, _ in blocks)
-    return outbox, np.bincount(links.rows // version.block_rows, minlength=shuffle.receivers)
+    for block, places, _ in by_block(links.rows, version.block_rows):
+        yield block, links.take(places).arrays
 
 
-def _build(draft: Draft, shuffle: Shuffle, version: Version, task: tuple[int, Inbox]) -> Written:
-    block, inbox = task
-    arrived = (Links(*arrays) for _, arrays in shuffle.receive(inbox))
-    links = Links.together([Links.none(version.edge_schema), *arrived]).in_order()
+def _build(draft: Draft, version: Version, block: int, messages: list[list[Array]]) -> Written:
+    links = Links.together([Links.none(version.edge_schema), *(Links(*own) for own in messages)])
+    messages.clear()
+    links = links.in_order()
     links, count = replace(links, rows=links.rows - version.span(block).start), version.rows(block)
     written = {name: draft.put(name, rows) for name, rows in _stored_form(links, count).items()}
     return write_graph(draft, graph_of(version, links, count)) | written

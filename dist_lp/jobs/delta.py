@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_lp.errors import InputError
-from dist_lp.execution.scratch import Broadcast
+from dist_lp.execution.node_table import NodeTable
 from dist_lp.execution.work import Work
 from dist_lp.features.source import map_batches
 from dist_lp.ids import Ids, as_ids, concat_ids, find, is_text, show, take_ids, to_numbers
@@ -78,6 +78,7 @@ def find_changes(
         source = as_stored(source, base.edge_schema)
         slot_of, new_ids, removed = match_nodes(work, base, source)
         if not same_source:
+            assert isinstance(slot_of, NodeTable)
             cut, joined = changed_pairs(session, work, base, source, slot_of, len(new_ids))
     added_slots = _slots_after(base, added.ids, new_ids, removed)
     if not force:
@@ -110,11 +111,8 @@ def _together(read: Labels, added: Labels) -> Labels:
     return Labels(ids, labels, np.append(read.weights, added.weights), ids)
 
 
-def _slots(work: Work, slot_of: Array | Broadcast, positions: Array) -> Array:
-    take = slot_of.take
-    slots = (
-        work.runtime.call(take, positions) if isinstance(slot_of, Broadcast) else take(positions)
-    )
+def _slots(work: Work, slot_of: Array | NodeTable, positions: Array) -> Array:
+    slots = slot_of.at(work, positions) if isinstance(slot_of, NodeTable) else slot_of[positions]
     return slots.astype(np.int64)
 
 

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dist_lp.config.edges import EdgeSchema
-from dist_lp.execution.scratch import Broadcast, Handle, Scratch
+from dist_lp.execution.node_table import NodeTable
+from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.shuffle import batched
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GraphBlock, read_graph
@@ -37,7 +38,7 @@ class RefitError(Exception):
 
 
 class Matched(NamedTuple):
-    slot_of: Array | Broadcast  # by place in input order. New nodes follow the stored slots.
+    slot_of: Array | NodeTable  # by place in input order. New nodes follow the stored slots.
     new_ids: Ids
     removed: Array  # rising slots
 
@@ -52,14 +53,16 @@ def match_nodes(work: Work, base: Version, edges: Edges) -> Matched:
     with nodes_by_range(work, base, dictionary, "match") as stored:
         found = work.map("match", partial(_match, scratch, edges), enumerate(stored))
     handles, added, removed = zip(*found, strict=True)
+    pieces, differences = zip(*handles, strict=True)
     limit_changes(base, sum(added), sum(removed))
-    slots, ids, gone = work.runtime.call(_tabulate, scratch, edges, base.slots, handles)
-    return Matched(Broadcast(scratch, slots), ids, gone)
+    firsts = base.slots + np.cumsum(added) - added
+    slot_of = NodeTable(partial(_with_new_slots, scratch, pieces, firsts), edges.id_starts)
+    return Matched(slot_of, *work.runtime.call(_joined_differences, scratch, differences))
 
 
 def _match(
     scratch: Scratch, edges: Edges, task: tuple[int, Callable[[], Iterator[Entries]]]
-) -> tuple[Handle, int, int]:
+) -> tuple[tuple[Handle, Handle], int, int]:
     """Keep a range's slots, the slots that are gone, and the new ids. Count those two."""
     number, receive = task
     ids = edges.id_range(number)
@@ -70,22 +73,22 @@ def _match(
         slot_of[places[places >= 0]] = slots[places >= 0]
         gone.append(slots[places < 0])
     removed, new = np.concatenate(gone), take_ids(ids, slot_of < 0)
-    return scratch.put(slot_of, removed, *pack_ids(new)), len(new), len(removed)
+    return (scratch.put(slot_of), scratch.put(removed, *pack_ids(new))), len(new), len(removed)
 
 
-def _tabulate(
-    scratch: Scratch, edges: Edges, first_new: int, handles: tuple[Handle, ...]
-) -> tuple[Handle, Ids, Array]:
-    slot_of, removed, added = np.empty(edges.id_starts[-1], np.int32), [], []
-    for start, (slots, gone, *new) in zip(
-        edges.id_starts[:-1], map(scratch.pop, handles), strict=True
-    ):
-        slot_of[start : start + len(slots)] = slots
-        removed.append(gone.astype(np.int64))
-        added.append(unpack_ids([array.copy() for array in new]))
-    ids = concat_ids(added)
-    slot_of[slot_of < 0] = np.arange(first_new, first_new + len(ids))
-    return scratch.put(slot_of), ids, np.sort(np.concatenate(removed))
+def _with_new_slots(
+    scratch: Scratch, pieces: Sequence[Handle], firsts: Array, number: int
+) -> Array:
+    slots = scratch.get(pieces[number])[0].copy()
+    slots[slots < 0] = firsts[number] + np.arange(np.count_nonzero(slots < 0))
+    return slots
+
+
+def _joined_differences(scratch: Scratch, handles: Sequence[Handle]) -> tuple[Ids, Array]:
+    """Return the new ids, and the slots that are gone."""
+    parts = list(map(scratch.pop, handles))
+    removed = np.concatenate([gone for gone, *_ in parts], dtype=np.int64)
+    return concat_ids([unpack_ids(new) for _, *new in parts]), np.sort(removed)
 
 
 def as_stored(edges: Edges, stored: EdgeSchema) -> Edges:
@@ -103,7 +106,7 @@ def changed_pairs(
     work: Work,
     base: Version,
     edges: EdgeSource,
-    slot_of: Array | Broadcast,
+    slot_of: NodeTable,
     added: int,
 ) -> tuple[Changed, Changed]:
     """Return the edges to cut and the edges to join. One whose weight has changed is in both."""

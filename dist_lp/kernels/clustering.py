@@ -26,19 +26,27 @@ def sample_neighbours(entries: Array, first: int, table: Array, seen: Array) -> 
 
 
 @kernel
-def count_members(clusters: Array, sizes: Array) -> None:
+def count_members(clusters: Array, sizes: Array, mask: int) -> None:
     for cluster in clusters:
-        sizes[np.uint32(cluster)] += 1
+        sizes[np.uint32(cluster & mask)] += 1
 
 
 @kernel
 def vote(
-    table: Array, seen: Array, first: int, clusters: Array, sizes: Array, most: int, lanes: Lanes
+    table: Array,
+    seen: Array,
+    first: int,
+    clusters: Array,
+    sizes: Array,
+    mask: int,
+    most: int,
+    lanes: Lanes,
 ) -> int:
     """Move each node to the commonest cluster in its sample. Returns how many moved.
 
     Ties go to the lowest cluster, which lets clusters form in a few rounds. One that has `most`
-    nodes takes no more, or it would spread over the whole graph.
+    nodes takes no more, or it would spread over the whole graph. Clusters that agree in the bits
+    of `mask` share an entry of `sizes`.
     """
     width, moved, own = len(lanes), 0, clusters[first:]
     ballots, wanted = np.empty((_BATCH, width), np.int32), np.empty(_BATCH, np.uint32)
@@ -59,45 +67,55 @@ def vote(
                     votes += ballots[place, b] == cluster
                 best = max(best, votes << 32 | 0x7FFFFFFF - cluster if cluster >= 0 else -1)
             wanted[place] = 0x7FFFFFFF - (best & 0xFFFFFFFF)
-            prefetch(sizes, wanted[place])
-            prefetch(sizes, own[node])
+            prefetch(sizes, wanted[place] & mask)
+            prefetch(sizes, own[node] & mask)
         for place, node in enumerate(nodes):
             old, new = np.uint32(own[node]), wanted[place]
-            moves = (new != old) & (sizes[new] < most)  # a branch would mispredict
+            left, joined = np.uint32(old & mask), np.uint32(new & mask)
+            moves = (new != old) & (sizes[joined] < most)  # a branch would mispredict
             own[node] = new if moves else old
             moved += moves
-            sizes[old] -= moves
-            sizes[new] += moves
+            sizes[left] -= moves
+            sizes[joined] += moves
     return moved
 
 
 @kernel
-def number_clusters(clusters: Array) -> int:
-    """Number the clusters from 0, in place, and return how many there are."""
-    numbers, count = np.zeros(len(clusters), np.int32), 0
-    for cluster in clusters:
-        numbers[cluster] = 1
-    for cluster in range(len(numbers)):
-        used = numbers[cluster]
-        numbers[cluster] = count
-        count += used
-    for node in range(len(clusters)):
-        clusters[node] = numbers[clusters[node]]
-    return count
+def join_clusters(
+    clusters: Array, weights: Array, numbers: Array, totals: Array, count: int
+) -> tuple[Array, int]:
+    """Add nodes to their clusters, of which `count` have been met so far.
+
+    Clusters get `numbers` as they are met, in place of -1, and `totals` has their weights by
+    number. Returns each node's number and the weight before it in its cluster, and the new count.
+    """
+    members = np.empty((len(clusters), 2), np.int32)
+    for node, cluster in enumerate(clusters):
+        if numbers[cluster] < 0:
+            numbers[cluster] = count
+            count += 1
+        number = numbers[cluster]
+        members[node, 0], members[node, 1] = number, totals[number]
+        totals[number] += weights[node]
+    return members, count
 
 
 @kernel
-def cluster_links(table: Array, seen: Array, first: int, clusters: Array) -> Array:
-    """Return, in both directions, the pairs of clusters that each node's first two links join."""
-    links, count = np.empty((4 * len(table), 2), np.int32), 0
-    for node in range(len(table)):
-        for link in range(min(seen[node], 2)):
-            prefetch(clusters, table[min(node + _AHEAD, len(table) - 1), link])
-            own, other = clusters[first + node], clusters[table[node, link]]
-            links[count, 0] = links[count + 1, 1] = own
-            links[count, 1] = links[count + 1, 0] = other
-            count += 2 if own != other else 0
-    return links[:count]
+def cluster_links(own: Array, others: Array, seen: Array, most: int) -> tuple[Array, Array]:
+    """Return pairs of clusters that are linked, at most `most` from each.
+
+    A node has its `own` cluster, and a row of `others`: those of its first `seen` neighbours.
+    """
+    sources, targets = np.empty(others.size, np.int32), np.empty(others.size, np.int32)
+    shown, count = np.zeros(4 * len(own), np.uint8), 0
+    for node, cluster in enumerate(own):
+        entry = np.uint32(cluster) % np.uint32(len(shown))
+        for link in range(min(seen[node], others.shape[1])):
+            if shown[entry] < most and others[node, link] != cluster:
+                sources[count], targets[count] = cluster, others[node, link]
+                shown[entry] += 1
+                count += 1
+    return sources[:count], targets[:count]
 
 
 @kernel
@@ -118,20 +136,3 @@ def walk_clusters(table: Array, seen: Array) -> Array:
                     order[placed], done[other] = other, True
                     placed += 1
     return order
-
-
-@kernel
-def place_nodes(clusters: Array, count: int, order: Array) -> None:
-    """Replace each node's cluster by its slot. Clusters follow in `order`, or else by number."""
-    cursor, placed = np.zeros(count, np.int32), 0
-    for cluster in clusters:
-        cursor[cluster] += 1
-    for place in range(count):
-        cluster = order[place] if len(order) else place
-        size = cursor[cluster]
-        cursor[cluster] = placed
-        placed += size
-    for node in range(len(clusters)):
-        cluster = clusters[node]
-        clusters[node] = cursor[cluster]
-        cursor[cluster] += 1

@@ -40,6 +40,29 @@ def route(
 
 
 @kernel
+def group_keys(keys: Array, size: int) -> tuple[Array, Array, Array]:
+    """Sort keys by their range of `size`, and keep their order within one.
+
+    Returns each key's new place, the sorted keys as counted within their ranges, and where each
+    range starts.
+    """
+    width, largest = np.uint32(size), 0
+    for key in keys:
+        largest = max(largest, key)
+    starts = np.zeros(largest // size + 2, np.int64)
+    for key in keys:
+        starts[np.uint32(key) // width + 1] += 1
+    for later in range(1, len(starts)):
+        starts[later] += starts[later - 1]
+    cursor, places, within = starts.copy(), np.empty_like(keys), np.empty_like(keys)
+    for i in range(len(keys)):
+        number = np.uint32(keys[i]) // width
+        places[i], within[cursor[number]] = cursor[number], keys[i] - number * width
+        cursor[number] += 1
+    return places, within, starts
+
+
+@kernel
 def group_rows(pairs: Array, weights: Array, first: int, rows: int) -> tuple[Array, Array, Array]:
     """Return the pairs of rows `first` onwards as CSR, each row's columns in arrival order."""
     indptr = np.zeros(rows + 1, np.int64)

@@ -55,11 +55,10 @@ def bits_before(words: Array, before: Array, keys: Array, least: int) -> Array:
 
 
 @kernel
-def look_up(table: Array, keys: Array, least: int) -> Array:
-    """Return the table's entry for each key, counted from `least`."""
+def look_up(table: Array, keys: Array) -> Array:
     found = np.empty(len(keys), table.dtype)
     for i in range(len(keys)):
-        found[i] = table[np.uint64(keys[i] - least)]
+        found[i] = table[np.uint32(keys[i])]
     return found
 
 

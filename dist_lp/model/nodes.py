@@ -4,6 +4,7 @@ The column `ids` has each slot's id. The column `rank` has its place in input or
 slot of a removed node. Ranks rise with arrival and may have gaps.
 """
 
+from bisect import bisect_left, bisect_right
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,52 +17,48 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import among
 from dist_lp.model.fields import Field
 from dist_lp.model.id_index import listed_slots
-from dist_lp.model.ordered import Ordered, Values, in_input_order
+from dist_lp.model.ordered import count_ranks, slots_of_positions
 from dist_lp.model.selection import Selection
 from dist_lp.model.slots import groups
 from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
+from dist_lp.storage.rows import offsets_of
 
-_MANY_SHARE = 1 / 16  # of the nodes: for more, a table over all of them is the quickest way
+_MANY_SHARE = 1 / 16  # of the nodes: more are found sooner by sorting all of them
+_COUNTED_RANKS = 2**16
 
 
-def input_order(version: Version) -> Array:
-    """Return the slots of all nodes, in input order. See `in_input_order` for ranges of them."""
-    slot_of_rank = np.full(version.next_rank + 1, -1, np.int32)
+def input_order(version: Version, start: int = 0, stop: int | None = None) -> Array:
+    """Return the slots of the nodes in input order: of all, or of those at some of its places.
+
+    This reads every rank, and needs no tasks. `in_input_order` is for work on all the nodes.
+    """
+    stop = version.nodes if stop is None else min(stop, version.nodes)
+    least, beyond, skipped = start, stop, 0
+    if version.nodes < version.next_rank:  # the ranks have gaps
+        before = offsets_of(count_ranks(version, _COUNTED_RANKS, version.blocks)).tolist()
+        first, last = bisect_right(before, start) - 1, bisect_left(before, stop)
+        least, beyond = first * _COUNTED_RANKS, last * _COUNTED_RANKS
+        skipped = start - before[first]
+    slots = np.full(beyond - least + 2, -1, np.int32)  # other ranks go to its two ends
     for block in version.blocks:
-        span, rank = version.span(block), version.column(Field.RANK).block(block)
-        slot_of_rank[rank] = np.arange(span.start, span.stop, dtype=np.int32)
-    slot_of_rank = slot_of_rank[:-1]  # removed nodes, of rank -1, went to the spare last place
-    return slot_of_rank if slot_of_rank.min(initial=0) >= 0 else slot_of_rank[slot_of_rank >= 0]
+        span, ranks = version.span(block), version.column(Field.RANK).block(block)
+        places = ranks.clip(least - 1, beyond) - (least - 1)
+        slots[places] = np.arange(span.start, span.stop, dtype=np.int32)
+    slots = slots[1:-1]
+    return slots if len(slots) == stop - start else slots[slots >= 0][skipped:][: stop - start]
 
 
 def slots_in_order(work: Work, version: Version, positions: Array) -> Array:
-    """Return the slots of the nodes at these places in input order.
-
-    Tasks look them up. None holds more than a block, and a few numbers for each place.
-    """
-    if len(positions) >= _MANY_SHARE * version.nodes:
-        return work.runtime.call(_slots_by_table, version, positions)
-    wanted, places = np.unique(positions, return_inverse=True)
-    if version.nodes == version.next_rank:  # no gaps, so a place is a rank
-        runs = groups(len(version.blocks), work.runtime.slots)
-        found = work.runtime.map(partial(_find_ranks, version, wanted), runs)
-    else:
-        with in_input_order(work, version, read_slots, 4, "order") as ordered:
-            found = work.runtime.map(partial(_find_positions, ordered, wanted), ordered.ranges)
-    slots = np.empty(len(wanted), np.int32)
-    for own_places, own_slots in found:
+    """Return the slots of the nodes at these places in input order. Tasks look them up."""
+    if version.nodes < version.next_rank or len(positions) >= _MANY_SHARE * version.nodes:
+        with slots_of_positions(work, version, "order") as table:
+            return table.at(work, positions)
+    ranks, places = np.unique(positions, return_inverse=True)
+    slots, runs = np.empty(len(ranks), np.int32), groups(len(version.blocks), work.runtime.slots)
+    for own_places, own_slots in work.runtime.map(partial(_find_ranks, version, ranks), runs):
         slots[own_places] = own_slots
     return slots[places]
-
-
-def read_slots(rows: Selection) -> Values:
-    """For `in_input_order`: each node's slot."""
-    return {"slot": rows.slots}
-
-
-def _slots_by_table(version: Version, positions: Array) -> Array:
-    return np.asarray(input_order(version)[positions])
 
 
 def _find_ranks(version: Version, ranks: Array, blocks: range) -> tuple[Array, Array]:
@@ -77,13 +74,6 @@ def _find_ranks(version: Version, ranks: Array, blocks: range) -> tuple[Array, A
         places.append(np.searchsorted(ranks, own[rows]))
         slots.append(rows + version.span(block).start)
     return np.concatenate(places), np.concatenate(slots)
-
-
-def _find_positions(ordered: Ordered, positions: Array, number: int) -> tuple[Array, Array]:
-    """As `_find_ranks`, in one range of the input order."""
-    places = np.arange(*np.searchsorted(positions, ordered.starts[number : number + 2]))
-    slots = np.asarray(ordered.read(number)["slot"])
-    return places, slots[positions[places] - ordered.starts[number]]
 
 
 def block_ids(version: Version, block: int) -> Ids:
@@ -102,16 +92,7 @@ def ordered_ids(version: Version) -> Ids:
 
 def first_ids(version: Version, count: int) -> Ids:
     """Return the ids of the first few nodes in input order."""
-    slots, ranks = np.empty(0, np.int64), np.empty(0, np.int32)
-    for block in version.blocks:
-        own = version.column(Field.RANK).block(block)
-        below = ranks[-1] if len(ranks) == count else version.next_rank
-        rows = np.flatnonzero((own >= 0) & (own < below))
-        slots = np.append(slots, rows + version.span(block).start)
-        ranks = np.append(ranks, own[rows])
-        first = np.argsort(ranks)[:count]
-        slots, ranks = slots[first], ranks[first]
-    return ids_at(version, slots)
+    return ids_at(version, input_order(version, 0, count))
 
 
 def ids_at(version: Version, slots: Array) -> Ids:

@@ -1,15 +1,15 @@
 """Values for each node, moved by one shuffle: from blocks into input order, or into blocks."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from dist_lp.execution.scratch import Scratch
+from dist_lp.execution.node_table import NodeTable, to_ranges
+from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle
 from dist_lp.execution.work import Work
 from dist_lp.ids import take_ids
@@ -17,7 +17,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
-from dist_lp.model.slots import by_block
+from dist_lp.model.slots import by_block, groups
 from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.rows import Ragged, Rows, as_rows, as_value, offsets_of, overlay, stack, take
@@ -34,7 +34,7 @@ _COPIES = 12  # of a range's values, from the messages to the text that is writt
 class Ordered:
     """The values in ranges of consecutive nodes. Any task can read any range."""
 
-    scratch: Scratch
+    shuffle: Shuffle
     inboxes: Sequence[Inbox]
     empty: Values  # the values of no node
     starts: Sequence[int]  # the position of each range's first node, and then the count of nodes
@@ -49,23 +49,14 @@ class Ordered:
         return replace(self, inboxes=[self.inboxes[number]], starts=starts)
 
     def clear(self) -> None:
-        self.scratch.clear(handle for inbox in self.inboxes for handle in inbox.values())
+        self.shuffle.clear(self.inboxes)
 
     def read(self, number: int) -> Values:
-        messages = list(map(self.scratch.get, self.inboxes[number].values()))
-        parts = [_unflattened(arrays[1:], self.empty) for arrays in messages]
-        places = np.concatenate([arrays[0] for arrays in messages])
+        messages = self.shuffle.receive(self.inboxes[number], keep=True)
+        places, values = _joined([arrays for _, arrays in messages], self.empty)
         source = np.full(places.max() + 1, -1)
         source[places] = np.arange(len(places))
-        source = source[source >= 0]
-        return {name: _take(stack([part[name] for part in parts]), source) for name in self.empty}
-
-    def between(self, start: int, stop: int) -> Values:
-        """Return the values of the nodes at these positions in input order."""
-        first, last = bisect_right(self.starts, start) - 1, bisect_left(self.starts, stop)
-        parts = [self.read(number) for number in range(first, last)]
-        rows = np.arange(start, stop) - self.starts[first]
-        return {name: _take(stack([part[name] for part in parts]), rows) for name in self.empty}
+        return _some(values, source[source >= 0])
 
 
 @contextmanager
@@ -83,12 +74,70 @@ def sorted_by_rank(
 ) -> Ordered:
     """Call `read` on every block. A node's values take about `row_bytes`."""
     size = int(min(_MOST_RANGE_NODES, 1 + work.plan.task_room // (_COPIES * (row_bytes + 4))))
-    scratch = work.scratch(int(version.nodes * (row_bytes + 4)))
-    shuffle = work.shuffle(-(-version.next_rank // size), scratch)
-    sent = work.map(phase, partial(_send_by_rank, shuffle, version, read, size), version.blocks)
-    inboxes = [inbox for inbox in shuffle.deliver(own.outbox for own in sent) if inbox]
-    counts = np.sum([own.counts for own in sent], axis=0)
-    return Ordered(scratch, inboxes, sent[0].empty, offsets_of(counts[counts > 0]).tolist())
+    count = -(-version.next_rank // size)
+    shuffle = work.shuffle(count, work.scratch(int(version.nodes * (row_bytes + 4))))
+    send = partial(_send, shuffle, size, partial(_by_rank, version, read))
+    outboxes, empties = zip(*work.map(phase, send, version.blocks), strict=True)
+    if version.nodes == version.next_rank:
+        sizes = np.diff([*range(0, version.nodes, size), version.nodes])
+    else:
+        runs = groups(len(version.blocks), work.runtime.slots)
+        sizes = np.sum(work.runtime.map(partial(count_ranks, version, size), runs), axis=0)
+    inboxes = [inbox for inbox, own in zip(shuffle.deliver(outboxes), sizes, strict=True) if own]
+    return Ordered(shuffle, inboxes, empties[0], offsets_of(sizes[sizes > 0]).tolist())
+
+
+def count_ranks(version: Version, size: int, blocks: range) -> Array:
+    """Count the nodes of these blocks in each range of `size` ranks."""
+    counts = np.zeros(-(-version.next_rank // size), np.int64)
+    for block in blocks:
+        ranks = version.column(Field.RANK).block(block)
+        counts += np.bincount(ranks[ranks >= 0] // size, minlength=len(counts))
+    return counts
+
+
+@contextmanager
+def slots_of_positions(work: Work, version: Version, phase: str) -> Iterator[NodeTable]:
+    """Yield the slot of the node at each place in input order."""
+    with in_input_order(work, version, _read_slots, 4, phase) as ordered:
+        yield NodeTable(partial(_slots_in_range, ordered), ordered.starts)
+
+
+def _read_slots(rows: Selection) -> Values:
+    return {"slot": rows.slots}
+
+
+def _slots_in_range(ordered: Ordered, number: int) -> Array:
+    return np.asarray(ordered.read(number)["slot"])
+
+
+@contextmanager
+def positions_of_slots(work: Work, version: Version, phase: str) -> Iterator[NodeTable]:
+    """Yield the place in input order of the node in each slot, or -1."""
+    starts = [*range(0, version.slots, version.block_rows), version.slots]
+    if version.nodes == version.next_rank:  # no gaps, so a place is a rank
+        yield NodeTable(version.column(Field.RANK).block, starts)
+        return
+    scratch = work.scratch(4 * version.slots)
+    with slots_of_positions(work, version, phase) as slots:
+        send, keep = partial(_to_blocks, version, slots), partial(_keep_positions, scratch, version)
+        handles = work.exchange(phase, send, range(len(slots.starts) - 1), keep, len(starts) - 1)
+    yield NodeTable.kept(scratch, handles, starts)
+    scratch.clear(handles)
+
+
+def _to_blocks(version: Version, slots: NodeTable, number: int) -> Iterator[Message]:
+    positions = np.arange(*slots.starts[number : number + 2], dtype=np.int32)
+    return to_ranges(version.block_rows, slots.read(number), positions)
+
+
+def _keep_positions(
+    scratch: Scratch, version: Version, block: int, messages: Iterator[list[Array]]
+) -> Handle:
+    positions = np.full(version.rows(block), -1, np.int32)
+    for rows, own in messages:
+        positions[rows] = own
+    return scratch.put(positions)
 
 
 def place_rows(
@@ -103,18 +152,14 @@ def place_rows(
     There is at least one part. A slot that no part names gets zeros, or an empty row.
     """
     shuffle = work.shuffle(len(version.blocks))
-    sent = work.map(phase, partial(_send_by_slot, shuffle, version.block_rows, read), parts)
-    inboxes = shuffle.deliver(own.outbox for own in sent)
-    write = partial(_write_block, work.draft, shuffle, sent[0].empty)
-    written = work.map(phase, write, zip(map(version.rows, version.blocks), inboxes, strict=True))
+    send = partial(_send, shuffle, version.block_rows, read)
+    outboxes, empties = zip(*work.map(phase, send, parts), strict=True)
+    inboxes = shuffle.deliver(outboxes)
+    written = work.map(
+        phase, partial(_write_block, work.draft, version, shuffle, empties[0]), inboxes
+    )
     shuffle.clear(inboxes)
     return version.with_blocks(written)
-
-
-class _Sent(NamedTuple):
-    outbox: Outbox
-    counts: Array  # of the rows for each receiver
-    empty: Values
 
 
 def _some(values: Values, rows: Array) -> Values:
@@ -127,44 +172,46 @@ def _take(rows: Rows, places: Array) -> Rows:
     return as_rows(take_ids(as_value(rows), places)) if is_text else take(rows, places)
 
 
-def _send_by_rank(
-    shuffle: Shuffle, version: Version, read: ReadValues, size: int, block: int
-) -> _Sent:
+def _by_rank(version: Version, read: ReadValues, block: int) -> tuple[Array, Values]:
     rows = Selection.of_block(version, block)
-    return _send(shuffle, size, rows.read(Field.RANK), read(rows))
+    return rows.read(Field.RANK), read(rows)
 
 
-def _send_by_slot(
-    shuffle: Shuffle, block_rows: int, read: Callable[[T], tuple[Array, Values]], part: T
-) -> _Sent:
-    return _send(shuffle, block_rows, *read(part))
+def _send(
+    shuffle: Shuffle, size: int, read: Callable[[T], tuple[Array, Values]], part: T
+) -> tuple[Outbox, Values]:
+    """Send each row to the receiver of its key, who has `size` keys. A key of -1 drops its row.
+
+    Also returns the values of no row.
+    """
+    keys, values = read(part)
+    kept = np.flatnonzero(keys >= 0)
+    outbox = shuffle.send(
+        (receiver, [places, *_flattened(_some(values, kept[own]))])
+        for receiver, own, places in by_block(keys[kept], size)
+    )
+    return outbox, _some(values, kept[:0])
 
 
-def _send(shuffle: Shuffle, size: int, keys: Array, values: Values) -> _Sent:
-    """Send each row to the receiver of its key, who has `size` keys. A key of -1 drops its row."""
-    kept, counts = np.flatnonzero(keys >= 0), np.zeros(shuffle.receivers, np.int64)
-
-    def messages() -> Iterator[Message]:
-        for receiver, own, places in by_block(keys[kept], size):
-            counts[receiver] = len(own)
-            yield receiver, [places, *_flattened(_some(values, kept[own]))]
-
-    return _Sent(shuffle.send(messages()), counts, _some(values, kept[:0]))
-
-
-def _write_block(draft: Draft, shuffle: Shuffle, empty: Values, task: tuple[int, Inbox]) -> Written:
-    height, inbox = task
-    messages = [arrays for _, arrays in shuffle.receive(inbox)]
+def _joined(messages: Sequence[Sequence[Array]], empty: Values) -> tuple[Array, Values]:
+    """Return the places and the values in some messages."""
     parts = [empty, *(_unflattened(arrays[1:], empty) for arrays in messages)]
     places = np.concatenate([np.empty(0, np.int32), *(arrays[0] for arrays in messages)])
-    source = np.empty(height, np.int64)
-    source[places] = np.arange(len(places))
-    written: Written = {}
-    for name in empty:
-        rows = stack([part[name] for part in parts])
-        rows = _take(rows, source) if len(places) == height else overlay(height, [(places, rows)])
-        written[name] = draft.put(name, rows)
-    return written
+    return places, {name: stack([part[name] for part in parts]) for name in empty}
+
+
+def _write_block(
+    draft: Draft, version: Version, shuffle: Shuffle, empty: Values, inbox: Inbox
+) -> Written:
+    places, values = _joined([arrays for _, arrays in shuffle.receive(inbox)], empty)
+    height = version.rows(inbox.receiver)
+    if len(places) == height:
+        source = np.empty(height, np.int64)
+        source[places] = np.arange(height)
+        values = _some(values, source)
+    else:
+        values = {name: overlay(height, [(places, rows)]) for name, rows in values.items()}
+    return {name: draft.put(name, rows) for name, rows in values.items()}
 
 
 def _flattened(values: Values) -> Iterator[Array]:

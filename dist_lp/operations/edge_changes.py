@@ -9,7 +9,6 @@ import numpy as np
 from dist_lp.errors import InputError
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import edge_weights, edges_at, set_edges
-from dist_lp.graph.from_edges import links_of
 from dist_lp.graph.links import Links, change_links, links_at, numbered
 from dist_lp.ids import quote
 from dist_lp.kernels.arrays import Array
@@ -127,7 +126,11 @@ def _pairs(edges: Edges, slots: Array, merge: str) -> Pairs:
 
 def _links(base: Version, edges: Edges, slots: Array) -> Links:
     edges = edges.with_kinds_of(base.edge_schema)
-    return Links.together(links_of(edges, slots, part) for part in range(edges.parts))
+    links = Links.together(
+        Links.of_edges(edges.pairs(n), *edges.details(n)) for n in range(edges.parts)
+    )
+    ends = slots[links.rows].astype(np.int32), slots[links.others].astype(np.int32)
+    return replace(links, rows=ends[0], others=ends[1])
 
 
 def change_edges(

@@ -1,6 +1,5 @@
 """The nodes of an edge list, matched to the stored ones over several ranges, against a dict."""
 
-import numpy as np
 import pytest
 
 import dist_lp
@@ -36,7 +35,7 @@ def test_nodes_are_matched_as_a_dict_matches_them(name, words, tmp_path, monkeyp
         others = as_ids([*words[1:], "new"] if words else [])
         edges = reader.edges(path([*range(-9, 100), *range(110, 290)]), extra_ids=others)
         matched = match_nodes(session.reading(base), base, edges)
-        read, found = edges.ids.to_pylist(), matched.slot_of.take(np.arange(edges.nodes))
+        read, found = edges.ids.to_pylist(), matched.slot_of.between(0, edges.nodes)
     stored = {node: slot for slot, node in enumerate(all_ids(base).to_pylist())}
     new = [node for node in read if node not in stored]
     slots = stored | {node: base.slots + number for number, node in enumerate(new)}
