@@ -12,7 +12,6 @@ from dist_lp.execution.node_table import NodeTable, to_ranges
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle
 from dist_lp.execution.work import Work
-from dist_lp.ids import take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
@@ -20,7 +19,7 @@ from dist_lp.model.selection import Selection
 from dist_lp.model.slots import by_block, groups
 from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
-from dist_lp.storage.rows import Ragged, Rows, as_rows, as_value, offsets_of, overlay, stack, take
+from dist_lp.storage.rows import Ragged, Rows, offsets_of, overlay, stack, take
 
 T = TypeVar("T")
 Values: TypeAlias = Mapping[str, Rows]  # by name; each has a row for every node in question
@@ -163,13 +162,7 @@ def place_rows(
 
 
 def _some(values: Values, rows: Array) -> Values:
-    return {name: _take(column, rows) for name, column in values.items()}
-
-
-def _take(rows: Rows, places: Array) -> Rows:
-    """Arrow takes texts without an index for every byte."""
-    is_text = isinstance(rows, Ragged) and rows.form == "text"
-    return as_rows(take_ids(as_value(rows), places)) if is_text else take(rows, places)
+    return {name: take(column, rows) for name, column in values.items()}
 
 
 def _by_rank(version: Version, read: ReadValues, block: int) -> tuple[Array, Values]:

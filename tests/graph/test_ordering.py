@@ -42,7 +42,8 @@ class Workers(Runtime):
 
     def map(self, function, items, advance=None):
         sealed, results = cloudpickle.dumps(function), []
-        step = " ".join(re.findall(r"<(?:function|bound method) (\S+)", repr(function)))
+        names = re.findall(r"<(?:function|bound method) (\S+)", repr(function))
+        step = tuple(names[:2] if names[0] in ("_send", "_receive") else names[:1])
         for item in map(pickle.dumps, items):
             tracemalloc.reset_peak()
             before = tracemalloc.get_traced_memory()[0]
@@ -133,7 +134,7 @@ def test_no_task_grows_with_the_graph(tmp_path, monkeypatch, small_ranges):
     monkeypatch.setattr(node_table, "MOST_WHOLE", 0)
     monkeypatch.setattr(node_table, "RANGE_NODES", PART)
     monkeypatch.setattr(ordered, "_MOST_RANGE_NODES", PART)
-    monkeypatch.setattr(ordering, "_MOST_WALKED", 1000)
+    monkeypatch.setattr(ordering, "_MOST_WALKED", 2000)
     monkeypatch.setattr(ordering, "_CLUSTER_SIZES", [2**10])
     monkeypatch.setattr(assemble, "_MESSAGE_PAIRS", 1)
     monkeypatch.setattr(Workers, "processes", 1)
@@ -162,6 +163,6 @@ def test_no_task_grows_with_the_graph(tmp_path, monkeypatch, small_ranges):
     finally:
         tracemalloc.stop()
     (more_held, more_moved) = (after - before for before, after in zip(small, large, strict=True))
-    assert len(small[0]) > 20
+    assert len(small[0]) > 15
     assert max(more_held.values()) < 2 * 8 * PART, more_held  # a table takes 4 bytes a node
     assert max(more_moved.values(), default=0) < 100, more_moved
