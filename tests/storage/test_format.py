@@ -297,7 +297,9 @@ def test_a_format_1_table_of_positives_gets_ids_of_its_own(tmp_path, ids):
     shared = as_ids([node if node in ids else ids[0] for node in wanted])
     meta = {k: v for k, v in manifest.meta.items() if k not in ("built_slots", "next_id")}
     blocks = ({**manifest.blocks[0], "ids": draft.put("ids", shared)},)
-    draft.commit(dataclasses.replace(manifest, meta=meta, blocks=blocks), 2)
+    arrays = {name: item for name, item in manifest.arrays.items() if "known_" not in name}
+    arrays["positives"] = draft.put("positives", np.arange(40, 52))
+    draft.commit(dataclasses.replace(manifest, meta=meta, blocks=blocks, arrays=arrays), 2)
 
     files = set(tmp_path.rglob("*"))
     assert all_ids(pickle.loads(pickle.dumps(Version.open(store)))).to_pylist() == wanted

@@ -31,8 +31,8 @@ _LEAST_SAMPLE = 200
 _SPARSE_COLUMNS = 1_000  # that trees see: those that are most often filled
 _TREES = 200
 _MANY_ROWS = 100_000  # above which half as many trees vote
-_LOW_VOTE = 0.25  # as a share of the mean vote on the rows that a tree drew
-_FIRST, _ROUGH_FIRST = 25, 8  # trees that may then decide on a row whose vote is low
+_FIRST_TREES, _LOW_VOTE = 25, 0.25  # as a share of the mean vote on the rows that a tree drew
+_TRIAL_TREES, _LOW_CHANCE = 8, 0.1  # a trial needs less of the order of the rows that rank low
 _LEAST_TASK_TREES = 12
 _MOST_CHANGED = 0.01  # of any kind of sampled row: up to here, an update keeps the forest
 _VIEW = Transform(dtype="float32").with_arrays(limit=np.full(1, 2.0))  # as trees see rows
@@ -44,11 +44,9 @@ class StoredForest:
 
     view: Transform
     forest: Trees
-    ratio: float  # unlabelled rows per known positive, among those that a tree drew
 
-    def votes(self, rows: Matrix, first: int | None = None) -> Array:
-        """The `first` trees, if given, decide on the rows that are clearly not positive."""
-        floor = _LOW_VOTE / (1 + self.ratio)
+    def votes(self, rows: Matrix, first: int | None = None, floor: float = 0.0) -> Array:
+        """`first` and `floor` are as for `mean_votes`."""
         step = max(1, SLICE_VALUES // len(self.view.arrays["kept"]))
         spans = [slice(start, start + step) for start in range(0, rows.shape[0], step)]
         seen = (self.view.apply(rows[span]) for span in spans)
@@ -58,7 +56,7 @@ class StoredForest:
     def load(cls, version: Version) -> Self:
         view = _VIEW.load_steps(version, "forest_")
         forest = Trees(*(np.array(version.array(f"forest_{name}")) for name in Trees._fields))
-        return cls(view, forest, PUState.of(version).forest_ratio)
+        return cls(view, forest)
 
 
 def with_points(work: Work, version: Version) -> Version:
@@ -105,11 +103,13 @@ def chances(version: Version, prior: float, votes: Array) -> Array:
     return posterior(votes, prior, PUState.of(version).forest_ratio)
 
 
-def vote(work: Work, version: Version, split: Split, base: Version | None, rough: bool) -> Version:
+def vote(
+    work: Work, version: Version, split: Split, base: Version | None, trial_prior: float | None
+) -> Version:
     """Store the vote on each slot, by trees that were not grown on its row.
 
     `base` is the version that is being updated. Its forest is kept if its sample still holds.
-    `rough` votes are for a trial, which reads little of the rows that rank low.
+    On many rows, a few trees decide on those that are clearly not positive.
     """
     size = sample_size(work, version.column(Field.POINTS))
     sample = {
@@ -120,11 +120,13 @@ def vote(work: Work, version: Version, split: Split, base: Version | None, rough
     slots, votes = np.empty(0, np.int32), np.empty(0)
     if base is None or not all(_still_holds(base.array(n), sample[n]["rank"]) for n in sample):
         version, slots, votes = _grow(work, version.without_columns(Field.VOTE), sample)
-    column, first = version.column(Field.VOTE), None
+    ratio, column = PUState.of(version).forest_ratio, version.column(Field.VOTE)
+    first, floor = _FIRST_TREES, _LOW_VOTE / (1 + ratio)
+    if trial_prior is not None:
+        first, floor = _TRIAL_TREES, 1 / (1 + ratio * max(1, trial_prior / _LOW_CHANCE))
+    shortcut = (first, floor) if version.nodes > _MANY_ROWS else (None, 0.0)
     blocks = [block for block in version.blocks if column.length(block) < version.rows(block)]
-    if version.nodes > _MANY_ROWS:
-        first = _ROUGH_FIRST if rough else _FIRST
-    task = partial(_vote_block, work.draft, version, slots, votes, first)
+    task = partial(_vote_block, work.draft, version, slots, votes, shortcut)
     return version.with_blocks(dict(zip(blocks, work.map("forest", task, blocks), strict=True)))
 
 
@@ -134,7 +136,12 @@ def _still_holds(old: Array | None, new: Array) -> bool:
 
 
 def _vote_block(
-    draft: Draft, version: Version, slots: Array, held_out: Array, first: int | None, block: int
+    draft: Draft,
+    version: Version,
+    slots: Array,
+    held_out: Array,
+    shortcut: tuple[int | None, float],
+    block: int,
 ) -> Written:
     """The rising `slots` have their `held_out` votes, and rows that have a vote keep it."""
     rows = Selection.of_block(version, block)
@@ -143,7 +150,7 @@ def _vote_block(
     votes[own] = held_out[places]
     if len(rest := np.flatnonzero(np.isnan(votes))):
         points = version.column(Field.POINTS).rows(rows.slots[rest])
-        votes[rest] = StoredForest.load(version).votes(points, first)
+        votes[rest] = StoredForest.load(version).votes(points, *shortcut)
     return {Field.VOTE: draft.put(Field.VOTE, votes)}
 
 

@@ -287,8 +287,8 @@ class Scorer:
 
     def _vote(self) -> None:
         if not self._has_voted:
-            rough = self.trial_of is not None
-            self.version = forest.vote(self.work, self.version, self.split, self.base, rough)
+            prior = None if self.trial_of is None else self.options.prior
+            self.version = forest.vote(self.work, self.version, self.split, self.base, prior)
             self._has_voted = True
 
     def _walk_from_known(self, *, by_degree: bool) -> None:
