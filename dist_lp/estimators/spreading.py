@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -15,6 +16,8 @@ from dist_lp.estimators import graphs, in_memory, in_store
 from dist_lp.estimators.folder import PrivateFolder
 from dist_lp.estimators.settings import Settings, is_label
 from dist_lp.kernels.arrays import Array, Matrix
+
+_MOST_PAIRS = 10**9  # of rows, beyond which the nearest is looked for in a sample
 
 
 class _Propagating(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -94,18 +97,38 @@ class _Propagating(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _read(self, spread: in_memory.Spread) -> None:
         columns = np.searchsorted(self.classes_, self._known)
         self.label_distributions_ = np.zeros((len(self._codes), len(self.classes_)))
-        self.label_distributions_[:, columns] = spread.distributions
+        self.label_distributions_[:, columns] = self._with_all_rows(spread.distributions)
         self.transduction_ = self.classes_[self.label_distributions_.argmax(axis=1)]
         self.n_iter_ = min(max(1, spread.sweeps), self._settings.max_iter)
         if not spread.converged:
             most = self._settings.max_iter
             message = f"max_iter={most} was reached without convergence. Raise it, or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        if unreached := np.count_nonzero(~spread.distributions.any(axis=1)):
-            warn(
-                f"{unreached:,} rows have no path to a label. Their label_distributions_ are zero, "
-                "and their transduction_ is the first class. Label some, or link more rows."
-            )
+
+    def _with_all_rows(self, distributions: Array) -> Array:
+        """A row with no path to a label takes the distribution of the nearest row that has one.
+
+        A precomputed kernel has no distances, so there it takes the classes' shares of the labels.
+        """
+        is_reached = distributions.any(axis=1)
+        reached, unreached = np.flatnonzero(is_reached), np.flatnonzero(~is_reached)
+        if not len(unreached):
+            return distributions
+        if self._settings.kernel == "precomputed":
+            counts = np.bincount(self._codes[self._codes >= 0])
+            distributions[unreached], source = counts / counts.sum(), "the commonest class"
+        else:
+            some = reached[:: 1 + len(reached) * len(unreached) // _MOST_PAIRS]
+            _, labelled = np.unique(self._codes[reached], return_index=True)  # one of each class
+            some = np.union1d(some, reached[labelled])
+            nearest = pairwise_distances_argmin(self.X_[unreached], self.X_[some])
+            distributions[unreached] = distributions[some[nearest]]
+            source = "the class of the nearest row that has one"
+        warn(
+            f"{len(unreached):,} rows have no path to a label, and take {source}. Label some, or "
+            "link more rows."
+        )
+        return distributions
 
 
 class LabelSpreading(_Propagating):

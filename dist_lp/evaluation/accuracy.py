@@ -11,8 +11,9 @@ from dist_lp.evaluation.confidence import fitted_to_outliers
 from dist_lp.evaluation.holdout import HoldOut, Trial, can_hold_out
 from dist_lp.evaluation.propagation import try_grid
 from dist_lp.evaluation.repeats import repeat_too_often
-from dist_lp.evaluation.sampling import fair_labels
+from dist_lp.evaluation.sampling import fair_labels, lacks_classes
 from dist_lp.execution.work import Work
+from dist_lp.kernels.arrays import Array
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.probes import probe
@@ -28,21 +29,23 @@ _BLEND_WEIGHT, _PROPAGATION_WEIGHT = 150, 40
 
 
 def held_out_accuracy(held: HoldOut, trial: Trial) -> Calibration:
-    """There is none if most labels are the only one of their class, and so cannot be found."""
+    """There is none if labels were picked one for each class, and so cannot be found again."""
     found = Calibration(measured_at=LabelState.of(held.version).changed)
     if held.given.values is not None:
         return replace(found, labels=len(held.truth), accuracy=trial.score)
-    if (
-        is_fair := np.isin(
-            held.entries, held.work.runtime.call(fair_labels, held.version, held.given)
-        )
-    ).any():
+    is_fair = _is_fair(held)
+    if is_fair.any():
         found = replace(found, labels=len(held.truth), baseline=held.baseline)
         accuracy = 1 - float(trial.losses[is_fair].mean())
         return replace(found, accuracy=accuracy, random_labels=int(is_fair.sum()))
-    if held.alone > 0.5:
+    if held.alone > 0.5 and not lacks_classes(held.work, held.version, held.given):
         return found
     return replace(found, labels=len(held.truth), accuracy=trial.score, baseline=held.baseline)
+
+
+def _is_fair(held: HoldOut) -> Array:
+    """Mark the held labels that were the random rows of sheets."""
+    return np.isin(held.entries, held.work.runtime.call(fair_labels, held.version, held.given))
 
 
 def known_share(held: HoldOut, found: Calibration) -> float:
@@ -70,6 +73,8 @@ def propagation_accuracy(
         or work.runtime.call(repeat_too_often, version, given.slots)
     ):
         found = _by_folds(HoldOut.of(work, version, given, _FOLDS))
+    elif lacks_classes(work, version, given):
+        found = probe(work, version, given, is_sample=True)
     elif not is_probed:
         found = probe(work, version, given)
     found = replace(found, measured_at=LabelState.of(version).changed)
@@ -83,7 +88,7 @@ def _by_folds(held: HoldOut) -> Calibration:
     """
     options = held.version.solve
     trial = try_grid(held, [options], outputs=True)[options]
-    is_fair = np.isin(held.entries, held.work.runtime.call(fair_labels, held.version, held.given))
+    is_fair = _is_fair(held)
     rows = is_fair if is_fair.any() else ~is_fair  # a picked row is harder than its margin shows
     margins, purities = margins_and_purities(np.asarray(trial.outputs)[rows])
     curve = fit_curve(margins, trial.losses[rows] == 0, purities)
@@ -122,13 +127,7 @@ def note_one_class(given: GivenLabels) -> None:
 def note_weak_labels(version: Version, given: GivenLabels) -> None:
     """Say so unless the held-out labels were predicted clearly better than by one fixed class."""
     note_one_class(given)
-    found, counts = Calibration.of(version), given.counts()
-    labels, alone = counts.sum(), np.count_nonzero(counts == 1)
-    if not found.random_labels and labels >= _ENOUGH_TO_JUDGE and labels / 2 < alone < labels:
-        note(
-            f"{alone:,} of the {labels:,} labels are the only one of their class. If they are a "
-            "random sample, many classes have no label yet."
-        )
+    found = Calibration.of(version)
     judged = found.random_labels or found.labels
     if found.accuracy is None or found.baseline is None or judged < _ENOUGH_TO_JUDGE:
         return

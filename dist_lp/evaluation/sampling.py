@@ -1,4 +1,4 @@
-"""Labels that came from sheets, and so are no random sample of the nodes.
+"""Whether the labels are a random sample of the nodes. Those that came from sheets are not.
 
 `suggest` picks rows that are hard or new, so held-out labels do worse than the other nodes. Each
 sheet also holds some random rows: the first unlabelled ones in a fixed shuffle of the nodes. A run
@@ -7,13 +7,22 @@ of labels at the start of that shuffle is thus a fair sample, and nothing need b
 
 import numpy as np
 
+from dist_lp.errors import note
+from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
+from dist_lp.propagation.columns import solve_at
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.system import System
 
 _FILLED = 0.9  # of the random rows, as a person may pass over some
 _LEAST_EVIDENCE = 10.0  # the log of the odds that a run is from sheets, and not from chance
+_LEAST_TO_TELL = 20  # labels
+_FOLDS, _SAMPLE = 8, 2000
+_ALPHA, _TOLERANCE = 0.97, 0.01
+_CLEARLY = 3.0  # standard errors: in doubt, low confidences do less harm than high ones
+_LEAST_NEAR = 0.1  # of the nodes, that must be near enough to a label for a comparison
 
 
 def shuffle_keys(ranks: Array) -> Array:
@@ -35,3 +44,32 @@ def fair_labels(version: Version, given: GivenLabels) -> Array:
     misses = (keys[order] * version.nodes - hits).clip(0)
     evidence = hits * np.log(_FILLED / share) + misses * np.log((1 - _FILLED) / (1 - share))
     return order[: evidence.argmax() + 1 if evidence.max() >= _LEAST_EVIDENCE else 0]
+
+
+def lacks_classes(work: Work, version: Version, given: GivenLabels) -> bool:
+    """Tell whether most labels are alone in their class because many classes have none. Say so.
+
+    They may also have been picked so, one for each class. A hidden label then lies further from
+    the other labels than most nodes do, while one of a random sample is a node like any other.
+    """
+    count, alone = len(given.slots), np.count_nonzero(given.counts() == 1)
+    if count < _LEAST_TO_TELL or alone <= count / 2:
+        return False
+    folds = np.argsort(np.argsort(work.runtime.call(keys_at, version, given.slots))) % _FOLDS
+    entries, columns = np.nonzero(folds[:, None] != np.arange(_FOLDS))
+    system = System(_ALPHA, -0.5, given.slots[entries], columns, np.ones(len(entries)))
+    others = np.setdiff1d(np.arange(0, version.slots, 1 + version.slots // _SAMPLE), given.slots)
+    slots = np.union1d(others, given.slots)
+    nearness = solve_at(work, version, system, _FOLDS, slots, _TOLERANCE).clip(0)
+    of_others = nearness[np.searchsorted(slots, others)]
+    if np.count_nonzero(of_others) <= _LEAST_NEAR * of_others.size:
+        return False
+    own = nearness[np.searchsorted(slots, given.slots), folds]
+    ranks = [np.mean(np.sign(value - of_others[:, f])) for value, f in zip(own, folds, strict=True)]
+    if np.mean(ranks) <= -_CLEARLY * np.std(ranks) / np.sqrt(count):
+        return False
+    note(
+        f"{alone:,} of the {count:,} labels are the only one of their class, so many classes have "
+        "no label yet. `dist-lp suggest` finds rows of those."
+    )
+    return True

@@ -1,6 +1,7 @@
 """Solves that are not a model's own: into a column, or for the scores at a few nodes."""
 
-from dist_lp.errors import note
+from dist_lp.config.propagation import SolveOptions
+from dist_lp.errors import OptionError
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.version import Version
@@ -28,9 +29,16 @@ def solve_into(
 def _solve_to(
     work: Work, version: Version, system: System, count: int, tol: float, sink: Sink
 ) -> Solved:
-    """Solve to a relative error of `tol`, and warn if that is missed."""
+    """Solve to a relative error of `tol`, or refuse."""
     goal = Goal.relative(system.alpha, tol, count)
-    solved = solve(work, Operator.of(work, version, system, tol), system, goal, sink)
-    if (error := goal.errors(solved.residual).max()) > tol:
-        note(f"A solve stopped at an error of {error:.2g}, above its tolerance {tol:g}.")
+    most = max(version.solve.max_sweeps, SolveOptions.max_sweeps)
+    solved = solve(
+        work, Operator.of(work, version, system, tol), system, goal, sink, max_sweeps=most
+    )
+    error = goal.errors(solved.residual).max()
+    if error > max(tol, SolveOptions.tol):  # within the default tolerance, answers are sound
+        raise OptionError(
+            f"A solve with alpha {system.alpha:g} stopped at a proven error of {error:.2g}, above "
+            f"the tolerance of {tol:g}. Raise --max-sweeps above {most:,}, or lower --alpha."
+        )
     return solved

@@ -77,9 +77,14 @@ class Probes:
         return scores.clip(0), self_contribution
 
     def calibrate(
-        self, given: GivenLabels, options: SolveOptions, neighbour_scores: Array
+        self,
+        given: GivenLabels,
+        options: SolveOptions,
+        neighbour_scores: Array,
+        *,
+        is_sample: bool = False,
     ) -> Calibration:
-        """Fit the confidence curve, and measure the accuracy."""
+        """Fit the confidence curve, and measure the accuracy. `is_sample` is as for `probe`."""
         scores, self_contribution = self.held_out(given, neighbour_scores)
         truth = given.columns[self.entries]
         gains, shares = _read_outs_without(given, options.method, truth)
@@ -87,9 +92,9 @@ class Probes:
         values = (gains * scores - shares * scores.sum(axis=1, keepdims=True)) / sizes
         reached = scores.sum(axis=1) > 0.01 * self_contribution  # by another label
         correct = reached & (values.argmax(axis=1) == truth)
-        # A class's only label cannot be found again. If most are such, they were picked so.
+        # A class's only label cannot be found again. If most are such, they may be picked so.
         alone = given.counts()[truth] == 1
-        counted = ~alone | (alone.mean() <= 0.5)
+        counted = ~alone | (is_sample or alone.mean() <= 0.5)
         kept = np.sort(values[reached & counted], axis=1)[:, -(options.keep_top or 0) :]
         margins, purities = calibration.margins_and_purities(kept)
         curve = calibration.fit_curve(margins, correct[reached & counted], purities)
@@ -99,8 +104,13 @@ class Probes:
         return Calibration(curve, len(truth), float(correct.mean()), float(baseline))
 
 
-def probe(work: Work, version: Version, given: GivenLabels) -> Calibration:
-    """Measure a stored propagation in a rough solve of its own, which writes nothing."""
+def probe(
+    work: Work, version: Version, given: GivenLabels, *, is_sample: bool = False
+) -> Calibration:
+    """Measure a stored propagation in a rough solve of its own, which writes nothing.
+
+    `is_sample` says that the labels are known to be a random sample of the nodes.
+    """
     options, classes = version.solve, len(given.classes)
     last = (classes - 1) % WIDTHS[-1] + 1  # columns in the last panel
     probes = Probes.choose(
@@ -110,7 +120,7 @@ def probe(work: Work, version: Version, given: GivenLabels) -> Calibration:
     goal = Goal.relative(options.alpha, _TOLERANCE, classes + probes.count)
     sink = RowsAt(given.slots[probes.entries], averaged=True)
     solved = solve(work, Operator.of(work, version, system, _TOLERANCE), system, goal, sink)
-    return probes.calibrate(given, options, solved.rows())
+    return probes.calibrate(given, options, solved.rows(), is_sample=is_sample)
 
 
 def _read_outs_without(given: GivenLabels, method: str, columns: Array) -> tuple[Array, Array]:

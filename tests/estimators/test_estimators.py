@@ -125,14 +125,22 @@ def test_text_labels_beside_minus_one():
     assert model.transduction_.tolist() == list("bbaab")
 
 
-def test_far_rows_get_labels_and_unreached_ones_a_warning():
+@pytest.mark.parametrize("kernel", ["knn", "rbf"])
+def test_far_rows_get_labels_and_unreached_ones_those_of_the_nearest(kernel):
     x = np.append(np.arange(200.0), [1000, 1001, 1002])[:, None]
     y = np.full(203, -1)
     y[[0, 199]] = 1, 2
     with pytest.warns(DistLPWarning, match="3 rows have no path"):
-        model = LabelSpreading("knn", n_neighbors=3).fit(x, y)
-    assert model.transduction_[[80, 120]].tolist() == [1, 2]
-    assert_allclose(model.label_distributions_.sum(axis=1), np.arange(203) < 200)
+        model = LabelSpreading(kernel, n_neighbors=3).fit(x, y)
+    assert model.transduction_[[80, 120, 200, 202]].tolist() == [1, 2, 2, 2]
+    assert model.predict([[1001.5]]) == [2]
+    assert_allclose(model.label_distributions_.sum(axis=1), 1)
+
+
+def test_an_unreached_row_of_a_precomputed_kernel_takes_the_commonest_class():
+    with pytest.warns(DistLPWarning, match="commonest class"):
+        model = LabelSpreading("precomputed").fit(np.eye(4), [1, 2, 2, -1])
+    assert model.transduction_.tolist() == [1, 2, 2, 2]
 
 
 def test_too_few_sweeps_warn():

@@ -10,7 +10,6 @@ from sklearn.preprocessing import scale
 
 import dist_lp
 from dist_lp.solvers import blending
-from tests.workloads import noted
 
 
 def fit(folder, x, y, count, **options):
@@ -65,13 +64,17 @@ def test_twins_do_not_flatter_the_estimate(tmp_path, method):
     )
 
 
-def test_labels_that_are_mostly_alone_in_their_class_give_no_estimate(tmp_path):
-    x, y = make_blobs(2000, 5, centers=100, random_state=0)
-    with noted("the only one of their class"):
-        assert (
-            fit(tmp_path, x, np.char.add("c", y.astype(str)), 40).info()["estimated_accuracy"]
-            is None
-        )
+@pytest.mark.parametrize("method", ["auto", "poisson"])
+@pytest.mark.parametrize("is_random", [True, False])
+def test_confidences_hold_where_most_labels_are_alone_in_their_class(tmp_path, method, is_random):
+    x, y = make_blobs(2500, 5, centers=100, random_state=0)
+    one_of_each = np.unique(y, return_index=True)[1]
+    rows = np.arange(40) if is_random else np.append(one_of_each, range(2000, 2020))
+    model = dist_lp.fit(tmp_path, features=x, labels={row: y[row] for row in rows}, method=method)
+    found = model.predictions().compute().query("status == 'predicted'")
+    accuracy = np.mean(found["label"] == y[found["id"]])
+    assert found["confidence"].mean() == pytest.approx(accuracy, abs=0.2)
+    assert any("the only one of their class" in note for note in model.info().notes) == is_random
 
 
 def test_repeated_positives_leave_the_prior_as_it_was(tmp_path):
