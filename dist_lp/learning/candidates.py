@@ -8,13 +8,15 @@ import numpy as np
 from dist_lp.config.propagation import SolveOptions
 from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.evaluation.propagation import TRIAL_TOLERANCE, held_means, try_grid
+from dist_lp.evaluation.sampling import keys_at
 from dist_lp.kernels.arrays import Array
-from dist_lp.learning.inputs import with_inputs
-from dist_lp.learning.models import Examples, map_training, models_of
+from dist_lp.learning.inputs import MANY_NODES, with_inputs
+from dist_lp.learning.models import MOST_LABELS, NETWORK_LABELS, Examples, map_training, models_of
 from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
+from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.state import Learned
-from dist_lp.solvers import blending
+from dist_lp.solvers import blending, network
 
 BLEND = "blend"
 PROPAGATION = "propagation"
@@ -28,6 +30,35 @@ _WORSE = 0.2  # more losses than the leader has
 def models_in(members: Iterable[str]) -> list[str]:
     """Return the models that must be trained for these members of a blend."""
     return sorted({UNCORRECTED if name == CORRECTED else name for name in members} - {PROPAGATION})
+
+
+def needs_no_models(held: HoldOut, propagation: Trial) -> bool:
+    """Tell whether propagation makes under half the errors of a network on the same rows.
+
+    The graph then says far more than the labels alone can teach, and a blend gains next to nothing.
+    This is asked only of many rows, whose inputs for the models would double the time of a fit.
+    """
+    version = held.version
+    if version.source != "features" or version.nodes <= MANY_NODES or version.solve.numeric:
+        return False
+    points, kept = version.column(Field.POINTS), held.kept(held.folds[0])
+    most = min(MOST_LABELS, held.work.plan.task_room // (64 * points.width))
+    if points.sparse or min(most, len(kept.slots)) < NETWORK_LABELS:
+        return False
+    fold = held.folds[0][:most]
+    logits = held.work.runtime.call(_network_logits, version, kept, most, held.given.slots[fold])
+    own, rival = propagation.take(np.arange(len(fold))), replace(held, folds=[fold]).trial(logits)
+    return _is_behind(rival, own) and rival.losses.sum() > 2 * own.losses.sum()
+
+
+def _network_logits(version: Version, given: GivenLabels, most: int, slots: Array) -> Array:
+    given = given.take(np.argsort(keys_at(version, given.slots))[:most])
+    points = version.column(Field.POINTS).rows(np.append(given.slots, slots)).astype(float)
+    known, asked = np.split(points - points.mean(axis=0), [len(given.slots)])
+    classes, seed = len(given.classes), version.graph.seed
+    return network.apply(
+        network.fit_classes(known, given.columns, given.weights, classes, seed), asked
+    )
 
 
 def try_promising_models(

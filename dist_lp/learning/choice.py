@@ -19,6 +19,7 @@ from dist_lp.learning.candidates import (
     PROPAGATION,
     blend_weights,
     models_in,
+    needs_no_models,
     stored_members,
     try_blend,
     try_promising_models,
@@ -96,6 +97,7 @@ def choose(held: HoldOut) -> tuple[Version, Trial]:
     trials = {_name(key): trial for key, trial in solves.items()}
 
     members = {PROPAGATION: solves[options]}
+    learns = learns and not needs_no_models(held, solves[options])
     held = held.on(with_inputs(work, version)) if learns else held
     if learns and (names := _models_to_try(held, solves[options])):
         held = held.on(with_inputs_of(work, held.version, names))

@@ -35,7 +35,7 @@ _WIDEST_TABLE = 512  # columns, which may all be kept
 _SAMPLE_ROWS = 20_000
 _SLICE_VALUES = 2**21
 _DIFFUSION_TOL = 0.03
-_ROUGH_TOL, _MANY_NODES = 0.12, 150_000  # where the diffusion is the largest cost of a fit
+_ROUGH_TOL, MANY_NODES = 0.12, 150_000  # where the diffusion is the largest cost of a fit
 _STEP = 1e-3  # so small an α gives a node's own row and its neighbours' mean, and little more
 _NEARBY = System(_STEP, 0.5, dense=Field.EMBEDDING)
 _LOCAL_STEPS = 35  # after which an error among new rows has fallen below the tolerance
@@ -164,7 +164,7 @@ def with_inputs(work: Work, version: Version, *, nearby: bool = False) -> Versio
         version = version.with_blocks(work.map("features", task, version.blocks))
     width = version.column(Field.EMBEDDING).width
     if not version.column(Field.DIFFUSED):
-        tol = _ROUGH_TOL if version.nodes > _MANY_NODES else _DIFFUSION_TOL
+        tol = _ROUGH_TOL if version.nodes > MANY_NODES else _DIFFUSION_TOL
         version = solve_into(work, version, _diffusion(version), Field.DIFFUSED, width, tol)
     if nearby and not version.column(Field.NEARBY):
         version = solve_into(work, version, _NEARBY, Field.NEARBY, min(width, NEARBY_WIDTH), 1e-5)

@@ -41,7 +41,7 @@ Parameters: TypeAlias = Mapping[str, Array]
 View: TypeAlias = Callable[["Examples", Inputs], Array]
 
 SHARES = "class_shares"
-_MOST_LABELS = 20_000
+MOST_LABELS = 20_000
 _LEAST_A_CLASS = 2  # labels that training must have room for
 _MOST_UNLABELLED = 10_000
 _TREE_LABELS = 200  # the least in all, and
@@ -52,7 +52,7 @@ _TREE_WIDTH = 64  # of the directions of a projected embedding
 _TREE_DECIMALS = 6
 _TABLE_LABELS = 30  # the least for a forest or a kernel
 _KERNEL_LABELS = 1000  # the most that it trains on
-_NETWORK_LABELS = 1000  # the least
+NETWORK_LABELS = 1000  # the least
 _PLAIN_STRENGTH = 0.5  # scikit-learn's C, for standardised columns
 _LEAST_VOTE = 0.02  # added to a forest's shares, whose logarithms are its logits
 _SKEWED = 0.3  # the skewness from which the logarithm of a number is worth trying
@@ -130,7 +130,7 @@ class Examples:
     slots: Array  # rising
     targets: Array
     unlabelled: Array  # the slots that self-training sees
-    most: int = _MOST_LABELS  # that a model is fitted to. Its view may show them all
+    most: int = MOST_LABELS  # that a model is fitted to. Its view may show them all
 
     @classmethod
     def of(cls, work: Work, version: Version, given: GivenLabels) -> Self:
@@ -142,7 +142,7 @@ class Examples:
         keys = work.runtime.call(keys_at, version, given.slots).copy()
         order = np.argsort(keys)
         keys[order[np.unique(given.columns[order], return_index=True)[1]]] = -1
-        chosen = np.sort(np.argsort(keys)[: min(fitting, _MOST_LABELS)])
+        chosen = np.sort(np.argsort(keys)[: min(fitting, MOST_LABELS)])
         weights = given.weights[chosen] / given.weights[chosen].mean()
         if given.values is not None:
             targets = np.column_stack([weights * given.standardised()[chosen], weights])
@@ -158,14 +158,14 @@ class Examples:
         kept = ~np.isin(self.slots, slots)
         return replace(self, slots=self.slots[kept], targets=self.targets[kept])
 
-    def sample(self, most: int = _MOST_LABELS) -> Array:
+    def sample(self, most: int = MOST_LABELS) -> Array:
         """Return the places, rising, of the labels that a model is fitted to."""
         if len(self.slots) <= min(most, self.most):
             return np.arange(len(self.slots))
         keys = keys_at(self.version, self.slots)
         return np.sort(np.argsort(keys)[: min(most, self.most)])
 
-    def training(self, view: View, most: int = _MOST_LABELS) -> tuple[Array, Array, Array]:
+    def training(self, view: View, most: int = MOST_LABELS) -> tuple[Array, Array, Array]:
         """Return the rows, the targets and the weights to fit. Classes are one-hot."""
         places = self.sample(most)
         rows, targets = view(self, self.at(self.slots[places])), self.targets[places]
@@ -382,7 +382,7 @@ def _suits_link_trees(version: Version, given: GivenLabels) -> bool:
 
 
 def _suits_network(version: Version, given: GivenLabels) -> bool:
-    return _has_features(version, given) and len(given.slots) >= _NETWORK_LABELS
+    return _has_features(version, given) and len(given.slots) >= NETWORK_LABELS
 
 
 def _never(version: Version, given: GivenLabels) -> bool:

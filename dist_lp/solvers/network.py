@@ -1,12 +1,16 @@
-"""A neural network with one hidden layer, trained by scikit-learn and kept as plain arrays."""
+"""A neural network with one hidden layer, trained by Adam (Kingma and Ba 2015).
 
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+scikit-learn's takes over twice as long on batches this small, and longer still to import.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
-from dist_lp.solvers import linear, scikit_learn
+from dist_lp.solvers import linear
+from dist_lp.solvers.blending import probabilities
 
 Model: TypeAlias = Mapping[str, Array]
 
@@ -14,6 +18,9 @@ _HIDDEN = 256
 _BATCH_ROWS = 200
 _STEPS = 500  # batches, whatever the number of rows, so the time is bounded
 _MOST_EPOCHS = 50
+_RATE = 0.004  # at first: it falls to zero over the second half of the steps
+_PENALTY = 0.1  # on the squared coefficients, against the loss of a batch
+_MEMORIES = 0.9, 0.999  # of the running means of a gradient, and of its square
 
 
 def apply(model: Model, rows: Array) -> Array:
@@ -26,36 +33,48 @@ def apply(model: Model, rows: Array) -> Array:
 
 
 def fit_classes(rows: Array, truth: Array, weights: Array, classes: int, seed: int) -> Model:
-    kind = scikit_learn("neural_network").MLPClassifier
-    model = _train(kind, rows, truth, weights, seed, classes=np.arange(classes))
-    if classes == 2:  # scikit-learn gives only the second class's logit
-        model["output"] = np.hstack([0 * model["output"], model["output"]])
-    return model
+    return _train(rows, np.eye(classes, dtype=np.float32)[truth], weights, seed, probabilities)
 
 
 def fit_numbers(rows: Array, values: Array, weights: Array, seed: int) -> Model:
-    kind = scikit_learn("neural_network").MLPRegressor
-    return _train(kind, rows, values.astype(np.float32), weights, seed)
+    return _train(rows, values[:, None].astype(np.float32), weights, seed, np.asarray)
 
 
 def _train(
-    kind: Any, rows: Array, truth: Array, weights: Array, seed: int, **keywords: Any
-) -> dict[str, Array]:
-    """Rows are repeated as their weights say, which older versions of scikit-learn cannot take."""
-    drawn = np.searchsorted(np.cumsum(weights) / weights.mean(), np.arange(len(rows)) + 0.5)
+    rows: Array, targets: Array, weights: Array, seed: int, link: Callable[[Array], Array]
+) -> Model:
+    """Under either `link`, the loss's gradient at an output is its prediction less its target."""
+    rng, size = np.random.default_rng(seed), min(_BATCH_ROWS, len(rows))
     scale = np.float32(1 / (np.sqrt(rows.var(axis=0).mean()) or 1))
-    rows, truth = scale * rows[drawn].astype(np.float32), truth[drawn]
-    network = kind(
-        hidden_layer_sizes=(_HIDDEN,),
-        alpha=0.1,
-        batch_size=min(_BATCH_ROWS, len(rows)),
-        learning_rate_init=0.003,
-        random_state=np.random.RandomState(seed),
-    )
-    for _ in range(min(_MOST_EPOCHS, -(-_STEPS * _BATCH_ROWS // len(rows)))):
-        network.partial_fit(rows, truth, **keywords)
-    (first, second), (first_offsets, second_offsets) = network.coefs_, network.intercepts_
-    return {
-        "hidden": np.vstack([scale * first, first_offsets]),
-        "output": np.vstack([second, second_offsets]),
-    }
+    steps = min(_STEPS, _MOST_EPOCHS * len(rows) // size)
+    # Each row is drawn as often as its weight says, to within one draw.
+    evenly = (np.arange(steps * size) + 0.5) * weights.sum() / (steps * size)
+    batches = rng.permutation(np.searchsorted(np.cumsum(weights), evenly)).reshape(steps, size)
+    first, second = _Layer(rng, rows.shape[1], _HIDDEN), _Layer(rng, _HIDDEN, targets.shape[1])
+    for step, batch in enumerate(batches, 1):
+        inputs = scale * rows[batch].astype(np.float32)
+        hidden = np.maximum(linear.apply(first.matrix, inputs), 0)
+        errors = link(linear.apply(second.matrix, hidden)) - targets[batch]
+        hidden_errors = errors @ second.matrix[:-1].T * (hidden > 0)
+        rate = _RATE * min(1, 2 - 2 * step / steps)
+        first.descend(inputs, hidden_errors, step, rate)
+        second.descend(hidden, errors, step, rate)
+    first.matrix[:-1] *= scale
+    return {"hidden": first.matrix, "output": second.matrix}
+
+
+class _Layer:
+    """A matrix for `linear.apply`, which starts at random as Glorot and Bengio (2010) advise."""
+
+    def __init__(self, rng: np.random.Generator, inputs: int, outputs: int) -> None:
+        limit = np.sqrt(6 / (inputs + outputs))
+        self.matrix = rng.uniform(-limit, limit, (inputs + 1, outputs)).astype(np.float32)
+        self._mean, self._square = np.zeros((2, *self.matrix.shape), np.float32)
+
+    def descend(self, inputs: Array, errors: Array, step: int, rate: float) -> None:
+        gradient = np.vstack([inputs.T @ errors + _PENALTY * self.matrix[:-1], errors.sum(axis=0)])
+        short, long = _MEMORIES
+        self._mean += (1 - short) * (gradient - self._mean)
+        self._square += (1 - long) * (gradient**2 - self._square)
+        unbiased = rate * (1 - long**step) ** 0.5 / (1 - short**step)
+        self.matrix -= unbiased * self._mean / (np.sqrt(self._square) + 1e-6)

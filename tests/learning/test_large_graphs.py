@@ -1,9 +1,10 @@
-"""A large graph starts with a short grid of α, which must not cost accuracy."""
+"""A large graph gets a short grid of α, and perhaps no models, which must not cost accuracy."""
 
 import numpy as np
+import pytest
 
 import dist_lp
-from dist_lp.learning import choice
+from dist_lp.learning import candidates, choice
 
 
 def test_the_grid_goes_on_while_a_larger_alpha_gains_much(tmp_path, monkeypatch):
@@ -21,3 +22,27 @@ def test_the_grid_goes_on_while_a_larger_alpha_gains_much(tmp_path, monkeypatch)
         return (model.predictions().compute()["label"] == truth).mean()
 
     assert accuracy() >= accuracy(method="poisson") - 0.002
+
+
+def rings(rng, truth):
+    """Twelve thin rings of two classes in turn: easy to follow, and hard to learn."""
+    angles, radii = rng.uniform(0, 7, len(truth)), 4 + 2 * rng.integers(6, size=len(truth)) + truth
+    return radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def clouds(rng, truth):
+    """A line parts them best, and near rows say little more."""
+    return rng.normal(size=(len(truth), 30)) + 0.6 * truth[:, None]
+
+
+@pytest.mark.parametrize(("rows", "tries_models"), [(rings, False), (clouds, True)])
+def test_models_are_spared_only_if_the_graph_says_far_more(
+    tmp_path, monkeypatch, rows, tries_models
+):
+    monkeypatch.setattr(candidates, "MANY_NODES", 0)
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=15_000)
+    labels = dict(enumerate(truth[:1500].tolist()))
+    model = dist_lp.fit(tmp_path, features=rows(rng, truth), labels=labels)
+    assert ("logistic" in [own["name"] for own in model.info().candidates]) == tries_models
+    assert (model.predictions().compute()["label"] == truth).mean() > 0.94
