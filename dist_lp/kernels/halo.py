@@ -1,8 +1,5 @@
 """The halo of a partition, which owns the slots from `first` up to `stop`, and steps of its rows.
 
-The halo is a set of slots, kept as a bitmap in words of 32. `before` counts the bits that are set
-before each word, so a slot's place in the set takes two look-ups.
-
 A rounded step is code · 2^-shift · unit. Each entry has a code of 8 bits, each row a shift, and
 each column a unit. A row travels as its shift and then its codes.
 """
@@ -11,60 +8,57 @@ import numpy as np
 
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.jit import kernel
-from dist_lp.kernels.vectors import Lanes, converted, greatest, load, splat, store
+from dist_lp.kernels.vectors import Lanes, converted, greatest, load, prefetch, splat, store
 
 _MOST_SHIFT = 100  # a row that is smaller still takes no step
+_AHEAD = 16
 _TINY = 2.0**-120
 _UP, _DOWN = 2.0 ** np.arange(_MOST_SHIFT + 1), 0.5 ** np.arange(_MOST_SHIFT + 1)
 
 
 @kernel
-def mark_halo(indptr: Array, indices: Array, cuts: Array, rank: int, words: Array) -> Array:
-    """Set the bits of a block's columns in other partitions, which start at the slots `cuts`.
+def foreign_columns(
+    indptr: Array, indices: Array, owners: Array, block_rows: int, rank: int, linked: Array
+) -> Array:
+    """Return a block's columns in other partitions, with repeats. `owners` has each block's.
 
-    Returns, by partition and row of the block, whether the row has an entry in that partition.
+    Sets in `linked`, by partition and row of the block, whether the row has an entry there.
     """
-    linked = np.zeros((len(cuts) - 1, len(indptr) - 1), np.bool_)
-    first, stop = cuts[rank], cuts[rank + 1]
-    for row in range(len(indptr) - 1):
-        start, end, owner = indptr[row], indptr[row + 1], 0
-        if start == end or (indices[start] >= first and indices[end - 1] < stop):
-            continue  # the columns of a row rise
-        for column in indices[start:end]:
-            if column < first or column >= stop:
-                while column >= cuts[owner + 1]:
-                    owner += 1
-                linked[owner, row] = True
-                words[column >> 5] |= 1 << (column & 31)
-    return linked
+    found, count, size = np.empty(len(indices) + 1, np.int32), np.uint64(0), np.uint32(block_rows)
+    for row in range(np.uint64(len(indptr) - 1)):
+        e, end = np.uint64(indptr[row]), np.uint64(indptr[row + np.uint64(1)])
+        while e < end:
+            owner = owners[np.uint32(indices[e]) // size]
+            linked[owner, row], found[count] = True, indices[e]
+            count += np.uint64(owner != rank)  # a branch would mispredict
+            e += np.uint64(1)
+    return found[:count].copy()
 
 
 @kernel
-def _bit_count(word: int | np.int64) -> int | np.int64:
-    word -= (word >> 1) & 0x55555555
-    word = (word & 0x33333333) + ((word >> 2) & 0x33333333)
-    return ((((word + (word >> 4)) & 0x0F0F0F0F) * 0x01010101) >> 24) & 0xFF
+def renumber(slots: Array, first: int, stop: int, halo: Array, starts: Array, shift: int) -> Array:
+    """Number the partition's own slots from 0, and the rising slots of its `halo` after them.
 
-
-@kernel
-def count_before(words: Array) -> Array:
-    before, total = np.empty(len(words), np.int32), np.int64(0)
-    for place in range(len(words)):
-        before[place] = total
-        total += _bit_count(np.int64(words[place]))
-    return before
-
-
-@kernel
-def renumber(slots: Array, first: int, stop: int, words: Array, before: Array) -> Array:
-    """Number the partition's own slots from 0, and those of its halo after them."""
-    rows = np.empty(len(slots), np.int32)
-    for place, slot in enumerate(slots):
-        if first <= slot < stop:
-            rows[place] = slot - first
-        else:
-            lower = np.int64(words[slot >> 5]) & ((1 << (slot & 31)) - 1)
-            rows[place] = stop - first + before[slot >> 5] + _bit_count(lower)
+    `starts[n]` is the place in `halo` of the first slot from n · 2^shift on.
+    """
+    rows, foreign, count = np.empty_like(slots), np.empty(len(slots) + 1, np.uint32), np.uint64(0)
+    for place in range(np.uint64(len(slots))):
+        rows[place], foreign[count] = slots[place] - first, place
+        count += np.uint64(np.uint64(slots[place] - first) >= np.uint64(stop - first))
+    last = np.int64(count) - 1
+    for number in range(last + 1):
+        prefetch(starts, slots[foreign[min(number + 2 * _AHEAD, last)]] >> shift)
+        prefetch(halo, starts[slots[foreign[min(number + _AHEAD, last)]] >> shift])
+        slot = slots[foreign[number]]
+        low = np.int64(starts[slot >> shift])
+        left = starts[(slot >> shift) + 1] - low
+        while left > 4:
+            low += left // 2 * (halo[low + left // 2] <= slot)
+            left -= left // 2
+        below = 0
+        for step in range(3):
+            below += halo[min(low + step, len(halo) - 1)] < slot
+        rows[foreign[number]] = stop - first + low + below
     return rows
 
 

@@ -8,18 +8,14 @@ import numpy as np
 from dist_lp.execution.runtime import Peers
 from dist_lp.graph.blocks import read_graph
 from dist_lp.kernels.arrays import Array
-from dist_lp.kernels.halo import (
-    add_packed,
-    count_before,
-    mark_halo,
-    pack_steps,
-    renumber,
-    round_steps,
-)
+from dist_lp.kernels.halo import add_packed, foreign_columns, pack_steps, renumber, round_steps
+from dist_lp.kernels.matrices import distinct
 from dist_lp.kernels.vectors import lanes
 from dist_lp.model.version import Version
+from dist_lp.storage.rows import offsets_of
 
 _MESSAGE_ROWS = 100_000  # to each peer on average, for which a sender waits
+_UNSORTED = 2**22  # columns that are gathered before their repeats are dropped
 
 
 class Arrival(NamedTuple):
@@ -53,13 +49,13 @@ class Halo:
         self._outgoing: dict[int, Array] = {}  # by peer: the own rows that it reads
         self._incoming: dict[int, range] = {}  # by peer: where its rows go
         if peers.others:
-            self._find(version, runs[peers.rank], cuts)
+            self._find(version, runs, cuts)
 
     def renumbered(self, slots: Array) -> Array:
         """Return the rows of an iterate that hold these slots."""
         if not self._peers.others:
             return slots
-        return renumber(slots, self._first, self._stop, self._words, self._before)
+        return renumber(slots, self._first, self._stop, self._slots, self._starts, self._shift)
 
     def is_worth_sending(self, start: int, stop: int) -> bool:
         """Tell whether others read enough of these rows to pay for a message to each."""
@@ -106,18 +102,24 @@ class Halo:
         spans = {peer: range(*rows.searchsorted(ends)) for peer, rows in self._outgoing.items()}
         return {peer: span for peer, span in spans.items() if span}
 
-    def _find(self, version: Version, blocks: range, cuts: Array) -> None:
-        self._words = np.zeros(version.slots // 32 + 1, np.uint32)
+    def _find(self, version: Version, runs: Sequence[range], cuts: Array) -> None:
+        owners = np.repeat(np.arange(len(runs), dtype=np.uint32), list(map(len, runs)))
+        found, rank = [np.empty(0, np.int32)], self._peers.rank
         outgoing: dict[int, list[Array]] = {}
-        for block in blocks:
+        for block in runs[rank]:
             indptr, indices, _ = read_graph(version, block)
-            linked = mark_halo(indptr, indices, cuts, self._peers.rank, self._words)
-            for peer in np.flatnonzero(linked.any(axis=1)).tolist():
+            linked = np.zeros((len(runs), version.rows(block)), bool)
+            found.append(foreign_columns(indptr, indices, owners, version.block_rows, rank, linked))
+            if sum(map(len, found)) > 2 * len(found[0]) + _UNSORTED:
+                found = [distinct(np.concatenate(found))]
+            for peer in set(np.flatnonzero(linked.any(axis=1)).tolist()) - {rank}:
                 rows = np.flatnonzero(linked[peer]) + (version.span(block).start - self._first)
                 outgoing.setdefault(peer, []).append(rows.astype(np.int32))
-        self._before = count_before(self._words)
-        below = renumber(cuts.astype(np.int32), 0, 0, self._words, self._before)
-        ends = below + (self._stop - self._first)
-        self.rows = int(below[-1])
-        self._outgoing = {peer: np.concatenate(rows) for peer, rows in outgoing.items()}
-        self._incoming = {peer: range(ends[peer], ends[peer + 1]) for peer in outgoing}
+        self._slots = distinct(np.concatenate(found))
+        self.rows = len(self._slots)
+        self._shift = (version.slots // (self.rows + 1)).bit_length()
+        counts = np.bincount(self._slots >> self._shift)
+        self._starts = offsets_of(counts).astype(np.int32)
+        ends = self._slots.searchsorted(cuts.astype(np.int32)) + (self._stop - self._first)
+        self._outgoing = {peer: np.concatenate(outgoing[peer]) for peer in sorted(outgoing)}
+        self._incoming = {peer: range(ends[peer], ends[peer + 1]) for peer in self._outgoing}

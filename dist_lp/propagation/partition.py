@@ -154,7 +154,11 @@ class Partition(Share):
         means[-1] = 0
         table = (means / (1 - self.operator.alpha)).astype(self.dtype)
         self.each(lambda b: len(table.take(components(b), 0, self.x[self.span(b)], "clip")))
-        self.changed = set(self.blocks)
+        if self.peers.others:  # the halo's components are far less to send than its rows
+            places = np.concatenate([*self.each(components), np.empty(self.halo.rows, np.int32)])
+            self.halo.copy(places)
+            table.take(places[self.rows :], 0, self.x[self.rows :], "clip")
+        self.changed, self._has_halo = set(self.blocks), True
 
     def sweep(self, steps: Sequence[Step], *, rounded: bool = False) -> list[Residual]:
         """Run sweeps, and return the residual of the iterate that each read.
@@ -240,6 +244,8 @@ class Partition(Share):
         choice = (spilling if spilled else whole) - 1
         rest = max(0, int((1 - _FRAGMENTED) * free - own[int(spilled), choice]))
         cache = max(0, min(plan.cache, rest - 2 * sum(sizes)))
+        if self.peers.others:  # what else a worker has cached is mostly of others' blocks
+            cache = min(cache, sum(sizes))
         self.version.store.cache.resize(cache)
         if cache < plan.cache:
             release_memory()  # what the cache has dropped

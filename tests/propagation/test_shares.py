@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components, shortest_path
 
 from dist_lp.execution.runtime import Peers, Runtime
+from dist_lp.graph import ordering
 from dist_lp.model.version import Version
 from dist_lp.propagation import engine, shares
 from dist_lp.propagation.halo import Halo
@@ -43,6 +44,8 @@ def workers(request, monkeypatch):
             return list(pool.map(lambda r: copied(program)(ThreadPeers(r, queues)), ranks))
 
     monkeypatch.setattr(Runtime, "run_group", run_group)
+    monkeypatch.setattr(ordering, "_CLUSTER_SIZES", [1])  # the nodes stay in their random order
+    monkeypatch.setattr(ordering, "_MOST_WALKED", 0)
     monkeypatch.setattr(shares, "SHARE_ENTRIES", 1)
     monkeypatch.setattr(shares, "_WORTH_A_THREAD", 1)
     return request.param
