@@ -157,7 +157,7 @@ def _begin(search: _Search, p: int) -> _Left:
     else:
         queries = _visit(search, search.probes, p, by_cell, own)
     sent = search.shuffle.send(queries)
-    return _Left(search.scratch.put(*lists), sent, {})
+    return _Left(search.scratch.put(*lists), sent, [])
 
 
 def _step(search: _Search, step: int, task: _Task) -> _Left:
