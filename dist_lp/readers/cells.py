@@ -1,5 +1,6 @@
 """A chunk of one column, and its reading as ids or as numbers."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -283,7 +284,7 @@ def _first_failure(texts: pa.Array, decimal_comma: bool) -> int:
 def _not_a_number(cells: Cells, row: int) -> InputError:
     cause = f"{cells.where(row)} holds {cells.shown(row)}, which is not a number."
     text = str(cells.values[row].as_py())
-    if cells.written and text.lstrip("+-").replace(",", "").replace(".", "").isdigit():
+    if cells.written and re.fullmatch(r"[-+]?[.,]?[0-9]([0-9.,'\s])*", text):
         mark, other = ("comma", "point") if cells.decimal_comma else ("point", "comma")
         return NotANumberError(
             f"{cause} The decimal mark is taken to be a {mark}: pass --decimal {other} if it is "

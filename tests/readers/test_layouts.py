@@ -231,3 +231,16 @@ def test_two_sheets_of_labels_are_refused(tmp_path, header):
     path = workbook(tmp_path / "b.xlsx", may=[["id", "label"], [1, "x"]], june=[*header, [2, "y"]])
     with pytest.raises(InputError, match=r"2 sheets.*'may', 'june'"):
         labels(path)
+
+
+@pytest.mark.parametrize("rows", ["id\na\nb\n", "1,2\n3,4\n", "text,n\nit is late,1\nso it is,2\n"])
+def test_a_markdown_fence_is_no_row(write, rows):
+    assert table(write(f"```csv\n{rows}```\n", "fenced")) == table(write(rows))
+
+
+def test_a_row_of_units_is_refused_and_a_row_of_gaps_is_not(write):
+    rows = "1,2\n3,4\n5,6\n"
+    with pytest.raises(InputError, match=r"'kg, \(m2\)', may hold units"):
+        table(write(f"mass,area\nkg,(m2)\n{rows}"))
+    for first in ("NA,?", "$5,7 m", "unknown,2"):
+        assert len(table(write(f"mass,area\n{first}\n{rows}"))[1]) == 4

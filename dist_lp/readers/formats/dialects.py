@@ -10,9 +10,9 @@ import numpy as np
 
 from dist_lp.readers.limits import LINE_CHARACTERS
 
-COMMENT_MARKS = ("#", "%")
-REMARK = re.compile(r' *([#%]([ #%-].*|[^\S\n]*)|"?sep=."?)$')  # the second is for Excel
-MARKED = re.compile(r" *[#%](?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, as #REF!
+COMMENT_MARKS = ("#", "%", "```")  # the last fences a table that was copied from Markdown
+REMARK = re.compile(r' *([#%]([ #%-].*|[^\S\n]*)|```\w*|"?sep=."?)$')  # the last is for Excel
+MARKED = re.compile(r" *([#%](?!N/A|[A-Z/0]+[!?])|```)")  # but not a spreadsheet's error, as #REF!
 NO_COMMENT = re.compile("(?!)")
 ATTRIBUTES = re.compile(r"(?m)(?<=[ \t,;|])\{(['\"].*)?\}[ \t]*$")
 
@@ -89,7 +89,7 @@ class Dialect:
     def _no_rows(self, text: str) -> str:
         """Return a pattern for the lines of the text that are no rows, or "" if it has none."""
         patterns = [f"{re.escape(self.header_line or '')}$"] if self.repeats_header(text) else []
-        if any(mark in text for mark in COMMENT_MARKS) or "sep=" in text[:8]:
+        if any(mark[0] in text for mark in COMMENT_MARKS) or "sep=" in text[:8]:
             patterns.append(self.comment.pattern)
         return "|".join(patterns)
 

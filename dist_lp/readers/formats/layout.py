@@ -82,6 +82,11 @@ def find_layout(
         body, skip = body[1:], rows[1].stop
     else:
         skip = first.stop
+    if heading is first and expected.kind == "features" and _are_units(body):
+        raise InputError(
+            f"{name}: the row under the header, {quote(', '.join(body[0]))}, may hold units and no "
+            "data. Remove it, or move it down if it is a row."
+        )
     header = heading and ([""] if row_names else []) + heading.cells
     filled = len(header) if header else width
     least, sample = (1, [header, *body]) if header else (2, body)
@@ -219,6 +224,17 @@ def _has_row_names(rows: list[Row], lines: list[str], expected: Expected) -> boo
     if expected.kind == "labels":
         return expected.known_count(header) > 0
     return not any(is_number(cell) and not cell.isdecimal() for cell in firsts)
+
+
+def _are_units(body: Sample) -> bool:
+    """Whether the first row has no id and no number, but words that no other row has for a gap."""
+    if len(body) < 4 or any(map(is_number, body[0])):
+        return False
+    columns = [list(column) for column in zip(*body, strict=False)]
+    numeric = [own for own in columns if _holds_numbers([c for c in own[1:] if not is_missing(c)])]
+    words = [own[0] for own in numeric if not is_missing(own[0]) and own[0] not in own[1:]]
+    is_unnamed = not body[0][0] or columns[0] in numeric
+    return is_unnamed and any(not re.search(r"\d\d|^\W*\d", word) for word in words)
 
 
 def _count_titles(rows: list[Row], width: int, expected: Expected) -> int:
