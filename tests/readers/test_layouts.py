@@ -239,8 +239,8 @@ def test_a_markdown_fence_is_no_row(write, rows):
 
 
 def test_a_row_of_units_is_refused_and_a_row_of_gaps_is_not(write):
-    rows = "1,2\n3,4\n5,6\n"
+    rows = "1,2\n3,4\n5,6\n" * 4
     with pytest.raises(InputError, match=r"'kg, \(m2\)', may hold units"):
         table(write(f"mass,area\nkg,(m2)\n{rows}"))
     for first in ("NA,?", "$5,7 m", "unknown,2"):
-        assert len(table(write(f"mass,area\n{first}\n{rows}"))[1]) == 4
+        assert len(table(write(f"mass,area\n{first}\n{rows}"))[1]) == 13
