@@ -191,6 +191,7 @@ def test_json_records(write):
         "id,x,y\na,5,p\nb,6,q\nTotal,99,\n",
         "id,x,y\na,5,p\nb,6,q\n,Sum,2\n",
         "1,5,1\n2,6,1\nTotal,11,2\n",
+        'id,x,y\na,5,"p\nq"\nb,6,5" nail\nTotal,11,\n',
     ],
 )
 def test_a_total_is_no_row(write, content):

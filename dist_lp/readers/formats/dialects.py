@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dist_lp.kernels.arrays import Array
 from dist_lp.readers.limits import LINE_CHARACTERS
 
 COMMENT_MARKS = ("#", "%", "```")  # the last fences a table that was copied from Markdown
@@ -27,6 +28,7 @@ class Strict(NamedTuple):
     """Lines as RFC 4180 has them, as many as they were. Comments have become empty lines."""
 
     text: str
+    starts: Array  # the lines before each row, and then the count of lines
     unclosed: int | None = None  # the lines before the first cell whose quote nothing closes
     runs_on: bool = False  # whether later lines might close a quote
 
@@ -110,8 +112,11 @@ class Dialect:
     def strict(self, text: str) -> Strict:
         """Rewrite the comments, and each cell that has a quote, unless all is in order."""
         plain = self.without_comments(text)
-        if not self.quotes or '"' not in text or (plain == text and self._is_strict(text)):
-            return Strict(plain)
+        if not self.quotes or '"' not in text:
+            return Strict(plain, np.arange(plain.count("\n") + 1))
+        codes = np.frombuffer(text.encode(), np.uint8)
+        if plain == text and self._is_strict(codes, quotes := np.flatnonzero(codes == ord('"'))):
+            return Strict(text, _row_starts(codes, quotes))
         mark, no_rows = re.escape(self.separator), self._no_rows(text) or NO_COMMENT.pattern
         doubtful = re.compile(
             rf'(?m)^(?={no_rows}).*|(?<![^{mark}\n])(?P<cell>[^{mark}\n"]*+"[^{mark}\n]*)'
@@ -129,11 +134,13 @@ class Dialect:
                     unclosed = text.count("\n", 0, found.start())
             if found["cell"]:
                 pieces.append('"' + cell.replace('"', '""') + '"')
-        return Strict("".join(pieces) + text[done:], unclosed, runs_on)
-
-    def _is_strict(self, text: str) -> bool:
+        text = "".join(pieces) + text[done:]
         codes = np.frombuffer(text.encode(), np.uint8)
-        quotes = np.flatnonzero(codes == ord('"'))
+        return Strict(
+            text, _row_starts(codes, np.flatnonzero(codes == ord('"'))), unclosed, runs_on
+        )
+
+    def _is_strict(self, codes: Array, quotes: Array) -> bool:
         is_bound = np.isin(np.arange(256), list(f'{self.separator}"\n'.encode()))
         opens, closes = is_bound[codes[quotes[::2] - 1]], is_bound[codes[quotes[1::2] + 1]]
         if len(quotes) % 2 or not opens.all() or not closes.all():
@@ -164,3 +171,9 @@ class Dialect:
                 break
             start = reader.line_num
         return rows
+
+
+def _row_starts(codes: Array, quotes: Array) -> Array:
+    """A line ends a row if an even number of quotes comes before its end."""
+    ends = np.flatnonzero(codes == ord("\n"))
+    return np.append(0, np.flatnonzero(np.searchsorted(quotes, ends) % 2 == 0) + 1)

@@ -202,9 +202,9 @@ def _edge_attribute(lines: list[str], options: ReadOptions) -> str | None:
     """Recognise `a b {'weight': 9}`, as networkx writes edges, and name its third column."""
     if not lines or not all(map(ATTRIBUTES.search, lines)):
         return None
-    usual = ("distance", "length", *names.WEIGHT) if options.distances else names.WEIGHT
+    known = ("distance", "length", *names.WEIGHT) if options.distances else names.WEIGHT
     chosen, text = names.name_of(options.weight_column or ""), "".join(lines).replace('"', "'")
-    return next((name for name in (chosen, *usual, "distance") if f"'{name}':" in text), "weight")
+    return next((name for name in (chosen, *known, "distance") if f"'{name}':" in text), "weight")
 
 
 def _has_row_names(rows: list[Row], lines: list[str], expected: Expected) -> bool:
@@ -285,11 +285,11 @@ def _is_header(
     if choice != "auto":
         return choice == "yes"
     if (verdict := judge_header(row, body, expected, occurs)) is None:
-        usual = {"edges": "source,target", "labels": "id,label"}.get(expected.kind)
+        example = {"edges": "source,target", "labels": "id,label"}.get(expected.kind)
         raise InputError(
             f"{name}: the first row, {quote(', '.join(row))}, may be a header or data. Pass "
             "--header yes or --header no, which holds for each input without known column names"
-            + (f", or give the file a header such as {usual}." if usual else ".")
+            + (f", or give the file a header such as {example}." if example else ".")
         )
     return verdict
 

@@ -63,10 +63,10 @@ def _chosen_sheet(book: str, sheets: list[Any], expected: Expected) -> Any:
 
 
 def _has_header(sheet: Any, expected: Expected) -> bool:
-    """Features may have any header, and the usual ones are those of labels too."""
+    """Features may have any header, and the known ones are those of labels too."""
     rows = [[_spelled(cell) for cell in row] for row in sheet.to_python(nrows=20)]
-    usual = expected.kind != "features" and any(expected.known_count(row) > 1 for row in rows)
-    return usual or any(map(expected.is_named, rows))
+    is_known = expected.kind != "features" and any(expected.known_count(row) > 1 for row in rows)
+    return is_known or any(map(expected.is_named, rows))
 
 
 def _spelled(cell: Any) -> str:

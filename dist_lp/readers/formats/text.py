@@ -21,7 +21,7 @@ from dist_lp.ids import TEXT, from_texts, is_blank, quote, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers.cells import Cells
 from dist_lp.readers.files import File, Lines
-from dist_lp.readers.formats.dialects import COMMENT_MARKS, MARKED, REMARK, Dialect
+from dist_lp.readers.formats.dialects import COMMENT_MARKS, MARKED, REMARK, Dialect, Strict
 from dist_lp.readers.formats.layout import TOTAL, Layout, find_layout, shares_a_cell
 from dist_lp.readers.limits import LINE_CHARACTERS
 from dist_lp.readers.names import Expected, is_number
@@ -135,8 +135,6 @@ class TextRows(Partition):
                 tally.skipped += layout.skip - layout.has_header_line
             for block in self.text.blocks(stream, self.chunk_bytes):
                 block = self._completed(layout.dialect.cleaned(block), line, stream)
-                if layout.dialect.repeats_header(block):
-                    note(f"{self.name} repeats its header, which is skipped.")
                 if (parsed := self._as_it_is(block, line, columns)) is None:
                     block, strict = self._strict(block, line, stream)
                     parsed = self._with_mending(strict, line, columns)
@@ -145,6 +143,8 @@ class TextRows(Partition):
                     arrays = [take_ids(array, ~empty) for array in arrays]
                     places = np.asarray(places)[~empty]
                     tally.skipped += int(empty.sum())
+                    if layout.dialect.repeats_header(block):
+                        note(f"{self.name} repeats its header, which is skipped.")
                 yield arrays, places
 
     def _read_on(self, stream: TextIO, is_enough: Callable[[str], object]) -> tuple[str, bool]:
@@ -168,7 +168,8 @@ class TextRows(Partition):
         more, has_row = ("", True) if is_row(last) else self._read_on(stream, is_row)
         block += more
         if self.layout.multiline and block.count('"') % 2:
-            return block + self._read_on(stream, _has_odd_quotes)[0]
+            more, is_closed = self._read_on(stream, _has_odd_quotes)
+            block, has_row = block + more, has_row or is_closed
         if has_row:
             return block
         if self.text.stop is None:
@@ -185,17 +186,20 @@ class TextRows(Partition):
         if layout.spare:
             text = text.replace(dialect.separator * layout.spare + "\n", "\n")
         try:
-            arrays = self._read_csv(text, columns)
+            arrays = self._read_csv(data := _encoded(text), columns)
         except pa.ArrowInvalid:
             return None
-        if '"' in text and len(arrays[0]) != text.count("\n"):
+        if (
+            '"' in text
+            and len(arrays[0]) != np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")) - 1
+        ):
             return None
         spaces = (space for space in " \t\0" if space != dialect.delimiter or '"' in text)
         if any(space in text for space in spaces) or not text.isascii():
             arrays = list(map(self._trimmed, arrays))
         return _Parsed(text, arrays, range(line, line + len(arrays[0]) + 1))
 
-    def _strict(self, block: str, line: int, stream: TextIO) -> tuple[str, str]:
+    def _strict(self, block: str, line: int, stream: TextIO) -> tuple[str, Strict]:
         """Return the block with the lines that its last cell needs, and that as strict CSV."""
         strict, is_closed = self.layout.dialect.strict(block), True
         while strict.runs_on and is_closed:
@@ -208,29 +212,24 @@ class TextRows(Partition):
                 f'{self._where(line + strict.unclosed)}: a cell starts with a quote (") that is '
                 'not closed. Close it, or quote the cell with each quote in it doubled ("").'
             )
-        return block, strict.text
+        return block, strict
 
-    def _with_mending(self, text: str, line: int, columns: Sequence[int]) -> _Parsed:
+    def _with_mending(self, strict: Strict, line: int, columns: Sequence[int]) -> _Parsed:
         """Parse strict CSV, and once more if some rows had another width."""
-        codes = np.frombuffer(text.encode(), np.uint8)
-        ends = np.flatnonzero(codes == ord("\n"))
-        quotes = np.flatnonzero(codes == ord('"')) if self.layout.dialect.quotes else ends[:0]
-        starts = np.append(0, np.flatnonzero(np.searchsorted(quotes, ends) % 2 == 0) + 1)
-        misfits: list[Any] = []
+        text, starts, misfits = strict.text, strict.starts, list[Any]()
 
         def set_aside(row: Any) -> str:
             misfits.append(row)
             return "skip"
 
-        arrays = self._read_csv(text, columns, set_aside)
+        arrays = self._read_csv(_encoded(text), columns, set_aside)
         if misfits:
-            lines = text.split("\n")
+            lines, firsts = text.split("\n"), starts.tolist()
             for row in misfits:
-                first, stop = starts[row.number - 1 : row.number + 1]
-                lines[first:stop] = self._mended(row.text, row.actual_columns, line + first).split(
-                    "\n"
-                )
-            arrays = self._read_csv(text := "\n".join(lines), columns)
+                first, stop = firsts[row.number - 1 : row.number + 1]
+                mended = self._mended(row.text, row.actual_columns, line + first)
+                lines[first:stop] = mended.split("\n")
+            arrays = self._read_csv(_encoded(text := "\n".join(lines)), columns)
         return _Parsed(text, list(map(self._trimmed, arrays)), line + starts)
 
     def _mended(self, row: str, cells: int, line: int) -> str:
@@ -251,11 +250,10 @@ class TextRows(Partition):
         )
 
     def _read_csv(
-        self, text: str, columns: Sequence[int], on_misfit: Callable[[Any], str] | None = None
+        self, data: bytes, columns: Sequence[int], on_misfit: Callable[[Any], str] | None = None
     ) -> list[pa.Array]:
         dialect, names = self.layout.dialect, list(map(str, range(self.layout.width)))
         wanted = [names[column] for column in columns]
-        data = text.encode() + b"\n"  # an empty row more, which a cell left open swallows
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(
@@ -332,6 +330,11 @@ class TextRows(Partition):
 
     def _where(self, line: int) -> str:
         return f"{self.name}, line {self.text.count_before() + line}"
+
+
+def _encoded(text: str) -> bytes:
+    """Add an empty row, which a cell that is left open swallows. `_read_csv` drops it."""
+    return text.encode() + b"\n"
 
 
 def _has_odd_quotes(line: str) -> bool:

@@ -140,7 +140,7 @@ def as_classes(column: LabelColumn, multi_label: bool) -> tuple[Array, Ids]:
 
 
 def _missing_marks(column: LabelColumn, counts: Counter[str], stored: list[str]) -> list[str]:
-    """`--missing-label` replaces the usual marks, but for an array's -1."""
+    """`--missing-label` replaces the default marks, but for an array's -1."""
     marks = [label for label in counts if label.casefold() in _NO_LABEL or spelling(label) == "-1"]
     others = [label for label in dict.fromkeys([*counts, *stored]) if label not in marks]
     if column.missing_label is not None:
@@ -155,7 +155,7 @@ def _missing_marks(column: LabelColumn, counts: Counter[str], stored: list[str])
 
 
 def _is_missing(mark: str, others: list[str], share: float, column: LabelColumn) -> bool:
-    """A usual mark means no label, unless it looks like one of the `others`."""
+    """A default mark means no label, unless it looks like one of the `others`."""
     spellings = set(map(spelling, others))
     if spelling(mark) == "-1":
         if spellings == {"1"}:
