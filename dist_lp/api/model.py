@@ -7,7 +7,7 @@ import numpy as np
 from dist_lp.api import keywords
 from dist_lp.api.signatures import with_options
 from dist_lp.api.stored import StoredModel
-from dist_lp.config.insight import HoldOutOptions
+from dist_lp.config.calls import HoldOutOptions
 from dist_lp.kernels.arrays import Array, Sparse
 from dist_lp.results import Summary
 

@@ -7,11 +7,10 @@ from typing import Any, Unpack
 
 from dist_lp.api import keywords
 from dist_lp.api.signatures import with_options
+from dist_lp.config.calls import ExplainOptions, GcOptions, HoldOutOptions, ListOptions
 from dist_lp.config.export import ExportOptions, OutputOptions, ReportOptions, SheetOptions
 from dist_lp.config.fields import whole
-from dist_lp.config.insight import ExplainOptions, HoldOutOptions, ListOptions
 from dist_lp.config.resources import Resources
-from dist_lp.config.upkeep import GcOptions
 from dist_lp.errors import OptionError, StoreError, take_notes
 from dist_lp.model.version import Version
 from dist_lp.operations import versions

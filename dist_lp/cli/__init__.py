@@ -10,7 +10,7 @@ import click
 from dist_lp.about import __version__
 from dist_lp.cli import compute, demo, insight, read, run, upkeep
 from dist_lp.cli.compile import compile_kernels
-from dist_lp.cli.terminal import showing_warnings
+from dist_lp.cli.output import showing_warnings
 from dist_lp.errors import DistLPError, printable
 
 COMMANDS = [

@@ -6,8 +6,7 @@ from typing import Any
 
 import click
 
-from dist_lp.cli.output import print_summary
-from dist_lp.cli.terminal import showing_progress
+from dist_lp.cli.output import print_summary, showing_progress
 
 _LABELS_A_CLASS = 3
 _HELD_BACK = 297  # rows that arrive by an update

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import click
 
 import dist_lp
-from dist_lp.cli.output import print_plan
-from dist_lp.cli.terminal import showing_progress
+from dist_lp.cli.output import print_plan, showing_progress
 from dist_lp.config.calls import CALLS
 from dist_lp.config.fields import Options, flag, switch
 from dist_lp.config.resources import Resources

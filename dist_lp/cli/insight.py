@@ -15,8 +15,8 @@ from dist_lp.cli.flags import (
     store_argument,
 )
 from dist_lp.cli.output import print_json, print_rows, shortened
+from dist_lp.config.calls import ExplainOptions, ListOptions
 from dist_lp.config.fields import flag
-from dist_lp.config.insight import ExplainOptions, ListOptions
 from dist_lp.errors import OptionError, StoreError, printable
 from dist_lp.wording import cell, with_intervals
 

@@ -6,7 +6,7 @@ import click
 
 from dist_lp.cli.flags import at_flag, flags_of, json_flag, store_argument, versions_of
 from dist_lp.cli.output import print_json, print_rows, print_summary
-from dist_lp.config.upkeep import GcOptions
+from dist_lp.config.calls import GcOptions
 from dist_lp.errors import DamagedStoreError
 
 

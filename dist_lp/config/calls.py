@@ -3,16 +3,56 @@
 `python docs/generate.py` writes api/keywords.py from this, for editors and type checkers.
 """
 
-from dataclasses import field, fields, make_dataclass
+from dataclasses import dataclass, field, fields, make_dataclass
+from typing import Any
 
 from dist_lp.config.export import ExportOptions, OutputOptions, ReportOptions, SheetOptions
-from dist_lp.config.fields import Options
-from dist_lp.config.insight import HoldOutOptions
+from dist_lp.config.fields import Options, count, option, real, switch, whole
 from dist_lp.config.propagation import GraphOptions, SolveOptions
 from dist_lp.config.pu import PUOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.resources import Resources
-from dist_lp.config.upkeep import GcOptions
+
+
+def fold_count(value: Any) -> int:
+    if whole(value) < 2:
+        raise ValueError("a whole number from 2 up")
+    return whole(value)
+
+
+@dataclass(frozen=True)
+class HoldOutOptions(Options):
+    folds: int | None = option(
+        None,
+        "Hold out the labels in this many parts: by default 10, or 5 for a blend or tune. PU: 5.",
+        parse=fold_count,
+    )
+
+
+@dataclass(frozen=True)
+class ListOptions(Options):
+    count: int = option(20, "List this many nodes.", parse=count)
+
+
+@dataclass(frozen=True)
+class ExplainOptions(Options):
+    count: int | None = option(
+        None, "List this many given labels. Default: 10, or all in JSON.", parse=count
+    )
+
+
+def hours(value: Any) -> float:
+    if not real(value) >= 0:
+        raise ValueError("a number of hours from 0 up")
+    return real(value)
+
+
+@dataclass(frozen=True)
+class GcOptions(Options):
+    keep: int | None = option(None, "Keep only the newest N versions. Default: all.", parse=count)
+    grace_hours: float = option(24.0, "Keep interrupted work this long, to resume.", parse=hours)
+    force: bool = option(False, "Drop even the only copy of a label.", parse=switch)
+
 
 _SearchOptions = make_dataclass(
     "SearchOptions",

@@ -3,6 +3,7 @@
 import io
 import numbers
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, TypeAlias
 
 from dist_lp.config.fields import Options, option, switch
@@ -30,6 +31,14 @@ _REMEMBERED = (
     "kind_column",
 )
 _DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+
+
+class LabelType(Enum):
+    """What a source of labels gives each node."""
+
+    CLASS = auto()
+    TAGS = auto()
+    NUMBER = auto()
 
 
 def column(value: Any) -> ColumnChoice:

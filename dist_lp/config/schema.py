@@ -1,7 +1,7 @@
 """What a store remembers of its features, so that later rows are read the same way."""
 
 from collections.abc import Iterator
-from dataclasses import InitVar, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 # The numbers that a date becomes, each with the spread by which it is scaled. That of the days is
@@ -74,13 +74,10 @@ class FeatureSchema:
     one_unit: bool = False
     first_index: int | None = None
     text_columns: list[str] = field(default_factory=list)
-    categories: InitVar[list[list[str] | None] | None] = None  # before format 3, for `readings`
 
-    def __post_init__(self, categories: list[list[str] | None] | None) -> None:
+    def __post_init__(self) -> None:
         readings = [Reading(**own) if isinstance(own, dict) else own for own in self.readings]
-        for names in categories or ():
-            readings.append(Reading() if names is None else Reading("category", categories=names))
-        object.__setattr__(self, "readings", readings)
+        object.__setattr__(self, "readings", readings)  # a manifest has them as objects
 
     def to_json(self) -> dict[str, Any]:
         default = vars(Reading())

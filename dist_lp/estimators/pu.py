@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dist_lp.api.entry import fit_pu
 from dist_lp.api.entry import open as open_store
 from dist_lp.errors import InputError, OptionError, warn
-from dist_lp.estimators.folder import PrivateFolder
+from dist_lp.estimators.in_store import PrivateFolder
 from dist_lp.estimators.settings import seed_of
 from dist_lp.kernels.arrays import Array
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dist_lp.api.entry import fit
 from dist_lp.api.entry import open as open_store
 from dist_lp.errors import InputError
-from dist_lp.estimators.folder import PrivateFolder
+from dist_lp.estimators.in_store import PrivateFolder
 from dist_lp.estimators.settings import is_label, seed_of
 from dist_lp.kernels.arrays import Array
 

@@ -12,8 +12,8 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dist_lp.errors import InputError, OptionError, warn
-from dist_lp.estimators import graphs, in_memory, in_store
-from dist_lp.estimators.folder import PrivateFolder
+from dist_lp.estimators import in_memory, in_store
+from dist_lp.estimators.in_store import PrivateFolder
 from dist_lp.estimators.settings import Settings, is_label
 from dist_lp.kernels.arrays import Array, Matrix
 
@@ -53,7 +53,7 @@ class _Propagating(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         rows = validate_data(self, X, accept_sparse="csr", reset=False)
         distributions = self.label_distributions_
         if self._folder is None:
-            sums = graphs.weighted_sums(self._settings, self.X_, distributions, rows)
+            sums = in_memory.weighted_sums(self._settings, self.X_, distributions, rows)
         else:
             sums = np.zeros((rows.shape[0], len(self.classes_)))
             for column in in_store.nearest(self._settings, self._folder.path, rows).T:

@@ -10,8 +10,7 @@ from dist_lp.errors import note
 from dist_lp.evaluation.confidence import fitted_to_outliers
 from dist_lp.evaluation.holdout import HoldOut, Trial, can_hold_out
 from dist_lp.evaluation.propagation import try_grid
-from dist_lp.evaluation.repeats import repeat_too_often
-from dist_lp.evaluation.sampling import fair_labels, lacks_classes
+from dist_lp.evaluation.sampling import fair_labels, lacks_classes, repeat_too_often
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.version import Version

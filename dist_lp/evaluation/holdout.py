@@ -12,7 +12,7 @@ import numpy as np
 
 from dist_lp.errors import OptionError
 from dist_lp.evaluation.kinds import kind_weights
-from dist_lp.evaluation.repeats import group_ranks
+from dist_lp.evaluation.sampling import group_ranks
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GRAPH_FIELDS
 from dist_lp.graph.links import with_kind_weights
@@ -78,7 +78,7 @@ def optimism(trials: Mapping[K, Trial], pick: Callable[[Mapping[K, Trial]], K]) 
 
 def can_hold_out(given: GivenLabels) -> bool:
     """Tell whether the labels are of two nodes or more, and differ."""
-    if len(given.slots) < 2 or given.slots[0] == given.slots[-1]:
+    if given.nodes < 2:
         return False
     return bool(np.ptp(given.columns if given.values is None else given.values) > 0)
 
@@ -112,7 +112,7 @@ class HoldOut:
                 "The store has no labels yet, so none can be held out. `dist-lp suggest` lists "
                 "rows to label."
             )
-        if given.slots.min() == given.slots.max():
+        if given.nodes == 1:
             raise OptionError(
                 "Only one node is labelled, so none can be held out. Add labels, or measure the "
                 "store with `dist-lp evaluate --truth FILE`."

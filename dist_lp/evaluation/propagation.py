@@ -33,7 +33,7 @@ def try_grid(
 
 
 def _try_system(held: HoldOut, options: SolveOptions, outputs: bool) -> dict[SolveOptions, Trial]:
-    if options.numeric:
+    if held.given.values is not None:
         values = [held.given.standardised()] * len(held.folds)
         return {options: held.trial(held_means(held, options, values))}
     others = SAME_SYSTEM if options.method in SAME_SYSTEM else ()

@@ -1,4 +1,4 @@
-"""Whether the labels are a random sample of the nodes. Those that came from sheets are not.
+"""Whether the labels are a random sample: they may be from sheets, one a class, or repeated.
 
 `suggest` picks rows that are hard or new, so held-out labels do worse than the other nodes. Each
 sheet also holds some random rows: the first unlabelled ones in a fixed shuffle of the nodes. A run
@@ -10,6 +10,7 @@ import numpy as np
 from dist_lp.errors import note
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.matrices import among
 from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.columns import solve_at
@@ -23,6 +24,9 @@ _FOLDS, _SAMPLE = 8, 2000
 _ALPHA, _TOLERANCE = 0.97, 0.01
 _CLEARLY = 3.0  # standard errors: in doubt, low confidences do less harm than high ones
 _LEAST_NEAR = 0.1  # of the nodes, that must be near enough to a label for a comparison
+_SAME = 1e-6  # a stored distance, whose unit is about the spread of the rows
+_TWIN_SAMPLE = 1000
+_LEAST_EXCESS = 0.1  # of the labels
 
 
 def shuffle_keys(ranks: Array) -> Array:
@@ -73,3 +77,38 @@ def lacks_classes(work: Work, version: Version, given: GivenLabels) -> bool:
         "no label yet. `dist-lp suggest` finds rows of those."
     )
     return True
+
+
+def repeat_too_often(version: Version, labelled: Array) -> bool:
+    """Tell whether far more labelled rows than others have a labelled twin. Slots rise.
+
+    Such a row is found again by its twin, so a hold-out that parts them flatters every candidate.
+    That is no flaw where unlabelled rows have labelled twins as often, as in a table of categories.
+    """
+    if not version.column(Field.NEIGHBOURS):
+        return False
+    own = labelled[:: 1 + len(labelled) // _TWIN_SAMPLE]
+    if (share := _twins(version, own, labelled)[1].any(axis=1).mean()) <= _LEAST_EXCESS:
+        return False
+    others = np.setdiff1d(np.arange(0, version.slots, 1 + version.slots // _TWIN_SAMPLE), labelled)
+    among_others = _twins(version, others, labelled)[1].any(axis=1).sum() / max(len(others), 1)
+    return bool(share > 2 * among_others + _LEAST_EXCESS)
+
+
+def group_ranks(version: Version, labelled: Array) -> Array:
+    """Return each label's place in input order. Twins that repeat too often share the first's."""
+    rank = version.column(Field.RANK)
+    if not repeat_too_often(version, labelled):
+        return np.asarray(rank.rows(labelled))
+    neighbours, is_twin = _twins(version, labelled, labelled)
+    group = np.column_stack([labelled, np.where(is_twin, neighbours, labelled[:, None])])
+    return np.asarray(rank.rows(group.ravel()).reshape(group.shape).min(axis=1))
+
+
+def _twins(version: Version, slots: Array, labelled: Array) -> tuple[Array, Array]:
+    """Return the neighbours of some rows, and which of them are labelled and equal to the row."""
+    neighbours, distances = (
+        version.column(n).rows(slots) for n in (Field.NEIGHBOURS, Field.DISTANCES)
+    )
+    is_labelled = among(neighbours.ravel(), labelled).reshape(neighbours.shape)
+    return neighbours, is_labelled & (distances <= _SAME)

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_lp.config.export import ExportOptions
-from dist_lp.config.propagation import SolveOptions
-from dist_lp.config.reading import ReadOptions
+from dist_lp.config.reading import LabelType, ReadOptions
 from dist_lp.errors import OptionError
 from dist_lp.execution.plan import reading_memory
 from dist_lp.execution.runtime import Runtime
@@ -76,7 +75,7 @@ def labels_not_stored(store: Store, runtime: Runtime, location: str) -> int:
     )
     if not store.latest():
         with open_reader(_as_written(ReadOptions())) as reader:
-            return len(reader.labels(location, kind=SolveOptions(multi_label=True)).ids)
+            return len(reader.labels(location, kind=LabelType.TAGS).ids)
     version = Version.open(store)
     method = method_of(version)
     with open_reader(_as_written(version.reading)) as reader:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+from dist_lp.config.calls import GcOptions
 from dist_lp.config.drift import drifted
 from dist_lp.config.reading import ReadOptions
-from dist_lp.config.upkeep import GcOptions
 from dist_lp.errors import DamagedStoreError, DistLPError, InputError, StorageError, StoreError
 from dist_lp.execution.work import Work
 from dist_lp.export.guard import guarded

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_lp.config.export import ExportOptions
-from dist_lp.config.propagation import SolveOptions
+from dist_lp.config.reading import LabelType
 from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import StoreError
 from dist_lp.evaluation.holdout import HoldOut, Trial
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 Answers: TypeAlias = dict[str, Array]  # arrays with a row for each node, named by the method
 Facts: TypeAlias = dict[str, Any]  # part of a summary
+Fitted: TypeAlias = tuple[Version, Facts]  # what was learned, and what the summary says of it
 RecordBatch: TypeAlias = Any  # pa.RecordBatch, which ships no types
 
 
@@ -162,7 +163,7 @@ class Method(ABC):
         self.refuse("--prior-scores")
 
     @abstractmethod
-    def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
+    def fit(self, work: Work, given: GivenLabels) -> Fitted:
         """Store `given` and what is learned from it. Also return the facts of the summary."""
 
     @property
@@ -199,12 +200,10 @@ class Method(ABC):
 
     def read_truth(self, reader: "Reader", source: Any, order: "Nodes") -> "Labels":
         """Read the labels that `against` takes."""
-        return reader.labels(source, kind=SolveOptions(), row_ids=order)
+        return reader.labels(source, kind=LabelType.CLASS, row_ids=order)
 
     @abstractmethod
-    def update(
-        self, work: Work, base: Version, given: GivenLabels, named: Array
-    ) -> tuple[Version, Facts]:
+    def update(self, work: Work, base: Version, given: GivenLabels, named: Array) -> Fitted:
         """As `fit`, from the results of `base`, which the version is but for its graph.
 
         `named` are the slots that the update labels, unlabels or removes.

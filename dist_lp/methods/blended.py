@@ -1,7 +1,5 @@
 """One class for each node, by what `--method auto` chose: a propagation, or a blend."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from dist_lp.config.export import ExportOptions
@@ -9,7 +7,7 @@ from dist_lp.evaluation.holdout import HoldOut
 from dist_lp.evaluation.suspects import Doubts, doubts_of_classes
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.methods.base import Answers, Facts, Verdict
+from dist_lp.methods.base import Answers, Facts, Fitted, Verdict
 from dist_lp.methods.classes import Classes
 from dist_lp.methods.labelled import confident
 from dist_lp.methods.modelled import Modelled, choice_facts, with_choice
@@ -17,19 +15,14 @@ from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.readout import ranked
-from dist_lp.propagation.state import Learned
+from dist_lp.propagation.state import Change, Learned
 from dist_lp.solvers.blending import probabilities
-
-if TYPE_CHECKING:
-    from dist_lp.propagation.local import Change
 
 
 class Chosen(Classes):
     """`auto` has chosen a propagation, or has yet to choose."""
 
-    def learn(
-        self, work: Work, given: GivenLabels, change: "Change | None"
-    ) -> tuple[Version, Facts]:
+    def learn(self, work: Work, given: GivenLabels, change: Change | None) -> Fitted:
         version, change = with_choice(work, self.version, given, change)
         version, facts = chosen_for(version).solve(work, given, change)
         return version, facts | choice_facts(version, facts["estimated_accuracy"])
@@ -40,9 +33,7 @@ class Blended(Modelled, Chosen):
 
     report_folds = None  # those of the fit
 
-    def solve(
-        self, work: Work, given: GivenLabels, change: "Change | None"
-    ) -> tuple[Version, Facts]:
+    def solve(self, work: Work, given: GivenLabels, change: Change | None) -> Fitted:
         version, facts = self.train(work, given, change)
         version, figures = self.on(version).measured(work, given)
         return version, figures | facts
@@ -73,7 +64,7 @@ class Blended(Modelled, Chosen):
         row, classes = (Selection(self.version, np.array([slot])), self.classes)
         [chances], _ = self.blend.estimates(row)
         order = np.argsort(-chances, kind="stable")
-        best, rival = order[0], order[:2][-1]
+        best, rival = order[0], order[min(1, len(order) - 1)]
         parts = self.blend.parts(StoredInputs(row)) if chances.any() else {}
         return super().explain(work, slot, count) | {
             "probabilities": [

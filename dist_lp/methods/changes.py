@@ -14,10 +14,9 @@ from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.propagation.local import Change
 from dist_lp.propagation.reach import find_components, update_components
 from dist_lp.propagation.region import ChangedRows, most_entries
-from dist_lp.propagation.state import FEW_LABELS, LabelState, Solution
+from dist_lp.propagation.state import FEW_LABELS, Change, LabelState, Solution
 
 
 def change_of(
@@ -63,7 +62,7 @@ def changed_labels(old: GivenLabels, new: GivenLabels) -> int:
     places = np.searchsorted(old.slots, new.slots).clip(max=len(old.slots) - 1)
     is_kept = old.slots[places] == new.slots
     columns = find(as_ids(old.classes), as_ids(new.classes))[new.columns]
-    if (np.diff(old.slots) == 0).any() or (np.diff(new.slots) == 0).any():  # nodes have several
+    if old.nodes < len(old.slots) or new.nodes < len(new.slots):  # some have several labels
         width = np.int64(len(old.classes) + 1)
         return len(np.setxor1d(width * old.slots + old.columns, width * new.slots + columns))
     same = is_kept & (old.columns[places] == columns) & (old.weights[places] == new.weights)

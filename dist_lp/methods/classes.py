@@ -1,6 +1,6 @@
 """One class for each node, by label propagation."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,20 +20,16 @@ from dist_lp.evaluation.suspects import Doubts, doubts_of_classes
 from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, from_numbers
 from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table, labels_of
+from dist_lp.methods.base import Answers, Facts, Fitted, RecordBatch, Verdict, as_table, labels_of
 from dist_lp.methods.labelled import confident
 from dist_lp.methods.propagated import Propagated
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.selection import Selection
-from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.readout import UNDECIDED_CLASSES, UNDECIDED_SLOTS, break_ties, ranked
-from dist_lp.propagation.state import Calibration, Solution
+from dist_lp.propagation.state import Calibration, Change, Solution
 from dist_lp.results import REMOVED, Status
-
-if TYPE_CHECKING:
-    from dist_lp.propagation.local import Change
 
 _CONFIDENCE_SAMPLE = 2000
 _MOST_REPORTED = 256  # classes, beyond which a hold-out takes far longer than the rest of a report
@@ -49,14 +45,10 @@ class Classes(Propagated):
 
     # Learning
 
-    def learn(
-        self, work: Work, given: GivenLabels, change: "Change | None"
-    ) -> tuple[Version, Facts]:
+    def learn(self, work: Work, given: GivenLabels, change: Change | None) -> Fitted:
         return self.solve(work, given, change)
 
-    def solve(
-        self, work: Work, given: GivenLabels, change: "Change | None"
-    ) -> tuple[Version, Facts]:
+    def solve(self, work: Work, given: GivenLabels, change: Change | None) -> Fitted:
         """Learn with the method and the α that the version has."""
         from dist_lp.propagation.model_solve import solve_model
 
@@ -69,7 +61,7 @@ class Classes(Propagated):
         version, figures = self.on(version).measured(work, given)
         return version, figures | facts
 
-    def measured(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
+    def measured(self, work: Work, given: GivenLabels) -> Fitted:
         """Return the summary's accuracy. For labels from sheets, the confidences count too."""
         version = self.version
         if Calibration.of(version).random_labels:

@@ -1,22 +1,34 @@
-"""From labels as users give them to the columns of Y, and from one version's to the next's."""
+"""From labels and prior scores as users give them to the columns of Y."""
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
+from dist_lp.errors import InputError, note
+from dist_lp.execution.work import Work
 from dist_lp.ids import (
     Ids,
     as_ids,
     concat_ids,
     find,
     from_numbers,
+    row_ids,
+    show,
     take_ids,
     to_numbers,
 )
 from dist_lp.kernels.arrays import Array
+from dist_lp.model.fields import Field
+from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.propagation.state import LabelState
+from dist_lp.readers.roles.meaning import spelled_like
 
 ADDED_IDS = "added_ids"  # the array of the ids whose labels came from `update`
+if TYPE_CHECKING:
+    from dist_lp.readers.reader import Scores
 
 
 def stored_added_ids(version: Version) -> Ids | None:
@@ -58,3 +70,76 @@ def changed_given(
     if (known >= 0).all():  # "7" for the class 7 must not turn every class into text
         labels = take_ids(as_ids(old.classes), known)
     return make_given(slots, concat_ids([label_names(kept), labels]), weights, more)
+
+
+def begin_prior(
+    work: Work, version: Version, given: GivenLabels, scores: "Scores", rows: Array
+) -> tuple[Version, GivenLabels]:
+    """Store `rows`, the probabilities of `scores`, in place of any others.
+
+    Their classes join those of the labels.
+    """
+    labelled = as_ids(given.classes).filter(given.counts() > 0)
+    classes = _column_names(scores, labelled)
+    if (find(classes, labelled) < 0).all():
+        raise InputError(
+            f"No column of --prior-scores is named after a label. Its columns: {show(classes)}. "
+            f"The labels: {show(labelled)}. Head each column with its class."
+        )
+    unused = take_ids(classes, find(labelled, classes) < 0)
+    if len(alone := take_ids(labelled, find(classes, labelled) < 0)):
+        if len(unused):
+            raise InputError(
+                f"--prior-scores has no column for the labels {show(alone)}, and no label names "
+                f"its columns {show(unused)}. Spell the classes alike, or add columns of zeros."
+            )
+        note(f"{len(alone):,} classes have no column in --prior-scores.")
+    if len(unused):
+        note(f"{len(unused):,} of the classes of --prior-scores have no given label.")
+    slots = slots_of(version, scores.ids)
+    version = LabelState.put(version.without_columns(Field.PRIOR), prior=classes.to_pylist())
+    version = version.with_rows(work.draft, Field.PRIOR, slots, rows)
+    return version, make_given(given.slots, label_names(given), given.weights, classes)
+
+
+def change_prior(
+    work: Work, version: Version, scores: "Scores", rows: Array, slots: Array
+) -> Version:
+    """Give the nodes `slots` the rows of `scores`, whose columns must be the stored ones."""
+    stored = as_ids(LabelState.of(version).prior)
+    if not len(stored):
+        raise InputError(
+            "This store was fitted without --prior-scores. Give them to `dist-lp recompute`."
+        )
+    classes = _column_names(scores, stored)
+    columns = find(classes, stored)
+    if len(classes) != len(stored) or (columns < 0).any():
+        raise InputError(
+            f"--prior-scores has the columns {show(classes)}, and the store's has {show(stored)}. "
+            "Give the same classes, or give all the scores to `dist-lp recompute`."
+        )
+    return version.with_rows(work.draft, Field.PRIOR, slots, rows[:, columns])
+
+
+def _column_names(scores: "Scores", default: Ids) -> Ids:
+    """Columns without names, or with just pandas' numbers, are the classes `default` in order."""
+    count, names = scores.matrix.shape[1], scores.classes
+    numbered = names is not None and names.equals(row_ids(0, count))
+    if names is not None and not (
+        numbered and count == len(default) and (find(names, default) < 0).any()
+    ):
+        return spelled_like(names, default)
+    if count != len(default):
+        raise InputError(
+            f"--prior-scores has {count:,} columns without names, for {len(default):,} classes. "
+            "Give a column for each class, in sorted order, or head each column with its class."
+        )
+    return default
+
+
+def as_shares(scores: "Scores") -> Array:
+    """Scale each row to add up to 1."""
+    totals = scores.matrix.sum(axis=1, keepdims=True)
+    scaled = np.zeros(scores.matrix.shape, np.float32)
+    np.divide(scores.matrix, totals, out=scaled, where=totals > 0, casting="unsafe")
+    return scaled

@@ -10,6 +10,7 @@ import numpy as np
 from dist_lp.config.export import ExportOptions
 from dist_lp.config.fields import flag
 from dist_lp.config.propagation import AUTO, GraphOptions, SolveOptions
+from dist_lp.config.reading import LabelType
 from dist_lp.errors import InputError, OptionError, note
 from dist_lp.evaluation.figures import class_figures
 from dist_lp.execution.work import Work
@@ -20,6 +21,7 @@ from dist_lp.methods.base import (
     SEEN_BY_MODELS,
     Answers,
     Facts,
+    Fitted,
     Method,
     RecordBatch,
     Verdict,
@@ -52,6 +54,13 @@ class Labelled(Method):
     graph_free_options = tuple(SolveOptions.names())
     has_one_class = True
 
+    @property
+    def label_type(self) -> LabelType:
+        """It follows the options, so that a store without labels reads its first ones rightly."""
+        if self.version.solve.numeric:
+            return LabelType.NUMBER
+        return LabelType.TAGS if self.version.solve.multi_label else LabelType.CLASS
+
     # Learning
 
     def with_options(self, options: Mapping[str, Any]) -> Version:
@@ -61,7 +70,7 @@ class Labelled(Method):
             _note_unused_options(options, version.reading.distances)
         if version.nodes and solve.numeric != version.solve.numeric:
             raise OptionError("--numeric says how the labels are read. To change it, fit again.")
-        if version.nodes and not solve.multi_label and (np.diff(self.given.slots) == 0).any():
+        if version.nodes and not solve.multi_label and self.given.nodes < len(self.given.slots):
             raise OptionError(
                 "Some nodes have several labels, so the store must stay --multi-label."
             )
@@ -82,12 +91,10 @@ class Labelled(Method):
         from dist_lp.readers.inputs import read_inputs
         from dist_lp.readers.roles.labels import no_labels, note_unread_labels
 
-        solve = self.version.solve
-
         def read_labels(source: Any, order: "Nodes") -> "Labels":
             if source is None:
-                return no_labels(numeric=solve.numeric)
-            labels = reader.labels(source, kind=solve, row_ids=order)
+                return no_labels(numeric=self.label_type is LabelType.NUMBER)
+            labels = reader.labels(source, kind=self.label_type, row_ids=order)
             is_own_column = source is inputs.features or source is inputs.nodes
             if not len(labels.ids) and (not is_own_column or inputs.prior_scores is not None):
                 raise InputError(
@@ -97,7 +104,7 @@ class Labelled(Method):
                 )
             return labels
 
-        read = read_inputs(reader, inputs, self.version.graph, solve, read_labels)
+        read = read_inputs(reader, inputs, self.version.graph, self.label_type, read_labels)
         if inputs.edges is not None:
             _note_unused_options(self.version.graph.to_dict(), reader.options.distances)
         if inputs.labels is None and read.features is not None:
@@ -120,9 +127,11 @@ class Labelled(Method):
         return LabelState.of(self.version).classes
 
     def read_added(self, reader: "Reader", sources: Mapping[str, Any], order: "Nodes") -> "Labels":
-        solve, given = self.version.solve, self.given
+        given = self.given
         stored = as_ids(given.classes) if given.values is None else from_numbers(given.values)
-        return reader.labels(sources["add_labels"], kind=solve, row_ids=order, stored=stored)
+        return reader.labels(
+            sources["add_labels"], kind=self.label_type, row_ids=order, stored=stored
+        )
 
     def read_truth(self, reader: "Reader", source: Any, order: "Nodes") -> "Labels":
         return self.read_added(reader, {"add_labels": source}, order)
@@ -130,9 +139,7 @@ class Labelled(Method):
     def without_results(self) -> Version:
         return self.version.without_columns(*self.results)
 
-    def update(
-        self, work: Work, base: Version, given: GivenLabels, named: Array
-    ) -> tuple[Version, Facts]:
+    def update(self, work: Work, base: Version, given: GivenLabels, named: Array) -> Fitted:
         """Fit again, without the columns that the change has made stale."""
         stale = list(self.results)
         if self.version.changed_blocks(base, GRAPH_FIELDS):

@@ -10,17 +10,16 @@ from dist_lp.config.propagation import AUTO
 from dist_lp.evaluation.holdout import STORED, HoldOut, Trial, can_hold_out
 from dist_lp.execution.plan import LEARNING_RESERVE
 from dist_lp.execution.work import Work
-from dist_lp.methods.base import SEEN_BY_MODELS, Facts
+from dist_lp.methods.base import SEEN_BY_MODELS, Facts, Fitted
 from dist_lp.methods.propagated import Propagated
 from dist_lp.model.fields import Field, Owner, owned_by
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.propagation.state import Calibration, LabelState, Learned, Solution
+from dist_lp.propagation.state import Calibration, Change, LabelState, Learned, Solution
 from dist_lp.results import status_counts
 
 if TYPE_CHECKING:
     from dist_lp.learning.blend import Blend
-    from dist_lp.propagation.local import Change
 
 _CHOOSE_AGAIN = 0.2  # of the labels and the graph, that updates may change before it is due
 
@@ -34,9 +33,7 @@ class Modelled(Propagated):
 
         return Blend(self.version, self.given)
 
-    def train(
-        self, work: Work, given: GivenLabels, change: "Change | None"
-    ) -> tuple[Version, Facts]:
+    def train(self, work: Work, given: GivenLabels, change: Change | None) -> Fitted:
         """Solve, and train the models that the version lacks."""
         from dist_lp.learning import blend
         from dist_lp.propagation.model_solve import solve_model
@@ -67,8 +64,8 @@ class Modelled(Propagated):
 
 
 def with_choice(
-    work: Work, version: Version, given: GivenLabels, change: "Change | None"
-) -> tuple[Version, "Change | None"]:
+    work: Work, version: Version, given: GivenLabels, change: Change | None
+) -> tuple[Version, Change | None]:
     """Choose a candidate unless the last choice holds. Another propagation is solved from zero."""
     learned = Learned.of(version)
     if change is None:
@@ -94,7 +91,7 @@ def with_choice(
 
 
 def _with_lasting_models(
-    work: Work, version: Version, given: GivenLabels, change: "Change"
+    work: Work, version: Version, given: GivenLabels, change: Change
 ) -> Version:
     """Keep the models, and mend their inputs, if the change is small."""
     from dist_lp.learning import blend

@@ -18,14 +18,9 @@ from dist_lp.execution.work import Work
 from dist_lp.ids import from_texts
 from dist_lp.kernels.arrays import Array
 from dist_lp.learning.choice import choose
-from dist_lp.learning.inputs import (
-    QueryInputs,
-    StoredInputs,
-    sample_slots,
-    with_inputs,
-)
+from dist_lp.learning.inputs import QueryInputs, StoredInputs, sample_slots, with_inputs
 from dist_lp.learning.names import Directions, NameModel, positions, try_names
-from dist_lp.methods.base import Facts
+from dist_lp.methods.base import Facts, Fitted
 from dist_lp.methods.blended import Blended
 from dist_lp.methods.given import label_names, make_given
 from dist_lp.methods.unlabelled import FIRST_STEP, Awaiting
@@ -81,7 +76,7 @@ class Named(Awaiting, Blended):
         size = embedder_bytes(embedder) if embedder.name else 0
         return replace(shape, loaded_later=shape.loaded_later + size)
 
-    def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
+    def fit(self, work: Work, given: GivenLabels) -> Fitted:
         if not self.version.embedder.name or self.prior_classes:
             raise _needs_texts()
         names = {as_words(name): name for name in self.version.solve.class_names or ()}

@@ -18,18 +18,24 @@ from dist_lp.ids import Ids, as_ids, to_numbers
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.learning.inputs import StoredInputs
 from dist_lp.learning.intervals import COVERAGE
-from dist_lp.methods.base import Answers, Facts, RecordBatch, Verdict, as_table, status_column
+from dist_lp.methods.base import (
+    Answers,
+    Facts,
+    Fitted,
+    RecordBatch,
+    Verdict,
+    as_table,
+    status_column,
+)
 from dist_lp.methods.modelled import Modelled, choice_facts, with_choice
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import slots_of
 from dist_lp.model.selection import Selection
-from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.propagation.state import Calibration, Learned
+from dist_lp.propagation.state import Calibration, Change, Learned
 from dist_lp.results import REMOVED, Status
 
 if TYPE_CHECKING:
-    from dist_lp.propagation.local import Change
     from dist_lp.readers.inputs import Read
     from dist_lp.readers.reader import Labels, Reader, Scores
     from dist_lp.readers.roles.nodes import Nodes
@@ -52,14 +58,12 @@ class Numbers(Modelled):
         return 1
 
     def read_truth(self, reader: "Reader", source: Any, order: "Nodes") -> "Labels":
-        return reader.labels(source, kind=self.version.solve, row_ids=order)
+        return reader.labels(source, kind=self.label_type, row_ids=order)
 
     def prior_rows(self, scores: "Scores") -> Array:
         raise InputError("--prior-scores are probabilities of classes. Leave out --numeric.")
 
-    def learn(
-        self, work: Work, given: GivenLabels, change: "Change | None"
-    ) -> tuple[Version, Facts]:
+    def learn(self, work: Work, given: GivenLabels, change: Change | None) -> Fitted:
         version, change = with_choice(work, self.version, given, change)
         version, facts = self.on(version).train(work, given, change)
         found = Calibration.of(version)

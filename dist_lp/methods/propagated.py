@@ -15,8 +15,8 @@ from dist_lp.evaluation.suspects import Doubts, most_doubtful
 from dist_lp.execution.plan import LEARNING_RESERVE, Shape
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.methods import prior
-from dist_lp.methods.base import Facts, model_input_bytes
+from dist_lp.methods.base import Facts, Fitted, model_input_bytes
+from dist_lp.methods.given import as_shares, begin_prior, change_prior
 from dist_lp.methods.labelled import Labelled
 from dist_lp.model.fields import Field, Owner, owned_by
 from dist_lp.model.selection import Selection
@@ -24,10 +24,9 @@ from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.reach import find_components
 from dist_lp.propagation.readout import ReadOut
-from dist_lp.propagation.state import Calibration, LabelState, Learned, Solution
+from dist_lp.propagation.state import Calibration, Change, LabelState, Learned, Solution
 
 if TYPE_CHECKING:
-    from dist_lp.propagation.local import Change
     from dist_lp.readers.inputs import Read
     from dist_lp.readers.reader import Scores
 
@@ -103,16 +102,16 @@ class Propagated(Labelled):
     def with_prior(
         self, work: Work, given: GivenLabels, scores: "Scores"
     ) -> tuple[Version, GivenLabels]:
-        return prior.begin_prior(work, self.version, given, scores, self.prior_rows(scores))
+        return begin_prior(work, self.version, given, scores, self.prior_rows(scores))
 
     def with_prior_rows(self, work: Work, scores: "Scores", slots: Array) -> Version:
-        return prior.change_prior(work, self.version, scores, self.prior_rows(scores), slots)
+        return change_prior(work, self.version, scores, self.prior_rows(scores), slots)
 
     def prior_rows(self, scores: "Scores") -> Array:
         """Return the probabilities to store."""
-        return prior.as_shares(scores)
+        return as_shares(scores)
 
-    def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
+    def fit(self, work: Work, given: GivenLabels) -> Fitted:
         if self.version.column(Field.DESCRIBED) and not self.sees_features:
             note("Beside edges, the features count only under --method auto, without --keep-top.")
         version = weighed(work, self.with_labels(work, given), given)
@@ -124,9 +123,7 @@ class Propagated(Labelled):
         version = given.write(work.draft, self.version)
         return version if version.column(Field.COMPONENT) else find_components(work, version)
 
-    def update(
-        self, work: Work, base: Version, given: GivenLabels, named: Array
-    ) -> tuple[Version, Facts]:
+    def update(self, work: Work, base: Version, given: GivenLabels, named: Array) -> Fitted:
         from dist_lp.methods.changes import change_of
 
         version, change = change_of(work, base, self.version, given, named)
@@ -135,9 +132,7 @@ class Propagated(Labelled):
         return version, facts | kind_facts(work, version, given)
 
     @abstractmethod
-    def learn(
-        self, work: Work, given: GivenLabels, change: "Change | None"
-    ) -> tuple[Version, Facts]:
+    def learn(self, work: Work, given: GivenLabels, change: Change | None) -> Fitted:
         """Make the results right for the stored labels: after a `change`, or else from zero."""
 
     @cached_property

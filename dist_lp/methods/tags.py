@@ -22,6 +22,7 @@ from dist_lp.methods.base import (
     SEEN_BY_MODELS,
     Answers,
     Facts,
+    Fitted,
     RecordBatch,
     Verdict,
     as_table,
@@ -32,15 +33,14 @@ from dist_lp.methods.modelled import choice_facts
 from dist_lp.model.fields import Field, Owner, owned_by
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.selection import Selection
-from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.readout import ranked
+from dist_lp.propagation.state import Change
 from dist_lp.results import Status, status_counts
 from dist_lp.solvers import linear
 from dist_lp.storage.rows import ranges
 
 if TYPE_CHECKING:
-    from dist_lp.propagation.local import Change
     from dist_lp.readers.reader import Scores
 
 _ROUNDING = 1e-3
@@ -86,9 +86,7 @@ class Tags(Classes):
             )
         return np.asarray(scores.matrix, np.float32)
 
-    def learn(
-        self, work: Work, given: GivenLabels, change: "Change | None"
-    ) -> tuple[Version, Facts]:
+    def learn(self, work: Work, given: GivenLabels, change: Change | None) -> Fitted:
         if self.uses_models:
             work.reserve(LEARNING_RESERVE, "Work with learned models")
         if change is None:
@@ -100,7 +98,7 @@ class Tags(Classes):
                 version, change = version.without_columns(*owned_by(Owner.PROPAGATION)), None
         return self.on(version).solve(work, given, change)
 
-    def _moved(self, change: "Change") -> Array:
+    def _moved(self, change: Change) -> Array:
         """Return the slots whose edges or features may have changed."""
         version, base = self.version, change.base
         if not version.changed_blocks(base, SEEN_BY_MODELS):
@@ -109,9 +107,7 @@ class Tags(Classes):
         linked = np.arange(version.slots) if change.slots is None else change.slots
         return np.union1d(linked, described)
 
-    def solve(
-        self, work: Work, given: GivenLabels, change: "Change | None"
-    ) -> tuple[Version, Facts]:
+    def solve(self, work: Work, given: GivenLabels, change: Change | None) -> Fitted:
         """Also train the regression, if it was chosen."""
         from dist_lp.propagation.model_solve import solve_model
 

@@ -13,7 +13,7 @@ from dist_lp.execution.plan import Shape
 from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, Ids
 from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.methods.base import Answers, Facts, Method, RecordBatch, Verdict, as_table
+from dist_lp.methods.base import Answers, Facts, Fitted, Method, RecordBatch, Verdict, as_table
 from dist_lp.methods.classes import Classes
 from dist_lp.methods.labelled import Labelled
 from dist_lp.model.selection import Selection
@@ -35,7 +35,7 @@ class Awaiting(Classes):
 
     update = Labelled.update
 
-    def hand_over(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
+    def hand_over(self, work: Work, given: GivenLabels) -> Fitted:
         return self.successor(LabelState.put(self.version, unlabelled=False)).fit(work, given)
 
     def with_labels(self, work: Work, given: GivenLabels) -> Version:
@@ -47,7 +47,7 @@ class Unlabelled(Awaiting):
 
     has_one_class = has_scores = False
 
-    def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
+    def fit(self, work: Work, given: GivenLabels) -> Fitted:
         if len(given.slots):
             return self.hand_over(work, given)
         given = replace(given, classes=[])

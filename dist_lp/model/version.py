@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
+from itertools import zip_longest
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -185,10 +186,12 @@ class Version:
 
     def changed_blocks(self, old: "Version", names: Sequence[str] | None = None) -> list[int]:
         """Return the blocks in which these columns, or any, are not the arrays that `old` has."""
-        before = (*old._blocks, *[{}] * len(self._blocks))
+        pairs = zip_longest(
+            self._blocks, old._blocks[: len(self._blocks)], fillvalue=dict[str, Item]()
+        )
         return [
             block
-            for block, (now, then) in enumerate(zip(self._blocks, before, strict=False))
+            for block, (now, then) in enumerate(pairs)
             if any(now.get(name) != then.get(name) for name in names or now)
         ]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dist_lp.config.insight import HoldOutOptions
+from dist_lp.config.calls import HoldOutOptions
 from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError, OptionError
 from dist_lp.evaluation.figures import paired_figures

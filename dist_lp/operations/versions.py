@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
+from dist_lp.config.calls import GcOptions
 from dist_lp.config.resources import Resources
-from dist_lp.config.upkeep import GcOptions
 from dist_lp.errors import note, warn
 from dist_lp.model.version import Version
 from dist_lp.operations.erasure import unerased

@@ -60,6 +60,11 @@ class GivenLabels:
         mean, spread = self.scale()
         return np.asarray((np.asarray(self.values) - mean) / spread)
 
+    @property
+    def nodes(self) -> int:
+        """The number of labelled nodes."""
+        return int(np.count_nonzero(np.diff(self.slots, prepend=-1)))
+
     def counts(self) -> Array:
         return np.bincount(self.columns, minlength=len(self.classes))
 
@@ -80,12 +85,14 @@ class GivenLabels:
 def read_out(counts: Array, method: str) -> tuple[Array, Array]:
     """Return the gains and the shares for the classes' numbers of labels, or for rows of such."""
     totals = np.maximum(counts.sum(axis=-1, keepdims=True), 1)
+    gains, no_shares = np.ones(counts.shape), np.zeros(counts.shape)
     if method == "pagerank":
-        return 1 / np.maximum(counts, 1), np.zeros(counts.shape)
-    gains = (
-        np.sqrt(totals / np.maximum(counts, 1)) if method == "balanced" else np.ones(counts.shape)
-    )
-    return gains, gains * counts / totals * (method in ("poisson", "balanced"))
+        return 1 / np.maximum(counts, 1), no_shares
+    if method == "balanced":
+        gains = np.sqrt(totals / np.maximum(counts, 1))
+    elif method != "poisson":
+        return gains, no_shares
+    return gains, gains * counts / totals
 
 
 def class_values(scores: Array, gains: Array, shares: Array, totals: Array | None = None) -> Array:

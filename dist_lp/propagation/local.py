@@ -6,8 +6,7 @@ scores, and followed in float64. Everywhere else the last proof still holds, so 
 does not add up from one update to the next.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +22,7 @@ from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.partition import WIDTHS, panel_width
 from dist_lp.propagation.region import Region, most_entries
-from dist_lp.propagation.state import Solution
+from dist_lp.propagation.state import Change, Solution
 from dist_lp.propagation.system import System, fits_single, row_scales
 from dist_lp.solvers.chebyshev import Goal, Residual
 from dist_lp.storage.rows import ranges
@@ -35,17 +34,6 @@ _FINER = 3  # what divides a limit that is too coarse for the 2-norm
 _ATTEMPTS = 3
 _TRIAL = 0.03  # of the largest region
 _MOST_VISITS = 50  # of each entry that a region may hold, on average
-
-
-@dataclass(frozen=True)
-class Change:
-    """What an update has done to the system of the version `base`."""
-
-    base: Version
-    columns: Sequence[int]  # of F, whose system has changed
-    slots: Array | None  # rising: with another row of W, label or component. None if many.
-    same_reach: bool  # the labels reach the components that they reached before
-    named: Array  # the slots that the update labels, unlabels or removes
 
 
 class Pushed(NamedTuple):

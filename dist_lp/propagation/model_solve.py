@@ -22,14 +22,14 @@ from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.engine import Solved, solve
 from dist_lp.propagation.labels import GivenLabels
-from dist_lp.propagation.local import Change, push_locally
+from dist_lp.propagation.local import push_locally
 from dist_lp.propagation.partition import WIDTHS, panel_width
 from dist_lp.propagation.prior import correct
 from dist_lp.propagation.probes import Probes
 from dist_lp.propagation.reach import reached_components
 from dist_lp.propagation.readout import UNDECIDED_SLOTS
 from dist_lp.propagation.sinks import RowsAt, Sink, WriteColumn
-from dist_lp.propagation.state import Calibration, LabelState, Solution
+from dist_lp.propagation.state import Calibration, Change, LabelState, Solution
 from dist_lp.propagation.statuses import (
     UNDECIDED_ARRAYS,
     Counts,

@@ -95,7 +95,9 @@ class Probes:
         # A class's only label cannot be found again. If most are such, they may be picked so.
         alone = given.counts()[truth] == 1
         counted = ~alone | (is_sample or alone.mean() <= 0.5)
-        kept = np.sort(values[reached & counted], axis=1)[:, -(options.keep_top or 0) :]
+        kept = np.sort(values[reached & counted], axis=1)
+        if options.keep_top:
+            kept = kept[:, -options.keep_top :]
         margins, purities = calibration.margins_and_purities(kept)
         curve = calibration.fit_curve(margins, correct[reached & counted], purities)
         if not counted.all() or reached.mean() <= 0.5:  # too few, or too far apart, to judge

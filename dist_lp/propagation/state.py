@@ -1,9 +1,10 @@
-"""What the methods of `fit` keep in a manifest. storage/format.md describes each member."""
+"""What the methods of `fit` keep in a manifest (see storage/format.md), and a `Change` to it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from dist_lp.kernels.arrays import Array
 from dist_lp.model.version import State, Version
 
 FEW_LABELS = 10  # fewer cannot tell one way to predict from another
@@ -84,3 +85,14 @@ class LabelState(State):
     unlabelled: bool = False  # no label has been given yet
     prior: Sequence[Any] = ()  # the classes of the columns of the prior scores
     changed: float = 0.0  # the sum of each update's share of the labels and the graph
+
+
+@dataclass(frozen=True)
+class Change:
+    """What an update has done to the system of the version `base`."""
+
+    base: Version
+    columns: Sequence[int]  # of F, whose system has changed
+    slots: Array | None  # rising: with another row of W, label or component. None if many.
+    same_reach: bool  # the labels reach the components that they reached before
+    named: Array  # the slots that the update labels, unlabels or removes

@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 import pyarrow.compute as pc
 
-from dist_lp.config.propagation import GraphOptions, SolveOptions
+from dist_lp.config.propagation import GraphOptions
+from dist_lp.config.reading import LabelType
 from dist_lp.errors import InputError, OptionError, listing_problems
 from dist_lp.execution.runtime import Runtime
 from dist_lp.ids import (
@@ -120,7 +121,7 @@ def read_inputs(
     reader: Reader,
     inputs: Inputs,
     graph: GraphOptions,
-    kind: SolveOptions | None,
+    kind: LabelType | None,
     read_labels: LabelReader,
 ) -> Read:
     """`kind` says what the labels are. None is for marks of known positives."""
@@ -134,7 +135,7 @@ def _read_features(
     reader: Reader,
     inputs: Inputs,
     graph: GraphOptions,
-    kind: SolveOptions | None,
+    kind: LabelType | None,
     read_labels: LabelReader,
 ) -> Read:
     features, listed = _features(reader, inputs, kind), _labelled_ids(reader, inputs, kind)
@@ -151,7 +152,7 @@ def _read_features(
     return Read(features, labels, positions, _prior(reader, inputs, nodes), graph)
 
 
-def _features(reader: Reader, inputs: Inputs, kind: SolveOptions | None) -> Features:
+def _features(reader: Reader, inputs: Inputs, kind: LabelType | None) -> Features:
     """A table that is refused for its features is also told what is wrong with its labels."""
     try:
         return reader.features(inputs.features, labels=inputs.labels, kind=kind)
@@ -164,7 +165,7 @@ def _features(reader: Reader, inputs: Inputs, kind: SolveOptions | None) -> Feat
         raise
 
 
-def _labelled_ids(reader: Reader, inputs: Inputs, kind: SolveOptions | None) -> Ids | None:
+def _labelled_ids(reader: Reader, inputs: Inputs, kind: LabelType | None) -> Ids | None:
     return None if inputs.labels is None else reader.listing(inputs.labels, kind).rows.ids
 
 
@@ -194,7 +195,7 @@ def _checked(
     reader: Reader,
     inputs: Inputs,
     features: Features,
-    kind: SolveOptions | None,
+    kind: LabelType | None,
     labels: Ids,
     rows: Array,
 ) -> Features:
@@ -212,7 +213,7 @@ def _read_edges(
     reader: Reader,
     inputs: Inputs,
     graph: GraphOptions,
-    kind: SolveOptions | None,
+    kind: LabelType | None,
     read_labels: LabelReader,
 ) -> Read:
     """An id that has a label, features or prior scores is a node, whether or not it has an edge."""

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 from dist_lp.config.edges import EdgeSchema
-from dist_lp.config.propagation import GraphOptions, SolveOptions
-from dist_lp.config.reading import ReadOptions
+from dist_lp.config.propagation import GraphOptions
+from dist_lp.config.reading import LabelType, ReadOptions
 from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import note
 from dist_lp.execution.runtime import Runtime
@@ -44,7 +44,6 @@ from dist_lp.storage.store import Store
 __all__ = ["Edges", "FeatureSchema", "Features", "Labels", "Reader", "Scores"]
 
 T = TypeVar("T")
-_CLASSES = SolveOptions()
 
 
 @dataclass
@@ -91,7 +90,7 @@ class Reader(Workspace):
         *,
         labels: Any = None,
         schema: FeatureSchema | None = None,
-        kind: SolveOptions | None = _CLASSES,
+        kind: LabelType | None = LabelType.CLASS,
     ) -> Features:
         """If `labels` is the same source, its label column is no feature.
 
@@ -139,7 +138,7 @@ class Reader(Workspace):
         ]
         self.options = replace(self.options, drop_columns=tuple(own))
 
-    def _with_roles(self, table: Table, labels: Any, kind: SolveOptions | None) -> Table:
+    def _with_roles(self, table: Table, labels: Any, kind: LabelType | None) -> Table:
         """The labels, and any edges that have been looked at, show where the ids are."""
         listing, linked, name = None, None, self.options.label_column
         if labels is not None:
@@ -229,7 +228,7 @@ class Reader(Workspace):
         order = self._input(source).order = EdgeOrder(plan)
         return order
 
-    def listing(self, source: Any, kind: SolveOptions | None) -> Listing:
+    def listing(self, source: Any, kind: LabelType | None) -> Listing:
         """Read the cells of labels of this kind, or of marks, once. They are not yet joined."""
         if (own := self._input(source)).listing is None:
             alike = (other for other in self._inputs if same_source(source, other.source))
@@ -237,14 +236,14 @@ class Reader(Workspace):
             if kind is None and features is None:
                 own.listing = list_marks(source, self)
             else:
-                own.listing = list_labels(source, self, kind or _CLASSES, features)
+                own.listing = list_labels(source, self, kind or LabelType.CLASS, features)
         return own.listing
 
     def labels(
         self,
         source: Any,
         *,
-        kind: SolveOptions | None = _CLASSES,
+        kind: LabelType | None = LabelType.CLASS,
         row_ids: Nodes | None = None,
         stored: Ids | None = None,
     ) -> Labels:

@@ -18,6 +18,8 @@ _OLD_ALPHA = 0.99  # the default
 
 
 def migrated(store: Store, manifest: Manifest) -> Manifest:
+    if "categories" in manifest.meta.get("schema", {}):
+        manifest = _with_readings(manifest)
     meta = manifest.meta
     if manifest.kind != "pu" and "asked_method" not in meta:  # a rollback copies `meta` as it is
         meta = {**meta, **_options(manifest), "calibration": _calibration(meta)}
@@ -29,6 +31,16 @@ def migrated(store: Store, manifest: Manifest) -> Manifest:
     if meta.get("own_table") and not meta.get("built_slots"):
         manifest = _with_stand_in_ids(store, manifest)
     return manifest
+
+
+def _with_readings(manifest: Manifest) -> Manifest:
+    """Of each column, a schema had only its categories, or null for a number."""
+    schema = {**manifest.meta["schema"]}
+    schema["readings"] = [
+        {} if names is None else {"type": "category", "categories": names}
+        for names in schema.pop("categories") or ()
+    ]
+    return replace(manifest, meta={**manifest.meta, "schema": schema})
 
 
 def _options(manifest: Manifest) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dist_lp import DistLPError, DistLPWarning, estimators
-from dist_lp.estimators import LabelPropagation, LabelSpreading, PUClassifier, graphs
+from dist_lp.estimators import LabelPropagation, LabelSpreading, PUClassifier, in_memory
 
 CLOSELY = {"max_iter": 5000, "tol": 1e-9}
 
@@ -186,7 +186,7 @@ def test_no_labels():
 
 
 def test_a_complete_graph_that_cannot_fit_is_refused(monkeypatch):
-    monkeypatch.setattr(graphs, "memory_limit", lambda: 100_000)
+    monkeypatch.setattr(in_memory, "memory_limit", lambda: 100_000)
     with pytest.raises(DistLPError, match="kernel='knn'"):
         LabelSpreading().fit(*blobs())
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from dist_lp.config.propagation import SolveOptions
-from dist_lp.config.reading import ReadOptions
+from dist_lp.config.reading import LabelType, ReadOptions
 from dist_lp.execution.runtime import Runtime
 from dist_lp.readers.reader import Reader
 from dist_lp.readers.roles.nodes import Nodes
@@ -31,7 +30,9 @@ def edges(source, **options):
 def labels(source, multi_label=False, row_ids=None, **options):
     nodes = row_ids and Nodes.of(row_ids)
     with reader(**options) as opened:
-        found = opened.labels(source, kind=SolveOptions(multi_label=multi_label), row_ids=nodes)
+        found = opened.labels(
+            source, kind=LabelType.TAGS if multi_label else LabelType.CLASS, row_ids=nodes
+        )
         return list(zip(found.ids.to_pylist(), found.labels.to_pylist(), strict=True))
 
 

@@ -7,7 +7,8 @@ import pytest
 
 import dist_lp
 from dist_lp.cli import main
-from dist_lp.config.propagation import GraphOptions, SolveOptions
+from dist_lp.config.propagation import GraphOptions
+from dist_lp.config.reading import LabelType
 from dist_lp.errors import InputError
 from dist_lp.ids import find
 from dist_lp.readers.inputs import Inputs, read_inputs
@@ -15,7 +16,7 @@ from tests.readers.reading import reader
 from tests.workloads import fit_poisson, noted
 
 pytestmark = pytest.mark.filterwarnings("error::dist_lp.errors.DistLPWarning")
-CLASSES = SolveOptions()
+CLASSES = LabelType.CLASS
 ROWS, SOME = 60, [3, 4, 17, 18, 31, 44, 45, 58]
 KINDS = np.array(["cat", "dog"])[np.arange(ROWS) % 2]
 EXPECTED = {row: KINDS[row] for row in SOME}
@@ -249,7 +250,7 @@ def test_prior_scores_are_joined_by_their_ids(table):
     scores["sku"] = table["sku"]
     inputs = Inputs(some(table["sku"]), table, prior_scores=scores[::-1])
     with reader() as opened:
-        read = read_inputs(opened, inputs, GraphOptions(), SolveOptions(), by(opened))
+        read = read_inputs(opened, inputs, GraphOptions(), LabelType.CLASS, by(opened))
     assert read.prior.ids.to_pylist() == table["sku"][::-1].tolist()
     assert read.prior.classes.to_pylist() == ["Cat", "dog"]
 
@@ -368,7 +369,7 @@ def test_a_refusal_lists_the_problems_of_columns_ids_and_labels(table, saved):
 def test_prices_are_numbers_to_estimate(table, saved):
     prices = [f"${1000 + 7 * row:,}.50" if row in SOME else "" for row in range(ROWS)]
     path = saved(table.assign(price=prices), "table.csv")
-    found, _ = joined(path, path, SolveOptions(numeric=True), label_column="price")
+    found, _ = joined(path, path, LabelType.NUMBER, label_column="price")
     assert found == {row: 1000.5 + 7 * row for row in SOME}
 
 

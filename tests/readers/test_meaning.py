@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import dist_lp
-from dist_lp.config.propagation import SolveOptions
+from dist_lp.config.reading import LabelType
 from dist_lp.errors import InputError
 from dist_lp.ids import as_ids, row_ids
 from dist_lp.readers.roles.nodes import Nodes
@@ -26,7 +26,7 @@ def read(write):
         with reader(**options) as opened:
             found = opened.labels(
                 path,
-                kind=SolveOptions(numeric=numeric),
+                kind=LabelType.NUMBER if numeric else LabelType.CLASS,
                 row_ids=Nodes.of(row_ids(0, nodes or len(cells))),
                 stored=stored and as_ids(stored),
             )

@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_lp.config.propagation import SolveOptions
-from dist_lp.config.reading import ReadOptions
+from dist_lp.config.reading import LabelType, ReadOptions
 from dist_lp.errors import InputError
 from dist_lp.ids import Ids, as_ids, from_numbers, is_blank, row_ids, to_arrow, to_numbers
 from dist_lp.kernels.arrays import Array
@@ -124,10 +123,11 @@ def _quantities(cells: Cells) -> Array:
 
 
 def list_labels(
-    source: Any, workspace: Workspace, kind: SolveOptions, features: Stored | Table | None = None
+    source: Any, workspace: Workspace, kind: LabelType, features: Stored | Table | None = None
 ) -> Listing:
     """If the source has been opened as `features`, its rows are theirs, and need no ids."""
-    options, numeric, multi_label = workspace.options, kind.numeric, kind.multi_label
+    options = workspace.options
+    numeric, multi_label = kind is LabelType.NUMBER, kind is LabelType.TAGS
     from_values = partial(_from_values, options=options, numeric=numeric)
     if hasattr(source, "to_arrow") and hasattr(source, "to_frame"):  # a Polars Series
         source = source.to_arrow()
@@ -182,7 +182,7 @@ def list_marks(source: Any, workspace: Workspace) -> Listing:
     """A source has a mark for some ids or for each row, or else it lists the positives."""
     options = workspace.options
     if isinstance(source, Mapping):
-        return list_labels(source, workspace, SolveOptions())
+        return list_labels(source, workspace, LabelType.CLASS)
     if is_table(source, workspace):
         table = open_ids(source, workspace)
         columns = id_columns(table, options, marked=True)
@@ -198,7 +198,7 @@ def list_marks(source: Any, workspace: Workspace) -> Listing:
         source = source if several or isinstance(source, pa.Array) else [source]
         if not hasattr(source, "shape") and not isinstance(source, str | os.PathLike):
             source = list(source)
-        listing = list_labels(source, workspace, SolveOptions(multi_label=True))
+        listing = list_labels(source, workspace, LabelType.TAGS)
         name, header = listing.rows.name.replace(_NAME, _POSITIVES), listing.header
         listing = replace(listing, rows=replace(listing.rows, name=name))
         if len(listing.labels) < listing.rows.count or are_marks(listing.labels):

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dist_lp.config.propagation import SolveOptions
-from dist_lp.config.reading import ReadOptions
+from dist_lp.config.reading import LabelType, ReadOptions
 from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import InputError, listing_problems, note, refuse
 from dist_lp.ids import Ids, from_numbers, quote, row_ids, show, take_ids, to_numbers
@@ -44,7 +43,7 @@ def note_unread_labels(schema: FeatureSchema, options: ReadOptions) -> None:
 def settle(
     listing: Listing,
     nodes: Nodes,
-    kind: SolveOptions | None,
+    kind: LabelType | None,
     options: ReadOptions,
     stored: Ids | None,
 ) -> tuple[Labels, RowAccount]:
@@ -109,14 +108,16 @@ def _leaks(listing: Listing, nodes: Nodes) -> list[str]:
     ]
 
 
-def _meaning(column: LabelColumn, kind: SolveOptions | None, is_fit: bool) -> tuple[Array, Ids]:
+def _meaning(column: LabelColumn, kind: LabelType | None, is_fit: bool) -> tuple[Array, Ids]:
     if kind is None:
         return as_marks(column.name, column.labels, any_word=is_fit)
-    return as_numbers(column) if kind.numeric else as_classes(column, kind.multi_label)
+    if kind is LabelType.NUMBER:
+        return as_numbers(column)
+    return as_classes(column, kind is LabelType.TAGS)
 
 
 def _distinct_pairs(
-    name: str, ids: Ids, labels: Ids, weights: Array, kind: SolveOptions | None
+    name: str, ids: Ids, labels: Ids, weights: Array, kind: LabelType | None
 ) -> Array:
     """Return the entries to keep: of a repeated (id, label), the one with the largest weight."""
     classes, nodes = labels.dictionary_encode(), ids.dictionary_encode()
@@ -128,8 +129,8 @@ def _distinct_pairs(
     order = np.lexsort((-weights, pairs))
     kept = order[np.diff(pairs[order], prepend=-1) > 0]
     clashes = np.flatnonzero(np.diff(node[kept]) == 0)
-    if len(clashes) and not (kind and kind.multi_label):
-        several = "" if kind is None or kind.numeric else ", or pass --multi-label"
+    if len(clashes) and kind is not LabelType.TAGS:
+        several = ", or pass --multi-label" if kind is LabelType.CLASS else ""
         both, others = kept[clashes[0] : clashes[0] + 2], distinct(take_ids(ids, kept[clashes]))[1:]
         more = f" So do {show(others)}." if len(others) else ""
         raise InputError(
