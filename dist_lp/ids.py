@@ -210,7 +210,10 @@ def find(haystack: Ids, needles: Ids) -> NDArray[np.int64]:
         return found
     if not is_text(haystack):
         known, wanted = to_numbers(haystack), to_numbers(needles)
-        if len(wanted) <= len(known) and (known[1:] > known[:-1]).all():
+        rises = (known[1:] > known[:-1]).all()
+        if rises and int(known[-1]) - int(known[0]) < len(known):  # as the numbers of rows do
+            return np.where((known[0] <= wanted) & (wanted <= known[-1]), wanted - known[0], -1)
+        if rises and 4 * len(wanted) <= len(known):  # for more, hashing is quicker
             found = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
             return np.where(known[found] == wanted, found, -1)
     needles = needles.cast(haystack.type)

@@ -14,7 +14,7 @@ from dist_lp.ids import TEXT, Ids, concat_ids, find, from_numbers, take_ids, to_
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts, RecordBatch, as_table
 from dist_lp.methods.choice import method_of
-from dist_lp.model.nodes import ordered_ids
+from dist_lp.model.id_index import count_removed
 from dist_lp.model.text_parts import text_parts, texts_of
 from dist_lp.model.version import Version
 from dist_lp.operations.given_ids import as_given
@@ -37,7 +37,7 @@ def diff(
     changed = _differ(old, was, now)
     removed = len(old_ids) - len(shared)
     if len(old_ids) < old.nodes or len(new_ids) < new.nodes:  # as known positives are left out
-        removed = work.runtime.call(count_removed, old, new)
+        removed = count_removed(work, old, new)
     counts = {
         "compared": len(shared),
         "changed": int(np.count_nonzero(changed)),
@@ -52,10 +52,6 @@ def diff(
     if out is not None:
         write_table(Partitions.of([table]), replace(output, spreadsheet=spreadsheet))
     return counts, table
-
-
-def count_removed(old: Version, new: Version) -> int:
-    return int(np.count_nonzero(find(ordered_ids(new), ordered_ids(old)) < 0))
 
 
 def _answers(work: Work, version: Version) -> tuple[Ids, Any]:

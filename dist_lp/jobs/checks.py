@@ -9,12 +9,13 @@ import numpy as np
 from dist_lp.config.drift import Drift
 from dist_lp.errors import DistLPError, OptionError
 from dist_lp.execution.work import Work
-from dist_lp.export.diff import commonest_changes, count_removed, diff
+from dist_lp.export.diff import commonest_changes, diff
 from dist_lp.graph.links import edge_count
 from dist_lp.ids import quote
 from dist_lp.jobs.spec import Checks
 from dist_lp.methods.choice import method_of
 from dist_lp.model.fields import Field
+from dist_lp.model.id_index import count_removed
 from dist_lp.model.version import Version
 from dist_lp.operations.evaluate import evaluate
 from dist_lp.operations.session import Session
@@ -116,7 +117,7 @@ def _fall(before: int, after: int) -> float:
 def _removed_nodes(work: Work, old: Version, new: Version) -> int:
     if new.summary.get("changes", {}).get("nodes_removed") == 0:
         return 0
-    return work.runtime.call(count_removed, old, new)
+    return count_removed(work, old, new)
 
 
 def _row_counts(version: Version) -> dict[str, int]:

@@ -3,48 +3,61 @@
 The comparison is with the version itself, not with a note of an earlier run, so it also finds
 what was changed by hand. The client holds the differences, and a few numbers for each row of
 features.
+
+For an edge list, the stored ids go to the ranges of the list's dictionary. The edges are then
+assembled into blocks over the version's own slots, in a draft that is dropped. That merges
+repeated pairs exactly as a fit does, out of core, and equal blocks have equal arrays.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from dist_lp.errors import InputError
 from dist_lp.execution.node_table import NodeTable
+from dist_lp.execution.scratch import Handle, Scratch
+from dist_lp.execution.shuffle import batched
 from dist_lp.execution.work import Work
 from dist_lp.features.source import map_batches
+from dist_lp.graph.blocks import GraphBlock, read_graph
+from dist_lp.graph.from_edges import assemble_edges
+from dist_lp.graph.links import edge_count, links_at
 from dist_lp.ids import Ids, as_ids, concat_ids, find, is_text, show, take_ids, to_numbers
-from dist_lp.jobs.graph_delta import (
-    MOST_CHANGED,
-    Matched,
-    RefitError,
-    as_stored,
-    changed_pairs,
-    limit_changes,
-    match_nodes,
-)
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.digest import row_digests
 from dist_lp.methods.choice import method_of
 from dist_lp.model.column import Column
 from dist_lp.model.fields import Field
+from dist_lp.model.id_index import Receive, concat_entries, nodes_by_range
 from dist_lp.model.nodes import slots_of
+from dist_lp.model.selection import Selection
 from dist_lp.model.text_parts import read_field, text_parts
 from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import added_ids, added_labels, refuse_orphans, some_labels
-from dist_lp.operations.changes import Resolved
-from dist_lp.operations.edge_changes import NO_PAIRS, Changed
+from dist_lp.operations.changes import NO_CHANGE, Resolved
+from dist_lp.operations.edge_changes import NO_PAIRS, Changed, Pairs
 from dist_lp.operations.features import text_digests
 from dist_lp.operations.session import Session, stored_shape
+from dist_lp.operations.update import pair_bytes
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.inputs import Read
-from dist_lp.readers.reader import Features, FeatureSchema, Labels
+from dist_lp.readers.reader import Edges, Features, FeatureSchema, Labels
 from dist_lp.text.weighing import Weighing
 
+SlotsAt: TypeAlias = Callable[[Array], Array]  # from places in input order. New nodes come last.
+
+_MOST_CHANGED = 0.25  # of the nodes or the edges: beyond it, an update saves little over a fit
+_TOO_MANY_NODES = f"over {_MOST_CHANGED:.0%} of the nodes changed"
+_LEAST_BATCH = 2**16  # stored ids that are looked up at once
 _BATCH_BYTES = 2**24
+
+
+class RefitError(Exception):
+    """The inputs are better fitted from zero. The message says why."""
 
 
 def find_changes(
@@ -52,8 +65,7 @@ def find_changes(
 ) -> Resolved:
     """Return the update that makes `base` hold what was read, or raise RefitError.
 
-    A row of features that has changed is removed, and added again under its id. With
-    `same_source`, the features or edges are known to be the stored ones, and are not compared.
+    With `same_source`, the features or edges are known to be the stored ones, and are not compared.
     Labels from `update` stay, unless the inputs label their ids, or `force` lets their nodes go.
     """
     source, old, added = read.source, method_of(base).given, added_labels(base)
@@ -69,37 +81,34 @@ def find_changes(
     are_classes = old.values is None and len(old.slots) > 0
     if are_classes and has_text != is_text(as_ids(old.classes)):
         raise RefitError("the labels changed between integers and text")
-    rows = None
-    cut: Changed = NO_PAIRS
-    joined: Changed = NO_PAIRS
+    if read.features is not None and _columns(read.features.schema) != _columns(base.schema):
+        raise RefitError("the columns of the features changed")
     if isinstance(source, Features):
-        (slot_of, new_ids, removed), rows = _match_rows(work, base, source, same_source)
+        change, slots_at = _changed_rows(work, base, source, same_source)
+        positions = find(source.ids_or_numbers, added.ids)
     else:
-        source = as_stored(source, base.edge_schema)
-        slot_of, new_ids, removed = match_nodes(work, base, source)
-        if not same_source:
-            assert isinstance(slot_of, NodeTable)
-            cut, joined = changed_pairs(session, work, base, source, slot_of, len(new_ids))
-    added_slots = _slots_after(base, added.ids, new_ids, removed)
+        change, slots_at = _changed_graph(session, work, base, source, same_source)
+        positions = source.positions(added.ids, work.runtime)
     if not force:
-        refuse_orphans(take_ids(added.ids, added_slots < 0))
-    added, added_slots = some_labels(added, added_slots >= 0), added_slots[added_slots >= 0]
-    slots = np.append(_slots(work, slot_of, read.positions), added_slots)
-    unlabelled, labels, labelled = _changed_labels(old, _together(read.labels, added), slots)
-    unlabelled = np.setdiff1d(unlabelled, removed)
-    change = Resolved(removed, unlabelled, new_ids, rows, cut, joined, labels, labelled)
+        refuse_orphans(take_ids(added.ids, positions < 0))
+    added, positions = some_labels(added, positions >= 0), positions[positions >= 0]
+    slots = slots_at(np.append(read.positions, positions)).astype(np.int64)
+    change = _with_labels(change, old, _together(read.labels, added), slots)
     change = replace(change, added_ids=added.ids.unique())
     if read.described is None or same_source:
         return change
     features, positions = read.described
-    return _with_node_features(work, base, change, features, _slots(work, slot_of, positions))
+    return _with_node_features(work, base, change, features, slots_at(positions))
 
 
-def _slots_after(base: Version, ids: Ids, new_ids: Ids, removed: Array) -> Array:
-    """Return the slots that stored nodes have after a change, or -1. A changed row has moved."""
-    slots, places = slots_of(base, ids), find(new_ids, ids)
-    moved = np.where(places < 0, -1, base.slots + places)
-    return np.where(np.isin(slots, removed), moved, slots)
+def is_empty(change: Resolved) -> bool:
+    nodes, pairs = (change.removed, change.new_ids), (change.cut, change.joined)
+    labels = change.unlabelled, change.labelled
+    return change.features is None and not any(map(len, (*nodes, *pairs, *labels)))
+
+
+def _columns(schema: FeatureSchema) -> tuple[Any, ...]:
+    return schema.columns, schema.names, schema.readings, schema.flagged, schema.text_columns
 
 
 def _together(read: Labels, added: Labels) -> Labels:
@@ -111,16 +120,28 @@ def _together(read: Labels, added: Labels) -> Labels:
     return Labels(ids, labels, np.append(read.weights, added.weights), ids)
 
 
-def _slots(work: Work, slot_of: Array | NodeTable, positions: Array) -> Array:
-    slots = slot_of.at(work, positions) if isinstance(slot_of, NodeTable) else slot_of[positions]
-    return slots.astype(np.int64)
+def _with_labels(change: Resolved, old: GivenLabels, new: Labels, slots: Array) -> Resolved:
+    """Add the slots that lose their labels, and all the labels of those whose labels differ."""
+    if not len(old.slots):
+        return replace(change, labels=new, labelled=slots)
+    width = len(old.classes) + 1
+    old_keys = old.slots.astype(np.int64) * width + old.columns + 1  # rising, as the entries are
+    columns = find(as_ids(old.classes), new.labels) if old.values is None else 0
+    new_keys = slots * width + columns + 1
+    places = np.searchsorted(old_keys, new_keys).clip(max=len(old_keys) - 1)
+    same = (old_keys[places] == new_keys) & (old.weights[places] == new.weights)
+    if old.values is not None:
+        same &= old.values[places] == to_numbers(new.labels)
+    touched = np.union1d(slots[~same], np.delete(old.slots, places[same]))
+    sent = np.isin(slots, touched)
+    lost = np.setdiff1d(touched, np.append(slots, change.removed))
+    return replace(change, unlabelled=lost, labels=some_labels(new, sent), labelled=slots[sent])
 
 
-def _match_rows(
+def _changed_rows(
     work: Work, base: Version, features: Features, same_source: bool
-) -> tuple[Matched, Features | None]:
-    """Match rows of features to the stored nodes. Also return those that are new or changed."""
-    _check_columns(features.schema, base.schema)
+) -> tuple[Resolved, SlotsAt]:
+    """A row of features that has changed is removed, and added again under its id."""
     ids = features.ids_or_numbers
     slots = slots_of(base, ids)
     if not same_source:
@@ -129,21 +150,21 @@ def _match_rows(
     new, gone = slots < 0, base.column(Field.RANK).whole() >= 0
     gone[slots[~new]] = False
     added, removed = int(np.count_nonzero(new)), np.flatnonzero(gone)
-    limit_changes(base, added, len(removed))
+    if max(added, len(removed)) > _MOST_CHANGED * base.nodes:
+        raise RefitError(_TOO_MANY_NODES)
     slots[new] = np.arange(base.slots, base.slots + added)
-    return Matched(slots, take_ids(ids, new), removed), _some_rows(features, new) if added else None
+    rows = _some_rows(features, new) if added else None
+    change = replace(NO_CHANGE, removed=removed, new_ids=take_ids(ids, new), features=rows)
+    return change, slots.take
 
 
 def _with_node_features(
     work: Work, base: Version, change: Resolved, features: Features, slots: Array
 ) -> Resolved:
     """Beside edges, a changed row of features replaces the stored one, and the node stays."""
-    _check_columns(features.schema, base.schema)
     described = np.flatnonzero(base.column(Field.DESCRIBED).whole())
-    described = described[
-        base.column(Field.RANK).rows(described) >= 0
-    ]  # a removed node keeps its row
-    if len(np.setdiff1d(described, np.append(slots, change.removed))):
+    is_present = base.column(Field.RANK).rows(described) >= 0  # a removed node keeps its row
+    if len(np.setdiff1d(described[is_present], np.append(slots, change.removed))):
         raise RefitError("some nodes lost their features")
     stored, read = _row_digests(work, base, features)
     changed = ~np.isin(slots, described) | (stored.take(slots, mode="clip") != read)
@@ -151,21 +172,9 @@ def _with_node_features(
         return change
     if features.texts:
         raise RefitError("the features changed")  # a fit embeds only the new texts, too
-    if changed.mean() > MOST_CHANGED:
-        raise RefitError(f"over {MOST_CHANGED:.0%} of the nodes changed")
+    if changed.mean() > _MOST_CHANGED:
+        raise RefitError(_TOO_MANY_NODES)
     return replace(change, features=_some_rows(features, changed), described=slots[changed])
-
-
-def is_empty(change: Resolved) -> bool:
-    nodes, pairs = (change.removed, change.new_ids), (change.cut, change.joined)
-    labels = change.unlabelled, change.labelled
-    return change.features is None and not any(map(len, (*nodes, *pairs, *labels)))
-
-
-def _check_columns(read: FeatureSchema, stored: FeatureSchema) -> None:
-    names = ("columns", "names", "readings", "flagged", "text_columns")
-    if any(getattr(read, name) != getattr(stored, name) for name in names):
-        raise RefitError("the columns of the features changed")
 
 
 def _batch_rows(features: Features) -> int:
@@ -231,18 +240,103 @@ def _some_rows(features: Features, chosen: Array) -> Features:
     return Features(matrix, None, features.schema, features.texts and features.texts.where(chosen))
 
 
-def _changed_labels(old: GivenLabels, new: Labels, slots: Array) -> tuple[Array, Labels, Array]:
-    """Return the slots that lose their labels, the labels of those that differ, and their slots."""
-    if not len(old.slots):
-        return old.slots, new, slots
-    width = len(old.classes) + 1
-    old_keys = old.slots.astype(np.int64) * width + old.columns + 1  # rising, as the entries are
-    columns = find(as_ids(old.classes), new.labels) if old.values is None else 0
-    new_keys = slots * width + columns + 1
-    places = np.searchsorted(old_keys, new_keys).clip(max=len(old_keys) - 1)
-    same = (old_keys[places] == new_keys) & (old.weights[places] == new.weights)
-    if old.values is not None:
-        same &= old.values[places] == to_numbers(new.labels)
-    touched = np.union1d(slots[~same], np.delete(old.slots, places[same]))
-    sent = np.isin(slots, touched)
-    return np.setdiff1d(touched, slots), some_labels(new, sent), slots[sent]
+def _changed_graph(
+    session: Session, work: Work, base: Version, edges: Edges, same_source: bool
+) -> tuple[Resolved, SlotsAt]:
+    if not (edges.schema.is_plain and base.edge_schema.is_plain):
+        edges = edges.with_kinds_of(base.edge_schema)
+        if edges.schema != base.edge_schema:
+            raise RefitError("the directions, kinds or columns of the edges changed")
+    change, slot_of = match_nodes(work, base, edges)
+    if not same_source:
+        with session.writing(work, base.number) as trial:
+            change = _with_edges(trial, base, change, edges, slot_of)
+            trial.draft.abandon()
+    return change, partial(slot_of.at, work)
+
+
+def match_nodes(work: Work, base: Version, edges: Edges) -> tuple[Resolved, NodeTable]:
+    """Return the nodes that came and went, and the slot of each node of `edges`."""
+    scratch, dictionary, found = work.scratch(), edges.dictionary, []
+    added = removed = 0
+    with nodes_by_range(work, base, dictionary.firsts, len(dictionary.ranges)) as stored:
+        match = partial(_match, scratch, edges)
+        for piece, new, gone in work.runtime.stream(match, enumerate(stored)):
+            found.append((piece, base.slots + added, new, gone))
+            added, removed = added + len(new), removed + len(gone)
+            if max(added, removed) > _MOST_CHANGED * base.nodes:
+                raise RefitError(_TOO_MANY_NODES)
+    pieces, first_slots, new_ids, slots = zip(*found, strict=True)
+    change = replace(NO_CHANGE, removed=np.sort(np.concatenate(slots)), new_ids=concat_ids(new_ids))
+    return change, NodeTable(partial(_range_slots, scratch, pieces, first_slots), edges.id_starts)
+
+
+def _match(scratch: Scratch, edges: Edges, task: tuple[int, Receive]) -> tuple[Handle, Ids, Array]:
+    """Keep the stored slot of each id of a range, or -1. Return the new ids and the slots gone."""
+    number, receive = task
+    ids = edges.id_range(number)
+    slot_of, gone = np.full(len(ids), -1, np.int32), [np.empty(0, np.int64)]
+    for batch in batched(receive(), lambda own: len(own[1]), max(len(ids), _LEAST_BATCH)):
+        stored, slots = concat_entries(batch)
+        places = find(ids, stored)
+        slot_of[places[places >= 0]] = slots[places >= 0]
+        gone.append(slots[places < 0])
+    return scratch.put(slot_of), take_ids(ids, slot_of < 0), np.concatenate(gone)
+
+
+def _range_slots(
+    scratch: Scratch, pieces: Sequence[Handle], first_slots: Sequence[int], number: int
+) -> Array:
+    slots = scratch.get(pieces[number])[0].copy()
+    slots[slots < 0] = first_slots[number] + np.arange(np.count_nonzero(slots < 0))
+    return slots
+
+
+def _with_edges(
+    work: Work, base: Version, change: Resolved, edges: Edges, slot_of: NodeTable
+) -> Resolved:
+    """Add the edges to cut and the edges to join. One whose weight has changed is in both."""
+    limit = min(_MOST_CHANGED * edge_count(base), work.plan.free // pair_bytes(base) // 2)
+    empty = Version(base.store, base.block_rows).with_slots(base.slots + len(change.new_ids))
+    wanted = assemble_edges(work, empty, edges, slot_of, base.graph.duplicates)
+    differ = _compare_pairs if base.edge_schema.is_plain else _compare_links
+    compare, found, count = partial(differ, base.with_slots(empty.slots), wanted), [], 0
+    with work.phase("compare", len(wanted.blocks)) as advance:
+        for cut, joined, changed in work.runtime.stream(compare, wanted.blocks, advance):
+            found.append((cut, joined))
+            if (count := count + changed) > limit:
+                raise RefitError(f"over {int(limit):,} edges changed")
+    cut, joined = (type(parts[0]).together(parts) for parts in zip(*found, strict=True))
+    return replace(change, cut=cut, joined=joined)
+
+
+def _compare_links(stored: Version, wanted: Version, block: int) -> tuple[Changed, Changed, int]:
+    """Return a block's edges to cut, those to join, and how many edges change."""
+    rows = Selection.of_block(wanted, block)
+    old, new = links_at(Selection(stored, rows.slots)).once(), links_at(rows).once()
+    cut, joined = old.without(new), new.without(old)
+    return cut, joined, len(cut) + len(joined)
+
+
+def _compare_pairs(stored: Version, wanted: Version, block: int) -> tuple[Changed, Changed, int]:
+    before, after = (read_graph(version, block, keep=False) for version in (stored, wanted))
+    if all(map(np.array_equal, before, after)):
+        return NO_PAIRS, NO_PAIRS, 0
+    old, new = (_pairs(graph, wanted.span(block).start) for graph in (before, after))
+    cut, joined = _without(old, new), _without(new, old)
+    return cut, joined, len(np.union1d(cut.keys, joined.keys))
+
+
+def _pairs(graph: GraphBlock, first: int) -> Pairs:
+    """Return the pairs whose lower slot is in the block."""
+    rows = graph.entry_rows + first
+    upper = rows < graph.indices
+    return Pairs(rows[upper].astype(np.int64) << 32 | graph.indices[upper], graph.values[upper])
+
+
+def _without(pairs: Pairs, others: Pairs) -> Pairs:
+    differs = np.ones(len(pairs.keys), bool)
+    if len(others.keys):
+        places = np.searchsorted(others.keys, pairs.keys).clip(max=len(others.keys) - 1)
+        differs = (others.keys[places] != pairs.keys) | (others.weights[places] != pairs.weights)
+    return Pairs(pairs.keys[differs], pairs.weights[differs].astype(np.float64))

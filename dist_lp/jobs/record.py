@@ -21,7 +21,6 @@ from dist_lp.storage.store import Store
 
 _LATEST = "latest"
 _MEMO = "memo"
-_HOLD = "hold"
 _PLACE = re.compile(r"[,:]? ((line|row) \d+(,\d{3})*)")  # as it follows a file's name
 
 
@@ -84,16 +83,6 @@ def _status(error: BaseException) -> str:
     if isinstance(error, CheckError | OrphanError):
         return "rejected"
     return "failed" if isinstance(error, Exception) else "interrupted"
-
-
-def read_hold(store: Store) -> dict[str, Any]:
-    """Return which version was restored and when, or nothing if the store's jobs are not held."""
-    return store.read_run(_HOLD)
-
-
-def write_hold(store: Store, hold: dict[str, Any]) -> None:
-    """Hold the store's jobs, or release them if `hold` is empty."""
-    store.write_run(_HOLD, hold)
 
 
 def digest(*facts: Any) -> str:

@@ -14,8 +14,8 @@ from dist_lp.execution.work import Work
 from dist_lp.export.guard import guarded
 from dist_lp.export.tables import Output
 from dist_lp.jobs.checks import changes_between, enforce, measure
-from dist_lp.jobs.converge import JobSession, Outcome, converge
-from dist_lp.jobs.record import Memo, read_hold, recorded, write_hold
+from dist_lp.jobs.converge import Attempt, Outcome
+from dist_lp.jobs.record import Memo, recorded
 from dist_lp.jobs.spec import Job
 from dist_lp.model.version import Version
 from dist_lp.operations import versions
@@ -27,6 +27,7 @@ from dist_lp.storage.draft import ConflictError
 from dist_lp.storage.store import Store
 
 _MOST_ATTEMPTS = 20
+_HOLD = "hold"  # which version was restored and when. It is empty if the job is not held.
 
 
 def run_job(
@@ -48,8 +49,8 @@ def run_job(
     with privacy, recorded(store, job, record), ExitStack() as stack:
         if rollback is not None:
             _roll_back(store, rollback, record["started"])
-        elif release and read_hold(store):
-            write_hold(store, {})
+        elif release and store.read_run(_HOLD):
+            store.write_run(_HOLD, {})
         _Run(job, store, record, stack, force, refit).perform()
     return record
 
@@ -70,17 +71,17 @@ def preview_job(job: Job, *, refit: bool = False) -> dict[str, Any]:
 def plan_job(job: Job) -> None:
     """In a dry run, stop with the memory plan of a fit from zero. Nothing is written."""
     with open_session(Store(job.store), job.resources, job.inputs.values()) as session:
-        converge(JobSession(session.store, session.runtime), job, refit=True)
+        Attempt(session.store, session.runtime, job=job).converge(refit=True)
 
 
 def _roll_back(store: Store, version: int, now: str) -> None:
     """Hold first, so that a run which is under way cannot undo the rollback."""
-    before = read_hold(store)
-    write_hold(store, {"restored": version, "since": now})
+    before = store.read_run(_HOLD)
+    store.write_run(_HOLD, {"restored": version, "since": now})
     try:
         versions.rollback(store, version)
     except DistLPError:
-        write_hold(store, before)
+        store.write_run(_HOLD, before)
         raise
 
 
@@ -149,7 +150,7 @@ class _Run:
     def converge(self, latest: int) -> Outcome:
         """Bring the store from version `latest` up to date, and record what that took."""
         base = self._base(latest)
-        if base is not None and not self.preview and (hold := read_hold(self.store)):
+        if base is not None and not self.preview and (hold := self.store.read_run(_HOLD)):
             self.record["held"] = hold
             outcome = Outcome(base, "none", "the job is held: run it with --release to go on")
         else:
@@ -174,12 +175,19 @@ class _Run:
             return Outcome(base, "none", "no input file changed")
         self._guard_outputs()
         previous = base if base is not None and base.kind == self.job.kind else None
-        gate, shared = partial(self._check, previous), self.session
-        session = JobSession(self.store, shared.runtime, gate, shared.progress)
-        session.latest, session.base, session.resumable = latest, base, not self.preview
-        session.force = self.force
-        session.erases = self.job.versions.keep is not None  # or else `gc` would add a version
-        outcome = converge(session, self.job, refit=self.refit, same_source=same_source)
+        outcome = Attempt(
+            self.store,
+            self.session.runtime,
+            partial(self._check, previous),
+            self.session.progress,
+            erases=self.job.versions.keep is not None,  # or else `gc` would add a version
+            job=self.job,
+            latest=latest,
+            base=base,
+            same_source=same_source,
+            force=self.force,
+            resumable=not self.preview,
+        ).converge(refit=self.refit)
         if not self.preview:
             memo.note("source", _identity(outcome.version), files, settings)
             memo.note("all", _identity(outcome.version), labels, files, settings)

@@ -9,7 +9,7 @@ position. Integers that lie close together need no shuffle: a bit marks each, an
 count of the bits before it.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
@@ -62,20 +62,10 @@ class Dictionary(Generic[R]):
     firsts: Ids
     ranges: Sequence[R]
 
-    def split(self, ids: Ids) -> Iterator[tuple[int, Array]]:
-        """Yield each range that could hold some of the ids, and their places among the ids."""
-        if is_text(self.firsts) or not is_text(ids):
-            numbers = range_numbers(self.firsts, ids.cast(self.firsts.type))
-        else:
-            numbers = np.full(len(ids), len(self.ranges) - 1)
-            rows, integers = integer_rows(ids)
-            numbers[rows] = range_numbers(self.firsts, integers)
-        return ((number, rows) for number, rows, _ in by_block(numbers, 1))
-
     def find(self, ids: Ids, run: Callable[..., Iterable[Array]] = map) -> Array:
         """Return the number of each id, or -1. `run` maps the search over the ranges."""
         found = np.full(len(ids), -1, np.int64)
-        shares = dict(self.split(ids)) if self.ranges else {}
+        shares = by_range(self.firsts, len(self.ranges), ids) if self.ranges else {}
         searches = [(self.ranges[number], take_ids(ids, rows)) for number, rows in shares.items()]
         for rows, numbers in zip(shares.values(), run(_search, searches), strict=True):
             found[rows] = numbers
@@ -85,6 +75,19 @@ class Dictionary(Generic[R]):
 def _search(task: tuple[Range, Ids]) -> Array:
     own, ids = task
     return own.find(ids)
+
+
+def by_range(firsts: Ids, count: int, ids: Ids) -> dict[int, Array]:
+    """Return, for each of `count` ranges that could hold some of the ids, their places."""
+    if count == 1:
+        return {0: np.arange(len(ids))} if len(ids) else {}
+    if is_text(firsts) or not is_text(ids):
+        numbers = range_numbers(firsts, ids.cast(firsts.type))
+    else:
+        numbers = np.full(len(ids), count - 1)
+        rows, integers = integer_rows(ids)
+        numbers[rows] = range_numbers(firsts, integers)
+    return {number: rows for number, rows, _ in by_block(numbers, 1)}
 
 
 def range_numbers(firsts: Ids, ids: Ids) -> Array:
@@ -139,7 +142,7 @@ def even_firsts(samples: Sequence[Sample], count: int) -> Ids:
     """Return the first ids of up to `count` ranges that each hold about as many ids."""
     parts = [(unpack_ids(packed), total) for packed, total in samples if total]
     if not parts:
-        return row_ids(0, 0)
+        return row_ids(0, 1)  # a lone range takes every id
     ids = concat_ids([part for part, _ in parts])
     weights = np.concatenate([np.full(len(part), total / len(part)) for part, total in parts])
     order = sort_order(ids)
@@ -241,7 +244,7 @@ def _send(shuffle: Shuffle, firsts: Ids, part: IdPart) -> tuple[Outbox, Handle]:
         ids, repeats = _encoded([packed])
     else:
         ids = unpack_ids(packed)
-    shares = {number: rows for number, rows, _ in by_block(range_numbers(firsts, ids), 1)}
+    shares = by_range(firsts, len(firsts), ids)
     places = np.empty(len(ids), np.int32)
     places[np.concatenate(list(shares.values()))] = np.arange(len(ids), dtype=np.int32)
     kept = shuffle.scratch.put(places if repeats is None else places.take(repeats))

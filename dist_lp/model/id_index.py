@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -33,6 +33,7 @@ from dist_lp.kernels.matrices import distinct
 from dist_lp.model.dictionary import (
     Dictionary,
     Sample,
+    by_range,
     even_firsts,
     range_count,
     range_numbers,
@@ -47,6 +48,7 @@ from dist_lp.storage.items import Plain
 from dist_lp.storage.rows import as_value
 
 Entries: TypeAlias = tuple[Ids, Array]  # some nodes' ids, and their slots
+Receive: TypeAlias = Callable[[], Iterator[Entries]]  # gives one task a range, in parts
 
 MOST_UNINDEXED = 4096  # slots
 PAGE = 256  # ids
@@ -142,12 +144,8 @@ def indexed(work: Work, version: Version) -> Version:
             version = version.without_arrays(_name(stop, ""))
     else:
         first, version = 0, version.without_arrays(ID_INDEX)
-    spans = _spans(work, version, first)
-    firsts = row_ids(0, 1)
-    if len(spans) > 1:
-        firsts = even_firsts(work.map("index", partial(_sample, version), spans), len(spans))
-    unwritten: Dictionary[Any] = Dictionary(firsts, [None] * len(firsts))
-    with nodes_by_range(work, version, unwritten, "index", first) as ranges:
+    firsts = _even_firsts(work, version, first)
+    with nodes_by_range(work, version, firsts, len(firsts), first) as ranges:
         return _with_level(work, version, [partial(_sorted, read) for read in ranges])
 
 
@@ -164,18 +162,30 @@ def with_sorted_ids(
     return _with_level(work, version, [partial(_read_run, read, run) for run in runs])
 
 
+def count_removed(work: Work, old: Version, new: Version) -> int:
+    """Count the nodes of `old` whose ids `new` lacks."""
+    firsts = _even_firsts(work, max(old, new, key=lambda own: own.nodes), 0)
+    with (
+        nodes_by_range(work, old, firsts, len(firsts)) as before,
+        nodes_by_range(work, new, firsts, len(firsts)) as after,
+    ):
+        return sum(work.map("index", _count_absent, zip(before, after, strict=True)))
+
+
+def _count_absent(task: tuple[Receive, Receive]) -> int:
+    before, after = (concat_entries(receive())[0] for receive in task)
+    return int(np.count_nonzero(find(after, before) < 0))
+
+
 @contextmanager
 def nodes_by_range(
-    work: Work, version: Version, dictionary: Dictionary[Any], phase: str, first: int = 0
-) -> Iterator[list[Callable[[], Iterator[Entries]]]]:
-    """Shuffle the nodes, from slot `first` on, to the ranges that could hold their ids.
-
-    Yield, for each range, how one task reads them, a sender's at a time.
-    """
+    work: Work, version: Version, firsts: Ids, count: int, first: int = 0
+) -> Iterator[list[Receive]]:
+    """Shuffle the nodes, from slot `first` on, to the `count` ranges of a dictionary."""
     size = (version.column(Field.IDS).nbytes // version.slots + 4) * (version.slots - first)
-    shuffle = work.shuffle(len(dictionary.ranges), work.scratch(size))
-    send = partial(_send, shuffle, version, dictionary)
-    inboxes = shuffle.deliver(work.map(phase, send, _spans(work, version, first)))
+    shuffle = work.shuffle(count, work.scratch(size))
+    send = partial(_send, shuffle, version, firsts)
+    inboxes = shuffle.deliver(work.map("index", send, _spans(work, version, first)))
     yield [partial(_receive, shuffle, inbox) for inbox in inboxes]
     shuffle.clear(inboxes)
 
@@ -188,13 +198,20 @@ def _spans(work: Work, version: Version, first: int) -> list[range]:
     return [slots[len(slots) * n // count : len(slots) * (n + 1) // count] for n in range(count)]
 
 
+def _even_firsts(work: Work, version: Version, first: int) -> Ids:
+    """Return the first ids of ranges for the nodes from slot `first` on."""
+    spans = _spans(work, version, first)
+    samples = work.map("index", partial(_sample, version), spans) if len(spans) > 1 else []
+    return even_firsts(samples, len(spans))
+
+
 def _sample(version: Version, span: range) -> Sample:
     return Sample.of([_entries(version, span)[0]])
 
 
-def _send(shuffle: Shuffle, version: Version, dictionary: Dictionary[Any], span: range) -> Outbox:
+def _send(shuffle: Shuffle, version: Version, firsts: Ids, span: range) -> Outbox:
     ids, slots = _entries(version, span)
-    shares = dictionary.split(ids) if len(dictionary.ranges) > 1 else [(0, np.arange(len(ids)))]
+    shares = by_range(firsts, shuffle.receivers, ids).items()
     return shuffle.send((n, [slots[rows], *pack_ids(take_ids(ids, rows))]) for n, rows in shares)
 
 
@@ -211,7 +228,7 @@ def _read_run(read: Callable[[int], Entries], run: range) -> Entries:
     return concat_entries(map(read, run))
 
 
-def _sorted(receive: Callable[[], Iterator[Entries]]) -> Entries:
+def _sorted(receive: Receive) -> Entries:
     ids, slots = concat_entries(receive())
     order = sort_order(ids)
     return take_ids(ids, order), slots[order]

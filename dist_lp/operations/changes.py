@@ -47,6 +47,11 @@ class Resolved:
     kinds: Sequence[str] = ()  # of edges, that the store does not have yet
 
 
+NO_CHANGE = Resolved(
+    _NO_SLOTS, _NO_SLOTS, row_ids(0, 0), None, NO_PAIRS, NO_PAIRS, _NO_LABELS, _NO_SLOTS
+)
+
+
 def resolve(reader: Reader, base: Version, changes: Mapping[str, Any]) -> Resolved:
     """Read the changes, and refuse them all if one does not fit `base`. Removals come first."""
     method, nodes = method_of(base), _Nodes(base)

@@ -40,6 +40,12 @@ class Pairs:
         (np.add if how == "sum" else np.maximum).at(merged, places, weights)
         return cls(keys, merged)
 
+    @classmethod
+    def together(cls, parts: Sequence["Pairs"]) -> "Pairs":
+        """Join parts whose keys rise from one to the next."""
+        keys = np.concatenate([part.keys for part in parts])
+        return cls(keys, np.concatenate([part.weights for part in parts]))
+
     @property
     def ends(self) -> tuple[Array, Array]:
         return self.keys >> 32, self.keys & 0xFFFFFFFF

@@ -6,7 +6,7 @@ import dist_lp
 from dist_lp.config.reading import ReadOptions
 from dist_lp.execution.runtime import Runtime
 from dist_lp.ids import as_ids
-from dist_lp.jobs.graph_delta import match_nodes
+from dist_lp.jobs.delta import match_nodes
 from dist_lp.model import dictionary
 from dist_lp.model.nodes import all_ids
 from dist_lp.model.version import Version
@@ -34,8 +34,8 @@ def test_nodes_are_matched_as_a_dict_matches_them(name, words, tmp_path, monkeyp
     with session.reader(ReadOptions()) as reader:
         others = as_ids([*words[1:], "new"] if words else [])
         edges = reader.edges(path([*range(-9, 100), *range(110, 290)]), extra_ids=others)
-        matched = match_nodes(session.reading(base), base, edges)
-        read, found = edges.ids.to_pylist(), matched.slot_of.between(0, edges.nodes)
+        matched, slot_of = match_nodes(session.reading(base), base, edges)
+        read, found = edges.ids.to_pylist(), slot_of.between(0, edges.nodes)
     stored = {node: slot for slot, node in enumerate(all_ids(base).to_pylist())}
     new = [node for node in read if node not in stored]
     slots = stored | {node: base.slots + number for number, node in enumerate(new)}
