@@ -78,7 +78,7 @@ def _run_on_edges(folder: Path) -> None:
     model = fit(folder / "amounts", edges=ring.assign(amount=1.5), labels=labels)
     model.update(remove_edges=ring[:1])
     for first in (0, 2**40):
-        fit(folder / f"from-{first}", edges=[(first, first + 1)], labels={first: "a"})
+        fit(folder / f"from-{first}", edges=[(first, first + 2)], labels={first: "a"})
     # So many ids under so small a budget are numbered in several ranges.
     edges = pd.concat([ring] * 200)
     fit(folder / "ranges", edges=edges, labels=labels, method="poisson", memory="380MB", workers=1)

@@ -35,6 +35,7 @@ from dist_lp.ids import (
     unpack_ids,
 )
 from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.matrices import frozen
 from dist_lp.model.slots import by_block, groups
 
 _SAMPLE = 512  # ids of a part
@@ -97,8 +98,12 @@ def range_numbers(firsts: Ids, ids: Ids) -> Array:
     if is_text(firsts):
         from dist_lp.kernels.texts import search_texts
 
-        return search_texts(*text_buffers(firsts[1:]), *text_buffers(ids))
+        return search_texts(*_buffers(firsts[1:]), *_buffers(ids))
     return np.searchsorted(to_numbers(firsts[1:]), to_numbers(ids), "right")
+
+
+def _buffers(texts: Ids) -> list[Array]:
+    return [frozen(array, array.dtype) for array in text_buffers(texts)]
 
 
 def sort_order(ids: Ids) -> Array:
@@ -110,7 +115,7 @@ def sort_order(ids: Ids) -> Array:
     from dist_lp.kernels.texts import sort_keys
 
     # Numbers sort several times as fast as texts, and a few bytes tell most ids apart.
-    keys = sort_keys(*text_buffers(ids))
+    keys = sort_keys(*_buffers(ids))
     order = np.argsort(keys)
     ties = np.diff(keys[order]) == 0
     is_tied = np.append(ties, False) | np.append(False, ties)

@@ -9,7 +9,7 @@ import numpy as np
 
 from dist_lp.config.fields import flag
 from dist_lp.errors import InputError, OptionError
-from dist_lp.ids import Ids, as_ids, concat_ids, find, row_ids, show, take_ids
+from dist_lp.ids import Ids, as_ids, concat_ids, find, is_text, row_ids, show, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Method
 from dist_lp.methods.choice import method_of
@@ -180,6 +180,7 @@ class _Nodes:
         if len(self.new_ids):
             nodes.ids = cache(lambda: distinct(concat_ids([stored.ids(), self.new_ids])))
             nodes.order = lambda *_: stored.ids()
+            nodes.integers &= not is_text(self.new_ids)
         if new_rows is not None:
             nodes.count, nodes.order, nodes.texts_of = len(new_rows), lambda *_: new_rows, None
         return nodes

@@ -1,6 +1,6 @@
 """Giving ids back in the form in which the user gave them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -23,15 +23,18 @@ def as_given(version: Version) -> Callable[[RecordBatch], RecordBatch]:
     return partial(_with_sides, with_ids_checked(version).integer_slots >= 0)
 
 
-def with_ids_checked(version: Version) -> Version:
+def with_ids_checked(version: Version, run: Callable[..., Iterable[bool]] = map) -> Version:
     """Record whether a two-sided graph's ids are all integers, reading only those that are new."""
     if version.integer_slots < 0:
         return version
-    for first in range(version.integer_slots, version.slots, version.block_rows):
-        slots = np.arange(first, min(first + version.block_rows, version.slots))
-        if as_integers(sides.split(ids_at(version, slots))[0]) is None:
-            return replace(version, integer_slots=-1)
-    return replace(version, integer_slots=version.slots)
+    firsts = range(version.integer_slots, version.slots, version.block_rows)
+    are_integers = all(run(partial(_are_integers, version), firsts))
+    return replace(version, integer_slots=version.slots if are_integers else -1)
+
+
+def _are_integers(version: Version, first: int) -> bool:
+    slots = np.arange(first, min(first + version.block_rows, version.slots))
+    return as_integers(sides.split(ids_at(version, slots))[0]) is not None
 
 
 def _unchanged(table: RecordBatch) -> RecordBatch:

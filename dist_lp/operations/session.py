@@ -123,7 +123,7 @@ class Session:
         if version.reading.bipartite:
             from dist_lp.operations.given_ids import with_ids_checked
 
-            version = self.runtime.call(with_ids_checked, version)
+            version = with_ids_checked(version, self.runtime.stream)
         if unerased(version) and (self.erases or is_small(version)):
             version = erased(work, version)
             if version.edge_schema.kind_column and "edge_kinds" in facts:

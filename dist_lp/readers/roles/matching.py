@@ -35,6 +35,7 @@ _NEARLY_ALL = 0.9
 _SAME_CELLS = 0.8  # the share that agree in two copies of a table
 _COMPARED = 100  # columns
 _TEXTS_AT_ONCE = 2**18
+_WHOLE_NUMBER = r"^\+?0*(\d+)(\.0+)?$"
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def matched(name: str, ids: Ids, nodes: Nodes) -> tuple[Ids, Array]:
     """
     if nodes.unknown == "a node":
         return ids, np.ones(len(ids), bool)
-    if (nodes.find(ids) < 0).any():
+    if _may_be_respelled(take_ids(ids, nodes.find(ids) < 0), nodes):
         ids = respelled(ids, nodes.ids())
     known = nodes.find(ids) >= 0
     if known.all():
@@ -125,7 +126,7 @@ def matched(name: str, ids: Ids, nodes: Nodes) -> tuple[Ids, Array]:
     if not found:
         raise no_match(name, ids, nodes.ids())
     strangers = len(unknown) - count_stored(nodes.store, unknown)
-    is_sound = _is_sound(found, found + strangers, len(nodes.ids()))
+    is_sound = _is_sound(found, found + strangers, nodes.count or len(nodes.ids()))
     if strangers and (not is_sound or _counts_from_1(ids, nodes)):
         numbers = ", the numbers of their rows," if nodes.numbered else ""
         raise InputError(
@@ -136,6 +137,13 @@ def matched(name: str, ids: Ids, nodes: Nodes) -> tuple[Ids, Array]:
         )
     note(f"{len(unknown):,} of the ids in {name} match no node, and are left out.")
     return ids, known
+
+
+def _may_be_respelled(unknown: Ids, nodes: Nodes) -> bool:
+    """Only a number has other spellings. Looking for those loads the ids of all nodes."""
+    if not is_text(unknown):
+        return len(unknown) > 0 and not nodes.integers
+    return bool(pc.any(pc.match_substring_regex(unknown, _WHOLE_NUMBER)).as_py())
 
 
 def _is_sound(found: int, wanted: int, nodes: int) -> bool:
@@ -170,7 +178,7 @@ def plain(ids: Ids) -> Ids:
     """Spell whole numbers as a spreadsheet would: `0054`, `+54` and `54.0` are `54`."""
     if not is_text(ids):
         return ids
-    return pc.replace_substring_regex(ids, r"^\+?0*(\d+)(\.0+)?$", r"\1")
+    return pc.replace_substring_regex(ids, _WHOLE_NUMBER, r"\1")
 
 
 def respelled(ids: Ids, nodes: Ids) -> Ids:

@@ -38,6 +38,7 @@ class Nodes:
     unknown: Literal["left out", "refused", "a node"] = "left out"
     search: Callable[[Ids], Array] | None = None  # a quicker way to find some
     order: Callable[[str, int], Ids] | None = None  # for rows without ids, if it is not `ids`
+    integers: bool = False  # whether the ids are known to be integers
     numbered: bool = False  # whether the ids are only the numbers of rows
     schema: FeatureSchema | None = None
     texts_of: Callable[[Ids], Ids] | None = None
@@ -48,7 +49,7 @@ class Nodes:
 
     @classmethod
     def of(cls, ids: Ids, **facts: Any) -> Self:
-        return cls(lambda: ids, len(ids), **facts)
+        return cls(lambda: ids, len(ids), integers=not is_text(ids), **facts)
 
     @classmethod
     def of_store(cls, version: Version) -> Self:
@@ -56,6 +57,7 @@ class Nodes:
             cache(partial(ordered_ids, version)),
             version.nodes,
             search=partial(slots_of, version),
+            integers=not version.column(Field.IDS).is_text,
             numbered=version.source == "features" and version.schema.id_position is None,
             schema=version.schema,
             texts_of=partial(texts_of, version) if version.schema.text_columns else None,
