@@ -11,11 +11,17 @@ BIN = $(VENV)/bin
 PYTEST = env -u PYTHONDONTWRITEBYTECODE OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 \
 	$(BIN)/python -m pytest -n auto --dist worksteal
 
-.PHONY: test fuzz demo lint bench
+.PHONY: test test-oldest fuzz demo lint bench
 .NOTPARALLEL:
 
 test: $(VENV)/.installed-test
 	$(PYTEST) $(PYTEST_ARGS)
+
+# Each least version that pyproject.toml names becomes a constraint on pip.
+test-oldest:
+	mkdir -p build
+	grep -oE '"[a-z][^">]*>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > build/oldest.txt
+	PIP_CONSTRAINT=$(CURDIR)/build/oldest.txt $(MAKE) test VENV=build/oldest
 
 fuzz: $(VENV)/.installed-test
 	$(PYTEST) -m hypothesis --hypothesis-profile=fuzz $(PYTEST_ARGS)
