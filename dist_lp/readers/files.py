@@ -53,6 +53,7 @@ _READABLE = {
 _UNREADABLE = {
     rb"\x80[\x02-\x05]": "a pickle, which could run code",
     rb'\s*\[\s*(\[|"[^"\n]*"\s*[],])': "a JSON array whose items are no objects",
+    rb'(\s*+(```|//|#).*\n)++\s*\[?\s*\{\s*"': "JSON under a comment or a Markdown fence",
     rb"(?s)(.*\n)?(__label__[^\s,;]+ |[^\n]*\w __label__\S+\r?\n)": "in fastText's format",
     rb"version https://git-lfs": "a Git LFS pointer, not the data itself",
     rb"(?i)dl[ ,\r\n]+n\s*=": "a UCINET DL file",

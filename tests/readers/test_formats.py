@@ -183,6 +183,7 @@ def test_a_format_that_is_not_read_is_named(write, tmp_path):
         (tmp_path / "x.mat", "MATLAB"),
         (tmp_path / "x.dta", "Stata"),
         (arff, "ARFF"),
+        (write('```json\n{"id": 1, "a": 2}\n```\n', "fenced"), "Markdown fence"),
         (write('[["a", "b"]]', "json"), "JSON array"),
         (write("version https://git-lfs.github.com/spec/v1\n", "lfs"), "LFS"),
         (write(b"1 2\na \0\0\x80?\0\0\0@", "bin"), "binary word2vec"),

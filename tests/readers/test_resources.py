@@ -7,6 +7,7 @@ import tempfile
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 import pytest
 
 from tests.readers.reading import reader
@@ -40,7 +41,12 @@ def test_an_array_and_a_small_table_import_nothing_heavy(tmp_path, write):
         write("id,label\n1,cat\n2,\n"),
     )
     assert not {"pandas", "duckdb", "scipy", "dask", "numba"} & set(modules)
-    modules = run("reader.edges([(1, 2)]); print(*sys.modules)")  # kernels number the nodes
+    pyarrow.parquet.write_table(pa.table({"source": [1], "target": [2]}), tmp_path / "edges")
+    modules = run(  # kernels number the nodes
+        "[reader.edges(own) for own in ([(1, 2)], *sys.argv[1:])]; print(*sys.modules)",
+        tmp_path / "edges",
+        write('source,target\n"a",b\n# note\nb,"c\nd",\n'),
+    )
     assert not {"pandas", "duckdb", "dask"} & set(modules)
 
 
