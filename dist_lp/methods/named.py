@@ -67,7 +67,7 @@ class Named(Awaiting, Blended):
         if inputs.names_file is not None:
             path, count = str(inputs.names_file), len(self.version.solve.class_names or ())
             reader.accounts.append(
-                RowAccount(path, "class names", count, count, location=os.path.realpath(path))
+                RowAccount(path, "class names", count, location=os.path.realpath(path))
             )
         return read
 

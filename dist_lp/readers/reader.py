@@ -31,13 +31,12 @@ from dist_lp.readers.roles.feature_tables import table_features
 from dist_lp.readers.roles.features import Features, matrix_features, open_features
 from dist_lp.readers.roles.ids import read_ids
 from dist_lp.readers.roles.label_checks import copies_of_labels
-from dist_lp.readers.roles.label_sources import Listing, list_labels, list_marks
-from dist_lp.readers.roles.labels import Labels, settle
+from dist_lp.readers.roles.labels import Labels, Listing, list_labels, list_marks, settle
 from dist_lp.readers.roles.matching import matched
 from dist_lp.readers.roles.nodes import EdgeOrder, Nodes, any_nodes
 from dist_lp.readers.roles.scores import Scores, read_scores
 from dist_lp.readers.sources import Workspace, location_of, same_source
-from dist_lp.readers.table import RowAccount, Table, account
+from dist_lp.readers.table import RowAccount, Table
 from dist_lp.storage.files import absolute
 from dist_lp.storage.store import Store
 
@@ -121,7 +120,7 @@ class Reader(Workspace):
         check_limit(name, features.rows, NODES, "rows", "Split the data among several stores.")
         self._remember(features.ids)
         return self._counted(
-            source, features, account(name, "features", features.rows, skipped=skipped)
+            source, features, RowAccount(name, "features", features.rows, skipped=skipped)
         )
 
     def has_opened(self, features: Any) -> bool:

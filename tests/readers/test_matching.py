@@ -4,6 +4,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 
 import dist_lp
 from dist_lp.cli import main
@@ -487,3 +488,6 @@ def test_a_dozen_labels_show_that_they_count_from_1(saved, tmp_path, rows):
     assert list(joined(path, saved(right, "right.csv"))[0]) == list(chosen)
     with pytest.raises(InputError, match="counted from 1"):
         joined(path, shifted)
+    if rows < 1000:
+        with pytest.raises(InputError, match="counted from 1"):
+            joined(sp.csr_array(np.load(path)), shifted)

@@ -32,7 +32,7 @@ from dist_lp.readers.limits import NODES, check_limit
 from dist_lp.readers.roles.edge_plans import EdgePlan, EdgeValues, matched_to
 from dist_lp.readers.roles.ids import distinct
 from dist_lp.readers.sources import Workspace, read_partitions
-from dist_lp.readers.table import RowAccount, Table, Tally, account
+from dist_lp.readers.table import RowAccount, Table, Tally
 
 _FEW_EDGES = 10
 _NO_NODE = (
@@ -222,7 +222,7 @@ def read_edges(
     text |= len(words) > 0
     edges = Edges(kept, used, schema, numbering.dictionary, text, numbering.id_bytes, handles)
     skipped += rows - used - loops
-    counted = account(plan.name, "edges", used, self_loops=loops, skipped=skipped)
+    counted = RowAccount(plan.name, "edges", used, self_loops=loops, skipped=skipped)
     if rows:
         table = plan.rows if isinstance(plan.rows, Table) else None
         headless = table is not None and table.header is None and table.sample is not None

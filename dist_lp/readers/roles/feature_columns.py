@@ -14,7 +14,7 @@ from dist_lp.readers.names import is_unnamed, key, name_of
 from dist_lp.readers.roles.column_types import FeatureColumns, Values, parsed_type
 from dist_lp.readers.roles.columns import feature_columns
 from dist_lp.readers.roles.ids import column_ids, has_repeats, likely_ids
-from dist_lp.readers.roles.label_sources import Listing
+from dist_lp.readers.roles.labels import Listing
 from dist_lp.readers.roles.matching import Rows, share_found
 from dist_lp.readers.table import Table
 

@@ -17,7 +17,7 @@ from dist_lp.readers.formats.opening import open_matrix, open_table
 from dist_lp.readers.names import Expected
 from dist_lp.readers.roles.columns import Columns, id_columns
 from dist_lp.readers.sources import Workspace, location_of
-from dist_lp.readers.table import RowAccount, Table, Tally, account
+from dist_lp.readers.table import RowAccount, Table, Tally
 
 _FRACTION = re.compile(r"[-+$€£]?[\d,]*[.,]\d*[1-9]\d*(e.*)?%?", re.I)
 _SEARCHED = 30  # columns
@@ -118,5 +118,5 @@ def read_ids(source: Any, workspace: Workspace) -> tuple[Ids, RowAccount]:
     ids = distinct(listed)
     if len(listed) > 1 and {str(own).lower() for own in ids[:3].to_pylist()} <= {"true", "false"}:
         raise InputError(f"There are booleans in {name}. Give ids: numpy.flatnonzero(mask).")
-    counted = account(name, "ids", len(ids), repeated=len(listed) - len(ids), skipped=skipped)
+    counted = RowAccount(name, "ids", len(ids), repeated=len(listed) - len(ids), skipped=skipped)
     return sides.named(ids, options), counted

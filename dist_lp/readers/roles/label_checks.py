@@ -171,7 +171,7 @@ def chance_of_fit(features: Features, labels: Ids, rows: Array, rivals: Array, r
 def _points(features: Features, rows: Array) -> Array:
     """Return the features of some rows, which rise, with a deviation of 1 in each column."""
     matrix, step = features.matrix, max(_BATCH_VALUES // features.columns, 1)
-    if matrix.step == 1 and rows[-1] > step * len(rows):
+    if matrix.step == 1 and rows[-1] > step * _BATCHES:
         parts = (replace(features, matrix=matrix.between(range(row, row + 1))) for row in rows)
         taken = [next(part.batches(1)) for part in parts]
     else:

@@ -18,7 +18,7 @@ from dist_lp.readers.roles.ids import require_distinct
 from dist_lp.readers.roles.matching import Rows, matched, node_ids
 from dist_lp.readers.roles.nodes import Nodes
 from dist_lp.readers.sources import Workspace
-from dist_lp.readers.table import RowAccount, Table, Tally, account
+from dist_lp.readers.table import RowAccount, Table, Tally
 
 _FIX = "Give an id and a probability for each class, and name other columns in --drop-columns."
 
@@ -51,7 +51,7 @@ def read_scores(source: Any, workspace: Workspace, nodes: Nodes) -> tuple[Scores
     ids, known = matched(table.name, node_ids(Rows(table.name, rows, ids), nodes), nodes)
     scores = Scores(take_ids(ids, known), _classes(table, columns), np.concatenate(blocks)[known])
     used = len(scores.ids)
-    return scores, account(table.name, "scores", used, skipped=tally.skipped + rows - used)
+    return scores, RowAccount(table.name, "scores", used, skipped=tally.skipped + rows - used)
 
 
 def _open(source: Any, workspace: Workspace) -> Table:
