@@ -23,6 +23,7 @@ PROPAGATION = "propagation"
 CORRECTED = "linear_corrected"  # for numbers: the linear model, plus the mean of its errors nearby
 UNCORRECTED = "linear_diffused"
 _PILOT_LABELS, _PILOT_LABELS_A_CLASS = 500, 20
+_FEW_ERRORS = 1 / 8
 _BEHIND = 3.0  # standard errors, and
 _WORSE = 0.2  # more losses than the leader has
 
@@ -33,14 +34,18 @@ def models_in(members: Iterable[str]) -> list[str]:
 
 
 def needs_no_models(held: HoldOut, propagation: Trial) -> bool:
-    """Tell whether propagation makes under half the errors of a network on the same rows.
+    """Tell whether a large graph says so much that a blend would gain next to nothing.
 
-    The graph then says far more than the labels alone can teach, and a blend gains next to nothing.
-    This is asked only of many rows, whose inputs for the models would double the time of a fit.
+    There the models would double the time of a fit. With features, propagation must make under
+    half the errors of a network on the same rows. On a plain graph the models serve neighbours
+    that do not share labels, so it must make few of the errors of always naming one class.
     """
     version = held.version
-    if version.source != "features" or version.nodes <= MANY_NODES or version.solve.numeric:
+    if version.nodes <= MANY_NODES or version.solve.numeric:
         return False
+    if version.source == "edges":
+        is_plain = version.edge_schema.is_plain and not version.column(Field.FEATURES)
+        return is_plain and 1 - propagation.score < _FEW_ERRORS * (1 - held.baseline)
     points, kept = version.column(Field.POINTS), held.kept(held.folds[0])
     most = min(MOST_LABELS, held.work.plan.task_room // (64 * points.width))
     if points.sparse or min(most, len(kept.slots)) < NETWORK_LABELS:

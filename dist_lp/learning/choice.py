@@ -49,7 +49,7 @@ _CAUTION = 1.0  # standard errors, by which a propagation must beat the default 
 _CLEARLY = 2.0  # standard errors
 _STEEPLY = 4.0  # standard errors: if a larger α gains so much, a short grid goes on to the largest
 _MANY_COLUMNS = 200  # classes times folds, beyond which only every other α is tried
-_LARGE_GRAPH = 2_000_000  # entries of W, beyond which only two are
+_LARGE_GRAPH = 2_000_000  # entries of W
 _NEAR_LABELS = 200  # nodes for each label, up to which a large graph needs no long walks
 _SMALL_GRAPH = 10  # nodes for each label, up to which `harmonic` suits
 
@@ -125,24 +125,29 @@ def choose(held: HoldOut) -> tuple[Version, Trial]:
     return version, trials[winner]
 
 
+def is_large(version: Version) -> bool:
+    """Tell whether a solve takes so long that only a few can be tried."""
+    return entry_count(version) > _LARGE_GRAPH
+
+
 def _grid(version: Version, given: GivenLabels, folds: int) -> list[SolveOptions]:
     """Return the propagations to try, of those with one system only one. The default is first."""
     asked, nodes_a_label = version.solve, version.nodes / max(1, len(given.slots))
     if asked.method != AUTO:
         return [asked]
-    is_few, is_large = len(given.slots) < FEW_LABELS, entry_count(version) > _LARGE_GRAPH
+    is_few = len(given.slots) < FEW_LABELS
     alphas: Sequence[float] = _NUMBERS_ALPHAS if asked.numeric else ALPHAS
     if not version.searches_alpha:
         alphas = [asked.alpha]
     elif is_few:  # a walk takes 1 / (1 - α) steps: about as many as a label has nodes to itself
         alphas = [min(ALPHAS, key=lambda alpha: abs(np.log((1 - alpha) * nodes_a_label)))]
-    elif is_large and nodes_a_label <= _NEAR_LABELS:
+    elif is_large(version) and nodes_a_label <= _NEAR_LABELS:
         alphas = 0.9, 0.97
-    elif is_large or len(given.classes) * folds > _MANY_COLUMNS:
+    elif is_large(version) or len(given.classes) * folds > _MANY_COLUMNS:
         alphas = alphas[::2]
     method = "poisson" if asked.numeric else SAME_SYSTEM[0]
     grid = [replace(asked, method=method, alpha=alpha) for alpha in alphas]
-    if is_large or nodes_a_label > _SMALL_GRAPH or not asked.is_plain:
+    if is_large(version) or nodes_a_label > _SMALL_GRAPH or not asked.is_plain:
         return grid
     harmonic = replace(asked, method="harmonic")
     return [harmonic] if is_few else [*grid, harmonic]

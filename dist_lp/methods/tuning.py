@@ -14,7 +14,7 @@ from dist_lp.config.propagation import AUTO, METHODS
 from dist_lp.evaluation.holdout import HoldOut, Trial, best_of
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GRAPH_FIELDS
-from dist_lp.learning.choice import ALPHAS
+from dist_lp.learning.choice import ALPHAS, is_large
 from dist_lp.learning.inputs import without_inputs
 from dist_lp.learning.models import model_names
 from dist_lp.methods.base import Facts
@@ -95,6 +95,9 @@ def _search(held: HoldOut, stored: Choice, try_on: Try) -> dict[Choice, Trial]:
         return best_of({c: trial for c, trial in trials.items() if c.method != AUTO}, plain, 1.0)
 
     grid = list(product(METHODS, ALPHAS))
+    if is_large(base):  # α is settled with one method, and the others are tried at that
+        run(stored.k, stored.weights, [plain[:2], *product(METHODS[:1], ALPHAS)])
+        grid = list(product(METHODS, [leader().alpha or base.solve.alpha]))
     run(stored.k, stored.weights, [stored[:2], plain[:2], *grid])
     best = leader()
     for k, weights in product(ks, _WEIGHTS):

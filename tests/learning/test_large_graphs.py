@@ -46,3 +46,30 @@ def test_models_are_spared_only_if_the_graph_says_far_more(
     model = dist_lp.fit(tmp_path, features=rows(rng, truth), labels=labels)
     assert ("logistic" in [own["name"] for own in model.info().candidates]) == tries_models
     assert (model.predictions().compute()["label"] == truth).mean() > 0.94
+
+
+def two_sides(rng, nodes, alike):
+    """Return edges of which the share `alike` join nodes of one parity, and a third's parities."""
+    sources = np.repeat(np.arange(nodes), 6)
+    targets = 2 * rng.integers(nodes // 2, size=len(sources))
+    targets += (sources + (rng.random(len(sources)) > alike)) % 2
+    return {"edges": (sources, targets), "labels": {n: n % 2 for n in range(nodes // 3)}}
+
+
+@pytest.mark.parametrize(("alike", "is_blend"), [(0.95, False), (0.05, True)])
+def test_a_plain_graph_keeps_its_models_if_neighbours_differ(
+    tmp_path, monkeypatch, alike, is_blend
+):
+    monkeypatch.setattr(candidates, "MANY_NODES", 0)
+    model = dist_lp.fit(tmp_path, **two_sides(np.random.default_rng(0), 3000, alike))
+    assert ("trees" in [own["name"] for own in model.info().candidates]) == is_blend
+    rows = model.predictions().compute()
+    assert (rows["label"] == rows["id"] % 2).mean() > 0.97
+
+
+def test_tune_tries_the_other_methods_at_one_alpha(tmp_path, monkeypatch):
+    monkeypatch.setattr(choice, "_LARGE_GRAPH", 0)
+    inputs = two_sides(np.random.default_rng(0), 600, 0.8)
+    trials = dist_lp.fit(tmp_path, **inputs, method="poisson").tune().trials
+    tried = [trial["method"] for trial in trials]
+    assert [tried.count(name) for name in ("poisson", "zhou", "harmonic")] == [4, 1, 1]

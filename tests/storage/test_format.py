@@ -315,7 +315,7 @@ def test_every_model_and_an_interval_follow_the_format(tmp_path, monkeypatch):
         return dict.fromkeys(members, 1 / len(members))
 
     monkeypatch.setattr("dist_lp.learning.choice.blend_weights", equal_weights)
-    monkeypatch.setattr("dist_lp.learning.models._NETWORK_LABELS", 100)
+    monkeypatch.setattr("dist_lp.learning.models.NETWORK_LABELS", 100)
     rows = POINTS[:300]
     prices = np.exp(rows[:, 0] + (rows[:, 1] > 0) * POINTS[300:600, 0])
     model = dist_lp.fit(tmp_path, features=rows, labels=dict(enumerate(prices[:150])), numeric=True)
