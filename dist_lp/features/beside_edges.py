@@ -4,6 +4,7 @@ They are kept in the column `features`. The column `described` marks the nodes t
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,40 +17,51 @@ from dist_lp.kernels.matrices import in_form, stack, take
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.ordered import Values, place_rows
+from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.readers.reader import Features
 from dist_lp.storage.rows import as_rows
 
+_EXAMPLES = 5
+
 
 def place_features(work: Work, version: Version, slots: Array, source: Features) -> Version:
     """Store the rows of `source` at `slots`, and zeros elsewhere."""
-    work.runtime.call(_check_match, version, source.ids is None, slots)
     chunks, _ = stage(work, source, source.nbytes // source.rows)
     parts = [(chunk, slots[chunk.span]) for chunk in chunks]
     version = place_rows(work, version, _described_rows, parts, "features")
     chunks[0].scratch.clear(chunk.handle for chunk in chunks)
+    _check_match(work, version, source)
     return version
 
 
-def _check_match(version: Version, numbered: bool, slots: Array) -> None:
-    bare = version.column(Field.DEGREE).whole() > 0
-    linked = bare[slots]
-    bare[slots] = False
-    if not bare.any():
+def _check_match(work: Work, version: Version, source: Features) -> None:
+    counts, examples = zip(
+        *work.map("features", partial(_unmatched, version), version.blocks), strict=True
+    )
+    alone, lacking = np.sum(counts, axis=0).tolist()
+    if not lacking:
         return
+    if alone < source.rows and min(lacking, alone) <= max(source.rows // 4, 2):
+        note(f"{lacking:,} nodes of the edges have no row in the features.")
+        return
+    some_alone, some_lacking = (
+        ids_at(version, np.concatenate(own)[:_EXAMPLES]) for own in zip(*examples, strict=True)
+    )
+    hint = "They have no ids, so their rows are numbered from 0. " if source.ids is None else ""
+    raise InputError(
+        f"{alone:,} ids of --features do not occur in the edges: {show(some_alone, among=alone)}. "
+        f"And {lacking:,} of the edges' ids have no features: {show(some_lacking, among=lacking)}. "
+        f"{hint}Write the ids alike in both, or name their column with --id-column."
+    )
 
-    def shown(some: Array) -> str:
-        return show(ids_at(version, some[:5]), among=len(some))
 
-    hint = "They have no ids, so their rows are numbered from 0. " if numbered else ""
-    lacking, alone = np.count_nonzero(bare), np.count_nonzero(~linked)
-    if not linked.any() or min(lacking, alone) > max(len(slots) // 4, 2):
-        raise InputError(
-            f"{alone:,} ids of --features do not occur in the edges: {shown(slots[~linked])}. And "
-            f"{lacking:,} of the edges' ids have no features: {shown(np.flatnonzero(bare))}. "
-            f"{hint}Write the ids alike in both, or name their column with --id-column."
-        )
-    note(f"{lacking:,} nodes of the edges have no row in the features.")
+def _unmatched(version: Version, block: int) -> tuple[list[int], list[Array]]:
+    """Count the nodes that have only features, and those that have only edges, and list a few."""
+    rows = Selection.of_block(version, block)
+    linked, described = rows.read(Field.DEGREE) > 0, rows.read(Field.DESCRIBED) > 0
+    kinds = rows.slots[described & ~linked], rows.slots[linked & ~described]
+    return [len(own) for own in kinds], [own[:_EXAMPLES] for own in kinds]
 
 
 def _described_rows(part: tuple[Chunk, Array]) -> tuple[Array, Values]:

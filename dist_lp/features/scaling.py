@@ -1,21 +1,25 @@
 """Fitting the scaling of features, and then their PCA, a chunk at a time."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from dist_lp.config.schema import FeatureSchema
+from dist_lp.execution.shuffle import Message
 from dist_lp.execution.work import Work
 from dist_lp.features.pca import with_pca
 from dist_lp.features.survey import ReadChunk, Survey, survey
 from dist_lp.features.transform import SLICE_VALUES, Transform, row_lengths
 from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.kernels.matrices import distinct, narrowed
-from dist_lp.kernels.ranks import rank_table
+from dist_lp.kernels.matrices import distinct, from_arrays, narrowed, stack, to_arrays
+from dist_lp.kernels.ranks import RankTable, rank_table
 
 _RANK_VALUES = 2_000_000
+_RANK_TASK_VALUES = 100_000
 _RANK_ROWS = (500, 20_000)
 _WIDE = 2**16  # sparse columns, beyond which only those that hold a value are described
 
@@ -47,7 +51,8 @@ def fit_transform(
     if pca is not None:
         transform = with_pca(data, transform, pca, seed)
     probe = data.sample(int(np.clip(SLICE_VALUES // _values_per_row(data), 8, 64)), seed)
-    transform = replace(transform, dtype=_narrowest(transform.apply(probe)))
+    probed = transform.apply(stack(work.map("scale", operator.call, probe)))
+    transform = replace(transform, dtype=_narrowest(probed))
     return transform if used is None else transform.with_arrays(used=used)
 
 
@@ -97,14 +102,33 @@ def _fit_scale(data: Survey, scale: str, seed: int) -> dict[str, Array]:
 
 
 def _fit_ranks(data: Survey, seed: int) -> dict[str, Array]:
+    """A shuffle brings each task some columns of a sample."""
+    work, per_row = data.work, _values_per_row(data)
+    count = min(data.rows, int(np.clip(_RANK_VALUES // per_row, *_RANK_ROWS)))
+    work.plan.require(40 * count * per_row / work.plan.threads, "--scale rank")
+    tasks = min(work.runtime.slots, data.width, 1 + count * per_row // _RANK_TASK_VALUES)
+    cuts = np.arange(tasks + 1) * data.width // tasks
+    spans = list(map(slice, cuts[:-1], cuts[1:]))
+    tabulate = partial(_tabulate, spans, data.moments.low, data.moments.high, data.sparse)
+    send = partial(_columns_by_span, spans)
+    tables = work.exchange("scale", send, data.sample(count, seed), tabulate, tasks)
+    sizes, knots, ranks = map(np.concatenate, zip(*tables, strict=True))
+    return RankTable(np.append(0, np.cumsum(sizes)), knots, ranks)._asdict()
+
+
+def _columns_by_span(spans: list[slice], read: ReadChunk) -> Iterator[Message]:
+    rows = read()
+    return ((number, to_arrays(rows[:, span])) for number, span in enumerate(spans))
+
+
+def _tabulate(
+    spans: list[slice], low: Array, high: Array, sparse: bool, number: int, parts: Iterator[Any]
+) -> tuple[Array, Array, Array]:
     from scipy.sparse import csc_array
 
-    per_row = _values_per_row(data)
-    count = min(data.rows, int(np.clip(_RANK_VALUES // per_row, *_RANK_ROWS)))
-    plan = data.work.plan
-    plan.require(40 * count * per_row / plan.threads, "--scale rank")
-    sample = csc_array(data.sample(count, seed))
-    return rank_table(sample, data.moments.low, data.moments.high, keep_zeros=data.sparse)._asdict()
+    sample, span = csc_array(stack(list(map(from_arrays, parts)))), spans[number]
+    offsets, knots, ranks = rank_table(sample, low[span], high[span], keep_zeros=sparse)
+    return np.diff(offsets), knots, ranks
 
 
 def _values_per_row(data: Survey) -> int:

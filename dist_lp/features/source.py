@@ -25,7 +25,8 @@ from dist_lp.storage.rows import as_rows, as_value
 
 R = TypeVar("R")
 
-_CHUNK_BYTES = 32_000_000
+_CHUNK_BYTES = 2_000_000, 32_000_000  # the least that is worth a task, and the most
+_CHUNKS = 16  # which keep several workers busy. No result should depend on how many there are.
 _STORED_COPIES = 4  # so that stored rows, once in order, leave room for those that are staged
 
 
@@ -118,7 +119,8 @@ def stage(
 ) -> tuple[list[Chunk], Matrix]:
     """Return the rows in chunks that can be read again and again, and `sampled` random ones."""
     scratch = work.scratch(source.nbytes)
-    rows = max(1, min(work.plan.task_room // 8, _CHUNK_BYTES) // max(row_bytes, 1))
+    size = int(np.clip((source.rows // _CHUNKS + 1) * row_bytes, *_CHUNK_BYTES))
+    rows = max(1, min(work.plan.task_room // 8, size) // max(row_bytes, 1))
     rng = np.random.default_rng(seed)
     chosen = np.sort(rng.choice(source.rows, min(sampled, source.rows), replace=False))
     put = partial(_put, scratch, chosen, source.nbytes if work.runtime.is_local else None)

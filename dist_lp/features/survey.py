@@ -87,16 +87,14 @@ class Survey:
         groups = [self.chunks[task::tasks] for task in range(tasks)]
         return reduce(np.add, self.work.map("pca", partial(_total, term, transform, width), groups))
 
-    def sample(self, count: int, seed: int) -> Matrix:
+    def sample(self, count: int, seed: int) -> list[ReadChunk]:
         """Return up to `count` random rows as float64: the same, however the rows are chunked."""
         chosen = np.random.default_rng(seed).choice(self.rows, min(count, self.rows), replace=False)
         chosen.sort()
         starts = np.cumsum([0, *self.sizes[:-1]])
         shares = np.split(chosen, np.searchsorted(chosen, starts[1:]))
         picks = zip(self.chunks, shares, starts, strict=True)
-        wanted = [(chunk, rows - start) for chunk, rows, start in picks if len(rows)]
-        parts = self.work.map("scale", partial(_take, Transform(sparse=self.sparse)), wanted)
-        return stack([piece for part in parts for piece in part])
+        return [partial(_take, self.sparse, own, rows - at) for own, rows, at in picks if len(rows)]
 
 
 def survey(work: Work, chunks: Sequence[ReadChunk], width: int, sparse: bool) -> Survey:
@@ -128,6 +126,5 @@ def _total(
     return reduce(np.add, map(term, parts))
 
 
-def _take(transform: Transform, pick: tuple[ReadChunk, Array]) -> list[Matrix]:
-    chunk, rows = pick
-    return list(transform.scaled(chunk()[rows]))
+def _take(sparse: bool, chunk: ReadChunk, rows: Array) -> Matrix:
+    return stack(list(Transform(sparse=sparse).scaled(chunk()[rows])))

@@ -25,6 +25,7 @@ from dist_lp.learning.inputs import (
     with_inputs_at,
     without_inputs,
 )
+from dist_lp.learning.links import with_changed_partners, with_partner_means
 from dist_lp.learning.models import Examples, Parameters, map_training, sees_links, with_inputs_of
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field, Owner, owned_by
@@ -149,6 +150,8 @@ def with_models(work: Work, version: Version, given: GivenLabels) -> Version:
     """Train the chosen models on all the labels, unless the version has them, and their inputs."""
     version = version.without_columns(*owned_by(Owner.BLEND))
     version = with_inputs_of(work, version, models_in(Learned.of(version).weights))
+    if sees_links(version):
+        version = with_partner_means(work, version, len(given.classes) + (given.values is not None))
     if Learned.of(version).weights and not has_models(version):
         version = _trained(work, version, given)
     if version.solve.numeric:
@@ -180,6 +183,7 @@ def after_change(work: Work, base: Version, version: Version, slots: Array | Non
         if count <= _MOST_CHANGED * version.nodes:
             slots = np.unique(np.concatenate([slots, described, edges_at(version, described)[1]]))
             if (mended := with_inputs_at(work, version, slots)) is not None:
+                mended = with_changed_partners(work.draft, base, mended)
                 return Learned.put(mended, changed_rows=count)
     version = Learned.put(version, changed_rows=0)
     return without_inputs(without_models(version))  # which also erases what was removed

@@ -20,6 +20,7 @@ from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import in_form
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field, Owner, owned_by
+from dist_lp.model.gather import Gathered, gather_rows
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.columns import solve_into
@@ -157,8 +158,7 @@ def with_inputs(work: Work, version: Version, *, nearby: bool = False) -> Versio
     if not version.column(Field.FEATURES):
         return version
     if not version.array_names(_PREFIX):
-        arrays = _fit_embedding(work, version)._asdict()
-        version = version.with_arrays(work.draft, **{_PREFIX + n: a for n, a in arrays.items()})
+        version = _with_embedding(work, version)
     if not version.column(Field.EMBEDDING):
         task = partial(_embed_block, work.draft, version)
         version = version.with_blocks(work.map("features", task, version.blocks))
@@ -264,7 +264,7 @@ def _or_one(degree: Array) -> Array:
     return np.where(degree > 0, degree, 1)[:, None]
 
 
-def _fit_embedding(work: Work, version: Version) -> Embedding:
+def _with_embedding(work: Work, version: Version) -> Version:
     features = version.column(Field.FEATURES)
     classes = len(LabelState.of(version).classes)
     width = int(np.clip(4 * classes, _WIDTH, _WIDEST)) if features.sparse else _WIDTH
@@ -272,11 +272,17 @@ def _fit_embedding(work: Work, version: Version) -> Embedding:
     count = int(np.clip(work.plan.room // 2 // row_bytes, 2 * width, _SAMPLE_ROWS))
     slots = sample_slots(work, version, count)
     slots = slots if len(slots) else np.arange(1)  # no node has features any more
-    return work.map("features", partial(_fit_sample, version, width), [slots])[0]
+    sample = gather_rows(work, "features", features, slots)
+    with work.phase("features"):
+        return work.runtime.call(_stored_embedding, work.draft, version, width, sample)
 
 
-def _fit_sample(version: Version, width: int, slots: Array) -> Embedding:
-    sample = Transform.load(version).apply(version.column(Field.FEATURES).rows(slots))
+def _stored_embedding(draft: Draft, version: Version, width: int, sample: Gathered) -> Version:
+    arrays = _fit_embedding(version, width, Transform.load(version).apply(sample()))._asdict()
+    return version.with_arrays(draft, **{_PREFIX + name: arrays[name] for name in arrays})
+
+
+def _fit_embedding(version: Version, width: int, sample: Matrix) -> Embedding:
     if version.schema.is_table and version.graph.scale == "auto" and not version.graph.pca:
         unscaled = version.schema.numbers if version.scaling.scale == "none" else 0
         return Embedding.of_table(sample, unscaled, _WIDEST_TABLE)

@@ -54,6 +54,7 @@ class Field(StrEnum):
     EMBEDDING = "embedding", Owner.MODEL_INPUTS, "f"
     DIFFUSED = "diffused", Owner.MODEL_INPUTS, "f"
     NEARBY = "nearby", Owner.MODEL_INPUTS, "f"
+    PARTNERS = "partners", Owner.MODEL_INPUTS, "f"
     SPECTRUM = "spectrum", Owner.MODEL_INPUTS, "f"
 
     ESTIMATES = "estimates", Owner.BLEND, "f"

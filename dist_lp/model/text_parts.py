@@ -4,11 +4,14 @@ They lie in numbered parts, in input order, and not by slot. So a part is whole 
 embedded, and stays as it is when the nodes are put in a new order.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, concat_ids, find, from_numbers, from_texts, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.version import Version
@@ -52,12 +55,24 @@ def with_texts_of(source: Version, version: Version) -> Version:
     return replace(version.with_arrays_of(source, PREFIX), embedder=source.embedder)
 
 
-def without_texts(draft: Draft, version: Version, ids: Ids) -> Version:
-    for part in text_parts(version):
-        stays = find(ids, read_field(version, part, "ids")) < 0
-        if not stays.all():
-            version = with_part(draft, version, part, read_part(version, part).take(stays))
+def with_parts_of(sources: Iterable[Version], version: Version) -> Version:
+    """Add the parts that tasks have written, each into a version that holds nothing else."""
+    for source in sources:
+        version = version.with_array_items(source.array_items())
     return version
+
+
+def without_texts(work: Work, version: Version, ids: Ids) -> Version:
+    task = partial(_part_without, work.draft, version, ids)
+    return with_parts_of(work.map("embed", task, text_parts(version)), version)
+
+
+def _part_without(draft: Draft, version: Version, ids: Ids, part: int) -> Version:
+    stays = find(ids, read_field(version, part, "ids")) < 0
+    empty = Version(version.store, version.block_rows)
+    if stays.all():
+        return empty
+    return with_part(draft, empty, part, read_part(version, part).take(stays))
 
 
 def merged_tail(draft: Draft, version: Version, rows: int) -> Version:

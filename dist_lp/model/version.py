@@ -176,6 +176,9 @@ class Version:
         """Return the number of values in an array of the whole model, without reading it."""
         return entry_count(self._arrays[name]) if name in self._arrays else 0
 
+    def array_items(self) -> Fields:
+        return self._arrays
+
     def array_names(self, prefix: str = "") -> list[str]:
         return [name for name in self._arrays if name.startswith(prefix)]
 

@@ -121,7 +121,7 @@ def embed_changes(
         places = np.where(old, len(ids) + np.cumsum(old) - 1, slots - base.slots)
         ids = take_ids(concat_ids([ids, ids_at(base, slots[old])]), places)
         gone = np.union1d(gone, slots[old])
-    kept = without_texts(work.draft, base, ids_at(base, gone)) if len(gone) else base
+    kept = without_texts(work, base, ids_at(base, gone)) if len(gone) else base
     if features is None or features.texts is None or not features.rows:
         return kept, replace(change, features=None), {}
     # A row that is removed and added again, as by a job, may have kept its text.

@@ -16,7 +16,7 @@ from dist_lp.config.text import DEFAULT_EMBEDDER, TFIDF, Embedder
 from dist_lp.errors import OptionError, note
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work
-from dist_lp.ids import Ids, is_blank, take_ids
+from dist_lp.ids import Ids, concat_ids, is_blank, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.text_parts import (
     PREFIX,
@@ -24,6 +24,7 @@ from dist_lp.model.text_parts import (
     read_field,
     text_parts,
     with_part,
+    with_parts_of,
     with_texts_of,
 )
 from dist_lp.model.version import Version
@@ -31,13 +32,12 @@ from dist_lp.readers.roles.text_columns import Texts
 from dist_lp.storage.draft import Draft
 from dist_lp.text.languages import count_non_english, suit_english_model
 from dist_lp.text.models import files_for_workers, find_model, loaded_bytes
-from dist_lp.text.sentences import encode_sentences
+from dist_lp.text.sentences import BATCH_ROWS, encode_sentences
 from dist_lp.text.tfidf import LOADED_BYTES, encode_tfidf, fit_idf
 
 Encode: TypeAlias = Callable[[list[str]], tuple[Array, int]]  # vectors, and how many texts were cut
 
 SMALL_PART_ROWS = 512  # so few are not worth a checkpoint, or a part of their own
-BATCH_ROWS = 256  # fixed, so that neither the workers nor the budget change a text's batch
 _PART_ROWS = 2048
 _PARTS = 64  # fewer would lose more work to a kill, and more would lengthen the manifest
 _WAVE_PARTS = 2  # for each thread, between checkpoints
@@ -49,7 +49,8 @@ _IDF = f"{PREFIX}idf"
 def choose_embedder(runtime: Runtime, texts: Texts, *, required: bool) -> str:
     """Return the default model where it serves. Unless it is `required`, it may be out of reach."""
     sample = texts.where(np.arange(texts.rows) % (1 + texts.rows // _LANGUAGE_SAMPLE) == 0)
-    if not runtime.call(_suit_default, sample.for_tasks(runtime)):
+    shares = (own.for_tasks(runtime) for own in sample.split(1 + sample.rows // runtime.slots))
+    if not suit_english_model(concat_ids(runtime.map(Texts.read, shares))):
         note(
             f"Many texts are not in English, so the embedder is {TFIDF}, which takes any language."
         )
@@ -65,10 +66,6 @@ def choose_embedder(runtime: Runtime, texts: Texts, *, required: bool) -> str:
         )
         return TFIDF
     return DEFAULT_EMBEDDER
-
-
-def _suit_default(texts: Texts) -> bool:
-    return suit_english_model(texts.read())
 
 
 def with_embedder(work: Work, name: str, texts: Texts) -> Version:
@@ -109,12 +106,6 @@ class StoredPart(NamedTuple):
     def vectors(self) -> Array:
         return np.asarray(read_field(self.version, self.number, "vectors"))
 
-    def into(self, version: Version) -> Version:
-        """Add it to a version that holds the parts before it."""
-        for name in self.version.array_names():
-            version = version.with_arrays_of(self.version, name)
-        return version
-
 
 def embed_texts(
     work: Work, kept: Version, texts: Texts, ids: Ids, earlier: list[Version], resumable: bool
@@ -136,8 +127,7 @@ def embed_texts(
                 own = texts.between(start, start + rows).for_tasks(work.runtime)
                 tasks.append((number, take_ids(ids, start + np.arange(own.rows)), own))
             parts = work.runtime.map(embed, tasks, advance)
-            for part in parts:
-                kept = part.into(kept)
+            kept = with_parts_of([part.version for part in parts], kept)
             if resumable and any(part.counts["embedded"] for part in parts):
                 work.draft.checkpoint(key, with_texts_of(kept, empty).to_manifest())
             stored += parts
@@ -184,11 +174,9 @@ class _PartEmbedding:
         found, new = self._look_up(digests, number)
         counts = Counter(embedded=len(new), empty=int(is_blank(texts).sum()))
         counts["non_english"] = count_non_english(texts)
-        for start in range(0, len(new), BATCH_ROWS):
-            rows = new[start : start + BATCH_ROWS]
-            some, cut = self.encode(take_ids(texts, rows).to_pylist())
-            found.append((rows, some))
-            counts["cut"] += cut
+        if len(new):
+            some, counts["cut"] = self.encode(take_ids(texts, new).to_pylist())
+            found.append((new, some))
         vectors = np.empty((len(texts), found[0][1].shape[1]), np.float16)
         for rows, some in found:
             vectors[rows] = some

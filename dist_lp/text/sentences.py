@@ -13,6 +13,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.text.models import TOKENIZER, local_folder, model_folder, require_extra
 from dist_lp.text.settings import IN_GRAPH
 
+BATCH_ROWS = 256  # fixed, so that neither the workers nor the budget change a text's batch
 _BATCH_TOKENS = 512
 _CHARACTERS_PER_TOKEN = 20  # no model reads further than this, so the rest is not tokenized
 
@@ -114,7 +115,9 @@ def encode_sentences(
             _loaded.clear()
             _loaded[model] = _from_files(model, files) if files else Encoder(model)
         encoder = _loaded[model]
-    return encoder.encode(texts)
+    batches = (texts[start : start + BATCH_ROWS] for start in range(0, len(texts), BATCH_ROWS))
+    vectors, cuts = zip(*map(encoder.encode, batches), strict=True)
+    return np.vstack(vectors), sum(cuts)
 
 
 def _from_files(model: Embedder, files: Mapping[str, bytes]) -> Encoder:

@@ -6,20 +6,21 @@ random signs, into `WIDTH` numbers, which keeps the angles between texts (a coun
 """
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from dist_lp.execution.runtime import Runtime
-from dist_lp.kernels.arrays import Array
+from dist_lp.execution.shuffle import batched
+from dist_lp.kernels.arrays import Array, Sparse
 from dist_lp.readers.roles.text_columns import LONGEST, Texts
 
 WIDTH = 1024
 LOADED_BYTES = 100_000_000  # dask-ml, with the libraries that it imports
 _BUCKETS = 2**18
 _SAMPLE_BYTES = 2_000_000
-_BATCH_ROWS = 128
+_TASK_ROWS = 128  # the least
+_BATCH_CHARACTERS = 300_000
 _HAN = re.compile("([\u3400-\u9fff])")  # runs of three of these hardly ever recur
 
 
@@ -27,35 +28,52 @@ def fit_idf(runtime: Runtime, texts: Texts) -> Array:
     """Return each bucket's inverse document frequency, in an even sample of the texts."""
     step = 1 + (texts.nbytes + 8 * texts.rows) // _SAMPLE_BYTES
     sample = texts.where(np.arange(texts.rows) % step == 0)
-    shares = sample.split(max(_BATCH_ROWS, -(-sample.rows // runtime.slots)))
+    shares = sample.split(max(_TASK_ROWS, -(-sample.rows // runtime.slots)))
     holders = sum(runtime.stream(_count_holders, (own.for_tasks(runtime) for own in shares)))
     return np.asarray(1 + np.log((1 + sample.rows) / (1 + holders)), np.float32)
 
 
 def _count_holders(share: Texts) -> Array:
-    texts, holders = share.read().to_pylist(), np.zeros(_BUCKETS, np.int32)
-    for start in range(0, len(texts), _BATCH_ROWS):
-        np.add.at(holders, _counts(texts[start : start + _BATCH_ROWS], True).indices, 1)
+    holders = np.zeros(_BUCKETS, np.int32)
+    for counts in _counts(share.read().to_pylist(), True):
+        np.add.at(holders, counts.indices, np.int32(1))
     return holders
 
 
 def encode_tfidf(idf: Array, texts: Sequence[str], han_words: bool) -> tuple[Array, int]:
     """Return a vector of length 1, or of zeros, for each text, and how many texts were cut."""
-    counts = _counts(texts, han_words).tocoo()
-    signs = 1 - 2 * (counts.col // WIDTH % 2)
-    vectors = np.zeros((len(texts), WIDTH), np.float32)
-    weights = signs * (1 + np.log(counts.data)) * idf[counts.col]
-    np.add.at(vectors, (counts.row, counts.col % WIDTH), weights.astype(np.float32))
-    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-    return vectors, sum(len(text) == LONGEST for text in texts)
+    from scipy.sparse import csr_array
+
+    parts = []
+    for counts in _counts(texts, han_words):
+        weights = (1 + np.log(counts.data)) * idf[counts.indices]
+        weights = np.where(counts.indices & WIDTH, -weights, weights)
+        cells = weights, counts.indices % WIDTH, counts.indptr
+        vectors = csr_array(cells, (counts.shape[0], WIDTH)).toarray()  # which sums repeated cells
+        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+        parts.append(vectors)
+    return np.vstack(parts), sum(len(text) == LONGEST for text in texts)
 
 
-def _counts(texts: Sequence[str], han_words: bool) -> Any:
+def _counts(texts: Sequence[str], han_words: bool) -> Iterator[Sparse]:
+    """Yield batches of the texts' counts by bucket. No n-gram spans two words, so each distinct
+    word is hashed once."""
     from dask_ml.feature_extraction.text import HashingVectorizer
+    from scipy.sparse import csr_array
 
     hashing = HashingVectorizer(
         analyzer="char_wb", ngram_range=(3, 4), n_features=_BUCKETS, alternate_sign=False, norm=None
     )
-    if han_words:
-        texts = [_HAN.sub(r" \1 ", text) for text in texts]
-    return hashing.transform(texts)
+    for batch in batched(texts, lambda text: len(text) + 100, _BATCH_CHARACTERS):
+        numbers, words, starts = {"": 0}, [], [0]
+        for text in batch:
+            own = (_HAN.sub(r" \1 ", text) if han_words else text).split()
+            words += [numbers.setdefault(word, len(numbers)) for word in own]
+            starts.append(len(words))
+        cells = (
+            np.ones(len(words), np.float32),
+            np.array(words, np.int32),
+            np.array(starts, np.int32),
+        )
+        by_word = hashing.transform(list(numbers)).astype(np.float32)
+        yield csr_array(cells, (len(batch), len(numbers))) @ by_word

@@ -22,7 +22,8 @@ from dist_lp.model.version import Version
 from dist_lp.readers.formats.matrices import Stored
 from dist_lp.readers.reader import Features
 from dist_lp.storage.draft import Draft
-from dist_lp.text.embedding import BATCH_ROWS, StoredPart, query_vectors
+from dist_lp.text.embedding import StoredPart, query_vectors
+from dist_lp.text.sentences import BATCH_ROWS
 
 SHARE = 0.15
 _MOST_DEVIATIONS = 4  # a number that lies further from the mean counts as this far
