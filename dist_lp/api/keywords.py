@@ -126,7 +126,7 @@ class _PUOptions(TypedDict, total=False):
     shard_rows: int | None
     """PU: most unlabelled rows in a transport problem. Default: 1,000."""
     max_steps: int | None
-    """PU: most Frank-Wolfe steps in a shard. Default: 300."""
+    """PU: most Frank-Wolfe steps in a shard. Default: 300; for gw 3,000."""
     method: Literal["auto", "ot", "gl", "lap", "gl+lap", "knn", "gw"] | None
     """How rows are scored."""
     scale: Literal["auto", "none", "standard", "minmax", "rank", "tfidf"] | None
@@ -140,10 +140,10 @@ class _PUOptions(TypedDict, total=False):
     seed: int | None
     """Seed of every random choice."""
     block_rows: int | None
-    """Rows in a stored block. Default: chosen by the memory plan."""
+    """Nodes in a block. Default: chosen by the memory plan."""
 
 
-class _SearchOptions(TypedDict, total=False):
+class __SearchOptions(TypedDict, total=False):
     metric: Literal["euclidean", "cosine"] | None
     """Distance between rows."""
     scale: Literal["auto", "none", "standard", "minmax", "rank", "tfidf"] | None
@@ -217,7 +217,7 @@ class _GcOptions(TypedDict, total=False):
 class Run(_Resources): ...
 class Fit(_SolveOptions, _GraphOptions, _ReadOptions, _Resources): ...
 class FitPU(_PUOptions, _ReadOptions, _Resources): ...
-class Knn(_SearchOptions, _ReadOptions, _Resources): ...
+class Knn(__SearchOptions, _ReadOptions, _Resources): ...
 class Update(_ReadOptions, _Resources): ...
 class Recompute(_SolveOptions, _GraphOptions, _Resources): ...
 class RecomputePU(_PUOptions, _Resources): ...

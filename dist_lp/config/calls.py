@@ -3,11 +3,11 @@
 `python docs/generate.py` writes api/keywords.py from this, for editors and type checkers.
 """
 
-from dataclasses import dataclass, field, fields, make_dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from dist_lp.config.export import ExportOptions, OutputOptions, ReportOptions, SheetOptions
-from dist_lp.config.fields import Options, count, option, real, switch, whole
+from dist_lp.config.fields import Options, count, option, real, shared, switch, whole
 from dist_lp.config.propagation import GraphOptions, SolveOptions
 from dist_lp.config.pu import PUOptions
 from dist_lp.config.reading import ReadOptions
@@ -54,16 +54,14 @@ class GcOptions(Options):
     force: bool = option(False, "Drop even the only copy of a label.", parse=switch)
 
 
-_SearchOptions = make_dataclass(
-    "SearchOptions",
-    [
-        (f.name, f.type, field(default=f.default, metadata=f.metadata))
-        for f in fields(GraphOptions)
-        if f.name in ("metric", "scale", "pca", "seed", "block_rows")
-    ],
-    bases=(Options,),
-    frozen=True,
-)
+@dataclass(frozen=True)
+class _SearchOptions(Options):
+    metric: str = shared(GraphOptions, "metric")
+    scale: str = shared(GraphOptions, "scale")
+    pca: int | None = shared(GraphOptions, "pca")
+    seed: int = shared(GraphOptions, "seed")
+    block_rows: int | None = shared(GraphOptions, "block_rows")
+
 
 CALLS: dict[str, tuple[type[Options], ...]] = {
     "Run": (Resources,),

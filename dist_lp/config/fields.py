@@ -19,6 +19,12 @@ def option(
     return dataclasses.field(default=default, metadata=metadata)
 
 
+def shared(options: type[Any], name: str) -> Any:
+    """Declare a field that is the same as one of another class of options."""
+    own = options.__dataclass_fields__[name]
+    return dataclasses.field(default=own.default, metadata=own.metadata)
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 

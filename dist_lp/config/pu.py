@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dist_lp.config.fields import Options, count, fraction, option, real
-from dist_lp.config.propagation import SCALES, GraphOptions, random_seed
+from dist_lp.config.fields import Options, count, fraction, option, real, shared
+from dist_lp.config.propagation import SCALES, GraphOptions
 from dist_lp.errors import OptionError
 
 # The transport methods have the settings of Kageyama et al. A method uses only what it lists.
@@ -18,7 +18,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "lap": {"scale": "minmax", "k": 43, "tol": 5e-4, **_SHARDED, **_LAPLACIAN},
     "gl+lap": {"scale": "minmax", "k": 5, "tol": 1e-4, **_SHARDED, **_LAPLACIAN, **_GROUPS},
     "knn": {"scale": "rank", "k": 15},
-    "gw": {"scale": "none", "k": 10, "tol": 1e-3, **_SHARDED, **_LAPLACIAN},
+    "gw": {"scale": "none", "k": 10, "tol": 1e-3, **_SHARDED, **_LAPLACIAN, "max_steps": 3000},
 }
 PU_METHODS = tuple(name for name in _SETTINGS if name != "auto")  # `fit` has an auto too
 _BY_METHOD = sorted({name for settings in _SETTINGS.values() for name in settings})
@@ -47,7 +47,7 @@ class TransportOptions(Options):
         None, "PU: most unlabelled rows in a transport problem. Default: 1,000.", parse=count
     )
     max_steps: int | None = option(
-        None, "PU: most Frank-Wolfe steps in a shard. Default: 300.", parse=count
+        None, "PU: most Frank-Wolfe steps in a shard. Default: 300; for gw 3,000.", parse=count
     )
 
 
@@ -63,15 +63,9 @@ class PUOptions(TransportOptions):
     tol: float | None = option(
         None, "Frank-Wolfe gap to reach, as a share of the objective.", parse=fraction
     )
-    search: str = option(
-        "auto",
-        "Neighbour search. auto is exact for small data.",
-        choices=("auto", "exact", "approx"),
-    )
-    seed: int = option(0, "Seed of every random choice.", parse=random_seed)
-    block_rows: int | None = option(
-        None, "Rows in a stored block. Default: chosen by the memory plan.", parse=count
-    )
+    search: str = shared(GraphOptions, "search")
+    seed: int = shared(GraphOptions, "seed")
+    block_rows: int | None = shared(GraphOptions, "block_rows")
 
     def __post_init__(self) -> None:
         super().__post_init__()

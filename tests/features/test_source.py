@@ -54,6 +54,38 @@ def test_features_beside_edges_are_placed_by_workers(cluster, tmp_path, rows):
     assert not stored.loc[ROWS].any()
 
 
+def test_narrow_features_beside_edges_leave_their_numbers_to_workers(cluster, tmp_path):
+    def fit(store, count):
+        np.save(path := tmp_path / "x.npy", np.ones((count, 8), np.float32))
+        pd.DataFrame({"source": [0, 1], "target": [1, 2]}).to_csv(tmp_path / "e.csv", index=False)
+        model = dist_lp.fit(store, edges=tmp_path / "e.csv", features=path, **QUICK)
+        return model.info().client_bytes, path.stat().st_size
+
+    assert growth(cluster, tmp_path, fit, (2000, 16_000)) < 0.02
+
+
+@pytest.mark.parametrize("method", ["auto", "ot"])
+def test_pu_scores_and_deals_its_rows_on_workers(cluster, tmp_path, method):
+    rows = np.random.default_rng(0).normal(size=(6000, 16))
+    rows[::4] += 2
+    options = {"method": method, "prior": 0.24, "shard_rows": 500, "block_rows": 4096}
+
+    def fit(store, count):
+        np.save(path := tmp_path / "x.npy", rows[:count])
+        model = dist_lp.fit_pu(
+            store, features=path, positive_ids=range(0, 200, 4), scale="none", **options
+        )
+        fitted = model.info().get("client_bytes", 0)
+        return max(
+            fitted, model.update(add_positives=[200]).get("client_bytes", 0)
+        ), path.stat().st_size
+
+    assert growth(cluster, tmp_path, fit, (1000, 6000)) < 0.02
+    fit(tmp_path / "alone", 6000)
+    shared, alone = (dist_lp.open(tmp_path / n).predictions().compute() for n in ("6000", "alone"))
+    np.testing.assert_allclose(shared["score"], alone["score"], atol=2e-3)
+
+
 def test_texts_and_their_vectors_stay_on_the_workers(cluster, tmp_path):
     table = tickets(600)[0].drop(columns="id").assign(price=np.arange(600) % 7)
     table["text"] += " " * 5000 + "end"

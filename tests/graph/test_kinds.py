@@ -106,6 +106,30 @@ def test_no_node_shows_its_own_label(tmp_path):
     np.testing.assert_allclose(labelled, unlabelled, atol=1e-6)
 
 
+def test_stored_means_of_partners_are_those_of_the_edges_through_an_update(tmp_path):
+    edges = random_edges(12_000).query("(source + 1) % 3 == target % 3")
+    features = np.eye(3)[TRUTH] + np.random.default_rng(0).normal(size=(NODES, 3))
+    inputs = {"features": features, "labels": TRUTH[:150], "directed": True, "block_rows": 64}
+    model = dist_lp.fit(tmp_path, edges=edges, **inputs)
+
+    def check(edges):
+        version, pairs = model._version, edges.drop_duplicates()
+        own, stored = (
+            version.column(n).rows(input_order(version)) for n in ("embedding", "partners")
+        )
+        for way, (node, partner) in enumerate([("source", "target"), ("target", "source")]):
+            means = pd.DataFrame(own[pairs[partner]]).groupby(pairs[node].to_numpy()).mean()
+            np.testing.assert_allclose(stored[means.index, 3 * way : 3 * way + 3], means, atol=1e-5)
+
+    check(edges)
+    back = edges[:1].rename(columns={"source": "target", "target": "source"})
+    model.update(add_edges=back)  # which leaves W as it was
+    check(pd.concat([edges, back]))
+    new = pd.DataFrame({"source": [NODES], "target": [4]})
+    model.update(add_nodes=np.array([[9.0, 0, 0]]), add_edges=new)
+    check(pd.concat([edges, back, new]))
+
+
 def test_gc_erases_the_amounts_of_a_removed_node(tmp_path):
     secret, edges = np.float64(123456.789), random_edges(3000).assign(amount=1.5)
     edges.loc[edges.target == 77, "amount"] = secret

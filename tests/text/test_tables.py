@@ -8,13 +8,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import normalize
 
 import dist_lp
 from dist_lp.config.resources import Resources
 from dist_lp.errors import InputError, OptionError
 from dist_lp.jobs.run import run_job
 from dist_lp.jobs.spec import read_job
+from dist_lp.text import tfidf
 from dist_lp.text.weighing import SHARE
 from tests.text.tickets import accuracy, stored_rows, tickets
 
@@ -241,6 +244,17 @@ def test_texts_are_found_and_need_no_model(store, monkeypatch):
     beside = dist_lp.fit(store, features=TABLE.assign(a=1, b=2, c=3), labels=FEW, method="poisson")
     assert "embedder" not in beside.info()
     assert accuracy(beside, TOPICS) > 0.9
+
+
+def test_tfidf_is_a_signed_sum_of_scikit_learns_counts(monkeypatch):
+    monkeypatch.setattr(tfidf, "_BATCH_CHARACTERS", 250)
+    texts = ["My card, my CARD\tand my card", "", " \n ", "a ΟΔΟΣ é", "card lost"]
+    idf, buckets = np.random.default_rng(0).random(2**18, np.float32), np.arange(2**18)
+    options = {"analyzer": "char_wb", "ngram_range": (3, 4), "alternate_sign": False, "norm": None}
+    counts = HashingVectorizer(n_features=2**18, **options).transform(texts)
+    counts.data = 1 + np.log(counts.data)
+    sums = (counts.toarray() * idf * (-1) ** (buckets // 1024)).reshape(5, -1, 1024).sum(axis=1)
+    np.testing.assert_allclose(tfidf.encode_tfidf(idf, texts, True)[0], normalize(sums), atol=1e-6)
 
 
 def test_tfidf_takes_a_chinese_character_for_a_word(store):

@@ -125,7 +125,12 @@ def transport(
         else:
             positives = partial(take, _scaled(work, external, options), ring)
         cleared = gather_rows(work, "sample", points, negatives["slot"]) if len(negatives) else None
-        solver = _Solver(options, positives, arcs, plan.positives, cleared, _most_gap(version))
+        # A limit on the steps that was asked for is obeyed, and the default tolerance is enough.
+        asked = PUState.of(version).asked
+        default = replace(asked, tol=None).settled()
+        most_gap = np.inf if asked.max_steps else default.tol or 0.0
+        options = replace(options, max_steps=default.max_steps)  # earlier releases stored fewer
+        solver = _Solver(options, positives, arcs, plan.positives, cleared, most_gap)
         version, records[stale, 2:] = _solve(work, version, solver, stale, sizes[stale].sum())
         records[stale, 0], records[stale, 1] = digests[stale], prior
     facts = _convergence(records) | {"shard_rows": int(sizes.max())}
@@ -245,12 +250,6 @@ def _deal_range(
     places = first + np.arange(len(keys))
     turns = (hashed(places // count, seed, 4) % np.uint64(count)).astype(np.int64)
     return slots[np.argsort(keys)], {Field.SHARD: ((places + turns) % count).astype(np.int32)}
-
-
-def _most_gap(version: Version) -> float:
-    """A limit on the steps that was asked for is obeyed, and the default tolerance is enough."""
-    asked = PUState.of(version).asked
-    return np.inf if asked.max_steps else replace(asked, tol=None).settled().tol or 0.0
 
 
 def _convergence(records: Array) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from dist_lp.ids import (
     from_texts,
     integer_rows,
     is_text,
+    row_ids,
     take_ids,
     to_numbers,
 )
@@ -202,9 +203,7 @@ def read_edges(
     parsed, text, skipped = _parse_edges(plan, workspace, scratch, text=text, on_workers=on_workers)
     others = concat_ids([other_ids, listed])
     others, words = (others.cast(TEXT), others[:0]) if text else _split_words(others)
-    step = workspace.part_bytes // 16
-    parts = [part.ends for part in parsed]
-    parts += [IdPart.put(scratch, [others[at : at + step]]) for at in range(0, len(others), step)]
+    parts = [*(part.ends for part in parsed), *_put_others(others, workspace, scratch)]
     numbering = number_ids(parts, runtime, scratch, workspace.part_bytes)
     if len(words):  # among the other ids of a graph of integers: they come last, in the order given
         numbering = numbering.with_words(scratch, distinct(words))
@@ -234,6 +233,22 @@ def read_edges(
             "the labels are of the second column. If they are the same nodes, pass --same-nodes."
         )
     return edges, counted
+
+
+def _put_others(ids: Ids, workspace: Workspace, scratch: Scratch) -> list[IdPart]:
+    """Tasks write any row numbers that the ids begin with, as those of features often do."""
+    step, run = workspace.part_bytes // 16, range(0)
+    if len(ids) and not is_text(ids) and (numbers := to_numbers(ids))[0] in (0, 1):
+        last = np.argmax(np.append(np.diff(numbers) != 1, True))
+        run = range(numbers[0], numbers[last] + 1)
+    spans = [run[at : at + step] for at in range(0, len(run), step)]
+    parts = workspace.runtime.map(partial(_put_numbers, scratch), spans)
+    rest = range(len(run), len(ids), step)
+    return parts + [IdPart.put(scratch, [ids[at : at + step]]) for at in rest]
+
+
+def _put_numbers(scratch: Scratch, span: range) -> IdPart:
+    return IdPart.put(scratch, [row_ids(span.start, span.stop)])
 
 
 def _with_kinds(plan: EdgePlan, parts: Sequence[EdgePart]) -> EdgeSchema:

@@ -147,7 +147,7 @@ def chance_of_fit(features: Features, labels: Ids, rows: Array, rivals: Array, r
     chosen = np.flatnonzero((np.minimum(rows, rivals) >= 0) & (np.maximum(rows, rivals) < reach))
     chosen = np.sort(chosen[np.unique(rows[chosen], return_index=True)[1]])
     chosen = chosen[:: len(chosen) // most + 1]
-    if len(chosen) <= _NEIGHBOURS or not features.columns:
+    if len(chosen) <= _NEIGHBOURS or not features.columns or len(labels.unique()) == 1:
         return 1.0
     wanted, places = np.unique(np.stack([rows[chosen], rivals[chosen]]), return_inverse=True)
     points = _points(features, wanted)

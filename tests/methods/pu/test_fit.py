@@ -14,6 +14,7 @@ from scipy.spatial.distance import cdist
 
 import dist_lp
 from dist_lp import DistLPError
+from dist_lp.config import pu
 from tests.workloads import noted
 
 METHODS = ["auto", "ot", "gl", "lap", "gl+lap", "knn", "gw"]
@@ -180,6 +181,39 @@ def test_a_capped_solver_says_so(find):
     assert not info.converged
     assert info.gap > 0
     assert "did not converge" in info.notes[0]
+
+
+def test_a_problem_that_does_not_converge_unasked_is_refused(find, tmp_path, monkeypatch):
+    monkeypatch.setitem(pu._SETTINGS["lap"], "max_steps", 1)
+    positives, rows, _ = blobs(gap=1)
+    with pytest.raises(DistLPError, match=r"did not converge.*--max-steps"):
+        find(positives, rows, prior=0.3, method="lap", eta_lap=1000)
+    assert not (tmp_path / "store").exists()
+    assert (
+        not find(positives, rows, prior=0.3, method="lap", eta_lap=1000, max_steps=1)
+        .info()
+        .converged
+    )
+
+
+def test_rows_that_are_dealt_by_several_tasks_get_the_same_shards(find, monkeypatch):
+    positives, rows, _ = blobs(900, gap=1)
+    options = {"prior": 0.3, "method": "ot", "shard_rows": 200}
+    expected = table(find(positives, rows, **options))
+    monkeypatch.setattr("dist_lp.methods.pu.shards._SORTED_ROWS", 130)
+    pd.testing.assert_frame_equal(table(find(positives, rows, **options, block_rows=128)), expected)
+
+
+def test_of_many_rows_a_sample_is_transported_and_few_trees_decide_on_low_ones(find, monkeypatch):
+    monkeypatch.setattr("dist_lp.methods.pu.shards._MOST_AUTO_ROWS", 400)
+    monkeypatch.setattr("dist_lp.methods.pu.forest._MANY_ROWS", 400)
+    monkeypatch.setattr("dist_lp.methods.pu.forest._SAMPLE_ROWS", 300)
+    positives, rows, truth = blobs(1200, 200, gap=1.5)
+    model = find(positives, rows[:1190], prior=0.3, block_rows=128, shard_rows=200)
+    assert np.mean(model._version.column("shard").whole() >= 0) == pytest.approx(0.28, abs=0.05)
+    model.update(add_nodes=rows[1190:])
+    assert accuracy(model, truth) > 0.95
+    assert model.evaluate().accuracy == pytest.approx(accuracy(model, truth), abs=0.03)
 
 
 def test_shards_shrink_to_the_budget_but_a_given_size_that_cannot_fit_is_refused(find):
