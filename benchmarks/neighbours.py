@@ -1,7 +1,8 @@
 """Neighbour search: `dist_lp.knn` against other libraries, on all cores.
 
 The parts are `mnist` (MNIST-1M), `wide` (the same, turned into 768 columns), `sentences` (MiniLM
-vectors of banking77 and clinc150), `exact` (MNIST's 784 pixels), `identical` (nine rows in ten are
+vectors of banking77 and clinc150), `pairs` (tf-idf of 160,000 random pairs of banking77 texts),
+`exact` (MNIST's 784 pixels), `identical` (nine rows in ten are
 the same) and `workers` (two worker processes against two threads).
 
 A peer runs with the first of its settings in `neighbour_peers.PEERS`, or with --all-settings with
@@ -52,6 +53,22 @@ def sentences(rows: int | None) -> np.ndarray:
         encoder = Encoder(find_model("Xenova/all-MiniLM-L6-v2"))
         files = (data_folder() / "text" / f"{name}.csv.gz" for name in ("banking77", "clinc150"))
         np.save(path, np.vstack([encoder.encode(list(pd.read_csv(f)["text"]))[0] for f in files]))
+    return np.load(path)[:rows]
+
+
+def pairs(rows: int | None) -> np.ndarray:
+    path = cache_folder() / "pairs.npy"
+    if not path.exists():
+        import pandas as pd
+
+        from dist_lp.text import tfidf
+
+        texts = pd.read_csv(data_folder() / "text" / "banking77.csv.gz")["text"].to_numpy()
+        drawn = np.random.default_rng(0).choice(texts, (160_000, 2))
+        batches = tfidf._counts(texts, False)
+        holders = sum(np.bincount(own.indices, minlength=own.shape[1]) for own in batches)
+        idf = (1 + np.log((1 + len(texts)) / (1 + holders))).astype(np.float32)
+        np.save(path, tfidf.encode_tfidf(idf, [" ".join(pair) for pair in drawn], False)[0])
     return np.load(path)[:rows]
 
 
@@ -111,6 +128,7 @@ PARTS = {
     "mnist": partial(against_peers, mnist, "approx", ["pynndescent"], 3.5),
     "wide": partial(against_peers, wide, "approx", ["pynndescent"], 2),
     "sentences": partial(against_peers, sentences, "approx", APPROXIMATE, 2),
+    "pairs": partial(against_peers, pairs, "approx", ["pynndescent"], 1.5),
     "exact": partial(against_peers, pixels, "exact", ["flat"], 5),
     "identical": identical,
     "workers": workers,

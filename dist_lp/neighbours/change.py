@@ -76,11 +76,9 @@ def _unlink(work: Work, version: Version, options: GraphOptions, removed: Array)
 
 def _lists_holding(index: NeighbourIndex, removed: Array, run: range) -> Array:
     """Return the slots in a run of blocks whose lists hold a removed node."""
-    gone = np.zeros(index.version.slots + 1, bool)  # the spare last place answers for slot -1
-    gone[removed] = True
     found = []
     for block in run:
-        rows = np.flatnonzero(gone.take(index.block_lists(block).slots)) // index.width
+        rows = np.flatnonzero(np.isin(index.block_lists(block).slots, removed)) // index.width
         found.append(rows + index.version.span(block).start)
     return np.concatenate(found)
 
