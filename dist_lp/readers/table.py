@@ -43,7 +43,7 @@ def account_facts(
     accounts: Sequence[RowAccount], corrections: Mapping[str, tuple[str, int]] | None = None
 ) -> list[dict[str, Any]]:
     """Describe the inputs. A correction, by kind of input, moves used rows to another heading."""
-    facts = [dict(asdict(account), rows=account.rows) for account in accounts]
+    facts: list[dict[str, Any]] = [asdict(own) | {"rows": own.rows} for own in accounts]
     for fact in facts:
         heading, count = (corrections or {}).get(fact["kind"], ("skipped", 0))
         fact["used"] -= count
