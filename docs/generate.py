@@ -147,10 +147,7 @@ def keywords_module():
         "from typing import Any, Literal, TypedDict"
     )
     for cls in dict.fromkeys(cls for classes in CALLS.values() for cls in classes):
-        lines = [
-            f'    {field.name}: {accepted(field)}\n    """{field.metadata["help"]}"""'
-            for field in dataclasses.fields(cls)
-        ]
+        lines = [f"    {field.name}: {accepted(field)}" for field in dataclasses.fields(cls)]
         yield "\n".join([f"\nclass _{cls.__name__}(TypedDict, total=False):", *lines])
     yield "\n" + "\n".join(
         f"class {name}({', '.join(f'_{cls.__name__}' for cls in classes)}): ..."

@@ -61,7 +61,7 @@ class Blended(Modelled, Chosen):
         """
         from dist_lp.learning.inputs import StoredInputs
 
-        row, classes = (Selection(self.version, np.array([slot])), self.classes)
+        row, classes = Selection(self.version, np.array([slot])), self.classes
         [chances], _ = self.blend.estimates(row)
         order = np.argsort(-chances, kind="stable")
         best, rival = order[0], order[min(1, len(order) - 1)]

@@ -36,13 +36,11 @@ def explain_scores(work: Work, readout: ReadOut, slot: int, count: int | None) -
     row = Selection(version, np.array([slot]))
     [found], [total] = readout.scores(row).astype(float), readout.totals(row)
     shares, scores = np.zeros(len(given.slots)), _scores(readout, found, total)
+    has_prior = bool(LabelState.of(version).prior)
     if _is_linked(readout, slot):
-        system, expected = (
-            given.system(version.solve, None),
-            0 if LabelState.of(version).prior else total,
-        )
+        system, expected = given.system(version.solve, None), 0 if has_prior else total
         shares = influence(work, version, system, slot, expected, version.solve.tol)
-    if LabelState.of(version).prior:
+    if has_prior:
         sums = np.bincount(given.columns, shares, len(given.classes))
         for column, score in scores.items():
             score["from_prior"] = max(0.0, score["score"] - float(sums[column]))
