@@ -35,17 +35,17 @@ class Predictions:
     @contextmanager
     def partitions(self, work: Work) -> Iterator[Partitions]:
         """Yield all the rows, which tasks can read a range at a time."""
-        if (listed := self.method.listed(self.options)) is not None:
-            slots = [listed[stretch] for stretch in self.stretches(work.plan.task_room)]
+        if (listed := self.method.listed(self.options, work)) is not None:
+            slots = [listed[stretch] for stretch in self.stretches(work.plan.task_room, listed)]
             yield Partitions(self.table_at, slots, work.runtime)
             return
         with in_input_order(work, self.method.version, self._read, self._row_bytes()) as ordered:
             yield Partitions(ordered.read, ordered.ranges, work.runtime).then(self._table)
 
-    def stretches(self, room: int) -> list[slice]:
+    def stretches(self, room: int, listed: Array | None = None) -> list[slice]:
         """Cut the nodes into stretches of `order`, whose rows fit `room`."""
         rows = max(1, int(min(room // 2, 2**30) // (3 * self._row_bytes() + _SORTING_BYTES)))
-        listed = self.method.listed(self.options)
+        listed = self.method.listed(self.options) if listed is None else listed
         count = self.method.version.nodes if listed is None else len(listed)
         return [slice(start, start + rows) for start in range(0, max(count, 1), rows)]
 

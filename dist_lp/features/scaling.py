@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from dist_lp.config.schema import FeatureSchema
+from dist_lp.errors import note
 from dist_lp.execution.shuffle import Message
 from dist_lp.execution.work import Work
-from dist_lp.features.pca import with_pca
 from dist_lp.features.survey import ReadChunk, Survey, survey
-from dist_lp.features.transform import SLICE_VALUES, Transform, row_lengths
+from dist_lp.features.transform import SLICE_VALUES, Transform, project, row_lengths
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import distinct, from_arrays, narrowed, stack, to_arrays
 from dist_lp.kernels.ranks import RankTable, rank_table
@@ -22,6 +22,11 @@ _RANK_VALUES = 2_000_000
 _RANK_TASK_VALUES = 100_000
 _RANK_ROWS = (500, 20_000)
 _WIDE = 2**16  # sparse columns, beyond which only those that hold a value are described
+_SVD_WORK = 2**32  # rows · columns², above which summing C is much the faster
+_SVD_COPIES = 8
+_WHOLE_SCATTER = 2048  # columns
+_SCATTER_COPIES = 5
+_PASSES = 8
 
 
 def fit_transform(
@@ -49,7 +54,7 @@ def fit_transform(
     data = survey(work, chunks, columns, sparse)
     transform = Transform(scale, sparse, arrays=known.arrays or _fit_scale(data, scale, seed))
     if pca is not None:
-        transform = with_pca(data, transform, pca, seed)
+        transform = _with_pca(data, transform, pca, seed)
     probe = data.sample(int(np.clip(SLICE_VALUES // _values_per_row(data), 8, 64)), seed)
     probed = transform.apply(stack(work.map("scale", operator.call, probe)))
     transform = replace(transform, dtype=_narrowest(probed))
@@ -142,3 +147,82 @@ def _narrowest(rows: Matrix) -> str:
         return "float64" if np.max(row_lengths(rows)) > 1e3 else "float32"
     gap, length = np.median(gaps[gaps > 0]), np.median(row_lengths(rows))
     return "float32" if 1e-12 < gap < 1e12 and length < 1e3 * gap else "float64"
+
+
+def _with_pca(data: Survey, scaling: Transform, count: int, seed: int) -> Transform:
+    """Return `scaling`, followed by the projection on `count` principal components.
+
+    They are the leading eigenvectors of the scatter C = (X - mean)ᵀ (X - mean). dask-ml's SVD holds
+    several copies of all the rows, and cannot take sparse ones. Beyond it, C is summed chunk by
+    chunk or, if it is too large itself, applied to a few vectors in each pass (subspace iteration:
+    Halko, Martinsson and Tropp 2011).
+    """
+    if count > min(data.rows, data.width):
+        note(
+            f"--pca {count} is more than {data.rows:,} rows of {data.width:,} columns have. "
+            f"Using {min(data.rows, data.width)}."
+        )
+        count = min(data.rows, data.width)
+    values = data.rows * data.width
+    small = (
+        values * data.width <= _SVD_WORK and 8 * _SVD_COPIES * values <= data.work.plan.task_room
+    )
+    if small and not data.sparse and data.rows > 1:
+        mean, components = _by_svd(data, scaling, count)
+    else:
+        mean = data.total(_column_sums, scaling) / data.rows
+        components = _by_scatter(data, scaling, mean, count, seed)
+    signs = np.sign(components[np.abs(components).argmax(axis=0), np.arange(count)])
+    return scaling.with_arrays(mean=mean, components=np.ascontiguousarray(components * signs))
+
+
+def _by_svd(data: Survey, scaling: Transform, count: int) -> tuple[Array, Array]:
+    import dask
+    import dask.array as da
+    from dask.delayed import delayed
+    from dask_ml.decomposition import PCA
+
+    read = delayed(partial(_all_rows, scaling, data.chunks))
+    rows = da.from_delayed(read(), (data.rows, data.width), float)
+    scheduler = dask.config.set(scheduler=data.work.runtime.dask_get)
+    # Identical rows make the share of variance explained 0 / 0, and it is not used.
+    with scheduler, data.work.phase("pca"), np.errstate(invalid="ignore"):
+        fitted = PCA(count, svd_solver="full").fit(rows)
+        return np.asarray(fitted.mean_), fitted.components_.T
+
+
+def _all_rows(scaling: Transform, chunks: list[ReadChunk]) -> Array:
+    return np.concatenate([part for chunk in chunks for part in scaling.scaled(chunk())])
+
+
+def _by_scatter(data: Survey, scaling: Transform, mean: Array, count: int, seed: int) -> Array:
+    plan, width = data.work.plan, data.width
+    vector_bytes = 8 * _SCATTER_COPIES * width
+    if width <= _WHOLE_SCATTER and vector_bytes * width <= plan.task_room:
+        scatter = data.total(partial(_scatter, mean), scaling, width)
+        return _leading(scatter, count)
+    vectors = min(width, count + max(10, count // 2))
+    plan.require(vector_bytes * vectors, f"--pca {count} of {width:,} columns")
+    product = np.random.default_rng(seed).standard_normal((width, vectors))
+    for _ in range(_PASSES):
+        basis = np.ascontiguousarray(np.linalg.qr(product).Q)
+        product = data.total(partial(_scatter_times, mean, basis), scaling, vectors)
+    return np.asarray(basis @ _leading(basis.T @ product, count))
+
+
+def _leading(symmetric: Array, count: int) -> Array:
+    return np.linalg.eigh(symmetric).eigenvectors[:, ::-1][:, :count]
+
+
+def _column_sums(part: Matrix) -> Array:
+    return np.asarray(part.sum(axis=0))
+
+
+def _scatter(mean: Array, part: Matrix) -> Array:
+    centred: Array = part - mean
+    return centred.T @ centred
+
+
+def _scatter_times(mean: Array, basis: Array, part: Matrix) -> Array:
+    projected = project(part, mean, basis)
+    return np.asarray(part.T @ projected - np.outer(mean, projected.sum(axis=0)))

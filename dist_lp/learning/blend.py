@@ -21,6 +21,7 @@ from dist_lp.learning.inputs import (
     Inputs,
     QueryInputs,
     StoredInputs,
+    embedding_at,
     sample_slots,
     with_inputs_at,
     without_inputs,
@@ -210,7 +211,7 @@ def _trained(work: Work, version: Version, given: GivenLabels) -> Version:
     arrays |= {"slots": examples.slots, "targets": examples.targets}
     arrays["labels"] = np.array([len(given.slots)])
     if Calibration.of(version).familiar_distance is not None:
-        arrays["means"] = examples.class_means()
+        arrays["means"] = examples.class_means(embedding_at(work, version, examples.slots))
     if CORRECTED in Learned.of(version).weights:
         arrays["errors"] = _errors(examples, models[UNCORRECTED], given)
     version = version.with_arrays(work.draft, **{_PREFIX + name: a for name, a in arrays.items()})

@@ -14,6 +14,7 @@ from dist_lp.evaluation.holdout import HoldOut, Trial, best_of, can_hold_out, op
 from dist_lp.evaluation.propagation import SAME_SYSTEM, TRIAL_TOLERANCE, try_grid
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import entry_count
+from dist_lp.kernels.arrays import Array
 from dist_lp.learning.candidates import (
     BLEND,
     PROPAGATION,
@@ -24,7 +25,7 @@ from dist_lp.learning.candidates import (
     try_blend,
     try_promising_models,
 )
-from dist_lp.learning.inputs import is_projected, with_inputs
+from dist_lp.learning.inputs import embedding_at, is_projected, with_inputs
 from dist_lp.learning.intervals import with_intervals, without_intervals
 from dist_lp.learning.models import (
     SHARES,
@@ -201,22 +202,23 @@ def _measured(held: HoldOut, members: Mapping[str, Trial], result: Trial) -> Ver
     distances = others = None
     if version.source == "features":
         examples = Examples.of(held.work, held.version, held.given)
-        distances = _distances(held, examples)
+        own = embedding_at(held.work, held.version, examples.slots)
+        distances = _distances(held, examples, own)
         if found.random_labels and len(examples.unlabelled):
-            rows = examples.at(examples.unlabelled).own
-            others = nearest_distances(rows, examples.class_means())
+            rows = embedding_at(held.work, held.version, examples.unlabelled)
+            others = nearest_distances(rows, examples.class_means(own))
     known = known_share(held, found)
     of_texts = bool(version.embedder.name)
     found = fitted_to_probabilities(found, chances, known, distances, others, of_texts=of_texts)
     return found.on(version)
 
 
-def _distances(held: HoldOut, examples: Examples) -> Any:
+def _distances(held: HoldOut, examples: Examples, own: Array) -> Any:
     """A row's distance is that of its embedding from the nearest class's mean."""
     distances = []
     for slots in (held.given.slots[fold] for fold in held.folds):
-        means = examples.without(slots).class_means()
-        distances.append(nearest_distances(examples.at(slots).own, means))
+        means = examples.without(slots).class_means(own[~np.isin(examples.slots, slots)])
+        distances.append(nearest_distances(embedding_at(held.work, held.version, slots), means))
     return np.concatenate(distances)
 
 

@@ -20,7 +20,7 @@ from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import in_form
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field, Owner, owned_by
-from dist_lp.model.gather import Gathered, gather_rows
+from dist_lp.model.gather import Gathered, gather_rows, values_at
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.columns import solve_into
@@ -211,8 +211,7 @@ def widest_embedding(version: Version) -> int:
 
 def is_projected(version: Version) -> bool:
     """Tell whether the embedding's columns are directions, of which the first matter most."""
-    components = version.array(_PREFIX + "components")
-    return components is not None and len(components) > 0
+    return version.array_values(_PREFIX + "components") > 0
 
 
 def without_inputs(version: Version) -> Version:
@@ -223,6 +222,10 @@ def without_inputs(version: Version) -> Version:
 def without_embedding(version: Version) -> Version:
     """Also drop the fitted embedding."""
     return without_inputs(version).without_arrays(_PREFIX)
+
+
+def embedding_at(work: Work, version: Version, slots: Array) -> Array:
+    return values_at(work, "learn", version, lambda rows: StoredInputs(rows).own, slots)
 
 
 def sample_slots(work: Work, version: Version, count: int) -> Array:

@@ -189,10 +189,10 @@ class Examples:
         parts = np.array_split(slots, 1 + len(slots) // self.version.block_rows)
         return np.vstack([self.outputs(name, parameters, self.at(part)) for part in parts])
 
-    def class_means(self) -> Array:
-        """Return the mean embedding of each class that has a label."""
+    def class_means(self, own: Array) -> Array:
+        """Return the mean of each class that has a label. `own` is the labels' embedding."""
         targets = self.targets[:, self.targets.any(axis=0)]
-        return np.asarray(targets.T @ self.at(self.slots).own / targets.sum(axis=0)[:, None])
+        return np.asarray(targets.T @ own / targets.sum(axis=0)[:, None])
 
     def targets_around(self, nodes: Inputs) -> tuple[Array, Array]:
         """Return the mean of the targets one edge away from some nodes, and two edges away."""

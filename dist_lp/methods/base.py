@@ -21,7 +21,7 @@ from dist_lp.ids import Ids, as_ids, from_numbers, from_texts
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import among
 from dist_lp.model.fields import Field
-from dist_lp.model.nodes import ids_at, input_order
+from dist_lp.model.nodes import ids_at
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
@@ -231,7 +231,7 @@ class Method(ABC):
     def table(self, ids: Ids, answers: Answers) -> RecordBatch:
         """Return the rows of an export. A node may have none, or several."""
 
-    def listed(self, options: ExportOptions) -> Array | None:
+    def listed(self, options: ExportOptions, work: Work | None = None) -> Array | None:
         """Return the slots of an export that is a ranking, and not all nodes in input order."""
         return None
 
@@ -249,9 +249,9 @@ class Method(ABC):
     def verdict(self, rows: Selection) -> Verdict:
         """Return one class for each node."""
 
-    def exported(self) -> Array:
-        """Return the slots of the nodes that an export has, in input order."""
-        return input_order(self.version)
+    def unexported(self) -> Array:
+        """Return the slots of the nodes that an export leaves out."""
+        return np.empty(0, np.int32)
 
     def scores(self, rows: Selection) -> Array:
         """Return the rows of F, if the method `has_scores`."""

@@ -16,7 +16,7 @@ from dist_lp.ids import TEXT, Ids, as_ids, find, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts
 from dist_lp.methods.choice import method_of
-from dist_lp.model.nodes import ids_at, slots_of
+from dist_lp.model.nodes import ids_at, input_order, slots_of
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.operations.session import Session
@@ -60,8 +60,13 @@ def compare(
 def _read_truth(
     session: Session, version: Version, truth: Any, reading: ReadOptions
 ) -> tuple[Array, Ids]:
-    exported = ids_at(version, method_of(version).exported())
-    nodes = replace(Nodes.of_store(version), count=len(exported), order=lambda *_: exported)
+    left_out = method_of(version).unexported()
+
+    def exported(*_: Any) -> Ids:
+        order = input_order(version)
+        return ids_at(version, order[~np.isin(order, left_out)])
+
+    nodes = replace(Nodes.of_store(version), count=version.nodes - len(left_out), order=exported)
     with session.reader(reading, version) as reader:
         read = method_of(version).read_truth(reader, truth, nodes)
     if not len(read.ids):

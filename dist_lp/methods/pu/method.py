@@ -15,7 +15,7 @@ from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import InputError, OptionError, StoreError, note
 from dist_lp.execution.plan import RESERVE, MemoryPlan, Shape
 from dist_lp.execution.work import Work
-from dist_lp.ids import TEXT, Ids, find, from_numbers, show, take_ids, to_numbers
+from dist_lp.ids import Ids, from_numbers, show, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import stack
 from dist_lp.methods.base import (
@@ -37,11 +37,11 @@ from dist_lp.methods.pu.split import (
     PUState,
     Split,
     marks_at,
-    stand_in_ids,
+    stand_in_row,
     stored_given,
 )
 from dist_lp.model.fields import Field, Owner, owned_by
-from dist_lp.model.nodes import ids_at, input_order
+from dist_lp.model.nodes import ids_at
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
@@ -233,12 +233,11 @@ class Positives(Method):
                 "A PU store has one score, which is always given. Leave out --scores."
             )
 
-    def exported(self) -> Array:
-        order = input_order(self.version)
-        return order[~np.isin(order, self._positives)]
+    def unexported(self) -> Array:
+        return self._positives
 
-    def listed(self, options: ExportOptions) -> Array | None:
-        return self._ranking.first(options.top) if options.top else None
+    def listed(self, options: ExportOptions, work: Work | None = None) -> Array | None:
+        return self._ranking.first(options.top, work) if options.top else None
 
     @property
     def _positives(self) -> Array:
@@ -318,13 +317,11 @@ class Positives(Method):
             path = work.runtime.call(shortest_path, version, slot, known[listed[0]])
         if marks_at(self.given, row) == UNLABELLED:
             rank = 1 + self._ranking.count_ahead(work, self._ranking.keys_of(row)[0])
-        names = _names(version, known)
+        named = zip(_names(version, known, listed), measures, strict=True)
         return {
             "rank": rank,
-            "contributions": [
-                {"id": names[i], **own} for i, own in zip(listed, measures, strict=True)
-            ],
-            "path": _names(version, np.array(path)) if path else [],
+            "contributions": [{"id": name, **own} for name, own in named],
+            "path": _names(version, np.array(path, int), np.arange(len(path))),
         }
 
     def deciding_columns(self, work: Work, slot: int) -> list[Facts]:
@@ -345,8 +342,8 @@ class Positives(Method):
         split = Split.of(work, version, self.given)
         doubts = doubts_of(work, version, split)
         listed = np.lexsort((split.known["rank"], -doubts))[:count]
-        names = _names(version, split.known["slot"])
-        return [{"id": names[i], "label": 1, "rival": 0, "doubt": float(doubts[i])} for i in listed]
+        named = zip(_names(version, split.known["slot"], listed), doubts[listed], strict=True)
+        return [{"id": name, "label": 1, "rival": 0, "doubt": float(own)} for name, own in named]
 
     def suggest(self, work: Work, count: int) -> Array:
         from dist_lp.methods.suggestions import suggest
@@ -371,16 +368,17 @@ def _note_folds(folds: int | None) -> None:
         note("--folds has no effect: known positives are always held out in fifths.")
 
 
-def _names(version: Version, known: Array) -> list[Any]:
-    """Return the ids of some slots. The rows of a table of positives go by their numbers there.
+def _names(version: Version, slots: Array, listed: Array) -> list[Any]:
+    """Return the ids at `slots[listed]`. Rows of a table of positives go by their numbers there.
 
-    Where there are both, those numbers are set apart from the ids.
+    Where `slots` has both, those numbers are set apart from the ids.
     """
-    ids = ids_at(version, known)
-    rows = find(stand_in_ids(version.slots), ids)
-    if (rows < 0).all():
-        return list(ids.to_pylist())
-    if (rows >= 0).all():
-        return list(rows.tolist())
-    texts = zip(ids.cast(TEXT).to_pylist(), rows, strict=True)
-    return [node if row < 0 else f"positives:{row}" for node, row in texts]
+    if not version.own_table:
+        return list(ids_at(version, slots[listed]).to_pylist())
+    ids = ids_at(version, slots).to_pylist()
+    rows = [stand_in_row(node) for node in ids]
+    if None not in rows:
+        return [rows[place] for place in listed]
+    if set(rows) == {None}:
+        return [ids[place] for place in listed]
+    return [str(ids[at]) if rows[at] is None else f"positives:{rows[at]}" for at in listed]

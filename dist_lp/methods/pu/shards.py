@@ -8,7 +8,7 @@ A version keeps each row's `shard` and `share`, and a digest of what each shard 
 update puts each new row in a random shard, and solves the shards whose digests have changed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from dist_lp.config.pu import PUOptions
 from dist_lp.errors import OptionError, note
 from dist_lp.execution.plan import MemoryPlan
-from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle
+from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle
 from dist_lp.execution.work import Work
 from dist_lp.features.scaling import fit_transform
 from dist_lp.features.survey import ReadChunk
@@ -276,10 +276,10 @@ class _Solver:
     most_gap: float  # as a share of the objective: a shard that stops above it is refused
 
     def __call__(
-        self, inward: Shuffle, outward: Shuffle, block_rows: int, inbox: Inbox
+        self, outward: Shuffle, block_rows: int, run: int, messages: Iterator[list[Array]]
     ) -> tuple[Outbox, Array]:
         """Solve a run of shards. Send the blocks their rows' shares, and return the records."""
-        pieces = [arrays for _, arrays in inward.receive(inbox)]
+        pieces = list(messages)
         slots, ranks, numbers = np.hstack([piece[0] for piece in pieces])
         points = stack([from_arrays(piece[1:]) for piece in pieces])
         del pieces
@@ -312,36 +312,30 @@ def _solve(
     count = min(max(count, _RUNS_PER_SLOT * work.runtime.slots), len(shards))
     run_of = np.full(len(solver.arcs), -1, np.int32)
     run_of[shards] = np.arange(len(shards)) * count // len(shards)
-    inward, outward = work.shuffle(count), work.shuffle(len(version.blocks))
-    send = partial(_send_points, inward, version, run_of)
-    inboxes = inward.deliver(work.map("shuffle", send, version.blocks))
+    outward, send = work.shuffle(len(version.blocks)), partial(_points_by_run, version, run_of)
+    solve = partial(solver, outward, version.block_rows)
     with threadpool_limits(1):  # the shards are what runs in parallel
-        solve = partial(solver, inward, outward, version.block_rows)
-        outboxes, records = zip(*work.map("transport", solve, inboxes), strict=True)
-    inward.clear(inboxes)
+        solved = work.exchange("transport", send, version.blocks, solve, count)
+    outboxes, records = zip(*solved, strict=True)
     inboxes = outward.deliver(outboxes)
     write = partial(_write_shares, work.draft, outward, version)
-    written = work.map("shuffle", write, enumerate(inboxes))
+    written = work.map("shuffle", write, inboxes)
     outward.clear(inboxes)
     return version.with_blocks(written), np.vstack(records)
 
 
-def _send_points(shuffle: Shuffle, version: Version, run_of: Array, block: int) -> Outbox:
+def _points_by_run(version: Version, run_of: Array, block: int) -> Iterator[Message]:
     rows = Selection.of_block(version, block)
     numbers = rows.read(Field.SHARD)
     wanted = np.flatnonzero((numbers >= 0) & (run_of[numbers] >= 0))
     names = np.array([rows.slots, rows.read(Field.RANK), numbers])[:, wanted]
     points = version.column(Field.POINTS).rows(rows.slots[wanted])
-    return shuffle.send(
-        (run, [names.take(own, axis=1), *to_arrays(take(points, own))])
-        for run, own, _ in by_block(run_of[numbers[wanted]], 1)
-    )
+    for run, own, _ in by_block(run_of[numbers[wanted]], 1):
+        yield run, [names.take(own, axis=1), *to_arrays(take(points, own))]
 
 
-def _write_shares(
-    draft: Draft, shuffle: Shuffle, version: Version, task: tuple[int, Inbox]
-) -> Written:
-    (block, inbox), column = task, version.column(Field.SHARE)
+def _write_shares(draft: Draft, shuffle: Shuffle, version: Version, inbox: Inbox) -> Written:
+    block, column = inbox.receiver, version.column(Field.SHARE)
     if not inbox and column.has(block):
         return {}
     results = column.padded(block, np.zeros((version.rows(block), 2)))

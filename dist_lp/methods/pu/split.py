@@ -1,5 +1,6 @@
 """What a PU version keeps of its options and its known rows, and random samples of each kind."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from dist_lp.config.pu import PUOptions
+from dist_lp.execution.plan import MAX_SLOTS
 from dist_lp.execution.work import Work
 from dist_lp.ids import Ids, row_ids
 from dist_lp.kernels.arrays import Array
@@ -126,3 +128,10 @@ def hashed(ranks: Array, *keys: int) -> Array:
 def stand_in_ids(count: int) -> Ids:
     """Return the ids of the rows of a table of known positives, which are never exported."""
     return row_ids(FIRST_STAND_IN, FIRST_STAND_IN + count)
+
+
+def stand_in_row(node: int | str) -> int | None:
+    """Return the row of that table that an id stands for, if any. Beside texts, it is text too."""
+    match = re.fullmatch("-[0-9]{19}", str(node))
+    row = int(node) - FIRST_STAND_IN if match else -1
+    return row if 0 <= row < MAX_SLOTS else None

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dist_lp.kernels.arrays import Array, Sparse
-from dist_lp.solvers.pu.penalties import Smoothness
+from dist_lp.solvers.pu.frank_wolfe import Smoothness
 from dist_lp.solvers.pu.transport import Marginals, Transport, cheapest_plan
 
 _STARTS = 8

@@ -5,9 +5,8 @@ import numpy as np
 from dist_lp.config.pu import PUOptions
 from dist_lp.kernels.arrays import Array, Matrix, Sparse
 from dist_lp.kernels.matrices import distinct, narrowed
-from dist_lp.solvers.pu.frank_wolfe import Problem, solve
+from dist_lp.solvers.pu.frank_wolfe import GroupPenalty, Problem, Smoothness, solve
 from dist_lp.solvers.pu.gromov import solve_gromov
-from dist_lp.solvers.pu.penalties import GroupPenalty, Smoothness
 from dist_lp.solvers.pu.transport import Marginals, Transport
 
 _PAPER_ROWS = 800  # the weights η mean at every size what they mean at this one

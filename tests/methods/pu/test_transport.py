@@ -13,9 +13,8 @@ from sklearn.neighbors import kneighbors_graph
 from dist_lp.config.pu import PUOptions
 from dist_lp.errors import OptionError
 from dist_lp.solvers.pu import transport
-from dist_lp.solvers.pu.frank_wolfe import solve
+from dist_lp.solvers.pu.frank_wolfe import Smoothness, solve
 from dist_lp.solvers.pu.gromov import solve_gromov
-from dist_lp.solvers.pu.penalties import Smoothness
 from dist_lp.solvers.pu.shard import laplacian, pose, solve_shard
 from dist_lp.solvers.pu.transport import Marginals, cheapest_plan
 
