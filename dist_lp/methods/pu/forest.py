@@ -166,11 +166,10 @@ def _grow(work: Work, version: Version, sample: dict[str, Array]) -> tuple[Versi
     seeds = np.random.default_rng([PUState.of(version).options.seed, 3]).integers(2**32, size=count)
     shares = np.array_split(seeds, min(2 * work.runtime.slots, count // _LEAST_TASK_TREES))
     task = partial(_grow_some, scratch, handle, positives, negatives)
-    forest, votes = merge(work.map("forest", task, shares))
+    grown = work.map("forest", task, shares)
     scratch.clear([handle])
-    arrays = {f"forest_{name}": array for name, array in forest._asdict().items()}
-    arrays |= {name: rows["rank"].copy() for name, rows in sample.items()}
-    version = work.runtime.call(_stored, work.draft, version, view, arrays)
+    ranks = {name: rows["rank"].copy() for name, rows in sample.items()}
+    version, votes = work.runtime.call(_stored, work.draft, version, view, ranks, scratch, grown)
     ratio, order = Draws.for_sample(positives, others).ratio, np.argsort(slots)
     return PUState.put(version, forest_ratio=ratio), slots[order], votes[places[order]]
 
@@ -185,8 +184,20 @@ def _as_trees_see(
     return view, scratch.put(rows[distinct]), places
 
 
-def _stored(draft: Draft, version: Version, view: Transform, arrays: dict[str, Array]) -> Version:
-    return view.save_steps(draft, version.with_arrays(draft, **arrays), "forest_")
+def _stored(
+    draft: Draft,
+    version: Version,
+    view: Transform,
+    ranks: dict[str, Array],
+    scratch: Scratch,
+    grown: list[Handle],
+) -> tuple[Version, Array]:
+    parts = [
+        GrownTrees(Trees(*trees), sums, counts) for sums, counts, *trees in map(scratch.get, grown)
+    ]
+    forest, votes = merge(parts)
+    arrays = ranks | {f"forest_{name}": array for name, array in forest._asdict().items()}
+    return view.save_steps(draft, version.with_arrays(draft, **arrays), "forest_"), votes
 
 
 def _view_of(sample: Matrix) -> Transform:
@@ -220,6 +231,7 @@ def _without_repeats(rows: Array, positives: int) -> tuple[Array, Array]:
 
 def _grow_some(
     scratch: Scratch, handle: Handle, positives: int, negatives: int, seeds: Array
-) -> GrownTrees:
+) -> Handle:
     rows = np.require(scratch.get(handle)[0], requirements="W")
-    return grow(rows, positives, seeds.tolist(), negatives)
+    trees, sums, counts = grow(rows, positives, seeds.tolist(), negatives)
+    return scratch.put(sums, counts, *trees)
