@@ -40,43 +40,38 @@ def to_pandas(*tables: Any) -> Any:
     return pd.DataFrame({name: converted(name) for name in table.schema.names})
 
 
-def frame(
-    load: Callable[[], Any], table: Callable[[Any, Any], Any], parts: Sequence[Any], empty: Any
-) -> Any:
-    """Return a DataFrame with a partition of the batches `table(load(), part)` for each part."""
+def _frame(partitions: Sequence[Any], empty: Any) -> Any:
     import dask.dataframe as dd
 
-    loaded = delayed(load)()
-    partitions = [delayed(partial(_partition, table, part))(loaded) for part in parts]
     return dd.from_delayed(partitions, meta=to_pandas(empty), verify_meta=False)
-
-
-def _partition(table: Callable[[Any, Any], Any], part: Any, loaded: Any) -> Any:
-    converted = to_pandas(*table(loaded, part))
-    converted.index += part.start if isinstance(part, slice) else 0
-    return converted
 
 
 def predictions(version: Version, options: ExportOptions, room: int) -> Any:
     rows, finish = Predictions(method_of(version), options), as_given(version)
-    table, empty = partial(_finished, finish, rows), finish(empty_table(rows.method, options))
-    return frame(rows.order, table, rows.stretches(room), empty)
+    parts, first = [], 0
+    for stretch in rows.stretches(room, rows.method.listed(options)):
+        parts.append(delayed(partial(_predicted, finish, rows, stretch, first))())
+        first += len(stretch)
+    return _frame(parts, finish(empty_table(rows.method, options)))
 
 
-def _finished(finish: Callable[[Any], Any], rows: Predictions, order: Array, stretch: slice) -> Any:
-    return [finish(rows.table_at(order[stretch]))]
+def _predicted(finish: Callable[[Any], Any], rows: Predictions, stretch: Any, first: int) -> Any:
+    converted = to_pandas(finish(rows.table_of(stretch)))
+    converted.index += first
+    return converted
 
 
 def edges(version: Version) -> Any:
     no_ids = empty_table(method_of(version), ExportOptions())["id"]
     empty = as_table({"source": no_ids, "target": no_ids, "weight": from_numbers(np.empty(0))})
-    return frame(partial(StoredEdges.of, version), _edge_table, version.blocks, empty)
+    stored = delayed(partial(StoredEdges.of, version))()
+    return _frame([delayed(_edge_table)(stored, block) for block in version.blocks], empty)
 
 
 def _edge_table(stored: StoredEdges, block: int) -> Any:
     sources, targets, weights = stored.of_block(block)
     ends = {"source": take_ids(stored.ids, sources), "target": take_ids(stored.ids, targets)}
-    return [as_table({**ends, "weight": from_numbers(weights.astype(float))})]
+    return to_pandas(as_table({**ends, "weight": from_numbers(weights.astype(float))}))
 
 
 def scores(version: Version, room: int) -> Any:
@@ -88,15 +83,12 @@ def scores(version: Version, room: int) -> Any:
     nodes, classes = version.nodes, len(method.classes)
     dtype = method.scores(Selection(version, np.empty(0, int))).dtype
     rows = max(1, min(room // 2, 2**28) // (classes * dtype.itemsize))
-    order = delayed(partial(input_order, version))()
     chunks = []
     for start in range(0, nodes, rows):
-        read = partial(_score_rows, method, slice(start, start + rows))
-        chunks.append(
-            da.from_delayed(delayed(read)(order), (min(rows, nodes - start), classes), dtype)
-        )
+        read = delayed(partial(_score_rows, method, start, start + rows))
+        chunks.append(da.from_delayed(read(), (min(rows, nodes - start), classes), dtype))
     return da.concatenate(chunks)
 
 
-def _score_rows(method: Method, stretch: slice, order: Array) -> Array:
-    return method.scores(Selection(method.version, order[stretch]))
+def _score_rows(method: Method, start: int, stop: int) -> Array:
+    return method.scores(Selection(method.version, input_order(method.version, start, stop)))

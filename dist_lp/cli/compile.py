@@ -109,9 +109,9 @@ def _run_halo_kernels() -> None:
     from dist_lp.kernels import halo
     from dist_lp.kernels.vectors import lanes
 
-    words, slots = np.zeros(1, np.uint32), np.zeros(1, np.int32)
-    halo.mark_halo(np.arange(2), slots, np.arange(2), 0, words)
-    halo.renumber(slots, 0, 0, words, halo.count_before(words))
+    slots, owners = np.zeros(1, np.int32), np.zeros(1, np.uint32)
+    halo.foreign_columns(np.arange(2), slots, owners, 1, 0, np.zeros((1, 1), bool))
+    halo.renumber(slots, 0, 1, slots, slots, 0)
     for dtype in ("float32", "float64"):
         x, units = np.zeros((1, 1), dtype), np.zeros(1, dtype)
         codes, shifts, packed = (

@@ -35,11 +35,6 @@ class NodeTable:
     read: Callable[[int], Array]
     starts: Sequence[int]
 
-    @classmethod
-    def kept(cls, scratch: Scratch, handles: Sequence[Handle], starts: Sequence[int]) -> Self:
-        """Each piece is the first array of a handle."""
-        return cls(partial(_first_array, scratch, handles), starts)
-
     @property
     def nodes(self) -> int:
         return self.starts[-1]
@@ -60,6 +55,21 @@ class NodeTable:
 
     def in_range(self, number: int) -> Array:
         return self.between(number * RANGE_NODES, min((number + 1) * RANGE_NODES, self.nodes))
+
+
+@dataclass(frozen=True)
+class KeptTable(NodeTable):
+    """A table whose pieces tasks have put in scratch space."""
+
+    scratch: Scratch
+    handles: Sequence[Handle]
+
+    @classmethod
+    def of(cls, scratch: Scratch, handles: Sequence[Handle], starts: Sequence[int]) -> Self:
+        return cls(partial(_first_array, scratch, handles), starts, scratch, handles)
+
+    def clear(self) -> None:
+        self.scratch.clear(self.handles)
 
 
 def _first_array(scratch: Scratch, handles: Sequence[Handle], number: int) -> Array:

@@ -120,6 +120,11 @@ def plan_memory(shape: Shape, budget: int, threads: int, block_rows: int | None)
     return MemoryPlan(budget, threads, shape.nodes, rows, least, shape.reserve, shape.node_bytes)
 
 
+def edge_node_bytes(is_local: bool) -> int:
+    """Return `node_bytes` for work on edges alone. A worker's tables of nodes fit its room."""
+    return EDGE_NODE_BYTES if is_local else 0
+
+
 def reading_memory(budget: int) -> int:
     """Return what readers may use, before the size of the input is known."""
     return plan_memory(Shape(0, 0), budget, 1, None).free

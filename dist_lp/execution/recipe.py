@@ -30,7 +30,8 @@ WORKER_CONFIG = {
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.pause": False,
     "distributed.worker.memory.terminate": 1.0,
-    "distributed.worker.profile.interval": "100ms",  # at 10 ms it takes a twentieth of a core
+    "distributed.worker.profile.enabled": False,  # it takes a twentieth of a core
+    "distributed.admin.tick.interval": "500ms",  # and at 20 ms, this takes a hundredth
 }
 
 

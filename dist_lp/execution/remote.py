@@ -21,7 +21,6 @@ from dist_lp.execution.machine import memory_limit
 from dist_lp.execution.runtime import Peers, Runtime, WorkerLostError
 from dist_lp.execution.scratch import Scratch, ScratchFolder
 from dist_lp.execution.watch import Watch, refuse, worker_timeout
-from dist_lp.execution.worker_group import Group, open_inbox, run_member
 from dist_lp.progress import Advance, Usage
 from dist_lp.storage.files import Files
 from dist_lp.storage.store import Store
@@ -112,7 +111,7 @@ class ClusterRuntime(Runtime):
     ) -> list[R]:
         present = self.workers()
         workers = ([w for w in present if w not in self._unreachable] or present)[:most]
-        group = Group(f"dist-lp-{uuid.uuid4().hex}", self._name, workers, worker_timeout())
+        group = tasks.Group(f"dist-lp-{uuid.uuid4().hex}", self._name, workers, worker_timeout())
         reports: queue.SimpleQueue[tuple[float, bytes]] = queue.SimpleQueue()
         futures: list[Future[Any]] = []
 
@@ -127,9 +126,9 @@ class ClusterRuntime(Runtime):
 
         self.client.subscribe_topic(group.name, reports.put)
         try:
-            self._watch.ask(workers, open_inbox, group)
+            self._watch.ask(workers, tasks.open_inbox, group)
             self._watch.require(workers)
-            member = partial(self.client.submit, run_member, tasks.Sealed(program), group)
+            member = partial(self.client.submit, tasks.run_member, tasks.Sealed(program), group)
             with dask.config.set(_LARGE_GRAPHS):
                 for rank, worker in enumerate(workers):
                     futures.append(member(rank, key=(group.name, rank), workers=[worker]))

@@ -36,27 +36,23 @@ class Predictions:
     def partitions(self, work: Work) -> Iterator[Partitions]:
         """Yield all the rows, which tasks can read a range at a time."""
         if (listed := self.method.listed(self.options, work)) is not None:
-            slots = [listed[stretch] for stretch in self.stretches(work.plan.task_room, listed)]
-            yield Partitions(self.table_at, slots, work.runtime)
+            yield Partitions(self.table_of, self.stretches(work.plan.task_room, listed), work.runtime)
             return
         with in_input_order(work, self.method.version, self._read, self._row_bytes()) as ordered:
             yield Partitions(ordered.read, ordered.ranges, work.runtime).then(self._table)
 
-    def stretches(self, room: int, listed: Array | None = None) -> list[slice]:
-        """Cut the nodes into stretches of `order`, whose rows fit `room`."""
+    def stretches(self, room: int, listed: Array | None) -> list[Array | range]:
+        """Cut the `listed` slots, or else the places in input order, so that the rows fit."""
         rows = max(1, int(min(room // 2, 2**30) // (3 * self._row_bytes() + _SORTING_BYTES)))
-        listed = self.method.listed(self.options) if listed is None else listed
-        count = self.method.version.nodes if listed is None else len(listed)
-        return [slice(start, start + rows) for start in range(0, max(count, 1), rows)]
+        nodes = range(self.method.version.nodes) if listed is None else listed
+        return [nodes[start : start + rows] for start in range(0, max(len(nodes), 1), rows)]
 
-    def order(self) -> Array:
-        """Return the slots in the order of the rows."""
-        listed = self.method.listed(self.options)
-        return input_order(self.method.version) if listed is None else listed
-
-    def table_at(self, slots: Array) -> RecordBatch:
-        """Return the rows of some slots, which needs no scratch space."""
-        return self._table(self._read(Selection(self.method.version, slots)))
+    def table_of(self, stretch: Array | range) -> RecordBatch:
+        """Return the rows of one stretch, which needs neither tasks nor scratch space."""
+        version = self.method.version
+        if isinstance(stretch, range):
+            stretch = input_order(version, stretch.start, stretch.stop)
+        return self._table(self._read(Selection(version, stretch)))
 
     def _read(self, rows: Selection) -> Values:
         return {**self.method.answers(rows, self.options), "id": as_rows(ids_of(rows))}

@@ -8,9 +8,8 @@ import gzip
 import io
 import os
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -22,6 +21,7 @@ import pyarrow as pa
 
 from dist_lp.errors import OptionError, StorageError, printable
 from dist_lp.execution.runtime import Runtime
+from dist_lp.execution.scratch import ScratchFolder, writing
 from dist_lp.export.lines import csv_lines, json_lines
 from dist_lp.ids import quote
 from dist_lp.kernels.arrays import Array
@@ -230,15 +230,14 @@ def _readable_twice(partitions: Partitions) -> Iterator[Partitions]:
     if isinstance(partitions.keys, Sequence):
         yield partitions
         return
-    with tempfile.TemporaryDirectory(prefix="dist-lp-") as folder:
-        paths = partitions.gather(partial(_keep, folder))
-        yield Partitions(_kept, paths, partitions.runtime)
+    with closing(ScratchFolder()) as folder:
+        yield Partitions(_kept, partitions.gather(partial(_keep, folder)), partitions.runtime)
 
 
-def _keep(folder: str, number: int, table: RecordBatch) -> str:
-    with pa.ipc.new_file(f"{folder}/{number}", table.schema) as file:
-        file.write_batch(table)
-    return f"{folder}/{number}"
+def _keep(folder: ScratchFolder, _: int, table: RecordBatch) -> str:
+    with writing(path := folder.new_path()) as file, pa.ipc.new_file(file, table.schema) as writer:
+        writer.write_batch(table)
+    return str(path)
 
 
 def _kept(path: str) -> RecordBatch:

@@ -79,7 +79,8 @@ def rebuild_edge_graph(work: Work, old: Version) -> Version:
         positions_of_slots(work, old, "order") as positions,
         _renumbered(work, "order", partial(_stored_pairs, old), old.blocks, positions) as pairs,
     ):
-        return build_edge_graph(work, _StoredGraph(old, ids, pairs), old.graph.duplicates)
+        sizes = edge_count(old), old.edge_schema, len(old.blocks), ids.starts
+        return build_edge_graph(work, _StoredGraph(old, ids, pairs, *sizes), old.graph.duplicates)
 
 
 def assemble_edges(
@@ -156,23 +157,11 @@ class _StoredGraph:
     version: Version
     ids: Ordered
     read_pairs: Callable[[int], EdgeArrays]
+    count: int
+    schema: EdgeSchema
+    parts: int
+    id_starts: Sequence[int]
     ids_rise = False  # updates append nodes
-
-    @property
-    def count(self) -> int:
-        return edge_count(self.version)
-
-    @property
-    def schema(self) -> EdgeSchema:
-        return self.version.edge_schema
-
-    @property
-    def parts(self) -> int:
-        return len(self.version.blocks)
-
-    @property
-    def id_starts(self) -> Sequence[int]:
-        return self.ids.starts
 
     def pairs(self, part: int) -> EdgeArrays:
         return self.read_pairs(part)

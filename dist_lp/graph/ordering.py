@@ -9,18 +9,19 @@
 A node's weight is the number of slots that it stands for: 1, unless it is a cluster itself.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from dist_lp.execution import node_table
 from dist_lp.execution.node_table import (
     Found,
+    KeptTable,
     NodeTable,
     Requests,
     holds_whole,
@@ -45,6 +46,9 @@ from dist_lp.kernels.vectors import lanes
 from dist_lp.model.slots import groups
 from dist_lp.storage.rows import offsets_of
 
+R = TypeVar("R")
+_Between = Callable[[int, int], Array]  # gives a number for each node of a span
+
 _PHASE = "order"
 _WORTH_ORDERING = 50_000  # nodes: the scores of fewer fit the processor's cache in any order
 _LEAST_PIECE = 2**16  # nodes whose neighbours one task samples
@@ -55,6 +59,7 @@ _LONE_NODES = 256  # in one cluster
 _SETTLED_SHARE = 0.1
 _LEAST_VOTERS = 1_000_000  # nodes of one worker: fewer vote sooner than a round's tasks start
 _MOST_WALKED = 2**14  # clusters: more are better put in clusters of their own
+_SHRUNK_SHARE = 0.75  # of the nodes: if the clusters are more, further votes will not help
 _NODE_BYTES = 192  # that a task needs for each of its nodes, at most
 
 
@@ -69,31 +74,48 @@ class _Graph(NamedTuple):
 class _Samples:
     """The nodes in pieces, each with a table of neighbours and how many each node has shown.
 
-    A task takes a run of the pieces. What it finds out of its nodes is kept in the same pieces.
+    A task takes one of the `runs` of pieces. What it finds of its nodes is kept in the same pieces.
     """
 
     scratch: Scratch
     starts: Sequence[int]
     handles: Sequence[Handle]
+    runs: Sequence[range] = ()
 
     @property
     def nodes(self) -> int:
         return self.starts[-1]
 
-    def span(self, run: range) -> tuple[int, int]:
-        return self.starts[run.start], self.starts[run.stop]
+    def in_runs(self, work: Work, multiple: int) -> Self:
+        """Make as few runs as fit a task's room, and are a `multiple`."""
+        most = min(2 * node_table.RANGE_NODES, work.plan.task_room // _NODE_BYTES)
+        count = -(-self.nodes // (most * multiple)) * multiple
+        return replace(self, runs=groups(len(self.handles), count))
 
-    def read(self, run: range, width: int = _WIDTH) -> tuple[Array, Array]:
-        tables, seen = zip(*(self.scratch.get(self.handles[n]) for n in run), strict=True)
+    def map(self, work: Work, function: Callable[..., R], *arguments: Any) -> list[R]:
+        """Call `function(self, *arguments, part)` for each run's number."""
+        return work.map(_PHASE, partial(function, self, *arguments), range(len(self.runs)))
+
+    def span(self, part: int) -> tuple[int, int]:
+        return self.starts[self.runs[part].start], self.starts[self.runs[part].stop]
+
+    def own(self, table: NodeTable, part: int) -> Array:
+        return table.between(*self.span(part))
+
+    def read(self, width: int, part: int) -> tuple[Array, Array]:
+        pieces = (self.scratch.get(self.handles[piece]) for piece in self.runs[part])
+        tables, seen = zip(*pieces, strict=True)
         return np.concatenate([table[:, :width] for table in tables]), np.concatenate(seen)
 
-    def keys(self, runs: Sequence[range], width: int, part: int) -> Array:
-        return self.read(runs[part], width)[0].ravel()
+    def neighbours(self, width: int, part: int) -> Array:
+        return self.read(width, part)[0].ravel()
 
-    def put(self, run: range, *arrays: Array) -> list[Handle]:
-        cuts = np.array(self.starts[run.start + 1 : run.stop], int) - self.starts[run.start]
-        pieces = zip(*(np.split(array, cuts) for array in arrays), strict=True)
-        return [self.scratch.put(*piece) for piece in pieces]
+    def put(self, part: int, values: Array) -> list[Handle]:
+        first, *cuts = self.starts[self.runs[part].start : self.runs[part].stop]
+        return list(map(self.scratch.put, np.split(values, np.array(cuts, int) - first)))
+
+    def table(self, by_run: Iterable[list[Handle]]) -> KeptTable:
+        return KeptTable.of(self.scratch, list(chain(*by_run)), self.starts)
 
 
 @contextmanager
@@ -105,11 +127,10 @@ def locality_order(
     if nodes < min(_WORTH_ORDERING, 3 * work.plan.block_rows):
         yield NodeTable(partial(_in_turn, starts), starts)
         return
-    scratch = work.scratch((4 * _WIDTH + 13) * nodes)
     graph = _Graph(NodeTable(partial(_ones, starts), starts), edges, pairs, parts)
-    handles = _place_nodes(work, scratch, graph)
-    yield NodeTable.kept(scratch, handles, starts)
-    scratch.clear(handles)
+    slots = _place_nodes(work, work.scratch((4 * _WIDTH + 13) * nodes), graph)
+    yield slots
+    slots.clear()
 
 
 def _pieces(work: Work, nodes: int) -> list[int]:
@@ -124,45 +145,34 @@ def _ones(starts: Sequence[int], piece: int) -> Array:
     return np.ones(starts[piece + 1] - starts[piece], np.int32)
 
 
-def _runs(work: Work, samples: _Samples) -> list[range]:
-    """Share out the pieces among as few tasks as keep all threads busy, and fit their room."""
-    most = min(2 * node_table.RANGE_NODES, work.plan.task_room // _NODE_BYTES)
-    waves = -(-samples.nodes // (most * work.runtime.slots))
-    return groups(len(samples.handles), waves * work.runtime.slots)
-
-
-def _place_nodes(work: Work, scratch: Scratch, graph: _Graph) -> list[Handle]:
-    """Return, piece by piece, the weight that comes before each node."""
-    samples = _sample(work, scratch, graph)
-    runs = _runs(work, samples)
-    voted = _find_clusters(work, samples)
-    clusters = NodeTable.kept(scratch, voted, samples.starts)
-    members, totals, counts = _number_clusters(work, samples, runs, clusters, graph.weights)
-    scratch.clear(voted)
-    numbers = NodeTable.kept(scratch, members, samples.starts)
-    links = _link_clusters(work, samples, runs, numbers)
+def _place_nodes(work: Work, scratch: Scratch, graph: _Graph) -> KeptTable:
+    """Return the weight that comes before each node."""
+    samples = _sample(work, scratch, graph).in_runs(work, work.runtime.slots)
+    clusters, parts = _find_clusters(work, samples), len(samples.runs)
+    numbers, places, weights = _number_clusters(work, samples, clusters, graph.weights)
+    clusters.clear()
+    with looking_up(work, _PHASE, numbers, partial(samples.neighbours, _LINKS), parts) as found:
+        links = samples.map(work, _link_clusters, numbers, found)
     scratch.clear(samples.handles)
 
-    weights = NodeTable.kept(scratch, totals, offsets_of(counts).tolist())
     edges = sum(handle.nbytes for handle in links) // 8
-    smaller = _Graph(weights, edges, partial(_read_pairs, scratch, links), len(links))
-    placed = _place_clusters(work, scratch, smaller, samples.nodes)
-    cluster_starts = NodeTable.kept(scratch, placed, _pieces(work, weights.nodes))
-    keys = partial(_of_run, samples, runs, numbers)
-    with looking_up(work, _PHASE, cluster_starts, keys, len(runs)) as found:
-        slots = work.map(_PHASE, partial(_add_places, samples, members, found), enumerate(runs))
-    scratch.clear([*members, *totals, *links, *placed])
-    return [handle for run in slots for handle in run]
+    smaller = _Graph(weights, edges, partial(_read_pairs, scratch, links), parts)
+    if _MOST_WALKED < weights.nodes <= _SHRUNK_SHARE * samples.nodes:
+        starts = _place_nodes(work, scratch, smaller)
+    else:
+        starts = _walk_nodes(work, scratch, smaller)
+    with looking_up(work, _PHASE, starts, partial(samples.own, numbers), parts) as found:
+        slots = samples.table(samples.map(work, _add_places, numbers, places, found))
+    scratch.clear([*links, *numbers.handles, *places.handles, *weights.handles, *starts.handles])
+    return slots
 
 
 def _sample(work: Work, scratch: Scratch, graph: _Graph) -> _Samples:
     starts = _pieces(work, graph.weights.nodes)
-    count = len(starts) - 1
     send, keep = partial(_send_pairs, graph.pairs, starts), partial(_keep_sample, scratch, starts)
-    batches = batches_of(work, graph.parts, graph.edges, count)
-    return _Samples(
-        scratch, starts, work.exchange(_PHASE, send, batches, keep, count, 16 * graph.edges)
-    )
+    batches = batches_of(work, graph.parts, graph.edges, len(starts) - 1)
+    handles = work.exchange(_PHASE, send, batches, keep, len(starts) - 1, 16 * graph.edges)
+    return _Samples(scratch, starts, handles)
 
 
 def _send_pairs(
@@ -186,74 +196,67 @@ def _keep_sample(
     return scratch.put(table, seen)
 
 
-def _find_clusters(work: Work, samples: _Samples) -> list[Handle]:
+def _find_clusters(work: Work, samples: _Samples) -> KeptTable:
     """Return each node's cluster, which is named after some node.
 
     A lone task votes to the end. Several see each other's votes only after a round, so they take
     twice the rounds, and each gets its part of a cluster's size.
     """
-    nodes, scratch, whole = samples.nodes, samples.scratch, holds_whole(work, samples.nodes)
-    voters = min(work.runtime.processes, 1 + nodes // _LEAST_VOTERS)
-    runs = groups(len(samples.handles), voters) if whole else _runs(work, samples)
-    schedule = [[1 + most // len(runs)] for most in sorted(2 * _CLUSTER_SIZES)]
-    clusters = NodeTable(partial(_in_turn, samples.starts), samples.starts)
-    handles: list[Handle] = []
-    keys, room = partial(samples.keys, runs, _WIDTH), work.plan.room
+    if whole := holds_whole(work, samples.nodes):
+        voters = min(work.runtime.processes, 1 + samples.nodes // _LEAST_VOTERS)
+        samples = replace(samples, runs=groups(len(samples.handles), voters))
+    parts, keys = len(samples.runs), partial(samples.neighbours, _WIDTH)
+    schedule = [[1 + most // parts] for most in sorted(2 * _CLUSTER_SIZES)]
+    clusters = KeptTable(partial(_in_turn, samples.starts), samples.starts, samples.scratch, [])
     with ExitStack() as stack:
         if not whole:
-            requests = stack.enter_context(Requests.sent(work, _PHASE, nodes, keys, len(runs)))
-        for limits in [_CLUSTER_SIZES] if whole and len(runs) == 1 else schedule:
+            requests = stack.enter_context(Requests.sent(work, _PHASE, samples.nodes, keys, parts))
+        for limits in [_CLUSTER_SIZES] if whole and parts == 1 else schedule:
             if whole:
-                cast = partial(_vote_among_all, samples, clusters, limits, room)
-                voted = work.map(_PHASE, cast, runs)
+                voted = samples.map(work, _vote_among_all, clusters, limits, work.plan.room)
             else:
                 with requests.answered(work, _PHASE, clusters) as found:
-                    cast = partial(_vote_among_found, samples, clusters, limits, found)
-                    voted = work.map(_PHASE, cast, enumerate(runs))
-            scratch.clear(handles)
-            handles = [handle for own, _ in voted for handle in own]
-            clusters = NodeTable.kept(scratch, handles, samples.starts)
-            if sum(moved for _, moved in voted) < _SETTLED_SHARE * nodes:
+                    voted = samples.map(work, _vote_among_found, clusters, limits[0], found)
+            clusters.clear()
+            clusters = samples.table(handles for handles, _ in voted)
+            if sum(moved for _, moved in voted) < _SETTLED_SHARE * samples.nodes:
                 break
-    return handles
+    return clusters
 
 
 def _vote_among_all(
-    samples: _Samples, clusters: NodeTable, limits: list[int], room: int, run: range
+    samples: _Samples, clusters: NodeTable, limits: list[int], room: int, part: int
 ) -> tuple[list[Handle], int]:
     """Return a run's clusters, and how many of its nodes moved in the last round.
 
     Each round has a limit on the nodes that this run may give to one cluster.
     """
-    handles, scratch = [samples.handles[piece] for piece in run], samples.scratch
+    handles, scratch = [samples.handles[piece] for piece in samples.runs[part]], samples.scratch
     if len(limits) > 1 and sum(handle.nbytes for handle in handles) < room // 2:  # read them once
         handles = [Handle(handle.nbytes, scratch.get(handle)) for handle in handles]
-    labels, own = clusters.between(0, samples.nodes), slice(*samples.span(run))
+    labels, own = clusters.between(0, samples.nodes), slice(*samples.span(part))
     sizes, mask = _sizes(labels[own], samples.nodes)
     for most in limits:
         moved = 0
-        for piece, handle in zip(run, handles, strict=True):
-            table, seen = scratch.get(handle)
-            first = samples.starts[piece]
+        for piece, handle in zip(samples.runs[part], handles, strict=True):
+            (table, seen), first = scratch.get(handle), samples.starts[piece]
             moved += vote(table, seen, first, labels, sizes, mask, most, lanes(_WIDTH))
         if moved < _SETTLED_SHARE * samples.nodes:
             break
-    return samples.put(run, labels[own]), moved
+    return samples.put(part, labels[own]), moved
 
 
 def _vote_among_found(
-    samples: _Samples, clusters: NodeTable, limits: list[int], found: Found, task: tuple[int, range]
+    samples: _Samples, clusters: NodeTable, most: int, found: Found, part: int
 ) -> tuple[list[Handle], int]:
     """As `_vote_among_all`, for one round, with only the run's and its neighbours' clusters."""
-    (part, run), (most,) = task, limits
-    (first, stop), (table, seen) = samples.span(run), samples.read(run)
-    count = stop - first
-    labels = np.concatenate([clusters.between(first, stop), found(part, table.ravel())])
-    places = np.arange(count, len(labels), dtype=np.int32).reshape(table.shape)
+    (first, stop), (table, seen) = samples.span(part), samples.read(_WIDTH, part)
+    labels = np.concatenate([samples.own(clusters, part), found(part, table.ravel())])
+    places = np.arange(len(table), len(labels), dtype=np.int32).reshape(table.shape)
     np.subtract(table, first, out=places, where=(first <= table) & (table < stop))
-    sizes, mask = _sizes(labels[:count], samples.nodes)
+    sizes, mask = _sizes(labels[: len(table)], samples.nodes)
     moved = vote(places, seen, 0, labels, sizes, mask, most, lanes(_WIDTH))
-    return samples.put(run, labels[:count]), moved
+    return samples.put(part, labels[: len(table)]), moved
 
 
 def _sizes(own: Array, nodes: int) -> tuple[Array, int]:
@@ -264,86 +267,72 @@ def _sizes(own: Array, nodes: int) -> tuple[Array, int]:
     return sizes, mask
 
 
-@dataclass(frozen=True)
-class _Census:
-    """Each cluster's nodes go to one task, which tells them its number and their places in it."""
-
-    samples: _Samples
-    clusters: NodeTable
-    weights: NodeTable
-    out: Shuffle
-    back: Shuffle
-
-    @property
-    def size(self) -> int:
-        return -(-self.samples.nodes // self.out.receivers)
-
-    def keys(self, run: range) -> Array:
-        """Deal the clusters out in turn, since the votes favour low names."""
-        turns, tasks = np.divmod(self.clusters.between(*self.samples.span(run)), self.out.receivers)
-        keys: Array = tasks * self.size + turns
-        return keys
-
-    def send(self, run: range) -> Outbox:
-        weights = self.weights.between(*self.samples.span(run))
-        return self.out.send(to_ranges(self.size, self.keys(run), weights))
-
-    def answer(self, inbox: Inbox) -> tuple[Outbox, Handle, int]:
-        numbers, totals, count = np.full(self.size, -1, np.int32), np.zeros(self.size, np.int32), 0
-
-        def replies() -> Iterator[Message]:
-            nonlocal count
-            for run, (keys, weights) in self.out.receive(inbox):
-                members, count = join_clusters(keys, weights, numbers, totals, count)
-                yield run, [members]
-
-        outbox = self.back.send(replies())
-        return outbox, self.samples.scratch.put(totals[:count].copy()), count
-
-    def collect(self, firsts: Array, task: tuple[range, Inbox]) -> list[Handle]:
-        run, inbox = task
-        shifts = np.column_stack([firsts, np.zeros_like(firsts)]).astype(np.int32)
-        replies = (own + shifts[n] for n, (own,) in self.back.receive(inbox))
-        members = in_key_order(self.size, self.keys(run), replies)
-        return self.samples.put(run, *np.ascontiguousarray(members.T))
-
-
 def _number_clusters(
-    work: Work, samples: _Samples, runs: list[range], clusters: NodeTable, weights: NodeTable
-) -> tuple[list[Handle], list[Handle], Array]:
-    """Number the clusters from 0.
+    work: Work, samples: _Samples, clusters: NodeTable, weights: NodeTable
+) -> tuple[KeptTable, KeptTable, KeptTable]:
+    """Return each node's cluster, numbered from 0, its place in that, and each cluster's weight.
 
-    Returns each node's number and its place in the cluster, and the clusters' weights in pieces,
-    with the length of each piece.
+    A cluster's nodes all go to one task, which replies with the first two.
     """
-    scratch = work.scratch(16 * samples.nodes)
-    out = work.shuffle(-(-samples.nodes // node_table.RANGE_NODES), scratch)
-    census = _Census(samples, clusters, weights, out, replace(out, receivers=len(runs)))
-    requests = out.deliver(work.map(_PHASE, census.send, runs))
-    outboxes, totals, counts = zip(*work.map(_PHASE, census.answer, requests), strict=True)
-    replies = census.back.deliver(outboxes)
-    collect = partial(census.collect, offsets_of(np.array(counts)))
-    members = work.map(_PHASE, collect, zip(runs, replies, strict=True))
+    tasks = -(-samples.nodes // node_table.RANGE_NODES)
+    out, size = work.shuffle(tasks, work.scratch(16 * samples.nodes)), -(-samples.nodes // tasks)
+    back, keys = replace(out, receivers=len(samples.runs)), partial(_dealt, clusters, tasks, size)
+    requests = out.deliver(samples.map(work, _send_members, out, size, keys, weights))
+    answered = work.map(_PHASE, partial(_count_members, samples.scratch, out, back, size), requests)
+    outboxes, totals, counts = zip(*answered, strict=True)
+    replies, firsts = back.deliver(outboxes), offsets_of(np.array(counts)).tolist()
+    found = samples.map(work, _keep_members, back, replies, size, keys, firsts)
     out.clear([*requests, *replies])
-    return [handle for run in members for handle in run], list(totals), np.array(counts)
+    numbers, places = map(samples.table, zip(*found, strict=True))
+    return numbers, places, KeptTable.of(samples.scratch, totals, firsts)
 
 
-def _link_clusters(
-    work: Work, samples: _Samples, runs: list[range], numbers: NodeTable
-) -> list[Handle]:
-    keys, most = partial(samples.keys, runs, _LINKS), _LINKS + _WIDTH // len(runs)
-    with looking_up(work, _PHASE, numbers, keys, len(runs)) as found:
-        return work.map(_PHASE, partial(_links, samples, numbers, found, most), enumerate(runs))
+def _dealt(clusters: NodeTable, tasks: int, size: int, start: int, stop: int) -> Array:
+    """Rename clusters so that they fall to the tasks in turn, since the votes favour low names."""
+    turns, task = np.divmod(clusters.between(start, stop), tasks)
+    return np.asarray(task * size + turns)
 
 
-def _links(
-    samples: _Samples, numbers: NodeTable, found: Found, most: int, task: tuple[int, range]
-) -> Handle:
-    part, run = task
-    table, seen = samples.read(run, _LINKS)
+def _send_members(
+    samples: _Samples, out: Shuffle, size: int, keys: _Between, weights: NodeTable, part: int
+) -> Outbox:
+    return out.send(to_ranges(size, keys(*samples.span(part)), samples.own(weights, part)))
+
+
+def _count_members(
+    scratch: Scratch, out: Shuffle, back: Shuffle, size: int, inbox: Inbox
+) -> tuple[Outbox, Handle, int]:
+    numbers, totals, count = np.full(size, -1, np.int32), np.zeros(size, np.int32), 0
+
+    def replies() -> Iterator[Message]:
+        nonlocal count
+        for part, (keys, weights) in out.receive(inbox):
+            members, count = join_clusters(keys, weights, numbers, totals, count)
+            yield part, [members]
+
+    outbox = back.send(replies())
+    return outbox, scratch.put(totals[:count].copy()), count
+
+
+def _keep_members(
+    samples: _Samples,
+    back: Shuffle,
+    inboxes: list[Inbox],
+    size: int,
+    keys: _Between,
+    firsts: list[int],
+    part: int,
+) -> list[list[Handle]]:
+    replies = back.receive(inboxes[part])
+    numbered = (own + np.array([firsts[task], 0], np.int32) for task, (own,) in replies)
+    members = in_key_order(size, keys(*samples.span(part)), numbered)
+    return [samples.put(part, column.copy()) for column in members.T]
+
+
+def _link_clusters(samples: _Samples, numbers: NodeTable, found: Found, part: int) -> Handle:
+    (table, seen), most = samples.read(_LINKS, part), _LINKS + _WIDTH // len(samples.runs)
     others = found(part, table.ravel()).reshape(table.shape)
-    pairs = cluster_links(numbers.between(*samples.span(run)), others, seen, most)
-    return samples.scratch.put(*(side.copy() for side in pairs))
+    return samples.scratch.put(*cluster_links(samples.own(numbers, part), others, seen, most))
 
 
 def _read_pairs(scratch: Scratch, links: Sequence[Handle], part: int) -> EdgeArrays:
@@ -351,48 +340,28 @@ def _read_pairs(scratch: Scratch, links: Sequence[Handle], part: int) -> EdgeArr
     return sources, targets, None
 
 
-def _place_clusters(work: Work, scratch: Scratch, graph: _Graph, members: int) -> list[Handle]:
-    """As `_place_nodes`, for the clusters of so many `members`."""
-    count = graph.weights.nodes
-    if count <= _MOST_WALKED:
-        samples = _sample(work, scratch, graph)
-        placed = work.map(_PHASE, _walk, [(samples, graph.weights)])[0]
-        scratch.clear(samples.handles)
-        return placed
-    if count <= 0.75 * members:
-        return _place_nodes(work, scratch, graph)
-    starts = _pieces(work, count)  # votes did not help, so they stay as they are numbered
-    spans = list(pairwise(starts))
-    firsts = offsets_of(np.array(work.map(_PHASE, partial(_total, graph.weights), spans)))
-    line_up = partial(_line_up, scratch, graph.weights)
-    return work.map(_PHASE, line_up, zip(spans, firsts[:-1], strict=True))
+def _walk_nodes(work: Work, scratch: Scratch, graph: _Graph) -> KeptTable:
+    """As `_place_nodes`, breadth first. If they are too many for a task, each run has a walk."""
+    samples = _sample(work, scratch, graph).in_runs(work, 1)
+    totals = samples.map(work, _total, graph.weights) if len(samples.runs) > 1 else []
+    placed = samples.map(work, _walk, graph.weights, offsets_of(np.array(totals, int)))
+    scratch.clear(samples.handles)
+    return samples.table(placed)
 
 
-def _walk(task: tuple[_Samples, NodeTable]) -> list[Handle]:
-    samples, weights = task
-    run, starts = range(len(samples.handles)), np.empty(samples.nodes, np.int32)
-    order = walk_clusters(*samples.read(run))
-    starts[order] = offsets_of(weights.between(0, samples.nodes)[order])[:-1]
-    return samples.put(run, starts)
+def _total(samples: _Samples, weights: NodeTable, part: int) -> int:
+    return int(samples.own(weights, part).sum())
 
 
-def _total(weights: NodeTable, span: tuple[int, int]) -> int:
-    return int(weights.between(*span).sum())
-
-
-def _line_up(scratch: Scratch, weights: NodeTable, task: tuple[tuple[int, int], int]) -> Handle:
-    span, first = task
-    return scratch.put((first + offsets_of(weights.between(*span))[:-1]).astype(np.int32))
-
-
-def _of_run(samples: _Samples, runs: Sequence[range], table: NodeTable, part: int) -> Array:
-    return table.between(*samples.span(runs[part]))
+def _walk(samples: _Samples, weights: NodeTable, firsts: Array, part: int) -> list[Handle]:
+    table, seen = samples.read(_WIDTH, part)
+    order = walk_clusters(table, seen, samples.span(part)[0])
+    starts = np.empty_like(order)
+    starts[order] = firsts[part] + offsets_of(samples.own(weights, part)[order])[:-1]
+    return samples.put(part, starts)
 
 
 def _add_places(
-    samples: _Samples, members: Sequence[Handle], found: Found, task: tuple[int, range]
+    samples: _Samples, numbers: NodeTable, places: NodeTable, starts: Found, part: int
 ) -> list[Handle]:
-    part, run = task
-    pieces = (samples.scratch.get(members[piece]) for piece in run)
-    numbers, places = map(np.concatenate, zip(*pieces, strict=True))
-    return samples.put(run, found(part, numbers) + places)
+    return samples.put(part, starts(part, samples.own(numbers, part)) + samples.own(places, part))

@@ -115,12 +115,12 @@ def cluster_links(own: Array, others: Array, seen: Array, most: int) -> tuple[Ar
                 sources[count], targets[count] = cluster, others[node, link]
                 shown[entry] += 1
                 count += 1
-    return sources[:count], targets[:count]
+    return sources[:count].copy(), targets[:count].copy()
 
 
 @kernel
-def walk_clusters(table: Array, seen: Array) -> Array:
-    """Return the clusters in breadth-first order, from a sample of each one's neighbours."""
+def walk_clusters(table: Array, seen: Array, first: int) -> Array:
+    """Return the rows of a sample in breadth-first order. Row 0 is that of cluster `first`."""
     order, done = np.empty(len(table), np.int32), np.zeros(len(table), np.bool_)
     placed = visited = 0
     for root in range(len(table)):
@@ -131,8 +131,8 @@ def walk_clusters(table: Array, seen: Array) -> Array:
             cluster = order[visited]
             visited += 1
             for link in range(min(seen[cluster], table.shape[1])):
-                other = table[cluster, link]
-                if not done[other]:
+                other = table[cluster, link] - first
+                if 0 <= other < len(table) and not done[other]:
                     order[placed], done[other] = other, True
                     placed += 1
     return order

@@ -45,12 +45,12 @@ def renumber(slots: Array, first: int, stop: int, halo: Array, starts: Array, sh
     for place in range(np.uint64(len(slots))):
         rows[place], foreign[count] = slots[place] - first, place
         count += np.uint64(np.uint64(slots[place] - first) >= np.uint64(stop - first))
-    last = np.int64(count) - 1
+    last = int(np.int64(count)) - 1
     for number in range(last + 1):
         prefetch(starts, slots[foreign[min(number + 2 * _AHEAD, last)]] >> shift)
         prefetch(halo, starts[slots[foreign[min(number + _AHEAD, last)]] >> shift])
         slot = slots[foreign[number]]
-        low = np.int64(starts[slot >> shift])
+        low = int(starts[slot >> shift])
         left = starts[(slot >> shift) + 1] - low
         while left > 4:
             low += left // 2 * (halo[low + left // 2] <= slot)

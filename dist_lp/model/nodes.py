@@ -5,24 +5,34 @@ slot of a removed node. Ranks rise with arrival and may have gaps.
 """
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from dist_lp.execution.node_table import NodeTable
 from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, Ids, concat_ids, take_ids, to_arrow
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import among
 from dist_lp.model.fields import Field
 from dist_lp.model.id_index import listed_slots
-from dist_lp.model.ordered import count_ranks, slots_of_positions
+from dist_lp.model.ordered import (
+    Ordered,
+    Values,
+    count_ranks,
+    in_input_order,
+    place_rows,
+    positions_of_slots,
+    slots_of_positions,
+)
 from dist_lp.model.selection import Selection
 from dist_lp.model.slots import groups
 from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
-from dist_lp.storage.rows import offsets_of
+from dist_lp.storage.rows import as_rows, offsets_of
 
 _MANY_SHARE = 1 / 16  # of the nodes: more are found sooner by sorting all of them
 _COUNTED_RANKS = 2**16
@@ -134,3 +144,34 @@ def remove_nodes(draft: Draft, version: Version, slots: Array) -> Version:
     """Mark distinct slots as those of removed nodes."""
     marked = version.with_rows(draft, Field.RANK, slots, np.full(len(slots), -1, np.int32))
     return replace(marked, nodes=version.nodes - len(slots))
+
+
+def carry(work: Work, old: Version, new: Version, names: Sequence[str]) -> Version:
+    """Give each node of `new`, which was rebuilt from `old`, its rows in these columns.
+
+    Columns that `old` lacks are skipped. Matrices in panels are solved anew, and cannot be carried.
+    """
+    names = [name for name in names if old.column(name)]
+    if not names:
+        return new
+    row_bytes = sum(old.column(name).nbytes for name in names) / old.slots
+    with (
+        in_input_order(work, old, partial(_read_columns, names), row_bytes, "graph") as values,
+        slots_of_positions(work, new, "graph") as slots,
+    ):
+        return place_rows(work, new, partial(_paired, values, slots), values.ranges, "graph")
+
+
+def _read_columns(names: Sequence[str], block: Selection) -> Values:
+    """Read by slot, which gives zeros for the rows that a block has not stored."""
+    return {name: as_rows(block.version.column(name).rows(block.slots)) for name in names}
+
+
+def _paired(values: Ordered, slots: NodeTable, number: int) -> tuple[Array, Values]:
+    return slots.between(*values.starts[number : number + 2]), values.read(number)
+
+
+def moved_slots(work: Work, old: Version, new: Version, slots: Array) -> Array:
+    """Return the slots in `new` of the nodes at some `slots` of `old`."""
+    with positions_of_slots(work, old, "order") as positions:
+        return slots_in_order(work, new, positions.at(work, slots))

@@ -8,7 +8,7 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from dist_lp.execution.node_table import NodeTable, to_ranges
+from dist_lp.execution.node_table import KeptTable, NodeTable, to_ranges
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle
 from dist_lp.execution.work import Work
@@ -121,7 +121,7 @@ def positions_of_slots(work: Work, version: Version, phase: str) -> Iterator[Nod
     with slots_of_positions(work, version, phase) as slots:
         send, keep = partial(_to_blocks, version, slots), partial(_keep_positions, scratch, version)
         handles = work.exchange(phase, send, range(len(slots.starts) - 1), keep, len(starts) - 1)
-    yield NodeTable.kept(scratch, handles, starts)
+    yield KeptTable.of(scratch, handles, starts)
     scratch.clear(handles)
 
 

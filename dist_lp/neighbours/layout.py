@@ -25,7 +25,7 @@ from dist_lp.kernels.matrices import from_arrays, is_dense, stack, take, to_arra
 from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
-from dist_lp.model.moves import carry
+from dist_lp.model.nodes import carry
 from dist_lp.model.slots import groups
 from dist_lp.model.version import Search, Version
 from dist_lp.neighbours.cells import SKETCH_COLUMNS, Centroids, cell_rows

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from dist_lp.config.reading import ReadOptions
-from dist_lp.execution.plan import EDGE_NODE_BYTES, NODE_BYTES, Shape
+from dist_lp.execution.plan import NODE_BYTES, Shape, edge_node_bytes
 from dist_lp.execution.work import Work
 from dist_lp.graph.links import edge_count, link_bytes
 from dist_lp.methods.base import Method
@@ -74,7 +74,9 @@ def _plan(session: Session, method: Method, read: Read) -> Work:
         row_bytes += 2 * link_bytes(source.schema) * source.count / source.nodes
         row_bytes += (24 * source.count + source.id_bytes) / source.nodes
         row_bytes += read.described[0].nbytes / source.nodes if read.described else 0
-        node_bytes = NODE_BYTES if read.prior or read.described else EDGE_NODE_BYTES
+        node_bytes = edge_node_bytes(session.runtime.is_local)
+        if read.prior or read.described:
+            node_bytes = NODE_BYTES
         shape = Shape(source.nodes, row_bytes, node_bytes=node_bytes)
     else:
         lists = 32 * version.graph.neighbours(source.rows) if method.needs_graph else 0

@@ -19,8 +19,7 @@ from dist_lp.methods.base import Facts
 from dist_lp.methods.choice import method_of
 from dist_lp.methods.given import ADDED_IDS
 from dist_lp.model.fields import Field, Owner, owned_by
-from dist_lp.model.moves import carry, moved_slots
-from dist_lp.model.nodes import ids_at, slots_in_order
+from dist_lp.model.nodes import carry, ids_at, moved_slots, slots_in_order
 from dist_lp.model.text_parts import with_texts_of
 from dist_lp.model.version import Version
 from dist_lp.operations.features import store_features

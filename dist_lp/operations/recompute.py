@@ -6,7 +6,7 @@ from typing import Any
 
 from dist_lp.config.fields import flag
 from dist_lp.errors import OptionError
-from dist_lp.execution.plan import Shape
+from dist_lp.execution.plan import Shape, edge_node_bytes
 from dist_lp.methods.base import Facts, Method
 from dist_lp.methods.choice import method_of
 from dist_lp.model.fields import Field
@@ -69,7 +69,11 @@ def _learn_again(
     given, row_bytes = stored.given, base.row_bytes()
     if base.source == "features" and method.needs_graph and not keep_graph:
         row_bytes += 32 * version.graph.neighbours(base.slots)
-    shape = method.with_needs(Shape(base.slots, row_bytes))
+    shape = Shape(base.slots, row_bytes)
+    has_only_edges = not (prior or base.column(Field.FEATURES) or base.column(Field.PRIOR))
+    if has_only_edges and not session.runtime.is_local:
+        shape = replace(shape, node_bytes=edge_node_bytes(is_local=False))
+    shape = method.with_needs(shape)
     work = session.plan(shape, base.block_rows if keep_graph else version.graph.block_rows)
     identity = [facts["operation"], base.number, base.created, keep_graph, version.options]
     with session.writing(work, base.number, None if prior else identity) as work:

@@ -77,7 +77,7 @@ class Partition(Share):
         self.operator, self.rhs, self.dtype = operator, rhs, np.dtype(operator.dtype)
         self.x = self.y = np.empty((0, 0), self.dtype)
         self.changed: set[int] = set()  # blocks whose rows of x differ from those loaded
-        self.pushed = np.empty(0, bool)  # rows that differ, in other blocks too
+        self.pushed = np.empty(0, bool)  # after a push: the rows that differ, in other blocks too
         self.written: dict[int, Written] = {}
         self._seeds: dict[int, tuple[Array, Array]] = {}
         self._graphs: dict[int, GraphBlock] = {}
@@ -118,7 +118,7 @@ class Partition(Share):
             self.x, self.y = aligned_zeros(shape, self.dtype), self._zeros("y", (self.rows, width))
         else:
             self.x.fill(0)
-        self.changed, self.pushed = set(), np.zeros(self.rows, bool)
+        self.changed, self.pushed = set(), np.empty(0, bool)
         self._seeds = self._sparse_seeds(columns)
         self._columns, self._has_halo, self._arrivals = len(columns), False, None
         self.each(partial(self._load_block, columns, start))

@@ -57,6 +57,7 @@ def _pushes(partition: Partition, goal: Goal, residual: Residual, entries: int) 
     first = np.where(residual.norm > allowed, 1e-3, 2) * residual.largest
     limit[:count] = np.minimum(first, 0.7 * goal.bounds * (1 - goal.alpha))
     flags = np.empty(partition.rows, np.uint8)
+    partition.pushed = np.zeros(partition.rows, bool)
     _flag_large(partition, limit, flags)
     omega, tail = _relaxation(goal.alpha), 0.0
     if entries > _SMALL_WORK:

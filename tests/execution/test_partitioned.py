@@ -12,6 +12,7 @@ from distributed import Client, LocalCluster, get_worker
 
 from dist_lp.config.resources import Resources
 from dist_lp.errors import InputError
+from dist_lp.execution import node_table
 from dist_lp.execution.remote import ClusterRuntime
 from dist_lp.graph import ordering
 from dist_lp.jobs.run import run_job
@@ -35,7 +36,7 @@ def small_partitions(tmp_path, monkeypatch):
         workspace.part_bytes = max(2**17, sum(sizes) // 4)
 
     monkeypatch.setattr(Workspace, "__init__", small)
-    monkeypatch.setattr(ordering, "_LEAST_RANGE", 2048)
+    monkeypatch.setattr(ordering, "_LEAST_PIECE", 2048)
     monkeypatch.setattr(ordering, "_LEAST_VOTERS", 2048)
     monkeypatch.setattr(ordered, "_MOST_RANGE_NODES", 2048)
     monkeypatch.chdir(tmp_path)
@@ -50,8 +51,11 @@ def write_inputs(prefix="", nodes=NODES):
     return edges
 
 
-@pytest.mark.parametrize("prefix", ["", "node-"])
-def test_workers_give_one_machines_results_and_the_client_reads_a_sample(cluster, prefix):
+@pytest.mark.parametrize(("prefix", "most_whole"), [("", 10**6), ("node-", 0)])
+def test_workers_give_one_machines_results_and_the_client_reads_a_sample(
+    cluster, monkeypatch, prefix, most_whole
+):
+    monkeypatch.setattr(node_table, "MOST_WHOLE", most_whole)
     write_inputs(prefix, nodes := 8 * NODES)
     alone = fit_poisson("expected", **FILES | {"block_rows": 8192})
     assert "tasks" not in alone.info()
@@ -163,7 +167,7 @@ def die_once(flag, function, item):
 def names_in(function):
     """The name of a task's function, and those of the functions that it wraps."""
     if isinstance(function, partial):
-        return names_in(function.func) | names_in(function.args[0] if function.args else None)
+        return names_in(function.func).union(*map(names_in, function.args))
     return {getattr(function, "__name__", "")}
 
 
@@ -176,7 +180,7 @@ def test_a_worker_that_dies_in_any_step_costs_time_only(tmp_path, monkeypatch):
     def deadly(runtime, function, items, advance=None):
         items = list(items)
         share(runtime, function, items)
-        for name in ("_parse", "_sort_range", "_build", "_write_part"):
+        for name in ("_parse", "_sort", "_build", "_write_part"):
             if name in names_in(function):
                 assert len(items) > 1
                 phases.add(name)

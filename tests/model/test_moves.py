@@ -7,8 +7,7 @@ import pytest
 from scipy import sparse
 
 from dist_lp.ids import as_ids
-from dist_lp.model.moves import carry, moved_slots
-from dist_lp.model.nodes import first_ids, slots_in_order
+from dist_lp.model.nodes import carry, first_ids, moved_slots, slots_in_order
 from dist_lp.model.version import Version
 
 SLOTS = 1000

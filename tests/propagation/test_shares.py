@@ -45,7 +45,9 @@ def workers(request, monkeypatch):
 
     monkeypatch.setattr(Runtime, "run_group", run_group)
     monkeypatch.setattr(ordering, "_CLUSTER_SIZES", [1])  # the nodes stay in their random order
-    monkeypatch.setattr(ordering, "_MOST_WALKED", 0)
+    monkeypatch.setattr(
+        ordering, "walk_clusters", lambda table, *_: np.arange(len(table), dtype="i4")
+    )
     monkeypatch.setattr(shares, "SHARE_ENTRIES", 1)
     monkeypatch.setattr(shares, "_WORTH_A_THREAD", 1)
     return request.param
