@@ -50,8 +50,8 @@ class NodeTable:
 
     def at(self, work: Work, keys: Array) -> Array:
         """Return the values at some keys of this process, which reads none of the table."""
-        tasks = [(number, own) for number, (own,) in to_ranges(RANGE_NODES, keys)]
-        return in_key_order(RANGE_NODES, keys, work.runtime.map(partial(_at, self), tasks))
+        replies = work.runtime.map(partial(_at, self), to_ranges(RANGE_NODES, keys))
+        return in_key_order(RANGE_NODES, keys, replies)
 
     def in_range(self, number: int) -> Array:
         return self.between(number * RANGE_NODES, min((number + 1) * RANGE_NODES, self.nodes))
@@ -76,9 +76,9 @@ def _first_array(scratch: Scratch, handles: Sequence[Handle], number: int) -> Ar
     return scratch.get(handles[number])[0]
 
 
-def _at(table: NodeTable, task: tuple[int, Array]) -> Array:
-    number, keys = task
-    return table.in_range(number).take(keys)
+def _at(table: NodeTable, request: Message) -> Message:
+    number, (keys,) = request
+    return number, [table.in_range(number).take(keys)]
 
 
 def holds_whole(work: Work, nodes: int) -> bool:
@@ -154,8 +154,7 @@ def _answer(shuffle: Shuffle, back: Shuffle, table: NodeTable, inbox: Inbox) -> 
 
 
 def _collect(back: Shuffle, inboxes: Sequence[Inbox], part: int, keys: Array) -> Array:
-    replies = back.receive(inboxes[part], keep=True)
-    return in_key_order(RANGE_NODES, keys, (values for _, (values,) in replies))
+    return in_key_order(RANGE_NODES, keys, back.receive(inboxes[part], keep=True))
 
 
 def to_ranges(size: int, keys: Array, *more: Array) -> Iterator[Message]:
@@ -169,13 +168,16 @@ def to_ranges(size: int, keys: Array, *more: Array) -> Iterator[Message]:
     return ranges(starts, within, *grouped)
 
 
-def in_key_order(size: int, keys: Array, replies: Iterable[Array]) -> Array:
-    """Join the replies to the messages of `to_ranges`, so that each key has its own."""
-    from dist_lp.kernels.edges import group_keys
+def in_key_order(size: int, keys: Array, replies: Iterable[Message]) -> Array:
+    """Join the ranges' replies to the messages of `to_ranges`, so that each key has its own."""
+    from dist_lp.kernels.edges import ungroup
 
-    if not len(keys):
+    if not (by_range := {number: values for number, (values,) in replies}):
         return np.empty(0, np.int32)
-    return np.concatenate(list(replies)).take(group_keys(_plain(keys), size)[0], axis=0)
+    lengths = np.zeros(max(by_range) + 1, np.int64)
+    lengths[list(by_range)] = list(map(len, by_range.values()))
+    grouped = np.concatenate(list(by_range.values()))
+    return ungroup(grouped, _plain(keys), size, np.cumsum(lengths) - lengths)
 
 
 def _plain(keys: Array) -> Array:

@@ -36,7 +36,9 @@ class Predictions:
     def partitions(self, work: Work) -> Iterator[Partitions]:
         """Yield all the rows, which tasks can read a range at a time."""
         if (listed := self.method.listed(self.options, work)) is not None:
-            yield Partitions(self.table_of, self.stretches(work.plan.task_room, listed), work.runtime)
+            yield Partitions(
+                self.table_of, self.stretches(work.plan.task_room, listed), work.runtime
+            )
             return
         with in_input_order(work, self.method.version, self._read, self._row_bytes()) as ordered:
             yield Partitions(ordered.read, ordered.ranges, work.runtime).then(self._table)

@@ -253,7 +253,8 @@ def _vote_among_found(
     (first, stop), (table, seen) = samples.span(part), samples.read(_WIDTH, part)
     labels = np.concatenate([samples.own(clusters, part), found(part, table.ravel())])
     places = np.arange(len(table), len(labels), dtype=np.int32).reshape(table.shape)
-    np.subtract(table, first, out=places, where=(first <= table) & (table < stop))
+    within = np.flatnonzero((first <= table) & (table < stop))
+    places.put(within, table.take(within) - first)
     sizes, mask = _sizes(labels[: len(table)], samples.nodes)
     moved = vote(places, seen, 0, labels, sizes, mask, most, lanes(_WIDTH))
     return samples.put(part, labels[: len(table)]), moved
@@ -323,10 +324,11 @@ def _keep_members(
     firsts: list[int],
     part: int,
 ) -> list[list[Handle]]:
-    replies = back.receive(inboxes[part])
-    numbered = (own + np.array([firsts[task], 0], np.int32) for task, (own,) in replies)
-    members = in_key_order(size, keys(*samples.span(part)), numbered)
-    return [samples.put(part, column.copy()) for column in members.T]
+    replies = ((task, [own + firsts[task]]) for task, (own,) in back.receive(inboxes[part]))
+    members = in_key_order(size, keys(*samples.span(part)), replies)
+    return [
+        samples.put(part, own.astype(np.int32)) for own in (members & 0xFFFFFFFF, members >> 32)
+    ]
 
 
 def _link_clusters(samples: _Samples, numbers: NodeTable, found: Found, part: int) -> Handle:

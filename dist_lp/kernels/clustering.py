@@ -87,15 +87,16 @@ def join_clusters(
     """Add nodes to their clusters, of which `count` have been met so far.
 
     Clusters get `numbers` as they are met, in place of -1, and `totals` has their weights by
-    number. Returns each node's number and the weight before it in its cluster, and the new count.
+    number. Returns for each node the weight before it in its cluster · 2³² + the cluster's number,
+    and then the new count.
     """
-    members = np.empty((len(clusters), 2), np.int32)
+    members = np.empty(len(clusters), np.int64)
     for node, cluster in enumerate(clusters):
         if numbers[cluster] < 0:
             numbers[cluster] = count
             count += 1
         number = numbers[cluster]
-        members[node, 0], members[node, 1] = number, totals[number]
+        members[node] = np.int64(totals[number]) << 32 | number
         totals[number] += weights[node]
     return members, count
 

@@ -63,6 +63,17 @@ def group_keys(keys: Array, size: int) -> tuple[Array, Array, Array]:
 
 
 @kernel
+def ungroup(grouped: Array, keys: Array, size: int, cursor: Array) -> Array:
+    """Undo the sort of `group_keys` for some values. `cursor` has where each range starts."""
+    values, width = np.empty(len(keys), grouped.dtype), np.uint32(size)
+    for i in range(len(keys)):
+        number = np.uint32(keys[i]) // width
+        values[i] = grouped[np.uint64(cursor[number])]
+        cursor[number] += 1
+    return values
+
+
+@kernel
 def group_rows(pairs: Array, weights: Array, first: int, rows: int) -> tuple[Array, Array, Array]:
     """Return the pairs of rows `first` onwards as CSR, each row's columns in arrival order."""
     indptr = np.zeros(rows + 1, np.int64)

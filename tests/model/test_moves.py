@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 
 from dist_lp.ids import as_ids
+from dist_lp.model import nodes
 from dist_lp.model.nodes import carry, first_ids, moved_slots, slots_in_order
 from dist_lp.model.version import Version
 
@@ -38,6 +39,13 @@ def test_places_in_input_order_are_found_and_moved(count, versions, work):
     places = np.random.default_rng(count).integers(0, old.nodes, count)
     assert slots_in_order(work, old, places).tolist() == old_order[places].tolist()
     assert moved_slots(work, old, new, old_order[places]).tolist() == new_order[places].tolist()
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0, 0), (0, 2000), (1, 64), (150, 400), (600, 2000)])
+def test_a_stretch_of_input_order_is_found_alone(start, stop, versions, monkeypatch):
+    monkeypatch.setattr(nodes, "_COUNTED_RANKS", 64)
+    old, old_order, _, _ = versions
+    assert nodes.input_order(old, start, stop).tolist() == old_order[start:stop].tolist()
 
 
 def test_the_first_ids_are_those_of_the_lowest_ranks(versions, work):
