@@ -244,8 +244,10 @@ class Partition(Share):
         choice = (spilling if spilled else whole) - 1
         rest = max(0, int((1 - _FRAGMENTED) * free - own[int(spilled), choice]))
         cache = max(0, min(plan.cache, rest - 2 * sum(sizes)))
-        if self.peers.others:  # what else a worker has cached is mostly of others' blocks
-            cache = min(cache, sum(sizes))
+        if (
+            self.peers.others
+        ):  # it sweeps renumbered copies, and trades far more than it reads again
+            cache = 0
         self.version.store.cache.resize(cache)
         if cache < plan.cache:
             release_memory()  # what the cache has dropped
