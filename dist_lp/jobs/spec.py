@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dist_lp.config.calls import CALLS
 from dist_lp.config.documents import keys_of, naming, read_document, table
 from dist_lp.config.export import OutputOptions, ReportOptions, share
 from dist_lp.config.fields import Options, count, option, refuse_unknown, switch
 from dist_lp.config.propagation import GraphOptions, SolveOptions
 from dist_lp.config.pu import PU_METHODS, PUOptions
-from dist_lp.config.reading import ReadOptions
 from dist_lp.config.resources import Resources
 from dist_lp.config.text import TFIDF
 from dist_lp.errors import OptionError
@@ -28,10 +28,7 @@ from dist_lp.storage.user_files import matches
 _KEYS = ("store", "inputs", "options", "export", "checks", "versions")
 _PU_ONLY_INPUTS = ("positives", "unlabelled", "positive_ids", "negative_ids")
 _INPUTS = ("labels", "features", "edges", "nodes", "prior_scores", *_PU_ONLY_INPUTS)
-_OPTIONS: dict[str, tuple[type[Options], ...]] = {
-    "pu": (PUOptions, ReadOptions),
-    "propagation": (GraphOptions, SolveOptions, ReadOptions),
-}
+_OPTIONS = {"pu": CALLS["FitPU"], "propagation": CALLS["Fit"]}
 _OUTPUTS = ("path", "report")
 _SHAPES = (
     "[inputs] must have features or edges or both, and any labels; or, for PU learning, positives "
@@ -114,7 +111,7 @@ def read_job(path: Path, overrides: Resources) -> Job:
         inputs = _located(path, table(document, "inputs", _INPUTS))
         kind = _kind(inputs, table(document, "options", None))
         names = [name for cls in _OPTIONS[kind] for name in cls.names()]
-        options = table(document, "options", [*names, *Resources.names(), "prior_scores"])
+        options = table(document, "options", [*names, "prior_scores"])
         if "prior_scores" in options:  # it is a flag of `fit` too
             inputs |= _located(path, {"prior_scores": options.pop("prior_scores")})
         embedder = str(options.get("embedder", TFIDF))

@@ -45,7 +45,7 @@ SEEN_BY_MODELS = (*GRAPH_FIELDS, *LINK_FIELDS, Field.FEATURES, Field.RANK)
 class Verdict(NamedTuple):
     """Each node's answer as one class, which is how reports and comparisons count nodes."""
 
-    classes: Array  # places in `Method.class_names`, or -1 for no answer
+    classes: Array  # places in `Method.verdict_names`, or -1 for no answer
     confidences: Array
     statuses: Array
 
@@ -148,7 +148,7 @@ class Method(ABC):
         """Return the version with only those results of the checkpoint `begun` that are sound."""
         return self.without_results()
 
-    def with_inputs(self, work: Work, read: "Read") -> Version:
+    def with_own_inputs(self, work: Work, read: "Read") -> Version:
         """Store any inputs of a fit that only this method has."""
         return self.version
 
@@ -242,7 +242,7 @@ class Method(ABC):
 
     @property
     @abstractmethod
-    def class_names(self) -> Sequence[Any]:
+    def verdict_names(self) -> Sequence[Any]:
         """The names of the classes of `verdict`."""
 
     @abstractmethod

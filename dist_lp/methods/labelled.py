@@ -111,7 +111,7 @@ class Labelled(Method):
             note_unread_labels(read.features.schema, reader.options)
         return read
 
-    def with_inputs(self, work: Work, read: "Read") -> Version:
+    def with_own_inputs(self, work: Work, read: "Read") -> Version:
         return LabelState.put(self.version, unlabelled=not len(read.labels.ids))
 
     @cached_property
@@ -169,7 +169,7 @@ class Labelled(Method):
     # Reading out
 
     @property
-    def class_names(self) -> Sequence[Any]:
+    def verdict_names(self) -> Sequence[Any]:
         return self.classes
 
     def statuses(self, rows: Selection) -> Array:

@@ -102,7 +102,7 @@ class Numbers(Modelled):
         return as_table({"id": ids, **columns, "status": status_column(statuses)})
 
     @property
-    def class_names(self) -> Sequence[str]:
+    def verdict_names(self) -> Sequence[str]:
         cuts = [f"{cut:.12g}" for cut in self._cuts]
         between = [f"{low} to {high}" for low, high in pairwise(cuts)]
         return [f"under {cuts[0]}", *between, f"{cuts[-1]} or more"]

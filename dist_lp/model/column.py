@@ -28,11 +28,11 @@ from dist_lp.storage.items import (
     RaggedRef,
     base_of,
     base_refs,
-    entry_count,
     item_bytes,
     paste,
     patches_of,
     row_count,
+    value_count,
 )
 from dist_lp.storage.rows import Ragged, Rows, as_rows, as_value, overlay, ranges, take
 from dist_lp.storage.store import Store
@@ -146,14 +146,14 @@ class Column:
 
     def block_values(self, block: int) -> int:
         """The values that are stored in a block's rows together."""
-        return entry_count(self._blocks[block][self.name]) if self.has(block) else 0
+        return value_count(self._blocks[block][self.name]) if self.has(block) else 0
 
     def block_bytes(self, block: int) -> int:
         return item_bytes(self._blocks[block][self.name]) if self.has(block) else 0
 
     @property
     def values(self) -> int:
-        return sum(map(entry_count, self._items().values()))
+        return sum(map(value_count, self._items().values()))
 
     @property
     def nbytes(self) -> int:
@@ -236,7 +236,7 @@ class Column:
                 continue
             height = max(row_count(item), int(slots[span.stop - 1]) - patch.first + 1)
             width = rows[:1].size if isinstance(rows, np.ndarray) else 0
-            entries = entry_count(item) + gained.get(block, 0) + (height - row_count(item)) * width
+            entries = value_count(item) + gained.get(block, 0) + (height - row_count(item)) * width
             written[block] = {self.name: Patched(base_of(item), tuple(patches), height, entries)}
         return written
 

@@ -17,7 +17,7 @@ from dist_lp.model.column import Column, Written
 from dist_lp.model.fields import Field
 from dist_lp.storage.chunks import damaged
 from dist_lp.storage.draft import Draft
-from dist_lp.storage.items import Fields, Item, base_of, base_refs, entry_count, item_bytes
+from dist_lp.storage.items import Fields, Item, base_of, base_refs, item_bytes, value_count
 from dist_lp.storage.manifest import MALFORMED, Manifest
 from dist_lp.storage.migration import migrated
 from dist_lp.storage.store import Store, version_path
@@ -174,7 +174,7 @@ class Version:
 
     def array_values(self, name: str) -> int:
         """Return the number of values in an array of the whole model, without reading it."""
-        return entry_count(self._arrays[name]) if name in self._arrays else 0
+        return value_count(self._arrays[name]) if name in self._arrays else 0
 
     def array_items(self) -> Fields:
         return self._arrays

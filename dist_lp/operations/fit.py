@@ -50,7 +50,7 @@ def fit(session: Session, blank: Version, inputs: Inputs, on_refit: OnRefit = "r
             version = replace(version, reading=blank.reading.inherited())
             if begun is not None:
                 version = method_of(version).resumed_from(begun)
-            version = method_of(version).with_inputs(work, read)
+            version = method_of(version).with_own_inputs(work, read)
             slots = slots_in_order(work, version, read.positions)
             given = make_given(slots, read.labels.labels, read.labels.weights)
             added = added.of_nodes(version)

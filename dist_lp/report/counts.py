@@ -70,7 +70,7 @@ class ClassCounts:
 
 def count_classes(work: Work, method: Method) -> ClassCounts:
     version = method.version
-    names, read = [str(name) for name in method.class_names], partial(_verdict, method)
+    names, read = [str(name) for name in method.verdict_names], partial(_verdict, method)
     with work.phase("count", len(version.blocks)) as advance:
         verdicts = work.runtime.stream(read, version.blocks, advance)
         codes, statuses, histogram, confidence = _count(method, verdicts, len(names))

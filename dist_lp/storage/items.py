@@ -133,7 +133,7 @@ def row_count(item: Item) -> int:
     return rows if isinstance(item, Ref | Panels) else rows - 1
 
 
-def entry_count(item: Item) -> int:
+def value_count(item: Item) -> int:
     """Return the number of values in all of an item's rows."""
     if isinstance(item, Patched):
         return item.entries

@@ -35,7 +35,7 @@ class Toy(Labelled):
     def vote(self, draft, block):
         graph = read_graph(self.version, block)
         labels, entries = Selection(self.version, graph.indices).find(self.given.slots)
-        votes = np.zeros((self.version.rows(block), len(self.class_names)), np.float32)
+        votes = np.zeros((self.version.rows(block), len(self.verdict_names)), np.float32)
         np.add.at(votes, (graph.entry_rows[entries], self.given.columns[labels]), 1)
         return {VOTES: draft.put(VOTES, votes)}
 

@@ -147,7 +147,7 @@ class Positives(Method):
         version = version.without_arrays("forest_").without_arrays("shards")
         return PUState.put(version, forest_ratio=0.0)
 
-    def with_inputs(self, work: Work, read: "Read") -> Version:
+    def with_own_inputs(self, work: Work, read: "Read") -> Version:
         version = replace(self.version, own_table=read.own_table)
         if read.external is None:
             return version
@@ -155,9 +155,9 @@ class Positives(Method):
         return version.with_arrays(work.draft, **{EXTERNAL: rows})
 
     def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
-        from dist_lp.methods.pu.scoring import label
+        from dist_lp.methods.pu.scoring import label_rows
 
-        return label(work, self.version, given)
+        return label_rows(work, self.version, given)
 
     @cached_property
     def given(self) -> GivenLabels:
@@ -193,12 +193,12 @@ class Positives(Method):
     def update(
         self, work: Work, base: Version, given: GivenLabels, named: Array
     ) -> tuple[Version, Facts]:
-        from dist_lp.methods.pu.scoring import label
+        from dist_lp.methods.pu.scoring import label_rows
 
         version = self.version
         if version.source == "edges" and version.changed_blocks(base, SEEN_BY_MODELS):
             version = version.without_columns(Field.POINTS, Field.VOTE)
-        return label(work, version, given, base)
+        return label_rows(work, version, given, base)
 
     def label_counts(self, given: GivenLabels, labelled: Array) -> dict[str, int]:
         counts = {}
@@ -214,7 +214,7 @@ class Positives(Method):
     report_template = "positives.html"
 
     @property
-    def class_names(self) -> Sequence[str]:
+    def verdict_names(self) -> Sequence[str]:
         rest = "ranked" if self._ranks_only else "negative"
         return "known positive", "found positive", rest, "known negative"
 

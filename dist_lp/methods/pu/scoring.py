@@ -47,7 +47,7 @@ _EXPECTED_WEIGHT = 0.1  # in a walk, of a positive that was picked from the top 
 _ODD = 0x9E3779B9  # a product with it shuffles the numbers below 2³²
 
 
-def label(
+def label_rows(
     work: Work, version: Version, given: GivenLabels, base: Version | None = None
 ) -> tuple[Version, dict[str, Any]]:
     """The last step of `pu`, `recompute` and an `update` of `base`. Also return its facts."""

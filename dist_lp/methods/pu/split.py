@@ -39,7 +39,7 @@ def working_prior(version: Version) -> float:
     return float(PUState.of(version).working_prior or version.summary["prior"])
 
 
-def as_given(slots: Array, marks: Array | int) -> GivenLabels:
+def as_known(slots: Array, marks: Array | int) -> GivenLabels:
     """`slots` rise. A mark is also the column of its class."""
     return GivenLabels(slots, np.full(len(slots), marks, np.int32), np.ones(len(slots)), [0, 1])
 
@@ -47,10 +47,10 @@ def as_given(slots: Array, marks: Array | int) -> GivenLabels:
 def stored_given(version: Version) -> GivenLabels:
     """Formats 1 and 2 have no negatives, and list the positives by rank."""
     if (ranks := version.array("positives")) is None:
-        return as_given(version.array("known_slots"), version.array("known_marks"))
+        return as_known(version.array("known_slots"), version.array("known_marks"))
     blocks = (Selection.of_block(version, block) for block in version.blocks)
     slots = [own.slots[np.isin(own.read(Field.RANK), ranks)] for own in blocks]
-    return as_given(np.concatenate(slots), 1)
+    return as_known(np.concatenate(slots), 1)
 
 
 def marks_at(given: GivenLabels, rows: Selection) -> Array:
