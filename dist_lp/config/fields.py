@@ -58,6 +58,12 @@ def positive(value: Any) -> float:
     return real(value)
 
 
+def not_negative(value: Any) -> float:
+    if not 0 <= real(value) < float("inf"):
+        raise ValueError("a number from 0 up")
+    return real(value)
+
+
 def fraction(value: Any) -> float:
     if not 0 < real(value) < 1:
         raise ValueError("a number between 0 and 1, both excluded")

@@ -84,6 +84,11 @@ class SolveOptions(Options):
     )
 
     @property
+    def title(self) -> str:
+        """Its name among the candidates of `auto`."""
+        return f"{self.method} alpha={self.alpha:g}"
+
+    @property
     def is_plain(self) -> bool:
         """Whether a node has one answer and all its scores are kept, as proofs and models need."""
         return not self.multi_label and not self.keep_top

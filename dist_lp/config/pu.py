@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dist_lp.config.fields import Options, count, fraction, option, real, shared
+from dist_lp.config.fields import Options, count, fraction, not_negative, option, shared
 from dist_lp.config.propagation import SCALES, GraphOptions
 from dist_lp.errors import OptionError
 
@@ -24,12 +24,6 @@ PU_METHODS = tuple(name for name in _SETTINGS if name != "auto")  # `fit` has an
 _BY_METHOD = sorted({name for settings in _SETTINGS.values() for name in settings})
 
 
-def weight(value: Any) -> float:
-    if not 0 <= real(value) < float("inf"):
-        raise ValueError("a number from 0 up")
-    return real(value)
-
-
 @dataclass(frozen=True)
 class TransportOptions(Options):
     """The options that label propagation does not have."""
@@ -38,10 +32,10 @@ class TransportOptions(Options):
         None, "PU: share of positives among the unlabelled. Default: estimated.", parse=fraction
     )
     noise: float | None = option(
-        None, "PU: mass of known positives that may go unmatched. Default: 0.", parse=weight
+        None, "PU: mass of known positives that may go unmatched. Default: 0.", parse=not_negative
     )
-    eta_lap: float | None = option(None, "PU: Laplacian weight. Default: 1.", parse=weight)
-    eta_gl: float | None = option(None, "PU: group weight. Default: 0.001.", parse=weight)
+    eta_lap: float | None = option(None, "PU: Laplacian weight. Default: 1.", parse=not_negative)
+    eta_gl: float | None = option(None, "PU: group weight. Default: 0.001.", parse=not_negative)
     group_norm: str | None = option(None, "PU: group norm. Default: l2.", choices=("l2", "sqrt"))
     shard_rows: int | None = option(
         None, "PU: most unlabelled rows in a transport problem. Default: 1,000.", parse=count

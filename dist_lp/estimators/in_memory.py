@@ -20,6 +20,7 @@ from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.results import Ending
 from dist_lp.solvers import chebyshev
 from dist_lp.solvers.chebyshev import Goal, Residual, Step
+from dist_lp.solvers.linear import or_one
 
 _TILE_CELLS = 2**16  # stay in the cache through several passes
 _BATCH_CELLS = 2**23
@@ -35,8 +36,7 @@ def spread(settings: Settings, rows: Matrix, codes: Array) -> Spread:
     """Solve F = α S F + (1 - α) Y. `codes` has each row's column of Y, or -1."""
     weights, classes = weights_of(settings, rows), codes.max() + 1
     system = _System(weights, np.arange(classes)[:, None] == codes, settings)
-    tol = settings.relative_tol(codes)
-    goal = Goal(settings.alpha, np.full(classes, tol), np.full(classes, np.inf))
+    goal = Goal.relative(settings.alpha, settings.relative_tol(codes), classes)
     outcome = chebyshev.solve(
         system.sweeps, goal, limit=settings.max_iter, batch=1, roundoff=2**-53
     )
@@ -47,9 +47,7 @@ def spread(settings: Settings, rows: Matrix, codes: Array) -> Spread:
 
 def as_shares(scores: Array) -> Array:
     scores = np.maximum(scores, 0, order="C", dtype=float)
-    totals = scores.sum(axis=1, keepdims=True)
-    shares: Array = scores / np.where(totals > 0, totals, 1)
-    return shares
+    return np.asarray(scores / or_one(scores.sum(axis=1, keepdims=True)))
 
 
 class _System:
@@ -58,7 +56,7 @@ class _System:
     def __init__(self, weights: Any, labels: Array, settings: Settings) -> None:
         degree = weights @ np.ones(weights.shape[0])
         self.weights = weights
-        self.scale = 1 / np.sqrt(np.where(degree > 0, degree, 1))
+        self.scale = 1 / np.sqrt(or_one(degree))
         self.gain, self.seeds = settings.alpha * self.scale, (1 - settings.alpha) * labels
         if settings.clamped:
             self.gain, self.seeds = self.gain * ~labels.any(axis=0), labels / self.scale

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_random_state
 
-from dist_lp.config.fields import count, fraction, real, whole
+from dist_lp.config.fields import count, fraction, not_negative, whole
 from dist_lp.errors import OptionError
 from dist_lp.kernels.arrays import Array
 
@@ -25,19 +25,13 @@ def _kernel(value: Any) -> Any:
     return value
 
 
-def _not_negative(value: Any) -> float:
-    if not 0 <= real(value) < math.inf:
-        raise ValueError("a number from 0 up")
-    return real(value)
-
-
 _PARSERS: Mapping[str, Callable[[Any], Any]] = {
     "kernel": _kernel,
-    "gamma": _not_negative,
+    "gamma": not_negative,
     "n_neighbors": count,
     "alpha": fraction,
     "max_iter": count,
-    "tol": _not_negative,
+    "tol": not_negative,
     "n_jobs": lambda value: None if value is None else whole(value),
 }
 

@@ -33,10 +33,7 @@ def class_figures(truth: Array, answers: Array, classes: Sequence[Any]) -> dict[
             max(0.0, min(float(low), macro_f1 + below)),
             min(1.0, max(float(high), macro_f1 + above)),
         ],
-        "classes": [
-            _of_class(classes[c], int(hits[c]), int(claimed[c]), int(real[c]))
-            for c in np.flatnonzero(claimed + real).tolist()
-        ],
+        "classes": _by_class(hits, claimed, real, classes),
     }
 
 
@@ -51,10 +48,7 @@ def tag_figures(hits: Array, claimed: Array, real: Array, classes: Sequence[Any]
         **_share("recall", int(hits.sum()), int(real.sum())),
         "accuracy": overall["f1"],  # which a job's checks read
         "accuracy_interval": overall["f1_interval"],
-        "classes": [
-            _of_class(classes[c], int(hits[c]), int(claimed[c]), int(real[c]))
-            for c in np.flatnonzero(claimed + real).tolist()
-        ],
+        "classes": _by_class(hits, claimed, real, classes),
     }
 
 
@@ -81,6 +75,11 @@ def _macro_f1(hits: Array, claimed: Array, real: Array) -> float:
 
 def _share(name: str, right: int, total: int) -> dict[str, Any]:
     return {name: right / max(total, 1), f"{name}_interval": list(wilson(right, total))}
+
+
+def _by_class(hits: Array, claimed: Array, real: Array, classes: Sequence[Any]) -> list[Any]:
+    seen = np.flatnonzero(claimed + real).tolist()
+    return [_of_class(classes[c], int(hits[c]), int(claimed[c]), int(real[c])) for c in seen]
 
 
 def _of_class(label: Any, hits: int, claimed: int, real: int) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from dist_lp.propagation.columns import solve_at
 from dist_lp.propagation.labels import GivenLabels, class_values
 from dist_lp.propagation.reach import reached_components
 from dist_lp.propagation.system import System
+from dist_lp.solvers.linear import or_one
 
 SAME_SYSTEM = ("balanced", "poisson", "pagerank")  # they differ only in the read-out
 TRIAL_TOLERANCE = 0.01  # of solves that are only compared, or blended
@@ -56,8 +57,7 @@ def _try_system(held: HoldOut, options: SolveOptions, outputs: bool) -> dict[Sol
 def relative(scores: Array, given: GivenLabels, method: str) -> Array:
     """Return propagation's output for a blend: the read-out, as a share of each row's scores."""
     scores, (gains, shares) = scores.clip(0), given.read_out(method)
-    sizes = scores @ gains
-    return class_values(scores, gains, shares) / np.where(sizes > 0, sizes, 1)[:, None]
+    return class_values(scores, gains, shares) / or_one(scores @ gains)[:, None]
 
 
 def held_scores(held: HoldOut, options: SolveOptions) -> Iterator[Array]:

@@ -17,6 +17,8 @@ from dist_lp.features.transform import SLICE_VALUES, Transform, project, row_len
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import distinct, from_arrays, narrowed, stack, to_arrays
 from dist_lp.kernels.ranks import RankTable, rank_table
+from dist_lp.model.slots import groups
+from dist_lp.solvers.linear import or_one
 
 _RANK_VALUES = 2_000_000
 _RANK_TASK_VALUES = 100_000
@@ -68,7 +70,7 @@ def scaling_by_type(schema: FeatureSchema) -> Transform:
         return Transform()
     shift, spread = np.zeros(schema.columns), np.ones(schema.columns)
     shift[: len(scales)], spread[: len(scales)] = scales.T
-    steps = {"shift": shift, "factor": 1 / np.where(spread > 0, spread, 1)}
+    steps = {"shift": shift, "factor": 1 / or_one(spread)}
     return Transform("standard", dtype="float32", arrays=steps)
 
 
@@ -99,7 +101,7 @@ def _fit_scale(data: Survey, scale: str, seed: int) -> dict[str, Array]:
         shift, spread = moments.mean, np.sqrt(moments.variance)
     else:
         shift, spread = moments.low, moments.high - moments.low
-    factor = 1 / np.where(spread > 0, spread, 1)
+    factor = 1 / or_one(spread)
     if not data.sparse:
         return {"shift": shift, "factor": factor}
     factor[(spread == 0) & (shift != 0)] = 0  # a constant column becomes zero, as by a shift
@@ -112,8 +114,7 @@ def _fit_ranks(data: Survey, seed: int) -> dict[str, Array]:
     count = min(data.rows, int(np.clip(_RANK_VALUES // per_row, *_RANK_ROWS)))
     work.plan.require(40 * count * per_row / work.plan.threads, "--scale rank")
     tasks = min(work.runtime.slots, data.width, 1 + count * per_row // _RANK_TASK_VALUES)
-    cuts = np.arange(tasks + 1) * data.width // tasks
-    spans = list(map(slice, cuts[:-1], cuts[1:]))
+    spans = [slice(run.start, run.stop) for run in groups(data.width, tasks)]
     tabulate = partial(_tabulate, spans, data.moments.low, data.moments.high, data.sparse)
     send = partial(_columns_by_span, spans)
     tables = work.exchange("scale", send, data.sample(count, seed), tabulate, tasks)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dist_lp.execution.work import Work
-from dist_lp.features.transform import Transform
+from dist_lp.features.transform import Transform, extremes
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import is_dense, stack
 
@@ -29,9 +29,7 @@ class Moments(NamedTuple):
     def of(cls, part: Matrix) -> "Moments":
         """Describe float64 rows, of which there is at least one."""
         rows, width = part.shape
-        low, high = part.min(axis=0), part.max(axis=0)
-        if not is_dense(part):
-            low, high = low.toarray().ravel(), high.toarray().ravel()
+        low, high = extremes(part)
         # Clipped, the mean of a constant column is exact, and so it has exactly no variance.
         mean = np.clip(part.sum(axis=0) / rows, low, high)
         if is_dense(part):

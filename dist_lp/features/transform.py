@@ -9,6 +9,7 @@ from dist_lp.kernels.arrays import Array, Matrix, Sparse
 from dist_lp.kernels.matrices import column_places, in_form, is_dense, narrowed, stack
 from dist_lp.kernels.ranks import RankTable
 from dist_lp.model.version import Scaling, Version
+from dist_lp.solvers.linear import or_one
 from dist_lp.storage.draft import Draft
 
 SLICE_VALUES = 2**18  # rows are widened to float64 only this many values at a time
@@ -83,7 +84,7 @@ class Transform:
         if "limit" in self.arrays:
             part.clip(-self.arrays["limit"], self.arrays["limit"], out=part)
         if self.scale == "tfidf":
-            part /= _divisors(part)[:, None]
+            part /= or_one(row_lengths(part))[:, None]
         return part
 
     def _scale_sparse(self, part: Sparse) -> Sparse:
@@ -98,7 +99,7 @@ class Transform:
             part.data *= self.arrays["factor"][columns]
         part.eliminate_zeros()
         if self.scale == "tfidf":
-            part.data /= np.repeat(_divisors(part), np.diff(part.indptr))
+            part.data /= np.repeat(or_one(row_lengths(part)), np.diff(part.indptr))
         return part
 
     def _rank_table(self) -> RankTable:
@@ -139,6 +140,11 @@ def row_lengths(part: Matrix) -> Array:
     return lengths
 
 
+def extremes(rows: Matrix) -> list[Array]:
+    """Return each column's least value, and its largest."""
+    return [in_form(own, False).ravel() for own in (rows.min(axis=0), rows.max(axis=0))]
+
+
 def commonest_columns(rows: Sparse, most: int) -> tuple[Array, Array]:
     """Return up to `most` columns that are most often filled, rising, and how often each is."""
     columns, counts = np.unique(rows.indices, return_counts=True)
@@ -155,8 +161,3 @@ def take_columns(rows: Matrix, columns: Array) -> Matrix:
     if is_dense(rows) or rows.shape[1] <= max(SLICE_VALUES, rows.nnz):
         return rows[:, columns]
     return narrowed(rows, columns)[:, : len(columns)]
-
-
-def _divisors(part: Matrix) -> Array:
-    lengths = row_lengths(part)
-    return np.where(lengths > 0, lengths, 1)

@@ -32,7 +32,7 @@ def batch_pairs(work: Work) -> int:
 def batches_of(work: Work, parts: int, pairs: int, receivers: int) -> list[range]:
     """Join parts into batches, so that the messages of a large shuffle are not many and small."""
     wanted = min(_MESSAGE_PAIRS * receivers, work.plan.task_room // 2 // _PAIR_BYTES)
-    return groups(parts, max(1 + pairs // wanted, work.runtime.slots)) if parts else []
+    return groups(parts, max(1 + pairs // wanted, work.runtime.slots))
 
 
 def joined_pairs(pairs: Callable[[int], EdgeArrays], batch: range) -> EdgeArrays:

@@ -11,8 +11,10 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
+from dist_lp.model.selection import Selection
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
+from dist_lp.solvers.linear import or_one
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.rows import Ragged
 
@@ -89,6 +91,11 @@ def _narrowed(weights: Array) -> Array:
         return weights
     single = weights.astype(np.float32)
     return single if np.array_equal(single, weights) else weights
+
+
+def root_degrees(rows: Selection) -> Array:
+    """Return the diagonal of D^1/2 at some nodes. It is 1 for a node without edges."""
+    return np.asarray(np.sqrt(or_one(rows.read(Field.DEGREE))))
 
 
 def block_entries(version: Version, block: int) -> int:

@@ -95,7 +95,7 @@ def choose(held: HoldOut) -> tuple[Version, Trial]:
     if ends_early and options.alpha > grid[0].alpha and gain > _STEEPLY * error:
         solves |= try_grid(held, [replace(grid[0], alpha=max(ALPHAS))], outputs=learns)
         options = best_of(solves, grid[0], _CAUTION)
-    trials = {_name(key): trial for key, trial in solves.items()}
+    trials = {key.title: trial for key, trial in solves.items()}
 
     members = {PROPAGATION: solves[options]}
     learns = learns and not needs_no_models(held, solves[options])
@@ -107,7 +107,7 @@ def choose(held: HoldOut) -> tuple[Version, Trial]:
     if models_in(weights):
         trials[BLEND] = try_blend(held, members)
 
-    pick = partial(_winner, _name(grid[0]), _needed_lead(held.version))
+    pick = partial(_winner, grid[0].title, _needed_lead(held.version))
     winner = pick(trials)
     if winner != BLEND:
         weights = {PROPAGATION: 1.0} if options.numeric else {}
@@ -185,7 +185,7 @@ def _winner(default: str, needed_lead: float, trials: Mapping[str, Trial]) -> st
 
 
 def _settled(version: Version, options: SolveOptions, **found: Any) -> Version:
-    learned = Learned(_name(options), made_at=LabelState.of(version).changed)
+    learned = Learned(options.title, made_at=LabelState.of(version).changed)
     calibration = Calibration(measured_at=LabelState.of(version).changed)
     version = replace(learned, **found).on(replace(version, solve=options))
     return calibration.on(version)
@@ -220,7 +220,3 @@ def _distances(held: HoldOut, examples: Examples, own: Array) -> Any:
         means = examples.without(slots).class_means(own[~np.isin(examples.slots, slots)])
         distances.append(nearest_distances(embedding_at(held.work, held.version, slots), means))
     return np.concatenate(distances)
-
-
-def _name(options: SolveOptions) -> str:
-    return f"{options.method} alpha={options.alpha:g}"

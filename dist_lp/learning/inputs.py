@@ -15,7 +15,7 @@ from dist_lp.evaluation.sampling import shuffle_keys
 from dist_lp.execution.work import Work
 from dist_lp.features.embedding import Embedding
 from dist_lp.features.transform import Transform
-from dist_lp.graph.blocks import graph_rows, read_graph
+from dist_lp.graph.blocks import graph_rows, read_graph, root_degrees
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import in_form
 from dist_lp.model.column import Written
@@ -26,7 +26,7 @@ from dist_lp.model.version import Version
 from dist_lp.propagation.columns import solve_into
 from dist_lp.propagation.state import LabelState
 from dist_lp.propagation.system import System
-from dist_lp.solvers.linear import unit_rows
+from dist_lp.solvers.linear import or_one, unit_rows
 from dist_lp.storage.draft import Draft
 
 NEARBY_WIDTH = 16
@@ -95,7 +95,7 @@ class StoredInputs:
     def solved(self, name: str, count: int, dtype: type = float) -> Array:
         if not count:
             return np.empty((len(self.rows), 0))
-        roots: Array = np.sqrt(_or_one(self.rows.read(Field.DEGREE))).astype(dtype)
+        roots: Array = root_degrees(self.rows).astype(dtype)[:, None]
         return np.asarray(self.rows.panel(name, range(count), dtype) / roots)
 
 
@@ -110,12 +110,11 @@ class QueryInputs:
     @classmethod
     def of(cls, work: Work, version: Version, features: Matrix) -> "QueryInputs":
         """In a graph that was given as edges, new rows have no neighbours."""
-        from dist_lp.neighbours.query import query, query_weights
+        from dist_lp.neighbours.query import weighted_query
 
         edges = csr_array((features.shape[0], version.slots))
         if version.source == "features":
-            slots, distances = query(work, version, version.graph, features)
-            weights = query_weights(work, version, version.graph, features, slots, distances)
+            slots, _, weights = weighted_query(work, version, version.graph, features)
             rows, places = np.nonzero(weights)
             edges = csr_array((weights[rows, places], (rows, slots[rows, places])), edges.shape)
         if not version.column(Field.EMBEDDING):
@@ -124,7 +123,7 @@ class QueryInputs:
 
     @property
     def diffused(self) -> Array:
-        system, degree = _diffusion(self.version), _or_one(self.edges.sum(axis=1))
+        system, degree = _diffusion(self.version), or_one(self.edges.sum(axis=1))[:, None]
         own = (1 - system.alpha) * self.own * degree ** (system.power - 0.5)
         from_neighbours = system.alpha * self.solved(Field.DIFFUSED, self.own.shape[1])
         return _as_seen(self.version, own + from_neighbours)
@@ -187,7 +186,7 @@ def with_inputs_at(work: Work, version: Version, slots: Array) -> Version | None
     own[~_described(rows)] = 0
     version = version.with_rows(work.draft, Field.EMBEDDING, slots, own)
     links, places = means_over(edges, near), np.searchsorted(near, slots)
-    degree = _or_one(rows.read(Field.DEGREE))
+    degree = or_one(rows.read(Field.DEGREE))
     solves = (
         (Field.DIFFUSED, _diffusion(version), own),
         (Field.NEARBY, _NEARBY, own[:, :NEARBY_WIDTH]),
@@ -195,10 +194,10 @@ def with_inputs_at(work: Work, version: Version, slots: Array) -> Version | None
     for name, system, values in solves:
         if version.column(name):
             u = StoredInputs(Selection(version, near)).solved(name, values.shape[1])
-            seeds = values * system.scale(system.alpha, degree[:, 0])
+            seeds = values * system.scale(system.alpha, degree)
             for _ in range(_LOCAL_STEPS):
                 u[places] = system.alpha * (links @ u) + seeds
-            scores = u[places] * np.sqrt(degree)
+            scores = u[places] * np.sqrt(degree)[:, None]
             version = version.with_rows(work.draft, name, slots, scores, range(values.shape[1]))
     return version
 
@@ -261,10 +260,6 @@ def _diffusion(version: Version) -> System:
 
 def _as_seen(version: Version, diffused: Array) -> Array:
     return (diffused if version.solve.numeric else unit_rows(diffused)).astype(np.float32)
-
-
-def _or_one(degree: Array) -> Array:
-    return np.where(degree > 0, degree, 1)[:, None]
 
 
 def _with_embedding(work: Work, version: Version) -> Version:

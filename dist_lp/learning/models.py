@@ -33,11 +33,10 @@ from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.state import FEW_LABELS, Learned
-from dist_lp.solvers import boosting, forest, kernel_ridge, linear, network
+from dist_lp.solvers import Parameters, boosting, forest, kernel_ridge, linear, network
 
 T = TypeVar("T")
 R = TypeVar("R")
-Parameters: TypeAlias = Mapping[str, Array]
 View: TypeAlias = Callable[["Examples", Inputs], Array]
 
 SHARES = "class_shares"

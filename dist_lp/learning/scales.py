@@ -6,7 +6,7 @@ It needs no graph. Each of some labels is predicted from its nearest others, und
 import numpy as np
 
 from dist_lp.evaluation.holdout import Trial, best_of, can_hold_out
-from dist_lp.evaluation.sampling import shuffle_keys
+from dist_lp.evaluation.sampling import keys_at
 from dist_lp.execution.work import Work
 from dist_lp.features.transform import Transform, commonest_columns, row_lengths, take_columns
 from dist_lp.kernels.arrays import Array, Matrix
@@ -15,6 +15,7 @@ from dist_lp.learning.inputs import sample_slots
 from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
+from dist_lp.solvers.linear import or_one
 
 _LEAST_LABELS, _MOST_LABELS = 20, 1000
 _MOST_COLUMNS = 50_000  # of sparse rows
@@ -26,7 +27,7 @@ def best_scale(work: Work, version: Version, given: GivenLabels) -> str:
     """Return `standard` or `tfidf` if that is clearly better, and else `none`."""
     row_bytes = 64 * version.column(Field.FEATURES).values // version.slots + 1
     count = min(_MOST_LABELS, work.plan.task_room // (row_bytes + 32 * _MOST_LABELS))
-    keys = shuffle_keys(version.column(Field.RANK).rows(given.slots))
+    keys = keys_at(version, given.slots)
     labels = given.take(np.sort(np.argsort(keys)[:count]))
     if len(labels.slots) < _LEAST_LABELS or not can_hold_out(labels):
         return "none"
@@ -40,8 +41,7 @@ def _best(version: Version, labels: GivenLabels, others: Array) -> str:
         rows = take_columns(rows, commonest_columns(rows, _MOST_COLUMNS)[0])
     values, factors = rows.data if is_sparse else rows, {}
     if not is_sparse:
-        spread = rows.std(axis=0)
-        factors["standard"] = 1 / np.where(spread > 0, spread, 1)
+        factors["standard"] = 1 / or_one(rows.std(axis=0))
     if (values >= 0).all() and (values % 1 == 0).all():
         factors["tfidf"] = 1 + np.log((1 + rows.shape[0]) / (1 + (rows != 0).sum(axis=0)))
     rows = rows[: len(labels.slots)]

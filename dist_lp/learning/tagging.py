@@ -14,7 +14,7 @@ import numpy as np
 from dist_lp.config.propagation import AUTO, SolveOptions
 from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.evaluation.propagation import held_scores
-from dist_lp.evaluation.sampling import shuffle_keys
+from dist_lp.evaluation.sampling import keys_at
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import entry_count
 from dist_lp.kernels.arrays import Array
@@ -127,7 +127,7 @@ def measured(work: Work, version: Version, given: GivenLabels) -> Version:
     if not tagger.is_linear:
         version = inputs.without_embedding(version)
     if asked.method == AUTO:
-        chosen = "blend" if tagger.is_linear else _name(choice.options)
+        chosen = "blend" if tagger.is_linear else choice.options.title
         candidates = [{"name": name, "score": score} for name, score in choice.scores.items()]
         learned = Learned(chosen=chosen, candidates=candidates)
         version = learned.on(replace(version, solve=choice.options))
@@ -212,7 +212,7 @@ class _Regression:
 
         width = self.rows(given.slots[:1]).shape[1] + len(given.classes)
         most = np.clip(self.room // (64 * width), _LEAST_NODES, _LINEAR_NODES)
-        keys = shuffle_keys(self.version.column(Field.RANK).rows(given.slots))
+        keys = keys_at(self.version, given.slots)
         given = given.take(np.flatnonzero(keys <= np.unique(keys)[:most][-1]))
         slots, marks = _marks(given)
         weights = given.weights[np.searchsorted(given.slots, slots)]
@@ -271,7 +271,7 @@ def _choose(held: HoldOut, *, is_sampled: bool) -> _Choice:
         fits[options] = _fit(evidence[options], truth)
         if fits[options].log_loss > min(fit.log_loss for fit in fits.values()):
             break  # a still larger α is unlikely to do better, and takes the most sweeps
-    scores = {_name(options): fit.tagger.micro_f1 for options, fit in fits.items()}
+    scores = {options.title: fit.tagger.micro_f1 for options, fit in fits.items()}
     options = min(fits, key=lambda key: fits[key].log_loss)
     best, has_inputs = fits[options], work.writing is not None or version.column(Field.SPECTRUM)
     if (
@@ -367,7 +367,3 @@ def _marks(given: GivenLabels) -> tuple[Array, Array]:
 
 def _sigmoid(logits: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-logits.clip(-30, 30))))
-
-
-def _name(options: SolveOptions) -> str:
-    return f"{options.method} alpha={options.alpha:g}"

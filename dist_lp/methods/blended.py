@@ -67,9 +67,7 @@ class Blended(Modelled, Chosen):
         best, rival = order[0], order[min(1, len(order) - 1)]
         parts = self.blend.parts(StoredInputs(row)) if chances.any() else {}
         return super().explain(work, slot, count) | {
-            "probabilities": [
-                {"label": classes[c], "probability": float(chances[c])} for c in order if chances[c]
-            ],
+            "probabilities": self.by_chance(chances),
             "members": [
                 {
                     "name": name,
@@ -79,6 +77,11 @@ class Blended(Modelled, Chosen):
                 for name, [logits] in parts.items()
             ],
         }
+
+    def by_chance(self, chances: Array) -> list[Facts]:
+        """List the classes that a node may have, the likeliest first."""
+        order = np.argsort(-chances, kind="stable")[: np.count_nonzero(chances)]
+        return [{"label": self.classes[c], "probability": float(chances[c])} for c in order]
 
     def worth(self, rows: Selection) -> Array:
         """A label teaches most between two classes, not far from all of them."""

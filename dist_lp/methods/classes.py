@@ -30,6 +30,7 @@ from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.readout import UNDECIDED_CLASSES, UNDECIDED_SLOTS, break_ties, ranked
 from dist_lp.propagation.state import Calibration, Change, Solution
 from dist_lp.results import REMOVED, Status
+from dist_lp.solvers.linear import or_one
 
 _CONFIDENCE_SAMPLE = 2000
 _MOST_REPORTED = 256  # classes, beyond which a hold-out takes far longer than the rest of a report
@@ -52,7 +53,7 @@ class Classes(Propagated):
         """Learn with the method and the α that the version has."""
         from dist_lp.propagation.model_solve import solve_model
 
-        version, facts = solve_model(work, self.version, given, self.version.solve, change)
+        version, facts = solve_model(work, self.version, given, change)
         found = Calibration.of(version)
         if change is None or not found.curve or found.is_stale(version):
             version = propagation_accuracy(work, version, given, is_probed=change is None).on(
@@ -85,8 +86,7 @@ class Classes(Propagated):
     def seeds(self, rows: Selection) -> Array:
         system = self.given.system(self.version.solve, None)
         entries, places = rows.find(system.slots)
-        degree = rows.read(Field.DEGREE)[places]
-        scale = np.where(degree > 0, degree, 1) ** system.power
+        scale = or_one(rows.read(Field.DEGREE)[places]) ** system.power
         seeds = np.zeros((len(rows), len(self.classes)), Solution.of(self.version).precision)
         seeds[places, system.columns[entries]] = system.values[entries] * scale
         return seeds

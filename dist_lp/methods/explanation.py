@@ -8,12 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from dist_lp.config.schema import FeatureSchema, Reading
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.kernels.matrices import in_form
+from dist_lp.kernels.matrices import in_form, is_dense, stack
 from dist_lp.learning.inputs import sample_slots
 from dist_lp.methods.base import Facts
 from dist_lp.model.fields import Field
@@ -108,12 +107,9 @@ def effects_of(rows: Matrix, origins: Array, answer: Callable[[Matrix], Array]) 
     """Return the effects on the first row's answer. `origins` has a title for each column."""
     row, others = rows[[0] * (rows.shape[0] - 1)], rows[1:]
     titles = list(dict.fromkeys(origins.tolist()))
-    varied = [rows[:1], *(_mixed(row, others, origins == title) for title in titles)]
-    stack = sparse.vstack(varied, format="csr") if sparse.issparse(rows) else np.vstack(varied)
-    batches = (
-        stack[start : start + _BATCH_ROWS] for start in range(0, stack.shape[0], _BATCH_ROWS)
-    )
-    answers = np.concatenate([answer(batch) for batch in batches]).astype(float)
+    varied = stack([rows[:1], *(_mixed(row, others, origins == title) for title in titles)])
+    starts = range(0, varied.shape[0], _BATCH_ROWS)
+    answers = np.concatenate([answer(varied[at : at + _BATCH_ROWS]) for at in starts]).astype(float)
     effects = answers[0] - answers[1:].reshape(len(titles), -1).mean(axis=1)
     pairs = zip(titles, effects.tolist(), strict=True)
     return {title: effect for title, effect in pairs if np.isfinite(effect)}
@@ -121,7 +117,7 @@ def effects_of(rows: Matrix, origins: Array, answer: Callable[[Matrix], Array]) 
 
 def _mixed(rows: Any, others: Any, replaced: Array) -> Any:
     """Return `rows`, with the columns `replaced` taken from `others`."""
-    if sparse.issparse(rows):
+    if not is_dense(rows):
         return rows.multiply(~replaced) + others.multiply(replaced)
     return np.where(replaced, others, rows)
 

@@ -7,11 +7,11 @@ from scipy.sparse import csr_array
 
 from dist_lp.evaluation.confidence import confidences, near_distances
 from dist_lp.execution.work import Work
+from dist_lp.graph.blocks import root_degrees
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.methods.base import Verdict
-from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
-from dist_lp.neighbours.query import query, query_weights
+from dist_lp.neighbours.query import weighted_query
 from dist_lp.propagation.readout import ReadOut
 from dist_lp.propagation.state import Calibration, Solution
 from dist_lp.results import Status
@@ -26,14 +26,12 @@ def induce(
     Each row gets α times its neighbours' mean of D^-1/2 F.
     """
     version, count = readout.version, len(readout.gains)
-    slots, distances = query(work, version, version.graph, features)
-    weights = query_weights(work, version, version.graph, features, slots, distances)
+    slots, distances, weights = weighted_query(work, version, version.graph, features)
     degree = weights.sum(axis=1, keepdims=True)
     rows, places = np.nonzero(weights)
     near, columns = np.unique(slots[rows, places], return_inverse=True)
     neighbours = Selection(version, near)
-    roots = np.sqrt(neighbours.read(Field.DEGREE))
-    means = weights[rows, places] / degree[rows, 0] / np.where(roots > 0, roots, 1)[columns]
+    means = weights[rows, places] / degree[rows, 0] / root_degrees(neighbours)[columns]
     links = csr_array((means, (rows, columns)), shape=(len(slots), len(near)))
     scores = links @ readout.scores(neighbours)
     shares = readout.relative(scores, links @ readout.totals(neighbours))

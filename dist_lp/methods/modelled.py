@@ -39,7 +39,7 @@ class Modelled(Propagated):
         from dist_lp.propagation.model_solve import solve_model
 
         version = self.version
-        version, facts = solve_model(work, version, given, version.solve, change, calibrate=False)
+        version, facts = solve_model(work, version, given, change, calibrate=False)
         version = blend.with_models(work, version, given)
         if change is None:
             version = blend.with_estimates(work, version, given)

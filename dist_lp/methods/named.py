@@ -126,11 +126,7 @@ class Named(Awaiting, Blended):
 
     def explain(self, work: Work, slot: int, count: int | None) -> Facts:
         [chances], _ = self.blend.estimates(Selection(self.version, np.array([slot])))
-        listed = [
-            {"label": self.classes[c], "probability": float(chances[c])}
-            for c in np.argsort(-chances, kind="stable")
-            if chances[c]
-        ]
+        listed = self.by_chance(chances)
         return {"scores": [], "contributions": [], "probabilities": listed, "members": []}
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from dist_lp.evaluation.sampling import shuffle_keys
+from dist_lp.evaluation.sampling import keys_at, shuffle_keys
 from dist_lp.execution.work import Work
 from dist_lp.features.transform import Transform
 from dist_lp.graph.blocks import block_entries, edges_at
@@ -126,7 +126,7 @@ def _gather(
     labelled = np.unique(given.slots)
     share = size / max(1, version.nodes - len(labelled))
     if share < 1:
-        keys = shuffle_keys(version.column(Field.RANK).rows(labelled))
+        keys = keys_at(version, labelled)
         centres = labelled[np.sort(np.argsort(keys)[: min(_MOST_LABELS, size // 4)])]
     else:
         centres = labelled[:: 1 + len(labelled) // size]

@@ -13,6 +13,7 @@ from dist_lp.evaluation.figures import tag_figures
 from dist_lp.evaluation.holdout import HoldOut, Trial
 from dist_lp.execution.plan import LEARNING_RESERVE
 from dist_lp.execution.work import Work
+from dist_lp.graph.blocks import root_degrees
 from dist_lp.ids import Ids, from_numbers, show, take_ids
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.learning import tagging
@@ -111,7 +112,7 @@ class Tags(Classes):
         """Also train the regression, if it was chosen."""
         from dist_lp.propagation.model_solve import solve_model
 
-        version, facts = solve_model(work, self.version, given, self.version.solve, change)
+        version, facts = solve_model(work, self.version, given, change)
         if self.tagger.is_linear:
             version = tagging.trained(work, version, given)
         if version.column(Field.EMBEDDING) and facts["statuses"]["unreached"]:
@@ -144,7 +145,7 @@ class Tags(Classes):
             tags, values = self.best(rows, self._candidates)
             shares = shares_of(readout.scores_of(rows, tags), totals)
             shares[self.undecided(rows)[0]] = np.arange(tags.shape[1]) == 0
-        evidence = Evidence.of(self.given, tags, shares, totals / _roots(rows), estimates)
+        evidence = Evidence.of(self.given, tags, shares, totals / root_degrees(rows), estimates)
         chances = evidence.chances(self.tagger)
         is_given = statuses == Status.GIVEN
         given_pairs = _pairs(self.given.slots, self.given.columns)
@@ -166,8 +167,8 @@ class Tags(Classes):
             return self._listed(self._all_tags(len(chances)), None, chances, statuses, options)
         near = Selection(version, np.unique(nodes.edges.indices))
         links = version.solve.alpha * means_over(nodes.edges, near.slots)
-        scores = links @ (readout.scores(near) / _roots(near)[:, None])
-        totals = links @ (readout.totals(near) / _roots(near))
+        scores = links @ (readout.scores(near) / root_degrees(near)[:, None])
+        totals = links @ (readout.totals(near) / root_degrees(near))
         is_reached, estimates = totals > 0, None
         if self.tagger.is_linear:
             estimates = self._estimates(tagging.view(nodes, version, near.slots[:0]))
@@ -313,8 +314,3 @@ class Tags(Classes):
 
 def _pairs(nodes: Array, tags: Array) -> Array:
     return np.asarray(nodes.astype(np.int64) << 32 | (tags + 1))
-
-
-def _roots(rows: Selection) -> Array:
-    degree = rows.read(Field.DEGREE)
-    return np.asarray(np.sqrt(np.where(degree > 0, degree, 1)))

@@ -1,6 +1,7 @@
 """Arithmetic on slots and blocks."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -29,9 +30,10 @@ def take_rows(read_block: Callable[[int], Array], block_rows: int, slots: Array)
     return rows
 
 
-def groups(blocks: int, count: int) -> list[range]:
-    """Split the blocks into at most `count` runs of about equal length."""
-    return balanced_runs([1] * blocks, min(count, blocks))
+def groups(total: int, count: int) -> list[range]:
+    """Split so many blocks or slots into at most `count` runs of about equal length."""
+    cuts = np.linspace(0, total, min(count, total) + 1).round().astype(int).tolist()
+    return [range(*ends) for ends in pairwise(cuts)]
 
 
 def balanced_runs(sizes: Sequence[int], count: int) -> list[range]:

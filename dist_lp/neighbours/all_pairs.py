@@ -26,9 +26,10 @@ from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.kernels.neighbours.lists import Lists, offer_all
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
+from dist_lp.model.slots import groups
 from dist_lp.model.version import Version
 from dist_lp.neighbours.cells import Centroids
-from dist_lp.neighbours.index import NeighbourIndex, Neighbours, equal_ranges
+from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.points import Points, Side
 from dist_lp.neighbours.probes import Probing, Sketches
 from dist_lp.storage.draft import Draft
@@ -101,7 +102,7 @@ def all_lists(
     """Return the version with every node's list, and the slots whose lists are not full."""
     slots, scratch, probes = index.version.slots, work.scratch(), None
     probing = None if approximate is None else approximate[1]
-    partitions = equal_ranges(slots, _partition_count(work, index, probing))
+    partitions = groups(slots, _partition_count(work, index, probing))
     if approximate is not None:
         cells_of = work.map("neighbours", partial(_cells_of, index), partitions)
         probes = _Probes(*approximate, cells_of)

@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -191,8 +190,3 @@ def read_lists(version: Version, block: int) -> tuple[Array, Array]:
     index = NeighbourIndex.open(version)
     near = index.block_lists(block).first(version.search.k)
     return near.slots, near.distances.astype(np.float64) * index.space.unit
-
-
-def equal_ranges(slots: int, count: int) -> list[range]:
-    cuts = np.linspace(0, slots, min(count, slots) + 1).round().astype(int).tolist()
-    return [range(*ends) for ends in pairwise(cuts)]

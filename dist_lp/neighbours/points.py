@@ -13,6 +13,7 @@ from dist_lp.kernels.neighbours import dense, sparse
 from dist_lp.kernels.neighbours.codes import Tile
 from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.kernels.neighbours.lists import Lists
+from dist_lp.solvers.linear import or_one
 
 SLOT_BITS = 2**32 - 1  # of a tag
 _MOST_COLUMNS = 2**18  # of sparse rows that are worth indexing, used or not
@@ -108,9 +109,7 @@ class Space:
         """Return the factors that put each row where keys are squared Euclidean distances."""
         if not self.cosine:
             return np.full(len(points.tags), 1 / self.unit)
-        squares = _squares(points.matrix)
-        scales: Array = 1 / np.sqrt(np.where(squares > 0, squares, 1))
-        return scales
+        return np.asarray(1 / np.sqrt(or_one(_squares(points.matrix))))
 
     def compare(self, candidates: Side, queries: Side | None = None) -> None:
         """Offer the candidates and the query rows of each group to each other's lists.

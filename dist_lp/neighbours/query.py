@@ -35,15 +35,11 @@ def query(
     return slots, distances.astype(np.float64) * index.space.unit
 
 
-def query_weights(
-    work: Work,
-    version: Version,
-    options: GraphOptions,
-    rows: Matrix,
-    slots: Array,
-    distances: Array,
-) -> Array:
-    """Return the weight that each row would give each neighbour that `query` found for it."""
+def weighted_query(
+    work: Work, version: Version, options: GraphOptions, rows: Matrix
+) -> tuple[Array, Array, Array]:
+    """As `query`, and also return the weight that each row would give each of its neighbours."""
+    slots, distances = query(work, version, options, rows)
     index = NeighbourIndex.open(version)
     weighting = Weighting.of(index, options)
     weights = weighting.of_lists(Neighbours(slots, distances / index.space.unit)).astype(np.float64)
@@ -52,7 +48,7 @@ def query_weights(
         step = batch_rows(work, index, slots.shape[1])
         tasks = ((rows[s : s + step], slots[s : s + step]) for s in range(0, len(slots), step))
         weights[slots >= 0] = np.concatenate(list(work.runtime.stream(weigh, tasks)))
-    return weights
+    return slots, distances, weights
 
 
 def _points(index: NeighbourIndex, transform: Transform, rows: Matrix) -> Points:

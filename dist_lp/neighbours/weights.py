@@ -19,10 +19,11 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct, frozen
 from dist_lp.kernels.neighbours.lists import find_places
 from dist_lp.model.fields import Field
-from dist_lp.model.slots import by_block
+from dist_lp.model.slots import by_block, groups
 from dist_lp.model.version import Version
-from dist_lp.neighbours.index import NeighbourIndex, Neighbours, equal_ranges
+from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.points import SLOT_BITS, Points, Space
+from dist_lp.solvers.linear import or_one
 
 _LEAST_RBF = 1e-150  # so that a far node keeps its edges, and a product of two degrees is not 0
 _ANGLES = Space(cosine=True)
@@ -62,7 +63,7 @@ class Weighting:
         else:
             last = (listed.sum(axis=1) - 1)[:, None]
             radii = np.take_along_axis(distances, last, axis=1)
-            weights = np.exp(-4 * np.square(distances / np.where(radii > 0, radii, 1)))
+            weights = np.exp(-4 * np.square(distances / or_one(radii)))
         found: Array = weights * linked
         return found
 
@@ -98,7 +99,7 @@ def build_graph(work: Work, version: Version, options: GraphOptions) -> Version:
     weighting = Weighting.of(NeighbourIndex.open(version), options)
     row_cost = weighting.index.width + weighting.needs_points * weighting.index.point_bytes // 32
     count = -(-version.slots * row_cost // batch_pairs(work))
-    batches = equal_ranges(version.slots, count)
+    batches = groups(version.slots, count)
     merge = "sum" if weighting.kind == "gaussian" else "max"
     return assemble(
         work, version, partial(_pairs, weighting), batches, version.slots * weighting.k, merge

@@ -16,9 +16,9 @@ from itertools import islice
 import numpy as np
 
 from dist_lp.execution.work import Work
-from dist_lp.graph.blocks import entry_count
+from dist_lp.graph.blocks import entry_count, root_degrees
 from dist_lp.kernels.arrays import Array
-from dist_lp.model.fields import Field
+from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.engine import run_partitions
 from dist_lp.propagation.partition import Partition
@@ -37,8 +37,7 @@ def influence(
 
     `total` is what the parts are expected to add up to. Until they do, far labels are missing.
     """
-    degree = version.column(Field.DEGREE).rows(np.append(system.slots, slot))
-    root = np.sqrt(np.where(degree > 0, degree, 1))
+    root = root_degrees(Selection(version, np.append(system.slots, slot)))
     seeds = system.values * root[:-1] ** (2 * system.power)
     if slot in system.clamped:
         return np.where(system.slots == slot, (1 - system.alpha) * seeds, 0)

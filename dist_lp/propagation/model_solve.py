@@ -23,7 +23,6 @@ from dist_lp.model.version import Version
 from dist_lp.propagation.engine import Solved, solve
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.local import push_locally
-from dist_lp.propagation.partition import WIDTHS, panel_width
 from dist_lp.propagation.prior import correct
 from dist_lp.propagation.probes import Probes
 from dist_lp.propagation.reach import reached_components
@@ -86,9 +85,7 @@ class _ModelSolve:
             real = [classes, *columns]
         extra = range(0)
         if calibrate:
-            last = (len(real) - 1) % WIDTHS[-1] + 1  # columns in the last panel
-            spare, seed = panel_width(last) - last, self.version.graph.seed
-            probes = Probes.choose(self.given, spare, entry_count(self.version), seed)
+            probes = Probes.choose(self.version, self.given, len(real))
             system = probes.added_to(system, len(real))
             extra = range(len(real), len(real) + probes.count)
         tol = np.full(len(real) + len(extra), options.tol)
@@ -196,23 +193,23 @@ def solve_model(
     work: Work,
     version: Version,
     given: GivenLabels,
-    options: SolveOptions,
-    change: Change | None = None,
+    change: Change | None,
     *,
     calibrate: bool = True,
 ) -> tuple[Version, dict[str, Any]]:
     """Return `version` with scores that are right for `given`, and the facts for its summary.
 
-    After a `change`, `version.solution` has an entry for every class: a bound of 0 for a new one.
-    Without one, `calibrate` says whether to fit `version.calibration` to the scores.
+    After a `change`, the `Solution` has an entry for every class: a bound of 0 for a new one.
+    Without one, `calibrate` says whether to fit the `Calibration` to the scores.
     """
+    options = version.solve
     if change is not None and change.same_reach and not LabelState.of(version).prior:
         reached = version.array("reached")
     else:
         reached = work.runtime.call(reached_components, version, given.slots)
     system = given.system(options, reached)
     if LabelState.of(version).prior:
-        version, system = correct(work, version, given, options, system)
+        version, system = correct(work, version, given, system)
     if system.reached is not version.array("reached"):
         version = version.with_arrays(work.draft, reached=system.reached)
     undecided, classes = version.array(UNDECIDED_SLOTS), len(given.classes)
@@ -220,12 +217,12 @@ def solve_model(
     if change is None:
         if calibrate:
             version = Calibration(DEFAULT_CURVE).on(version)
-        state = _begin(work, Solution().on(version), given, options, system)
+        state = _begin(work, Solution().on(version), given, system)
         has_rivals = classes > 1 and not options.multi_label
         state.solve(range(classes), calibrate=calibrate and has_rivals)
         counts = state.count()
     else:
-        state = _begin(work, version, given, options, system)
+        state = _begin(work, version, given, system)
         counts = state.resume(change)
     if not options.keep_top:
         left = 0 if change is None or undecided is None else len(undecided)  # by earlier rounds
@@ -242,15 +239,13 @@ def solve_model(
     return version, _facts(state, counts)
 
 
-def _begin(
-    work: Work, version: Version, given: GivenLabels, options: SolveOptions, system: System
-) -> _ModelSolve:
+def _begin(work: Work, version: Version, given: GivenLabels, system: System) -> _ModelSolve:
     solution, (errors, bounds, norms, sizes) = Solution.of(version), _by_column(version, given)
     targets = np.full(len(bounds), np.inf)
-    if bounds.any() and not options.keep_top:
+    if bounds.any() and not version.solve.keep_top:
         targets[:] = solution.target or 1.25 * bounds.max()
     by_column = errors, bounds, norms, sizes, targets
-    return _ModelSolve(work, version, given, options, system, solution.precision, *by_column)
+    return _ModelSolve(work, version, given, version.solve, system, solution.precision, *by_column)
 
 
 def _by_column(version: Version, given: GivenLabels) -> list[Array]:

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from dist_lp.config.propagation import AUTO, SolveOptions
+from dist_lp.config.propagation import AUTO
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import edges_at
 from dist_lp.ids import as_ids, find
@@ -79,7 +79,7 @@ def smoothing_alpha(version: Version, given: GivenLabels) -> float:
 
 
 def correct(
-    work: Work, version: Version, given: GivenLabels, options: SolveOptions, system: System
+    work: Work, version: Version, given: GivenLabels, system: System
 ) -> tuple[Version, System]:
     """Write the corrected Z, and return `system` with that as its dense part."""
     columns = find(as_ids(given.classes), as_ids(LabelState.of(version).prior))
@@ -94,8 +94,8 @@ def correct(
     solved = solve_into(work, version, spreading, "errors", len(given.classes), _ERROR_TOL)
     size = float(np.abs(errors).sum() / max(1, predicted.sum()))
     if version.asked_method == AUTO:  # neighbours that do not share labels do not share errors
-        size *= min(1, options.alpha / _ERROR_ALPHA)
-    step = _Correction(work.draft, solved, given, columns, size, bool(options.keep_top))
+        size *= min(1, version.solve.alpha / _ERROR_ALPHA)
+    step = _Correction(work.draft, solved, given, columns, size, bool(version.solve.keep_top))
     written, components = zip(*work.map("solve", step, version.blocks), strict=True)
     assert system.reached is not None
     reached = np.unique(np.concatenate([system.reached, *components]))

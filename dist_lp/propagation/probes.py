@@ -41,17 +41,19 @@ class Probes:
     count: int
 
     @classmethod
-    def choose(cls, given: GivenLabels, spare: int, graph_entries: int, seed: int) -> Self:
-        """Sample labels for the `spare` columns of the last panel, and more if those are cheap."""
+    def choose(cls, version: Version, given: GivenLabels, columns: int) -> Self:
+        """Sample labels to fill the last panel of so many `columns`, and more if that is cheap."""
+        last = (columns - 1) % WIDTHS[-1] + 1
+        spare = panel_width(last) - last
         labels, classes = len(given.slots), len(given.classes)
-        cheap = min(_MOST_PROBES, _CHEAP_WORK // max(1, graph_entries)) // 16 * 16
+        cheap = min(_MOST_PROBES, _CHEAP_WORK // max(1, entry_count(version))) // 16 * 16
         each = max(1, int(labels * _PROBE_SHARE))
         count = min(labels, max(spare + cheap, 4 if spare < 2 else spare))
         if not cheap and spare >= 2 and 2 * each >= _MOST_SAMPLES:
             count = 2 + (spare - 2) % 4  # two will do, which can make the panel narrower
         size = min(labels, count * each, _MOST_SAMPLES, _MOST_CELLS // classes)
         places = np.arange(size)
-        entries = np.random.default_rng(seed).permutation(labels)[:size]
+        entries = np.random.default_rng(version.graph.seed).permutation(labels)[:size]
         return cls(entries, places % count, 1.0 - 2 * (places // count % 2), min(count, size))
 
     def added_to(self, system: System, first: int) -> System:
@@ -114,10 +116,7 @@ def probe(
     `is_sample` says that the labels are known to be a random sample of the nodes.
     """
     options, classes = version.solve, len(given.classes)
-    last = (classes - 1) % WIDTHS[-1] + 1  # columns in the last panel
-    probes = Probes.choose(
-        given, panel_width(last) - last, entry_count(version), version.graph.seed
-    )
+    probes = Probes.choose(version, given, classes)
     system = probes.added_to(given.system(options, version.array("reached")), classes)
     goal = Goal.relative(options.alpha, _TOLERANCE, classes + probes.count)
     sink = RowsAt(given.slots[probes.entries], averaged=True)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dist_lp.graph.blocks import edges_at
+from dist_lp.graph.blocks import edges_at, root_degrees
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.readout import judge, purities
 from dist_lp.kernels.tables import places_in
@@ -89,7 +89,7 @@ class ReadOut:
 
     def judge(self, rows: Selection) -> Judgement:
         bounds = np.array(Solution.of(self.version).bounds, float)
-        classes, margins, proofs = self._prove(rows, rows.read(Field.DEGREE), bounds)
+        classes, margins, proofs = self._prove(rows, bounds)
         statuses = self.statuses(rows)
         classes[statuses == Status.UNREACHED] = -1
         entries, labelled = rows.find(self.given.slots)
@@ -105,8 +105,8 @@ class ReadOut:
             statuses[rows.read(Field.RANK) < 0] = REMOVED
         return statuses
 
-    def _prove(self, rows: Selection, degree: Array, bounds: Array) -> tuple[Array, Array, Array]:
-        return judge(self.scores(rows), degree, bounds, self.gains, self.shares)
+    def _prove(self, rows: Selection, bounds: Array) -> tuple[Array, Array, Array]:
+        return judge(self.scores(rows), rows.read(Field.DEGREE), bounds, self.gains, self.shares)
 
 
 class TopReadOut(ReadOut):
@@ -139,10 +139,10 @@ class TopReadOut(ReadOut):
         values = rows.read(Field.TOP_VALUES).clip(0)
         return _as_share(values[:, :1], values.sum(axis=1))[:, 0].astype(np.float32)
 
-    def _prove(self, rows: Selection, degree: Array, bounds: Array) -> tuple[Array, Array, Array]:
+    def _prove(self, rows: Selection, bounds: Array) -> tuple[Array, Array, Array]:
         """Any class may be the rival, so take the worst error. The last bound is the total's."""
         values, total = rows.read(Field.TOP_VALUES), self.totals(rows)
-        root = np.sqrt(np.where(degree > 0, degree, 1))
+        root = root_degrees(rows)
         error = 2 * (self.gains * bounds[:-1]).max() + np.ptp(self.shares) * bounds[-1]
         rival = np.maximum(values[:, min(1, values.shape[1] - 1)], values[:, -1])  # see `top.py`
         lead = values[:, 0] - rival

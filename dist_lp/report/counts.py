@@ -14,6 +14,7 @@ from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.results import REMOVED, STATUS_NAMES, Status
+from dist_lp.solvers.linear import or_one
 
 BINS = 20  # of equal width, from 0 to 1
 SHOWN_CLASSES = 20
@@ -119,7 +120,7 @@ def _border_shares(work: Work, version: Version, codes: Array, chosen: Array, co
         for part in work.runtime.stream(weigh, version.blocks, advance):
             weights += part
     totals = weights.sum(axis=1, keepdims=True)
-    shares: Array = weights / np.where(totals > 0, totals, 1)
+    shares: Array = weights / or_one(totals)
     return shares
 
 

@@ -2,8 +2,12 @@
 
 import importlib
 import threading
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
+from dist_lp.kernels.arrays import Array
+
+Parameters: TypeAlias = Mapping[str, Array]  # of a trained model
 _IMPORTING = threading.Lock()
 
 

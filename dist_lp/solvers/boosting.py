@@ -1,15 +1,12 @@
 """Gradient-boosted trees, grown by scikit-learn and kept as plain arrays."""
 
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
-from dist_lp.solvers import scikit_learn
+from dist_lp.solvers import Parameters, scikit_learn
 from dist_lp.solvers.trees import Trees
-
-Model: TypeAlias = Mapping[str, Array]
 
 _ROUNDS = 100
 _MOST_TREES = 300  # a round grows one for each class, so many classes get fewer, longer steps
@@ -19,7 +16,7 @@ _FEW_COLUMNS = 8  # of more, each split sees only some
 _ZERO = Trees.single(np.ones(1, bool), *np.zeros((4, 1)))
 
 
-def apply(model: Model, rows: Array) -> Array:
+def apply(model: Parameters, rows: Array) -> Array:
     """Return each row's logits, or its estimate, as a matrix.
 
     A model has the arrays of `Trees`, with a row of `roots` and one of `offsets` for each output.
@@ -29,7 +26,7 @@ def apply(model: Model, rows: Array) -> Array:
     return np.asarray(np.column_stack(sums) + model["offsets"])
 
 
-def fit_classes(rows: Array, truth: Array, weights: Array, classes: int, seed: int) -> Model:
+def fit_classes(rows: Array, truth: Array, weights: Array, classes: int, seed: int) -> Parameters:
     """A class that `truth` lacks gets a low, constant logit."""
     seen = np.unique(truth)
     offsets = np.where(np.isin(np.arange(classes), seen), 0, -np.log(len(truth)))
@@ -41,7 +38,7 @@ def fit_classes(rows: Array, truth: Array, weights: Array, classes: int, seed: i
     return _as_arrays(booster, offsets, outputs)
 
 
-def fit_numbers(rows: Array, values: Array, weights: Array, seed: int) -> Model:
+def fit_numbers(rows: Array, values: Array, weights: Array, seed: int) -> Parameters:
     kind = scikit_learn("ensemble").HistGradientBoostingRegressor
     booster = _boost(kind, rows, values, weights, 1, seed)
     return _as_arrays(booster, np.zeros(1), np.zeros(1, int))
@@ -68,7 +65,7 @@ def _boost(kind: Any, rows: Array, truth: Array, weights: Array, outputs: int, s
         )
 
 
-def _as_arrays(booster: Any, offsets: Array, outputs: Array) -> Model:
+def _as_arrays(booster: Any, offsets: Array, outputs: Array) -> Parameters:
     """scikit-learn has no public view of these trees, so a test compares their predictions.
 
     Outputs that it lacks point to a last tree, which is one leaf of value 0.

@@ -3,16 +3,14 @@
 It is a forest of regression trees. On one-hot targets their splits are those of Gini's impurity.
 """
 
-from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
-from dist_lp.solvers import scikit_learn
+from dist_lp.solvers import Parameters, scikit_learn
 from dist_lp.solvers.trees import Trees
 
-Model: TypeAlias = Mapping[str, Array]
 Grown: TypeAlias = list[tuple[Any, Array]]  # each tree, and whether it did not draw each row
 
 _TREES = 60
@@ -43,7 +41,7 @@ def out_of_bag(forest: Grown, rows: Array) -> Array:
     return np.asarray(sums / np.maximum(1, sum(unseen for _, unseen in forest)))
 
 
-def as_arrays(forest: Grown) -> Model:
+def as_arrays(forest: Grown) -> Parameters:
     """Return the arrays of `Trees`, in which a leaf's value is its row of `leaves`."""
     trees, leaves, count = [], [], 0
     for tree in (estimator.tree_ for estimator, _ in forest):
@@ -57,7 +55,7 @@ def as_arrays(forest: Grown) -> Model:
     return Trees.joined(trees)._asdict() | {"leaves": np.vstack(leaves).astype(np.float32)}
 
 
-def apply(model: Model, rows: Array) -> Array:
+def apply(model: Parameters, rows: Array) -> Array:
     """Return the mean of the leaves that each row reaches."""
     trees, leaves = Trees(*(model[name] for name in Trees._fields)), model["leaves"]
     sums = np.zeros((len(rows), leaves.shape[1]), np.float32)

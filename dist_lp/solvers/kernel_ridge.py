@@ -5,21 +5,17 @@ root of the fit's mean slope along them, and it is fitted again (Radhakrishnan e
 The penalty is that with the least leave-one-out error.
 """
 
-from collections.abc import Mapping
-from typing import TypeAlias
-
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
-
-Model: TypeAlias = Mapping[str, Array]
+from dist_lp.solvers import Parameters
 
 _PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 _LEAST_SLOPE = 0.02  # of the mean slope: no column is lost for good
 _BATCH = 1024  # rows whose kernel stays in the cache
 
 
-def fit(rows: Array, targets: Array, weights: Array) -> Model:
+def fit(rows: Array, targets: Array, weights: Array) -> Parameters:
     """Fit a matrix of targets. The time grows with the cube of the rows."""
     median = np.median(rows, axis=0)
     unit = _or_one(np.abs(rows - median).mean(axis=0))
@@ -39,7 +35,7 @@ def fit(rows: Array, targets: Array, weights: Array) -> Model:
     return {name: array.astype(np.float32) for name, array in model.items()}
 
 
-def apply(model: Model, rows: Array) -> Array:
+def apply(model: Parameters, rows: Array) -> Array:
     points = np.arcsinh((rows - model["median"]) / model["unit"]) * model["factor"]
     batches = np.array_split(points.astype(np.float32), 1 + len(points) // _BATCH)
     sums = [_kernel(batch, model["centres"]) @ model["coefficients"] for batch in batches]

@@ -23,11 +23,14 @@ def apply(model: Array, rows: Array) -> Array:
     return outputs
 
 
+def or_one(sizes: Array) -> Array:
+    """Return divisors that leave a value as it is where its size is 0."""
+    return np.where(sizes > 0, sizes, 1)
+
+
 def unit_rows(rows: Array) -> Array:
     """Scale each row to length 1. A row of zeros stays so."""
-    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    scaled: Array = rows / np.where(lengths > 0, lengths, 1)
-    return scaled
+    return np.asarray(rows / or_one(np.linalg.norm(rows, axis=1, keepdims=True)))
 
 
 def nearest_distances(rows: Array, means: Array) -> Array:
@@ -55,7 +58,7 @@ def fit_plain_logistic(rows: Array, targets: Array, penalty: float) -> Array:
 def fit_centroids(rows: Array, targets: Array, unlabelled: Array) -> Array:
     """Return the model whose outputs are a row's products with the classes' mean directions."""
     totals = targets.sum(axis=0)[:, None]
-    centres = targets.T @ rows / np.where(totals > 0, totals, 1)
+    centres = targets.T @ rows / or_one(totals)
     centres += (totals > 0) * _class_means(unlabelled, unlabelled @ unit_rows(centres).T)
     return np.vstack([unit_rows(centres).T, np.zeros(len(centres))]).astype(np.float32)
 

@@ -3,16 +3,13 @@
 scikit-learn's takes over twice as long on batches this small, and longer still to import.
 """
 
-from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from collections.abc import Callable
 
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
-from dist_lp.solvers import linear
+from dist_lp.solvers import Parameters, linear
 from dist_lp.solvers.blending import probabilities
-
-Model: TypeAlias = Mapping[str, Array]
 
 _HIDDEN = 256
 _BATCH_ROWS = 200
@@ -23,7 +20,7 @@ _PENALTY = 0.1  # on the squared coefficients, against the loss of a batch
 _MEMORIES = 0.9, 0.999  # of the running means of a gradient, and of its square
 
 
-def apply(model: Model, rows: Array) -> Array:
+def apply(model: Parameters, rows: Array) -> Array:
     """Return each row's logits, or its estimate, as a matrix."""
     outputs = []
     for batch in np.array_split(rows.astype(np.float32, copy=False), 1 + len(rows) // 2048):
@@ -32,17 +29,17 @@ def apply(model: Model, rows: Array) -> Array:
     return np.vstack(outputs)
 
 
-def fit_classes(rows: Array, truth: Array, weights: Array, classes: int, seed: int) -> Model:
+def fit_classes(rows: Array, truth: Array, weights: Array, classes: int, seed: int) -> Parameters:
     return _train(rows, np.eye(classes, dtype=np.float32)[truth], weights, seed, probabilities)
 
 
-def fit_numbers(rows: Array, values: Array, weights: Array, seed: int) -> Model:
+def fit_numbers(rows: Array, values: Array, weights: Array, seed: int) -> Parameters:
     return _train(rows, values[:, None].astype(np.float32), weights, seed, np.asarray)
 
 
 def _train(
     rows: Array, targets: Array, weights: Array, seed: int, link: Callable[[Array], Array]
-) -> Model:
+) -> Parameters:
     """Under either `link`, the loss's gradient at an output is its prediction less its target."""
     rng, size = np.random.default_rng(seed), min(_BATCH_ROWS, len(rows))
     scale = np.float32(1 / (np.sqrt(rows.var(axis=0).mean()) or 1))

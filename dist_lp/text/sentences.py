@@ -10,6 +10,7 @@ import numpy as np
 from dist_lp.config.text import Embedder
 from dist_lp.errors import OptionError
 from dist_lp.kernels.arrays import Array
+from dist_lp.solvers.linear import unit_rows
 from dist_lp.text.models import TOKENIZER, local_folder, model_folder, require_extra
 from dist_lp.text.settings import IN_GRAPH
 
@@ -77,8 +78,7 @@ class Encoder:
         vectors = np.zeros((len(texts), self.width), np.float32)
         for batch in self._batches(lengths):
             vectors[rows[batch]] = self._run(np.array([tokens[index] for index in batch]))
-        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-        return vectors, int(np.count_nonzero(lengths == limit))
+        return unit_rows(vectors), int(np.count_nonzero(lengths == limit))
 
     def _tokens(self, text: str) -> list[int]:
         model = self._model

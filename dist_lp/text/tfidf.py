@@ -14,6 +14,7 @@ from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.shuffle import batched
 from dist_lp.kernels.arrays import Array, Sparse
 from dist_lp.readers.roles.text_columns import LONGEST, Texts
+from dist_lp.solvers.linear import unit_rows
 
 WIDTH = 1024
 LOADED_BYTES = 100_000_000  # dask-ml, with the libraries that it imports
@@ -50,8 +51,7 @@ def encode_tfidf(idf: Array, texts: Sequence[str], han_words: bool) -> tuple[Arr
         weights = np.where(counts.indices & WIDTH, -weights, weights)
         cells = weights, counts.indices % WIDTH, counts.indptr
         vectors = csr_array(cells, (counts.shape[0], WIDTH)).toarray()  # which sums repeated cells
-        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-        parts.append(vectors)
+        parts.append(unit_rows(vectors))
     return np.vstack(parts), sum(len(text) == LONGEST for text in texts)
 
 

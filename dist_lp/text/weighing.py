@@ -21,6 +21,7 @@ from dist_lp.model.text_parts import PREFIX
 from dist_lp.model.version import Version
 from dist_lp.readers.formats.matrices import Stored
 from dist_lp.readers.reader import Features
+from dist_lp.solvers.linear import unit_rows
 from dist_lp.storage.draft import Draft
 from dist_lp.text.embedding import StoredPart, query_vectors
 from dist_lp.text.sentences import BATCH_ROWS
@@ -69,8 +70,7 @@ class Weighing(NamedTuple):
         That is 1 for an empty text, whose zeros alone would be close to every other text.
         """
         empty = ~vectors.any(axis=1, keepdims=True)
-        centred = (vectors - self.centre) * ~empty
-        centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
+        centred = unit_rows((vectors - self.centre) * ~empty)
         return np.hstack([centred, empty])
 
     def source(

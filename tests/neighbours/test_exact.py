@@ -15,7 +15,7 @@ from dist_lp.ids import from_texts
 from dist_lp.model.nodes import ordered_ids
 from dist_lp.model.version import Version
 from dist_lp.neighbours.build import build_lists, find_lists
-from dist_lp.neighbours.query import query, query_weights
+from dist_lp.neighbours.query import weighted_query
 from dist_lp.neighbours.weights import build_graph
 from tests.neighbours.oracle import (
     all_distances,
@@ -197,14 +197,13 @@ def test_query(make_work, stored_form, form, weights):
     matrix, rows = NORMAL[:200].astype(np.float32), np.vstack([NORMAL[200:], NORMAL[:1]])
     version = fit(work, stored_form(matrix), options)
     work.writing = None
-    slots, distances = query(work, version, options, form(rows), 6)
+    slots, distances, found = weighted_query(work, version, options.changed({"k": 6}), form(rows))
     nearest = np.argsort(all_distances(rows, matrix), axis=1)[:, :6]
     true = np.take_along_axis(all_distances(rows, matrix), nearest, axis=1)
     assert_array_equal(rows_of_slots(work, version)[1][slots], nearest)
     assert_allclose(distances, true)
     cosines = np.take_along_axis(1 - all_distances(rows, matrix, "cosine"), nearest, axis=1)
     expected = cosines.clip(0) if weights == "cosine" else np.exp(-4 * (true / true[:, -1:]) ** 2)
-    found = query_weights(work, version, options, form(rows), slots, distances)
     assert_allclose(found, expected, rtol=1e-5)
 
 

@@ -19,7 +19,7 @@ from dist_lp.model.gather import values_at
 from dist_lp.model.selection import Selection
 from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
-from dist_lp.neighbours.query import query, query_weights
+from dist_lp.neighbours.query import query, weighted_query
 from dist_lp.solvers.pu.ranking import blend, depths, percentiles
 from dist_lp.solvers.pu.shard import distances
 
@@ -37,8 +37,7 @@ def predict(work: Work, version: Version, rows: Matrix) -> tuple[Array, Array]:
     of the neighbours' labels, which must pass one half.
     """
     options, facts = PUState.of(version).options, version.summary
-    slots, distances = query(work, version, version.graph, rows)
-    weights = query_weights(work, version, version.graph, rows, slots, distances)
+    slots, _, weights = weighted_query(work, version, version.graph, rows)
     prior, ranks_only = working_prior(version), facts["prior"] is None
     no_labels = np.full(len(slots), UNLABELLED)
     near = Selection(version, slots.ravel().clip(0))

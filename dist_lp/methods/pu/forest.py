@@ -12,7 +12,13 @@ import numpy as np
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.work import Work
 from dist_lp.features.of_edges import edge_features
-from dist_lp.features.transform import SLICE_VALUES, Transform, commonest_columns, take_columns
+from dist_lp.features.transform import (
+    SLICE_VALUES,
+    Transform,
+    commonest_columns,
+    extremes,
+    take_columns,
+)
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.digest import row_digests
 from dist_lp.kernels.matrices import is_dense
@@ -206,12 +212,10 @@ def _view_of(sample: Matrix) -> Transform:
     The bounds are round numbers, so that the store keeps no value of a row that may be removed.
     """
     if is_dense(sample):
-        kept, low, high = np.arange(sample.shape[1]), sample.min(axis=0), sample.max(axis=0)
+        kept = np.arange(sample.shape[1])
     else:
         kept, _ = commonest_columns(sample, _SPARSE_COLUMNS)
-        seen = take_columns(sample, kept)
-        low, high = seen.min(axis=0).toarray().ravel(), seen.max(axis=0).toarray().ravel()
-    low, high = low.astype(float), high.astype(float)
+    low, high = (own.astype(float) for own in extremes(take_columns(sample, kept)))
     unit = 2 ** np.ceil(np.log2(np.where(high > low, high - low, 1)))
     return _VIEW.with_arrays(kept=kept, shift=np.floor(low / unit) * unit, factor=1 / unit)
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from dist_lp.execution.work import Work
-from dist_lp.graph.blocks import edges_at
+from dist_lp.graph.blocks import edges_at, root_degrees
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct
 from dist_lp.model.column import Written
@@ -17,6 +17,7 @@ from dist_lp.propagation.columns import solve_at, solve_into
 from dist_lp.propagation.influence import influence
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.system import System
+from dist_lp.solvers.linear import or_one
 from dist_lp.storage.draft import Draft
 
 ALPHA = 0.85  # the chance that a walk goes on, on a graph of nearest neighbours
@@ -54,16 +55,14 @@ def from_known(
 def spread_at(columns: int, rows: Selection) -> Array:
     """Return the means that the first columns of `walk` stand for."""
     dtype = rows.version.column(Field.WALK).dtype
-    degree = rows.read(Field.DEGREE)
-    roots = np.sqrt(np.where(degree > 0, degree, 1)).astype(dtype)
+    roots = root_degrees(rows).astype(dtype)
     return np.asarray(rows.panel(Field.WALK, range(columns), dtype) / roots[:, None])
 
 
 def net_walk(spread_rows: Array) -> Array:
     """Return what comes from the positives, times its share of what comes from all known rows."""
     parts = spread_rows.clip(0)
-    totals = parts.sum(axis=1)
-    return np.asarray(parts[:, 0] * (parts[:, 0] / np.where(totals > 0, totals, 1)))
+    return np.asarray(parts[:, 0] * (parts[:, 0] / or_one(parts.sum(axis=1))))
 
 
 def held_out_page_rank(work: Work, version: Version, known: Array, others: Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 
 from dist_lp.config.pu import PUOptions
 from dist_lp.kernels.arrays import Array, Matrix, Sparse
-from dist_lp.kernels.matrices import distinct, narrowed
+from dist_lp.kernels.matrices import distinct, in_form, is_dense, narrowed
 from dist_lp.solvers.pu.frank_wolfe import GroupPenalty, Problem, Smoothness, solve
 from dist_lp.solvers.pu.gromov import solve_gromov
 from dist_lp.solvers.pu.transport import Marginals, Transport
@@ -59,7 +59,7 @@ def pose(
 
 def distances(rows: Matrix, others: Matrix) -> Array:
     """Return the Euclidean distances. Dense rows are centred first, lest an offset swamp them."""
-    if isinstance(rows, np.ndarray):
+    if is_dense(rows):
         centre = others.mean(axis=0)
         rows, others = rows - centre, others - centre
     squares = _products(rows, -2 * others)
@@ -96,7 +96,7 @@ def _smoothness(rows: Matrix, positives: Matrix, options: PUOptions) -> Smoothne
         values, vectors = np.linalg.eigh(_products(positives, positives))
         positives = vectors * np.sqrt(values.clip(0))
     eta = options.eta_lap * rows.shape[0] / _PAPER_ROWS  # the term shrinks as 1 / n
-    return Smoothness(laplacian(rows, options.k), _dense(positives), eta)
+    return Smoothness(laplacian(rows, options.k), in_form(positives, False), eta)
 
 
 def _solve_across_spaces(
@@ -127,12 +127,7 @@ def _solve_across_spaces(
 
 def _products(rows: Matrix, others: Matrix) -> Array:
     """Return rows · othersᵀ, for which SciPy would make arrays as wide as sparse rows."""
-    if not isinstance(rows, np.ndarray) and rows.shape[1] > rows.nnz + others.nnz:
+    if not is_dense(rows) and rows.shape[1] > rows.nnz + others.nnz:
         used = distinct(np.concatenate([[0], rows.indices, others.indices]))
         rows, others = narrowed(rows, used), narrowed(others, used)
-    return _dense(rows @ others.T)
-
-
-def _dense(matrix: Matrix) -> Array:
-    dense: Array = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-    return dense
+    return np.asarray(in_form(rows @ others.T, False))
