@@ -114,11 +114,9 @@ def _run_halo_kernels() -> None:
     halo.renumber(slots, 0, 1, slots, slots, 0)
     for dtype in ("float32", "float64"):
         x, units = np.zeros((1, 1), dtype), np.zeros(1, dtype)
-        codes, shifts, packed = (
-            np.zeros((1, 1), np.int8),
-            np.zeros(1, np.int8),
-            np.zeros(3, np.int8),
-        )
+        codes = np.zeros((1, 1), np.int8)
+        shifts = np.zeros(1, np.int8)
+        packed = np.zeros(3, np.int8)
         halo.round_steps(x, units, codes, shifts, lanes(1))
         halo.pack_steps(codes, shifts, slots, 0, 2, packed, lanes(1))
         halo.add_packed(packed, 2, units, x, lanes(1))

@@ -85,8 +85,7 @@ class PUClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """Label new rows."""
         chosen = self.predict_proba(X).argmax(axis=1)
-        labels: Array = self.classes_[chosen]
-        return labels
+        return np.asarray(self.classes_[chosen])
 
     def predict_proba(self, X: Any) -> Array:
         """Return the scores, stretched so that the threshold lies at one half. Not calibrated."""

@@ -44,8 +44,7 @@ class _Propagating(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """Label new rows."""
         chosen = self.predict_proba(X).argmax(axis=1)
-        labels: Array = self.classes_[chosen]
-        return labels
+        return np.asarray(self.classes_[chosen])
 
     def predict_proba(self, X: Any) -> Array:
         """Return the mean of the training rows' distributions, weighted by the kernel."""

@@ -36,10 +36,8 @@ class Moments(NamedTuple):
             nonzero, gaps = np.count_nonzero(part, axis=0), part - mean
             squares = np.einsum("ij,ij->j", gaps, gaps)
         else:
-            nonzero, gaps = (
-                np.bincount(part.indices, minlength=width),
-                part.data - mean[part.indices],
-            )
+            nonzero = np.bincount(part.indices, minlength=width)
+            gaps = part.data - mean[part.indices]
             squares = np.bincount(part.indices, gaps**2, width) + (rows - nonzero) * mean**2
         return cls(rows, low, high, nonzero, mean, squares)
 

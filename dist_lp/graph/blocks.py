@@ -165,7 +165,7 @@ def _overwritten(old: GraphBlock, rows: Array, columns: Array, values: Array) ->
 def edge_weights(version: Version, sources: Array, targets: Array) -> Array:
     """Return W at these pairs of slots: 0 where there is no edge."""
     found = np.zeros(len(sources))
-    for _, places, _ in by_block(sources, _batch_slots(version, len(sources))):
+    for _, places, _ in by_block(sources, batch_slots(version, len(sources))):
         slots, rows = np.unique(sources[places], return_inverse=True)
         graph = graph_rows(version, slots)
         if len(graph.indices):
@@ -176,7 +176,7 @@ def edge_weights(version: Version, sources: Array, targets: Array) -> Array:
     return found
 
 
-def _batch_slots(version: Version, count: int) -> int:
+def batch_slots(version: Version, count: int) -> int:
     """Return over how many slots `count` rows may be read at once, to hold at most a block's."""
     return version.block_rows if count > version.block_rows else version.slots
 

@@ -14,7 +14,7 @@ import numpy as np
 from dist_lp.config.edges import EdgeSchema
 from dist_lp.execution.shuffle import Message
 from dist_lp.execution.work import Work
-from dist_lp.graph.blocks import GraphBlock, with_graph_rows, write_graph
+from dist_lp.graph.blocks import GraphBlock, batch_slots, with_graph_rows, write_graph
 from dist_lp.kernels.arrays import Array, EdgeArrays
 from dist_lp.kernels.matrices import among, distinct
 from dist_lp.model.column import Written
@@ -209,10 +209,9 @@ def change_links(
     slots = distinct(np.concatenate([cut.rows, joined.rows, removed, neighbours, new]))
     if not len(slots):
         return version
-    step = version.block_rows if len(slots) > version.block_rows else version.slots
     removed = np.sort(removed)
     with work.phase("graph"):
-        for _, places, _ in by_block(slots, step):
+        for _, places, _ in by_block(slots, batch_slots(version, len(slots))):
             own = slots[places]
             old = links_at(Selection(version, own)).without(cut.take(among(cut.rows, own)))
             stays = ~(among(old.rows, removed) | among(old.others, removed))

@@ -27,7 +27,7 @@ from dist_lp.learning.inputs import (
     without_inputs,
 )
 from dist_lp.learning.links import with_changed_partners, with_partner_means
-from dist_lp.learning.models import Examples, Parameters, map_training, sees_links, with_inputs_of
+from dist_lp.learning.models import Examples, map_training, sees_links, with_inputs_of
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field, Owner, owned_by
 from dist_lp.model.selection import Selection
@@ -35,7 +35,7 @@ from dist_lp.model.version import Version
 from dist_lp.propagation import numbers
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.state import Calibration, Learned
-from dist_lp.solvers import blending, calibration
+from dist_lp.solvers import Parameters, blending, calibration
 from dist_lp.solvers.intervals import wilson
 from dist_lp.solvers.linear import nearest_distances
 from dist_lp.storage.draft import Draft

@@ -110,10 +110,8 @@ def with_partner_means(work: Work, version: Version, classes: int) -> Version:
         return version
     if column and column.width >= count * _seen_width(version):
         return version
-    send, write = (
-        partial(_send_features, version),
-        partial(_write_means, work.draft, version, count),
-    )
+    send = partial(_send_features, version)
+    write = partial(_write_means, work.draft, version, count)
     return version.with_blocks(
         work.exchange("features", send, version.blocks, write, len(version.blocks))
     )

@@ -43,7 +43,9 @@ class Directions:
     def fit(cls, names: Array, labelled: Array, given: GivenLabels, sample: Array) -> Self:
         """`labelled` and `sample` are positions: of the entries of `given`, and of random nodes."""
         anchors = names.copy()
-        np.add.at(anchors, given.columns, labelled * (given.weights / _mean(given))[:, None])
+        if len(given.weights):
+            weights = given.weights / float(given.weights.mean())
+            np.add.at(anchors, given.columns, labelled * weights[:, None])
         centres = anchors = unit_rows(anchors)
         for _ in range(_ROUNDS):
             shares = probabilities(cls(anchors, centres).logits(sample))
@@ -99,7 +101,3 @@ class NameModel:
         is_placed = np.asarray(rows.any(axis=1))
         sure = sure.clip(1e-6, 1) * is_placed
         return (chances * is_placed[:, None]).astype(np.float32), sure.astype(np.float32)
-
-
-def _mean(given: GivenLabels) -> float:
-    return float(given.weights.mean()) if len(given.weights) else 1.0

@@ -16,6 +16,7 @@ from dist_lp.ids import (
     row_ids,
     show,
     take_ids,
+    to_arrow,
     to_numbers,
 )
 from dist_lp.kernels.arrays import Array
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 
 def stored_added_ids(version: Version) -> Ids | None:
     stored = version.array(ADDED_IDS)
-    return from_numbers(stored) if isinstance(stored, np.ndarray) else stored
+    return None if stored is None else to_arrow(stored)
 
 
 def make_given(slots: Array, labels: Ids, weights: Array, more: Ids | None = None) -> GivenLabels:

@@ -80,7 +80,10 @@ def _search(held: HoldOut, stored: Choice, try_on: Try) -> dict[Choice, Trial]:
         if trials.keys() >= set(choices):
             return
         is_stored = (k, weights) == (stored.k, stored.weights)
-        graph = base if is_stored else _with_graph(held.work, lists(), k, weights)
+        graph = base
+        if not is_stored:
+            options = replace(base.graph, k=k, weights=weights)
+            graph = find_components(held.work, build_graph(held.work, lists(), options))
         for choice in choices:
             if choice not in trials:
                 # As it would be stored, so that kinds of edges are weighed.
@@ -120,8 +123,3 @@ def _with_lists(work: Work, version: Version, k: int) -> Version:
     if k > version.search.k:
         version = find_lists(work, version, replace(version.graph, k=k))
     return without_inputs(version).without_columns(*GRAPH_FIELDS, Field.COMPONENT)
-
-
-def _with_graph(work: Work, lists: Version, k: int | str, weights: str) -> Version:
-    options = replace(lists.graph, k=k, weights=weights)
-    return find_components(work, build_graph(work, lists, options))

@@ -1,6 +1,6 @@
 """Some rows of many blocks, in a given order. Each block is read by a task of its own."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -42,17 +42,12 @@ class Gathered:
         return take(stack([from_arrays(arrays) for _, *arrays in pieces]), order)
 
 
-def gather(work: Work, phase: str, parts: Iterable[tuple[Array, Callable[[], Matrix]]]) -> Gathered:
-    """Each part is some places in the sample, and how a task reads their rows."""
-    scratch = work.scratch()
-    return Gathered(scratch, work.map(phase, partial(_put, scratch), parts))
-
-
 def gather_rows(work: Work, phase: str, column: Column, slots: Array) -> Gathered:
-    blocks = by_block(slots, column.block_rows)
-    return gather(work, phase, [(own, partial(column.rows, slots[own])) for _, own, _ in blocks])
+    scratch = work.scratch()
+    parts = [(own, slots[own]) for _, own, _ in by_block(slots, column.block_rows)]
+    return Gathered(scratch, work.map(phase, partial(_put, scratch, column), parts))
 
 
-def _put(scratch: Scratch, part: tuple[Array, Callable[[], Matrix]]) -> Handle:
-    places, read = part
-    return scratch.put(places, *to_arrays(read()))
+def _put(scratch: Scratch, column: Column, part: tuple[Array, Array]) -> Handle:
+    places, slots = part
+    return scratch.put(places, *to_arrays(column.rows(slots)))

@@ -227,12 +227,6 @@ class Version:
         """Make one column another name for a second."""
         return self.with_blocks([{name: fields.get(of)} for fields in self._blocks])
 
-    def with_column(self, draft: Draft, name: str, values: Array) -> Self:
-        """Store a column from the rows of all slots."""
-        return self.with_blocks(
-            [{name: draft.put(name, values[self.span(b)])} for b in self.blocks]
-        )
-
     def with_columns_of(self, source: "Version", *names: str) -> Self:
         """Take columns of a version that has the same nodes in the same slots."""
         return self.with_blocks([{name: b.get(name) for name in names} for b in source._blocks])
@@ -333,9 +327,9 @@ def _to_json(value: Any) -> Any:
     return dict(vars(value)) if hasattr(value, "__dataclass_fields__") else value
 
 
-def _same(old: Any, new: Array) -> bool:
-    return isinstance(old, np.ndarray) and old.dtype == new.dtype and np.array_equal(old, new)
-
-
 def _merged(old: Fields, new: Written) -> Fields:
     return {name: item for name, item in {**old, **new}.items() if item is not None}
+
+
+def _same(old: Any, new: Array) -> bool:
+    return isinstance(old, np.ndarray) and old.dtype == new.dtype and np.array_equal(old, new)

@@ -70,10 +70,6 @@ def added_labels(version: Version) -> Labels:
     return _as_labels(version, given.take(added))
 
 
-def _all_labels(version: Version) -> Labels:
-    return _as_labels(version, method_of(version).given)
-
-
 def _as_labels(version: Version, given: GivenLabels) -> Labels:
     ids = ids_at(version, given.slots)
     return Labels(ids, label_names(given), given.weights, ids)
@@ -151,7 +147,8 @@ def only_copies(store: Store, versions: range) -> dict[int, int]:
             alone = added_labels(version)
             for later in range(number + 1, store.latest() + 1):
                 if len(alone.ids) and (copy := _readable(store, later)) is not None:
-                    alone = some_labels(alone, _lacked_by(_all_labels(copy), alone))
+                    held = _as_labels(copy, method_of(copy).given)
+                    alone = some_labels(alone, _lacked_by(held, alone))
             if len(alone.ids):
                 found[number] = len(alone.ids)
     return found

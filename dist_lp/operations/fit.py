@@ -57,7 +57,10 @@ def fit(session: Session, blank: Version, inputs: Inputs, on_refit: OnRefit = "r
             given = added.beside(version, given)
             if read.prior is not None:
                 version, given = method_of(version).with_prior(work, given, read.prior)
-            facts["inputs"] = account_facts(reader.accounts, _corrections(read, version))
+            repeats = 0
+            if isinstance(read.source, Edges):
+                repeats = read.source.count - edge_count(version)
+            facts["inputs"] = account_facts(reader.accounts, {"edges": ("repeated", repeats)})
             del read
             reader.close()  # the method needs its memory
             version = added.recorded(work.draft, version)
@@ -93,9 +96,3 @@ def _identity(blank: Version, inputs: Inputs, added: AddedLabels) -> Any:
     if None in digests:
         return None
     return [blank.kind, digests, blank.options, blank.reading.to_dict(), added.origin]
-
-
-def _corrections(read: Read, version: Version) -> dict[str, tuple[str, int]]:
-    """Count the rows that turned out to be repeated."""
-    repeats = read.source.count - edge_count(version) if isinstance(read.source, Edges) else 0
-    return {"edges": ("repeated", repeats)}

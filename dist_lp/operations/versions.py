@@ -1,6 +1,7 @@
 """Describing versions, making an old one the newest again, and dropping them."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -82,7 +83,7 @@ def collect(
             "--force` drops them."
         )
     if keep is None or not all(unerased(Version.open(store, n)) for n in first.kept[-keep:]):
-        return first.to_dict(), None
+        return asdict(first), None
     with open_session(store, resources) as session:
         session.erases = True
         erased = session.on_latest(partial(_store_again, session))
@@ -93,7 +94,7 @@ def collect(
         )
     # The new version repeats the one before it, so it must not push an older one out.
     second = garbage.collect(store, 1 if keep == 1 else keep + 1, grace, precious)
-    return first.followed_by(second).to_dict(), erased
+    return asdict(first.followed_by(second)), erased
 
 
 def _store_again(session: Session, base: Version) -> Version:

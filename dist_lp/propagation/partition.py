@@ -244,9 +244,7 @@ class Partition(Share):
         choice = (spilling if spilled else whole) - 1
         rest = max(0, int((1 - _FRAGMENTED) * free - own[int(spilled), choice]))
         cache = max(0, min(plan.cache, rest - 2 * sum(sizes)))
-        if (
-            self.peers.others
-        ):  # it sweeps renumbered copies, and trades far more than it reads again
+        if self.peers.others:  # it sweeps renumbered copies, and seldom reads anything again
             cache = 0
         self.version.store.cache.resize(cache)
         if cache < plan.cache:

@@ -93,16 +93,13 @@ def update_components(
     graph through at most one of them, and into one old component. A piece that leads nowhere is a
     whole component.
     """
-    region, column = (
-        Region(version, changed.slots, most_entries(version, work.plan)),
-        Field.COMPONENT,
-    )
+    region = Region(version, changed.slots, most_entries(version, work.plan))
     removed = np.searchsorted(changed.slots, changed.removed).astype(np.int32).T.copy()
     nodes, old = np.arange(len(changed.slots)), np.empty(0, np.int64)
     while True:
         if not region.read(nodes):
             return None
-        old = np.append(old, version.column(column).rows(region.slots[len(old) :]))
+        old = np.append(old, version.column(Field.COMPONENT).rows(region.slots[len(old) :]))
         piece = np.arange(len(old), dtype=np.int32)
         join_pairs(piece, region.rows, region.columns)
         group, border = piece.copy(), np.flatnonzero(~region.is_read)
@@ -119,7 +116,7 @@ def update_components(
         return None  # the slot that stands for a large component has left it
     moved = (new != old) | (region.slots >= changed.first_new)
     slots = region.slots[moved]
-    return version.with_rows(work.draft, column, slots, new[moved]), slots
+    return version.with_rows(work.draft, Field.COMPONENT, slots, new[moved]), slots
 
 
 def reached_components(version: Version, labelled: Array) -> Array:
@@ -128,10 +125,8 @@ def reached_components(version: Version, labelled: Array) -> Array:
 
 def unreached(version: Version, block: int, reached: Array) -> Array:
     """Mark a block's nodes that lie outside the components `reached`."""
-    outside: Array = places_in(reached, version.column(Field.COMPONENT).block(block)) == len(
-        reached
-    )
-    return outside
+    components = version.column(Field.COMPONENT).block(block)
+    return np.asarray(places_in(reached, components) == len(reached))
 
 
 def nearest_decided(

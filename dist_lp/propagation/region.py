@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from dist_lp.execution.plan import MemoryPlan
-from dist_lp.graph.blocks import GraphBlock, entry_count, graph_rows
+from dist_lp.graph.blocks import entry_count, graph_rows
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct
 from dist_lp.kernels.push import number_slots
@@ -82,19 +82,15 @@ class ChangedRows:
         written = version.column(Field.GRAPH).changed_slots(base.column(Field.GRAPH))
         if len(written) > most:
             return None
-        (old, old_weights), (new, new_weights) = (
-            _entries(graph_rows(own, slots), slots)
-            for own, slots in ((base, written[written < base.slots]), (version, written))
+        before, after = (
+            graph_rows(base, written[written < base.slots]),
+            graph_rows(version, written),
         )
+        old, new = (written[own.entry_rows] << 32 | own.indices for own in (before, after))
         places = np.searchsorted(new, old)
         kept = np.append(new, -1)[places] == old
         same = np.zeros(len(new), bool)
-        same[places[kept]] = new_weights[places[kept]] == old_weights[kept]
+        same[places[kept]] = after.values[places[kept]] == before.values[kept]
         gone, added = old[~kept], np.arange(base.slots, version.slots)
         slots = distinct(np.concatenate([gone >> 32, new[~same] >> 32, added]))
         return cls(slots, np.column_stack([gone >> 32, gone & 0xFFFFFFFF]), base.slots)
-
-
-def _entries(rows: GraphBlock, slots: Array) -> tuple[Array, Array]:
-    """Return the entries as row << 32 | column, which rises, and their weights."""
-    return slots[rows.entry_rows] << 32 | rows.indices, rows.values

@@ -272,13 +272,10 @@ def check_vacant(store: Store) -> None:
         if not name.startswith((".", "zarr.json", HINT, "lost+found"))
         and name not in ("data", "resume", "versions", "runs")
     ]
-    others += [f"data/{name}" for name in files.names("data") if not _is_ours(name)]
+    in_data = (name for name in files.names("data") if not name.startswith("zarr.json"))
+    others += [f"data/{name}" for name in in_data if not is_draft_name(name)]
     if others:
         raise StoreError(
             f"{store.location} is not a store, and holds other files such as {others[0]!r}. "
             "Name a new or empty folder."
         )
-
-
-def _is_ours(name: str) -> bool:
-    return is_draft_name(name) or name.startswith("zarr.json")

@@ -16,7 +16,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -51,9 +51,6 @@ class Collection:
             freed_bytes=self.freed_bytes + later.freed_bytes,
         )
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 def collect(
     store: Store,
@@ -70,7 +67,7 @@ def collect(
     listing = _Listing(store, grace_seconds)
 
     leases = listing.leases()
-    stale = [] if leases else listing.stale_checkpoints()
+    stale = [] if leases else listing.older(_CHECKPOINT, grace_seconds)
     named_before = _checkpointed(store)
     versions = store.version_range()
     first = 1 if keep is None else versions.stop - keep
@@ -130,13 +127,10 @@ class _Listing:
             if lease is not None and lease.holds(self._age(folder), self._grace)
         }
 
-    def stale_checkpoints(self) -> list[FileInfo]:
-        return self._older(_CHECKPOINT, self._grace)
-
     def garbage(self, arrays: set[str], leased: Iterable[str]) -> list[FileInfo]:
         """Return the files that belong neither to these arrays nor to these drafts."""
         groups = {f"{path.rpartition('/')[0]}/zarr.json" for path in arrays}
-        return self._older(_PENDING, max(self._grace, LEAST_GRACE)) + [
+        return self.older(_PENDING, max(self._grace, LEAST_GRACE)) + [
             file
             for folder in sorted(self._drafts.keys() - leased)
             for file in self._drafts[folder]
@@ -146,7 +140,7 @@ class _Listing:
     def _age(self, folder: str) -> float:
         return min((self._now - file.modified for file in self._drafts.get(folder, ())), default=0)
 
-    def _older(self, pattern: re.Pattern[str], age: float) -> list[FileInfo]:
+    def older(self, pattern: re.Pattern[str], age: float) -> list[FileInfo]:
         matching = (file for file in self._others if pattern.fullmatch(file.path))
         return [file for file in matching if self._now - file.modified >= age]
 

@@ -117,10 +117,6 @@ def base_refs(item: Item) -> tuple[Ref, ...]:
     return (base,) if isinstance(base, Ref) else base.arrays
 
 
-def delta_refs(delta: Delta) -> tuple[Ref, ...]:
-    return delta.slots, *base_refs(delta.rows)
-
-
 def item_bytes(item: Item) -> int:
     """Return about the size in memory of an item's rows."""
     return sum(ref.nbytes for ref in base_refs(item))

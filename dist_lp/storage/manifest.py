@@ -20,7 +20,6 @@ from dist_lp.storage.items import (
     Plain,
     RaggedRef,
     base_refs,
-    delta_refs,
     patches_of,
     row_count,
 )
@@ -58,7 +57,7 @@ class Manifest:
         for item in self._items():
             yield from base_refs(item)
         for delta in self._deltas().values():
-            yield from delta_refs(delta)
+            yield from (delta.slots, *base_refs(delta.rows))
 
     def to_json(self) -> bytes:
         deltas = self._deltas()

@@ -14,9 +14,14 @@ from dist_lp.model.version import Version
 SLOTS = 1000
 
 
+def with_column(version, draft, name, values):
+    blocks = (values[version.span(block)] for block in version.blocks)
+    return version.with_blocks([{name: draft.put(name, rows)} for rows in blocks])
+
+
 def with_ranks(work, ranks, block_rows):
     version = Version(work.store, block_rows).with_slots(len(ranks))
-    version = version.with_column(work.draft, "rank", ranks.astype(np.int32))
+    version = with_column(version, work.draft, "rank", ranks.astype(np.int32))
     return replace(version, nodes=int((ranks >= 0).sum()), next_rank=int(ranks.max()) + 1)
 
 
@@ -50,7 +55,7 @@ def test_a_stretch_of_input_order_is_found_alone(start, stop, versions, monkeypa
 
 def test_the_first_ids_are_those_of_the_lowest_ranks(versions, work):
     old, old_order, _, _ = versions
-    old = old.with_column(work.draft, "ids", 10 * np.arange(SLOTS))
+    old = with_column(old, work.draft, "ids", 10 * np.arange(SLOTS))
     assert first_ids(old, 5).to_pylist() == (10 * old_order[:5]).tolist()
 
 
@@ -59,8 +64,9 @@ def test_every_form_of_column_is_carried(versions, work):
     dense = np.random.default_rng(1).random((SLOTS, 3))
     thin, names = dense * (dense > 0.6), np.char.add("n", np.arange(SLOTS).astype(str))
     partly = np.where(np.arange(SLOTS)[:, None] < 5, dense, 0)
-    old = old.with_column(work.draft, "features", sparse.csr_array(thin))
-    old = old.with_column(work.draft, "points", dense).with_column(work.draft, "ids", as_ids(names))
+    old = with_column(old, work.draft, "features", sparse.csr_array(thin))
+    old = with_column(old, work.draft, "points", dense)
+    old = with_column(old, work.draft, "ids", as_ids(names))
     old = old.with_rows(work.draft, "prior", np.arange(5), dense[:5])
     new = carry(work, old, new, ["features", "points", "ids", "prior", "cell"])
     assert np.array_equal(new.column("features").rows(new_order).toarray(), thin[old_order])

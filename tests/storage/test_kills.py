@@ -28,7 +28,8 @@ def test_a_commit_killed_at_each_step(rows, patches, tmp_path, monkeypatch):
     """The store has a delta already, which the commit absorbs into its own or folds."""
     monkeypatch.setattr("os.fsync", lambda _: None)
     draft = Draft.begin(store := Store(start := tmp_path / "store"))
-    version = Version(store, SLOTS).with_slots(SLOTS).with_column(draft, "degree", np.zeros(SLOTS))
+    version = Version(store, SLOTS).with_slots(SLOTS)
+    version = version.with_rows(draft, "degree", np.arange(SLOTS), np.zeros(SLOTS))
     version = version.with_rows(draft, "scores", np.arange(SLOTS), np.zeros((SLOTS, 1)), [0])
     draft.commit(version.to_manifest(), 1)
     killed_commits.change(start, 2)

@@ -22,6 +22,7 @@ from dist_lp.methods.base import (
     SEEN_BY_MODELS,
     Answers,
     Facts,
+    Fitted,
     Method,
     RecordBatch,
     Verdict,
@@ -66,6 +67,7 @@ class Positives(Method):
     adding = "add_positives", "add_negatives", "add_labels"
     removing = "remove_positives", "remove_negatives", "remove_labels"
     input_arrays = (EXTERNAL,)
+    report_template = "positives.html"
 
     @cached_property
     def _options(self) -> PUOptions:
@@ -154,7 +156,7 @@ class Positives(Method):
         rows = stack(list(read.external.batches(2**16)))
         return version.with_arrays(work.draft, **{EXTERNAL: rows})
 
-    def fit(self, work: Work, given: GivenLabels) -> tuple[Version, Facts]:
+    def fit(self, work: Work, given: GivenLabels) -> Fitted:
         from dist_lp.methods.pu.scoring import label_rows
 
         return label_rows(work, self.version, given)
@@ -190,9 +192,7 @@ class Positives(Method):
 
         return read_changes(reader, sources, order)
 
-    def update(
-        self, work: Work, base: Version, given: GivenLabels, named: Array
-    ) -> tuple[Version, Facts]:
+    def update(self, work: Work, base: Version, given: GivenLabels, named: Array) -> Fitted:
         from dist_lp.methods.pu.scoring import label_rows
 
         version = self.version
@@ -210,8 +210,6 @@ class Positives(Method):
             counts[f"{kind}_added"] = len(np.setdiff1d(new, old))
             counts[f"{kind}_removed"] = len(np.setdiff1d(old, new))
         return counts
-
-    report_template = "positives.html"
 
     @property
     def verdict_names(self) -> Sequence[str]:

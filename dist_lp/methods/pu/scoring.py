@@ -16,6 +16,7 @@ from dist_lp.errors import InputError, OptionError, note
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import entry_count
 from dist_lp.kernels.arrays import Array
+from dist_lp.methods.base import Fitted
 from dist_lp.methods.given import stored_added_ids
 from dist_lp.methods.pu import forest, walks
 from dist_lp.methods.pu.ranking import Ranking, is_ahead
@@ -49,7 +50,7 @@ _ODD = 0x9E3779B9  # a product with it shuffles the numbers below 2³²
 
 def label_rows(
     work: Work, version: Version, given: GivenLabels, base: Version | None = None
-) -> tuple[Version, dict[str, Any]]:
+) -> Fitted:
     """The last step of `pu`, `recompute` and an `update` of `base`. Also return its facts."""
     options, external = PUState.of(version).options, version.array(EXTERNAL)
     given = replace(given, columns=np.array(given.classes, np.int8)[given.columns], classes=[0, 1])
