@@ -9,8 +9,10 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import dist_lp
+from dist_lp.cli import main
 from dist_lp.errors import noting, run_notes
 
 # Plain propagation, for tests of anything but the choice of a method: it is quick, and exact.
@@ -76,3 +78,10 @@ def noted(pattern):
 class _Kept(list):
     def clear(self):
         """Keep the notes that a summary has taken."""
+
+
+def exit_status(*words):
+    """Run a command in this process."""
+    with pytest.raises(SystemExit) as ended:
+        main([str(word) for word in words])
+    return ended.value.code

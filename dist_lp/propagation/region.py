@@ -82,10 +82,8 @@ class ChangedRows:
         written = version.column(Field.GRAPH).changed_slots(base.column(Field.GRAPH))
         if len(written) > most:
             return None
-        before, after = (
-            graph_rows(base, written[written < base.slots]),
-            graph_rows(version, written),
-        )
+        before = graph_rows(base, written[written < base.slots])
+        after = graph_rows(version, written)
         old, new = (written[own.entry_rows] << 32 | own.indices for own in (before, after))
         places = np.searchsorted(new, old)
         kept = np.append(new, -1)[places] == old

@@ -1,4 +1,4 @@
-"""LabelSpreading against scikit-learn's. PUClassifier is tested in pu/test_insight.py."""
+"""LabelSpreading against scikit-learn's. PUClassifier is in methods/pu/test_insight.py."""
 
 import gc
 import pickle

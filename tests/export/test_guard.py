@@ -13,12 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dist_lp
-from dist_lp.cli import main
 from dist_lp.errors import OptionError
 from dist_lp.ids import from_texts
 from dist_lp.readers.escaping import escaped_ids, unescaped
 from dist_lp.storage.files import open_files
-from tests.workloads import fit_poisson
+from tests.workloads import exit_status, fit_poisson
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
 
@@ -38,12 +37,6 @@ def inputs(tmp_path, monkeypatch):
 
 def fit(labels="l.csv", edges="e.csv"):
     return dist_lp.fit("store", edges=edges, labels=labels, method="zhou")
-
-
-def command(*words):
-    with pytest.raises(SystemExit) as ended:
-        main([str(word) for word in words])
-    return ended.value.code
 
 
 def saved_sheets():
@@ -82,14 +75,14 @@ def test_another_label_an_unknown_id_and_an_unreadable_sheet_are_kept_unless_for
     fit()
     for row in ("a,y,x", "zz,x,x", "b,x,x\n,y,x"):
         Path("sheet.csv").write_text(content := f"id,label,guess1\n{row}\n")
-        assert command("suggest", "store", "--out", "sheet.csv") == 2
-        assert command("export", "store", "sheet.csv") == 2
+        assert exit_status("suggest", "store", "--out", "sheet.csv") == 2
+        assert exit_status("export", "store", "sheet.csv") == 2
         assert "--force" in capsys.readouterr().err
         assert Path("sheet.csv").read_text() == content
-        assert command("suggest", "store", "--out", "sheet.csv", "--force") == 0
+        assert exit_status("suggest", "store", "--out", "sheet.csv", "--force") == 0
     Path("wide.tsv").write_text(FILLED.replace(",", "\t"), "utf-16")
-    assert command("export", "store", "wide.tsv") == 2
-    assert command("export", "store", "l.csv", "--force") == 0
+    assert exit_status("export", "store", "wide.tsv") == 2
+    assert exit_status("export", "store", "l.csv", "--force") == 0
 
 
 def test_a_sheet_in_a_bucket(bucket):
@@ -106,7 +99,7 @@ def test_a_job_keeps_off_its_inputs_and_a_sheet():
     job = 'store = "store"\n[inputs]\nedges = "e.csv"\nlabels = "parts"\n[export]\n'
     for out in ("parts/out.csv", "e.csv", "sheet.csv"):
         Path("job.toml").write_text(f'{job}path = "{out}"')
-        assert command("run", "job.toml") == 2
+        assert exit_status("run", "job.toml") == 2
     assert os.listdir("parts") == ["a.csv"]
     assert (Path("e.csv").read_text(), Path("sheet.csv").read_text()) == (EDGES, FILLED)
 
@@ -126,14 +119,14 @@ def test_no_output_lands_on_an_input_wherever_it_is_run(labels, refused, allowed
     fit(labels)
     os.chdir("sub")
     for out in refused:
-        assert command("export", "../store", out) == 2
-        assert command("suggest", "../store", "--out", out) == 2
-        assert command("diff", "../store", 1, 1, "--out", out) == 2
-    assert command("report", "../store", "door/page.html") == (2 if labels == "parts" else 0)
+        assert exit_status("export", "../store", out) == 2
+        assert exit_status("suggest", "../store", "--out", out) == 2
+        assert exit_status("diff", "../store", 1, 1, "--out", out) == 2
+    assert exit_status("report", "../store", "door/page.html") == (2 if labels == "parts" else 0)
     for out in allowed * 2:
-        assert command("export", "../store", out) == 0
+        assert exit_status("export", "../store", out) == 0
     assert Path("../l.csv").read_text() == Path("../parts/a.csv").read_text() == LABELS
-    assert command("export", "../store", "door/c.csv", "--join", "../parts") == 2
+    assert exit_status("export", "../store", "door/c.csv", "--join", "../parts") == 2
 
 
 def test_an_output_is_no_more_readable_than_its_sources():

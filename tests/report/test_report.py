@@ -10,8 +10,7 @@ import pytest
 from sklearn.datasets import make_blobs
 
 import dist_lp
-from dist_lp.cli import main
-from tests.workloads import fit_poisson
+from tests.workloads import exit_status, fit_poisson
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
 
@@ -69,12 +68,6 @@ def report(tmp_path):
         return page
 
     return report
-
-
-def command(*words):
-    with pytest.raises(SystemExit) as ended:
-        main([str(word) for word in words])
-    return ended.value.code
 
 
 def assert_agrees(page, model):
@@ -200,9 +193,9 @@ def test_users_text_stays_text(tmp_path, report):
 def test_the_command(tmp_path, capfd):
     store, out = tmp_path / "store", tmp_path / "new" / "page.html"
     fit_poisson(store, edges=PATH, labels={"a": "x"}).add_labels({"e": "y"})
-    assert command("report", store, out, "--at", 1) == 0
+    assert exit_status("report", store, out, "--at", 1) == 0
     assert Page(out).counts("classes", 2) == {"x": 4}
-    assert command("report", store, tmp_path / "labels.csv") == 2
+    assert exit_status("report", store, tmp_path / "labels.csv") == 2
     assert "ends in .html" in capfd.readouterr().err
 
 
@@ -215,11 +208,11 @@ def test_a_job_keeps_its_report_current(tmp_path):
     PATH.to_csv(tmp_path / "edges.csv", index=False)
     for labels, counts in (("a,x", {"x": 4}), ("a,x\ne,y", {"x": 4, "y": 2})):
         (tmp_path / "labels.csv").write_text(f"id,label\n{labels}\n")
-        assert command("run", job) == 0
+        assert exit_status("run", job) == 0
         assert Page(out).counts("classes", 2) == counts
     written = out.read_bytes()
     out.unlink()
-    assert command("run", job) == 0
+    assert exit_status("run", job) == 0
     assert out.read_bytes() == written
 
 
@@ -229,7 +222,7 @@ def test_texts_are_quoted_only_on_request(tmp_path, report):
     model = fit_poisson(tmp_path / "store", features=table, labels={0: "x"}, **options)
     model.add_labels({1: "y"})
     assert "secret" not in report(model).source
-    assert command("report", tmp_path / "store", tmp_path / "texts.html", "--texts") == 0
+    assert exit_status("report", tmp_path / "store", tmp_path / "texts.html", "--texts") == 0
     page = Page(tmp_path / "texts.html")
     assert "secret <b>" in page.text("changes")
     assert "secret <b>" in page.text("review")

@@ -11,7 +11,6 @@ from sklearn.metrics import roc_auc_score
 
 import dist_lp
 from dist_lp import DistLPError
-from dist_lp.cli import main
 from dist_lp.methods.pu.walks import EDGE_ALPHA
 
 NODES, POSITIVE, KNOWN = 600, 150, list(range(40))
@@ -136,28 +135,21 @@ def test_options_for_features_are_refused(tmp_path):
         fit(tmp_path, communities(), shard_rows=100, prior=0.2)
 
 
-def test_the_commands_work_on_a_graph(tmp_path, monkeypatch, capfd):
-    def command(line, status=0):
-        with pytest.raises(SystemExit) as ended:
-            main(line.split())
-        out, err = capfd.readouterr()
-        assert ended.value.code == status, err
-        return err if status else out
+def test_the_commands_work_on_a_graph(run, tmp_path):
 
-    monkeypatch.chdir(tmp_path)
     edge_table(communities()).to_csv("edges.csv", index=False)
     np.savetxt("known.txt", KNOWN, "%d")
     np.savetxt("more.txt", [50, 51], "%d")
-    command("pu store --edges edges.csv --positive-ids known.txt")
-    assert "positives added 2" in command("update store --add-positives more.txt")
+    run("pu store --edges edges.csv --positive-ids known.txt")
+    assert "positives added 2" in run("update store --add-positives more.txt")
     np.savetxt("cleared.txt", [300, 301, 302], "%d")
-    assert "negatives added 3" in command("update store --add-negatives cleared.txt")
-    assert "--scores" in command("export store out.csv --scores", 2)
-    assert "--top" in command("get store 100 --top 2", 2)
-    assert "path  100 - " in command("explain store 100")
-    assert "average precision" in command("evaluate store")
-    assert len(command("suggest store --count 3").splitlines()) >= 3
-    command("report store report.html")
+    assert "negatives added 3" in run("update store --add-negatives cleared.txt")
+    assert "--scores" in run("export store out.csv --scores", 2)
+    assert "--top" in run("get store 100 --top 2", 2)
+    assert "path  100 - " in run("explain store 100")
+    assert "average precision" in run("evaluate store")
+    assert len(run("suggest store --count 3").splitlines()) >= 3
+    run("report store report.html")
     assert "Known positives" in (tmp_path / "report.html").read_text()
 
 

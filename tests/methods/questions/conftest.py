@@ -1,11 +1,9 @@
-import json
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from dist_lp.cli import main
 from tests.oracle import knn_graph
 from tests.workloads import fit_poisson
 
@@ -49,18 +47,3 @@ def blobs(tmp_path):
     return Blobs(
         tmp_path / "store", x, truth, dict(enumerate(truth[:24].tolist())), knn_graph(x, 5)
     )
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capfd):
-    """Run a command. Returns its JSON or its text, or its error if it is to fail."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, status=0):
-        with pytest.raises(SystemExit) as ended:
-            main(line.split())
-        out, err = capfd.readouterr()
-        assert ended.value.code == status, (line, err)
-        return err if status else json.loads(out) if "--json" in line else out
-
-    return run
