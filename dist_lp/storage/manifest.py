@@ -50,7 +50,6 @@ class Manifest:
     summary: Mapping[str, Any] = field(default_factory=dict)  # what the run that made it reported
     version: int = 0  # 0 until committed
     created: str = ""
-    format: int = FORMAT  # that it was read from. It is always written in the newest.
 
     def refs(self) -> Iterator[Ref]:
         """Yield every array that the version needs."""
@@ -83,9 +82,8 @@ class Manifest:
         """Read a manifest of any format. Raises one of MALFORMED if it is none."""
         kinds: dict[str, type] = {"kind": str, "meta": dict, "summary": dict, "created": str}
         head: dict[str, Any] = {name: _typed(document[name], kind) for name, kind in kinds.items()}
-        head |= {
-            name: _count(document[name]) for name in ("block_rows", "slots", "version", "format")
-        }
+        head |= {name: _count(document[name]) for name in ("block_rows", "slots", "version")}
+        _count(document["format"])
         deltas = [
             Delta(_count(delta["serial"]), _ref(delta["slots"]), _plain(delta["rows"]))
             for delta in document.get("deltas", ())
