@@ -48,6 +48,8 @@ def _options(manifest: Manifest) -> dict[str, Any]:
     options, learned = manifest.meta["options"], manifest.meta.get("learned", {})
     asked = {"method": "auto", "alpha": learned["alpha"]} if learned.get("auto") else options
     members = {"asked_method": asked["method"], "tuned": _kept_by_jobs(manifest)}
+    if manifest.meta["source"] == "edges":  # it meant nothing there, and a job would see a change
+        members["options"] = options | {"scale": "auto"}
     return members if asked["alpha"] == _OLD_ALPHA else members | {"asked_alpha": asked["alpha"]}
 
 
