@@ -245,3 +245,5 @@ def test_a_row_of_units_is_refused_and_a_row_of_gaps_is_not(write):
         table(write(f"mass,area\nkg,(m2)\n{rows}"))
     for first in ("NA,?", "$5,7 m", "unknown,2"):
         assert len(table(write(f"mass,area\n{first}\n{rows}"))[1]) == 13
+    pupils = "grade,club\nK,chess\n" + "1,chess\n2,choir\n3,choir\n" * 4
+    assert len(table(write(pupils))[1]) == 13

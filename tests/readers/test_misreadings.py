@@ -220,3 +220,10 @@ def test_a_hidden_sheet_is_passed_over(tmp_path):
     book.worksheets[0].sheet_state = "hidden"
     book.save(tmp_path / "labels.xlsx")
     assert labels(tmp_path / "labels.xlsx") == [(1, "new")]
+
+
+def test_a_count_that_tells_the_classes_apart_is_no_copy_of_the_labels(tmp_path):
+    table = pd.DataFrame({"mass": np.random.default_rng(0).random(60), "legs": [2, 4, 8] * 20})
+    given = dict(enumerate(["hen", "dog", "spider"] * 10))
+    model = fit_poisson(tmp_path, features=table, labels=given, k=3)
+    assert list(answers(model).values()) == ["hen", "dog", "spider"] * 20

@@ -227,14 +227,17 @@ def _has_row_names(rows: list[Row], lines: list[str], expected: Expected) -> boo
 
 
 def _are_units(body: Sample) -> bool:
-    """Whether the first row has no id and no number, but words that no other row has for a gap."""
+    """Whether the first row has no id and no number, and only words that no other row has."""
     if len(body) < 4 or any(map(is_number, body[0])):
         return False
     columns = [list(column) for column in zip(*body, strict=False)]
     numeric = [own for own in columns if _holds_numbers([c for c in own[1:] if not is_missing(c)])]
-    words = [own[0] for own in numeric if not is_missing(own[0]) and own[0] not in own[1:]]
+    words = [own[0] for own in numeric if not is_missing(own[0])]
     is_unnamed = not body[0][0] or columns[0] in numeric
-    return is_unnamed and any(not re.search(r"\d\d|^\W*\d", word) for word in words)
+    recurs = any(not is_missing(own[0]) and own[0] in own[1:] for own in columns)
+    if recurs or not is_unnamed:
+        return False
+    return any(not re.search(r"\d\d|^\W*\d", word) for word in words)
 
 
 def _count_titles(rows: list[Row], width: int, expected: Expected) -> int:

@@ -59,10 +59,12 @@ class _Suspect:
         return len(labels) == len(cells) == len(self.pairs)
 
     def counts_classes(self) -> bool:
-        """Whether its cells are small whole numbers, as encoders of labels write them."""
-        return all(
-            cell.isdecimal() and int(cell) <= len(self.pairs) + _NO_CHANCE for _, cell in self.pairs
-        )
+        """Whether its cells number the classes, as encoders of labels do. A few may have no label.
+
+        Other numbers that tell the classes apart are a fine feature, as a count of legs is.
+        """
+        highest = len(self.pairs) + len(self.pairs) // 3
+        return all(cell.isdecimal() and int(cell) <= highest for _, cell in self.pairs)
 
     def is_flag(self, unlabelled: int) -> bool:
         """Whether it sets labelled rows apart, as `split`, `annotator` and `is_fraud` do."""
