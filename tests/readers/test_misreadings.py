@@ -227,3 +227,9 @@ def test_a_count_that_tells_the_classes_apart_is_no_copy_of_the_labels(tmp_path)
     given = dict(enumerate(["hen", "dog", "spider"] * 10))
     model = fit_poisson(tmp_path, features=table, labels=given, k=3)
     assert list(answers(model).values()) == ["hen", "dog", "spider"] * 20
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_joined_files_may_quote_their_headers_differently(write, order):
+    parts = ['"id","label"\n"a","x"\n', "id,label\nb,y\n"][::order]
+    assert sorted(labels(write("".join(parts)))) == [("a", "x"), ("b", "y")]

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +45,7 @@ class Dialect:
     comment: re.Pattern[str] = REMARK
     quotes: bool = True
     attribute: str | None = None
-    header_line: str | None = None  # which files that were joined have again
+    header_lines: tuple[str, ...] = ()  # which files that were joined have again
 
     @property
     def separator(self) -> str:
@@ -85,12 +85,20 @@ class Dialect:
         cells = line.replace(" ", "").split(self.separator) if self.delimiter else [line]
         return all(not cell.strip() or (cell == '""' and self.delimiter) for cell in cells)
 
-    def repeats_header(self, text: str) -> bool:
-        return self.header_line is not None and f"\n{self.header_line}\n" in f"\n{text}"
+    def with_header(self, line: str, cells: list[str]) -> "Dialect":
+        """Of files that were joined, one may quote its header and another not."""
+        line, quoted = self.cleaned(line + "\n")[:-1], [f'"{cell}"' for cell in cells]
+        other = self.separator.join(cells if '"' in line else quoted)
+        return replace(self, header_lines=(line, other))
+
+    def repeated_headers(self, text: str) -> list[str]:
+        # One character is found far sooner than a line, and most files have no quote.
+        likely = (line for line in self.header_lines if line[:1] in text)
+        return [line for line in likely if f"\n{line}\n" in f"\n{text}"]
 
     def _no_rows(self, text: str) -> str:
         """Return a pattern for the lines of the text that are no rows, or "" if it has none."""
-        patterns = [f"{re.escape(self.header_line or '')}$"] if self.repeats_header(text) else []
+        patterns = [f"{re.escape(line)}$" for line in self.repeated_headers(text)]
         if any(mark[0] in text for mark in COMMENT_MARKS) or "sep=" in text[:8]:
             patterns.append(self.comment.pattern)
         return "|".join(patterns)

@@ -95,7 +95,7 @@ def find_layout(
     comma = any(_DECIMAL_COMMA.fullmatch(cell) for row in body for cell in row if "," in cell)
     dialect = replace(dialect, comment=_comment(header, body, expected))
     if heading and not is_number(heading.cells[-1]):  # a row of numbers may well come again
-        dialect = replace(dialect, header_line=dialect.cleaned(lines[heading.start] + "\n")[:-1])
+        dialect = dialect.with_header(lines[heading.start], heading.cells)
     layout = Layout(
         dialect,
         header and header[:filled],

@@ -143,7 +143,7 @@ class TextRows(Partition):
                     arrays = [take_ids(array, ~empty) for array in arrays]
                     places = np.asarray(places)[~empty]
                     tally.skipped += int(empty.sum())
-                    if layout.dialect.repeats_header(block):
+                    if layout.dialect.repeated_headers(block):
                         note(f"{self.name} repeats its header, which is skipped.")
                 yield arrays, places
 
