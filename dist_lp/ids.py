@@ -282,16 +282,6 @@ def row_ids(start: int, stop: int) -> Ids:
     return from_numbers(np.arange(stop - start, dtype=np.int64) + start)
 
 
-def with_reserved(ids: Ids, reserved: Ids) -> Ids:
-    """Return a user's ids, and then those that we give to other rows. None may be in both."""
-    if len(taken := take_ids(reserved, find(ids, reserved) >= 0)):
-        raise InputError(
-            f"These ids are reserved for the rows of --positives: {show(taken)}. Give the "
-            "unlabelled rows other ids."
-        )
-    return concat_ids([ids, reserved])
-
-
 def to_numpy(ids: Ids) -> NDArray[Any]:
     """Return int64 values, or str objects."""
     return np.array(ids.to_pylist(), object) if is_text(ids) else to_numbers(ids)

@@ -10,12 +10,13 @@ import pyarrow as pa
 
 from dist_lp.config.export import ExportOptions
 from dist_lp.export.predictions import Predictions, empty_table
-from dist_lp.graph.from_edges import StoredEdges
+from dist_lp.graph.blocks import read_graph
 from dist_lp.ids import from_numbers, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Method, as_table
 from dist_lp.methods.choice import method_of
-from dist_lp.model.nodes import input_order
+from dist_lp.model.fields import Field
+from dist_lp.model.nodes import ids_at, ids_of, input_order
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.operations.given_ids import as_given
@@ -64,14 +65,21 @@ def _predicted(finish: Callable[[Any], Any], rows: Predictions, stretch: Any, fi
 def edges(version: Version) -> Any:
     no_ids = empty_table(method_of(version), ExportOptions())["id"]
     empty = as_table({"source": no_ids, "target": no_ids, "weight": from_numbers(np.empty(0))})
-    stored = delayed(partial(StoredEdges.of, version))()
-    return _frame([delayed(_edge_table)(stored, block) for block in version.blocks], empty)
+    read = delayed(partial(_edge_table, version))
+    return _frame([read(block) for block in version.blocks], empty)
 
 
-def _edge_table(stored: StoredEdges, block: int) -> Any:
-    sources, targets, weights = stored.of_block(block)
-    ends = {"source": take_ids(stored.ids, sources), "target": take_ids(stored.ids, targets)}
-    return to_pandas(as_table({**ends, "weight": from_numbers(weights.astype(float))}))
+def _edge_table(version: Version, block: int) -> Any:
+    """Return the edges whose earlier node is in the block."""
+    graph, rows = read_graph(version, block, keep=False), Selection.of_block(version, block)
+    sources, (others, targets) = graph.entry_rows, np.unique(graph.indices, return_inverse=True)
+    once = rows.read(Field.RANK)[sources] < version.column(Field.RANK).rows(others)[targets]
+    columns = {
+        "source": take_ids(ids_of(rows), sources[once]),
+        "target": take_ids(ids_at(version, others), targets[once]),
+        "weight": from_numbers(graph.values[once].astype(float)),
+    }
+    return to_pandas(as_table(columns))
 
 
 def scores(version: Version, room: int) -> Any:

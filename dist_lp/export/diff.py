@@ -1,20 +1,27 @@
-"""`diff`: comparing two versions by what they would export."""
+"""`diff`: comparing two versions by what they would export.
+
+Tasks shuffle both versions' answers to ranges of ids, and each compares one range.
+"""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle
 from dist_lp.execution.work import Work
 from dist_lp.export.guard import guarded
 from dist_lp.export.predictions import Predictions
 from dist_lp.export.tables import Partitions, write_table
-from dist_lp.ids import TEXT, Ids, concat_ids, find, from_numbers, take_ids, to_numbers
+from dist_lp.ids import TEXT, Ids, find, from_numbers, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts, RecordBatch, as_table
 from dist_lp.methods.choice import method_of
-from dist_lp.model.id_index import count_removed
+from dist_lp.model.dictionary import by_range, sorting
+from dist_lp.model.id_index import count_removed, node_slots
 from dist_lp.model.text_parts import text_parts, texts_of
 from dist_lp.model.version import Version
 from dist_lp.operations.given_ids import as_given
@@ -30,44 +37,80 @@ def diff(
     if out is not None:
         output = guarded(work.store, work.runtime, out)
         output.check()
-    (old_ids, was), (new_ids, now) = _answers(work, old), _answers(work, new)
-    before = find(old_ids, new_ids)
-    shared = np.flatnonzero(before >= 0)
-    was, now = take_ids(was, before[shared]), take_ids(now, shared)
-    changed = _differ(old, was, now)
-    removed = len(old_ids) - len(shared)
-    if len(old_ids) < old.nodes or len(new_ids) < new.nodes:  # as known positives are left out
+    nodes = node_slots(work, old), node_slots(work, new)
+    with sorting(work, *nodes) as sorter:
+        firsts = sorter.firsts(*nodes)
+        shuffle = work.shuffle(len(firsts), sorter.scratch)
+        ranges = zip(*(_sent(work, own, shuffle, firsts) for own in (old, new)), strict=True)
+        compare = partial(_compare, shuffle, method_of(old).least_change() or 0)
+        sizes, changes = zip(*work.map("export", compare, ranges), strict=True)
+    before, after, shared = np.sum(sizes, axis=0).tolist()
+    removed = before - shared
+    if before < old.nodes or after < new.nodes:  # as known positives are left out
         removed = count_removed(work, old, new)
+    table = pa.concat_batches(changes)
+    table = table.take(pc.sort_indices(table["place"])).drop_columns(["place"])
     counts = {
-        "compared": len(shared),
-        "changed": int(np.count_nonzero(changed)),
+        "compared": shared,
+        "changed": len(table),
         "added": new.nodes - old.nodes + removed,
         "removed": removed,
     }
-    labels = {"old": _plain(take_ids(was, changed)), "new": _plain(take_ids(now, changed))}
-    table = as_table({"id": take_ids(new_ids, shared[changed]), **labels})
     if text_parts(new):
-        table = table.append_column("text", texts_of(new, table["id"]))
+        table = table.append_column("text", texts_of(new, table["id"], work.runtime.map))
     table = as_given(new)(table)
     if out is not None:
         write_table(Partitions.of([table]), replace(output, spreadsheet=spreadsheet))
     return counts, table
 
 
-def _answers(work: Work, version: Version) -> tuple[Ids, Any]:
-    """Return the ids, and each node's number or its best label, which is dictionary-encoded."""
+def _sent(work: Work, version: Version, shuffle: Shuffle, firsts: Ids) -> list[Inbox]:
     name, options = (method := method_of(version)).compared
-    ids, answers = [], []
     with Predictions(method, options).partitions(work) as tables:
-        for table in tables:
-            ids.append(table["id"])
-            answers.append(
-                table[name] if method.least_change() else table[name].dictionary_encode()
-            )
-    return concat_ids(ids), pa.chunked_array(answers).combine_chunks()
+        send = partial(_send, shuffle, firsts, name, not method.least_change())
+        return shuffle.deliver(tables.gather(send))
 
 
-def _differ(old: Version, was: Any, now: Any) -> Array:
+def _send(
+    shuffle: Shuffle, firsts: Ids, name: str, is_label: bool, number: int, table: RecordBatch
+) -> Outbox:
+    """Send each node's id, its place in the export, and its number or its best label."""
+    answers = table[name].dictionary_encode() if is_label else table[name]
+    places = from_numbers((number << 32) + np.arange(len(table)))
+    table = as_table({"id": table["id"], "place": places, "answer": answers})
+    shares = by_range(firsts, len(firsts), table["id"])
+    if not number:  # so that even an empty range learns the types
+        shares = dict.fromkeys(range(len(firsts)), np.empty(0, int)) | shares
+    return shuffle.send((to, [_packed(take_ids(table, rows))]) for to, rows in shares.items())
+
+
+def _packed(table: RecordBatch) -> Array:
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_batch(table)
+    return np.frombuffer(sink.getvalue(), np.uint8)
+
+
+def _received(shuffle: Shuffle, inbox: Inbox) -> dict[str, Any]:
+    messages = (pa.ipc.open_stream(pa.py_buffer(own)) for _, (own,) in shuffle.receive(inbox))
+    table = pa.concat_tables(message.read_all() for message in messages)
+    return {name: table[name].combine_chunks() for name in table.column_names}
+
+
+def _compare(
+    shuffle: Shuffle, least: float, inboxes: tuple[Inbox, ...]
+) -> tuple[list[int], RecordBatch]:
+    """Count a range's nodes before, after and in both, and list those that have changed."""
+    old, new = (_received(shuffle, inbox) for inbox in inboxes)
+    before = find(old["id"], new["id"])
+    shared = np.flatnonzero(before >= 0)
+    was, now = take_ids(old["answer"], before[shared]), take_ids(new["answer"], shared)
+    changed = _differ(was, now, least)
+    columns = {name: take_ids(new[name], shared[changed]) for name in ("id", "place")}
+    columns |= {"old": _plain(take_ids(was, changed)), "new": _plain(take_ids(now, changed))}
+    return [len(old["id"]), len(new["id"]), len(shared)], as_table(columns)
+
+
+def _differ(was: Any, now: Any, least: float) -> Array:
     coded = [pa.types.is_dictionary(answers.type) for answers in (was, now)]
     if all(coded):
         none = from_numbers(np.array([-1]))[0]
@@ -76,7 +119,6 @@ def _differ(old: Version, was: Any, now: Any) -> Array:
         return np.asarray(before != np.append(np.where(same_as < 0, -2, same_as), -1)[after])
     if any(coded):
         return np.ones(len(was), bool)
-    least = method_of(old).least_change() or 0
     before, after = (answers.to_numpy(zero_copy_only=False) for answers in (was, now))
     return np.asarray(~np.isclose(before, after, rtol=0, atol=least, equal_nan=True))
 

@@ -10,7 +10,6 @@ from dist_lp.execution.work import Work
 from dist_lp.export.guard import guarded
 from dist_lp.export.predictions import empty_table
 from dist_lp.export.tables import Partitions, write_table
-from dist_lp.ids import row_ids
 from dist_lp.methods.base import RecordBatch
 from dist_lp.methods.choice import method_of
 from dist_lp.model.fields import Field
@@ -42,12 +41,12 @@ def predict(
         note("These rows have no edges. For better answers, add them with theirs by `update`.")
     with session.reader(version.reading.changed(options), version) as reader:
         features, start = reader.features(source, schema=version.schema), 0
+        ids = features.ids_or_numbers
         if not features.rows:
             yield empty_table(method, export)
         for rows in query_rows(work, version, features, _batch_rows(work, version)):
             stop = start + rows.shape[0]
-            ids = row_ids(start, stop) if features.ids is None else features.ids[start:stop]
-            yield method.table(ids, method.predict(work, rows, export))
+            yield method.table(ids.between(start, stop).read(), method.predict(work, rows, export))
             start = stop
 
 

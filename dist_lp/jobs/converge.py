@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from dist_lp.errors import InputError
 from dist_lp.execution.work import Work
-from dist_lp.jobs.delta import RefitError, find_changes, is_empty, refuse_moved_rows
+from dist_lp.jobs.delta import RefitError, find_changes, is_empty
 from dist_lp.jobs.record import digest
+from dist_lp.jobs.rows import refuse_moved_rows
 from dist_lp.jobs.spec import Job
 from dist_lp.methods.choice import method_of
 from dist_lp.model.fields import Field

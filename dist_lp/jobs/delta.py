@@ -1,59 +1,59 @@
 """What was added, changed and removed between a job's inputs and a stored version.
 
 The comparison is with the version itself, not with a note of an earlier run, so it also finds
-what was changed by hand. The client holds the differences, and a few numbers for each row of
-features.
+what was changed by hand. The client holds only the differences.
 
 For an edge list, the stored ids go to the ranges of the list's dictionary. The edges are then
 assembled into blocks over the version's own slots, in a draft that is dropped. That merges
 repeated pairs exactly as a fit does, out of core, and equal blocks have equal arrays.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from dist_lp.errors import InputError
 from dist_lp.execution.node_table import NodeTable
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.shuffle import batched
 from dist_lp.execution.work import Work
-from dist_lp.features.source import map_batches
 from dist_lp.graph.blocks import GraphBlock, read_graph
 from dist_lp.graph.from_edges import assemble_edges
 from dist_lp.graph.links import edge_count, links_at
-from dist_lp.ids import Ids, as_ids, concat_ids, find, is_text, show, take_ids, to_numbers
-from dist_lp.kernels.arrays import Array, Matrix
-from dist_lp.kernels.digest import row_digests
+from dist_lp.ids import (
+    Ids,
+    as_ids,
+    concat_ids,
+    find,
+    is_text,
+    take_ids,
+    to_numbers,
+)
+from dist_lp.jobs.rows import differences, some_rows
+from dist_lp.kernels.arrays import Array
 from dist_lp.methods.choice import method_of
-from dist_lp.model.column import Column
+from dist_lp.model.dictionary import Listed, concat_entries, sorting
 from dist_lp.model.fields import Field
-from dist_lp.model.id_index import Receive, concat_entries, nodes_by_range
+from dist_lp.model.id_index import node_slots
 from dist_lp.model.nodes import slots_of
 from dist_lp.model.selection import Selection
-from dist_lp.model.text_parts import read_field, text_parts
 from dist_lp.model.version import Version
-from dist_lp.operations.added_labels import added_ids, added_labels, refuse_orphans, some_labels
+from dist_lp.operations.added_labels import added_labels, refuse_orphans, some_labels
 from dist_lp.operations.changes import NO_CHANGE, Resolved
 from dist_lp.operations.edge_changes import NO_PAIRS, Changed, Pairs
-from dist_lp.operations.features import text_digests
 from dist_lp.operations.session import Session, stored_shape
 from dist_lp.operations.update import pair_bytes
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.inputs import Read
 from dist_lp.readers.reader import Edges, Features, FeatureSchema, Labels
-from dist_lp.text.weighing import Weighing
-
-SlotsAt: TypeAlias = Callable[[Array], Array]  # from places in input order. New nodes come last.
+from dist_lp.readers.row_values import RowIds
 
 _MOST_CHANGED = 0.25  # of the nodes or the edges: beyond it, an update saves little over a fit
 _TOO_MANY_NODES = f"over {_MOST_CHANGED:.0%} of the nodes changed"
 _LEAST_BATCH = 2**16  # stored ids that are looked up at once
-_BATCH_BYTES = 2**24
 
 
 class RefitError(Exception):
@@ -71,7 +71,7 @@ def find_changes(
     source, old, added = read.source, method_of(base).given, added_labels(base)
     added = some_labels(added, find(read.labels.ids.unique(), added.ids) < 0)
     if isinstance(source, Features):
-        nodes, text = source.rows, source.ids is not None and is_text(source.ids)
+        nodes, text = source.rows, source.ids_or_numbers.text
     else:
         nodes, text = source.nodes, source.text
     work = session.plan(stored_shape(base, max(0, nodes - base.slots)), base.block_rows)
@@ -84,21 +84,26 @@ def find_changes(
     if read.features is not None and _columns(read.features.schema) != _columns(base.schema):
         raise RefitError("the columns of the features changed")
     if isinstance(source, Features):
-        change, slots_at = _changed_rows(work, base, source, same_source)
-        positions = find(source.ids_or_numbers, added.ids)
+        change = NO_CHANGE if same_source else _changed_rows(work, base, source)
+        present = source.ids_or_numbers.find(added.ids) >= 0
     else:
-        change, slots_at = _changed_graph(session, work, base, source, same_source)
-        positions = source.positions(added.ids, work.runtime)
+        change = _changed_graph(session, work, base, source, same_source)
+        present = source.positions(added.ids, work.runtime) >= 0
     if not force:
-        refuse_orphans(take_ids(added.ids, positions < 0))
-    added, positions = some_labels(added, positions >= 0), positions[positions >= 0]
-    slots = slots_at(np.append(read.positions, positions)).astype(np.int64)
-    change = _with_labels(change, old, _together(read.labels, added), slots)
+        refuse_orphans(take_ids(added.ids, ~present))
+    added = some_labels(added, present)
+    labels = _together(read.labels, added)
+    change = _with_labels(change, old, labels, _slots_after(work, base, change, labels.ids))
     change = replace(change, added_ids=added.ids.unique())
     if read.described is None or same_source:
         return change
-    features, positions = read.described
-    return _with_node_features(work, base, change, features, slots_at(positions))
+    return _with_node_features(work, base, change, *read.described)
+
+
+def _slots_after(work: Work, base: Version, change: Resolved, ids: Ids) -> Array:
+    """Return the slots that some nodes have after the change."""
+    new = find(change.new_ids, ids)
+    return np.where(new >= 0, base.slots + new, slots_of(base, ids, work.runtime.map))
 
 
 def is_empty(change: Resolved) -> bool:
@@ -117,7 +122,7 @@ def _together(read: Labels, added: Labels) -> Labels:
         labels = pa.concat_arrays([read.labels, added.labels.cast(read.labels.type)])
     else:
         labels = concat_ids([read.labels, added.labels])
-    return Labels(ids, labels, np.append(read.weights, added.weights), ids)
+    return Labels(ids, labels, np.append(read.weights, added.weights))
 
 
 def _with_labels(change: Resolved, old: GivenLabels, new: Labels, slots: Array) -> Resolved:
@@ -138,111 +143,39 @@ def _with_labels(change: Resolved, old: GivenLabels, new: Labels, slots: Array) 
     return replace(change, unlabelled=lost, labels=some_labels(new, sent), labelled=slots[sent])
 
 
-def _changed_rows(
-    work: Work, base: Version, features: Features, same_source: bool
-) -> tuple[Resolved, SlotsAt]:
+def _changed_rows(work: Work, base: Version, features: Features) -> Resolved:
     """A row of features that has changed is removed, and added again under its id."""
     ids = features.ids_or_numbers
-    slots = slots_of(base, ids)
-    if not same_source:
-        stored, read = _row_digests(work, base, features)
-        slots[stored[slots] != read] = -1
-    new, gone = slots < 0, base.column(Field.RANK).whole() >= 0
-    gone[slots[~new]] = False
-    added, removed = int(np.count_nonzero(new)), np.flatnonzero(gone)
-    if max(added, len(removed)) > _MOST_CHANGED * base.nodes:
+    if (found := differences(work, base, features, ids, _MOST_CHANGED * base.nodes)) is None:
         raise RefitError(_TOO_MANY_NODES)
-    slots[new] = np.arange(base.slots, base.slots + added)
-    rows = _some_rows(features, new) if added else None
-    change = replace(NO_CHANGE, removed=removed, new_ids=take_ids(ids, new), features=rows)
-    return change, slots.take
+    rows, removed = found
+    added = some_rows(work, features, rows) if len(rows) else None
+    return replace(NO_CHANGE, removed=removed, new_ids=ids.take(rows), features=added)
 
 
 def _with_node_features(
-    work: Work, base: Version, change: Resolved, features: Features, slots: Array
+    work: Work, base: Version, change: Resolved, features: Features, ids: RowIds
 ) -> Resolved:
     """Beside edges, a changed row of features replaces the stored one, and the node stays."""
-    described = np.flatnonzero(base.column(Field.DESCRIBED).whole())
-    is_present = base.column(Field.RANK).rows(described) >= 0  # a removed node keeps its row
-    if len(np.setdiff1d(described[is_present], np.append(slots, change.removed))):
+    most = _MOST_CHANGED * features.rows + len(change.removed)
+    if (found := differences(work, base, features, ids, most)) is None:
+        raise RefitError(_TOO_MANY_NODES)
+    rows, stale = found
+    slots = _slots_after(work, base, change, ids.take(rows))
+    if len(np.setdiff1d(stale, np.append(slots, change.removed))):
         raise RefitError("some nodes lost their features")
-    stored, read = _row_digests(work, base, features)
-    changed = ~np.isin(slots, described) | (stored.take(slots, mode="clip") != read)
-    if not changed.any():
+    if not len(rows):
         return change
     if features.texts:
         raise RefitError("the features changed")  # a fit embeds only the new texts, too
-    if changed.mean() > _MOST_CHANGED:
+    if len(rows) > _MOST_CHANGED * features.rows:
         raise RefitError(_TOO_MANY_NODES)
-    return replace(change, features=_some_rows(features, changed), described=slots[changed])
-
-
-def _batch_rows(features: Features) -> int:
-    return max(1, _BATCH_BYTES * features.rows // max(1, 4 * features.nbytes))
-
-
-def _row_digests(work: Work, base: Version, features: Features) -> tuple[Array, Array]:
-    """Return a digest of each slot's stored features and text, and one of each row's."""
-    stored, read = np.zeros(base.slots, np.uint64), np.zeros(features.rows, np.uint64)
-    if features.columns:
-        digest = partial(_stored_digests, base.column(Field.FEATURES), features.columns)
-        stored ^= np.concatenate(work.map("compare", digest, base.blocks))
-        of_batch = partial(_digests, Weighing.load(base) if features.texts else None)
-        batches = map_batches(work, "compare", of_batch, features, _batch_rows(features))
-        read ^= np.concatenate(batches)
-    if features.texts:
-        ids = concat_ids([read_field(base, part, "ids") for part in text_parts(base)])
-        digests = np.concatenate([read_field(base, part, "digests") for part in text_parts(base)])
-        slots = slots_of(base, ids)
-        stored[slots[slots >= 0]] ^= digests[slots >= 0].view(np.uint64)
-        read ^= text_digests(work, features.texts).view(np.uint64)
-    return stored, read
-
-
-def refuse_moved_rows(session: Session, base: Version, features: Features) -> None:
-    """Rows without ids go by number. If they move, a label from `update` lands on another row."""
-    ids = added_ids(base)
-    rows = find(features.ids_or_numbers, ids)
-    ids, rows = take_ids(ids, rows >= 0), rows[rows >= 0]
-    stored, read = _row_digests(session.reading(base), base, features)
-    was, now = stored[slots_of(base, ids)], read[rows]
-    moved = (was != now) & (np.isin(was, read) | np.isin(now, stored))
-    if moved.any():
-        raise InputError(
-            "The features have no ids, and their rows have moved. So labels from `dist-lp update` "
-            f"would land on other rows: {show(take_ids(ids, moved))}. Restore the order, and add "
-            "new rows at the end. Or put those labels in the inputs, and give their old numbers "
-            "to `dist-lp update --remove-labels`."
-        )
-
-
-def _digests(weighing: Weighing | None, _: int, batch: Matrix) -> Array:
-    return row_digests(weighing.others.apply(batch) if weighing else batch)
-
-
-def _stored_digests(features: Column, columns: int, block: int) -> Array:
-    return row_digests(features.block(block, keep=False)[:, :columns])
-
-
-def _some_rows(features: Features, chosen: Array) -> Features:
-    """Return the chosen rows, as a source that streams like the whole."""
-    step, count = _batch_rows(features), int(np.count_nonzero(chosen))
-
-    def blocks(_: int) -> Iterator[Matrix]:
-        for number, batch in enumerate(features.batches(step)):
-            if len(rows := np.flatnonzero(chosen[number * step : (number + 1) * step])):
-                yield batch[rows]
-
-    entries = sum(block.nnz for block in blocks(0)) if features.sparse else None
-    matrix = replace(
-        features.matrix, shape=(count, features.columns), blocks=blocks, entries=entries
-    )
-    return Features(matrix, None, features.schema, features.texts and features.texts.where(chosen))
+    return replace(change, features=some_rows(work, features, rows), described=slots)
 
 
 def _changed_graph(
     session: Session, work: Work, base: Version, edges: Edges, same_source: bool
-) -> tuple[Resolved, SlotsAt]:
+) -> Resolved:
     if not (edges.schema.is_plain and base.edge_schema.is_plain):
         edges = edges.with_kinds_of(base.edge_schema)
         if edges.schema != base.edge_schema:
@@ -252,14 +185,15 @@ def _changed_graph(
         with session.writing(work, base.number) as trial:
             change = _with_edges(trial, base, change, edges, slot_of)
             trial.draft.abandon()
-    return change, partial(slot_of.at, work)
+    return change
 
 
 def match_nodes(work: Work, base: Version, edges: Edges) -> tuple[Resolved, NodeTable]:
     """Return the nodes that came and went, and the slot of each node of `edges`."""
     scratch, dictionary, found = work.scratch(), edges.dictionary, []
     added = removed = 0
-    with nodes_by_range(work, base, dictionary.firsts, len(dictionary.ranges)) as stored:
+    with sorting(work, nodes := node_slots(work, base)) as sorter:
+        stored = sorter.spread(nodes, dictionary.firsts, len(dictionary.ranges))
         match = partial(_match, scratch, edges)
         for piece, new, gone in work.runtime.stream(match, enumerate(stored)):
             found.append((piece, base.slots + added, new, gone))
@@ -271,12 +205,12 @@ def match_nodes(work: Work, base: Version, edges: Edges) -> tuple[Resolved, Node
     return change, NodeTable(partial(_range_slots, scratch, pieces, first_slots), edges.id_starts)
 
 
-def _match(scratch: Scratch, edges: Edges, task: tuple[int, Receive]) -> tuple[Handle, Ids, Array]:
+def _match(scratch: Scratch, edges: Edges, task: tuple[int, Listed]) -> tuple[Handle, Ids, Array]:
     """Keep the stored slot of each id of a range, or -1. Return the new ids and the slots gone."""
-    number, receive = task
+    number, listed = task
     ids = edges.id_range(number)
     slot_of, gone = np.full(len(ids), -1, np.int32), [np.empty(0, np.int64)]
-    for batch in batched(receive(), lambda own: len(own[1]), max(len(ids), _LEAST_BATCH)):
+    for batch in batched(listed.parts(), lambda own: len(own[1]), max(len(ids), _LEAST_BATCH)):
         stored, slots = concat_entries(batch)
         places = find(ids, stored)
         slot_of[places[places >= 0]] = slots[places >= 0]

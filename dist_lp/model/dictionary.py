@@ -2,24 +2,27 @@
 
 One task holds one range. An id is found by its range, and then within that. The dictionary of an
 edge list lies in scratch space, and its numbers are the ids' positions. That of a store is its
-id index, and its numbers are slots.
+id index, and its numbers are slots. That of a table of features has the numbers of its rows.
 
-To make one, the shuffle takes each id to its range, where a task sorts it and replies with its
-position. Integers that lie close together need no shuffle: a bit marks each, and a position is the
-count of the bits before it.
+To number an edge list, the shuffle takes each id to its range, where a task sorts it and replies
+with its position. Integers that lie close together need no shuffle: a bit marks each, and a
+position is the count of the bits before it.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow.compute as pc
 
+from dist_lp.execution.node_table import RANGE_NODES, KeptTable, to_ranges
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.scratch import Handle, Scratch
-from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle
+from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle
+from dist_lp.execution.work import Work
 from dist_lp.ids import (
     Ids,
     concat_ids,
@@ -37,6 +40,8 @@ from dist_lp.ids import (
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import frozen
 from dist_lp.model.slots import by_block, groups
+
+Entries: TypeAlias = tuple[Ids, Array]  # ids, and a number or a row of numbers for each
 
 _SAMPLE = 512  # ids of a part
 _RANGE_IDS = 2**20  # with repeats: the hash table of so many stays in the processor's cache
@@ -156,6 +161,124 @@ def even_firsts(samples: Sequence[Sample], count: int) -> Ids:
     return pc.unique(take_ids(ids, chosen))
 
 
+class Source(NamedTuple):
+    """`size` ids, which take `nbytes`. A task can `read` the entries of each of the `parts`."""
+
+    read: Callable[[Any], Entries]
+    parts: Sequence[Any]
+    size: int
+    nbytes: int
+
+
+class Listed(NamedTuple):
+    """The entries of one range, in any order. Any task can read their `parts`."""
+
+    parts: Callable[[], Iterator[Entries]]
+
+    @classmethod
+    def of(cls, read: Callable[[Any], Entries], parts: Sequence[Any]) -> Self:
+        return cls(partial(map, read, parts))
+
+    def read(self) -> Entries:
+        return concat_entries(self.parts())
+
+    def find(self, ids: Ids) -> Array:
+        return numbers_among(*self.read(), ids)
+
+
+def concat_entries(parts: Iterable[Entries]) -> Entries:
+    ids, numbers = zip(*(list(parts) or [(row_ids(0, 0), np.empty(0, np.int32))]), strict=True)
+    return concat_ids(ids), np.concatenate(numbers)
+
+
+def numbers_among(listed: Ids, numbers: Array, ids: Ids) -> Array:
+    """Return the number of each id, or -1. The `listed` ids have these `numbers`."""
+    return np.append(numbers, -1)[find(listed, ids)]
+
+
+class Sorter(NamedTuple):
+    """Sorts entries into ranges. Sources that are spread over the same ranges can be joined."""
+
+    runtime: Runtime
+    scratch: Scratch
+    range_bytes: int
+
+    def firsts(self, *sources: Source) -> Ids:
+        """Return the first ids of ranges, of which none holds too many of any source."""
+        count = max(range_count(own.size, own.nbytes, self.range_bytes) for own in sources)
+        samples = []
+        for source in sources if count > 1 else ():
+            samples += self.runtime.map(partial(_sample, source.read), source.parts)
+        return even_firsts(samples, count)
+
+    def spread(self, source: Source, firsts: Ids, count: int | None = None) -> list[Listed]:
+        """Shuffle the entries to their ranges, of which there may be one more than `firsts`."""
+        shuffle = Shuffle(self.scratch, count or len(firsts), self.range_bytes)
+        if shuffle.receivers == 1:
+            return [Listed.of(source.read, source.parts)]
+        outboxes = self.runtime.map(partial(_spread, shuffle, firsts, source.read), source.parts)
+        return [Listed(partial(_received, shuffle, inbox)) for inbox in shuffle.deliver(outboxes)]
+
+
+@contextmanager
+def sorting(work: Work, *sources: Source) -> Iterator[Sorter]:
+    """Yield a sorter for about as many ids as the `sources` have. Its ranges are then cleared."""
+    scratch = work.scratch(sum(own.nbytes + 4 * own.size for own in sources))
+    yield Sorter(work.runtime, scratch, work.plan.task_room // 8)
+    scratch.drop()
+
+
+@contextmanager
+def side_by_side(work: Work, phase: str, *sources: Source) -> Iterator[list[tuple[Listed, ...]]]:
+    """Yield, for each range of ids, the entries that each of the sources has in it."""
+    with sorting(work, *sources) as sorter:
+        with work.phase(phase):
+            firsts = sorter.firsts(*sources)
+            ranges = list(zip(*(sorter.spread(own, firsts) for own in sources), strict=True))
+        yield ranges
+
+
+def _sample(read: Callable[[Any], Entries], part: Any) -> Sample:
+    return Sample.of([read(part)[0]])
+
+
+def _spread(shuffle: Shuffle, firsts: Ids, read: Callable[[Any], Entries], part: Any) -> Outbox:
+    ids, numbers = read(part)
+    shares = by_range(firsts, shuffle.receivers, ids).items()
+    return shuffle.send((n, [numbers[rows], *pack_ids(take_ids(ids, rows))]) for n, rows in shares)
+
+
+def _received(shuffle: Shuffle, inbox: Inbox) -> Iterator[Entries]:
+    return ((unpack_ids(ids), numbers) for _, (numbers, *ids) in shuffle.receive(inbox, keep=True))
+
+
+def joined(work: Work, phase: str, rows: Source, others: Source) -> tuple[KeptTable, int]:
+    """Return the number that `others` have for the id of each row, or -1, and count the -1s.
+
+    The numbers of `rows` count them from 0.
+    """
+    scratch, starts = work.scratch(), [*range(0, rows.size, RANGE_NODES), rows.size]
+    with side_by_side(work, phase, rows, others) as ranges:
+        keep = partial(_keep_numbers, scratch, starts)
+        kept = work.exchange(phase, _to_rows, ranges, keep, len(starts) - 1)
+    table = KeptTable.of(scratch, [handle for handle, _ in kept], starts)
+    return table, sum(unmatched for _, unmatched in kept)
+
+
+def _to_rows(both: tuple[Listed, ...]) -> Iterator[Message]:
+    ids, rows = both[0].read()
+    return to_ranges(RANGE_NODES, rows, both[1].find(ids))
+
+
+def _keep_numbers(
+    scratch: Scratch, starts: Sequence[int], piece: int, messages: Iterator[list[Array]]
+) -> tuple[Handle, int]:
+    numbers = np.empty(starts[piece + 1] - starts[piece], np.int32)
+    for rows, own in messages:
+        numbers[rows] = own
+    return scratch.put(numbers), int(np.count_nonzero(numbers < 0))
+
+
 class IdPart(NamedTuple):
     """Ids in scratch space, with repeats."""
 
@@ -199,7 +322,7 @@ class Numbering(NamedTuple):
 
     def with_words(self, scratch: Scratch, words: Ids) -> Self:
         """Add distinct texts that are no integers, after integer ids."""
-        read = partial(_read_packed, scratch, scratch.put(*pack_ids(words)))
+        read = partial(read_packed, scratch, scratch.put(*pack_ids(words)))
         ranges = [*self.dictionary.ranges, Positions(self.size, self.size + len(words), read)]
         return self._replace(dictionary=replace(self.dictionary, ranges=ranges))
 
@@ -227,7 +350,7 @@ def number_ids(
     inboxes = out.deliver(outboxes)
     held, sizes, replies = zip(*runtime.map(partial(_sort, out, back), inboxes), strict=True)
     out.clear(inboxes)
-    ranges = _positions(sizes, [partial(_read_packed, scratch, handle) for handle in held])
+    ranges = _positions(sizes, [partial(read_packed, scratch, handle) for handle in held])
     positions = _Replies(back, back.deliver(replies), places, [own.start for own in ranges])
     return Numbering(Dictionary(firsts, ranges), positions, sum(own.nbytes for own in held))
 
@@ -237,7 +360,7 @@ def _positions(sizes: Sequence[int], reads: Sequence[Callable[[], Ids]]) -> list
     return list(map(Positions, starts, starts[1:], reads))
 
 
-def _read_packed(scratch: Scratch, handle: Handle) -> Ids:
+def read_packed(scratch: Scratch, handle: Handle) -> Ids:
     return unpack_ids(scratch.get(handle))
 
 

@@ -5,38 +5,35 @@ The newest slots are in neither, and are read. A node stays listed after it is r
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle
 from dist_lp.execution.work import Work
 from dist_lp.ids import (
     TEXT,
     Ids,
     concat_ids,
-    find,
     integer_rows,
     is_text,
-    pack_ids,
-    row_ids,
     take_ids,
     to_arrow,
     to_numbers,
-    unpack_ids,
 )
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct
 from dist_lp.model.dictionary import (
     Dictionary,
-    Sample,
-    by_range,
-    even_firsts,
+    Entries,
+    Listed,
+    Source,
+    concat_entries,
+    numbers_among,
     range_count,
     range_numbers,
+    side_by_side,
     sort_order,
 )
 from dist_lp.model.fields import Field
@@ -46,9 +43,6 @@ from dist_lp.model.version import ID_INDEX, Version
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.items import Plain
 from dist_lp.storage.rows import as_value
-
-Entries: TypeAlias = tuple[Ids, Array]  # some nodes' ids, and their slots
-Receive: TypeAlias = Callable[[], Iterator[Entries]]  # gives one task a range, in parts
 
 MOST_UNINDEXED = 4096  # slots
 PAGE = 256  # ids
@@ -87,16 +81,16 @@ class _StoredRange(NamedTuple):
             listed = places + first
         elif len(ids) > len(pages) // 8:  # they would be on too many pages
             listed, slots = map(self.version.array, names[1:])
-            return _slots_among(to_arrow(listed), slots, ids)
+            return numbers_among(to_arrow(listed), slots, ids)
         else:
             wanted = distinct(range_numbers(to_arrow(pages), ids.cast(self.first.type)))
             places = (PAGE * wanted[:, None].astype(np.int64) + np.arange(PAGE)).ravel()
             places = places[places < size]
             listed = as_value(self.version.array_rows(names[1], places))
-        return _slots_among(to_arrow(listed), self.version.array_rows(names[2], places), ids)
+        return numbers_among(to_arrow(listed), self.version.array_rows(names[2], places), ids)
 
 
-def listed_slots(version: Version, ids: Ids) -> Array:
+def listed_slots(version: Version, ids: Ids, run: Callable[..., Iterable[Array]] = map) -> Array:
     """Return the last slot that each id has had, or -1. Its node may have been removed since."""
     found, stops = np.full(len(ids), -1, np.int64), _stops(version)
     if not len(ids):
@@ -104,17 +98,12 @@ def listed_slots(version: Version, ids: Ids) -> Array:
     for stop in stops[1:]:
         firsts = to_arrow(version.array(_name(stop, "firsts")))
         ranges = [_StoredRange(version, stop, n, firsts[n : n + 1]) for n in range(len(firsts))]
-        np.maximum(found, Dictionary(firsts, ranges).find(ids), out=found)
+        np.maximum(found, Dictionary(firsts, ranges).find(ids, run), out=found)
     step = max(_LEAST_SCAN, 4 * len(ids))  # longer than `ids`, so that the time stays linear
     for start in range(stops[-1], version.slots, step):
         stored, slots = _entries(version, range(start, min(start + step, version.slots)))
-        np.maximum(found, _slots_among(stored, slots, ids), out=found)
+        np.maximum(found, numbers_among(stored, slots, ids), out=found)
     return found
-
-
-def _slots_among(stored: Ids, slots: Array, ids: Ids) -> Array:
-    """Return the slot of each id, or -1. `stored` are the ids in `slots`."""
-    return np.append(slots, -1)[find(stored, ids)]
 
 
 def _entries(version: Version, span: range) -> Entries:
@@ -144,9 +133,8 @@ def indexed(work: Work, version: Version) -> Version:
             version = version.without_arrays(_name(stop, ""))
     else:
         first, version = 0, version.without_arrays(ID_INDEX)
-    firsts = _even_firsts(work, version, first)
-    with nodes_by_range(work, version, firsts, len(firsts), first) as ranges:
-        return _with_level(work, version, [partial(_sorted, read) for read in ranges])
+    with side_by_side(work, "index", node_slots(work, version, first)) as ranges:
+        return _with_level(work, version, [partial(_sorted, *own) for own in ranges])
 
 
 def with_sorted_ids(
@@ -164,30 +152,19 @@ def with_sorted_ids(
 
 def count_removed(work: Work, old: Version, new: Version) -> int:
     """Count the nodes of `old` whose ids `new` lacks."""
-    firsts = _even_firsts(work, max(old, new, key=lambda own: own.nodes), 0)
-    with (
-        nodes_by_range(work, old, firsts, len(firsts)) as before,
-        nodes_by_range(work, new, firsts, len(firsts)) as after,
-    ):
-        return sum(work.map("index", _count_absent, zip(before, after, strict=True)))
+    with side_by_side(work, "index", node_slots(work, old), node_slots(work, new)) as ranges:
+        return sum(work.map("index", _count_absent, ranges))
 
 
-def _count_absent(task: tuple[Receive, Receive]) -> int:
-    before, after = (concat_entries(receive())[0] for receive in task)
-    return int(np.count_nonzero(find(after, before) < 0))
+def _count_absent(both: tuple[Listed, ...]) -> int:
+    return int(np.count_nonzero(both[1].find(both[0].read()[0]) < 0))
 
 
-@contextmanager
-def nodes_by_range(
-    work: Work, version: Version, firsts: Ids, count: int, first: int = 0
-) -> Iterator[list[Receive]]:
-    """Shuffle the nodes, from slot `first` on, to the `count` ranges of a dictionary."""
-    size = (version.column(Field.IDS).nbytes // version.slots + 4) * (version.slots - first)
-    shuffle = work.shuffle(count, work.scratch(size))
-    send = partial(_send, shuffle, version, firsts)
-    inboxes = shuffle.deliver(work.map("index", send, _spans(work, version, first)))
-    yield [partial(_receive, shuffle, inbox) for inbox in inboxes]
-    shuffle.clear(inboxes)
+def node_slots(work: Work, version: Version, first: int = 0) -> Source:
+    """Return the ids and the slots of the nodes, from slot `first` on."""
+    size = version.slots - first
+    id_bytes = version.column(Field.IDS).nbytes * size // version.slots
+    return Source(partial(_entries, version), _spans(work, version, first), size, id_bytes)
 
 
 def _spans(work: Work, version: Version, first: int) -> list[range]:
@@ -198,38 +175,12 @@ def _spans(work: Work, version: Version, first: int) -> list[range]:
     return [slots[len(slots) * n // count : len(slots) * (n + 1) // count] for n in range(count)]
 
 
-def _even_firsts(work: Work, version: Version, first: int) -> Ids:
-    """Return the first ids of ranges for the nodes from slot `first` on."""
-    spans = _spans(work, version, first)
-    samples = work.map("index", partial(_sample, version), spans) if len(spans) > 1 else []
-    return even_firsts(samples, len(spans))
-
-
-def _sample(version: Version, span: range) -> Sample:
-    return Sample.of([_entries(version, span)[0]])
-
-
-def _send(shuffle: Shuffle, version: Version, firsts: Ids, span: range) -> Outbox:
-    ids, slots = _entries(version, span)
-    shares = by_range(firsts, shuffle.receivers, ids).items()
-    return shuffle.send((n, [slots[rows], *pack_ids(take_ids(ids, rows))]) for n, rows in shares)
-
-
-def _receive(shuffle: Shuffle, inbox: Inbox) -> Iterator[Entries]:
-    return ((unpack_ids(ids), slots) for _, (slots, *ids) in shuffle.receive(inbox))
-
-
-def concat_entries(parts: Iterable[Entries]) -> Entries:
-    ids, slots = zip((row_ids(0, 0), np.empty(0, np.int32)), *parts, strict=True)
-    return concat_ids(ids), np.concatenate(slots)
-
-
 def _read_run(read: Callable[[int], Entries], run: range) -> Entries:
     return concat_entries(map(read, run))
 
 
-def _sorted(receive: Receive) -> Entries:
-    ids, slots = concat_entries(receive())
+def _sorted(listed: Listed) -> Entries:
+    ids, slots = listed.read()
     order = sort_order(ids)
     return take_ids(ids, order), slots[order]
 

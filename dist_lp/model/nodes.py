@@ -5,7 +5,7 @@ slot of a removed node. Ranks rise with arrival and may have gaps.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -114,9 +114,9 @@ def ids_of(rows: Selection) -> Ids:
     return ids.cast(TEXT) if rows.version.column(Field.IDS).is_text else ids
 
 
-def slots_of(version: Version, ids: Ids) -> Array:
-    """Return the slot of each id, or -1 where no node has it."""
-    slots = listed_slots(version, ids)
+def slots_of(version: Version, ids: Ids, run: Callable[..., Iterable[Array]] = map) -> Array:
+    """Return the slot of each id, or -1 where no node has it. `run` maps the index's ranges."""
+    slots = listed_slots(version, ids, run)
     if version.nodes < version.slots:
         listed = np.flatnonzero(slots >= 0)
         slots[listed[version.column(Field.RANK).rows(slots[listed]) < 0]] = -1

@@ -4,7 +4,7 @@ They lie in numbered parts, in input order, and not by slot. So a part is whole 
 embedded, and stays as it is when the nodes are put in a new order.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -86,12 +86,18 @@ def merged_tail(draft: Draft, version: Version, rows: int) -> Version:
     return with_part(draft, version.with_arrays(draft, **dropped), tail[0], merged)
 
 
-def texts_of(version: Version, ids: Ids) -> Ids:
-    """Return the text of each id, which is empty if the version has none for it."""
+def texts_of(version: Version, ids: Ids, run: Callable[..., Iterable[Any]] = map) -> Ids:
+    """Return the text of each id, which is empty if the version has none. `run` maps the parts."""
     found, places, count = [from_texts([""])], np.zeros(len(ids), np.int64), 1
-    for part in text_parts(version):
-        rows = find(read_field(version, part, "ids"), ids)
-        if len(own := np.flatnonzero((rows >= 0) & (places == 0))):
-            found.append(take_ids(read_field(version, part, "texts"), rows[own]))
-            places[own], count = count + np.arange(len(own)), count + len(own)
+    for own, texts in run(partial(_texts_in, version, ids), text_parts(version)):
+        found.append(texts)
+        places[own] = np.where(places[own], places[own], count + np.arange(len(own)))
+        count += len(own)
     return take_ids(concat_ids(found), places)
+
+
+def _texts_in(version: Version, ids: Ids, part: int) -> tuple[Array, Ids]:
+    rows = find(read_field(version, part, "ids"), ids)
+    if not len(own := np.flatnonzero(rows >= 0)):
+        return own, from_texts([])
+    return own, take_ids(read_field(version, part, "texts"), rows[own])

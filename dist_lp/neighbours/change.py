@@ -38,7 +38,7 @@ def change_nodes(
 ) -> Version:
     """Remove the nodes at the slots `removed`, and then add rows in new slots at the end.
 
-    Without `added_ids`, new nodes take the source's ids, or else their ranks.
+    Without `added_ids`, new nodes take their ranks.
     """
     removed = distinct(np.asarray(removed, np.int64))
     count, k = added.rows if added is not None else 0, version.search.k
@@ -53,8 +53,8 @@ def change_nodes(
         version = remove_nodes(work.draft, version, removed)
         version = version if rebuild else _unlink(work, version, options, removed)
     if added is not None and count:
-        ids, rank = added.ids if added_ids is None else added_ids, version.next_rank
-        ids = row_ids(rank, rank + count) if ids is None else ids
+        rank = version.next_rank
+        ids = row_ids(rank, rank + count) if added_ids is None else added_ids
         version = _add(work, version, options, added, ids, link=not rebuild)
     if rebuild and listed:
         return build_graph(work, find_lists(work, version, options), options)

@@ -5,7 +5,7 @@ counts, each then knows its rows' slots, and shuffles the rows to the tasks that
 So the client holds numbers for each cell, but none for each row.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -14,12 +14,12 @@ import numpy as np
 
 from dist_lp.config.propagation import GraphOptions
 from dist_lp.execution.scratch import Handle
-from dist_lp.execution.shuffle import Inbox, Outbox, Shuffle, ranges
+from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle, ranges
 from dist_lp.execution.work import Work
 from dist_lp.features.scaling import fit_transform
 from dist_lp.features.source import Chunk, StoredFeatures, stage
 from dist_lp.features.transform import Transform
-from dist_lp.ids import Ids, from_numbers, take_ids
+from dist_lp.ids import Ids, concat_ids, from_numbers, pack_ids, take_ids, unpack_ids
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import from_arrays, is_dense, stack, take, to_arrays
 from dist_lp.kernels.neighbours.groups import Groups
@@ -32,6 +32,7 @@ from dist_lp.neighbours.cells import SKETCH_COLUMNS, Centroids, cell_rows
 from dist_lp.neighbours.points import Space
 from dist_lp.neighbours.training import fit_cells
 from dist_lp.readers.reader import Features
+from dist_lp.readers.row_values import RowIds
 from dist_lp.storage.draft import Draft
 
 _SLICE_BYTES = 8_000_000  # of rows that are sketched at a time
@@ -44,6 +45,7 @@ class _Share(NamedTuple):
     chunks: list[Chunk]
     labels: list[Handle]  # the cells of each chunk's rows; empty if there are no cells
     firsts: Array  # the slot of its first row of each cell
+    ids: RowIds | None = None
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class _Writer:
     version: Version
     cell_starts: Array | None
     numbered: bool  # whether the rows' numbers are their ids
+    id_arrays: int  # that a message has of its rows' ids, as they are packed
 
 
 def lay_out(
@@ -97,15 +100,18 @@ def lay_out(
     runs = groups(len(version.blocks), len(chunks))
     shuffle = work.shuffle(len(runs), scratch)
     numbered = source.ids is None and not isinstance(source, StoredFeatures)
-    writer = _Writer(work.draft, shuffle, chunks, transform, version, starts, numbered)
+    id_arrays = 0
+    if (ids := source.ids) is not None:
+        id_arrays = 2 if ids.text else 1
+        spans = [(own.chunks[0].span.start, own.chunks[-1].span.stop) for own in shares]
+        shares = [own._replace(ids=ids.between(*s)) for own, s in zip(shares, spans, strict=True)]
+    writer = _Writer(work.draft, shuffle, chunks, transform, version, starts, numbered, id_arrays)
     version = _write_blocks(work, writer, shares, runs)
     lone_texts = bool(source.schema.text_columns) and not source.schema.columns
     search = Search(options.metric, space.unit, lone_texts=lone_texts or None)
     version = replace(version, nodes=source.rows, next_rank=source.rows, search=search)
     if isinstance(source, StoredFeatures):
         version = carry(work, source.origin, version, [Field.IDS])
-    elif source.ids is not None:
-        version = _write_ids(work, version, source.ids)
     return transform.save(work.draft, version)
 
 
@@ -160,11 +166,11 @@ def _write_blocks(work: Work, writer: _Writer, shares: list[_Share], runs: list[
 
 
 def _send(shuffle: Shuffle, cuts: Array, share: _Share) -> list[Outbox]:
-    """Send each run of blocks its rows' slots and their places in the chunk.
+    """Send each run of blocks its rows' slots, their places in the chunk, and any ids.
 
     The rows of a chunk on disk go along, so that it is read only once.
     """
-    firsts, sent = share.firsts, []
+    firsts, sent, start = share.firsts, [], share.chunks[0].span.start
     for number, chunk in enumerate(share.chunks):
         matrix = chunk()
         members = Groups.single(np.arange(matrix.shape[0]))
@@ -172,7 +178,11 @@ def _send(shuffle: Shuffle, cuts: Array, share: _Share) -> list[Outbox]:
             members = Groups.by(shuffle.scratch.get(share.labels[number])[0], len(firsts))
         slots = np.repeat(firsts - members.starts[:-1], members.sizes) + np.arange(matrix.shape[0])
         firsts = firsts + members.sizes
+        messages: Iterable[Message]
         messages = ranges(np.searchsorted(slots, cuts), slots.astype(np.int32), members.rows)
+        if share.ids is not None:
+            ids = share.ids.between(chunk.span.start - start, chunk.span.stop - start).read()
+            messages = [(to, [*own, *pack_ids(take_ids(ids, own[1]))]) for to, own in messages]
         if not chunk.handle.in_memory:
             messages = ((to, [*own, *to_arrays(take(matrix, own[1]))]) for to, own in messages)
         sent.append(shuffle.send(messages))
@@ -182,8 +192,11 @@ def _send(shuffle: Shuffle, cuts: Array, share: _Share) -> list[Outbox]:
 def _write_run(writer: _Writer, task: tuple[range, Inbox]) -> list[Written]:
     (run, inbox), draft = task, writer.draft
     pieces = []  # slots, ranks, a matrix, and the rows of it
-    for sender, (slots, rows, *copied) in writer.shuffle.receive(inbox):
-        chunk = writer.chunks[sender]
+    ids = []
+    for sender, (slots, rows, *more) in writer.shuffle.receive(inbox):
+        chunk, copied = writer.chunks[sender], more[writer.id_arrays :]
+        if writer.id_arrays:
+            ids.append((slots, unpack_ids(more[: writer.id_arrays])))
         matrix, places = (from_arrays(copied), np.arange(len(rows))) if copied else (chunk(), rows)
         pieces.append((slots, rows + chunk.span.start, matrix, places))
     written: list[Written] = []
@@ -195,6 +208,8 @@ def _write_run(writer: _Writer, task: tuple[range, Inbox]) -> list[Written]:
             block[Field.POINTS] = draft.put(Field.POINTS, writer.transform.apply(features))
         if writer.numbered:
             block[Field.IDS] = draft.put(Field.IDS, from_numbers(ranks.astype(np.int64)))
+        if ids:
+            block[Field.IDS] = draft.put(Field.IDS, _gather_ids(ids, span))
         if writer.cell_starts is not None:
             cells = np.searchsorted(writer.cell_starts[1:], np.r_[span], "right")
             block[Field.CELL] = draft.put(Field.CELL, cells.astype(np.int32))
@@ -218,8 +233,9 @@ def _gather(pieces: list[tuple[Array, Array, Matrix, Array]], span: slice) -> tu
     return ranks, features
 
 
-def _write_ids(work: Work, version: Version, ids: Ids) -> Version:
-    """Store ids that the client has read."""
-    with work.phase("layout"):
-        blocks = (take_ids(ids, version.column(Field.RANK).block(b)) for b in version.blocks)
-        return version.with_blocks([{Field.IDS: work.draft.put(Field.IDS, own)} for own in blocks])
+def _gather_ids(pieces: list[tuple[Array, Ids]], span: slice) -> Ids:
+    cuts = [slice(*np.searchsorted(slots, [span.start, span.stop])) for slots, _ in pieces]
+    slots, ids = zip(
+        *((s[cut], own[cut]) for (s, own), cut in zip(pieces, cuts, strict=True)), strict=True
+    )
+    return take_ids(concat_ids(ids), np.argsort(np.concatenate(slots), kind="stable"))

@@ -72,7 +72,7 @@ def added_labels(version: Version) -> Labels:
 
 def _as_labels(version: Version, given: GivenLabels) -> Labels:
     ids = ids_at(version, given.slots)
-    return Labels(ids, label_names(given), given.weights, ids)
+    return Labels(ids, label_names(given), given.weights)
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ class AddedLabels:
 
 def some_labels(labels: Labels, chosen: Array) -> Labels:
     ids = take_ids(labels.ids, chosen)
-    return Labels(ids, take_ids(labels.labels, chosen), labels.weights[chosen], ids)
+    return Labels(ids, take_ids(labels.labels, chosen), labels.weights[chosen])
 
 
 def only_copies(store: Store, versions: range) -> dict[int, int]:

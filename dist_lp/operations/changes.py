@@ -23,10 +23,11 @@ from dist_lp.readers.reader import Features, Labels, Reader, Scores
 from dist_lp.readers.roles.ids import distinct
 from dist_lp.readers.roles.matching import matched
 from dist_lp.readers.roles.nodes import Nodes
+from dist_lp.readers.row_values import RowIds
 
 _NO_SLOTS = np.empty(0, np.int64)
 _OF_THE_GRAPH = ("add_nodes", "remove_nodes", "add_edges", "remove_edges")
-_NO_LABELS = Labels(row_ids(0, 0), row_ids(0, 0), np.empty(0), row_ids(0, 0))
+_NO_LABELS = Labels(row_ids(0, 0), row_ids(0, 0), np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -178,11 +179,14 @@ class _Nodes:
         stored = Nodes.of_store(self.base)
         nodes = replace(stored, unknown="refused", search=self.find)
         if len(self.new_ids):
-            nodes.ids = cache(lambda: distinct(concat_ids([stored.ids(), self.new_ids])))
+            nodes.ids = cache(
+                lambda: RowIds.of(distinct(concat_ids([stored.ids().read(), self.new_ids])))
+            )
             nodes.order = lambda *_: stored.ids()
             nodes.integers &= not is_text(self.new_ids)
         if new_rows is not None:
-            nodes.count, nodes.order, nodes.texts_of = len(new_rows), lambda *_: new_rows, None
+            nodes.count, nodes.texts_of = len(new_rows), None
+            nodes.order = lambda *_: RowIds.of(new_rows)
         return nodes
 
     def require(self, ids: Ids, where: str) -> Array:
@@ -217,7 +221,7 @@ def _ids_of_rows(features: Features, ids: Any, base: Version) -> Ids:
             )
         return ids
     if features.ids is not None:
-        return features.ids
+        return features.ids.read()
     if base.next_id is None:
         raise InputError("The store's rows have ids, so new rows need ids too. Add an id column.")
     return row_ids(base.next_id, base.next_id + features.rows)

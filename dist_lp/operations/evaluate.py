@@ -24,6 +24,7 @@ from dist_lp.operations.versions import heading
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.readers.roles.meaning import spelled_like
 from dist_lp.readers.roles.nodes import Nodes
+from dist_lp.readers.row_values import RowIds
 
 
 def evaluate(session: Session, version: Version, truth: Any, options: Mapping[str, Any]) -> Facts:
@@ -62,9 +63,9 @@ def _read_truth(
 ) -> tuple[Array, Ids]:
     left_out = method_of(version).unexported()
 
-    def exported(*_: Any) -> Ids:
+    def exported(*_: Any) -> RowIds:
         order = input_order(version)
-        return ids_at(version, order[~np.isin(order, left_out)])
+        return RowIds.of(ids_at(version, order[~np.isin(order, left_out)]))
 
     nodes = replace(Nodes.of_store(version), count=version.nodes - len(left_out), order=exported)
     with session.reader(reading, version) as reader:

@@ -12,7 +12,7 @@ from dist_lp.config.text import DEFAULT_EMBEDDER, Embedder
 from dist_lp.errors import DamagedStoreError, InputError, OptionError, StoreError
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work
-from dist_lp.ids import concat_ids, is_text, take_ids, to_numbers
+from dist_lp.ids import concat_ids, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.nodes import ids_at
 from dist_lp.model.text_parts import (
@@ -25,11 +25,11 @@ from dist_lp.operations.changes import Resolved
 from dist_lp.readers import sides
 from dist_lp.readers.reader import Features
 from dist_lp.readers.roles.text_columns import Texts
+from dist_lp.readers.row_values import RowIds
 from dist_lp.text.embedding import (
     SMALL_PART_ROWS,
     StoredPart,
     choose_embedder,
-    digests_of,
     embed_texts,
     embedder_bytes,
     embedding_facts,
@@ -37,8 +37,6 @@ from dist_lp.text.embedding import (
 )
 from dist_lp.text.models import full_name
 from dist_lp.text.weighing import Weighing, stage_others
-
-_DIGEST_ROWS = 2**14
 
 
 def with_default_embedder(
@@ -96,7 +94,7 @@ def _embed_all(
     kept, newest = with_embedder(work, reading.embedder or DEFAULT_EMBEDDER, texts), []
     with suppress(StoreError, DamagedStoreError):
         newest.append(Version.open(work.store))
-    ids = sides.named(features.ids_or_numbers, reading)
+    ids = sides.named_rows(features.ids_or_numbers, reading)
     return embed_texts(work, kept, texts, ids, newest, resumable)
 
 
@@ -104,9 +102,9 @@ def _next_id(version: Version, features: Features) -> int | None:
     """Return the id of a later row that has none, if such rows can be numbered."""
     if features.ids is None:
         return features.rows
-    if version.source == "edges" or is_text(features.ids):
+    if version.source == "edges" or features.ids.text:
         return None
-    return int(to_numbers(features.ids).max()) + 1
+    return features.ids.greatest() + 1
 
 
 def embed_changes(
@@ -125,7 +123,8 @@ def embed_changes(
     if features is None or features.texts is None or not features.rows:
         return kept, replace(change, features=None), {}
     # A row that is removed and added again, as by a job, may have kept its text.
-    kept, parts = embed_texts(work, kept, features.texts, ids, [base] if len(gone) else [], True)
+    earlier = [base] if len(gone) else []
+    kept, parts = embed_texts(work, kept, features.texts, RowIds.of(ids), earlier, True)
     features = Weighing.load(base).source(features, stage_others(work, features), parts)
     kept = merged_tail(work.draft, kept, SMALL_PART_ROWS)
     return kept, replace(change, features=features), embedding_facts(parts)
@@ -149,12 +148,3 @@ def check_embedder(base: Version, options: Mapping[str, Any]) -> None:
             f"The store's texts were embedded by {base.embedder.name or 'no model'}, and two "
             "models' vectors cannot be mixed. Leave out --embedder, or run `dist-lp fit` again."
         )
-
-
-def text_digests(work: Work, texts: Texts) -> Array:
-    tasks = (own.for_tasks(work.runtime) for own in texts.split(_DIGEST_ROWS))
-    return np.concatenate(list(work.runtime.stream(_digests, tasks)))
-
-
-def _digests(texts: Texts) -> Array:
-    return digests_of(texts.read())

@@ -46,8 +46,8 @@ def store_graph(
     version = blank.with_graph_of(begun)
     if read.described is None:
         return version, {}
-    features, positions = read.described
-    place = partial(place_features, work, version, slots_in_order(work, version, positions))
+    features, ids = read.described
+    place = partial(place_features, work, version, ids)
     return store_features(work, features, blank.reading, place)
 
 
@@ -155,7 +155,7 @@ def _check_linked(version: Version, slots: Array, name: str, lists_nodes: bool) 
         return
     ids, allowed = ids_at(version, alone), max(1, (1 - MOST) * len(slots))
     if len(alone) == len(slots):
-        raise no_match(name, ids, _some_linked_ids(version))
+        raise no_match(name, ids, show(_some_linked_ids(version)))
     in_doubt = len(ids) > allowed and not lists_nodes
     if in_doubt and len(ids) - count_stored(version.store, ids) > allowed:
         raise InputError(

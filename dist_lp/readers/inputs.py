@@ -26,10 +26,11 @@ from dist_lp.ids import (
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import sides
 from dist_lp.readers.reader import Edges, Features, Labels, Reader, Scores
-from dist_lp.readers.roles.ids import has_repeats, sample
+from dist_lp.readers.roles.ids import has_repeats
 from dist_lp.readers.roles.label_checks import check_count_from_0, check_index
 from dist_lp.readers.roles.matching import plain, respelled, share_found
 from dist_lp.readers.roles.nodes import Nodes
+from dist_lp.readers.row_values import RowIds
 from dist_lp.readers.sources import location_of, same_source
 
 LabelReader = Callable[[Any, Nodes], Labels]  # joins a source to the nodes
@@ -100,7 +101,7 @@ class Read:
     positions: Array  # of each label's node, in input order
     prior: Scores | None
     graph: GraphOptions  # with the gamma that was found for distances
-    described: tuple[Features, Array] | None = None  # features beside edges, and their positions
+    described: tuple[Features, RowIds] | None = None  # features beside edges, and their nodes
     own_table: bool = False  # whether known positives came as a table of their own
     external: Features | None = None  # known positives with columns of their own: not nodes
     lists_nodes: bool = True  # whether the labelled ids are nodes by more than their labels
@@ -140,8 +141,8 @@ def _read_features(
 ) -> Read:
     features, listed = _features(reader, inputs, kind), _labelled_ids(reader, inputs, kind)
     if features.ids is None and listed is not None and _are_1_to(features.rows, listed):
-        features = replace(features, ids=row_ids(1, features.rows + 1))
-    nodes = _nodes_of(features, features.ids_or_numbers, inputs.features)
+        features = replace(features, ids=RowIds.numbers(1, features.rows + 1))
+    nodes = _nodes_of(reader, features, features.ids_or_numbers, inputs.features)
     nodes.store = reader.store
     labels = read_labels(inputs.labels, nodes)
     positions = nodes.find(labels.ids)
@@ -173,13 +174,12 @@ def _are_1_to(count: int, ids: Ids) -> bool:
     return len(ids) == count and bool((find(ids, row_ids(1, count + 1)) >= 0).all())
 
 
-def _nodes_of(features: Features, ids: Ids, source: Any) -> Nodes:
+def _nodes_of(reader: Reader, features: Features, ids: RowIds, source: Any) -> Nodes:
     def texts_of(wanted: Ids) -> Ids:
         assert features.texts is not None
-        rows, chosen = find(ids, wanted), np.zeros(len(ids), bool)
-        chosen[rows[rows >= 0]] = True
-        texts = concat_ids([from_texts([""]), features.texts.where(chosen).read()])
-        return take_ids(texts, np.where(rows < 0, 0, np.cumsum(chosen)[rows]))
+        known = (rows := ids.find(wanted)) >= 0
+        texts = concat_ids([from_texts([""]), features.texts.fetch(rows[known], reader.runtime)])
+        return take_ids(texts, np.where(known, np.cumsum(known), 0))
 
     return Nodes.of(
         ids,
@@ -222,12 +222,12 @@ def _read_edges(
     absent = [name for name in reader.options.drop_columns if not plan.has_column(name)]
     if absent and inputs.features is None and inputs.prior_scores is None:
         raise InputError(f"{plan.name} has no column {quote(absent[0])} for --drop-columns.")
-    linked = cache(lambda: reader.edges(inputs.edges).ids)  # a pass more, so only if a join asks
+    linked = cache(lambda: RowIds.of(reader.edges(inputs.edges).ids))  # only if a join asks
     nodes, features = Nodes(linked, order=order.ids), None
     if inputs.features is not None:
         features = _features(reader, inputs, kind)
     if inputs.nodes is not None:
-        listed.append(reader.ids(inputs.nodes))
+        listed.append(RowIds.of(reader.ids(inputs.nodes)))
         nodes = Nodes.of(listed[0])
     if features is not None:
         ids, name = features.ids, features.matrix.name
@@ -235,44 +235,47 @@ def _read_edges(
             ids = nodes.in_order(name, features.rows)
         elif ids is None and not reader.options.bipartite:
             first = order.first_id(name, features.rows, _labelled_ids(reader, inputs, kind))
-            ids = row_ids(1, features.rows + 1) if first else None
+            ids = RowIds.numbers(1, features.rows + 1) if first else None
         features = replace(features, ids=ids)
-        listed.insert(0, sides.named(features.ids_or_numbers, reader.options))
-        nodes = _nodes_of(features, listed[0], inputs.features)
+        listed.insert(0, sides.named_rows(features.ids_or_numbers, reader.options))
+        nodes = _nodes_of(reader, features, listed[0], inputs.features)
     nodes.unknown = "a node"
     labels, prior = read_labels(inputs.labels, nodes), _prior(reader, inputs, nodes)
-    listed += [labels.listed] if prior is None else [labels.listed, prior.ids]
-    edges = reader.edges(inputs.edges, extra_ids=concat_ids(listed))
+    if labels.listed is not None and not any(labels.listed is ids for ids in listed):
+        listed.append(labels.listed)
+    if prior is not None:
+        listed.append(RowIds.of(prior.ids))
+    edges = reader.edges(inputs.edges, extra_ids=listed)
     if not edges.count:
         raise InputError(
             f"There are no edges in {plan.name}. Give rows of source,target "
             "that join different nodes, with weights above 0."
         )
-    some = concat_ids([sample(ids) for ids in [*listed, labels.ids]])
-    if edges.text and _has_twins(some, edges, reader.runtime):
-        listed = [respelled(ids, linked()) for ids in listed]
+    if edges.text and _has_twins([*listed, RowIds.of(labels.ids)], edges, reader.runtime):
+        listed = [RowIds.of(respelled(ids.read(), linked())) for ids in listed]
         labels = replace(labels, ids=respelled(labels.ids, linked()))
         prior = prior and replace(prior, ids=respelled(prior.ids, linked()))
         features = features and replace(features, ids=listed[0])
-        edges = reader.edges(inputs.edges, extra_ids=concat_ids(listed))
+        edges = reader.edges(inputs.edges, extra_ids=listed)
     if len(edges.schema.kinds) == 1 and reader.options.kind_column is None:  # it says nothing
         edges = replace(edges, schema=replace(edges.schema, kind_column=""))
     described = None
     if features is not None:
-        rows = find(listed[0], labels.ids)
+        rows = listed[0].find(labels.ids)
         features = _checked(reader, inputs, features, kind, labels.labels, rows)
-        described = features, edges.positions(listed[0], reader.runtime)
+        described = features, listed[0]
     plan = reader.edge_plan(inputs.edges)
-    own = plan.nodes if nodes.count is None else listed[0]
-    lists_nodes = len(labels.listed) == edges.nodes
-    lists_nodes |= own is not None and bool(share_found(labels.ids, own))
+    own = listed[0] if nodes.count is not None else plan.nodes and RowIds.of(plan.nodes)
+    lists_nodes = labels.listed is not None and labels.listed.rows == edges.nodes
+    lists_nodes |= bool(own and share_found(RowIds.of(labels.ids), own))
     positions, graph = edges.positions(labels.ids, reader.runtime), plan.graph or graph
     return Read(edges, labels, positions, prior, graph, described, lists_nodes=lists_nodes)
 
 
-def _has_twins(listed: Ids, edges: Edges, runtime: Runtime) -> bool:
+def _has_twins(listed: list[RowIds], edges: Edges, runtime: Runtime) -> bool:
     """Whether some listed ids are numbers, and the graph has one in two spellings: 54 and 0054."""
-    if not len(integer_rows(plain(listed.cast(TEXT)))[1]):
+    some = concat_ids([ids.sample() for ids in listed])
+    if not len(integer_rows(plain(some.cast(TEXT)))[1]):
         return False
     ranges = range(len(edges.id_starts) - 1)
     numbers = concat_ids(runtime.map(partial(_spelled_otherwise, edges), ranges))

@@ -1,6 +1,6 @@
 """The one way in: every command and the Python API read their inputs through a Reader."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -11,7 +11,7 @@ from dist_lp.config.reading import LabelType, ReadOptions
 from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import note
 from dist_lp.execution.runtime import Runtime
-from dist_lp.ids import Ids, concat_ids, find, from_texts, is_text, take_ids, to_numbers
+from dist_lp.ids import Ids, concat_ids, find, from_texts, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import sides
 from dist_lp.readers.cells import like_floats
@@ -29,12 +29,13 @@ from dist_lp.readers.roles.feature_columns import (
 )
 from dist_lp.readers.roles.feature_tables import table_features
 from dist_lp.readers.roles.features import Features, matrix_features, open_features
-from dist_lp.readers.roles.ids import read_ids
+from dist_lp.readers.roles.ids import ColumnIds, column_ids, read_ids
 from dist_lp.readers.roles.label_checks import copies_of_labels
 from dist_lp.readers.roles.labels import Labels, Listing, list_labels, list_marks, settle
 from dist_lp.readers.roles.matching import matched
 from dist_lp.readers.roles.nodes import EdgeOrder, Nodes, any_nodes
 from dist_lp.readers.roles.scores import Scores, read_scores
+from dist_lp.readers.row_values import RowIds
 from dist_lp.readers.sources import Workspace, location_of, same_source
 from dist_lp.readers.table import RowAccount, Table
 from dist_lp.storage.files import absolute
@@ -99,16 +100,23 @@ class Reader(Workspace):
         has_labels = labels is not None and same_source(source, labels)
         found = open_features(source, self, has_labels, schema)
         self._keep_own_drops(found)
+        portable = found.portable and self.workers_see(source)
         if isinstance(found, Table):
-            found = without_restarting_index(found)
-        if isinstance(found, Table) and schema is None:
-            found = self._with_roles(found, None if has_labels else labels, kind)
-        return self._features(source, found, has_labels, schema)
+            ids_in = partial(column_ids, self, portable and schema is None)
+            found = without_restarting_index(found, ids_in)
+            if schema is None:
+                found = self._with_roles(found, None if has_labels else labels, kind, ids_in)
+        return self._features(source, found, has_labels, schema, portable)
 
     def _features(
-        self, source: Any, found: Stored | Table, has_labels: bool, schema: FeatureSchema | None
+        self,
+        source: Any,
+        found: Stored | Table,
+        has_labels: bool,
+        schema: FeatureSchema | None,
+        portable: bool,
     ) -> Features:
-        own, portable = self._input(source), found.portable and self.workers_see(source)
+        own = self._input(source)
         own.features, skipped = found, 0
         if isinstance(found, Stored):
             features = matrix_features(found, self, schema, portable=portable)
@@ -137,19 +145,21 @@ class Reader(Workspace):
         ]
         self.options = replace(self.options, drop_columns=tuple(own))
 
-    def _with_roles(self, table: Table, labels: Any, kind: LabelType | None) -> Table:
+    def _with_roles(
+        self, table: Table, labels: Any, kind: LabelType | None, ids_in: ColumnIds
+    ) -> Table:
         """The labels, and any edges that have been looked at, show where the ids are."""
         listing, linked, name = None, None, self.options.label_column
         if labels is not None:
             if isinstance(name, str) and not name.isdecimal() and table.locate(name) is not None:
                 # It heads a column of the features, so the labels' file need not have it.
                 self.options = replace(self.options, label_column={"if_present": name})
-            self.known.append(partial(holds_any, table))
+            self.known.append(partial(holds_any, table, ids_in))
             listing = self.listing(labels, kind)
             self.known.pop()
         if table.headed(ID) is None:
             linked = next((own.order.some_ids() for own in self._inputs if own.order), None)
-        return with_roles(table, self.options, listing, linked)
+        return with_roles(table, self.options, listing, linked, ids_in)
 
     def without_copies(
         self, source: Any, features: Features, labels_source: Any, labels: Ids, rows: Array
@@ -173,14 +183,20 @@ class Reader(Workspace):
             "and is no feature."
         )
         table = replace(table, spared=(*table.spared, *copies))
-        again = self._features(source, table, same_source(source, labels_source), None)
+        again = self._features(
+            source,
+            table,
+            same_source(source, labels_source),
+            None,
+            features.portable and table.portable,
+        )
         return replace(again, ids=features.ids)
 
     def edges(
         self,
         source: Any,
         *,
-        extra_ids: Ids | None = None,
+        extra_ids: Sequence[RowIds] = (),
         graph: GraphOptions | None = None,
         stored: EdgeSchema | None = None,
         find_nodes: Callable[[Ids], Array] | None = None,
@@ -191,21 +207,21 @@ class Reader(Workspace):
         `stored`, and with `find_nodes`, as `refer_to` takes it.
         """
         plan, own = self.edge_plan(source, graph, stored), self._input(source)
-        others = [] if extra_ids is None else [extra_ids]
+        others = list(extra_ids)
         self.known = [search for search in self.known if search is not self._in_edges]
         on_workers = plan.rows.portable and self.workers_see(source)
         read = partial(read_edges, workspace=self, on_workers=on_workers)
         try:
-            edges, counted = read(plan, other_ids=concat_ids(others))
+            edges, counted = read(plan, other_ids=others)
         except PaddingError as error:
             mark = sides.named(from_texts([str(error)]), replace(self.options, label_side="target"))
             if find_nodes is not None and find_nodes(mark)[0] >= 0:
-                others.append(mark)
+                others.append(RowIds.of(mark))
             else:
                 note(f"In {plan.name}, {error} stands for no node, so its rows are left out.")
                 self.options = replace(self.options, missing_node=str(error))
                 own.edges = plan = without_node(plan, str(error))
-            edges, counted = read(plan, other_ids=concat_ids(others))
+            edges, counted = read(plan, other_ids=others)
         if own.order is not None:
             own.order.check(lambda: edges.ids)
         return self._counted(source, edges, counted)
@@ -271,7 +287,7 @@ class Reader(Workspace):
     def ids(self, source: Any, nodes: Nodes | None = None) -> Ids:
         """Return the distinct ids of a table, a list or a single integer. A string is a path."""
         ids, counted = read_ids(source, self)
-        self._remember(self._counted(source, ids, counted))
+        self._remember(RowIds.of(self._counted(source, ids, counted)))
         return ids if nodes is None else take_ids(*matched(counted.source, ids, nodes))
 
     def scores(self, source: Any, *, row_ids: Nodes | None = None) -> Scores:
@@ -283,10 +299,10 @@ class Reader(Workspace):
             self._inputs.append(own := _Input(source))
         return own
 
-    def _remember(self, nodes: Ids | None) -> None:
-        if nodes is not None and is_text(nodes):
+    def _remember(self, nodes: RowIds | None) -> None:
+        if nodes is not None and nodes.text:
             self.earlier_ids.append(nodes)
-            if len(doubtful := like_floats(nodes)):
+            if len(doubtful := concat_ids(nodes.scan(like_floats))):
                 self.refer_to(partial(find, doubtful))
 
     def _counted(self, source: Any, result: T, counted: RowAccount) -> T:

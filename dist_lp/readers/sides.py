@@ -4,6 +4,7 @@ A store holds them as the texts `source:7` and `target:7`, so that only reading 
 know of sides. A user may write an id that way too.
 """
 
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError
 from dist_lp.ids import TEXT, Ids, from_texts, is_text, take_ids, to_numbers
 from dist_lp.readers.cells import Cells, IdColumn, Known, is_in
+from dist_lp.readers.row_values import RowIds
 from dist_lp.readers.table import Table
 
 SIDES = SOURCE, TARGET = ("source", "target")
@@ -51,6 +53,10 @@ def named(ids: Ids, options: ReadOptions) -> Ids:
     texts = ids.cast(TEXT)
     has_side = pc.match_substring_regex(texts, "^(source|target):")
     return pc.if_else(has_side, texts, on_side(texts, options.label_side))
+
+
+def named_rows(ids: RowIds, options: ReadOptions) -> RowIds:
+    return ids.changed(partial(named, options=options), text=True) if options.bipartite else ids
 
 
 class NodeColumn:

@@ -24,8 +24,10 @@ from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import InputError, MemoryBudgetError
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.scratch import Scratch, ScratchFolder, writing
-from dist_lp.ids import Ids, find
+from dist_lp.ids import Ids
+from dist_lp.model.dictionary import Sorter
 from dist_lp.readers.files import File, import_extra, reading
+from dist_lp.readers.row_values import RowIds
 from dist_lp.readers.table import CutCellError, Tally
 from dist_lp.storage.store import Store
 from dist_lp.storage.user_files import ZARR_MARKS, holds_delta_log, holds_zarr, list_files, matches
@@ -247,7 +249,7 @@ class Workspace:
         self.options = options  # as given, with what the inputs have added to them
         self.memory, self.runtime, self.store = memory, runtime, store
         self.known: list[Callable[[Ids], bool]] = []  # see `cells.Known`
-        self.earlier_ids: list[Ids] = []  # of the inputs that have been read
+        self.earlier_ids: list[RowIds] = []  # of the inputs that have been read
         self.stored: FeatureSchema | None = None  # which features keep, unless they have drifted
         self.chunk_bytes = min(max(memory // (128 * runtime.threads), 2**18), 2**22)
         self.part_bytes = min(max(memory // (32 * runtime.threads), 2**18), 2**24)  # a task's input
@@ -255,6 +257,7 @@ class Workspace:
         self._own_folder = self.opened.enter_context(closing(ScratchFolder()))
         self.own_scratch = Scratch(self._own_folder, memory // 3)  # which no worker reads
         self._files: dict[str, list[File]] = {}
+        self.opened.callback(self.earlier_ids.clear)
 
     def scratch(self, expected: int = 0) -> Scratch:
         """Return scratch space for tasks, as `Work.scratch` does. It lasts until `close`."""
@@ -264,6 +267,13 @@ class Workspace:
         scratch = self.runtime.scratch(self.store, quota)
         self.opened.callback(scratch.drop)
         return scratch
+
+    def sorter(self, in_tasks: bool) -> Sorter:
+        """Return where to keep what is parsed of a table: by tasks, or else by this process."""
+        if in_tasks and not self.runtime.is_local:
+            return Sorter(self.runtime, self.scratch(), 2 * self.part_bytes)
+        runtime = self.runtime if self.runtime.is_local else Runtime(1, 0)
+        return Sorter(runtime, self.own_scratch, 2 * self.part_bytes)
 
     def workers_see(self, source: Any) -> bool:
         """Say whether every worker finds the source's files as this process finds them."""
@@ -280,7 +290,7 @@ class Workspace:
 
     def has_node(self, ids: Ids) -> bool:
         """Say whether the store or an earlier input has a node with one of these ids."""
-        in_inputs = any((find(ids, nodes) >= 0).any() for nodes in self.earlier_ids)
+        in_inputs = any((nodes.find(ids) >= 0).any() for nodes in self.earlier_ids)
         return in_inputs or any(search(ids) for search in self.known)
 
     def new_path(self) -> Path:

@@ -16,7 +16,7 @@ from dist_lp.config.text import DEFAULT_EMBEDDER, TFIDF, Embedder
 from dist_lp.errors import OptionError, note
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work
-from dist_lp.ids import Ids, concat_ids, is_blank, take_ids
+from dist_lp.ids import Ids, is_blank, take_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.text_parts import (
     PREFIX,
@@ -29,6 +29,7 @@ from dist_lp.model.text_parts import (
 )
 from dist_lp.model.version import Version
 from dist_lp.readers.roles.text_columns import Texts
+from dist_lp.readers.row_values import RowIds
 from dist_lp.storage.draft import Draft
 from dist_lp.text.languages import count_non_english, suit_english_model
 from dist_lp.text.models import files_for_workers, find_model, loaded_bytes
@@ -48,9 +49,8 @@ _IDF = f"{PREFIX}idf"
 
 def choose_embedder(runtime: Runtime, texts: Texts, *, required: bool) -> str:
     """Return the default model where it serves. Unless it is `required`, it may be out of reach."""
-    sample = texts.where(np.arange(texts.rows) % (1 + texts.rows // _LANGUAGE_SAMPLE) == 0)
-    shares = (own.for_tasks(runtime) for own in sample.split(1 + sample.rows // runtime.slots))
-    if not suit_english_model(concat_ids(runtime.map(Texts.read, shares))):
+    rows = np.arange(0, texts.rows, 1 + texts.rows // _LANGUAGE_SAMPLE)
+    if not suit_english_model(texts.fetch(rows, runtime)):
         note(
             f"Many texts are not in English, so the embedder is {TFIDF}, which takes any language."
         )
@@ -108,7 +108,7 @@ class StoredPart(NamedTuple):
 
 
 def embed_texts(
-    work: Work, kept: Version, texts: Texts, ids: Ids, earlier: list[Version], resumable: bool
+    work: Work, kept: Version, texts: Texts, ids: RowIds, earlier: list[Version], resumable: bool
 ) -> tuple[Version, list[StoredPart]]:
     """Append the texts to the parts of `kept`, with the vectors that `earlier` versions hold."""
     key = hashlib.sha256(repr(kept.embedder).encode()).hexdigest()[:24]
@@ -124,8 +124,8 @@ def embed_texts(
         for first in range(0, len(starts), wave):
             tasks = []
             for number, start in enumerate(starts[first : first + wave], len(text_parts(kept))):
-                own = texts.between(start, start + rows).for_tasks(work.runtime)
-                tasks.append((number, take_ids(ids, start + np.arange(own.rows)), own))
+                span = start, start + rows
+                tasks.append((number, ids.between(*span), texts.between(*span)))
             parts = work.runtime.map(embed, tasks, advance)
             kept = with_parts_of([part.version for part in parts], kept)
             if resumable and any(part.counts["embedded"] for part in parts):
@@ -144,9 +144,8 @@ def embedding_facts(parts: Sequence[StoredPart]) -> dict[str, Any]:
 def query_vectors(work: Work, version: Version, texts: Texts) -> Iterator[Array]:
     """Yield the vectors of texts that the store will not keep, a batch at a time."""
     embed = partial(_query, _load_embedder(work, version))
-    tasks = (batch.for_tasks(work.runtime) for batch in texts.split(BATCH_ROWS))
     with work.phase("embed", -(-texts.rows // BATCH_ROWS)) as advance:
-        yield from work.runtime.stream(embed, tasks, advance)
+        yield from work.runtime.stream(embed, texts.split(BATCH_ROWS), advance)
 
 
 def vectors_of(work: Work, version: Version, texts: list[str]) -> Array:
@@ -167,7 +166,7 @@ class _PartEmbedding:
     encode: Encode
     known: list[Version]
 
-    def __call__(self, task: tuple[int, Ids, Texts]) -> StoredPart:
+    def __call__(self, task: tuple[int, RowIds, Texts]) -> StoredPart:
         number, ids, source = task
         texts = source.read()
         digests = digests_of(texts)
@@ -181,7 +180,8 @@ class _PartEmbedding:
         for rows, some in found:
             vectors[rows] = some
         counts["with_vector"] = int(vectors.any(axis=1).sum())
-        version = with_part(self.draft, self.empty, number, TextPart(ids, texts, digests, vectors))
+        part = TextPart(ids.read(), texts, digests, vectors)
+        version = with_part(self.draft, self.empty, number, part)
         return StoredPart(version, number, len(texts), vectors.sum(axis=0, dtype=float), counts)
 
     def _look_up(self, digests: Array, number: int) -> tuple[list[tuple[Array, Array]], Array]:

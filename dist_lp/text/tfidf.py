@@ -28,9 +28,9 @@ _HAN = re.compile("([\u3400-\u9fff])")  # runs of three of these hardly ever rec
 def fit_idf(runtime: Runtime, texts: Texts) -> Array:
     """Return each bucket's inverse document frequency, in an even sample of the texts."""
     step = 1 + (texts.nbytes + 8 * texts.rows) // _SAMPLE_BYTES
-    sample = texts.where(np.arange(texts.rows) % step == 0)
+    sample = texts.at(np.arange(0, texts.rows, step))
     shares = sample.split(max(_TASK_ROWS, -(-sample.rows // runtime.slots)))
-    holders = sum(runtime.stream(_count_holders, (own.for_tasks(runtime) for own in shares)))
+    holders = sum(runtime.stream(_count_holders, shares))
     return np.asarray(1 + np.log((1 + sample.rows) / (1 + holders)), np.float32)
 
 

@@ -11,6 +11,7 @@ from dist_lp.model import dictionary
 from dist_lp.model.nodes import all_ids
 from dist_lp.model.version import Version
 from dist_lp.operations.session import Session
+from dist_lp.readers.row_values import RowIds
 from dist_lp.storage.store import Store
 
 pytestmark = pytest.mark.filterwarnings("ignore::dist_lp.DistLPWarning")
@@ -33,7 +34,9 @@ def test_nodes_are_matched_as_a_dict_matches_them(name, words, tmp_path, monkeyp
     session = Session(store, Runtime(2, 2**31))
     with session.reader(ReadOptions()) as reader:
         others = as_ids([*words[1:], "new"] if words else [])
-        edges = reader.edges(path([*range(-9, 100), *range(110, 290)]), extra_ids=others)
+        edges = reader.edges(
+            path([*range(-9, 100), *range(110, 290)]), extra_ids=[RowIds.of(others)]
+        )
         matched, slot_of = match_nodes(session.reading(base), base, edges)
         read, found = edges.ids.to_pylist(), slot_of.between(0, edges.nodes)
     stored = {node: slot for slot, node in enumerate(all_ids(base).to_pylist())}

@@ -11,10 +11,13 @@ from dist_lp.neighbours.index import read_lists
 from dist_lp.neighbours.weights import build_graph
 from dist_lp.readers.formats.matrices import sliced
 from dist_lp.readers.reader import Features, FeatureSchema
+from dist_lp.readers.row_values import RowIds
 
 
 def source_of(matrix, ids=None):
-    return Features(sliced(matrix, "the rows"), ids, FeatureSchema(matrix.shape[1]))
+    return Features(
+        sliced(matrix, "the rows"), ids and RowIds.of(ids), FeatureSchema(matrix.shape[1])
+    )
 
 
 def fit(work, matrix, options, ids=None):

@@ -6,6 +6,7 @@ from dist_lp.config.reading import LabelType, ReadOptions
 from dist_lp.execution.runtime import Runtime
 from dist_lp.readers.reader import Reader
 from dist_lp.readers.roles.nodes import Nodes
+from dist_lp.readers.row_values import RowIds
 
 
 def reader(memory=2**28, **options):
@@ -28,7 +29,7 @@ def edges(source, **options):
 
 
 def labels(source, multi_label=False, row_ids=None, **options):
-    nodes = row_ids and Nodes.of(row_ids)
+    nodes = row_ids and Nodes.of(RowIds.of(row_ids))
     with reader(**options) as opened:
         found = opened.labels(
             source, kind=LabelType.TAGS if multi_label else LabelType.CLASS, row_ids=nodes
@@ -61,4 +62,4 @@ def features(source, labels=None, schema=None, **options):
     assert found.sparse or all(batch.flags.c_contiguous for batch in batches)
     matrix = np.concatenate([batch.toarray() if found.sparse else batch for batch in batches])
     assert matrix.shape == (found.rows, found.columns)
-    return found.ids and found.ids.to_pylist(), matrix, found.schema
+    return found.ids and found.ids.read().to_pylist(), matrix, found.schema

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from dist_lp.errors import InputError, MemoryBudgetError
 from dist_lp.ids import as_ids, from_texts, text_buffers
 from dist_lp.kernels.texts import search_texts
+from dist_lp.readers.row_values import RowIds
 from dist_lp.readers.sources import fingerprint
 from tests.readers.reading import edge_list, edges, reader
 
@@ -85,9 +86,11 @@ def test_the_first_fault_of_many_partitions_is_reported(write):
 
 def test_nodes_without_edges_are_nodes():
     with reader() as opened:
-        found = opened.edges([(1, 2, 1), (3, 3, 1), (4, 1, 0)], extra_ids=as_ids(["9", "2"]))
+        found = opened.edges(
+            [(1, 2, 1), (3, 3, 1), (4, 1, 0)], extra_ids=[RowIds.of(as_ids(["9", "2"]))]
+        )
         assert found.ids.to_pylist() == [1, 2, 3, 4, 9]
-        found = opened.edges([(1, 7)], extra_ids=as_ids(["007", "7", "007"]))
+        found = opened.edges([(1, 7)], extra_ids=[RowIds.of(as_ids(["007", "7", "007"]))])
         assert (found.ids.to_pylist(), edge_list(found)) == (["1", "7", "007"], [("1", "7")])
 
 
@@ -107,10 +110,14 @@ def test_adjacency_matrices(tmp_path):
 
 def test_matrix_market_counts_from_one_unless_the_labels_cannot(write):
     with reader() as opened:
-        found = opened.edges(write(MARKET), extra_ids=as_ids([1, 4]))
+        found = opened.edges(write(MARKET), extra_ids=[RowIds.of(as_ids([1, 4]))])
         assert edge_list(found) == [(2, 1, 0.5), (3, 2, 2)]
         assert (len(found.ids), opened.accounts[0].rows) == (4, 3)
-        assert edge_list(opened.edges(write(MARKET), extra_ids=as_ids([0])))[0] == (1, 0, 0.5)
+        assert edge_list(opened.edges(write(MARKET), extra_ids=[RowIds.of(as_ids([0]))]))[0] == (
+            1,
+            0,
+            0.5,
+        )
 
 
 @pytest.mark.parametrize("size", ["4 4 99999999999", "2000000000 2000000000 3", "4 4 5", "2 2 3"])

@@ -9,6 +9,7 @@ from dist_lp.errors import InputError
 from dist_lp.ids import as_ids
 from dist_lp.readers.limits import CLASSES
 from dist_lp.readers.roles.nodes import Nodes
+from dist_lp.readers.row_values import RowIds
 from tests.readers.reading import edges, ids, labels, reader
 
 pytestmark = pytest.mark.filterwarnings("error::dist_lp.errors.DistLPWarning")
@@ -117,7 +118,7 @@ def test_labels_in_the_names_of_folders(tmp_path):
 def test_scores(write):
     with reader() as opened:
         table = opened.scores(write("id,3,7\na,0.25,0.75\n"))
-        array = opened.scores(np.array([[0.25, 0.75]]), row_ids=Nodes.of(as_ids(["a"])))
+        array = opened.scores(np.array([[0.25, 0.75]]), row_ids=Nodes.of(RowIds.of(as_ids(["a"]))))
         with pytest.raises(InputError, match="line 2, column 'cat'"):
             opened.scores(write("id,cat\n1,-1\n", "negative.csv"))
     assert (table.classes.to_pylist(), array.classes) == ([3, 7], None)

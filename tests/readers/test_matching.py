@@ -11,7 +11,6 @@ from dist_lp.cli import main
 from dist_lp.config.propagation import GraphOptions
 from dist_lp.config.reading import LabelType
 from dist_lp.errors import InputError
-from dist_lp.ids import find
 from dist_lp.readers.inputs import Inputs, read_inputs
 from tests.readers.reading import reader
 from tests.workloads import fit_poisson, noted
@@ -48,7 +47,7 @@ def joined(features, labels, kind=CLASSES, edges=None, **options):
     with reader(**options) as opened:
         inputs = Inputs(labels, features, edges)
         read = read_inputs(opened, inputs, GraphOptions(), kind, by(opened, kind))
-    rows = find(read.features.ids_or_numbers, read.labels.ids).tolist()
+    rows = read.features.ids_or_numbers.find(read.labels.ids).tolist()
     return dict(zip(rows, read.labels.labels.to_pylist(), strict=True)), read.features
 
 
@@ -94,7 +93,11 @@ def test_one_table_gets_its_ids_and_labels(table, saved):
     table = table.assign(customerID=[f"{n}-X" for n in range(ROWS)], Churn=pd.Series(EXPECTED))
     path = saved(table, "f.csv")
     found, features = joined(path, path, label_column="Churn")
-    assert (found, features.ids[1].as_py(), features.schema.names) == (EXPECTED, "1-X", ["a", "b"])
+    assert (found, features.ids.read()[1].as_py(), features.schema.names) == (
+        EXPECTED,
+        "1-X",
+        ["a", "b"],
+    )
 
 
 @pytest.mark.parametrize("padded", ["features", "labels"])
@@ -196,7 +199,7 @@ def test_ids_may_be_dates_or_come_second(table, saved):
 def test_the_column_that_holds_the_edges_ids_is_the_id(table):
     table = table.assign(account=[f"k{row}" for row in range(ROWS)], label=pd.Series(EXPECTED))
     edges = [(f"k{row}", f"k{row + 2}") for row in range(ROWS - 2)]
-    assert joined(table, table, edges=edges)[1].ids[1].as_py() == "k1"
+    assert joined(table, table, edges=edges)[1].ids.read()[1].as_py() == "k1"
 
 
 def test_a_shuffled_series_beside_a_matrix_is_refused(table):

@@ -10,6 +10,7 @@ from dist_lp.config.reading import LabelType
 from dist_lp.errors import InputError
 from dist_lp.ids import as_ids, row_ids
 from dist_lp.readers.roles.nodes import Nodes
+from dist_lp.readers.row_values import RowIds
 from tests.readers.reading import labels, reader
 from tests.workloads import fit_poisson
 
@@ -27,7 +28,7 @@ def read(write):
             found = opened.labels(
                 path,
                 kind=LabelType.NUMBER if numeric else LabelType.CLASS,
-                row_ids=Nodes.of(row_ids(0, nodes or len(cells))),
+                row_ids=Nodes.of(RowIds.numbers(0, nodes or len(cells))),
                 stored=stored and as_ids(stored),
             )
         return found.labels.to_pylist()
@@ -184,7 +185,7 @@ def test_tags_need_their_flag(read, cell):
 def test_positives_are_the_marked_rows(write, source):
     with reader() as opened:
         source = write(source) if isinstance(source, str) else source
-        found = opened.positives(source, row_ids=Nodes.of(as_ids(list("abcd"))))
+        found = opened.positives(source, row_ids=Nodes.of(RowIds.of(as_ids(list("abcd")))))
     assert sorted(found.to_pylist()) == ["b", "d"]
 
 
@@ -208,7 +209,7 @@ def test_marks_are_one_zero_or_none(write):
 def test_unclear_marks_are_refused(write, source, message):
     with reader() as opened, pytest.raises(InputError, match=message):
         source = write(source) if isinstance(source, str) else source
-        opened.positives(source, row_ids=Nodes.of(row_ids(0, 5)))
+        opened.positives(source, row_ids=Nodes.of(RowIds.numbers(0, 5)))
 
 
 def test_a_refusal_lists_all_problems(write):

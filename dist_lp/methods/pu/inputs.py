@@ -17,7 +17,6 @@ from dist_lp.ids import (
     show,
     take_ids,
     to_numbers,
-    with_reserved,
 )
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import in_form
@@ -28,6 +27,7 @@ from dist_lp.readers.reader import Features, Labels, Reader
 from dist_lp.readers.roles.feature_columns import WidthError
 from dist_lp.readers.roles.meaning import as_marks
 from dist_lp.readers.roles.nodes import Nodes
+from dist_lp.readers.row_values import Chunk, RowIds
 
 
 def read_known(reader: Reader, negatives: Any, positives: Any, order: Nodes) -> Labels:
@@ -81,7 +81,9 @@ def joined(parts: list[Labels]) -> Labels:
 def with_negatives(reader: Reader, read: Read, source: Any) -> Read:
     """Mark some rows of the table of unlabelled ones, which come before any positives."""
     assert read.features is not None
-    nodes = Nodes.of(read.features.ids_or_numbers[: read.features.rows - len(read.positions)])
+    nodes = Nodes.of(
+        read.features.ids_or_numbers.between(0, read.features.rows - len(read.positions))
+    )
     negatives = read_negatives(reader, source, nodes)
     positions = np.append(read.positions, nodes.find(negatives.ids))
     return replace(read, labels=joined([read.labels, negatives]), positions=positions)
@@ -103,19 +105,21 @@ def read_two_tables(reader: Reader, inputs: Inputs, graph: GraphOptions, own_col
     if not positives.rows:
         raise InputError("There are no rows in the positives. Give at least one.")
     places = unlabelled.rows + np.arange(positives.rows)
-    return _read(_stacked(unlabelled, positives), places, graph)
+    return _read(_stacked(reader, unlabelled, positives), places, graph)
 
 
 def as_labels(ids: Ids, marks: Array | int) -> Labels:
-    return Labels(ids, from_numbers(np.full(len(ids), marks, np.int64)), np.ones(len(ids)), ids)
+    return Labels(
+        ids, from_numbers(np.full(len(ids), marks, np.int64)), np.ones(len(ids)), RowIds.of(ids)
+    )
 
 
 def _read(features: Features, places: Array, graph: GraphOptions) -> Read:
-    labels = as_labels(take_ids(features.ids_or_numbers, places), 1)
+    labels = as_labels(features.ids_or_numbers.take(places), 1)
     return Read(features, labels, places, None, graph, own_table=True)
 
 
-def _stacked(unlabelled: Features, positives: Features) -> Features:
+def _stacked(reader: Reader, unlabelled: Features, positives: Features) -> Features:
     """Put the positives last, under ids that no other row has."""
     sparse, dtype = unlabelled.sparse, np.result_type(unlabelled.dtype, positives.dtype)
 
@@ -127,7 +131,14 @@ def _stacked(unlabelled: Features, positives: Features) -> Features:
     if entries is not None:
         entries += positives.matrix.entries or positives.rows * positives.columns
     shape = (unlabelled.rows + positives.rows, unlabelled.columns)
-    ids = with_reserved(unlabelled.ids_or_numbers, stand_in_ids(positives.rows))
+    ids, reserved = unlabelled.ids_or_numbers, stand_in_ids(positives.rows)
+    if len(taken := take_ids(reserved, ids.find(reserved) >= 0)):
+        raise InputError(
+            f"These ids are reserved for the rows of --positives: {show(taken)}. Give the "
+            "unlabelled rows other ids."
+        )
+    chunks, sorter = [*ids.chunks, Chunk.held(reserved)], ids.sorter or reader.sorter(False)
+    ids = RowIds(chunks, ids.portable, ids.text, sorter)
     texts = unlabelled.texts and positives.texts and unlabelled.texts.followed_by(positives.texts)
     matrix = Stored("the features", shape, dtype, blocks, entries)
     return Features(matrix, ids, unlabelled.schema, texts)

@@ -1,7 +1,7 @@
 """The read plan of edges, whatever holds them: a table, an adjacency matrix or a network."""
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -282,12 +282,12 @@ def _counted_from(plan: EdgePlan, matrix: Stored, first: int) -> EdgePlan:
     return replace(plan, first=first, nodes=ends[0])
 
 
-def matched_to(plan: EdgePlan, other_ids: Ids) -> EdgePlan:
+def matched_to(plan: EdgePlan, is_listed: Callable[[Ids], Array]) -> EdgePlan:
     """Matrix Market counts from 1. Labels for a node 0 can only be counting as SciPy does."""
     if not plan.first or not isinstance(plan.rows, Stored):
         return plan
     ends = from_numbers(np.array([0, plan.rows.shape[0]]))
-    zero, last = find(other_ids, sides.named(ends, plan.options)) >= 0
+    zero, last = is_listed(sides.named(ends, plan.options))
     if not zero or last:
         return plan
     note(f"The nodes of {plan.name} are counted from 0, as the other inputs count them.")

@@ -32,6 +32,7 @@ from dist_lp.readers.cells import Cells, Known, given_ids, integer_ids
 from dist_lp.readers.limits import NODES, check_limit
 from dist_lp.readers.roles.edge_plans import EdgePlan, EdgeValues, matched_to
 from dist_lp.readers.roles.ids import distinct
+from dist_lp.readers.row_values import RowIds
 from dist_lp.readers.sources import Workspace, read_partitions
 from dist_lp.readers.table import RowAccount, Table, Tally
 
@@ -194,16 +195,18 @@ class Edges:
 
 
 def read_edges(
-    plan: EdgePlan, workspace: Workspace, other_ids: Ids, *, on_workers: bool
+    plan: EdgePlan, workspace: Workspace, other_ids: Sequence[RowIds], *, on_workers: bool
 ) -> tuple[Edges, RowAccount]:
     """`other_ids` are nodes too, whether or not they have an edge."""
-    plan, scratch, runtime = matched_to(plan, other_ids), workspace.scratch(), workspace.runtime
-    listed = other_ids[:0] if plan.nodes is None else plan.nodes
+    is_listed = partial(_is_listed, other_ids)
+    plan, scratch, runtime = matched_to(plan, is_listed), workspace.scratch(), workspace.runtime
+    listed = row_ids(0, 0) if plan.nodes is None else plan.nodes
     text = len(_split_words(listed)[1]) > 0
     parsed, text, skipped = _parse_edges(plan, workspace, scratch, text=text, on_workers=on_workers)
-    others = concat_ids([other_ids, listed])
-    others, words = (others.cast(TEXT), others[:0]) if text else _split_words(others)
-    parts = [*(part.ends for part in parsed), *_put_others(others, workspace, scratch)]
+    put = partial(_put_others, scratch, text)
+    others = [own for ids in [*other_ids, RowIds.of(listed)] for own in ids.scan(put, runtime)]
+    parts = [*(part.ends for part in parsed), *(part for part, _ in others if part is not None)]
+    words = concat_ids([own for _, own in others])
     numbering = number_ids(parts, runtime, scratch, workspace.part_bytes)
     if len(words):  # among the other ids of a graph of integers: they come last, in the order given
         numbering = numbering.with_words(scratch, distinct(words))
@@ -225,7 +228,7 @@ def read_edges(
     if rows:
         table = plan.rows if isinstance(plan.rows, Table) else None
         headless = table is not None and table.header is None and table.sample is not None
-        runtime.call(_check, counted, _unknown_marks(plan, other_ids), headless, edges)
+        runtime.call(_check, counted, _unknown_marks(plan, is_listed), headless, edges)
     if plan.two_kinds and (loops or _sides_overlap(edges, workspace)):
         raise InputError(
             f"The headers of {plan.name} name two kinds of thing, and some ids are in both "
@@ -235,20 +238,17 @@ def read_edges(
     return edges, counted
 
 
-def _put_others(ids: Ids, workspace: Workspace, scratch: Scratch) -> list[IdPart]:
-    """Tasks write any row numbers that the ids begin with, as those of features often do."""
-    step, run = workspace.part_bytes // 16, range(0)
-    if len(ids) and not is_text(ids) and (numbers := to_numbers(ids))[0] in (0, 1):
-        last = np.argmax(np.append(np.diff(numbers) != 1, True))
-        run = range(numbers[0], numbers[last] + 1)
-    spans = [run[at : at + step] for at in range(0, len(run), step)]
-    parts = workspace.runtime.map(partial(_put_numbers, scratch), spans)
-    rest = range(len(run), len(ids), step)
-    return parts + [IdPart.put(scratch, [ids[at : at + step]]) for at in rest]
+def _is_listed(lists: Sequence[RowIds], ids: Ids) -> Array:
+    listed = np.zeros(len(ids), bool)
+    for own in lists:
+        listed |= own.find(ids) >= 0
+    return listed
 
 
-def _put_numbers(scratch: Scratch, span: range) -> IdPart:
-    return IdPart.put(scratch, [row_ids(span.start, span.stop)])
+def _put_others(scratch: Scratch, text: bool, ids: Ids) -> tuple[IdPart | None, Ids]:
+    """Keep the ids that are of the edges' type, and return the others."""
+    ids, words = (ids.cast(TEXT), from_texts([])) if text else _split_words(ids)
+    return IdPart.put(scratch, [ids]) if len(ids) else None, words
 
 
 def _with_kinds(plan: EdgePlan, parts: Sequence[EdgePart]) -> EdgeSchema:
@@ -260,7 +260,7 @@ def _with_kinds(plan: EdgePlan, parts: Sequence[EdgePart]) -> EdgeSchema:
 def _split_words(ids: Ids) -> tuple[Ids, Ids]:
     """Return the ids that are integers, as integers, and then the others."""
     if not is_text(ids):
-        return ids, ids[:0]
+        return ids, row_ids(0, 0)
     rows, integers = integer_rows(ids)
     return integers, take_ids(ids, np.delete(np.arange(len(ids)), rows))
 
@@ -318,7 +318,7 @@ def _holds_any(dictionary: Dictionary[Positions], others: Positions) -> bool:
     return bool((dictionary.find(others.read()) >= 0).any())
 
 
-def _unknown_marks(plan: EdgePlan, other_ids: Ids) -> list[str]:
+def _unknown_marks(plan: EdgePlan, is_listed: Callable[[Ids], Array]) -> list[str]:
     """Neighbour searches fill up short lists with -1, and databases write NULL for no node.
 
     An id that has a label or features is a node, whatever it looks like.
@@ -326,7 +326,7 @@ def _unknown_marks(plan: EdgePlan, other_ids: Ids) -> list[str]:
     if plan.nodes is not None or plan.options.missing_node is not None:
         return []
     marks = from_texts(_NO_NODE)
-    return list(take_ids(marks, find(other_ids, marks) < 0).to_pylist())
+    return list(take_ids(marks, ~is_listed(marks)).to_pylist())
 
 
 def _refuse_counts(edges: Edges, rows: int, name: str) -> None:

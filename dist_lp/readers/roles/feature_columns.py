@@ -8,14 +8,15 @@ from dataclasses import replace
 from dist_lp.config.reading import ReadOptions
 from dist_lp.config.schema import FeatureSchema, Reading
 from dist_lp.errors import InputError, OptionError, note
-from dist_lp.ids import Ids, find, from_texts, is_text, quote, row_ids
+from dist_lp.ids import Ids, from_texts, is_text, quote
 from dist_lp.readers import names
 from dist_lp.readers.names import is_unnamed, key, name_of
 from dist_lp.readers.roles.column_types import FeatureColumns, Values, parsed_type
 from dist_lp.readers.roles.columns import feature_columns
-from dist_lp.readers.roles.ids import column_ids, has_repeats, likely_ids
+from dist_lp.readers.roles.ids import ColumnIds, likely_ids, repeats
 from dist_lp.readers.roles.labels import Listing
 from dist_lp.readers.roles.matching import Rows, share_found
+from dist_lp.readers.row_values import RowIds
 from dist_lp.readers.table import Table
 
 _NO_CHANCE = 20  # rows: fewer may be distinct, or hold the labels' ids, by chance
@@ -142,18 +143,22 @@ def schema_of(table: Table, columns: FeatureColumns) -> FeatureSchema:
     )
 
 
-def without_restarting_index(table: Table) -> Table:
+def without_restarting_index(table: Table, column_ids: ColumnIds) -> Table:
     """Dask writes an index that counts from 0 again in each part. It is no id and no feature."""
     index = table.unnamed_index
     if index is None or (len(table.partitions) == 1 and table.sample is not None):
         return table
     ids = column_ids(table, [index]).get(index)
-    restarts = ids is not None and has_repeats(ids)
+    restarts = ids is not None and repeats(ids)[1]
     return replace(table, spared=(*table.spared, index)) if restarts else table
 
 
 def with_roles(
-    table: Table, options: ReadOptions, labels: Listing | None, linked: Ids | None
+    table: Table,
+    options: ReadOptions,
+    labels: Listing | None,
+    linked: Ids | None,
+    column_ids: ColumnIds,
 ) -> Table:
     """In a first table, spare a column that is headed as the labels, and find ids by their values.
 
@@ -165,19 +170,20 @@ def with_roles(
         table = replace(table, spared=(*table.spared, *own))
     if isinstance(options.id_column, str) or not table.width:
         return table
-    return replace(table, key=_id_column(table, options, labels.rows if labels else None, linked))
+    rows = labels.rows if labels else None
+    return replace(table, key=_id_column(table, options, rows, linked, column_ids))
 
 
-def holds_any(table: Table, ids: Ids) -> bool:
+def holds_any(table: Table, column_ids: ColumnIds, ids: Ids) -> bool:
     """Whether a column of texts that may be the table's ids has one of these."""
     known = table.headed(names.ID)
     columns = list(likely_ids(table, range(table.width))) if known is None else [known]
     found = column_ids(table, columns).values()
-    return any(is_text(own) and (find(ids, own) >= 0).any() for own in found)
+    return any(own.text and (own.find(ids) >= 0).any() for own in found)
 
 
 def _id_column(
-    table: Table, options: ReadOptions, rows: Rows | None, linked: Ids | None
+    table: Table, options: ReadOptions, rows: Rows | None, linked: Ids | None, column_ids: ColumnIds
 ) -> int | None:
     """Return the distinct column that holds the labels' ids, or else one that is plainly ids."""
     shared = key(rows.id_header or "") if rows else ""
@@ -199,14 +205,14 @@ def _id_column(
     index = None if table.row_names in table.spared else table.row_names
     keys = [] if rows is None or not likely else rows.possible_ids()
     if not keys and likely and linked is not None:
-        keys = [("", linked)]
-    if keys and (found := _holding(table, list(likely), index, keys)) is not None:
+        keys = [("", RowIds.of(linked))]
+    if keys and (found := _holding(table, list(likely), index, keys, column_ids)) is not None:
         return found
     if index is not None or (rows is not None and rows.ids is not None):
         return None
     plain = [c for c in likely if _is_plainly_ids(table, c, likely[c], c == free[0])]
     filled = column_ids(table, plain)
-    found = next((c for c, ids in filled.items() if not has_repeats(ids)), None)
+    found = next((c for c, ids in filled.items() if not repeats(ids)[1]), None)
     if found is None and free and free[0] not in filled and _are_ids_with_gaps(table, free[0]):
         return free[0]  # whose empty cells are then refused
     return found
@@ -237,22 +243,27 @@ def _is_plainly_ids(table: Table, column: int, cells: list[str], is_first: bool)
 
 
 def _holding(
-    table: Table, likely: list[int], index: int | None, keys: list[tuple[str, Ids]]
+    table: Table,
+    likely: list[int],
+    index: int | None,
+    keys: list[tuple[str, RowIds]],
+    column_ids: ColumnIds,
 ) -> int | None:
     """Choose by the share of the labels' ids that a column holds, and then by its header."""
     columns = column_ids(table, list(dict.fromkeys(likely if index is None else [*likely, index])))
     scores: dict[int | None, tuple[float, int]] = {}
     for column, ids in columns.items():
-        if has_repeats(ids):
+        if repeats(ids)[1]:
             continue
         own = table.heading(column)
-        rank = 3 if names.is_like_an_id(own) else 2 * (column == index or len(ids) >= _NO_CHANCE)
+        rank = 3 if names.is_like_an_id(own) else 2 * (column == index or ids.rows >= _NO_CHANCE)
         scores[column] = max(
             (share_found(wanted, ids), 4 if own and key(header) == key(own) else rank)
             for header, wanted in keys
         )
         if index is None and None not in scores:  # the rows' numbers
-            scores[None] = max(share_found(wanted, row_ids(0, len(ids))) for _, wanted in keys), 1
+            numbers = RowIds.numbers(0, ids.rows)
+            scores[None] = max(share_found(wanted, numbers) for _, wanted in keys), 1
     best = [column for column, score in scores.items() if score == max(scores.values())]
     if not best or best[0] is None or not scores[best[0]][0]:
         return None

@@ -17,9 +17,10 @@ from dist_lp.config.drift import keeps_reading
 from dist_lp.config.schema import NUMERIC, FeatureSchema
 from dist_lp.errors import InputError, listing_problems, refuse
 from dist_lp.execution.scratch import Handle, Scratch
-from dist_lp.ids import Ids, pack_ids, unpack_ids
+from dist_lp.ids import pack_ids, unpack_ids
 from dist_lp.kernels.arrays import Array
-from dist_lp.readers.cells import Cells, IdColumn, NotANumberError, parse_numbers, spelled
+from dist_lp.model.dictionary import Sorter
+from dist_lp.readers.cells import Cells, NotANumberError, parse_numbers, spelled
 from dist_lp.readers.formats.matrices import Stored, sliced, stacked
 from dist_lp.readers.roles.column_types import (
     FeatureColumns,
@@ -30,10 +31,11 @@ from dist_lp.readers.roles.column_types import (
 )
 from dist_lp.readers.roles.feature_columns import no_rows, other_width, schema_of
 from dist_lp.readers.roles.features import Features
-from dist_lp.readers.roles.ids import require_distinct
+from dist_lp.readers.roles.ids import KeptIds, kept_ids, require_distinct
 from dist_lp.readers.roles.measures import ColumnMeans, filled, measured, refuse_value
 from dist_lp.readers.roles.notations import column_numbers, date_parts, may_have_thousands
-from dist_lp.readers.roles.text_columns import TextChunk, Texts, put_texts
+from dist_lp.readers.roles.text_columns import Texts, row_texts
+from dist_lp.readers.row_values import Chunk, RowIds
 from dist_lp.readers.sources import Workspace, read_partitions
 from dist_lp.readers.table import SAMPLE_ROWS, Table, Tally
 
@@ -49,11 +51,11 @@ class ParsedRows:
         self, scratch: Scratch, columns: FeatureColumns, fills: bool, table: Table, tally: Tally
     ) -> None:
         self.rows, self._fills = 0, fills
-        self.chunks: list[tuple[Handle, list[TextChunk]]] = []
-        self.texts: list[TextChunk] = []
+        self.chunks: list[tuple[Handle, list[Chunk]]] = []
+        self.texts: list[Chunk] = []
         self.widths: dict[int, int] = {}  # how many numbers a column gives
         self.dtypes: set[np.dtype[Any]] = set()
-        self.means, self.ids = ColumnMeans(), IdColumn()
+        self.means, self.ids = ColumnMeans(), KeptIds(scratch)
         self.problems: dict[int, str] = {}  # the first of each column
         self.not_plain: set[int] = set()  # the columns that were taken for plain numbers
         numeric = {c: own for c, own in columns.readings.items() if own.type in NUMERIC}
@@ -71,8 +73,8 @@ class ParsedRows:
             if self.problems or self.not_plain:
                 continue
             if columns.texts:
-                self.texts.append(put_texts(scratch, [cells[c] for c in columns.texts]))
-            words = [put_texts(scratch, [cells[column]]) for column in worded]
+                self.texts.append(Chunk.put(scratch, row_texts([cells[c] for c in columns.texts])))
+            words = [Chunk.put(scratch, row_texts([cells[column]])) for column in worded]
             self.chunks.append((scratch.put(block), words))
             self.rows += len(block)
             self.dtypes.add(block.dtype)
@@ -161,13 +163,13 @@ def _merge_counts(scratch: Scratch, handles: Sequence[Handle]) -> Values:
 def _parse(
     table: Table,
     workspace: Workspace,
-    scratch: Scratch,
+    sorter: Sorter,
     given: FeatureColumns,
     schema: FeatureSchema | None,
     in_tasks: bool,
-) -> tuple[FeatureColumns, list[ParsedRows], Ids | None, int]:
+) -> tuple[FeatureColumns, list[ParsedRows], RowIds | None, int]:
     """Start again if a column that began with plain numbers holds something else further down."""
-    run = workspace.runtime.map if in_tasks else map
+    run, scratch = sorter.runtime.map if in_tasks else map, sorter.scratch
     [(wanted, decimal_comma)] = run(partial(_first_look, given), [replace(table, sample=None)])
     counts: dict[int, Values] = {}
     while True:
@@ -183,11 +185,10 @@ def _parse(
         parts, skipped = read_partitions(parse, table, workspace, in_tasks=in_tasks)
         if not (wanted := {column for part in parts for column in part.not_plain}):
             break
-    gathered = IdColumn()
     for part in parts:
         problems = part.problems | problems
-        gathered.extend(part.ids)
-    ids = None if columns.id is None else gathered.finish(workspace.known)
+    kept = [part.ids for part in parts]
+    ids = None if columns.id is None else kept_ids(kept, sorter, workspace.known)
     messages = [problems[column] for column in sorted(problems)]
     with listing_problems(messages):
         if ids is not None:
@@ -208,9 +209,9 @@ def table_features(
     options = workspace.options
     # Later rows are few, and their store may be read-only, so the workers have no scratch.
     in_tasks = portable and (schema is None or workspace.runtime.is_local)
-    shared = in_tasks and not workspace.runtime.is_local
-    scratch = workspace.scratch() if shared else workspace.own_scratch
-    columns, parts, ids, skipped = _parse(table, workspace, scratch, columns, schema, in_tasks)
+    sorter = workspace.sorter(in_tasks)
+    run, scratch = sorter.runtime.map if in_tasks else map, sorter.scratch
+    columns, parts, ids, skipped = _parse(table, workspace, sorter, columns, schema, in_tasks)
     if not parts and schema is None:
         raise no_rows(table)
     if any(part.widths != parts[0].widths for part in parts):
@@ -221,7 +222,6 @@ def table_features(
     widths = parts[0].widths if parts else {}
     kept = np.ones(sum(widths.values()), bool)
     if schema is None:
-        run = workspace.runtime.map if in_tasks else map
         samples = list(run(partial(_take_rows, scratch), _sampled_rows(parts)))
         first = schema_of(table, columns)
         measure = partial(measured, first, [*widths.values()], means, options.missing, scratch)
@@ -235,7 +235,7 @@ def table_features(
     elif schema.means is None and options.missing != "refuse":
         schema = replace(schema, means=means.result().tolist())
     chunks = [chunk for part in parts for chunk in part.texts]
-    texts = Texts(chunks, shared) if columns.texts else None
+    texts = Texts(chunks, not sorter.runtime.is_local) if columns.texts else None
     matrix = _encoded(table.name, scratch, parts, schema, kept)
     return Features(matrix, ids, schema, texts, portable=in_tasks), skipped
 
@@ -280,7 +280,7 @@ def _encoded(
 
 def _blocks(
     scratch: Scratch,
-    chunks: Sequence[tuple[Handle, list[TextChunk]]],
+    chunks: Sequence[tuple[Handle, list[Chunk]]],
     schema: FeatureSchema,
     kept: Array,
     dtype: np.dtype[Any],

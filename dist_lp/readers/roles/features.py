@@ -8,7 +8,6 @@ import numpy as np
 
 from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import InputError
-from dist_lp.ids import Ids, row_ids
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.readers.formats.frames import is_series, matrix_table
 from dist_lp.readers.formats.matrices import Stored
@@ -19,6 +18,7 @@ from dist_lp.readers.roles.columns import expected_features
 from dist_lp.readers.roles.feature_columns import other_width
 from dist_lp.readers.roles.measures import ColumnMeans, filled, not_finite
 from dist_lp.readers.roles.text_columns import Texts
+from dist_lp.readers.row_values import RowIds
 from dist_lp.readers.sources import Workspace
 from dist_lp.readers.table import Table
 
@@ -34,7 +34,7 @@ class Features:
     """
 
     matrix: Stored
-    ids: Ids | None
+    ids: RowIds | None
     schema: FeatureSchema
     texts: Texts | None = None
     fill: Array | None = None
@@ -45,9 +45,9 @@ class Features:
         return self.matrix.shape[0]
 
     @property
-    def ids_or_numbers(self) -> Ids:
+    def ids_or_numbers(self) -> RowIds:
         """The ids, or else the numbers of the rows, from 0."""
-        return row_ids(0, self.rows) if self.ids is None else self.ids
+        return RowIds.numbers(0, self.rows) if self.ids is None else self.ids
 
     @property
     def columns(self) -> int:
@@ -205,7 +205,8 @@ def matrix_features(
                 means = workspace.call(portable, _means, matrix, options.missing == "mean")
             schema = replace(schema, means=means)
         fill = np.array(schema.means)
-    return Features(matrix, matrix.ids, schema, fill=fill, portable=portable)
+    ids = None if matrix.ids is None else RowIds.of(matrix.ids)
+    return Features(matrix, ids, schema, fill=fill, portable=portable)
 
 
 def _means(matrix: Stored, of_all: bool) -> list[float]:

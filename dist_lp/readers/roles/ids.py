@@ -1,26 +1,41 @@
 """Lists and columns of ids: the nodes of a graph, or what is to be removed."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_lp.errors import InputError
-from dist_lp.ids import Ids, as_ids, is_blank, is_text, show, take_ids, to_numbers
-from dist_lp.model.dictionary import sort_order
+from dist_lp.execution.scratch import Scratch
+from dist_lp.ids import (
+    Ids,
+    as_ids,
+    as_integers,
+    concat_ids,
+    is_blank,
+    is_text,
+    show,
+    take_ids,
+    to_numbers,
+)
+from dist_lp.model.dictionary import Listed, Sorter, sort_order
 from dist_lp.readers import names, sides
-from dist_lp.readers.cells import IdColumn
+from dist_lp.readers.cells import Cells, Known, given_ids, whole_numbers
 from dist_lp.readers.formats.opening import open_matrix, open_table
 from dist_lp.readers.names import Expected
 from dist_lp.readers.roles.columns import Columns, id_columns
-from dist_lp.readers.sources import Workspace, location_of
+from dist_lp.readers.row_values import Chunk, RowIds
+from dist_lp.readers.sources import Workspace, location_of, read_partitions
 from dist_lp.readers.table import RowAccount, Table, Tally
 
 _FRACTION = re.compile(r"[-+$€£]?[\d,]*[.,]\d*[1-9]\d*(e.*)?%?", re.I)
 _SEARCHED = 30  # columns
+
+ColumnIds: TypeAlias = Callable[[Table, Sequence[int]], dict[int, RowIds]]  # see `column_ids`
 
 
 def _repeated(ids: Ids) -> Ids:
@@ -33,23 +48,63 @@ def has_repeats(ids: Ids) -> bool:
     return bool(len(_repeated(ids)))
 
 
-def sample(ids: Ids) -> Ids:
-    """Return about a thousand, from all over."""
-    return take_ids(ids, np.arange(0, len(ids), len(ids) // 1000 + 1))
-
-
 def distinct(ids: Ids) -> Ids:
     return pc.unique(ids) if has_repeats(ids) else ids
 
 
-def require_distinct(ids: Ids, name: str) -> Ids:
+def repeats(ids: RowIds) -> tuple[Ids, int]:
+    """Return the first few of the ids that several rows have, and count them all."""
+    found = ids.runtime.map(_repeats_in, ids.dictionary.ranges)
+    return concat_ids([some for some, _ in found]), sum(count for _, count in found)
+
+
+def _repeats_in(listed: Listed) -> tuple[Ids, int]:
+    again = pc.unique(_repeated(listed.read()[0]))
+    return take_ids(again, np.arange(min(len(again), 5))), len(again)
+
+
+def require_distinct(ids: RowIds, name: str) -> None:
     """Check the ids of a table that has a row for each node."""
-    if len(again := _repeated(ids)):
+    again, count = repeats(ids)
+    if count:
         raise InputError(
-            f"In {name}, some ids have more than one row: {show(pc.unique(again))}. Give each row "
-            "its own id, pick another --id-column, or name the column in --drop-columns."
+            f"In {name}, some ids have more than one row: {show(again, among=count)}. Give each "
+            "row its own id, pick another --id-column, or name the column in --drop-columns."
         )
-    return ids
+
+
+class KeptIds:
+    """As an `IdColumn`, for one partition of a table. It keeps its chunks in scratch space."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch = scratch
+        self.chunks: list[Chunk] = []
+        self.text = False
+        self.whole = True  # whether each chunk is of whole numbers, which may be written as `1.0`
+
+    def add(self, cells: Cells) -> None:
+        ids = given_ids(cells)
+        if cells.written and (exact := as_integers(ids)) is not None:
+            ids = exact
+        if is_text(ids):
+            self.text = True
+            self.whole = self.whole and cells.written and whole_numbers(ids) is not None
+        self.chunks.append(Chunk.put(self._scratch, ids))
+
+
+def kept_ids(parts: Sequence[KeptIds], sorter: Sorter, known: Known = ()) -> RowIds:
+    """Return a whole column. It is of integers only if every chunk of it is."""
+    chunks, text = [own for part in parts for own in part.chunks], any(own.text for own in parts)
+    ids = RowIds(chunks, not sorter.runtime.is_local, text, sorter)
+    if not text or not all(part.whole for part in parts) or whole_numbers(ids.sample()) is None:
+        return ids
+    if known and any(whole_numbers(own.read(), known) is None for _, own in ids.source.parts):
+        return ids
+    return ids.changed(_as_whole_numbers, text=False)
+
+
+def _as_whole_numbers(ids: Ids) -> Ids:
+    return whole_numbers(ids) if is_text(ids) else ids
 
 
 def likely_ids(table: Table, columns: Sequence[int]) -> dict[int, list[str]]:
@@ -67,16 +122,30 @@ def likely_ids(table: Table, columns: Sequence[int]) -> dict[int, list[str]]:
     return likely
 
 
-def column_ids(table: Table, columns: Sequence[int]) -> dict[int, Ids]:
+def column_ids(
+    workspace: Workspace, portable: bool, table: Table, columns: Sequence[int]
+) -> dict[int, RowIds]:
     """Read columns as ids, in one pass. One with an empty cell or a list is left out."""
-    gathered = {column: IdColumn() for column in columns}
-    for chunk in table.chunks(columns) if columns else ():
+    if not columns:
+        return {}
+    sorter = workspace.sorter(portable)
+    read = partial(_keep_columns, sorter.scratch, columns)
+    parts, _ = read_partitions(read, table, workspace, in_tasks=portable)
+    filled = [column for column in columns if all(column in part for part in parts)]
+    return {column: kept_ids([part[column] for part in parts], sorter) for column in filled}
+
+
+def _keep_columns(
+    scratch: Scratch, columns: Sequence[int], table: Table, tally: Tally
+) -> dict[int, KeptIds]:
+    gathered = {column: KeptIds(scratch) for column in columns}
+    for chunk in table.chunks(columns, tally):
         for column, cells in zip(columns, chunk, strict=True):
             if is_blank(cells.values).any() or pa.types.is_nested(cells.values.type):
                 gathered.pop(column, None)
             elif column in gathered:
                 gathered[column].add(cells)
-    return {column: ids.finish() for column, ids in gathered.items()}
+    return gathered
 
 
 def is_table(source: Any, workspace: Workspace) -> bool:

@@ -1,6 +1,7 @@
 """A user's own table, whose columns are added to the rows of an export by id."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,19 +9,20 @@ import pyarrow as pa
 
 from dist_lp.errors import InputError
 from dist_lp.execution.scratch import writing
-from dist_lp.ids import Ids, row_ids
+from dist_lp.ids import take_ids
 from dist_lp.readers import sides
 from dist_lp.readers.formats.opening import open_table
 from dist_lp.readers.roles.columns import expected_features, feature_columns
 from dist_lp.readers.roles.feature_columns import without_restarting_index
-from dist_lp.readers.roles.ids import require_distinct, sample
-from dist_lp.readers.roles.matching import Rows, check_order, node_ids, respelled
+from dist_lp.readers.roles.ids import KeptIds, column_ids, kept_ids, require_distinct
+from dist_lp.readers.roles.matching import Rows, check_order, may_be_respelled, node_ids, respelled
 from dist_lp.readers.roles.nodes import Nodes
+from dist_lp.readers.row_values import RowIds
 from dist_lp.readers.sources import Workspace
 
 
 class JoinedTable:
-    """Holds the ids in memory, and the other columns in temporary Arrow files.
+    """Keeps the ids in scratch space, and the other columns in temporary Arrow files.
 
     Cells of a text file stay as they were written.
     """
@@ -29,17 +31,25 @@ class JoinedTable:
         schema = nodes.schema
         expected = expected_features(workspace.options, True, schema)  # as `fit` finds a header
         table = open_table(source, replace(expected, kind="joined rows"), workspace)
-        table = without_restarting_index(table)
+        ids_in = partial(column_ids, workspace, False)
+        table = without_restarting_index(table, ids_in)
         stored = schema.id_name if schema else None
         key = feature_columns(table, workspace.options, has_labels=False, stored_id=stored)["id"]
         table = table.numbered() if key is None else table
-        ids = sides.NodeColumn(table, key, workspace.options)
-        others = sorted({*table.others(*ids.columns), *table.folder_columns})
+        keys = sides.NodeColumn(table, key, workspace.options).columns
+        sorter = workspace.sorter(in_tasks=True)
+        ids = KeptIds(sorter.scratch)
+        others = sorted({*table.others(*keys), *table.folder_columns})
         titles = [table.header[c] if table.header else f"column{c + 1}" for c in others]
         self.name, self._paths = table.name, []
         lengths, empties, size = [], [], 0
-        for chunk in map(ids.add, table.chunks(ids.columns + others)) if others else ():
-            cells = pa.table([column.values for column in chunk], titles)
+        for chunk in table.chunks(keys + others) if others else ():
+            if keys and workspace.options.bipartite:
+                (sided := sides.NodeColumn(table, key, workspace.options)).add(chunk)
+                ids.add(replace(chunk[0], values=sided.finish(workspace.known), written=False))
+            elif keys:
+                ids.add(chunk[0])
+            cells = pa.table([column.values for column in chunk[len(keys) :]], titles)
             self._paths.append(_stored(cells, workspace))
             lengths.append(len(cells))
             empties.append(cells.schema.empty_table())
@@ -49,17 +59,19 @@ class JoinedTable:
         self._empty = pa.concat_tables(empties, promote_options="permissive").combine_chunks()
         self._starts = np.cumsum([0, *lengths])
         rows = int(self._starts[-1])
-        listed = ids.finish(workspace.known)
-        if listed is not None:
-            self.ids = require_distinct(listed, table.name)
-            if (nodes.find(sample(listed)) < 0).any():
-                self.ids = respelled(listed, nodes.ids())
+        if keys:
+            self.ids = kept_ids([ids], sorter, workspace.known)
+            require_distinct(self.ids, table.name)
+            some = self.ids.sample()
+            if may_be_respelled(take_ids(some, nodes.find(some) < 0), nodes):
+                self.ids = RowIds.of(respelled(self.ids.read(), nodes.ids()))
         elif nodes.numbered and nodes.texts_of is None:
-            self.ids = row_ids(0, rows)
+            self.ids = RowIds.numbers(0, rows)
             check_order(table, self.ids, nodes)
         else:
             nodes = nodes if nodes.numbered else replace(nodes, count=None, order=_no_order)
-            self.ids = node_ids(Rows(table.name, rows, table=table, others=others), nodes)
+            listed = Rows(table.name, rows, table=table, others=others, column_ids=ids_in)
+            self.ids = node_ids(listed, nodes)
         self.row_bytes = 1 + size // rows
 
     def take(self, places: Any) -> pa.Table:
@@ -75,7 +87,7 @@ class JoinedTable:
         return rows.take(pa.array(back, mask=places < 0))
 
 
-def _no_order(name: str, rows: int) -> Ids:
+def _no_order(name: str, rows: int) -> RowIds:
     raise InputError(
         f"{name} has no column of ids, and the store's ids are not row numbers. "
         "Name its column of ids with --id-column."

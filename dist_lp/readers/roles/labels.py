@@ -52,11 +52,12 @@ from dist_lp.readers.roles.columns import (
     id_columns,
     label_columns,
 )
-from dist_lp.readers.roles.ids import distinct, is_table, listed_ids, open_ids
+from dist_lp.readers.roles.ids import column_ids, distinct, is_table, listed_ids, open_ids
 from dist_lp.readers.roles.matching import Rows, matched, node_ids
 from dist_lp.readers.roles.meaning import LabelColumn, are_marks, as_classes, as_marks, as_numbers
 from dist_lp.readers.roles.nodes import Nodes
 from dist_lp.readers.roles.notations import DECIMAL_MARKS, amounts
+from dist_lp.readers.row_values import RowIds
 from dist_lp.readers.sources import Workspace, read_partitions
 from dist_lp.readers.table import RowAccount, Table, Tally
 
@@ -313,7 +314,8 @@ def _from_table(source: Any, columns: Columns, workspace: Workspace, numeric: bo
     rows = Rows(table.name, found.rows, ids, headers.get("id"), indexed=indexed)
     is_sheet = ids is not None and table.headed([names.GUESS]) is not None
     if not is_sheet and not isinstance(workspace.options.label_id_column, str):
-        rows = replace(rows, table=table, others=columns.free_data)
+        read_ids = partial(column_ids, workspace, False)
+        rows = replace(rows, table=table, others=columns.free_data, column_ids=read_ids)
     weights = np.concatenate(found.weights) if "weight" in columns.found else None
     labels, owners = found.labels.finish(), np.concatenate(found.owners)
     header, written = headers.get("label"), found.labels.written
@@ -327,12 +329,12 @@ class Labels:
     ids: Ids
     labels: Ids
     weights: Array
-    listed: Ids
+    listed: RowIds | None = None
 
 
 def no_labels(*, numeric: bool) -> Labels:
     ids = row_ids(0, 0)
-    return Labels(ids, from_numbers(np.empty(0)) if numeric else ids, np.empty(0), ids)
+    return Labels(ids, from_numbers(np.empty(0)) if numeric else ids, np.empty(0))
 
 
 def note_unread_labels(schema: FeatureSchema, options: ReadOptions) -> None:
@@ -352,8 +354,8 @@ def settle(
     rows, problems = listing.rows, list[str]()
     listed, entries, labels = None, np.arange(len(listing.labels)), listing.labels
     with listing_problems(problems):
-        listed = sides.named(node_ids(rows, nodes), options)
-    owned = listed if listed is None or rows.ids is None else distinct(listed)
+        listed = sides.named_rows(node_ids(rows, nodes), options)
+    owned = listed if listed is None or rows.ids is None else RowIds.of(distinct(listed.read()))
     is_whole = True if rows.ids is None else None
     column = LabelColumn(
         rows.name,
@@ -361,7 +363,7 @@ def settle(
         listing.owners,
         has_blanks=_count_rows(listing.owners) < rows.count,
         is_whole=is_whole if nodes.count is None else rows.count >= nodes.count,
-        one_row_each=listed is None or owned is None or len(owned) == len(listed),
+        one_row_each=listed is None or owned is None or owned.rows == listed.rows,
         written=listing.written,
         in_array=listing.in_array,
         missing_label=options.missing_label,
@@ -373,7 +375,7 @@ def settle(
         problems += _leaks(listing, nodes)
     if listed is None:
         raise InputError("\n".join(problems))
-    ids, weights = take_ids(listed, listing.owners[entries]), np.ones(len(entries))
+    ids, weights = listed.take(listing.owners[entries]), np.ones(len(entries))
     if listing.weights is not None:
         weights = listing.weights[entries]
     used = weights > 0

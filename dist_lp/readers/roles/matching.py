@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,10 @@ from dist_lp.readers import names
 from dist_lp.readers.cells import parse_numbers
 from dist_lp.readers.formats.frames import counts_rows
 from dist_lp.readers.roles.column_types import encode
-from dist_lp.readers.roles.ids import column_ids, distinct, has_repeats, likely_ids, sample
+from dist_lp.readers.roles.ids import ColumnIds, distinct, has_repeats, likely_ids
 from dist_lp.readers.roles.nodes import Nodes, count_stored
 from dist_lp.readers.roles.text_columns import row_texts
+from dist_lp.readers.row_values import RowIds
 from dist_lp.readers.table import SAMPLE_ROWS, Table
 
 MOST = 0.75  # of a column's ids must be those of nodes
@@ -52,24 +54,28 @@ class Rows:
     id_header: str | None = None
     table: Table | None = None
     others: Sequence[int] = ()
+    column_ids: ColumnIds | None = None  # reads those
     indexed: Any = None  # the pandas or Dask object, if its index is integers without a name
 
-    def possible_ids(self) -> list[tuple[str, Ids]]:
+    def possible_ids(self) -> list[tuple[str, RowIds]]:
         """Return the header and the values of each column that is varied enough to be ids."""
-        found = [] if self.ids is None else [(self.id_header or "", self.ids)]
-        if self.table is not None:
-            table, likely = self.table, list(likely_ids(self.table, self.others))
-            for column, ids in column_ids(table, likely).items():
-                if len(distinct(ids)) >= _NEARLY_ALL * len(ids):
+        found = [] if self.ids is None else [(self.id_header or "", RowIds.of(self.ids))]
+        if (table := self.table) is not None:
+            for column, ids in self.ids_in(list(likely_ids(table, self.others))).items():
+                if len(distinct(ids.read())) >= _NEARLY_ALL * ids.rows:
                     found.append((table.heading(column), ids))
         return found
 
+    def ids_in(self, columns: Sequence[int]) -> dict[int, RowIds]:
+        assert self.table is not None and self.column_ids is not None
+        return self.column_ids(self.table, columns)
 
-def node_ids(rows: Rows, nodes: Nodes) -> Ids:
+
+def node_ids(rows: Rows, nodes: Nodes) -> RowIds:
     """Return the id of each row's node. `matched` then checks them."""
     ids = _by_column(rows, nodes)
-    if ids is None and rows.indexed is not None:
-        ids = _by_index(rows, nodes)
+    if ids is None and rows.indexed is not None and (index := _by_index(rows, nodes)) is not None:
+        ids = RowIds.of(index)
     if columns := _text_columns(rows, nodes):
         return _by_text(rows, columns, ids, nodes)
     if ids is None:
@@ -78,7 +84,7 @@ def node_ids(rows: Rows, nodes: Nodes) -> Ids:
     return ids
 
 
-def check_order(table: Table | None, ids: Ids, nodes: Nodes) -> None:
+def check_order(table: Table | None, ids: RowIds, nodes: Nodes) -> None:
     """A copy of the features' table is taken in order, so its first rows must not have moved."""
     schema = nodes.schema
     if table is None or nodes.features_of is None or schema is None or not schema.names:
@@ -89,7 +95,7 @@ def check_order(table: Table | None, ids: Ids, nodes: Nodes) -> None:
         if (own.categories or (own.type == "number" and own.notation != "comma"))
         and (column := table.headed([names.key(title)])) is not None
     }
-    places = nodes.find(ids[:SAMPLE_ROWS])
+    places = nodes.find(ids.head(SAMPLE_ROWS))
     if not shared or (places < 0).any():
         return
     features, origins, same = nodes.features_of(places), schema.origins(), list[bool]()
@@ -115,7 +121,7 @@ def matched(name: str, ids: Ids, nodes: Nodes) -> tuple[Ids, Array]:
     """
     if nodes.unknown == "a node":
         return ids, np.ones(len(ids), bool)
-    if _may_be_respelled(take_ids(ids, nodes.find(ids) < 0), nodes):
+    if may_be_respelled(take_ids(ids, nodes.find(ids) < 0), nodes):
         ids = respelled(ids, nodes.ids())
     known = nodes.find(ids) >= 0
     if known.all():
@@ -124,14 +130,14 @@ def matched(name: str, ids: Ids, nodes: Nodes) -> tuple[Ids, Array]:
     if nodes.unknown == "refused":
         raise unknown_ids(name, unknown)
     if not found:
-        raise no_match(name, ids, nodes.ids())
+        raise no_match(name, ids, nodes.ids().show())
     strangers = len(unknown) - count_stored(nodes.store, unknown)
-    is_sound = _is_sound(found, found + strangers, nodes.count or len(nodes.ids()))
+    is_sound = _is_sound(found, found + strangers, nodes.count or nodes.ids().rows)
     if strangers and (not is_sound or _counts_from_1(ids, nodes)):
         numbers = ", the numbers of their rows," if nodes.numbered else ""
         raise InputError(
             f"{len(unknown):,} of the {found + len(unknown):,} ids in {name} match no node: "
-            f"{show(unknown)}. The nodes' ids{numbers} are {show(nodes.ids())}. Write the ids "
+            f"{show(unknown)}. The nodes' ids{numbers} are {nodes.ids().show()}. Write the ids "
             "alike in both, name their columns with --id-column and --label-id-column, or remove "
             "those rows."
         )
@@ -139,8 +145,8 @@ def matched(name: str, ids: Ids, nodes: Nodes) -> tuple[Ids, Array]:
     return ids, known
 
 
-def _may_be_respelled(unknown: Ids, nodes: Nodes) -> bool:
-    """Only a number has other spellings. Looking for those loads the ids of all nodes."""
+def may_be_respelled(unknown: Ids, nodes: Nodes) -> bool:
+    """Only a number has other spellings. Looking for those reads the ids of all nodes."""
     if not is_text(unknown):
         return len(unknown) > 0 and not nodes.integers
     return bool(pc.any(pc.match_substring_regex(unknown, _WHOLE_NUMBER)).as_py())
@@ -153,10 +159,10 @@ def _is_sound(found: int, wanted: int, nodes: int) -> bool:
 
 def _counts_from_1(ids: Ids, nodes: Nodes) -> bool:
     """Whether ids that should be row numbers lack the first, and have one past the last."""
-    if not nodes.numbered or is_text(ids) or is_text(nodes.ids()):
+    if not nodes.numbered or is_text(ids) or nodes.ids().text:
         return False
     numbers = to_numbers(ids)
-    return bool(numbers.min() > 0 and numbers.max() == to_numbers(nodes.ids()).max() + 1)
+    return bool(numbers.min() > 0 and numbers.max() == nodes.ids().greatest() + 1)
 
 
 def unknown_ids(name: str, ids: Ids) -> InputError:
@@ -166,10 +172,10 @@ def unknown_ids(name: str, ids: Ids) -> InputError:
     )
 
 
-def no_match(name: str, ids: Ids, nodes: Ids) -> InputError:
+def no_match(name: str, ids: Ids, shown_nodes: str) -> InputError:
     return InputError(
         f"No id in {name} occurs in the graph. Its ids: {show(ids)}. The graph's ids: "
-        f"{show(nodes)}. Write the ids alike in both, or name their column with "
+        f"{shown_nodes}. Write the ids alike in both, or name their column with "
         "--label-id-column or --id-column."
     )
 
@@ -181,10 +187,20 @@ def plain(ids: Ids) -> Ids:
     return pc.replace_substring_regex(ids, _WHOLE_NUMBER, r"\1")
 
 
-def respelled(ids: Ids, nodes: Ids) -> Ids:
+def _spelled_as(among: RowIds, wanted: Ids) -> Ids:
+    """Return those `among` the ids whose plain spelling is one of the `wanted`."""
+    return concat_ids(among.scan(partial(_with_spelling, distinct(wanted))))
+
+
+def _with_spelling(wanted: Ids, ids: Ids) -> Ids:
+    return take_ids(ids, find(wanted, plain(ids)) >= 0)
+
+
+def respelled(ids: Ids, among: RowIds) -> Ids:
     """Replace each id that is no node by the one node that is the same number, if there is one."""
-    if not len(unknown := np.flatnonzero(find(nodes, ids) < 0)):
+    if not len(unknown := np.flatnonzero(among.find(ids) < 0)):
         return ids
+    nodes = _spelled_as(among, plain(take_ids(ids, unknown)))
     spellings = plain(nodes).dictionary_encode()
     codes = to_numbers(spellings.indices)
     owners = np.full(len(spellings.dictionary) + 1, -1)  # the last is for no spelling
@@ -197,38 +213,39 @@ def respelled(ids: Ids, nodes: Ids) -> Ids:
     return take_ids(concat_ids([ids, take_ids(nodes, twins[twins >= 0])]), places)
 
 
-def share_found(ids: Ids, among: Ids) -> float:
+def share_found(ids: RowIds, among: RowIds) -> float:
     """Return the share of some of the `ids` that are `among` others, or 0 if that is too few."""
-    some = distinct(plain(sample(ids)))
-    found = find(among, some) >= 0
-    if not found.all():
-        found = find(plain(among), some) >= 0
+    some = distinct(plain(ids.sample()))
+    found = among.find(some) >= 0
+    if among.text and not found.all():
+        found = find(plain(_spelled_as(among, some)), some) >= 0
     share = float(found.mean()) if len(some) else 0.0
-    return share if _is_sound(round(share * len(ids)), len(ids), len(among)) else 0.0
+    return share if _is_sound(round(share * ids.rows), ids.rows, among.rows) else 0.0
 
 
-def _by_column(rows: Rows, nodes: Nodes) -> Ids | None:
+def _by_column(rows: Rows, nodes: Nodes) -> RowIds | None:
     """A column headed as the nodes' ids are, or else the column that holds most of them."""
-    if not rows.others or (rows.ids is not None and nodes.unknown == "a node"):
-        return rows.ids
+    own = None if rows.ids is None else RowIds.of(rows.ids)
+    if not rows.others or (own is not None and nodes.unknown == "a node"):
+        return own
     table, id_name = rows.table, nodes.schema.id_name if nodes.schema else None
     if table is not None and id_name is not None:
         column = table.headed([names.key(id_name)])
-        if column is not None and column in rows.others and (named := column_ids(table, [column])):
+        if column is not None and column in rows.others and (named := rows.ids_in([column])):
             return named[column]
-    if rows.ids is not None and np.mean(nodes.find(sample(rows.ids)) >= 0) >= MOST:
-        return rows.ids
+    if own is not None and np.mean(nodes.find(own.sample()) >= 0) >= MOST:
+        return own
     keys = rows.possible_ids()
     shares = [share_found(ids, nodes.ids()) for _, ids in keys]
     if any(shares):
-        best = [own for own, share in zip(keys, shares, strict=True) if share == max(shares)]
+        best = [key for key, share in zip(keys, shares, strict=True) if share == max(shares)]
         return _only_key(rows.name, best)
     if rows.ids is None and not nodes.numbered:  # ids that fit no node are refused, not ignored
         return next((ids for header, ids in keys if names.is_like_an_id(header)), None)
-    return rows.ids
+    return own
 
 
-def _only_key(name: str, keys: list[tuple[str, Ids]]) -> Ids:
+def _only_key(name: str, keys: list[tuple[str, RowIds]]) -> RowIds:
     keys = [own for own in keys if names.is_like_an_id(own[0])] or keys
     if any(not ids.equals(keys[0][1]) for _, ids in keys):
         raise InputError(
@@ -251,7 +268,7 @@ def _by_index(rows: Rows, nodes: Nodes) -> Ids | None:
         if has_repeats(own) and not (is_whole and counts_rows(index)):
             raise _restarting(rows.name)
         if not has_repeats(own) and ((places := find(own, ids)) >= 0).all():
-            by_index, header = take_ids(nodes.ids(), places), getattr(rows.indexed, "name", None)
+            by_index, header = nodes.ids().take(places), getattr(rows.indexed, "name", None)
             are_ids_too = (nodes.find(ids) >= 0).all() and not by_index.equals(ids)
             if are_ids_too and not is_whole and header not in getattr(nodes.frame, "columns", ()):
                 raise InputError(
@@ -282,7 +299,7 @@ def _is_reordering(ids: Ids, nodes: Nodes) -> bool:
     """Ids that were themselves a frame's index leave no doubt."""
     schema = nodes.schema
     were_index = schema is not None and schema.id_position is not None and not schema.id_name
-    return not were_index and not nodes.ids().equals(ids)
+    return not were_index and not nodes.ids().read().equals(ids)
 
 
 def _index(frame: Any) -> Any:
@@ -310,7 +327,7 @@ def _text_columns(rows: Rows, nodes: Nodes) -> list[int]:
     return [] if None in found else [column for column in found if column is not None]
 
 
-def _by_text(rows: Rows, columns: list[int], ids: Ids | None, nodes: Nodes) -> Ids:
+def _by_text(rows: Rows, columns: list[int], ids: RowIds | None, nodes: Nodes) -> RowIds:
     """Keep the ids or the order, unless the texts show that the rows are about other nodes."""
     assert rows.table is not None and nodes.texts_of is not None
     chunks = map(row_texts, rows.table.chunks(columns))
@@ -318,14 +335,15 @@ def _by_text(rows: Rows, columns: list[int], ids: Ids | None, nodes: Nodes) -> I
     if ids is None and rows.count == nodes.count:
         ids = nodes.in_order(rows.name, rows.count)
     if ids is not None:
-        agreement = to_numbers(pc.equal(nodes.texts_of(ids[: len(first)]), first)).mean()
+        agreement = to_numbers(pc.equal(nodes.texts_of(ids.head(len(first))), first)).mean()
         if agreement == 1:
             return ids
     texts, everyone = concat_ids([first, *chunks]), nodes.ids()
     wanted = texts.dictionary_encode()
     owners = np.full(len(wanted.dictionary), -1)
-    for start in range(0, len(everyone), _TEXTS_AT_ONCE):
-        own = nodes.texts_of(everyone[start : start + _TEXTS_AT_ONCE]).dictionary_encode()
+    for start in range(0, everyone.rows, _TEXTS_AT_ONCE):
+        some = everyone.between(start, start + _TEXTS_AT_ONCE).read()
+        own = nodes.texts_of(some).dictionary_encode()
         firsts = start + np.unique(to_numbers(own.indices), return_index=True)[1]
         places = find(own.dictionary, wanted.dictionary)
         owners = np.where((owners < 0) & (places >= 0), firsts[places], owners)
@@ -335,7 +353,6 @@ def _by_text(rows: Rows, columns: list[int], ids: Ids | None, nodes: Nodes) -> I
     if ids is not None and is_plausible and agreement >= found[: len(first)].mean():
         return ids  # some texts were edited, and none is another node's
     note(f"The rows of {rows.name} are matched to the nodes by their texts.")
-    if found.all():
-        return take_ids(everyone, owners)
-    places = np.where(found, owners, len(everyone) + np.arange(len(texts)))
-    return take_ids(concat_ids([everyone, texts]), places)  # a text stands for its unknown id
+    owned = concat_ids([everyone.take(owners[found]), take_ids(texts, ~found)])
+    places = np.argsort(np.argsort(~found, kind="stable"))  # a text stands for its unknown id
+    return RowIds.of(take_ids(owned, places))

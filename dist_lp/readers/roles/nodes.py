@@ -11,7 +11,7 @@ import numpy as np
 
 from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import DamagedStoreError, InputError
-from dist_lp.ids import Ids, find, is_text, row_ids, show, take_ids, to_numbers
+from dist_lp.ids import Ids, is_text, show, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import ordered_ids, slots_of
@@ -20,6 +20,7 @@ from dist_lp.model.version import Version
 from dist_lp.readers import sides
 from dist_lp.readers.cells import given_ids, integer_ids
 from dist_lp.readers.roles.edge_plans import EdgePlan
+from dist_lp.readers.row_values import RowIds
 from dist_lp.readers.table import Table, Tally
 from dist_lp.storage.store import Store
 
@@ -28,16 +29,16 @@ _FIX = "Give a row for each node, in order, or a table with an id column."
 
 @dataclass
 class Nodes:
-    """`ids` loads all their ids, which is done only if a join needs them.
+    """`ids` may have to load all their ids, so it is called only if a join needs them.
 
     `unknown` says what becomes of a row whose id is none of them.
     """
 
-    ids: Callable[[], Ids]
+    ids: Callable[[], RowIds]
     count: int | None = None
     unknown: Literal["left out", "refused", "a node"] = "left out"
     search: Callable[[Ids], Array] | None = None  # a quicker way to find some
-    order: Callable[[str, int], Ids] | None = None  # for rows without ids, if it is not `ids`
+    order: Callable[[str, int], RowIds] | None = None  # for rows without ids, if it is not `ids`
     integers: bool = False  # whether the ids are known to be integers
     numbered: bool = False  # whether the ids are only the numbers of rows
     schema: FeatureSchema | None = None
@@ -48,13 +49,13 @@ class Nodes:
     _last_found: tuple[Ids, Array] | None = field(default=None, init=False)
 
     @classmethod
-    def of(cls, ids: Ids, **facts: Any) -> Self:
-        return cls(lambda: ids, len(ids), integers=not is_text(ids), **facts)
+    def of(cls, ids: RowIds, **facts: Any) -> Self:
+        return cls(lambda: ids, ids.rows, integers=not ids.text, **facts)
 
     @classmethod
     def of_store(cls, version: Version) -> Self:
         return cls(
-            cache(partial(ordered_ids, version)),
+            cache(lambda: RowIds.of(ordered_ids(version))),
             version.nodes,
             search=partial(slots_of, version),
             integers=not version.column(Field.IDS).is_text,
@@ -69,16 +70,16 @@ class Nodes:
     def find(self, ids: Ids) -> Array:
         """Return the place of each among the nodes, or its slot in a store, or -1."""
         if self._last_found is None or not self._last_found[0].equals(ids):
-            found = find(self.ids(), ids) if self.search is None else self.search(ids)
+            found = self.ids().find(ids) if self.search is None else self.search(ids)
             self._last_found = ids, found
         return self._last_found[1]
 
-    def in_order(self, name: str, rows: int) -> Ids:
+    def in_order(self, name: str, rows: int) -> RowIds:
         """Return the nodes that rows without ids stand for."""
         ids = self.ids() if self.order is None else self.order(name, rows)
-        if len(ids) != rows:
+        if ids.rows != rows:
             raise InputError(
-                f"There are {rows:,} rows without ids in {name}, but {len(ids):,} nodes. {_FIX}"
+                f"There are {rows:,} rows without ids in {name}, but {ids.rows:,} nodes. {_FIX}"
             )
         return ids
 
@@ -99,7 +100,8 @@ def count_stored(store: Store | None, ids: Ids) -> int:
 
 def any_nodes() -> Nodes:
     """For an input that is read on its own: any id will do, and rows are numbered from 0."""
-    return Nodes(partial(row_ids, 0, 0), unknown="a node", order=lambda _, rows: row_ids(0, rows))
+    numbers = partial(RowIds.numbers, 0)
+    return Nodes(partial(numbers, 0), unknown="a node", order=lambda _, rows: numbers(rows))
 
 
 class EdgeOrder:
@@ -107,25 +109,25 @@ class EdgeOrder:
 
     def __init__(self, plan: EdgePlan) -> None:
         self._plan = plan
-        self._asked: tuple[str, Ids] | None = None
+        self._asked: tuple[str, RowIds] | None = None
 
-    def ids(self, name: str, rows: int) -> Ids:
+    def ids(self, name: str, rows: int) -> RowIds:
         nodes, options = self._plan.nodes, self._plan.options
         if nodes is None and options.bipartite:
             raise InputError(f"{name} has no ids, which a two-sided graph needs. Add an id column.")
         if nodes is None:
             first = self.first_id(name, rows)
-            self._asked = name, row_ids(first, first + rows)
+            self._asked = name, RowIds.numbers(first, first + rows)
             return self._asked[1]
         if options.bipartite:
-            return sides.of_side(nodes, options.label_side)
+            return RowIds.of(sides.of_side(nodes, options.label_side))
         is_network = isinstance(self._plan.rows, Table)
         if is_network and not is_text(nodes) and (np.diff(to_numbers(nodes)) < 0).any():
             raise InputError(
                 f"The rows of {name} have no ids. They could follow the nodes' numbers, or the "
                 f"order in which the graph lists them: {show(nodes)}. Give ids with them."
             )
-        return nodes
+        return RowIds.of(nodes)
 
     def some_ids(self) -> Ids | None:
         """Return the ends of the first edges, on the side that has the labels."""
@@ -157,9 +159,9 @@ class EdgeOrder:
         if self._asked is None:
             return
         (name, order), nodes = self._asked, node_ids()
-        beyond = take_ids(nodes, find(order, nodes) < 0)
+        beyond = take_ids(nodes, order.find(nodes) < 0)
         if len(beyond):
-            rows = len(order)
+            rows = order.rows
             raise InputError(
                 f"There are {rows:,} rows without ids in {name}, so the nodes must run from 0 to "
                 f"{rows - 1} or from 1 to {rows}. But the graph also has {show(beyond)}. {_FIX}"

@@ -17,6 +17,7 @@ from dist_lp.readers.roles.columns import score_columns
 from dist_lp.readers.roles.ids import require_distinct
 from dist_lp.readers.roles.matching import Rows, matched, node_ids
 from dist_lp.readers.roles.nodes import Nodes
+from dist_lp.readers.row_values import RowIds
 from dist_lp.readers.sources import Workspace
 from dist_lp.readers.table import RowAccount, Table, Tally
 
@@ -45,10 +46,9 @@ def read_scores(source: Any, workspace: Workspace, nodes: Nodes) -> tuple[Scores
         workspace.require(16 * rows * len(columns), f"The scores in {table.name}")
     if not rows:
         raise InputError(f"There are no rows in {table.name}. Give the scores of some nodes.")
-    ids = (
-        None if id_column is None else require_distinct(listed.finish(workspace.known), table.name)
-    )
-    ids, known = matched(table.name, node_ids(Rows(table.name, rows, ids), nodes), nodes)
+    if (ids := listed.finish(workspace.known)) is not None:
+        require_distinct(RowIds.of(ids), table.name)
+    ids, known = matched(table.name, node_ids(Rows(table.name, rows, ids), nodes).read(), nodes)
     scores = Scores(take_ids(ids, known), _classes(table, columns), np.concatenate(blocks)[known])
     used = len(scores.ids)
     return scores, RowAccount(table.name, "scores", used, skipped=tally.skipped + rows - used)
