@@ -65,7 +65,7 @@ def test_several_labels_need_the_flag(write):
 def test_weights(write):
     with reader() as opened:
         found = opened.labels(write("id,label,weight\n1,a,1\n1,a,3\n2,,\n3,b,0\n"))
-    assert (found.weights.tolist(), found.listed.to_pylist()) == ([3], [1, 2, 3])
+    assert (found.weights.tolist(), found.listed.read().to_pylist()) == ([3], [1, 2, 3])
     with pytest.raises(InputError, match="line 1, column 3"):
         labels(write("1,a,-2\n", "negative.csv"))
 
