@@ -16,6 +16,7 @@ from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import from_arrays, is_dense, stack, take, to_arrays
 from dist_lp.model.fields import Field
+from dist_lp.model.gather import Gathered
 from dist_lp.model.ordered import Ordered, Values, sorted_by_rank
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
@@ -116,7 +117,7 @@ class Chunk:
 
 def stage(
     work: Work, source: Features, row_bytes: int, sampled: int = 0, seed: int = 0
-) -> tuple[list[Chunk], Matrix]:
+) -> tuple[list[Chunk], Gathered]:
     """Return the rows in chunks that can be read again and again, and `sampled` random ones."""
     scratch = work.scratch(source.nbytes)
     size = int(np.clip((source.rows // _CHUNKS + 1) * row_bytes, *_CHUNK_BYTES))
@@ -128,18 +129,21 @@ def stage(
     if isinstance(source, StoredFeatures):
         source.ordered.clear()
     chunks = [Chunk(scratch, handle, span) for handle, span, _ in staged]
-    return chunks, stack([sample for _, _, sample in staged])
+    return chunks, Gathered(scratch, [own for _, _, own in staged if own is not None])
 
 
 def _put(
     scratch: Scratch, chosen: Array, whole_bytes: int | None, start: int, batch: Matrix
-) -> tuple[Handle, slice, Matrix]:
+) -> tuple[Handle, slice, Handle | None]:
     """A view of an array of `whole_bytes`, which is in memory anyway, stays where it is."""
     span = slice(start, start + batch.shape[0])
     first, last = np.searchsorted(chosen, [span.start, span.stop])
     is_view = is_dense(batch) and getattr(batch.base, "nbytes", 0) == whole_bytes
     handle = Handle(0, [batch]) if is_view else scratch.put(*to_arrays(batch))
-    return handle, span, take(batch, chosen[first:last] - start)
+    if first == last:
+        return handle, span, None
+    sample = take(batch, chosen[first:last] - start)
+    return handle, span, scratch.put(np.arange(first, last), *to_arrays(sample))
 
 
 def rows_between(chunks: Sequence[Chunk], start: int, stop: int) -> Callable[[], Matrix]:

@@ -30,6 +30,7 @@ from dist_lp.learning.links import with_changed_partners, with_partner_means
 from dist_lp.learning.models import Examples, map_training, sees_links, with_inputs_of
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field, Owner, owned_by
+from dist_lp.model.gather import Gathered
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation import numbers
@@ -39,6 +40,7 @@ from dist_lp.solvers import Parameters, blending, calibration
 from dist_lp.solvers.intervals import wilson
 from dist_lp.solvers.linear import nearest_distances
 from dist_lp.storage.draft import Draft
+from dist_lp.storage.items import Fields
 
 _PREFIX = "model_"
 _EDGELESS_SAMPLE = 1000
@@ -206,19 +208,39 @@ def outlasts(version: Version, old: GivenLabels, new: GivenLabels, changed: int)
 def _trained(work: Work, version: Version, given: GivenLabels) -> Version:
     examples = Examples.of(work, version, given)
     names = models_in(Learned.of(version).weights)
-    models = dict(zip(names, map_training(work, examples.train, names), strict=True))
-    arrays = {f"{name}-{key}": a for name, model in models.items() for key, a in model.items()}
-    arrays |= {"slots": examples.slots, "targets": examples.targets}
-    arrays["labels"] = np.array([len(given.slots)])
+    for items in map_training(work, partial(_train, work.draft, examples, given), names):
+        version = version.with_array_items(items)
+    own = None
     if Calibration.of(version).familiar_distance is not None:
-        arrays["means"] = examples.class_means(embedding_at(work, version, examples.slots))
-    if CORRECTED in Learned.of(version).weights:
-        arrays["errors"] = _errors(examples, models[UNCORRECTED], given)
-    version = version.with_arrays(work.draft, **{_PREFIX + name: a for name, a in arrays.items()})
+        own = embedding_at(work, version, examples.slots)
+    blend = Blend(version, given)
+    return version.with_array_items(work.runtime.call(_finish, work.draft, blend, examples, own))
+
+
+def _written(draft: Draft, version: Version, arrays: Parameters) -> Fields:
+    named = {_PREFIX + name: array for name, array in arrays.items()}
+    return Version(version.store, version.block_rows).with_arrays(draft, **named).array_items()
+
+
+def _train(draft: Draft, examples: Examples, given: GivenLabels, name: str) -> Fields:
+    model = examples.train(name)
+    arrays = {f"{name}-{key}": array for key, array in model.items()}
+    if name == UNCORRECTED and CORRECTED in Learned.of(examples.version).weights:
+        arrays["errors"] = _errors(examples, model, given)
+    return _written(draft, examples.version, arrays)
+
+
+def _finish(draft: Draft, blend: Blend, examples: Examples, own: Gathered | None) -> Fields:
+    """Write what the trained models share. `own` is the labels' embedding, if it is needed."""
+    arrays = {"slots": examples.slots, "targets": examples.targets}
+    arrays["labels"] = np.array([len(blend.given.slots)])
+    if own is not None:
+        arrays["means"] = examples.class_means(own())
+    items = _written(draft, blend.version, arrays)
     if not len(examples.unlabelled):
-        return version
-    offsets = work.runtime.call(_size_offsets, Blend(version, given), examples)
-    return version.with_arrays(work.draft, model_offsets=offsets)
+        return items
+    offsets = _size_offsets(Blend(blend.version.with_array_items(items), blend.given), examples)
+    return {**items, **_written(draft, blend.version, {"offsets": offsets})}
 
 
 def _size_offsets(blend: Blend, examples: Examples) -> Array:

@@ -36,6 +36,7 @@ from dist_lp.learning.models import (
     with_inputs_of,
 )
 from dist_lp.model.fields import Field
+from dist_lp.model.gather import Gathered
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.prior import smoothing_alpha
@@ -202,21 +203,29 @@ def _measured(held: HoldOut, members: Mapping[str, Trial], result: Trial) -> Ver
     distances = others = None
     if version.source == "features":
         examples = Examples.of(held.work, held.version, held.given)
-        own = embedding_at(held.work, held.version, examples.slots)
-        distances = _distances(held, examples, own)
+        asked = [held.given.slots[fold] for fold in held.folds]
         if found.random_labels and len(examples.unlabelled):
-            rows = embedding_at(held.work, held.version, examples.unlabelled)
-            others = nearest_distances(rows, examples.class_means(own))
+            asked.append(examples.unlabelled)
+        rows = embedding_at(held.work, version, np.concatenate([examples.slots, *asked]))
+        parts = held.work.runtime.call(_distances, examples, rows, asked, len(held.folds))
+        distances = np.concatenate(parts[: len(held.folds)])
+        others = parts[-1] if len(parts) > len(held.folds) else None
     known = known_share(held, found)
     of_texts = bool(version.embedder.name)
     found = fitted_to_probabilities(found, chances, known, distances, others, of_texts=of_texts)
     return found.on(version)
 
 
-def _distances(held: HoldOut, examples: Examples, own: Array) -> Any:
-    """A row's distance is that of its embedding from the nearest class's mean."""
+def _distances(examples: Examples, rows: Gathered, asked: list[Array], folds: int) -> list[Array]:
+    """A row's distance is that of its embedding from the nearest class's mean.
+
+    `rows` has the embedding of the examples, and then of each of the `asked` slots. The first
+    `folds` of those are held out from the means.
+    """
+    own, *parts = np.split(rows(), np.cumsum([len(examples.slots), *map(len, asked[:-1])]))
     distances = []
-    for slots in (held.given.slots[fold] for fold in held.folds):
-        means = examples.without(slots).class_means(own[~np.isin(examples.slots, slots)])
-        distances.append(nearest_distances(embedding_at(held.work, held.version, slots), means))
-    return np.concatenate(distances)
+    for number, (slots, part) in enumerate(zip(asked, parts, strict=True)):
+        hidden = slots if number < folds else slots[:0]
+        means = examples.without(hidden).class_means(own[~np.isin(examples.slots, hidden)])
+        distances.append(nearest_distances(part, means))
+    return distances

@@ -20,7 +20,7 @@ from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import in_form
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field, Owner, owned_by
-from dist_lp.model.gather import Gathered, gather_rows, values_at
+from dist_lp.model.gather import Gathered, gather_rows
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.columns import solve_into
@@ -223,8 +223,13 @@ def without_embedding(version: Version) -> Version:
     return without_inputs(version).without_arrays(_PREFIX)
 
 
-def embedding_at(work: Work, version: Version, slots: Array) -> Array:
-    return values_at(work, "learn", version, lambda rows: StoredInputs(rows).own, slots)
+def embedding_at(work: Work, version: Version, slots: Array) -> Gathered:
+    read = partial(_embedding, version)
+    return gather_rows(work, "learn", version.column(Field.EMBEDDING), slots, read)
+
+
+def _embedding(version: Version, slots: Array) -> Array:
+    return StoredInputs(Selection(version, slots)).own
 
 
 def sample_slots(work: Work, version: Version, count: int) -> Array:

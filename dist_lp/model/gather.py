@@ -42,12 +42,19 @@ class Gathered:
         return take(stack([from_arrays(arrays) for _, *arrays in pieces]), order)
 
 
-def gather_rows(work: Work, phase: str, column: Column, slots: Array) -> Gathered:
+def gather_rows(
+    work: Work,
+    phase: str,
+    column: Column,
+    slots: Array,
+    read: Callable[[Array], Matrix] | None = None,
+) -> Gathered:
+    """Gather the column's rows at `slots`, or what `read` makes of each block's share of those."""
     scratch = work.scratch()
     parts = [(own, slots[own]) for _, own, _ in by_block(slots, column.block_rows)]
-    return Gathered(scratch, work.map(phase, partial(_put, scratch, column), parts))
+    return Gathered(scratch, work.map(phase, partial(_put, scratch, read or column.rows), parts))
 
 
-def _put(scratch: Scratch, column: Column, part: tuple[Array, Array]) -> Handle:
+def _put(scratch: Scratch, read: Callable[[Array], Matrix], part: tuple[Array, Array]) -> Handle:
     places, slots = part
-    return scratch.put(places, *to_arrays(column.rows(slots)))
+    return scratch.put(places, *to_arrays(read(slots)))

@@ -28,7 +28,7 @@ from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
 from dist_lp.model.slots import groups
 from dist_lp.model.version import Version
-from dist_lp.neighbours.cells import Centroids
+from dist_lp.neighbours.cells import cell_count
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.points import Points, Side
 from dist_lp.neighbours.probes import Probing, Sketches
@@ -46,7 +46,6 @@ _COPIED_SHARE = 1 / 12  # of a partition's rows; a receiver reads more from the 
 class _Probes(NamedTuple):
     """What makes a search approximate."""
 
-    cells: Centroids
     probing: Probing
     cells_of: list[Array]  # the cells that have rows in each partition
 
@@ -78,7 +77,7 @@ class _Search:
     @property
     def cell_count(self) -> int:
         """To an exact search, all rows lie in one cell."""
-        return 1 if self.probes is None else len(self.probes.cells)
+        return 1 if self.probes is None else cell_count(self.index.version)
 
     @property
     def batch_rows(self) -> int:
@@ -97,15 +96,14 @@ class _Search:
 
 
 def all_lists(
-    work: Work, index: NeighbourIndex, approximate: tuple[Centroids, Probing] | None = None
+    work: Work, index: NeighbourIndex, probing: Probing | None = None
 ) -> tuple[Version, Array]:
     """Return the version with every node's list, and the slots whose lists are not full."""
     slots, scratch, probes = index.version.slots, work.scratch(), None
-    probing = None if approximate is None else approximate[1]
     partitions = groups(slots, _partition_count(work, index, probing))
-    if approximate is not None:
+    if probing is not None:
         cells_of = work.map("neighbours", partial(_cells_of, index), partitions)
-        probes = _Probes(*approximate, cells_of)
+        probes = _Probes(probing, cells_of)
     cached = work.runtime.is_local and slots * index.point_bytes < work.plan.cache
     shuffle = work.shuffle(len(partitions), scratch if cached else work.scratch(work.plan.room))
     search = _Search(index, scratch, shuffle, partitions, probes, cached)
@@ -225,11 +223,11 @@ def _probed(probes: _Probes, index: NeighbourIndex, points: Points, own: Array) 
     for start in range(0, len(own), _SLICE_ROWS):
         rows = slice(start, start + _SLICE_ROWS)
         some = Points(points.matrix[rows], points.tags[rows])
-        sketches = Sketches(probes.cells.sketch(index.space, some), own[rows])
-        cells, numbers = probes.probing.probes(probes.cells, sketches, some.tags >= 0)
+        sketches = Sketches(index.centroids.sketch(index.space, some), own[rows])
+        cells, numbers = probes.probing.probes(index.centroids, sketches, some.tags >= 0)
         found.append((cells, numbers + start))
     cells, numbers = map(np.concatenate, zip(*found, strict=True))
-    return Groups.by(cells, len(probes.cells), numbers)
+    return Groups.by(cells, len(index.centroids), numbers)
 
 
 def _answer(search: _Search, candidates: Side, batch: Sequence[Message]) -> Iterator[Message]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from dist_lp.config.propagation import GraphOptions
 from dist_lp.errors import InputError, OptionError, note
+from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.work import Work
 from dist_lp.features.transform import Transform
 from dist_lp.kernels.arrays import Array
@@ -17,12 +18,13 @@ from dist_lp.model.nodes import input_order
 from dist_lp.model.slots import groups
 from dist_lp.model.version import Search, Version
 from dist_lp.neighbours.all_pairs import all_lists
-from dist_lp.neighbours.cells import Centroids
+from dist_lp.neighbours.cells import cell_count
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.layout import lay_out
 from dist_lp.neighbours.points import SLOT_BITS, Points
 from dist_lp.neighbours.probes import (
     RECALL,
+    Probing,
     Sketches,
     calibrate_mutual,
     judged_places,
@@ -78,8 +80,7 @@ def find_lists(work: Work, version: Version, options: GraphOptions) -> Version:
     if _is_long(k, nodes):
         found = _sorted_lists(work, index)
     elif k and nodes > limit.get(options.search, nodes):
-        cells = Centroids.load(version)
-        found = None if cells is None else _approximate(work, index, cells, options.seed)
+        found = _approximate(work, index, options.seed) if cell_count(version) else None
         if found is None and nodes > _SLOW_ROWS:
             note(
                 f"The neighbours of these {nodes:,} rows are too scattered for approximate search, "
@@ -112,7 +113,7 @@ def note_zeros(count: int) -> None:
         )
 
 
-def _approximate(work: Work, index: NeighbourIndex, cells: Centroids, seed: int) -> Version | None:
+def _approximate(work: Work, index: NeighbourIndex, seed: int) -> Version | None:
     """Return the version with lists, or None if the recall would take nearly an exact search."""
     slots, k = index.version.slots, index.width
     # The rows of the sample must fit in memory together with their neighbours.
@@ -124,15 +125,16 @@ def _approximate(work: Work, index: NeighbourIndex, cells: Centroids, seed: int)
     if not len(full := np.flatnonzero(true.counts == k)):
         return None
     sample, true = sample[full], Lists(*(array[full] for array in true))
-    own = _sketches_at(work, index, cells, sample)
-    theirs = _sketches_at(work, index, cells, (true.tags[:, judged_places(k)] & SLOT_BITS).ravel())
+    asked = np.append(sample, true.tags[:, judged_places(k)] & SLOT_BITS)
+    scratch, (rising, places) = work.scratch(), np.unique(asked, return_inverse=True)
+    sketches = index.fetch(work, partial(_put_sketches, scratch), rising)
     with work.phase("neighbours"):
-        probing = calibrate_mutual(cells, own, theirs, _GOOD_RECALL, slots / len(cells))
-        if probing is None or probing.visits > _CHEAP_VISITS:
-            probing = calibrate_mutual(cells, own, theirs, RECALL, slots / len(cells))
+        shares = np.split(places, [len(sample)])
+        probing = work.runtime.call(_calibrate, index, scratch, sketches, shares)
+    scratch.clear(sketches)
     if probing is None:
         return None
-    version, short = all_lists(work, index, (cells, probing))
+    version, short = all_lists(work, index, probing)
     index = NeighbourIndex.open(version)
     version, _ = index.rewrite(work, short, search_slots(work, index, short, exact=True))
     found = Neighbours.join(
@@ -142,19 +144,32 @@ def _approximate(work: Work, index: NeighbourIndex, cells: Centroids, seed: int)
     if recall < RECALL:
         return None
     search = replace(
-        version.search, method="approx", recall=recall, probes=probing.cells_met, cells=len(cells)
+        version.search,
+        method="approx",
+        recall=recall,
+        probes=probing.cells_met,
+        cells=cell_count(version),
     )
     return replace(version, search=search)
 
 
-def _sketches_at(work: Work, index: NeighbourIndex, cells: Centroids, slots: Array) -> Sketches:
-    rising, places = np.unique(slots, return_inverse=True)
-    pieces = index.fetch(work, partial(_read_sketches, cells), rising)
-    return Sketches(*(np.concatenate(own)[places] for own in zip(*pieces, strict=True)))
+def _put_sketches(scratch: Scratch, index: NeighbourIndex, slots: Array) -> Handle:
+    sketch = index.centroids.sketch(index.space, index.points_at(slots))
+    return scratch.put(sketch, index.cells_at(slots))
 
 
-def _read_sketches(cells: Centroids, index: NeighbourIndex, slots: Array) -> Sketches:
-    return Sketches(cells.sketch(index.space, index.points_at(slots)), index.cells_at(slots))
+def _calibrate(
+    index: NeighbourIndex, scratch: Scratch, sketches: list[Handle], shares: list[Array]
+) -> Probing | None:
+    """The `shares` are the places, among the sketches, of a sample and of its true neighbours."""
+    sketch, own_cells = map(np.concatenate, zip(*map(scratch.get, sketches), strict=True))
+    own, theirs = (Sketches(sketch[places], own_cells[places]) for places in shares)
+    cells = index.centroids
+    cell_rows = index.version.slots / len(cells)
+    probing = calibrate_mutual(cells, own, theirs, _GOOD_RECALL, cell_rows)
+    if probing is None or probing.visits > _CHEAP_VISITS:
+        return calibrate_mutual(cells, own, theirs, RECALL, cell_rows)
+    return probing
 
 
 def _sorted_lists(work: Work, index: NeighbourIndex) -> Version:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct, frozen, is_dense
 from dist_lp.kernels.neighbours import cells as kernels
@@ -25,6 +26,10 @@ _FIELDS = ("origin", "centres", "groups", "starts")
 def cell_rows(nodes: int, k: int) -> int:
     """Return the size of a cell: larger ones cost more to search, and less to choose among."""
     return max(int(np.clip(math.sqrt(nodes) / 1.6, 48, 512)), 4 * k)
+
+
+def cell_count(version: Version) -> int:
+    return version.array_values("cell_groups")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +56,14 @@ class Centroids:
     def save(self, draft: Draft, version: Version) -> Version:
         arrays = {f"cell_{name}": getattr(self, name) for name in _FIELDS}
         return version.with_arrays(draft, **{n: a for n, a in arrays.items() if a is not None})
+
+    @classmethod
+    def get(cls, scratch: Scratch, handle: Handle) -> "Centroids":
+        return cls(*scratch.get(handle))
+
+    def put(self, scratch: Scratch) -> Handle:
+        """Leave cells that have no slots yet for other tasks. They are too many for a client."""
+        return scratch.put(self.origin, self.centres, self.groups)
 
     def __len__(self) -> int:
         return len(self.centres)

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
 from dist_lp.model.slots import groups
 from dist_lp.model.version import Version
+from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.points import SLOT_BITS, Points, Space
 from dist_lp.storage.draft import Draft
 
@@ -96,6 +97,13 @@ class NeighbourIndex:
         points = self.version.column(Field.POINTS)
         value_bytes = 32 if points.sparse else np.result_type(points.dtype, "f4").itemsize
         return points.values * value_bytes // self.version.slots + 16
+
+    @cached_property
+    def centroids(self) -> Centroids:
+        """For tasks, in a version that has cells."""
+        cells = Centroids.load(self.version)
+        assert cells is not None
+        return cells
 
     def column_block(self, name: str, block: int) -> Array:
         array: Array = self.version.column(name).block(block)

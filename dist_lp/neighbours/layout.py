@@ -34,6 +34,7 @@ from dist_lp.neighbours.training import fit_cells
 from dist_lp.readers.reader import Features
 from dist_lp.readers.row_values import RowIds
 from dist_lp.storage.draft import Draft
+from dist_lp.storage.items import Fields
 
 _SLICE_BYTES = 8_000_000  # of rows that are sketched at a time
 _UNIT_ROWS = 64
@@ -85,18 +86,18 @@ def lay_out(
         options.seed,
         source.schema,
     )
-    sample = transform.apply(sample)
-    space = Space.fit(sample[:: max(1, sample.shape[0] // _UNIT_ROWS)], options.metric)
+    space = work.runtime.call(_fit_space, partial(_some, transform, sample, _UNIT_ROWS), options)
     version = Version(work.store, work.plan.block_rows).with_slots(source.rows)
     scratch, starts = chunks[0].scratch, None
     shares = [_Share([chunk], [], np.array([chunk.span.start])) for chunk in chunks]
     if with_cells:
-        seeds = sample[:: sample.shape[0] // min(max(wanted, 1), sample.shape[0])]
-        cells = fit_cells(work, space, transform, chunks, seeds)
+        seeds = partial(_some, transform, sample, max(wanted, 1))
+        cells, count = fit_cells(work, space, transform, chunks, seeds)
         assign = partial(_assign, transform, space, cells, max(1, _SLICE_BYTES // row_bytes))
-        shares, sizes = _count_cells(work, assign, chunks, len(cells))
-        cells = cells.with_sizes(sizes)
-        version, starts = cells.save(work.draft, version), cells.starts
+        shares, sizes = _count_cells(work, assign, chunks, count)
+        items, starts = work.runtime.call(_save_cells, work.draft, version, cells, sizes)
+        version = version.with_array_items(items)
+    scratch.clear(sample.handles)
     runs = groups(len(version.blocks), len(chunks))
     shuffle = work.shuffle(len(runs), scratch)
     numbered = source.ids is None and not isinstance(source, StoredFeatures)
@@ -113,6 +114,23 @@ def lay_out(
     if isinstance(source, StoredFeatures):
         version = carry(work, source.origin, version, [Field.IDS])
     return transform.save(work.draft, version)
+
+
+def _some(transform: Transform, sample: Callable[[], Matrix], count: int) -> Matrix:
+    """Return about `count` transformed rows, from all over the sample."""
+    rows = transform.apply(sample())
+    return rows[:: max(1, rows.shape[0] // count)]
+
+
+def _fit_space(rows: Callable[[], Matrix], options: GraphOptions) -> Space:
+    return Space.fit(rows(), options.metric)
+
+
+def _save_cells(
+    draft: Draft, version: Version, read: Callable[[], Centroids], sizes: Array
+) -> tuple[Fields, Array | None]:
+    cells = read().with_sizes(sizes)
+    return cells.save(draft, version).array_items(), cells.starts
 
 
 def _row_bytes(source: Features, options: GraphOptions) -> int:
@@ -140,8 +158,13 @@ def _count_cells(
 
 
 def _assign(
-    transform: Transform, space: Space, cells: Centroids, step: int, chunks: list[Chunk]
+    transform: Transform,
+    space: Space,
+    read: Callable[[], Centroids],
+    step: int,
+    chunks: list[Chunk],
 ) -> tuple[list[Handle], Array]:
+    cells = read()
     held, counts = [], np.zeros(len(cells), np.int64)
     for chunk in chunks:
         matrix = chunk()

@@ -1,6 +1,7 @@
 """Fitting and ordering the cells, by Lloyd's iteration on a sample that need not fit in memory."""
 
 import math
+from collections.abc import Callable
 from functools import partial, reduce
 
 import numpy as np
@@ -30,33 +31,52 @@ _JOINED_SHARE = 0.3  # of the clusters, in one round: all at once would join ill
 
 
 def fit_cells(
-    work: Work, space: Space, transform: Transform, chunks: list[Chunk], random_rows: Matrix
-) -> Centroids:
-    """Return a cell grown from each of some transformed rows, near cells next to each other."""
-    seeds = space.points(random_rows)
+    work: Work, space: Space, transform: Transform, chunks: list[Chunk], seeds: Callable[[], Matrix]
+) -> tuple[Callable[[], Centroids], int]:
+    """Grow a cell from each of some transformed rows, near cells next to each other.
+
+    Return how a task reads the cells, and their number.
+    """
+    scratch = work.scratch()
+    cells, origin, count = work.runtime.call(_first_cells, scratch, space, seeds)
+    share = min(1, _SAMPLE_ROWS * count / chunks[-1].span.stop)
+    sample = partial(_sketch_sample, scratch, space, transform, origin, share)
+    held = work.map("cells", sample, chunks)
+    tasks = max(1, min(work.runtime.slots, work.plan.room // 8 // (4 * count * len(origin))))
+    shares = [held[run.start : run.stop] for run in groups(len(held), tasks)]
+    with work.phase("cells", _ROUNDS) as advance:
+        for number in range(1, _ROUNDS + 1):
+            sums = work.runtime.map(partial(_sum_by_cell, scratch, cells), shares)
+            used = [cells, *sums]
+            cells = work.runtime.call(_moved_cells, scratch, cells, sums, number == _ROUNDS)
+            scratch.clear(used)
+            advance()
+        scratch.clear(held)
+    return partial(Centroids.get, scratch, cells), count
+
+
+def _first_cells(
+    scratch: Scratch, space: Space, random_rows: Callable[[], Matrix]
+) -> tuple[Handle, Array, int]:
+    seeds = space.points(random_rows())
     origin = np.zeros(SKETCH_COLUMNS)
     if is_dense(seeds.matrix):
         few = seeds.take(np.arange(0, len(seeds.tags), len(seeds.tags) // 64 + 1))
         origin = np.median(few.matrix * space.scales(few)[:, None], axis=0)
-    scratch, centres = work.scratch(), sketch_of(space, seeds, origin)
-    share = min(1, _SAMPLE_ROWS * len(centres) / chunks[-1].span.stop)
-    sample = partial(_sketch_sample, scratch, space, transform, origin, share)
-    held = work.map("cells", sample, chunks)
-    tasks = max(1, min(work.runtime.slots, work.plan.room // 8 // centres.nbytes))
-    shares = [held[run.start : run.stop] for run in groups(len(held), tasks)]
-    with work.phase("cells", _ROUNDS) as advance:
-        for _ in range(_ROUNDS):
-            cells = Centroids(origin, centres, _group_centres(centres))
-            sum_up = partial(_sum_by_cell, scratch, cells)
-            sums, squares, found = zip(*work.runtime.map(sum_up, shares), strict=True)
-            nearest = np.concatenate(found)
-            counts = np.bincount(nearest[:, 0], minlength=len(centres))
-            centres = new_centres(centres, reduce(np.add, sums), counts)
-            centres = _among_their_rows(centres, reduce(np.add, squares), counts)
-            advance()
+    centres = sketch_of(space, seeds, origin)
+    return Centroids(origin, centres, _group_centres(centres)).put(scratch), origin, len(centres)
+
+
+def _moved_cells(scratch: Scratch, held: Handle, totals: list[Handle], is_last: bool) -> Handle:
+    cells = Centroids.get(scratch, held)
+    sums, squares, found = zip(*map(scratch.get, totals), strict=True)
+    nearest = np.concatenate(found)
+    counts = np.bincount(nearest[:, 0], minlength=len(cells))
+    centres = new_centres(cells.centres, reduce(np.add, sums), counts)
+    centres = _among_their_rows(centres, reduce(np.add, squares), counts)
+    if is_last:
         centres = centres[_order_cells(nearest, len(centres))]
-        scratch.clear(held)
-        return Centroids(origin, centres, _group_centres(centres))
+    return Centroids(cells.origin, centres, _group_centres(centres)).put(scratch)
 
 
 def _sketch_sample(
@@ -74,17 +94,16 @@ def _sketch_sample(
     return scratch.put(sketch_of(space, points, origin))
 
 
-def _sum_by_cell(
-    scratch: Scratch, cells: Centroids, share: list[Handle]
-) -> tuple[Array, Array, Array]:
-    """Return the sums of each cell's rows and their squares, and each row's two nearest cells."""
+def _sum_by_cell(scratch: Scratch, held: Handle, share: list[Handle]) -> Handle:
+    """Put the sums of each cell's rows and their squares, and each row's two nearest cells."""
+    cells = Centroids.get(scratch, held)
     sums, squares, found = np.zeros(cells.centres.shape), np.zeros(len(cells)), []
     for handle in share:
         (sketch,) = scratch.get(handle)
         found.append(cells.nearest(sketch, 2))
         add_rows(sums, sketch, found[-1][:, 0])
         squares += np.bincount(found[-1][:, 0], np.vecdot(sketch, sketch), len(cells))
-    return sums, squares, np.concatenate(found)
+    return scratch.put(sums, squares, np.concatenate(found))
 
 
 def _among_their_rows(means: Array, squares: Array, counts: Array) -> Array:
