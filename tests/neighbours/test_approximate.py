@@ -154,7 +154,7 @@ def test_rows_of_two_topics_meet_as_visitors(make_work, monkeypatch, free):
     topics = rng.normal(size=(100, 300)).repeat(10, axis=0) + rng.normal(size=(1000, 300))
     matrix = topics[rng.integers(1000, size=(12_000, 2))].sum(axis=1).astype(np.float32)
     plans, search = [], build.all_lists
-    monkeypatch.setattr(build, "all_lists", lambda *own: plans.append(own[2][1]) or search(*own))
+    monkeypatch.setattr(build, "all_lists", lambda *own: plans.append(own[2]) or search(*own))
     work = make_work(1024, free)
     version = build_lists(work, source_of(matrix), APPROX)
     assert [plan.mingling for plan in plans] == [True]
