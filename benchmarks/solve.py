@@ -18,7 +18,7 @@ from benchmarks.common import mnist_1m, planted, timed
 from dist_lp.execution.plan import Shape, plan_memory
 from dist_lp.execution.runtime import Peers
 from dist_lp.graph.blocks import entry_count
-from dist_lp.model.slots import groups
+from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Version
 from dist_lp.propagation.halo import Halo
 from dist_lp.propagation.partition import Partition
@@ -90,7 +90,7 @@ def halo_megabytes(store):
     """Return the bytes that all partitions receive in one sweep, by the number of them."""
     version, sizes = Version.open(store), {}
     for count in (2, 4, 8, 16, 32, 64):
-        runs = groups(len(version.blocks), count)
+        runs = equal_runs(len(version.blocks), count)
         rows = sum(Halo(version, runs, Peers(print, i, len(runs))).rows for i in range(len(runs)))
         sizes[len(runs)] = rows * (COLUMNS + 1) / 1e6
     return sizes

@@ -59,21 +59,24 @@ def text_buffers(texts: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]
     )
 
 
+def as_texts(values: Ids) -> list[str]:
+    return list(values.cast(TEXT).to_pylist())
+
+
+def decoded(array: pa.Array) -> pa.Array:
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+
+
 def is_text(ids: Ids) -> bool:
     return bool(ids.type == TEXT)
-
-
-def _spelled_bytes(value: bytes) -> str:
-    """Some programs store text as bytes. Other bytes are written in hexadecimal."""
-    text = value.decode(errors="surrogateescape")
-    return text if text.isprintable() else value.hex()
 
 
 def _spelling(value: Any) -> str:
     if isinstance(value, str):
         return value
-    if isinstance(value, bytes):
-        return _spelled_bytes(value)
+    if isinstance(value, bytes):  # some programs store text so
+        text = value.decode(errors="surrogateescape")
+        return text if text.isprintable() else value.hex()
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
@@ -125,12 +128,7 @@ def _from_objects(values: list[Any]) -> pa.Array:
     integers = as_integers(take_ids(texts, np.flatnonzero(present)))
     if integers is None:
         return texts
-    return integers.take(_null_unless(present, np.cumsum(present) - 1))
-
-
-def _null_unless(present: NDArray[np.bool_], values: NDArray[np.int64]) -> pa.Array:
-    buffers = [pa.py_buffer(np.packbits(present, bitorder="little")), pa.py_buffer(values)]
-    return pa.Array.from_buffers(INTEGER, len(values), buffers)
+    return take_or_null(integers, np.where(present, np.cumsum(present) - 1, -1))
 
 
 def is_blank(array: pa.Array) -> NDArray[np.bool_]:
@@ -160,8 +158,7 @@ def as_integers(texts: pa.Array) -> Ids | None:
 
 def normalise(array: pa.Array) -> Ids:
     """Return an array without nulls as int64 if it holds whole numbers, else as trimmed text."""
-    if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
+    array = decoded(array)
     kind = array.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         try:
@@ -246,6 +243,13 @@ def take_ids(ids: Ids, rows: Any) -> Ids:
     rows = np.asarray(rows)
     rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64, copy=False)
     return ids.take(from_numbers(rows))
+
+
+def take_or_null(ids: Ids, rows: NDArray[Any]) -> Ids:
+    """As `take_ids`, with a null for each -1."""
+    valid = pa.py_buffer(np.packbits(rows >= 0, bitorder="little"))
+    places = pa.py_buffer(rows.clip(0).astype(np.int32))
+    return ids.take(pa.Array.from_buffers(pa.int32(), len(rows), [valid, places]))
 
 
 def pack_ids(ids: Ids) -> list[NDArray[Any]]:

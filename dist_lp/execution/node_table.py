@@ -16,7 +16,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from dist_lp.execution.scratch import Handle, Scratch
-from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle, ranges
+from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle, to_receivers
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 
@@ -165,7 +165,7 @@ def to_ranges(size: int, keys: Array, *more: Array) -> Iterator[Message]:
     grouped = [np.empty_like(array) for array in more]
     for array, target in zip(more, grouped, strict=True):
         target[places] = array
-    return ranges(starts, within, *grouped)
+    return to_receivers(starts, within, *grouped)
 
 
 def in_key_order(size: int, keys: Array, replies: Iterable[Message]) -> Array:

@@ -76,7 +76,7 @@ class Shuffle:
             self.scratch.clear([listing])
 
 
-def ranges(starts: Array, *arrays: Array) -> Iterator[Message]:
+def to_receivers(starts: Array, *arrays: Array) -> Iterator[Message]:
     """Address rows starts[r] to starts[r + 1] of the arrays to receiver r, if there are any."""
     for receiver in np.flatnonzero(np.diff(starts)).tolist():
         yield receiver, [array[starts[receiver] : starts[receiver + 1]] for array in arrays]

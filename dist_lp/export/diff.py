@@ -16,7 +16,7 @@ from dist_lp.execution.work import Work
 from dist_lp.export.guard import guarded
 from dist_lp.export.predictions import Predictions
 from dist_lp.export.tables import Partitions, write_table
-from dist_lp.ids import TEXT, Ids, find, from_numbers, take_ids, to_numbers
+from dist_lp.ids import TEXT, Ids, decoded, find, from_numbers, take_ids, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts, RecordBatch, as_table
 from dist_lp.methods.choice import method_of
@@ -106,7 +106,7 @@ def _compare(
     was, now = take_ids(old["answer"], before[shared]), take_ids(new["answer"], shared)
     changed = _differ(was, now, least)
     columns = {name: take_ids(new[name], shared[changed]) for name in ("id", "place")}
-    columns |= {"old": _plain(take_ids(was, changed)), "new": _plain(take_ids(now, changed))}
+    columns |= {"old": decoded(take_ids(was, changed)), "new": decoded(take_ids(now, changed))}
     return [len(old["id"]), len(new["id"]), len(shared)], as_table(columns)
 
 
@@ -121,10 +121,6 @@ def _differ(was: Any, now: Any, least: float) -> Array:
         return np.ones(len(was), bool)
     before, after = (answers.to_numpy(zero_copy_only=False) for answers in (was, now))
     return np.asarray(~np.isclose(before, after, rtol=0, atol=least, equal_nan=True))
-
-
-def _plain(answers: Any) -> Any:
-    return answers.dictionary_decode() if pa.types.is_dictionary(answers.type) else answers
 
 
 def commonest_changes(changes: RecordBatch, count: int) -> list[Facts]:

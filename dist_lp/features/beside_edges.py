@@ -79,10 +79,8 @@ def change_features(
 ) -> Version:
     """Give `slots` the rows of `source`. Other slots from `first_new` on get none."""
     slots = np.empty(0, int) if slots is None else slots
-    column, bare = (
-        version.column(Field.FEATURES),
-        np.setdiff1d(range(first_new, version.slots), slots),
-    )
+    column = version.column(Field.FEATURES)
+    bare = np.setdiff1d(range(first_new, version.slots), slots)
     blank = in_form(np.zeros((1, column.width), column.dtype), column.sparse)
     parts = [take(blank, np.zeros(len(bare), int))]
     if source is not None:

@@ -17,7 +17,7 @@ from dist_lp.features.transform import SLICE_VALUES, Transform, project, row_len
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import distinct, from_arrays, narrowed, stack, to_arrays
 from dist_lp.kernels.ranks import RankTable, rank_table
-from dist_lp.model.slots import groups
+from dist_lp.model.slots import equal_runs
 from dist_lp.solvers.linear import or_one
 
 _RANK_VALUES = 2_000_000
@@ -114,7 +114,7 @@ def _fit_ranks(data: Survey, seed: int) -> dict[str, Array]:
     count = min(data.rows, int(np.clip(_RANK_VALUES // per_row, *_RANK_ROWS)))
     work.plan.require(40 * count * per_row / work.plan.threads, "--scale rank")
     tasks = min(work.runtime.slots, data.width, 1 + count * per_row // _RANK_TASK_VALUES)
-    spans = [slice(run.start, run.stop) for run in groups(data.width, tasks)]
+    spans = [slice(run.start, run.stop) for run in equal_runs(data.width, tasks)]
     tabulate = partial(_tabulate, spans, data.moments.low, data.moments.high, data.sparse)
     send = partial(_columns_by_span, spans)
     tables = work.exchange("scale", send, data.sample(count, seed), tabulate, tasks)

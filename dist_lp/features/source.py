@@ -20,7 +20,7 @@ from dist_lp.model.gather import Gathered
 from dist_lp.model.ordered import Ordered, Values, sorted_by_rank
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
-from dist_lp.readers.formats.matrices import Stored
+from dist_lp.readers.formats.matrices import MatrixPlan
 from dist_lp.readers.reader import Features
 from dist_lp.storage.rows import as_rows, as_value
 
@@ -37,15 +37,17 @@ def matrix_of(
     dtype: Any,
     parts: Sequence[tuple[int, Callable[[], Matrix]]],
     entries: int | None = None,
-) -> Stored:
+) -> MatrixPlan:
     """Return a matrix of partitions: each a number of rows, and how a task reads them."""
     partitions, height, dtype = [], 0, np.dtype(dtype)
     for rows, read in parts:
         blocks = partial(_blocks_of, [read])
-        partitions.append(Stored(name, (rows, columns), dtype, blocks, entries, first_row=height))
+        partitions.append(
+            MatrixPlan(name, (rows, columns), dtype, blocks, entries, first_row=height)
+        )
         height += rows
     blocks = partial(_blocks_of, [read for _, read in parts])
-    return Stored(name, (height, columns), dtype, blocks, entries, parts=tuple(partitions))
+    return MatrixPlan(name, (height, columns), dtype, blocks, entries, parts=tuple(partitions))
 
 
 def _blocks_of(reads: Sequence[Callable[[], Matrix]], _rows: int) -> Iterator[Matrix]:

@@ -6,13 +6,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from dist_lp.execution.shuffle import Message, ranges
+from dist_lp.execution.shuffle import Message, to_receivers
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GraphBlock, write_graph
 from dist_lp.kernels.arrays import Array, EdgeArrays
 from dist_lp.kernels.edges import route, to_csr
 from dist_lp.model.column import Written
-from dist_lp.model.slots import groups
+from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
 
@@ -32,7 +32,7 @@ def batch_pairs(work: Work) -> int:
 def batches_of(work: Work, parts: int, pairs: int, receivers: int) -> list[range]:
     """Join parts into batches, so that the messages of a large shuffle are not many and small."""
     wanted = min(_MESSAGE_PAIRS * receivers, work.plan.task_room // 2 // _PAIR_BYTES)
-    return groups(parts, max(1 + pairs // wanted, work.runtime.slots))
+    return equal_runs(parts, max(1 + pairs // wanted, work.runtime.slots))
 
 
 def joined_pairs(pairs: Callable[[int], EdgeArrays], batch: range) -> EdgeArrays:
@@ -104,7 +104,7 @@ def _send(
     sources, targets, weights = pairs(batch)
     weights = np.ones(len(sources)) if weights is None and add else weights
     entries, values, starts = routed((sources, targets, weights), block_rows, blocks)
-    return ranges(starts, entries, values)
+    return to_receivers(starts, entries, values)
 
 
 def _build(

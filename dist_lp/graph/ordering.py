@@ -30,7 +30,7 @@ from dist_lp.execution.node_table import (
     to_ranges,
 )
 from dist_lp.execution.scratch import Handle, Scratch
-from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle, ranges
+from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle, to_receivers
 from dist_lp.execution.work import Work
 from dist_lp.graph.assemble import batches_of, joined_pairs, routed
 from dist_lp.kernels.arrays import Array, EdgeArrays
@@ -43,7 +43,7 @@ from dist_lp.kernels.clustering import (
     walk_clusters,
 )
 from dist_lp.kernels.vectors import lanes
-from dist_lp.model.slots import groups
+from dist_lp.model.slots import equal_runs
 from dist_lp.storage.rows import offsets_of
 
 R = TypeVar("R")
@@ -90,7 +90,7 @@ class _Samples:
         """Make as few runs as fit a task's room, and are a `multiple`."""
         most = min(2 * node_table.RANGE_NODES, work.plan.task_room // _NODE_BYTES)
         count = -(-self.nodes // (most * multiple)) * multiple
-        return replace(self, runs=groups(len(self.handles), count))
+        return replace(self, runs=equal_runs(len(self.handles), count))
 
     def map(self, work: Work, function: Callable[..., R], *arguments: Any) -> list[R]:
         """Call `function(self, *arguments, part)` for each run's number."""
@@ -180,7 +180,7 @@ def _send_pairs(
 ) -> Iterator[Message]:
     sources, targets, _ = joined_pairs(pairs, batch)
     entries, _, firsts = routed((sources, targets, None), starts[1], len(starts) - 1)
-    return ranges(firsts, entries)
+    return to_receivers(firsts, entries)
 
 
 def _keep_sample(
@@ -204,7 +204,7 @@ def _find_clusters(work: Work, samples: _Samples) -> KeptTable:
     """
     if whole := holds_whole(work, samples.nodes):
         voters = min(work.runtime.processes, 1 + samples.nodes // _LEAST_VOTERS)
-        samples = replace(samples, runs=groups(len(samples.handles), voters))
+        samples = replace(samples, runs=equal_runs(len(samples.handles), voters))
     parts, keys = len(samples.runs), partial(samples.neighbours, _WIDTH)
     schedule = [[1 + most // parts] for most in sorted(2 * _CLUSTER_SIZES)]
     clusters = KeptTable(partial(_in_turn, samples.starts), samples.starts, samples.scratch, [])

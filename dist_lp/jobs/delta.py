@@ -43,7 +43,7 @@ from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import added_labels, refuse_orphans, some_labels
 from dist_lp.operations.changes import NO_CHANGE, Resolved
-from dist_lp.operations.edge_changes import NO_PAIRS, Changed, Pairs
+from dist_lp.operations.edge_changes import NO_PAIRS, ChangedEdges, Pairs
 from dist_lp.operations.session import Session, stored_shape
 from dist_lp.operations.update import pair_bytes
 from dist_lp.propagation.labels import GivenLabels
@@ -244,7 +244,9 @@ def _with_edges(
     return replace(change, cut=cut, joined=joined)
 
 
-def _compare_links(stored: Version, wanted: Version, block: int) -> tuple[Changed, Changed, int]:
+def _compare_links(
+    stored: Version, wanted: Version, block: int
+) -> tuple[ChangedEdges, ChangedEdges, int]:
     """Return a block's edges to cut, those to join, and how many edges change."""
     rows = Selection.of_block(wanted, block)
     old, new = links_at(Selection(stored, rows.slots)).once(), links_at(rows).once()
@@ -252,7 +254,9 @@ def _compare_links(stored: Version, wanted: Version, block: int) -> tuple[Change
     return cut, joined, len(cut) + len(joined)
 
 
-def _compare_pairs(stored: Version, wanted: Version, block: int) -> tuple[Changed, Changed, int]:
+def _compare_pairs(
+    stored: Version, wanted: Version, block: int
+) -> tuple[ChangedEdges, ChangedEdges, int]:
     before, after = (read_graph(version, block, keep=False) for version in (stored, wanted))
     if all(map(np.array_equal, before, after)):
         return NO_PAIRS, NO_PAIRS, 0

@@ -17,7 +17,7 @@ from dist_lp.execution.plan import MemoryPlan, Shape
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GRAPH_FIELDS
 from dist_lp.graph.links import LINK_FIELDS
-from dist_lp.ids import Ids, as_ids, from_numbers, from_texts
+from dist_lp.ids import Ids, as_ids, from_numbers, from_texts, take_or_null
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import among
 from dist_lp.model.fields import Field
@@ -347,6 +347,4 @@ def status_column(statuses: Array) -> Any:
 
 def labels_of(classes: Any, columns: Array) -> Ids:
     """Return the name of each column, and null for -1."""
-    valid = pa.py_buffer(np.packbits(columns >= 0, bitorder="little"))
-    places = pa.py_buffer(columns.clip(0).astype(np.int32))
-    return as_ids(classes).take(pa.Array.from_buffers(pa.int32(), len(columns), [valid, places]))
+    return take_or_null(as_ids(classes), columns)

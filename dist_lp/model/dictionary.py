@@ -39,7 +39,7 @@ from dist_lp.ids import (
 )
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import frozen
-from dist_lp.model.slots import by_block, groups
+from dist_lp.model.slots import by_block, equal_runs
 
 Entries: TypeAlias = tuple[Ids, Array]  # ids, and a number or a row of numbers for each
 
@@ -423,7 +423,7 @@ class _Replies:
 def _by_bits(parts: Sequence[IdPart], runtime: Runtime, scratch: Scratch, span: range) -> Numbering:
     """Bit i of the words stands for the integer `span[i]`."""
     handles = [part.handle for part in parts]
-    runs = [handles[run.start : run.stop] for run in groups(len(handles), runtime.slots)]
+    runs = [handles[run.start : run.stop] for run in equal_runs(len(handles), runtime.slots)]
     marks = runtime.map(partial(_mark, scratch, span), runs)
     whole, ranges = runtime.call(_merge_marks, scratch, marks)
     firsts = [span[first] for first in ranges]

@@ -29,7 +29,7 @@ from dist_lp.model.ordered import (
     slots_of_positions,
 )
 from dist_lp.model.selection import Selection
-from dist_lp.model.slots import groups
+from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.rows import as_rows, offsets_of
@@ -65,7 +65,10 @@ def slots_in_order(work: Work, version: Version, positions: Array) -> Array:
         with slots_of_positions(work, version, "order") as table:
             return table.at(work, positions)
     ranks, places = np.unique(positions, return_inverse=True)
-    slots, runs = np.empty(len(ranks), np.int32), groups(len(version.blocks), work.runtime.slots)
+    slots, runs = (
+        np.empty(len(ranks), np.int32),
+        equal_runs(len(version.blocks), work.runtime.slots),
+    )
     for own_places, own_slots in work.runtime.map(partial(_find_ranks, version, ranks), runs):
         slots[own_places] = own_slots
     return slots[places]
@@ -86,13 +89,9 @@ def _find_ranks(version: Version, ranks: Array, blocks: range) -> tuple[Array, A
     return np.concatenate(places), np.concatenate(slots)
 
 
-def block_ids(version: Version, block: int) -> Ids:
-    return to_arrow(version.column(Field.IDS).block(block))
-
-
 def all_ids(version: Version) -> Ids:
     """Return the id in each slot. A removed node leaves its id behind."""
-    return concat_ids([block_ids(version, block) for block in version.blocks])
+    return concat_ids([to_arrow(version.column(Field.IDS).block(b)) for b in version.blocks])
 
 
 def ordered_ids(version: Version) -> Ids:

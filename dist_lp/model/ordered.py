@@ -16,7 +16,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
-from dist_lp.model.slots import by_block, groups
+from dist_lp.model.slots import by_block, equal_runs
 from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.rows import Ragged, Rows, offsets_of, overlay, stack, take
@@ -80,7 +80,7 @@ def sorted_by_rank(
     if version.nodes == version.next_rank:
         sizes = np.diff([*range(0, version.nodes, size), version.nodes])
     else:
-        runs = groups(len(version.blocks), work.runtime.slots)
+        runs = equal_runs(len(version.blocks), work.runtime.slots)
         sizes = np.sum(work.runtime.map(partial(count_ranks, version, size), runs), axis=0)
     inboxes = [inbox for inbox, own in zip(shuffle.deliver(outboxes), sizes, strict=True) if own]
     return Ordered(shuffle, inboxes, empties[0], offsets_of(sizes[sizes > 0]).tolist())

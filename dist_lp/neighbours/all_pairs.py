@@ -26,7 +26,7 @@ from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.kernels.neighbours.lists import Lists, offer_all
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
-from dist_lp.model.slots import groups
+from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Version
 from dist_lp.neighbours.cells import cell_count
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
@@ -100,7 +100,7 @@ def all_lists(
 ) -> tuple[Version, Array]:
     """Return the version with every node's list, and the slots whose lists are not full."""
     slots, scratch, probes = index.version.slots, work.scratch(), None
-    partitions = groups(slots, _partition_count(work, index, probing))
+    partitions = equal_runs(slots, _partition_count(work, index, probing))
     if probing is not None:
         cells_of = work.map("neighbours", partial(_cells_of, index), partitions)
         probes = _Probes(probing, cells_of)

@@ -15,7 +15,7 @@ from dist_lp.kernels.neighbours.lists import Lists
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import input_order
-from dist_lp.model.slots import groups
+from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Search, Version
 from dist_lp.neighbours.all_pairs import all_lists
 from dist_lp.neighbours.cells import cell_count
@@ -176,7 +176,7 @@ def _sorted_lists(work: Work, index: NeighbourIndex) -> Version:
     """Find exact lists that are so long that sorting all the distances is quicker."""
     version = index.version
     sort = partial(_sort_blocks, work.draft, index, input_order(version))
-    written = work.map("neighbours", sort, groups(len(version.blocks), work.runtime.slots))
+    written = work.map("neighbours", sort, equal_runs(len(version.blocks), work.runtime.slots))
     return version.with_blocks(dict(enumerate(own for run in written for own in run)))
 
 

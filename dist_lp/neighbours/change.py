@@ -171,10 +171,8 @@ def _merge(index: NeighbourIndex, offers: list[Array]) -> tuple[Neighbours, Arra
     lists.counts[:] = (old.slots >= 0).sum(axis=1)
     distances = index.space.to_stored(keys).astype(np.float64)
     offer_all(lists, np.searchsorted(slots, offered), distances, tags)
-    merged, tied = (
-        Neighbours.of(lists, lambda held: held.astype(np.float32)),
-        np.zeros(len(slots), bool),
-    )
+    merged = Neighbours.of(lists, lambda held: held.astype(np.float32))
+    tied = np.zeros(len(slots), bool)
     if exact:
         later = merged.distances[:, 1:]
         is_new = merged.slots[:, 1:] >= (tags & SLOT_BITS).min()

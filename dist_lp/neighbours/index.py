@@ -14,7 +14,7 @@ from dist_lp.kernels.matrices import stack
 from dist_lp.kernels.neighbours.lists import Lists
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
-from dist_lp.model.slots import groups
+from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Version
 from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.points import SLOT_BITS, Points, Space
@@ -163,7 +163,7 @@ class NeighbourIndex:
     def runs(self, work: Work) -> list[range]:
         """Share the blocks out among the tasks that can run at once."""
         tasks = 1 if self.version.slots < _FEW_SLOTS else work.runtime.slots
-        return groups(len(self.version.blocks), tasks)
+        return equal_runs(len(self.version.blocks), tasks)
 
     def share(self, work: Work, slots: Array) -> list[slice]:
         """Split rising `slots`, so that no two tasks read one block."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from dist_lp.config.propagation import GraphOptions
 from dist_lp.execution.scratch import Handle
-from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle, ranges
+from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle, to_receivers
 from dist_lp.execution.work import Work
 from dist_lp.features.scaling import fit_transform
 from dist_lp.features.source import Chunk, StoredFeatures, stage
@@ -26,7 +26,7 @@ from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import carry
-from dist_lp.model.slots import groups
+from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Search, Version
 from dist_lp.neighbours.cells import SKETCH_COLUMNS, Centroids, cell_rows
 from dist_lp.neighbours.points import Space
@@ -98,7 +98,7 @@ def lay_out(
         items, starts = work.runtime.call(_save_cells, work.draft, version, cells, sizes)
         version = version.with_array_items(items)
     scratch.clear(sample.handles)
-    runs = groups(len(version.blocks), len(chunks))
+    runs = equal_runs(len(version.blocks), len(chunks))
     shuffle = work.shuffle(len(runs), scratch)
     numbered = source.ids is None and not isinstance(source, StoredFeatures)
     id_arrays = 0
@@ -150,7 +150,7 @@ def _count_cells(
 ) -> tuple[list[_Share], Array]:
     """Have tasks find the rows' cells. Return their shares, and the size of each cell."""
     tasks = max(1, min(work.runtime.slots, work.plan.room // 8 // (24 * cells)))
-    shared = [chunks[run.start : run.stop] for run in groups(len(chunks), tasks)]
+    shared = [chunks[run.start : run.stop] for run in equal_runs(len(chunks), tasks)]
     labels, counts = zip(*work.map("cells", assign, shared), strict=True)
     sizes = np.sum(counts, axis=0)
     firsts = np.cumsum(sizes) - sizes + np.cumsum(counts, axis=0) - counts
@@ -202,7 +202,7 @@ def _send(shuffle: Shuffle, cuts: Array, share: _Share) -> list[Outbox]:
         slots = np.repeat(firsts - members.starts[:-1], members.sizes) + np.arange(matrix.shape[0])
         firsts = firsts + members.sizes
         messages: Iterable[Message]
-        messages = ranges(np.searchsorted(slots, cuts), slots.astype(np.int32), members.rows)
+        messages = to_receivers(np.searchsorted(slots, cuts), slots.astype(np.int32), members.rows)
         if share.ids is not None:
             ids = share.ids.between(chunk.span.start - start, chunk.span.stop - start).read()
             messages = [(to, [*own, *pack_ids(take_ids(ids, own[1]))]) for to, own in messages]

@@ -17,7 +17,7 @@ from dist_lp.kernels.matrices import distinct
 from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.kernels.neighbours.lists import Lists, offer_all
 from dist_lp.model.fields import Field
-from dist_lp.model.slots import groups
+from dist_lp.model.slots import equal_runs
 from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.points import SLOT_BITS, Points, Side
@@ -138,7 +138,7 @@ def _search_in_tasks(
     cells: Centroids | None,
 ) -> Found:
     count = work.runtime.slots if _is_large(index, queries) else 1
-    tasks = [(run, own) for run in groups(len(index.version.blocks), count) for own in probes]
+    tasks = [(run, own) for run in equal_runs(len(index.version.blocks), count) for own in probes]
     search_run = partial(_search_blocks, index, queries, k, open_slots, cells)
     results = work.map("neighbours", search_run, tasks)
     lists = results[0].lists

@@ -12,7 +12,7 @@ from dist_lp.features.source import Chunk
 from dist_lp.features.transform import Transform
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import is_dense, take
-from dist_lp.model.slots import groups
+from dist_lp.model.slots import equal_runs
 from dist_lp.neighbours.cells import (
     SKETCH_COLUMNS,
     Centroids,
@@ -43,7 +43,7 @@ def fit_cells(
     sample = partial(_sketch_sample, scratch, space, transform, origin, share)
     held = work.map("cells", sample, chunks)
     tasks = max(1, min(work.runtime.slots, work.plan.room // 8 // (4 * count * len(origin))))
-    shares = [held[run.start : run.stop] for run in groups(len(held), tasks)]
+    shares = [held[run.start : run.stop] for run in equal_runs(len(held), tasks)]
     with work.phase("cells", _ROUNDS) as advance:
         for number in range(1, _ROUNDS + 1):
             sums = work.runtime.map(partial(_sum_by_cell, scratch, cells), shares)

@@ -19,7 +19,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct, frozen
 from dist_lp.kernels.neighbours.lists import find_places
 from dist_lp.model.fields import Field
-from dist_lp.model.slots import by_block, groups
+from dist_lp.model.slots import by_block, equal_runs
 from dist_lp.model.version import Version
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.points import SLOT_BITS, Points, Space
@@ -99,7 +99,7 @@ def build_graph(work: Work, version: Version, options: GraphOptions) -> Version:
     weighting = Weighting.of(NeighbourIndex.open(version), options)
     row_cost = weighting.index.width + weighting.needs_points * weighting.index.point_bytes // 32
     count = -(-version.slots * row_cost // batch_pairs(work))
-    batches = groups(version.slots, count)
+    batches = equal_runs(version.slots, count)
     merge = "sum" if weighting.kind == "gaussian" else "max"
     return assemble(
         work, version, partial(_pairs, weighting), batches, version.slots * weighting.k, merge

@@ -11,9 +11,9 @@ import numpy as np
 
 from dist_lp.errors import DamagedStoreError, InputError, StoreError
 from dist_lp.ids import (
-    TEXT,
     Ids,
     as_ids,
+    as_texts,
     concat_ids,
     find,
     is_text,
@@ -182,13 +182,9 @@ def _lacked_by(read: Labels, added: Labels) -> Array:
     """Tell for each of `added` whether `read` fails to give its id the same label."""
     near = find(added.ids.unique(), read.ids) >= 0
     names = spelled_like(take_ids(read.labels, near), added.labels.unique())
-    held = set(zip(_texts(take_ids(read.ids, near)), _texts(names), strict=True))
-    pairs = zip(_texts(added.ids), _texts(added.labels), strict=True)
+    held = set(zip(as_texts(take_ids(read.ids, near)), as_texts(names), strict=True))
+    pairs = zip(as_texts(added.ids), as_texts(added.labels), strict=True)
     return np.array([pair not in held for pair in pairs], bool)
-
-
-def _texts(values: Ids) -> list[str]:
-    return list(values.cast(TEXT).to_pylist())
 
 
 def _was_given_labels(version: Version) -> bool:

@@ -17,7 +17,7 @@ from dist_lp.model.fields import Field
 from dist_lp.model.nodes import slots_of
 from dist_lp.model.version import Version
 from dist_lp.operations.added_labels import added_after
-from dist_lp.operations.edge_changes import NO_PAIRS, Changed, edges_to_cut, edges_to_join
+from dist_lp.operations.edge_changes import NO_PAIRS, ChangedEdges, edges_to_cut, edges_to_join
 from dist_lp.readers import sides
 from dist_lp.readers.reader import Features, Labels, Reader, Scores
 from dist_lp.readers.roles.ids import distinct
@@ -38,8 +38,8 @@ class Resolved:
     unlabelled: Array
     new_ids: Ids
     features: Features | None
-    cut: Changed
-    joined: Changed
+    cut: ChangedEdges
+    joined: ChangedEdges
     labels: Labels
     labelled: Array  # the slot of each of `labels`
     prior: tuple[Scores, Array] | None = None  # with the slot of each row
@@ -73,13 +73,13 @@ def resolve(reader: Reader, base: Version, changes: Mapping[str, Any]) -> Resolv
         method.check_removed(name, slots := slots_in(name))
         unlabelled = np.append(unlabelled, slots)
     read_edges = partial(reader.edges, stored=base.edge_schema, find_nodes=nodes.find)
-    cut: Changed = NO_PAIRS
+    cut: ChangedEdges = NO_PAIRS
     if "remove_edges" in changes:
         edges = read_edges(changes["remove_edges"])
         cut = edges_to_cut(base, edges, nodes.require(edges.ids, "--remove-edges"))
     nodes.removed = removed
     features, described, new_rows = _add_nodes(reader, nodes, changes)
-    joined: Changed = NO_PAIRS
+    joined: ChangedEdges = NO_PAIRS
     kinds: Sequence[str] = ()
     if "add_edges" in changes:
         edges = read_edges(changes["add_edges"], graph=base.graph)

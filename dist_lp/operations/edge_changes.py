@@ -51,11 +51,11 @@ class Pairs:
         return self.keys >> 32, self.keys & 0xFFFFFFFF
 
 
-Changed: TypeAlias = Pairs | Links
+ChangedEdges: TypeAlias = Pairs | Links
 NO_PAIRS = Pairs(np.empty(0, np.int64), np.empty(0))
 
 
-def edges_to_join(base: Version, edges: Edges, slots: Array) -> tuple[Changed, Sequence[str]]:
+def edges_to_join(base: Version, edges: Edges, slots: Array) -> tuple[ChangedEdges, Sequence[str]]:
     """`slots` are those of the edges' nodes. Also return the kinds that are new to the store."""
     stored, read = base.edge_schema, edges.schema
     absent = [name for name in stored.amounts if name not in read.amounts]
@@ -77,7 +77,7 @@ def edges_to_join(base: Version, edges: Edges, slots: Array) -> tuple[Changed, S
     return _links(base, edges, slots) if edges.count else NO_PAIRS, kinds
 
 
-def edges_to_cut(base: Version, edges: Edges, slots: Array) -> Changed:
+def edges_to_cut(base: Version, edges: Edges, slots: Array) -> ChangedEdges:
     """Find the stored edges that `edges` name, or refuse."""
     if base.edge_schema.is_plain or not edges.count:
         pairs = _pairs(edges, slots, "max")
@@ -140,7 +140,12 @@ def _links(base: Version, edges: Edges, slots: Array) -> Links:
 
 
 def change_edges(
-    work: Work, base: Version, version: Version, removed: Array, cut: Changed, joined: Changed
+    work: Work,
+    base: Version,
+    version: Version,
+    removed: Array,
+    cut: ChangedEdges,
+    joined: ChangedEdges,
 ) -> Version:
     """Change the edges of `version`, which is `base` with some nodes `removed`, or added."""
     if not base.edge_schema.is_plain:

@@ -8,7 +8,7 @@ import numpy as np
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.selection import Selection
-from dist_lp.model.slots import groups
+from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Version
 from dist_lp.propagation.reach import UNDECIDED, nearest_decided
 from dist_lp.propagation.readout import UNDECIDED_CLASSES, UNDECIDED_SLOTS, ReadOut
@@ -25,7 +25,7 @@ class Counts(NamedTuple):
 
 def count_all(work: Work, version: Version) -> Counts:
     count = partial(_count_blocks, ReadOut.of(version))
-    runs = work.map("statuses", count, groups(len(version.blocks), work.runtime.slots))
+    runs = work.map("statuses", count, equal_runs(len(version.blocks), work.runtime.slots))
     return Counts(*np.sum(runs, axis=0).tolist())
 
 

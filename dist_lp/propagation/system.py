@@ -13,7 +13,7 @@ import numpy as np
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.fields import Field
-from dist_lp.model.slots import groups
+from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Version
 
 _SINGLE_RANGE = (1e-6, 1e9)  # of degrees and label weights: squared residuals then fit float32
@@ -76,7 +76,7 @@ class Operator:
     @classmethod
     def of(cls, work: Work, version: Version, system: System, tol: float) -> Self:
         """Return the operator of a system, in float32 if that is enough for the tolerance."""
-        runs = groups(len(version.blocks), 1 + version.slots // _WORTH_A_TASK)
+        runs = equal_runs(len(version.blocks), 1 + version.slots // _WORTH_A_TASK)
         single = (
             tol * (1 - system.alpha) >= _SINGLE_RESIDUAL
             and fits_single(system.values)

@@ -16,7 +16,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.readers import sides
 from dist_lp.readers.cells import like_floats
 from dist_lp.readers.formats.frames import matrix_table
-from dist_lp.readers.formats.matrices import Stored
+from dist_lp.readers.formats.matrices import MatrixPlan
 from dist_lp.readers.limits import NODES, check_limit
 from dist_lp.readers.names import ID
 from dist_lp.readers.roles.edge_plans import EdgePlan, plan_edges, without_node
@@ -51,7 +51,7 @@ class _Input:
     """What is known of one source, which is opened once however often it is asked about."""
 
     source: Any
-    features: Stored | Table | None = None
+    features: MatrixPlan | Table | None = None
     listing: Listing | None = None
     edges: EdgePlan | None = None
     order: EdgeOrder | None = None
@@ -111,14 +111,14 @@ class Reader(Workspace):
     def _features(
         self,
         source: Any,
-        found: Stored | Table,
+        found: MatrixPlan | Table,
         has_labels: bool,
         schema: FeatureSchema | None,
         portable: bool,
     ) -> Features:
         own = self._input(source)
         own.features, skipped = found, 0
-        if isinstance(found, Stored):
+        if isinstance(found, MatrixPlan):
             features = matrix_features(found, self, schema, portable=portable)
         else:
             columns = table_columns(found, self.options, has_labels, schema)
@@ -134,7 +134,7 @@ class Reader(Workspace):
     def has_opened(self, features: Any) -> bool:
         return self._input(features).features is not None
 
-    def _keep_own_drops(self, features: Stored | Table) -> None:
+    def _keep_own_drops(self, features: MatrixPlan | Table) -> None:
         """Of --drop-columns, forget the names that only the edges have."""
         own = [
             name
@@ -166,7 +166,7 @@ class Reader(Workspace):
     ) -> Features:
         """Return the features without the columns that turn out to repeat the labels of `rows`."""
         table = self._input(source).features
-        if isinstance(table, Stored) and table.entries is None and table.ids is None:
+        if isinstance(table, MatrixPlan) and table.entries is None and table.ids is None:
             table = matrix_table(table, self.chunk_bytes)
         if not isinstance(table, Table):
             return features

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dist_lp.ids import is_blank, to_numbers
+from dist_lp.ids import decoded, is_blank, to_numbers
 from dist_lp.kernels.arrays import Array
 from dist_lp.storage.exports import MARK, OTHERS
 from dist_lp.storage.user_files import zarr_store
@@ -55,8 +55,7 @@ def as_numpy(column: Any) -> Array:
         return column
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = decoded(column)
     if column.type in (pa.large_string(), pa.string()):
         coded = column.dictionary_encode(null_encoding="encode")
         texts = [text or "" for text in coded.dictionary.to_pylist()]

@@ -19,7 +19,7 @@ from dist_lp.features.transform import Transform
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.text_parts import PREFIX
 from dist_lp.model.version import Version
-from dist_lp.readers.formats.matrices import Stored
+from dist_lp.readers.formats.matrices import MatrixPlan
 from dist_lp.readers.reader import Features
 from dist_lp.solvers.linear import unit_rows
 from dist_lp.storage.draft import Draft
@@ -96,7 +96,7 @@ class Weighing(NamedTuple):
                 yield self.rows(others, some)
 
         shape = features.rows, features.columns + len(self.centre) + 1
-        matrix = Stored(features.matrix.name, shape, np.dtype(np.float32), blocks)
+        matrix = MatrixPlan(features.matrix.name, shape, np.dtype(np.float32), blocks)
         return Features(matrix, features.ids, features.schema)
 
     def _read(self, others: Callable[[], Array], part: StoredPart) -> Array:

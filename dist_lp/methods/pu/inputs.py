@@ -21,7 +21,7 @@ from dist_lp.ids import (
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import in_form
 from dist_lp.methods.pu.split import stand_in_ids
-from dist_lp.readers.formats.matrices import Stored
+from dist_lp.readers.formats.matrices import MatrixPlan
 from dist_lp.readers.inputs import Inputs, Read
 from dist_lp.readers.reader import Features, Labels, Reader
 from dist_lp.readers.roles.feature_columns import WidthError
@@ -140,5 +140,5 @@ def _stacked(reader: Reader, unlabelled: Features, positives: Features) -> Featu
     chunks, sorter = [*ids.chunks, Chunk.held(reserved)], ids.sorter or reader.sorter(False)
     ids = RowIds(chunks, ids.portable, ids.text, sorter)
     texts = unlabelled.texts and positives.texts and unlabelled.texts.followed_by(positives.texts)
-    matrix = Stored("the features", shape, dtype, blocks, entries)
+    matrix = MatrixPlan("the features", shape, dtype, blocks, entries)
     return Features(matrix, ids, unlabelled.schema, texts)

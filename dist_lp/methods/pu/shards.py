@@ -32,7 +32,7 @@ from dist_lp.model.fields import Field
 from dist_lp.model.gather import gather_rows, values_at
 from dist_lp.model.ordered import Values, place_rows
 from dist_lp.model.selection import Selection
-from dist_lp.model.slots import by_block, groups
+from dist_lp.model.slots import by_block, equal_runs
 from dist_lp.model.version import Version
 from dist_lp.solvers.pu.shard import distances, solve_shard
 from dist_lp.storage.draft import Draft
@@ -157,7 +157,7 @@ def _with_shards(
 
     def tally(dealt: Version, count: int) -> tuple[Version, Array]:
         task = partial(_tally, work.draft, dealt, members, count, split.seed)
-        runs = groups(len(dealt.blocks), work.runtime.slots)
+        runs = equal_runs(len(dealt.blocks), work.runtime.slots)
         written, totals = zip(*work.map("shuffle", task, runs), strict=True)
         return dealt.with_blocks([own for run in written for own in run]), np.sum(totals, axis=0)
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from dist_lp.errors import InputError
 from dist_lp.ids import to_arrow
 from dist_lp.readers.cells import tidy
-from dist_lp.readers.formats.matrices import Stored
+from dist_lp.readers.formats.matrices import MatrixPlan
 from dist_lp.readers.table import Batch, Partition, Table, Tally
 
 
@@ -36,7 +36,7 @@ class MemoryRows(Partition):
 
 @dataclass(frozen=True)
 class MatrixRows(Partition):
-    matrix: Stored
+    matrix: MatrixPlan
 
     def split(self, size: int) -> list[Self]:
         return [replace(self, matrix=part) for part in self.matrix.split(size)]
@@ -48,7 +48,7 @@ class MatrixRows(Partition):
             first += len(block)
 
 
-def matrix_table(matrix: Stored, chunk_bytes: int) -> Table:
+def matrix_table(matrix: MatrixPlan, chunk_bytes: int) -> Table:
     partition = MatrixRows(matrix.name, chunk_bytes, matrix, portable=matrix.portable)
     return Table(matrix.name, None, matrix.shape[1], [partition])
 

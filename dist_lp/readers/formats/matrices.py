@@ -23,7 +23,7 @@ _MALFORMED = (ValueError, KeyError, TypeError)
 
 
 @dataclass(frozen=True)
-class Stored:
+class MatrixPlan:
     """The read plan of a matrix. `blocks(rows)` yields it about `rows` rows at a time."""
 
     name: str
@@ -35,11 +35,11 @@ class Stored:
     ids: Ids | None = None  # of the rows, if the source names them
     portable: bool = False  # whether another process that sees the same files can read it
     step: int = 0  # if above 0, `blocks` takes a `span` of rows that starts at a multiple of this
-    parts: tuple["Stored", ...] = ()  # the files that it is stacked from
+    parts: tuple["MatrixPlan", ...] = ()  # the files that it is stacked from
     first_row: int = 0  # in the whole matrix, if this is a partition
     first_index: int | None = None  # that an svmlight file gives its first column
 
-    def split(self, size: int) -> list["Stored"]:
+    def split(self, size: int) -> list["MatrixPlan"]:
         """Return a plan for each partition of about `size` bytes, in the order of the rows."""
         if self.parts:
             return [partition for part in self.parts for partition in part.split(size)]
@@ -49,7 +49,7 @@ class Stored:
         rows, every = self.step * max(size // (row_bytes * self.step), 1), range(self.shape[0])
         return [self.between(every[start : start + rows]) for start in every[::rows]]
 
-    def between(self, span: range) -> "Stored":
+    def between(self, span: range) -> "MatrixPlan":
         """Return the plan of some rows, which start at a multiple of `step`."""
         shape, first_row = (len(span), *self.shape[1:]), self.first_row + span.start
         blocks = partial(self.blocks, span=span)
@@ -62,7 +62,7 @@ class Stored:
         return dense[0] if len(dense) == 1 else np.concatenate(dense)
 
 
-def memory_matrix(source: Any, name: str) -> Stored | None:
+def memory_matrix(source: Any, name: str) -> MatrixPlan | None:
     if hasattr(source, "tocsr"):
         return sliced(checked_sparse(source.tocsr(), name), name)
     if hasattr(type(source), "columns") or not hasattr(source, "dtype"):
@@ -74,7 +74,7 @@ def memory_matrix(source: Any, name: str) -> Stored | None:
     return sliced(source, name) if hasattr(source, "shape") else None
 
 
-def annotated_matrix(matrix: Any, name: str) -> Stored:
+def annotated_matrix(matrix: Any, name: str) -> MatrixPlan:
     """Open the X of AnnData. On disk it is read by rows, unless it is stored by column."""
     if matrix is None:
         raise InputError(f"{name} has no X. Put the features there, or pass them as an array.")
@@ -88,16 +88,16 @@ def annotated_matrix(matrix: Any, name: str) -> Stored:
     def blocks(rows: int) -> Iterator[Sparse]:
         return (checked_sparse(block, name) for block in _slices(matrix, rows))
 
-    return Stored(name, matrix.shape, matrix.dtype, blocks, matrix.group["data"].shape[0])
+    return MatrixPlan(name, matrix.shape, matrix.dtype, blocks, matrix.group["data"].shape[0])
 
 
-def sliced(matrix: Matrix, name: str) -> Stored:
+def sliced(matrix: Matrix, name: str) -> MatrixPlan:
     entries = getattr(matrix, "nnz", None)
     if entries is None:
         masked = np.ma.isMaskedArray(matrix) if type(matrix) is not np.ndarray else False
         matrix = matrix.astype(float).filled(np.nan) if masked else matrix
         matrix = np.atleast_1d(np.asarray(matrix))
-    return Stored(name, matrix.shape, matrix.dtype, partial(_slices, matrix), entries)
+    return MatrixPlan(name, matrix.shape, matrix.dtype, partial(_slices, matrix), entries)
 
 
 def _slices(matrix: Any, rows: int) -> Iterator[Matrix]:
@@ -108,12 +108,12 @@ def single_value(name: str) -> InputError:
     return InputError(f"{name} holds a single value. Give an array with a row for each node.")
 
 
-def _chunked(array: Any, name: str) -> Stored:
+def _chunked(array: Any, name: str) -> MatrixPlan:
     if not array.shape:
         raise single_value(name)
     dtype, packing = np.dtype(array.dtype), _packing(array)
     blocks = partial(_chunks, array, name, packing)
-    return Stored(
+    return MatrixPlan(
         name, tuple(array.shape), np.result_type(dtype, "f4") if packing else dtype, blocks
     )
 
@@ -138,7 +138,7 @@ def _unpacked(block: Array, packing: dict[str, Any]) -> Array:
     return np.asarray(values, np.result_type(block.dtype, "f4"))
 
 
-def zarr_matrix(array: Any, name: str) -> Stored:
+def zarr_matrix(array: Any, name: str) -> MatrixPlan:
     return replace(_chunked(array, name), portable=True, step=array.chunks[0])
 
 
@@ -155,7 +155,7 @@ def _chunks(
             yield _unpacked(block, packing) if packing else block
 
 
-def _lazy(array: Any, name: str) -> Stored:
+def _lazy(array: Any, name: str) -> MatrixPlan:
     """A Dask array is computed one row of chunks at a time."""
     if np.isnan(array.shape).any():
         array = array.copy().compute_chunk_sizes()
@@ -166,10 +166,10 @@ def _lazy(array: Any, name: str) -> Stored:
             yield checked_sparse(block.tocsr(), name) if hasattr(block, "tocsr") else block
 
     entries = sum(block.nnz for block in blocks(0)) if hasattr(array._meta, "tocsr") else None
-    return Stored(name, array.shape, array.dtype, blocks, entries)
+    return MatrixPlan(name, array.shape, array.dtype, blocks, entries)
 
 
-def stacked(name: str, files: list[Stored]) -> Stored:
+def stacked(name: str, files: list[MatrixPlan]) -> MatrixPlan:
     first, parts, height = files[0], [], 0
     for part in files:
         if part.shape[1:] != first.shape[1:] or (part.entries is None) != (first.entries is None):
@@ -179,7 +179,7 @@ def stacked(name: str, files: list[Stored]) -> Stored:
             )
         parts.append(replace(part, first_row=height))
         height += part.shape[0]
-    return Stored(
+    return MatrixPlan(
         name,
         (height, *first.shape[1:]),
         np.result_type(*(part.dtype for part in parts)),
@@ -191,7 +191,7 @@ def stacked(name: str, files: list[Stored]) -> Stored:
     )
 
 
-def _in_turn(parts: list[Stored], rows: int) -> Iterator[Matrix]:
+def _in_turn(parts: list[MatrixPlan], rows: int) -> Iterator[Matrix]:
     return (block for part in parts for block in part.blocks(rows))
 
 

@@ -19,7 +19,7 @@ from dist_lp.errors import InputError
 from dist_lp.execution.scratch import writing
 from dist_lp.kernels.arrays import Array, Sparse
 from dist_lp.readers.files import File, Lines, reading
-from dist_lp.readers.formats.matrices import Stored, checked_sparse, single_value, sliced
+from dist_lp.readers.formats.matrices import MatrixPlan, checked_sparse, single_value, sliced
 from dist_lp.readers.limits import NODES, check_limit
 from dist_lp.readers.sources import Workspace
 
@@ -151,7 +151,7 @@ def svmlight_labels(files: list[File], workspace: Workspace) -> list[list[str]]:
 
 def svmlight_matrix(
     name: str, files: list[File], workspace: Workspace, schema: FeatureSchema | None
-) -> Stored:
+) -> MatrixPlan:
     """The first column has the index 1, unless an index 0 occurs."""
     from scipy.sparse import csr_array
     from sklearn.datasets import load_svmlight_file
@@ -178,10 +178,12 @@ def svmlight_matrix(
         for data, indices, pointers in map(scratch.get, parsed):
             yield csr_array((data, indices - first, pointers), shape=(len(pointers) - 1, width))
 
-    return Stored(name, (height, width), np.dtype(np.float64), blocks, entries, first_index=first)
+    return MatrixPlan(
+        name, (height, width), np.dtype(np.float64), blocks, entries, first_index=first
+    )
 
 
-def file_matrix(file: File, workspace: Workspace, member: str) -> Stored:
+def file_matrix(file: File, workspace: Workspace, member: str) -> MatrixPlan:
     if file.format == "market":
         return _market(file, workspace)
     names = members(file) if file.format == "npz" else []
@@ -198,7 +200,9 @@ def file_matrix(file: File, workspace: Workspace, member: str) -> Stored:
     if array.by_column and (array.member is not None or not isinstance(file.place, Path)):
         array = array.unpacked(workspace)
     portable, step = array.file.portable, int(array.member is None)
-    return Stored(file.name, array.shape, array.dtype, array.blocks, portable=portable, step=step)
+    return MatrixPlan(
+        file.name, array.shape, array.dtype, array.blocks, portable=portable, step=step
+    )
 
 
 def _check_claim(file: File, rows: int, entries: int, workspace: Workspace) -> None:
@@ -210,7 +214,7 @@ def _check_claim(file: File, rows: int, entries: int, workspace: Workspace) -> N
     )
 
 
-def _market(file: File, workspace: Workspace) -> Stored:
+def _market(file: File, workspace: Workspace) -> MatrixPlan:
     from scipy.io import mminfo, mmread
 
     with reading(file.name, ValueError, OverflowError):
@@ -233,7 +237,7 @@ def _market_text(content: bytes) -> io.BytesIO:
     return io.BytesIO(content if content.endswith(b"\n") else content + b"\n")
 
 
-def _sparse_archive(file: File, workspace: Workspace) -> Stored:
+def _sparse_archive(file: File, workspace: Workspace) -> MatrixPlan:
     from scipy.sparse import load_npz
 
     arrays = {name: open_array(file, name) for name in members(file)}
@@ -252,7 +256,9 @@ def _sparse_archive(file: File, workspace: Workspace) -> Stored:
             raise ValueError("its row pointers do not match its data")
     blocks = partial(_csr_blocks, starts, indices, data, width)
     entries = int(starts[-1])
-    return Stored(file.name, (height, width), data.dtype, blocks, entries, portable=file.portable)
+    return MatrixPlan(
+        file.name, (height, width), data.dtype, blocks, entries, portable=file.portable
+    )
 
 
 def _csr_blocks(

@@ -10,7 +10,7 @@ from dist_lp.readers.files import File
 from dist_lp.readers.formats.frames import memory_table
 from dist_lp.readers.formats.json_lines import json_array_table, json_table
 from dist_lp.readers.formats.matrices import (
-    Stored,
+    MatrixPlan,
     annotated_matrix,
     is_annotated,
     memory_matrix,
@@ -106,7 +106,9 @@ def _matched_columns(table: Table, first: Table) -> Sequence[int | str]:
     )
 
 
-def open_matrix(source: Any, name: str, workspace: Workspace, member: str = "X") -> Stored | None:
+def open_matrix(
+    source: Any, name: str, workspace: Workspace, member: str = "X"
+) -> MatrixPlan | None:
     """Return the source as a matrix, or None if it is a table or a list.
 
     `name` stands for it in messages if it is in memory. `member` is its name in a .npz file or a

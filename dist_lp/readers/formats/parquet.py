@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from dist_lp.ids import to_arrow
+from dist_lp.ids import decoded, to_arrow
 from dist_lp.readers.cells import is_numeric, tidy
 from dist_lp.readers.files import File, reading
 from dist_lp.readers.table import Batch, Partition, Table, Tally
@@ -94,7 +94,7 @@ class RowGroups(Partition):
             for batch in parquet.iter_batches(rows, groups, list(names), use_threads=False):
                 batch.validate(full=True)  # Arrow does not check that text is UTF-8
                 found = {
-                    column: _without_dictionary(batch.column(field.name))
+                    column: decoded(batch.column(field.name))
                     if field.name in names
                     else pa.nulls(len(batch), field.type)
                     for column, field in fields.items()
@@ -103,10 +103,6 @@ class RowGroups(Partition):
                     found[len(schema)] = to_arrow(self.index[start : start + len(batch)])
                 start += len(batch)
                 yield [found[column] for column in columns]
-
-
-def _without_dictionary(array: pa.Array) -> pa.Array:
-    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
 
 
 def _joined(pieces: list[list[pa.Array]], start: int) -> Batch:

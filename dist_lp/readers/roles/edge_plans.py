@@ -37,7 +37,7 @@ from dist_lp.readers.cells import (
     weights_of,
 )
 from dist_lp.readers.formats.frames import column_table, matrix_table
-from dist_lp.readers.formats.matrices import Stored, sliced
+from dist_lp.readers.formats.matrices import MatrixPlan, sliced
 from dist_lp.readers.formats.networks import open_network
 from dist_lp.readers.formats.opening import open_matrix, open_table
 from dist_lp.readers.names import Expected, name_of
@@ -64,7 +64,7 @@ EdgeCells = tuple[Cells, Cells, EdgeValues]  # sources, targets, and the rest
 class EdgePlan:
     """`graph` says how distances become weights. Without it, the values are the weights."""
 
-    rows: Table | Stored
+    rows: Table | MatrixPlan
     options: ReadOptions
     chunk_bytes: int
     columns: EdgeColumns = field(default_factory=EdgeColumns)
@@ -119,7 +119,7 @@ class EdgePlan:
 
     def listed(self, tally: Tally) -> Generator[EdgeCells, None, None]:
         """Yield the ends and the values as the source has them."""
-        if isinstance(self.rows, Stored):
+        if isinstance(self.rows, MatrixPlan):
             yield from self._entries(self.rows)
             return
         columns = self.columns
@@ -141,7 +141,7 @@ class EdgePlan:
         amounts = list(map(read_amounts, cells, self.columns.readings))
         return EdgeValues(weights, kinds, np.column_stack(amounts) if amounts else None)
 
-    def _entries(self, matrix: Stored) -> Iterator[EdgeCells]:
+    def _entries(self, matrix: MatrixPlan) -> Iterator[EdgeCells]:
         others = matrix.shape[1] + self.options.bipartite
         nearest = None if self.graph is None else self.graph.neighbours(others)
         found = _matrix_entries(matrix, self.chunk_bytes, nearest, self.options)
@@ -213,7 +213,7 @@ def plan_edges(
             raise InputError("The store keeps no directions. To have them, fit again.")
         options = replace(options, directed=stored.directed, same_nodes=True)
     plan = EdgePlan(rows, options, workspace.chunk_bytes, nodes=nodes)
-    if isinstance(rows, Stored):
+    if isinstance(rows, MatrixPlan):
         plan = _of_matrix(plan, rows, workspace)
     elif rows.width:
         columns = edge_columns(rows, options, stored)
@@ -236,7 +236,7 @@ def plan_edges(
     return _of_distances(plan, graph or GraphOptions())
 
 
-def _open(source: Any, workspace: Workspace) -> tuple[Table | Stored, Ids | None]:
+def _open(source: Any, workspace: Workspace) -> tuple[Table | MatrixPlan, Ids | None]:
     if network := open_network(source, _NAME, workspace):
         nodes = IdColumn()
         for (cells,) in network.nodes.chunks([0]):
@@ -254,7 +254,7 @@ def _open(source: Any, workspace: Workspace) -> tuple[Table | Stored, Ids | None
     return _as_adjacency(table, workspace) or table, None
 
 
-def _of_matrix(plan: EdgePlan, matrix: Stored, workspace: Workspace) -> EdgePlan:
+def _of_matrix(plan: EdgePlan, matrix: MatrixPlan, workspace: Workspace) -> EdgePlan:
     shape, options = matrix.shape, plan.options
     if (
         len(shape) != 2
@@ -275,7 +275,7 @@ def _of_matrix(plan: EdgePlan, matrix: Stored, workspace: Workspace) -> EdgePlan
     return _counted_from(plan, matrix, 1 if matrix.symmetry else 0)
 
 
-def _counted_from(plan: EdgePlan, matrix: Stored, first: int) -> EdgePlan:
+def _counted_from(plan: EdgePlan, matrix: MatrixPlan, first: int) -> EdgePlan:
     ends = [row_ids(first, first + n) if matrix.ids is None else matrix.ids for n in matrix.shape]
     if plan.options.bipartite:
         ends[0] = concat_ids(list(map(sides.on_side, ends, sides.SIDES)))
@@ -284,7 +284,7 @@ def _counted_from(plan: EdgePlan, matrix: Stored, first: int) -> EdgePlan:
 
 def matched_to(plan: EdgePlan, is_listed: Callable[[Ids], Array]) -> EdgePlan:
     """Matrix Market counts from 1. Labels for a node 0 can only be counting as SciPy does."""
-    if not plan.first or not isinstance(plan.rows, Stored):
+    if not plan.first or not isinstance(plan.rows, MatrixPlan):
         return plan
     ends = from_numbers(np.array([0, plan.rows.shape[0]]))
     zero, last = is_listed(sides.named(ends, plan.options))
@@ -332,7 +332,7 @@ def _is_columns(source: Any) -> bool:
     return len(first) > 3 or not (mixed or (isinstance(source, list) and isinstance(first, list)))
 
 
-def _as_edge_list(matrix: Stored, workspace: Workspace) -> Table | None:
+def _as_edge_list(matrix: MatrixPlan, workspace: Workspace) -> Table | None:
     """Return a dense array as a table if its rows, or its columns, are edges."""
     if matrix.entries is not None or matrix.symmetry or len(matrix.shape) != 2:
         return None
@@ -357,7 +357,7 @@ def _as_edge_list(matrix: Stored, workspace: Workspace) -> Table | None:
     return matrix_table(matrix, workspace.chunk_bytes)
 
 
-def _as_adjacency(table: Table, workspace: Workspace) -> Stored | None:
+def _as_adjacency(table: Table, workspace: Workspace) -> MatrixPlan | None:
     """Return a table as a matrix if its rows are named as its columns.
 
     A square table without names is a matrix if it is symmetric, or if its diagonal is zero.
@@ -404,7 +404,7 @@ def _as_adjacency(table: Table, workspace: Workspace) -> Stored | None:
 
 
 def _matrix_entries(
-    matrix: Stored, chunk_bytes: int, nearest: int | None, options: ReadOptions
+    matrix: MatrixPlan, chunk_bytes: int, nearest: int | None, options: ReadOptions
 ) -> Iterator[tuple[Array, Array, Array]]:
     """Yield rows, columns and values. Of dense distances, each row gives its `nearest` others."""
     from scipy.sparse import coo_array, tril
@@ -437,7 +437,7 @@ def _nearest(distances: Array, start: int | None, count: int) -> Any:
     return coo_array((distances[rows, columns], (rows, columns)), distances.shape)
 
 
-def _refuse_distances(matrix: Stored) -> None:
+def _refuse_distances(matrix: MatrixPlan) -> None:
     """Distances are 0 only on the diagonal, and their roots keep the triangle inequality."""
     if matrix.entries is not None or matrix.shape[0] < 3:
         return

@@ -21,7 +21,7 @@ from dist_lp.ids import pack_ids, unpack_ids
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.dictionary import Sorter
 from dist_lp.readers.cells import Cells, NotANumberError, parse_numbers, spelled
-from dist_lp.readers.formats.matrices import Stored, sliced, stacked
+from dist_lp.readers.formats.matrices import MatrixPlan, sliced, stacked
 from dist_lp.readers.roles.column_types import (
     FeatureColumns,
     Values,
@@ -264,7 +264,7 @@ def _take_rows(scratch: Scratch, task: tuple[list[Handle], Array]) -> Handle:
 
 def _encoded(
     name: str, scratch: Scratch, parts: list[ParsedRows], schema: FeatureSchema, kept: Array
-) -> Stored:
+) -> MatrixPlan:
     """Return the matrix, of which a task can read each part."""
     dtype = np.result_type(*({dtype for part in parts for dtype in part.dtypes} or [np.float64]))
     if any(own.hashed for own in schema.readings):
@@ -274,7 +274,7 @@ def _encoded(
     pieces = []
     for part in parts:
         blocks = partial(_blocks, scratch, part.chunks, schema, kept, dtype)
-        pieces.append(Stored(name, (part.rows, schema.columns), dtype, blocks))
+        pieces.append(MatrixPlan(name, (part.rows, schema.columns), dtype, blocks))
     return stacked(name, pieces) if pieces else sliced(np.empty((0, schema.columns), dtype), name)
 
 

@@ -10,7 +10,7 @@ from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import InputError
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.readers.formats.frames import is_series, matrix_table
-from dist_lp.readers.formats.matrices import Stored
+from dist_lp.readers.formats.matrices import MatrixPlan
 from dist_lp.readers.formats.matrix_files import svmlight_files, svmlight_matrix
 from dist_lp.readers.formats.opening import open_matrix, open_table
 from dist_lp.readers.limits import FEATURE_COLUMNS, check_limit
@@ -33,7 +33,7 @@ class Features:
     Any `texts` are not yet embedded, so their vectors are not among the matrix's columns.
     """
 
-    matrix: Stored
+    matrix: MatrixPlan
     ids: RowIds | None
     schema: FeatureSchema
     texts: Texts | None = None
@@ -130,7 +130,7 @@ def _joined(parts: list[Matrix]) -> Matrix:
 
 def open_features(
     source: Any, workspace: Workspace, has_labels: bool, schema: FeatureSchema | None
-) -> Stored | Table:
+) -> MatrixPlan | Table:
     """`has_labels` says that the source is that of the labels too."""
     if files := svmlight_files(source, workspace):
         return svmlight_matrix(str(source), files, workspace, schema)
@@ -164,7 +164,7 @@ def _is_list_of_texts(source: Any) -> bool:
 
 
 def _needs_columns(
-    matrix: Stored, workspace: Workspace, has_labels: bool, schema: FeatureSchema | None
+    matrix: MatrixPlan, workspace: Workspace, has_labels: bool, schema: FeatureSchema | None
 ) -> bool:
     """Whether some columns of an array are ids, labels or categories, or are to be dropped."""
     options = workspace.options
@@ -181,7 +181,7 @@ def _needs_columns(
 
 
 def matrix_features(
-    matrix: Stored, workspace: Workspace, schema: FeatureSchema | None, *, portable: bool
+    matrix: MatrixPlan, workspace: Workspace, schema: FeatureSchema | None, *, portable: bool
 ) -> Features:
     options, (rows, columns) = workspace.options, matrix.shape
     if options.drop_columns or options.categorical or options.text_column:
@@ -209,7 +209,7 @@ def matrix_features(
     return Features(matrix, ids, schema, fill=fill, portable=portable)
 
 
-def _means(matrix: Stored, of_all: bool) -> list[float]:
+def _means(matrix: MatrixPlan, of_all: bool) -> list[float]:
     """Unless `of_all` rows, the first ones serve if they have no gap: gaps are then rare."""
     means, rows = ColumnMeans(), max(_BLOCK_VALUES // matrix.shape[1], 16)
     for block in _rebatched(matrix.blocks(rows), rows):

@@ -40,7 +40,7 @@ from dist_lp.readers.cells import (
     weights_of,
 )
 from dist_lp.readers.formats.frames import is_series, matrix_table
-from dist_lp.readers.formats.matrices import Stored, sliced
+from dist_lp.readers.formats.matrices import MatrixPlan, sliced
 from dist_lp.readers.formats.matrix_files import svmlight_files, svmlight_labels
 from dist_lp.readers.formats.opening import open_matrix, open_table
 from dist_lp.readers.names import LABEL, Expected, heads_labels, key
@@ -137,7 +137,7 @@ def _quantities(cells: Cells) -> Array:
 
 
 def list_labels(
-    source: Any, workspace: Workspace, kind: LabelType, features: Stored | Table | None = None
+    source: Any, workspace: Workspace, kind: LabelType, features: MatrixPlan | Table | None = None
 ) -> Listing:
     """If the source has been opened as `features`, its rows are theirs, and need no ids."""
     options = workspace.options

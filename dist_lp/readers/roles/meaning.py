@@ -17,6 +17,7 @@ from dist_lp.ids import (
     TEXT,
     Ids,
     as_ids,
+    as_texts,
     from_numbers,
     from_texts,
     is_text,
@@ -70,8 +71,8 @@ def spelling(label: str) -> str:
 
 def spelled_like(labels: Ids, classes: Ids) -> Ids:
     """Write each label as the one of `classes` that it spells, if there is just one."""
-    coded, stored = labels.dictionary_encode(), _texts(classes)
-    written = _texts(coded.dictionary)
+    coded, stored = labels.dictionary_encode(), as_texts(classes)
+    written = as_texts(coded.dictionary)
     if not (others := set(written) - set(stored)):
         return labels
     groups = _by_spelling(stored)
@@ -80,10 +81,6 @@ def spelled_like(labels: Ids, classes: Ids) -> Ids:
     if not found:
         return labels
     return from_texts(found.get(label, label) for label in written).take(coded.indices)
-
-
-def _texts(values: Ids) -> list[str]:
-    return list(values.cast(TEXT).to_pylist())
 
 
 def _by_spelling(labels: Iterable[str]) -> dict[str, list[str]]:
@@ -95,7 +92,7 @@ def _by_spelling(labels: Iterable[str]) -> dict[str, list[str]]:
 
 def _counts(labels: Ids) -> Counter[str]:
     counted = pc.value_counts(labels)
-    return Counter(dict(zip(_texts(counted.field(0)), counted.field(1).to_pylist(), strict=True)))
+    return Counter(dict(zip(as_texts(counted.field(0)), counted.field(1).to_pylist(), strict=True)))
 
 
 def _rewritten(labels: Ids, meanings: Mapping[str, list[str]]) -> tuple[Array, Ids]:
@@ -103,7 +100,7 @@ def _rewritten(labels: Ids, meanings: Mapping[str, list[str]]) -> tuple[Array, I
     if not meanings:
         return np.arange(len(labels)), labels
     coded = labels.dictionary_encode()
-    lists = [meanings.get(label, [label]) for label in _texts(coded.dictionary)]
+    lists = [meanings.get(label, [label]) for label in as_texts(coded.dictionary)]
     values = from_texts(label for own in lists for label in own)
     offsets = from_numbers(np.cumsum([0, *map(len, lists)]))
     values = values if is_text(labels) else values.cast(labels.type)
@@ -119,7 +116,7 @@ def as_classes(column: LabelColumn, multi_label: bool) -> tuple[Array, Ids]:
         column.name, len(column.labels.unique()), CLASSES, "classes", "Check --label-column."
     )
     counts = _counts(column.labels)
-    stored = [] if column.stored is None else _texts(column.stored.unique())
+    stored = [] if column.stored is None else as_texts(column.stored.unique())
     meanings: dict[str, list[str]] = {mark: [] for mark in _missing_marks(column, counts, stored)}
     if meanings:
         rows = sum(counts.pop(mark) for mark in meanings)
@@ -347,9 +344,9 @@ def are_marks(values: Ids) -> bool:
     kinds = values.unique() if len(values[:100].unique()) <= 4 else None
     if kinds is None or not 0 < len(kinds) <= 4:
         return False
-    spellings = set(map(spelling, _texts(kinds))) - _NO_LABEL
+    spellings = set(map(spelling, as_texts(kinds))) - _NO_LABEL
     if spellings <= {"1", "0", "-1", "yes", "no"}:
-        return len(values) > 2 or not all(map(str.isdecimal, _texts(kinds)))
+        return len(values) > 2 or not all(map(str.isdecimal, as_texts(kinds)))
     return len(values) > 2 * len(kinds)
 
 
@@ -363,7 +360,7 @@ def as_marks(name: str, labels: Ids, any_word: bool = False) -> tuple[Array, Ids
     With `any_word`, one such as `fraud` marks the positives if nothing else does.
     """
     coded = labels.dictionary_encode()
-    spellings = [spelling(label) for label in _texts(coded.dictionary[:1000])]
+    spellings = [spelling(label) for label in as_texts(coded.dictionary[:1000])]
     nothing = _NO_LABEL | _PLACEHOLDERS | ({"-1"} if "0" in spellings else set())
     positive = set(spellings) - nothing - _NO
     is_clear = positive <= _YES or (any_word and len(positive) == 1)
