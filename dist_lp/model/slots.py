@@ -32,7 +32,7 @@ def take_rows(read_block: Callable[[int], Array], block_rows: int, slots: Array)
 
 def equal_runs(total: int, count: int) -> list[range]:
     """Split so many blocks or slots into at most `count` runs of about equal length."""
-    cuts = np.linspace(0, total, min(count, total) + 1).round().astype(int).tolist()
+    cuts = np.ceil(np.linspace(0, total, min(count, total) + 1) - 0.5).astype(int).tolist()
     return [range(*ends) for ends in pairwise(cuts)]
 
 
