@@ -470,6 +470,7 @@ def _count_bits(
 
     (ids,) = scratch.pop(handles[part])
     if with_gaps is None:
+        ids = ids.astype(np.int64) if least < -(2**31) else ids
         positions: Array = (ids - least).astype(np.int32, copy=False)
         return positions
     words, before = scratch.get(with_gaps)

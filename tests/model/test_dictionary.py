@@ -9,6 +9,7 @@ from dist_lp.model.dictionary import IdPart, number_ids
 from dist_lp.model.id_index import count_removed
 from dist_lp.model.nodes import append_nodes, remove_nodes
 from dist_lp.model.version import Version
+from tests.readers.reading import edges
 
 SPELLINGS = {
     "consecutive": lambda n: n - 2**63,
@@ -48,3 +49,15 @@ def test_removed_nodes_are_counted_over_several_ranges(extra, work):
     new = append_nodes(work.draft, blank, as_ids([*range(900, 50, -1), *extra]))
     assert count_removed(work, old, new) == 50
     assert count_removed(work, new, old) == 302 + len(extra)
+
+
+def test_parts_may_lie_on_either_side_of_the_least_int32(work):
+    scratch, spans = work.scratch(), [range(-(2**31) - 2, -(2**31)), range(-(2**31), 2 - 2**31)]
+    parts = [IdPart.put(scratch, [as_ids(span)]) for span in spans]
+    numbering = number_ids(parts, work.runtime, scratch, 2**20)
+    assert [numbering.positions(part).tolist() for part in (0, 1)] == [[0, 1], [2, 3]]
+
+
+def test_a_mark_for_no_node_is_found_in_any_range():
+    pairs = [(f"{n * 109 % 256:02x}x", f"{n * 37 % 256:02x}y") for n in range(600)]
+    assert edges([*pairs, ("00x", "NULL")]) == pairs

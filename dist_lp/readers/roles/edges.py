@@ -17,7 +17,6 @@ from dist_lp.ids import (
     TEXT,
     Ids,
     concat_ids,
-    find,
     from_numbers,
     from_texts,
     integer_rows,
@@ -287,15 +286,18 @@ def _finish(
 
 
 def _check(counted: RowAccount, marks: list[str], headless: bool, edges: Edges) -> None:
-    """The `marks` for no node sort to either end, so the first and last ranges are searched."""
-    last = len(edges.dictionary.firsts) - 1
-    ends = concat_ids([edges.dictionary.ranges[number].read() for number in sorted({0, last})])
-    is_signed = sum(text[:1] == "-" for text in ends[:2].cast(TEXT).to_pylist()) == 2
-    for mark, place in zip(marks, find(ends, from_texts(marks)), strict=True):
-        if place >= 0 and not (is_signed and mark[0] == "-"):  # among negative ids, -1 is one more
+    """Raise for the first of the `marks` for no node that is among the ids."""
+    for mark, place in zip(marks, edges.dictionary.find(from_texts(marks)), strict=True):
+        if place >= 0 and not (mark[0] == "-" and _is_signed(edges)):
             raise PaddingError(mark.removeprefix("target:"))
     if headless and not edges.text:
         _refuse_counts(edges, counted.rows, counted.source)
+
+
+def _is_signed(edges: Edges) -> bool:
+    """Whether several ids are negative, so that -1 is just one more."""
+    lowest = concat_ids([own.read()[:2] for own in edges.dictionary.ranges[:2]])[:2]
+    return [text[:1] for text in lowest.cast(TEXT).to_pylist()] == ["-", "-"]
 
 
 def _sides_overlap(edges: Edges, workspace: Workspace) -> bool:
