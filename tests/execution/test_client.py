@@ -14,6 +14,7 @@ from dist_lp.execution import remote
 from dist_lp.jobs.run import run_job
 from dist_lp.jobs.spec import read_job
 from dist_lp.model import dictionary, id_index
+from dist_lp.readers import row_values
 from tests.text.tickets import stored_rows
 
 SIZES = 1900, 5900  # from each, a sample takes about a thousand ids
@@ -86,7 +87,7 @@ def test_repeated_ids_are_counted_in_all_ranges(moved):
         dist_lp.fit("s", features="t.csv", labels="t.csv", **QUICK)
 
 
-def test_a_job_a_diff_and_a_join_compare_on_the_workers(moved, tmp_path):
+def test_a_job_a_diff_and_a_join_compare_on_the_workers(moved, tmp_path, monkeypatch):
     sizes = []
     for count in SIZES:
         (job := tmp_path / "job.toml").write_text(
@@ -104,7 +105,10 @@ def test_a_job_a_diff_and_a_join_compare_on_the_workers(moved, tmp_path):
         assert record["action"] == "update"
         assert changes.set_index("id")["new"][table["id"][500]] == "odd"
     assert_flat(sizes)
+    held, concat = [], row_values.concat_ids
+    monkeypatch.setattr(row_values, "concat_ids", lambda own: held.append(concat(own)) or held[-1])
     model.export("out.csv", join="t.csv")
+    assert max(map(len, held)) <= 1000  # a sample of the table's ids
     found = pd.read_csv("out.csv", index_col="id")
     assert list(found.index) == list(model.ids())
     np.testing.assert_allclose(found["a"], table.set_index("id")["a"][found.index])
