@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import dist_lp
-from tests.methods.questions.conftest import run  # noqa: F401
+from tests.methods.conftest import run  # noqa: F401
 
 CLASSES = np.array(["ant", "bee", "cow"])
 NODES, KNOWN = 600, 90
