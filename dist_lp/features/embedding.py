@@ -10,6 +10,7 @@ from dist_lp.kernels.matrices import in_form, is_dense, means_and_spreads
 from dist_lp.solvers.linear import unit_rows
 
 _MOST_COLUMNS = 20_000  # of sparse features: those that are most often filled
+_MEASURED_VALUES = 2**22  # enough for the means and spreads of a wide sample
 _WIDEST_COLUMN = 10  # times the median spread: a wider one, such as an income, would swamp the rest
 _FURTHEST = 6  # standard deviations, beyond which a value is drawn in to about its logarithm
 _UNRELATED = 0.5  # of the variance that dropping random columns would lose
@@ -37,14 +38,15 @@ class Embedding(NamedTuple):
         """
         if is_dense(sample) or sample.shape[1] <= width:
             kept, sample = np.arange(sample.shape[1]), np.asarray(in_form(sample, False), float)
-            mean, spread = means_and_spreads(sample)
+            mean, spread = means_and_spreads(sample[:: 1 + sample.size // _MEASURED_VALUES])
             varied = spread > 1e-9 * np.abs(mean)
             standard = cls(kept, varied / np.where(varied, spread, 1), mean, np.empty((0, 0)))
             if len(kept) <= width:
                 return standard
             median = np.median(spread[varied]) if varied.any() else 1.0
             factor = 1 / np.maximum(spread, _WIDEST_COLUMN * median)
-            directions = _directions(rows := (sample - mean) * factor, width, seed)
+            plain = Transform(dtype="float32").with_arrays(shift=mean, factor=factor)
+            directions = _directions(rows := plain.apply(sample), width, seed)
             lost = 1 - np.sum((rows @ directions) ** 2) / (np.sum(rows**2) or 1)
             if len(kept) <= widest and lost > _UNRELATED * (1 - width / len(kept)):
                 return standard
@@ -92,6 +94,6 @@ def _directions(rows: Matrix, count: int, seed: int) -> Array:
     """Return the leading right singular vectors, as columns."""
     from sklearn.utils.extmath import randomized_svd
 
-    count = min(count, *rows.shape)
-    vectors = randomized_svd(rows.astype(np.float32), count, n_iter=4, random_state=seed)[2]
+    count, rows = min(count, *rows.shape), rows.astype(np.float32, copy=False)
+    vectors = randomized_svd(rows, count, n_iter=4, random_state=seed)[2]
     return np.ascontiguousarray(vectors.T)

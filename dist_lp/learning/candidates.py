@@ -1,7 +1,9 @@
 """The learned models on a hold-out, and their blend with propagation."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import operator
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.learning.inputs import MANY_NODES, with_inputs
 from dist_lp.learning.models import MOST_LABELS, NETWORK_LABELS, Examples, map_training, models_of
 from dist_lp.model.fields import Field
+from dist_lp.model.gather import Gathered, gather_rows
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.state import Learned
@@ -23,6 +26,7 @@ PROPAGATION = "propagation"
 CORRECTED = "linear_corrected"  # for numbers: the linear model, plus the mean of its errors nearby
 UNCORRECTED = "linear_diffused"
 _PILOT_LABELS, _PILOT_LABELS_A_CLASS = 500, 20
+_PARTS = 5
 _FEW_ERRORS = 1 / 8
 _BEHIND = 3.0  # standard errors, and
 _WORSE = 0.2  # more losses than the leader has
@@ -37,8 +41,8 @@ def needs_no_models(held: HoldOut, propagation: Trial) -> bool:
     """Tell whether a large graph says so much that a blend would gain next to nothing.
 
     There the models would double the time of a fit. With features, propagation must make under
-    half the errors of a network on the same rows. On a plain graph the models serve neighbours
-    that do not share labels, so it must make few of the errors of always naming one class.
+    half the errors of a network on the same rows, and texts always get models. On a plain graph
+    these serve neighbours that differ, so it must make few of the errors of naming one class.
     """
     version = held.version
     if version.nodes <= MANY_NODES or version.solve.numeric:
@@ -46,24 +50,24 @@ def needs_no_models(held: HoldOut, propagation: Trial) -> bool:
     if version.source == "edges":
         is_plain = version.edge_schema.is_plain and not version.column(Field.FEATURES)
         return is_plain and 1 - propagation.score < _FEW_ERRORS * (1 - held.baseline)
-    points, kept = version.column(Field.POINTS), held.kept(held.folds[0])
-    most = min(MOST_LABELS, held.work.plan.task_room // (64 * points.width))
-    if points.sparse or min(most, len(kept.slots)) < NETWORK_LABELS:
+    work, points, kept = held.work, version.column(Field.POINTS), held.kept(held.folds[0])
+    most = min(MOST_LABELS, work.plan.task_room // (64 * (points.width + len(kept.classes))))
+    if points.sparse or version.embedder.name or min(most, len(kept.slots)) < NETWORK_LABELS:
         return False
+    kept = kept.take(np.argsort(work.runtime.call(keys_at, version, kept.slots))[:most])
     fold = held.folds[0][:most]
-    logits = held.work.runtime.call(_network_logits, version, kept, most, held.given.slots[fold])
+    rows = gather_rows(work, "learn", points, np.append(kept.slots, held.given.slots[fold]))
+    [logits] = work.map("learn", partial(_network_logits, kept, version.graph.seed), [rows])
     own, rival = propagation.take(np.arange(len(fold))), replace(held, folds=[fold]).trial(logits)
     return _is_behind(rival, own) and rival.losses.sum() > 2 * own.losses.sum()
 
 
-def _network_logits(version: Version, given: GivenLabels, most: int, slots: Array) -> Array:
-    given = given.take(np.argsort(keys_at(version, given.slots))[:most])
-    points = version.column(Field.POINTS).rows(np.append(given.slots, slots)).astype(float)
+def _network_logits(given: GivenLabels, seed: int, rows: Gathered) -> Array:
+    """Train on the first rows, which are those of the labels, and predict the rest."""
+    points = rows().astype(float)
     known, asked = np.split(points - points.mean(axis=0), [len(given.slots)])
-    classes, seed = len(given.classes), version.graph.seed
-    return network.apply(
-        network.fit_classes(known, given.columns, given.weights, classes, seed), asked
-    )
+    model = network.fit_classes(known, given.columns, given.weights, len(given.classes), seed)
+    return network.apply(model, asked)
 
 
 def try_promising_models(
@@ -121,15 +125,20 @@ def _on_graph(held: HoldOut, examples: Examples, graph: Version) -> Examples:
 
 def try_blend(held: HoldOut, members: Mapping[str, Trial]) -> Trial:
     """The blend's weights too are fitted without the labels that it is scored on."""
-    weigh, outputs, truth = _blending(held, members)
-    return held.trial(blending.cross_fitted(weigh, outputs, truth))
+    outputs, parts = _outputs(members), np.arange(len(held.entries)) % _PARTS
+    tested = [parts == part for part in np.unique(parts)]
+    fitted = _weights(held, outputs, [~labels for labels in tested])
+    blended = np.zeros(outputs.shape[1:])
+    for labels, weights in zip(tested, fitted, strict=True):
+        blended[labels] = np.tensordot(weights, outputs[:, labels], 1)
+    return held.trial(blended)
 
 
 def blend_weights(held: HoldOut, members: Mapping[str, Trial]) -> dict[str, float]:
     """Return the weights of the blend, without those that are 0."""
-    weigh, outputs, truth = _blending(held, members)
-    weights = zip(members, weigh(outputs, truth).tolist(), strict=True)
-    return {name: weight for name, weight in weights if weight > 0}
+    [weights] = _weights(held, _outputs(members), [np.ones(len(held.entries), bool)])
+    named = zip(members, weights.tolist(), strict=True)
+    return {name: weight for name, weight in named if weight > 0}
 
 
 def stored_members(held: HoldOut) -> dict[str, Trial]:
@@ -151,15 +160,17 @@ def try_stored_blend(held: HoldOut) -> Trial:
     return try_blend(held, members) if is_blend else members[PROPAGATION]
 
 
-def _blending(
-    held: HoldOut, members: Mapping[str, Trial]
-) -> tuple[Callable[[Array, Array], Array], Array, Array]:
-    """Return what fits the weights, and the outputs and the truth that it takes."""
-    outputs = np.array([trial.outputs for trial in members.values()])
-    if held.given.values is not None:
-        return blending.weigh_numbers, outputs, held.truth
-    is_findable = held.given.counts()[held.truth] > 1  # a class's only label is not
-    return blending.weigh_classes, outputs, np.where(is_findable, held.truth, -1)
+def _outputs(members: Mapping[str, Trial]) -> Array:
+    return np.array([trial.outputs for trial in members.values()])
+
+
+def _weights(held: HoldOut, outputs: Array, subsets: Sequence[Array]) -> list[Array]:
+    """Fit the members' weights to each subset of the held labels."""
+    weigh, truth = blending.weigh_numbers, held.truth
+    if held.given.values is None:  # a class's only label cannot be found
+        weigh, truth = blending.weigh_classes, np.where(held.given.counts()[truth] > 1, truth, -1)
+    calls = [partial(weigh, outputs[:, labels], truth[labels]) for labels in subsets]
+    return map_training(held.work, operator.call, calls)
 
 
 def _held_outputs(task: tuple[str, Examples, Array]) -> Array:

@@ -76,7 +76,7 @@ def calibrate_mutual(
     """
     best, least_cost = None, np.inf
     for tried in _tried(len(cells)):
-        if tried > least_cost:
+        if tried > least_cost / 3:  # a wider choice seldom saves more
             break
         near, ratios = _visits(cells, sample, tried, _MUTUAL_MOSTS[-1])
         their_near, their_ratios = (

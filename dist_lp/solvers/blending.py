@@ -6,8 +6,6 @@ Few labels cannot tell good candidates apart, and their mean does better than th
 So the weights are drawn towards prior ones: equal, but for the candidates that are clearly behind.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
@@ -18,7 +16,7 @@ _TYPICAL_WEIGHT = 4.0  # of one output of spread 1, which few labels leave near 
 _LEAST_GAIN = 0.003  # in R²: for less, the best candidate stands alone, and extrapolates as it does
 _LEAST_SHARE = 0.03  # of the weights
 _LEAST_SPREAD = 0.05  # or outputs that are nearly alike in the folds would get a huge weight
-_PARTS = 5
+_LEAST_LOGIT = -50  # below a row's largest: a smaller probability would be subnormal, and slow
 _SHIFT_STEPS = 3  # of expectation maximisation: more would let a weak model's errors grow
 
 
@@ -40,10 +38,11 @@ def weigh_classes(outputs: Array, truth: Array) -> Array:
     A label whose `truth` is -1 is passed over.
     """
     scales, known = spreads(outputs), truth[truth >= 0]
-    scaled = (outputs[:, truth >= 0] / scales[:, None, None]).astype(float)
+    scaled = (outputs[:, truth >= 0] / scales[:, None, None]).astype(np.float32)
     typical = np.array([_TYPICAL_WEIGHT])
     prior = _prior([_least_log_loss(own[None], known, typical, 0.02)[1] for own in scaled])
-    [total], _ = _least_log_loss(np.tensordot(prior, scaled, 1)[None], known, typical, 0.02)
+    mean = np.tensordot(prior.astype(np.float32), scaled, 1)
+    [total], _ = _least_log_loss(mean[None], known, typical, 0.02)
     penalty = _SHRINKAGE * len(prior) / max(total, 0.1) ** 2
     weights, _ = _least_log_loss(scaled, known, total * prior, penalty)
     return np.asarray(_without_slight(weights) / scales)
@@ -76,23 +75,26 @@ def _least_log_loss(
 ) -> tuple[Array, Array]:
     """Return the best weights under a penalty on leaving `prior`, and each label's loss."""
     from scipy.optimize import minimize
-    from scipy.special import log_softmax
 
     cells = np.arange(len(truth)), truth
 
-    def logs_under(weights: Array) -> Array:
-        return np.asarray(log_softmax(np.tensordot(weights, outputs, 1), axis=1))
+    def under(weights: Array) -> tuple[Array, Array]:
+        """Return the probabilities, and each label's loss."""
+        logits = np.tensordot(weights.astype(outputs.dtype), outputs, 1)
+        logits -= logits.max(axis=1, keepdims=True)
+        raised = np.exp(logits.clip(_LEAST_LOGIT))
+        totals = raised.sum(axis=1)
+        return raised / totals[:, None], np.log(totals, dtype=float) - logits[cells]
 
     def loss(weights: Array) -> tuple[float, Array]:
-        logs, away = logs_under(weights), weights - prior
-        errors = np.exp(logs)
+        (errors, losses), away = under(weights), weights - prior
         errors[cells] -= 1
-        value = penalty * (away @ away) / 2 - logs[cells].sum()
+        value = penalty * (away @ away) / 2 + losses.sum()
         return value, np.tensordot(outputs, errors, 2) + penalty * away
 
     bounds = [(0, None)] * len(prior)
     weights = minimize(loss, prior, jac=True, bounds=bounds, options={"ftol": 1e-6}).x
-    return weights, -logs_under(weights)[cells]
+    return weights, under(weights)[1]
 
 
 def _without_slight(weights: Array) -> Array:
@@ -120,12 +122,3 @@ def size_offsets(logits: Array, counts: Array) -> Array:
         offsets[seen] = np.log(sizes / expected)
     mismatch = counts.sum() * np.sum((expected - sizes) ** 2 / sizes)  # Pearson's χ²
     return np.asarray(offsets * max(0, 1 - (len(shares) - 1) / max(mismatch, 1e-9)))
-
-
-def cross_fitted(weigh: Callable[[Array, Array], Array], outputs: Array, truth: Array) -> Array:
-    """Return the blend at each label, under weights that were fitted without that label."""
-    blended, parts = np.zeros(outputs.shape[1:]), np.arange(len(truth)) % _PARTS
-    for part in np.unique(parts):
-        weights = weigh(outputs[:, parts != part], truth[parts != part])
-        blended[parts == part] = np.tensordot(weights, outputs[:, parts == part], 1)
-    return blended
