@@ -18,10 +18,11 @@ test: $(VENV)/.installed-test
 	$(PYTEST) $(PYTEST_ARGS)
 
 # Each least version that pyproject.toml names becomes a constraint on pip.
+# The oldest scikit-learn's checks import only with SCIPY_ARRAY_API.
 test-oldest:
 	mkdir -p build
 	grep -oE '"[a-z][^">]*>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > build/oldest.txt
-	PIP_CONSTRAINT=$(CURDIR)/build/oldest.txt $(MAKE) test VENV=build/oldest
+	SCIPY_ARRAY_API=1 PIP_CONSTRAINT=$(CURDIR)/build/oldest.txt $(MAKE) test VENV=build/oldest
 
 fuzz: $(VENV)/.installed-test
 	$(PYTEST) -m hypothesis --hypothesis-profile=fuzz $(PYTEST_ARGS)

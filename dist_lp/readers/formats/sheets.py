@@ -31,7 +31,8 @@ def sheet_as_text(file: File, expected: Expected, workspace: Workspace) -> File:
         stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height]
+        opened = (book.get_sheet_by_name(name, load_merged_cells=False) for name in shown)
+        sheets = [sheet for sheet in opened if sheet.height]
     if len(sheets) > 1:
         sheets = [_chosen_sheet(file.name, sheets, expected)]
         note(f"Of {file.name}, the sheet {quote(sheets[0].name)} is read as the {expected.kind}.")
