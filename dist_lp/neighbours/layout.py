@@ -30,7 +30,7 @@ from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Search, Version
 from dist_lp.neighbours.cells import SKETCH_COLUMNS, Centroids, cell_rows
 from dist_lp.neighbours.points import Space
-from dist_lp.neighbours.training import fit_cells
+from dist_lp.neighbours.training import fitted_cells
 from dist_lp.readers.reader import Features
 from dist_lp.readers.row_values import RowIds
 from dist_lp.storage.draft import Draft
@@ -92,10 +92,10 @@ def lay_out(
     shares = [_Share([chunk], [], np.array([chunk.span.start])) for chunk in chunks]
     if with_cells:
         seeds = partial(_some, transform, sample, max(wanted, 1))
-        cells, count = fit_cells(work, space, transform, chunks, seeds)
-        assign = partial(_assign, transform, space, cells, max(1, _SLICE_BYTES // row_bytes))
-        shares, sizes = _count_cells(work, assign, chunks, count)
-        items, starts = work.runtime.call(_save_cells, work.draft, version, cells, sizes)
+        with fitted_cells(work, space, transform, chunks, seeds) as (cells, count):
+            assign = partial(_assign, transform, space, cells, max(1, _SLICE_BYTES // row_bytes))
+            shares, sizes = _count_cells(work, assign, chunks, count)
+            items, starts = work.runtime.call(_save_cells, work.draft, version, cells, sizes)
         version = version.with_array_items(items)
     scratch.clear(sample.handles)
     runs = equal_runs(len(version.blocks), len(chunks))

@@ -1,7 +1,8 @@
 """Fitting and ordering the cells, by Lloyd's iteration on a sample that need not fit in memory."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, reduce
 
 import numpy as np
@@ -30,12 +31,13 @@ _TIGHT_SHARE = 0.5  # of the rows' variance, that tight cells explain
 _JOINED_SHARE = 0.3  # of the clusters, in one round: all at once would join ill-matched ones
 
 
-def fit_cells(
+@contextmanager
+def fitted_cells(
     work: Work, space: Space, transform: Transform, chunks: list[Chunk], seeds: Callable[[], Matrix]
-) -> tuple[Callable[[], Centroids], int]:
+) -> Iterator[tuple[Callable[[], Centroids], int]]:
     """Grow a cell from each of some transformed rows, near cells next to each other.
 
-    Return how a task reads the cells, and their number.
+    Yield how a task reads the cells, and their number.
     """
     scratch = work.scratch()
     cells, origin, count = work.runtime.call(_first_cells, scratch, space, seeds)
@@ -52,7 +54,8 @@ def fit_cells(
             scratch.clear(used)
             advance()
         scratch.clear(held)
-    return partial(Centroids.get, scratch, cells), count
+    yield partial(Centroids.get, scratch, cells), count
+    scratch.clear([cells])
 
 
 def _first_cells(
