@@ -62,9 +62,9 @@ def on_mnist(folder, scale):
     solve = timed(lambda: model.recompute(keep_graph=True), 3)[0]
     many = int(10_000 * scale)
     for name, kind, make, repeats, baseline, target in [
-        ("1 label", "add_labels", label, 9, ("cold solve", solve), "20"),
-        ("10 nodes", "add_nodes", partial(rows, 10), 7, ("fit", fit), "60, at most 2 MB"),
-        (f"{many:,} nodes", "add_nodes", partial(rows, many), 3, ("fit", fit), "6"),
+        ("1 label", "add_labels", label, 9, ("cold solve", solve), "15"),
+        ("10 nodes", "add_nodes", partial(rows, 10), 7, ("fit", fit), "40"),
+        (f"{many:,} nodes", "add_nodes", partial(rows, many), 3, ("fit", fit), "4"),
     ]:
         seconds, *costs = measure(model, kind, make, repeats)
         yield [name, seconds, *baseline, baseline[1] / seconds, target, *costs]

@@ -13,7 +13,6 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import among
 from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
-from dist_lp.propagation.columns import solve_at
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.system import System
 
@@ -56,6 +55,8 @@ def lacks_classes(work: Work, version: Version, given: GivenLabels) -> bool:
     They may also have been picked so, one for each class. A hidden label then lies further from
     the other labels than most nodes do, while one of a random sample is a node like any other.
     """
+    from dist_lp.propagation.columns import solve_at
+
     count, alone = len(given.slots), np.count_nonzero(given.counts() == 1)
     if count < _LEAST_TO_TELL or alone <= count / 2:
         return False
