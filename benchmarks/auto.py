@@ -3,6 +3,8 @@
 mnist:   MNIST-1M, with the accuracy of scikit-learn's MLPClassifier on the same rows and labels
 planted: Planted-10M under --memory 1GB
 small:   amazon_photo
+tune:    `tune` beside a default fit, on Planted-1M
+texts:   20,000 and 200,000 random pairs of banking77 texts, with `tfidf`
 """
 
 import argparse
@@ -64,8 +66,30 @@ def planted(folder, size):
     return both_methods(folder, "Planted", datasets.planted(size or 10_000_000), "--memory", "1GB")
 
 
+def tune(folder, size):
+    data, store = datasets.planted(size or 1_000_000), folder / "tuned"
+    runs = common.fit(data, store, "--method", "auto"), common.dist_lp("tune", store)
+    named = zip(("Planted, auto", "Planted, tune"), runs, strict=True)
+    return [[name, run.seconds, run.peak_bytes / 1e6, "", ""] for name, run in named]
+
+
+def texts(folder, size):
+    """A pair has the class of its first text, and 1% are labelled."""
+    table, rows = pd.read_csv(common.data_folder() / "text" / "banking77.csv.gz"), []
+    for count in ((size or 200_000) // 10, size or 200_000):
+        first, second = np.random.default_rng(0).integers(len(table), size=(2, count))
+        pairs = table["text"].to_numpy()[first] + " " + table["text"].to_numpy()[second]
+        labels = np.where(np.arange(count) % 100, -1, pd.factorize(table["label"])[0][first])
+        pd.DataFrame({"text": pairs, "label": labels}).to_csv(folder / "pairs.csv", index=False)
+        inputs = "--features", folder / "pairs.csv", "--label-column", "label"
+        store = folder / f"pairs-{count}"
+        run = common.dist_lp("fit", store, *inputs, "--embedder", "tfidf", "--json")
+        rows.append(row(f"{count:,} pairs", store, run, pd.factorize(table["label"])[0][first]))
+    return rows
+
+
 def main():
-    parts = {part.__name__: part for part in (mnist, planted, small)}
+    parts = {part.__name__: part for part in (mnist, planted, small, tune, texts)}
     raw = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=raw)
     parser.add_argument("--rows", type=int, help="of MNIST or Planted, for a quick run")

@@ -7,7 +7,9 @@ import numpy as np
 
 from dist_lp.config.propagation import SolveOptions
 from dist_lp.evaluation.holdout import JOINT_COLUMNS, HoldOut, Trial, most_held
+from dist_lp.graph.blocks import entry_count
 from dist_lp.kernels.arrays import Array
+from dist_lp.model.version import Version
 from dist_lp.propagation import numbers
 from dist_lp.propagation.columns import solve_at
 from dist_lp.propagation.labels import GivenLabels, class_values
@@ -17,6 +19,12 @@ from dist_lp.solvers.linear import or_one
 
 SAME_SYSTEM = ("balanced", "poisson", "pagerank")  # they differ only in the read-out
 TRIAL_TOLERANCE = 0.01  # of solves that are only compared, or blended
+_LARGE_GRAPH = 2_000_000  # entries of W
+
+
+def is_large(version: Version) -> bool:
+    """Tell whether a solve takes so long that only a few can be tried."""
+    return entry_count(version) > _LARGE_GRAPH
 
 
 def try_grid(
@@ -63,7 +71,8 @@ def relative(scores: Array, given: GivenLabels, method: str) -> Array:
 def held_scores(held: HoldOut, options: SolveOptions) -> Iterator[Array]:
     """Yield, for each fold, D^-1/2 F at its nodes, from the other labels and no prior scores."""
     systems = [held.kept(fold).system(options, None) for fold in held.folds]
-    return _solve_folds(held, systems, len(held.given.classes), options.tol)
+    tol = max(options.tol, TRIAL_TOLERANCE) if is_large(held.version) else options.tol
+    return _solve_folds(held, systems, len(held.given.classes), tol)
 
 
 def held_means(held: HoldOut, options: SolveOptions, values: Sequence[Array]) -> Array:

@@ -45,28 +45,35 @@ def needs_no_models(held: HoldOut, propagation: Trial) -> bool:
     these serve neighbours that differ, so it must make few of the errors of naming one class.
     """
     version = held.version
-    if version.nodes <= MANY_NODES or version.solve.numeric:
+    if version.nodes <= MANY_NODES:
         return False
     if version.source == "edges":
         is_plain = version.edge_schema.is_plain and not version.column(Field.FEATURES)
+        is_plain = is_plain and not version.solve.numeric
         return is_plain and 1 - propagation.score < _FEW_ERRORS * (1 - held.baseline)
     work, points, kept = held.work, version.column(Field.POINTS), held.kept(held.folds[0])
     most = min(MOST_LABELS, work.plan.task_room // (64 * (points.width + len(kept.classes))))
     if points.sparse or version.embedder.name or min(most, len(kept.slots)) < NETWORK_LABELS:
         return False
     kept = kept.take(np.argsort(work.runtime.call(keys_at, version, kept.slots))[:most])
+    if kept.values is not None:  # in the units of the hold-out
+        mean, spread = held.given.scale()
+        kept = replace(kept, values=(kept.values - mean) / spread)
     fold = held.folds[0][:most]
     rows = gather_rows(work, "learn", points, np.append(kept.slots, held.given.slots[fold]))
-    [logits] = work.map("learn", partial(_network_logits, kept, version.graph.seed), [rows])
-    own, rival = propagation.take(np.arange(len(fold))), replace(held, folds=[fold]).trial(logits)
+    [found] = work.map("learn", partial(_network_outputs, kept, version.graph.seed), [rows])
+    own, rival = propagation.take(np.arange(len(fold))), replace(held, folds=[fold]).trial(found)
     return _is_behind(rival, own) and rival.losses.sum() > 2 * own.losses.sum()
 
 
-def _network_logits(given: GivenLabels, seed: int, rows: Gathered) -> Array:
+def _network_outputs(given: GivenLabels, seed: int, rows: Gathered) -> Array:
     """Train on the first rows, which are those of the labels, and predict the rest."""
     points = rows().astype(float)
     known, asked = np.split(points - points.mean(axis=0), [len(given.slots)])
-    model = network.fit_classes(known, given.columns, given.weights, len(given.classes), seed)
+    if given.values is None:
+        model = network.fit_classes(known, given.columns, given.weights, len(given.classes), seed)
+    else:
+        model = network.fit_numbers(known, given.values, given.weights, seed)
     return network.apply(model, asked)
 
 

@@ -11,9 +11,8 @@ from dist_lp.config.propagation import AUTO, SolveOptions
 from dist_lp.evaluation.accuracy import held_out_accuracy, known_share
 from dist_lp.evaluation.confidence import fitted_to_probabilities
 from dist_lp.evaluation.holdout import HoldOut, Trial, best_of, can_hold_out, optimism
-from dist_lp.evaluation.propagation import SAME_SYSTEM, TRIAL_TOLERANCE, try_grid
+from dist_lp.evaluation.propagation import SAME_SYSTEM, TRIAL_TOLERANCE, is_large, try_grid
 from dist_lp.execution.work import Work
-from dist_lp.graph.blocks import entry_count
 from dist_lp.kernels.arrays import Array
 from dist_lp.learning.candidates import (
     BLEND,
@@ -51,7 +50,6 @@ _CAUTION = 1.0  # standard errors, by which a propagation must beat the default 
 _CLEARLY = 2.0  # standard errors
 _STEEPLY = 4.0  # standard errors: if a larger α gains so much, a short grid goes on to the largest
 _MANY_COLUMNS = 200  # classes times folds, beyond which only every other α is tried
-_LARGE_GRAPH = 2_000_000  # entries of W
 _NEAR_LABELS = 200  # nodes for each label, up to which a large graph needs no long walks
 _SMALL_GRAPH = 10  # nodes for each label, up to which `harmonic` suits
 
@@ -125,11 +123,6 @@ def choose(held: HoldOut) -> tuple[Version, Trial]:
     if weights:
         version = _measured(held.on(version), members, trials[winner])
     return version, trials[winner]
-
-
-def is_large(version: Version) -> bool:
-    """Tell whether a solve takes so long that only a few can be tried."""
-    return entry_count(version) > _LARGE_GRAPH
 
 
 def _grid(version: Version, given: GivenLabels, folds: int) -> list[SolveOptions]:

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 from dist_lp.config.propagation import AUTO, METHODS
 from dist_lp.evaluation.holdout import HoldOut, Trial, best_of
+from dist_lp.evaluation.propagation import is_large
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GRAPH_FIELDS
-from dist_lp.learning.choice import ALPHAS, is_large
+from dist_lp.learning.choice import ALPHAS
 from dist_lp.learning.inputs import without_inputs
 from dist_lp.learning.models import model_names
 from dist_lp.methods.base import Facts

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 import dist_lp
-from dist_lp.learning import candidates, choice
+from dist_lp.evaluation import propagation
+from dist_lp.learning import candidates
 
 
 def test_the_grid_goes_on_while_a_larger_alpha_gains_much(tmp_path, monkeypatch):
     """Communities of 1,000 nodes have ten labels each, and a fifth of the edges go anywhere."""
-    monkeypatch.setattr(choice, "_LARGE_GRAPH", 0)
+    monkeypatch.setattr(propagation, "_LARGE_GRAPH", 0)
     rng, nodes = np.random.default_rng(0), 100_000
     sources = np.repeat(np.arange(nodes), 5)
     near = sources // 1000 * 1000 + rng.integers(1000, size=len(sources))
@@ -48,6 +49,17 @@ def test_models_are_spared_only_if_the_graph_says_far_more(
     assert (model.predictions().compute()["label"] == truth).mean() > 0.94
 
 
+@pytest.mark.parametrize(("rows", "tries_models"), [(rings, False), (clouds, True)])
+def test_the_same_holds_for_numbers(tmp_path, monkeypatch, rows, tries_models):
+    monkeypatch.setattr(candidates, "MANY_NODES", 0)
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=8000)
+    labels = dict(enumerate((truth[:1500] + 0.5).tolist()))
+    model = dist_lp.fit(tmp_path, features=rows(rng, truth), labels=labels, numeric=True)
+    assert ("ridge" in [own["name"] for own in model.info().candidates]) == tries_models
+    assert model.evaluate(truth=dict(enumerate((truth + 0.5).tolist()))).r2 > 0.7
+
+
 def two_sides(rng, nodes, alike):
     """Return edges of which the share `alike` join nodes of one parity, and a third's parities."""
     sources = np.repeat(np.arange(nodes), 6)
@@ -68,7 +80,7 @@ def test_a_plain_graph_keeps_its_models_if_neighbours_differ(
 
 
 def test_tune_tries_the_other_methods_at_one_alpha(tmp_path, monkeypatch):
-    monkeypatch.setattr(choice, "_LARGE_GRAPH", 0)
+    monkeypatch.setattr(propagation, "_LARGE_GRAPH", 0)
     inputs = two_sides(np.random.default_rng(0), 600, 0.8)
     trials = dist_lp.fit(tmp_path, **inputs, method="poisson").tune().trials
     tried = [trial["method"] for trial in trials]
