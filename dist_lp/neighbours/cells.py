@@ -10,6 +10,7 @@ from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.matrices import distinct, frozen, is_dense
 from dist_lp.kernels.neighbours import cells as kernels
+from dist_lp.kernels.neighbours.codes import Tile
 from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.kernels.neighbours.lists import Lists
 from dist_lp.model.version import Version
@@ -20,7 +21,7 @@ SKETCH_COLUMNS = 256  # for sparse rows
 _GROUPS_SEARCHED = 4
 _WIDE = 256  # columns, beyond which 8-bit products find the nearest centres sooner
 _CROWDED = 8  # times the mean size of a cell
-_FIELDS = ("origin", "centres", "groups", "starts")
+_FIELDS = ("origin", "centres", "groups", "axes", "starts")
 
 
 def cell_rows(nodes: int, k: int) -> int:
@@ -42,16 +43,14 @@ class Centroids:
     origin: Array  # subtracted from every row, so that float32 is enough for what is left
     centres: Array
     groups: Array  # each cell's group
+    axes: Array | None = None  # the directions on which wide dense rows may be projected
     starts: Array | None = None  # each cell's first slot, and then the first that an update added
 
     @classmethod
     def load(cls, version: Version) -> "Centroids | None":
         if not version.array_names("cell_centres"):
             return None
-        origin, centres, groups, starts = (version.array(f"cell_{name}") for name in _FIELDS)
-        if (axes := version.array("cell_axes")) is not None:  # formats 1 and 2 projected wide rows
-            centres = centres @ axes.T
-        return cls(origin, centres, groups, starts)
+        return cls(*(version.array(f"cell_{name}") for name in _FIELDS))
 
     def save(self, draft: Draft, version: Version) -> Version:
         arrays = {f"cell_{name}": getattr(self, name) for name in _FIELDS}
@@ -63,13 +62,14 @@ class Centroids:
 
     def put(self, scratch: Scratch) -> Handle:
         """Leave cells that have no slots yet for other tasks. They are too many for a client."""
-        return scratch.put(self.origin, self.centres, self.groups)
+        arrays = self.origin, self.centres, self.groups, self.axes
+        return scratch.put(*(array for array in arrays if array is not None))
 
     def __len__(self) -> int:
         return len(self.centres)
 
     def sketch(self, space: Space, points: Points) -> Array:
-        return sketch_of(space, points, self.origin)
+        return sketch_of(space, points, self.origin, self.axes)
 
     def assign(self, sketch: Array) -> Array:
         """Return the cell of each row."""
@@ -114,7 +114,7 @@ class Centroids:
         starts = (np.cumsum(sizes) - sizes)[kept] + number * sizes[kept] // copies[kept]
         groups = np.searchsorted(distinct(self.groups[kept]), self.groups[kept]).astype(np.int32)
         starts = np.append(starts, sizes.sum())
-        return Centroids(self.origin, self.centres[kept], groups, starts)
+        return Centroids(self.origin, self.centres[kept], groups, self.axes, starts)
 
     def may_hold(self, wanted: Array, span: slice) -> bool:
         """Say whether a row in these slots may be in one of the cells that `wanted` marks."""
@@ -147,11 +147,15 @@ def new_centres(old: Array, sums: Array, counts: Array) -> Array:
     return centres
 
 
-def sketch_of(space: Space, points: Points, origin: Array) -> Array:
+def sketch_of(space: Space, points: Points, origin: Array, axes: Array | None) -> Array:
     """Return the dense float32 rows that stand in for the points when cells are chosen."""
     matrix, scales = points.matrix, space.scales(points)
-    sketch = np.zeros((len(scales), len(origin)), np.float32)
-    if is_dense(matrix):
+    sketch = np.zeros((len(scales), len(origin) if axes is None else axes.shape[1]), np.float32)
+    if axes is not None:
+        values, tile = frozen(matrix, matrix.dtype), Tile.of(*axes.shape)
+        tile.centre[:] = origin
+        kernels.project(values, scales, frozen(axes, np.float32), tile, sketch)
+    elif is_dense(matrix):
         values = frozen(matrix, matrix.dtype)
         kernels.sketch_dense(values, scales, frozen(origin, np.float64), sketch)
     else:

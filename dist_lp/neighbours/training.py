@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -24,9 +25,12 @@ from dist_lp.neighbours.cells import (
     sketch_of,
 )
 from dist_lp.neighbours.points import Space
+from dist_lp.solvers.linear import unit_rows
 
 _SAMPLE_ROWS = 48  # for each cell
 _ROUNDS = 5
+_AXES = 128  # on which dense rows of over twice as many columns are projected, if they keep
+_KEPT_SHARE = 0.7  # of the variance
 _TIGHT_SHARE = 0.5  # of the rows' variance, that tight cells explain
 _JOINED_SHARE = 0.3  # of the clusters, in one round: all at once would join ill-matched ones
 
@@ -40,11 +44,11 @@ def fitted_cells(
     Yield how a task reads the cells, and their number.
     """
     scratch = work.scratch()
-    cells, origin, count = work.runtime.call(_first_cells, scratch, space, seeds)
+    cells, width, count = work.runtime.call(_first_cells, scratch, space, seeds)
     share = min(1, _SAMPLE_ROWS * count / chunks[-1].span.stop)
-    sample = partial(_sketch_sample, scratch, space, transform, origin, share)
+    sample = partial(_sketch_sample, scratch, space, transform, cells, share)
     held = work.map("cells", sample, chunks)
-    tasks = max(1, min(work.runtime.slots, work.plan.room // 8 // (4 * count * len(origin))))
+    tasks = max(1, min(work.runtime.slots, work.plan.room // 8 // (4 * count * width)))
     shares = [held[run.start : run.stop] for run in equal_runs(len(held), tasks)]
     with work.phase("cells", _ROUNDS) as advance:
         for number in range(1, _ROUNDS + 1):
@@ -60,14 +64,32 @@ def fitted_cells(
 
 def _first_cells(
     scratch: Scratch, space: Space, random_rows: Callable[[], Matrix]
-) -> tuple[Handle, Array, int]:
+) -> tuple[Handle, int, int]:
+    """Return cells around some rows, the columns of a sketch, and the number of cells."""
     seeds = space.points(random_rows())
-    origin = np.zeros(SKETCH_COLUMNS)
+    origin, axes = np.zeros(SKETCH_COLUMNS), None
     if is_dense(seeds.matrix):
         few = seeds.take(np.arange(0, len(seeds.tags), len(seeds.tags) // 64 + 1))
         origin = np.median(few.matrix * space.scales(few)[:, None], axis=0)
-    centres = sketch_of(space, seeds, origin)
-    return Centroids(origin, centres, _group_centres(centres)).put(scratch), origin, len(centres)
+        if min(len(origin), len(seeds.tags)) > 2 * _AXES:
+            axes = _principal_axes(sketch_of(space, seeds, origin, None))
+    centres = sketch_of(space, seeds, origin, axes)
+    cells = Centroids(origin, centres, _group_centres(centres), axes)
+    return cells.put(scratch), centres.shape[1], len(centres)
+
+
+def _principal_axes(rows: Array) -> Array | None:
+    """Return orthonormal columns along which the rows vary most, if those leave out little.
+
+    They are found by subspace iteration, and judged on rows that had no part in it.
+    """
+    rows = unit_rows(rows)  # so that an outlier counts as one row
+    judged, rows = rows[::8], np.delete(rows, np.s_[::8], axis=0)
+    axes: Array = np.random.default_rng(0).standard_normal((rows.shape[1], _AXES), np.float32)
+    for _ in range(2):
+        axes = np.linalg.qr(rows.T @ (rows @ axes))[0]
+    keeps_enough = np.sum((judged @ axes) ** 2) >= _KEPT_SHARE * np.sum(judged**2)
+    return np.ascontiguousarray(axes) if keeps_enough else None
 
 
 def _moved_cells(scratch: Scratch, held: Handle, totals: list[Handle], is_last: bool) -> Handle:
@@ -79,14 +101,14 @@ def _moved_cells(scratch: Scratch, held: Handle, totals: list[Handle], is_last: 
     centres = _among_their_rows(centres, reduce(np.add, squares), counts)
     if is_last:
         centres = centres[_order_cells(nearest, len(centres))]
-    return Centroids(cells.origin, centres, _group_centres(centres)).put(scratch)
+    return replace(cells, centres=centres, groups=_group_centres(centres)).put(scratch)
 
 
 def _sketch_sample(
     scratch: Scratch,
     space: Space,
     transform: Transform,
-    origin: Array,
+    cells: Handle,
     share: float,
     chunk: Chunk,
 ) -> Handle:
@@ -94,7 +116,7 @@ def _sketch_sample(
     matrix, rng = chunk(), np.random.default_rng(chunk.span.start)
     rows = rng.choice(matrix.shape[0], math.ceil(share * matrix.shape[0]), replace=False)
     points = space.points(transform.apply(take(matrix, np.sort(rows))))
-    return scratch.put(sketch_of(space, points, origin))
+    return scratch.put(Centroids.get(scratch, cells).sketch(space, points))
 
 
 def _sum_by_cell(scratch: Scratch, held: Handle, share: list[Handle]) -> Handle:

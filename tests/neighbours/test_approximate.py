@@ -130,22 +130,18 @@ def test_a_few_queries_in_a_large_store_read_only_their_cells(make_work, monkeyp
     assert 10 < sum(read) < len(matrix) / 5
 
 
-def test_wide_rows(make_work):
+@pytest.mark.parametrize(("noise", "is_projected"), [(0, True), (1, False)])
+def test_wide_rows_are_projected_if_that_loses_little(make_work, noise, is_projected):
     work, matrix = make_work(4096), curved(27_000, columns=260)
+    clumps = np.random.default_rng(0).normal(size=(900, 260)).repeat(30, axis=0)
+    matrix = matrix + 3 * noise * matrix.std() * clumps
     version = build_lists(work, source_of(matrix), APPROX)
     assert version.search.method == "approx"
+    assert (version.array("cell_axes") is not None) == is_projected
     radii = np.sort(cdist(matrix[::200], matrix), axis=1)[:, 10:11]
     assert np.mean(lists_of(work, version)[1][::200] <= radii * (1 + 1e-6)) >= 0.95
-    assert query(work, version, APPROX, matrix[:400], 1)[1].max() == 0
-
-
-def test_cells_that_were_stored_as_a_projection_still_lead_to_the_neighbours(make_work):
-    work, matrix = make_work(4096), curved(27_000, columns=260)
-    version = build_lists(work, source_of(matrix), APPROX)
-    centres = version.array("cell_centres")
-    axes = np.linalg.svd(centres, full_matrices=False)[2][:128].T.copy()
-    version = version.with_arrays(work.draft, cell_centres=centres @ axes, cell_axes=axes)
-    assert query(work, version, APPROX, matrix[:20], 1)[1].max() == 0
+    found = query(work, version, APPROX, matrix[:400], 1)[1] == 0
+    assert found.all() if is_projected else found.mean() >= 0.95
 
 
 @pytest.mark.parametrize("free", [10**9, 60_000_000])

@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dist_lp.kernels.arrays import Array, aligned_zeros
+from dist_lp.kernels.neighbours import codes
 from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.kernels.neighbours.simd import (
     EIGHT,
     PANEL,
     STRIP,
+    as_index,
     bare_kernel,
     inlined,
     minimum_above,
@@ -55,6 +57,35 @@ def sketch_dense(values: Array, gains: Array, origin: Array, sketch: Array) -> N
     for i in range(len(values)):
         for t in range(values.shape[1]):
             sketch[i, t] = min(max(values[i, t] * gains[i] - origin[t], -_LIMIT), _LIMIT)
+
+
+@bare_kernel
+def project(values: Array, gains: Array, axes: Array, tile: codes.Tile, sketch: Array) -> None:
+    """Set the sketches to the rows' products with the axes, from the 8-bit codes of both.
+
+    The tile's centre is the origin. With lengths of 0, its squares are -2 times the products.
+    """
+    size, facts = tile.squares.shape[1], tile.facts
+    for axis in range(axes.shape[1]):
+        for t in range(len(axes)):
+            tile.shifted[t] = axes[t, axis]
+        codes.encode(tile.shifted, as_index(0), tile.codes, as_index(0), facts, axis)
+        codes.move_to_panel(tile, axis)
+        facts[codes.SQUARE, axis] = 0
+    for first in range(0, len(values), STRIP):
+        lines = min(STRIP, len(values) - first)
+        for line in range(lines):
+            codes.shift(values, first + line, gains[first + line], tile.centre, tile.shifted)
+            codes.encode(
+                tile.shifted, as_index(codes.LARGEST), tile.codes, line, facts, size + line
+            )
+            facts[codes.SQUARE, size + line] = 0
+        codes.multiply(tile.quads, tile.panels, tile.offsets, facts, tile.squares, axes.shape[1])
+        for line in range(lines):
+            for axis in range(axes.shape[1]):
+                sketch[first + line, axis] = min(
+                    max(tile.squares[line, axis] / -2, -_LIMIT), _LIMIT
+                )
 
 
 @bare_kernel
