@@ -42,6 +42,7 @@ UNKNOWN_PRIOR = (
     "labelled. Give --prior if you know their share, or `export --top N` to label the N best."
 )
 _LEAST_HIDDEN, _MOST_HIDDEN = 10, 1_000
+_ENOUGH_TO_WALK = 1_000  # known positives, whose walks then reach nearly all the others
 _ENOUGH_SHOWN = 600  # known positives: no shard of `auto` takes so many
 _LEAST_PICKED, _PICKED_ERRORS = 5, 3  # positives, and standard errors by which they must stand out
 _EXPECTED_WEIGHT = 0.1  # in a walk, of a positive that was picked from the top of a ranking
@@ -174,12 +175,30 @@ class Scorer:
     def prior(self) -> Prior:
         """The prior as it is given, or else as held-out scores estimate it.
 
-        Known negatives and `picked` positives were taken out of the unlabelled rows by someone's
-        choice. The estimate is made with them put back, and they are then subtracted.
+        Where the forest's scores leave it open, a walk's may settle it, if the two agree.
         """
         if (given := self.options.prior) is not None:
             return Prior(given, given, given)
-        picked, (positives, others, negatives) = self.picked, self._held_out
+        prior = self._estimated(self._held_out)
+        may_walk = self._has_forest and self.version.column(Field.GRAPH)
+        if not prior.known and may_walk and len(self.split.known) >= _ENOUGH_TO_WALK:
+            walked = self._estimated(self._by_kind(self._held_out_walk))
+            if walked.known and prior.low <= walked.value <= prior.high:
+                prior = walked
+        if (self.options.noise or 0) > 1 - prior.value:
+            raise OptionError(
+                f"--noise must be at most 1 - the prior, and the prior is estimated at "
+                f"{prior.value:.3g}, so {self.options.noise:g} is too much. Lower --noise, or give "
+                "--prior."
+            )
+        return prior
+
+    def _estimated(self, held_out: list[Array]) -> Prior:
+        """Known negatives and `picked` positives were taken out of the unlabelled rows by choice.
+
+        The estimate is made with them put back, and they are then subtracted.
+        """
+        picked, (positives, others, negatives) = self.picked, held_out
         sampled = len(others) / self.split.unlabelled
         reviewed = [
             scores[: round(sampled * len(scores))] for scores in (positives[picked], negatives)
@@ -188,14 +207,7 @@ class Scorer:
         prior = estimate_prior(positives[~picked], pool, len(reviewed[0]) / len(pool))
         value, low, high = (share * (len(pool) / len(others)) for share in prior[:3])
         value = min(value, 1 - 0.5 / (len(others) + 1))
-        prior = Prior(value, min(low, value), min(high, 1.0), prior.known)
-        if (self.options.noise or 0) > 1 - prior.value:
-            raise OptionError(
-                f"--noise must be at most 1 - the prior, and the prior is estimated at "
-                f"{prior.value:.3g}, so {self.options.noise:g} is too much. Lower --noise, or give "
-                "--prior."
-            )
-        return prior
+        return Prior(value, min(low, value), min(high, 1.0), prior.known)
 
     @cached_property
     def picked(self) -> Array:
@@ -279,7 +291,10 @@ class Scorer:
             scores = self._at(slots, forest.votes_of)
         else:
             scores = self._held_out_walk
-        return np.split(scores, np.cumsum([len(split.known), len(split.sample)]))
+        return self._by_kind(scores)
+
+    def _by_kind(self, scores: Array) -> list[Array]:
+        return np.split(scores, np.cumsum([len(self.split.known), len(self.split.sample)]))
 
     @cached_property
     def _held_out_walk(self) -> Array:

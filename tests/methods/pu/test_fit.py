@@ -303,3 +303,16 @@ def test_on_spambase_auto_is_far_above_the_papers_best(find, shared_data):
         features, spam = file["X"][order], file["positive"][order]
     positives, truth = features[800:][spam[800:]][:400], spam[:800]
     assert accuracy(find(positives, features[:800], prior=truth.mean()), truth) > 0.9
+
+
+def test_a_walk_settles_the_prior_that_the_forest_leaves_open(tmp_path, monkeypatch):
+    """A quarter of 300 tight clumps are positive, in directions that no tree's split follows."""
+    rng = np.random.default_rng(0)
+    clump = rng.integers(300, size=18_000)
+    rows = rng.normal(size=(300, 100))[clump] + rng.normal(0, 1.1, (len(clump), 100))
+    known = np.flatnonzero(clump < 75)[:1000]
+    truth = (np.sum(clump < 75) - 1000) / 17_000
+    model = dist_lp.fit_pu(tmp_path / "walked", features=rows, positive_ids=known)
+    assert model.prior == pytest.approx(truth, rel=0.2)
+    monkeypatch.setattr("dist_lp.methods.pu.scoring._ENOUGH_TO_WALK", 1001)
+    assert dist_lp.fit_pu(tmp_path / "forest", features=rows, positive_ids=known).prior is None
