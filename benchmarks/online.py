@@ -110,7 +110,7 @@ def main():
         "added",
         *(f"{way}, s" for way in WAYS),
         "our solve, s",
-        "plain / ours (target: 10)",
+        "plain / ours (target: 5)",
         "plain / our solve",
         "our ∞-error",
         "its ∞-error",
