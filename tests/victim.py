@@ -36,11 +36,11 @@ def die_at_halo(number):
 
     send, counter = Halo.send, itertools.count(1)
 
-    def send_or_die(halo, *rows, rounded):
+    def send_or_die(halo, *rows):
         if next(counter) == number:
             print("struck", file=sys.stderr, flush=True)
             signal.raise_signal(signal.SIGKILL)
-        return send(halo, *rows, rounded=rounded)
+        return send(halo, *rows)
 
     Halo.send = send_or_die
 

@@ -106,20 +106,16 @@ def _run_halo_kernels() -> None:
     """Only the workers of a cluster run these."""
     import numpy as np
 
-    from dist_lp.kernels import halo
+    from dist_lp.kernels import halo, steps
     from dist_lp.kernels.vectors import lanes
 
     slots, owners = np.zeros(1, np.int32), np.zeros(1, np.uint32)
     halo.foreign_columns(np.arange(2), slots, owners, 1, 0, np.zeros((1, 1), bool))
     halo.renumber(slots, 0, 1, slots, slots, 0)
+    rounded, packed = np.zeros((1, 2), np.int8), np.zeros(3, np.int8)
+    steps.pack_steps(rounded, slots, 2, packed, lanes(1))
     for dtype in ("float32", "float64"):
-        x, units = np.zeros((1, 1), dtype), np.zeros(1, dtype)
-        codes = np.zeros((1, 1), np.int8)
-        shifts = np.zeros(1, np.int8)
-        packed = np.zeros(3, np.int8)
-        halo.round_steps(x, units, codes, shifts, lanes(1))
-        halo.pack_steps(codes, shifts, slots, 0, 2, packed, lanes(1))
-        halo.add_packed(packed, 2, units, x, lanes(1))
+        steps.add_steps(packed, 2, np.zeros(1, dtype), np.zeros((1, 1), dtype), lanes(1))
 
 
 def _compile_other_widths() -> int:

@@ -3,6 +3,7 @@
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,6 +17,8 @@ from dist_lp.storage.store import Store
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_MOST_LOSSES = 10  # workers lost with no progress in between
 
 
 class WorkerLostError(ClusterError):
@@ -144,6 +147,32 @@ class Runtime:
         `listen` gets what they report meanwhile. Raises WorkerLostError if one of them dies.
         """
         return [program(Peers(listen))]
+
+    def despite_losses(
+        self,
+        program: Callable[[], Callable[[Peers], R]],
+        most: int,
+        listen: Callable[[Any], bool] = lambda report: False,
+    ) -> list[R]:
+        """Run a group. When a worker is lost, those that there are then run `program()` again.
+
+        `listen` gets the reports, and tells whether one has saved some progress.
+        """
+        losses = 0
+
+        def count(report: Any) -> None:
+            nonlocal losses
+            if listen(report):
+                losses = 0
+
+        while losses < _MOST_LOSSES:
+            with suppress(WorkerLostError):
+                return self.run_group(program(), most, count)
+            losses += 1
+        raise ClusterError(
+            f"One step lost a worker {_MOST_LOSSES} times in a row. Look in the workers' logs; "
+            "if they ran out of memory, give a lower --memory."
+        )
 
     def stream(
         self, function: Callable[[T], R], items: Iterable[T], advance: Advance | None = None

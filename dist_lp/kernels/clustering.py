@@ -32,24 +32,13 @@ def count_members(clusters: Array, sizes: Array, mask: int) -> None:
 
 
 @kernel
-def vote(
-    table: Array,
-    seen: Array,
-    first: int,
-    clusters: Array,
-    sizes: Array,
-    mask: int,
-    most: int,
-    lanes: Lanes,
-) -> int:
-    """Move each node to the commonest cluster in its sample. Returns how many moved.
+def tally(table: Array, seen: Array, own: Array, clusters: Array, lanes: Lanes) -> Array:
+    """Return the commonest cluster in each node's sample, or its `own` if the sample is empty.
 
-    Ties go to the lowest cluster, which lets clusters form in a few rounds. One that has `most`
-    nodes takes no more, or it would spread over the whole graph. Clusters that agree in the bits
-    of `mask` share an entry of `sizes`.
+    Ties go to the lowest cluster, which lets clusters form in a few rounds.
     """
-    width, moved, own = len(lanes), 0, clusters[first:]
-    ballots, wanted = np.empty((_BATCH, width), np.int32), np.empty(_BATCH, np.uint32)
+    width = len(lanes)
+    ballots, wanted = np.empty((_BATCH, width), np.int32), np.empty_like(own)
     for start in range(0, len(table), _BATCH):
         nodes = range(np.uint64(start), np.uint64(min(start + _BATCH, len(table))))
         for place, node in enumerate(nodes):
@@ -66,17 +55,28 @@ def vote(
                 for b in range(width):
                     votes += ballots[place, b] == cluster
                 best = max(best, votes << 32 | 0x7FFFFFFF - cluster if cluster >= 0 else -1)
-            wanted[place] = 0x7FFFFFFF - (best & 0xFFFFFFFF)
-            prefetch(sizes, wanted[place] & mask)
-            prefetch(sizes, own[node] & mask)
-        for place, node in enumerate(nodes):
-            old, new = np.uint32(own[node]), wanted[place]
-            left, joined = np.uint32(old & mask), np.uint32(new & mask)
-            moves = (new != old) & (sizes[joined] < most)  # a branch would mispredict
-            own[node] = new if moves else old
-            moved += moves
-            sizes[left] -= moves
-            sizes[joined] += moves
+            wanted[node] = 0x7FFFFFFF - (best & 0xFFFFFFFF)
+    return wanted
+
+
+@kernel
+def move(own: Array, wanted: Array, sizes: Array, mask: int, most: int) -> int:
+    """Move each node to the cluster that it wants. Returns how many moved.
+
+    A cluster that has `most` nodes takes no more, or it would spread over the whole graph. Clusters
+    that agree in the bits of `mask` share an entry of `sizes`.
+    """
+    moved, last = 0, len(own) - 1
+    for node in range(len(own)):
+        i, later = np.uint64(node), np.uint64(min(node + _BATCH, last))
+        prefetch(sizes, wanted[later] & mask)
+        prefetch(sizes, own[later] & mask)
+        left, joined = np.uint32(own[i] & mask), np.uint32(wanted[i] & mask)
+        moves = (wanted[i] != own[i]) & (sizes[joined] < most)  # a branch would mispredict
+        own[i] = wanted[i] if moves else own[i]
+        moved += moves
+        sizes[left] -= moves
+        sizes[joined] += moves
     return moved
 
 

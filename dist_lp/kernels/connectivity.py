@@ -4,9 +4,11 @@ import numpy as np
 
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.jit import kernel
+from dist_lp.kernels.vectors import prefetch
 
 HOP = 2**32
 NOWHERE = 2**30 * HOP
+_AHEAD = 128  # entries by which prefetching leads
 
 
 @kernel
@@ -18,18 +20,14 @@ def _root(parent: Array, node: int | np.int64) -> int | np.int64:
 
 
 @kernel
-def join_rows(parent: Array, indptr: Array, indices: Array, first: int, own: int) -> None:
-    """Union each row with its lower neighbours, and with those after the `own` rows.
-
-    The root of a tree is its lowest node.
-    """
+def join_rows(parent: Array, indptr: Array, indices: Array, first: int) -> None:
+    """Union each row with its neighbours. The root of a tree is its lowest node."""
+    last = len(indices) - 1
     for row in range(len(indptr) - 1):
         root = _root(parent, first + row)
         for e in range(indptr[row], indptr[row + 1]):
-            if first + row <= indices[e] < own:
-                if own == len(parent):
-                    break  # without a halo, the columns of a row rise
-            elif parent[indices[e]] != root:
+            prefetch(parent, indices[min(e + _AHEAD, last)])
+            if parent[np.uint32(indices[e])] != root:
                 other = _root(parent, np.int64(indices[e]))
                 parent[max(root, other)] = min(root, other)
                 root = min(root, other)

@@ -1,19 +1,12 @@
-"""The halo of a partition, which owns the slots from `first` up to `stop`, and steps of its rows.
-
-A rounded step is code · 2^-shift · unit. Each entry has a code of 8 bits, each row a shift, and
-each column a unit. A row travels as its shift and then its codes.
-"""
+"""The halo of a partition, which owns the slots from `first` up to `stop`."""
 
 import numpy as np
 
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.jit import kernel
-from dist_lp.kernels.vectors import Lanes, converted, greatest, load, prefetch, splat, store
+from dist_lp.kernels.vectors import prefetch
 
-_MOST_SHIFT = 100  # a row that is smaller still takes no step
 _AHEAD = 16
-_TINY = 2.0**-120
-_UP, _DOWN = 2.0 ** np.arange(_MOST_SHIFT + 1), 0.5 ** np.arange(_MOST_SHIFT + 1)
 
 
 @kernel
@@ -60,53 +53,3 @@ def renumber(slots: Array, first: int, stop: int, halo: Array, starts: Array, sh
             below += halo[min(low + step, len(halo) - 1)] < slot
         rows[foreign[number]] = stop - first + low + below
     return rows
-
-
-@kernel
-def round_steps(steps: Array, units: Array, codes: Array, shifts: Array, lanes: Lanes) -> None:
-    """Round `steps` in place, and fill the other arrays.
-
-    A column's unit is its 1-norm, so that a small column is not lost beside a large one.
-    """
-    width = len(lanes)
-    sums = splat(0, load(units, 0, lanes))
-    for row in range(len(steps)):
-        sums = sums + abs(load(steps, row * width, lanes))
-    store(units, 0, sums)
-    for lane in range(width):
-        usable = units[lane] > (_TINY if steps.itemsize == 4 else _TINY**8)
-        units[lane] = 1 / units[lane] if usable else 0
-    inverse = load(units, 0, lanes)
-    store(units, 0, sums)
-    for row in range(len(steps)):
-        shares = load(steps, row * width, lanes) * inverse
-        largest = np.float32(greatest(abs(shares)) * 1.01)  # so that no code rounds up to 128
-        exponent = (int(largest.view(np.int32)) >> 23) - 127  # of a float's bits, 23 are lower
-        shift = min(6 - exponent, _MOST_SHIFT) if exponent <= 6 else 0
-        rounded = converted(shares * splat(_UP[shift], sums), codes)
-        shifts[row] = shift
-        store(codes, row * width, rounded)
-        store(steps, row * width, converted(rounded, steps) * splat(_DOWN[shift], sums) * sums)
-
-
-@kernel
-def pack_steps(
-    codes: Array, shifts: Array, rows: Array, first: int, size: int, packed: Array, lanes: Lanes
-) -> None:
-    """Give each of these rows `size` bytes of `packed`, which has room for all lanes of the last.
-
-    Row 0 of `codes` is row `first`.
-    """
-    for place, row in enumerate(rows):
-        packed[np.uint64(place * size)] = shifts[np.uint64(row - first)]
-        store(packed, place * size + 1, load(codes, (row - first) * len(lanes), lanes))
-
-
-@kernel
-def add_packed(packed: Array, size: int, units: Array, x: Array, lanes: Lanes) -> None:
-    """Add a step to each row of `x`, to the bit as `round_steps` has left it with its owner."""
-    unit = load(units, 0, lanes)
-    for row in range(len(x)):
-        codes = converted(load(packed, row * size + 1, lanes), x)
-        step = codes * splat(_DOWN[np.uint8(packed[np.uint64(row * size)])], unit) * unit
-        store(x, row * len(lanes), load(x, row * len(lanes), lanes) + step)

@@ -10,6 +10,7 @@ import numpy as np
 
 from dist_lp.kernels.arrays import Array
 from dist_lp.kernels.jit import kernel
+from dist_lp.kernels.steps import decoded, encode
 from dist_lp.kernels.vectors import Lanes, fma, lanes, load, maximum, prefetch, splat, store, total
 
 _RUN = 32  # entries summed at a time: rounding grows with a run's length, not with a hub's degree
@@ -98,21 +99,20 @@ def sweep(
     span: tuple[int, int],
     x: Array,
     y: Array,
-    coefficients: tuple[float, float, float],
+    rounded: Array,
+    coefficients: Array,
     lanes: Lanes,
 ) -> Array:
     """Set y = keep · y + move · x + step · r in the block's rows from span[0] up to span[1].
 
+    `coefficients` has those three, by lane. If `rounded` has rows, they stand for y, in 8 bits.
     Returns, by lane: Σ d r², Σ d x², and the largest |r| with its rounding error added.
     """
     width, norms = len(lanes), np.zeros((3, len(lanes)))
     products = np.zeros((STRIP, width), x.dtype)
-    zero = load(products, 0, lanes)
-    keep, move, step = (
-        splat(coefficients[0], zero),
-        splat(coefficients[1], zero),
-        splat(coefficients[2], zero),
-    )
+    zero, fetched = load(products, 0, lanes), x if len(rounded) else y
+    keep, move = load(coefficients, 0, lanes), load(coefficients, width, lanes)
+    step, steps = load(coefficients, 2 * width, lanes), rounded.ravel()
     slacks = np.empty(_RUN + 1, x.dtype)  # by the length of a row
     for length in range(_RUN + 1):
         slacks[length] = (length + 7) * (2.0**-24 if x.itemsize == 4 else 2.0**-53)
@@ -129,7 +129,7 @@ def sweep(
         if width == 1 and x.itemsize == 4 and rows[-1] - rows[0] <= _TERMS:
             _column_sums(rows, indices, weights, x, terms, mask, products)
         else:
-            _row_sums(rows, indices, weights, x, y, first + start, products, lanes)
+            _row_sums(rows, indices, weights, x, fetched, first + start, products, lanes)
         squares, size, largest = zero, zero, zero
         for row in range(start, stop):
             i, at = np.uint64(row), (first + row) * width
@@ -140,7 +140,12 @@ def sweep(
                 residual = residual + load(seeds, seed * width, lanes)
                 seed += 1
                 seed_row = seed_rows[seed] if seed < len(seed_rows) else -1
-            store(y, at, fma(keep, load(y, at, lanes), fma(step, residual, move * own)))
+            new = fma(step, residual, move * own)
+            if len(rounded):
+                byte = (first + row) * (1 + width)
+                encode(fma(keep, decoded(steps, byte, x, lanes), new), steps, byte)
+            else:
+                store(y, at, fma(keep, load(y, at, lanes), new))
             mass = splat(degree[i], zero)
             squares, size = fma(mass * residual, residual, squares), fma(mass * own, own, size)
             slack = splat(

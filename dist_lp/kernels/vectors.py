@@ -118,6 +118,14 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args), *args)
+
+    return a(a, a), generate
+
+
+@intrinsic
 def below(_: Any, a: Any, b: Any) -> Any:
     """Return an integer whose bit i says whether a[i] < b[i]."""
 

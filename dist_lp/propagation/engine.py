@@ -28,7 +28,7 @@ from dist_lp.model.version import Version
 from dist_lp.progress import Advance
 from dist_lp.propagation.partition import WIDTHS, Partition
 from dist_lp.propagation.push import push
-from dist_lp.propagation.shares import despite_losses, most_shares
+from dist_lp.propagation.shares import most_shares
 from dist_lp.propagation.sinks import Sink
 from dist_lp.propagation.system import Operator, System
 from dist_lp.results import Ending
@@ -85,6 +85,7 @@ def solve(
     task = _Solve(columns, goal, sink, max_sweeps, nearly_solved, interval)
     alone = nearly_solved and _PUSH_BYTES * operator.version.slots < work.plan.room
     most = 1 if sink.joins_panels or nearly_solved else most_teams(columns)
+    operator = replace(operator, rounds_steps=True)
     with work.phase(phase) as advance:
         version, teams = run_partitions(
             work, operator, rhs, task, columns, most, sink.row_bytes, alone=alone, advance=advance
@@ -139,7 +140,7 @@ def run_partitions(
         return partial(_in_partition, function, resumed, rhs, work.plan, columns, most, row_bytes)
 
     results: dict[int, list[R]] = {}
-    done = despite_losses(work, program, most.number * most.size, listen)
+    done = work.runtime.despite_losses(program, most.number * most.size, listen)
     for team, written, result in filter(None, done):
         add(written)
         results.setdefault(team, []).append(result)
@@ -275,7 +276,7 @@ class _Solve:
             self._saved_at = time.monotonic()
             if self._saved_at - now > _CHECKPOINT_SHARE * self.checkpoint_seconds:
                 self.checkpoint_seconds *= 2  # each one stays on the disk until `gc`
-        residuals = partition.sweep(steps, rounded=True)
+        residuals = partition.sweep(steps)
         self._sweeps += len(steps)
         if partition.peers.rank == 0:
             partition.peers.report(len(steps))

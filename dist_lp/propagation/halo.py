@@ -8,8 +8,9 @@ import numpy as np
 from dist_lp.execution.runtime import Peers
 from dist_lp.graph.blocks import read_graph
 from dist_lp.kernels.arrays import Array
-from dist_lp.kernels.halo import add_packed, foreign_columns, pack_steps, renumber, round_steps
+from dist_lp.kernels.halo import foreign_columns, renumber
 from dist_lp.kernels.matrices import distinct
+from dist_lp.kernels.steps import add_steps, pack_steps
 from dist_lp.kernels.vectors import lanes
 from dist_lp.model.version import Version
 from dist_lp.storage.rows import offsets_of
@@ -24,12 +25,12 @@ class Arrival(NamedTuple):
     rows: slice
     message: Array
 
-    def add_to(self, x: Array, columns: int) -> None:
-        if self.message.dtype != np.int8:
+    def add_to(self, x: Array, columns: int, units: Array) -> None:
+        if self.message.dtype == np.int8:
+            steps = np.require(self.message, requirements="W")
+            add_steps(steps, 1 + columns, units, x[self.rows], lanes(len(units)))
+        else:
             x[self.rows, :columns] += self.message
-            return
-        units, packed = np.split(np.require(self.message, requirements="W"), [x[0].nbytes])
-        add_packed(packed, 1 + columns, units.view(x.dtype).copy(), x[self.rows], lanes(x.shape[1]))
 
 
 class Halo:
@@ -62,19 +63,15 @@ class Halo:
         read = sum(map(len, self._read_by_peers(start, stop).values()))
         return read >= _MESSAGE_ROWS * len(self._outgoing)
 
-    def send(self, steps: Array, start: int, stop: int, columns: int, *, rounded: bool) -> None:
-        """Send what others read of the rows `start` up to `stop`. Rounding is done in place."""
-        spans = self._read_by_peers(start, stop)
-        if rounded:
-            own, width = steps[start:stop], lanes(steps.shape[1])
-            units, codes = np.empty_like(own[0]), np.empty(own.shape, np.int8)
-            round_steps(own, units, codes, shifts := np.empty(len(own), np.int8), width)
-        for peer, span in spans.items():
+    def send(self, steps: Array, start: int, stop: int, columns: int) -> None:
+        """Send what others read of the rows `start` up to `stop`. Steps in int8 are rounded."""
+        for peer, span in self._read_by_peers(start, stop).items():
             rows = self._outgoing[peer][span.start : span.stop]
-            if rounded:
-                message = np.empty(units.nbytes + len(rows) * (1 + columns) + len(width), np.int8)
-                message[: units.nbytes], message[-len(width) :] = units.view(np.int8), 0
-                pack_steps(codes, shifts, rows, start, 1 + columns, message[units.nbytes :], width)
+            if steps.dtype == np.int8:
+                width = steps.shape[1] - 1
+                message = np.empty(len(rows) * (1 + columns) + width, np.int8)
+                message[-width:] = 0
+                pack_steps(steps, rows, 1 + columns, message, lanes(width))
             else:
                 message = np.ascontiguousarray(steps.take(rows, axis=0)[:, :columns])
             self._peers.send(peer, message, (span.start, span.stop))
@@ -92,7 +89,7 @@ class Halo:
 
     def copy(self, values: Array) -> None:
         """Fill the halo's rows of a vector from their owners'."""
-        self.send(values[:, None], 0, self._stop - self._first, 1, rounded=False)
+        self.send(values[:, None], 0, self._stop - self._first, 1)
         for rows, message in self.receive():
             values[rows] = message[:, 0]
 

@@ -5,7 +5,8 @@ threads of a process share `x`, so they copy no halo. Only `x` is read at random
 short the partition spills its other arrays to files.
 
 A sweep leaves the next iterate in `y`, and the two then change places. With peers, or when `y` is
-spilled, it leaves the step to that iterate instead, which is then added to `x`.
+spilled, it leaves the step to that iterate instead, which is then added to `x`. If the operator
+allows it, such steps are rounded to 8 bits and kept in place of `y`.
 """
 
 import threading
@@ -15,6 +16,7 @@ from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from dist_lp.execution.machine import release_memory
 from dist_lp.execution.plan import MemoryPlan, refusal
@@ -22,6 +24,7 @@ from dist_lp.execution.runtime import Peers
 from dist_lp.execution.scratch import Spill
 from dist_lp.graph.blocks import GRAPH_FIELDS, GraphBlock, read_graph
 from dist_lp.kernels.arrays import Array, aligned_zeros
+from dist_lp.kernels.steps import add_steps
 from dist_lp.kernels.sweep import scale_rows, sweep, weighted_means
 from dist_lp.kernels.tables import places_in
 from dist_lp.kernels.vectors import lanes
@@ -76,6 +79,8 @@ class Partition(Share):
         super().__init__(operator.version, peers, plan.threads)
         self.operator, self.rhs, self.dtype = operator, rhs, np.dtype(operator.dtype)
         self.x = self.y = np.empty((0, 0), self.dtype)
+        self._rounded = np.empty((0, 0), np.int8)  # the steps, unless y has them
+        self._units = self._next_units = np.empty(0, self.dtype)  # of those, and of the next
         self.changed: set[int] = set()  # blocks whose rows of x differ from those loaded
         self.pushed = np.empty(0, bool)  # after a push: the rows that differ, in other blocks too
         self.written: dict[int, Written] = {}
@@ -89,7 +94,7 @@ class Partition(Share):
         self.width, self.spilled, self._graph_room = self._share_memory(plan, row_bytes)
         self._by_steps = self.spilled or bool(peers.others)
         self._pieces = _equal_shares(self.version, self.blocks, self.sizes, self.threads)
-        self.degree, self.gain = self._zeros("degrees", (2, self.rows))
+        self.degree, self.gain = self._zeros("degrees", (2, self.rows), self.dtype)
         self.each(self._read_degrees)
         clamped = operator.clamped - self.first
         self.gain[clamped[(clamped >= 0) & (clamped < self.rows)]] = 0
@@ -114,10 +119,12 @@ class Partition(Share):
         width = self.width if self.version.slots < _FEW_SLOTS else panel_width(len(columns))
         shape = self.rows + self.halo.rows, width
         if self.x.shape != shape:
-            self.x = self.y = np.empty((0, 0), self.dtype)  # free the old panel first
-            self.x, self.y = aligned_zeros(shape, self.dtype), self._zeros("y", (self.rows, width))
+            self.finish()
+            self.x = self.y  # free the old panel first
+            self.x = aligned_zeros(shape, self.dtype)
         else:
             self.x.fill(0)
+        self._make_steps(width, len(columns))
         self.changed, self.pushed = set(), np.empty(0, bool)
         self._seeds = self._sparse_seeds(columns)
         self._columns, self._has_halo, self._arrivals = len(columns), False, None
@@ -160,26 +167,31 @@ class Partition(Share):
             table.take(places[self.rows :], 0, self.x[self.rows :], "clip")
         self.changed, self._has_halo = set(self.blocks), True
 
-    def sweep(self, steps: Sequence[Step], *, rounded: bool = False) -> list[Residual]:
+    def sweep(self, steps: Sequence[Step]) -> list[Residual]:
         """Run sweeps, and return the residual of the iterate that each read.
 
-        `x` stays the last of those until `advance` or the next sweep. Steps that go to peers may be
-        `rounded` to 8 bits, by a solver whose later steps make up for that.
+        `x` stays the last of those until `advance` or the next sweep.
         """
         if self.peers.others and not self._has_halo:  # the halo is zero, so x is its first step
-            self._add_to_halo(self._with_halo(self.x, lambda piece: None, rounded=False)[1])
+            self._add_to_halo(self._with_halo(self.x, lambda piece: None)[1])
             self._has_halo = True
-        rounded = rounded and self._columns >= _LEAST_ROUNDED
-        own = np.array([self._sweep(step, rounded) for step in steps])
-        norms = self.peers.all_gather(own)[..., : self._columns]
+        own = np.array([self._sweep(step) for step in steps])
+        norms = self.peers.all_gather(own)
         roots, largest = np.sqrt(norms[:, :, :2].sum(axis=0)), norms[:, :, 2].max(axis=0)
-        return [Residual(roots[k, 0], roots[k, 1], largest[k]) for k in range(len(steps))]
+        if len(self._rounded):  # so that a small column is not lost beside a large one
+            self._next_units = np.maximum(roots[-1, 0], largest[-1]).astype(self.dtype)
+        norms = np.concatenate([roots, largest[:, None]], axis=1)[..., : self._columns]
+        return [Residual(*of_sweep) for of_sweep in norms]
 
     def advance(self) -> None:
         """Move on to the iterate that the last sweep has worked out."""
 
         def add(block: int) -> None:
-            self.x[self.span(block)] += self.y[self.span(block)]
+            x, span, width = self.x[self.span(block)], self.span(block), self.x.shape[1]
+            if len(self._rounded):
+                add_steps(self._rounded[span].ravel(), 1 + width, self._units, x, lanes(width))
+            else:
+                x += self.y[span]
 
         if self._arrivals is None:
             return
@@ -196,7 +208,7 @@ class Partition(Share):
 
     def finish(self) -> None:
         """Free the memory that only sweeps need."""
-        self.y = np.empty((0, 0), self.dtype)
+        self.y, self._rounded = np.empty((0, 0), self.dtype), np.empty((0, 0), np.int8)
 
     def scores(self, block: int, count: int) -> Array:
         """Return the block's rows of F, in the panel's first `count` columns."""
@@ -235,7 +247,10 @@ class Partition(Share):
         streaming = 3 * plan.threads * (max(sizes) + 64 * self.version.block_rows)
         seeds = len(self.rhs.slots) * (64 + 12 * widths)
         least = self.rows * row_bytes + streaming + seeds + widths * copies * size
-        own = np.array([least + (widths + 2) * self.rows * size, least])
+        step_bytes = widths * size
+        if self.peers.others and self.operator.rounds_steps:  # but for a panel of few columns
+            step_bytes = np.maximum(1 + widths, widths.clip(max=4) * size)
+        own = np.array([least + (step_bytes + 2 * size) * self.rows, least])
         needed = self.peers.all_gather(own).max(axis=0)
         whole, spilling = np.count_nonzero(needed <= free, axis=1)
         if not spilling:
@@ -251,10 +266,20 @@ class Partition(Share):
             release_memory()  # what the cache has dropped
         return WIDTHS[choice], spilled, rest - cache
 
-    def _zeros(self, name: str, shape: tuple[int, int]) -> Array:
+    def _make_steps(self, width: int, columns: int) -> None:
+        rounds = self._by_steps and self.operator.rounds_steps and columns >= _LEAST_ROUNDED
+        if rounds and self._rounded.shape != (self.rows, 1 + width):
+            self.finish()
+            self._rounded = self._zeros("y", (self.rows, 1 + width), np.int8)
+        elif not rounds and self.y.shape != (self.rows, width):
+            self.finish()
+            self.y = self._zeros("y", (self.rows, width), self.dtype)
+        self._units = self._next_units = (np.arange(width) < columns).astype(self.dtype)
+
+    def _zeros(self, name: str, shape: tuple[int, int], dtype: DTypeLike) -> Array:
         if self.spilled:
-            return self._spill.zeros(name, shape, self.dtype)
-        return aligned_zeros(shape, self.dtype)
+            return self._spill.zeros(name, shape, dtype)
+        return aligned_zeros(shape, dtype)
 
     def _in_turn(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         results = []
@@ -316,24 +341,31 @@ class Partition(Share):
         dense[rows] += sparse
         self._seeds[block] = np.arange(len(dense)), dense
 
-    def _sweep(self, step: Step, rounded: bool) -> Array:
-        """Work out the next iterate, or the step to it, in y. Return the own norms."""
+    def _sweep(self, step: Step) -> Array:
+        """Work out the next iterate, or the step to it. Return the own norms."""
         self.advance()
         if self._by_steps:  # y holds x[k] - x[k - 1]
             step = Step(-step.keep, 0.0, step.step)
-        found, self._arrivals = self._with_halo(self.y, partial(self._sweep_piece, step), rounded)
+        coefficients, steps = np.outer(step, np.ones(self.x.shape[1])), self.y
+        if len(self._rounded):
+            coefficients[0] *= self._units
+            self._units, steps = self._next_units, self._rounded
+            least = 2**8 * np.finfo(self.dtype).tiny  # a column below it takes no step
+            coefficients /= np.where(self._units > least, self._units, np.inf)
+        compute = partial(self._sweep_piece, coefficients.astype(self.dtype))
+        found, self._arrivals = self._with_halo(steps, compute)
         norms = np.array(found)
         return np.array([*norms[:, :2].sum(axis=0), norms[:, 2].max(axis=0)])
 
-    def _sweep_piece(self, step: Step, piece: _Piece) -> Array:
+    def _sweep_piece(self, coefficients: Array, piece: _Piece) -> Array:
         span, (seeded, seeds) = self.span(piece.block), self._seeds[piece.block]
         rows = self.gain[span], self.degree[span], seeded, seeds, int(span.start)
-        iterates = self.x, self.y, step[:], lanes(self.x.shape[1])
+        iterates = self.x, self.y, self._rounded, coefficients, lanes(self.x.shape[1])
         indptr, indices, weights = self.graph(piece.block)
         return sweep(indptr, indices, weights, *rows, (piece.start, piece.stop), *iterates)
 
     def _with_halo(
-        self, steps: Array, compute: Callable[[_Piece], R], rounded: bool
+        self, steps: Array, compute: Callable[[_Piece], R]
     ) -> tuple[list[R], list[Arrival]]:
         """Call `compute` on each piece, and trade the rows that it leaves in `steps`.
 
@@ -347,7 +379,7 @@ class Partition(Share):
                 stop = self.span(piece.block).start + piece.stop
                 is_due = self.spilled or piece is share[-1]
                 if self.halo.rows and (is_due or self.halo.is_worth_sending(unsent, stop)):
-                    self.halo.send(steps, unsent, stop, self._columns, rounded=rounded)
+                    self.halo.send(steps, unsent, stop, self._columns)
                     unsent = stop
                 self._spill.release()
             return results
@@ -355,5 +387,8 @@ class Partition(Share):
         return self.on_threads(run, self._pieces), self.halo.receive()
 
     def _add_to_halo(self, arrivals: list[Arrival]) -> None:
-        add = partial(self._in_turn, lambda arrival: arrival.add_to(self.x, self._columns))
-        self.on_threads(add, [arrivals[first :: self.threads] for first in range(self.threads)])
+        def add(arrival: Arrival) -> None:
+            arrival.add_to(self.x, self._columns, self._units)
+
+        shares = [arrivals[first :: self.threads] for first in range(self.threads)]
+        self.on_threads(partial(self._in_turn, add), shares)

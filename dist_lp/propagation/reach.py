@@ -44,7 +44,7 @@ def _find_components(draft: Draft, room: int, share: Share) -> list[Written]:
         parent = np.arange(size, dtype=np.int32)
         for block in blocks:
             indptr, indices, _ = share.read(block)
-            join_rows(parent, indptr, indices, share.span(block).start, share.rows)
+            join_rows(parent, indptr, indices, share.span(block).start)
         return [parent]
 
     count = min(share.threads, 2 + room // 2 // (4 * size), _MOST_FORESTS)

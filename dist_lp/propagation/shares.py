@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from contextvars import copy_context
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from dist_lp.errors import ClusterError
-from dist_lp.execution.runtime import Peers, WorkerLostError
+from dist_lp.execution.runtime import Peers
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GraphBlock, block_entries, read_graph
 from dist_lp.model.slots import balanced_runs
@@ -20,7 +19,6 @@ R = TypeVar("R")
 
 SHARE_ENTRIES = 1_000_000  # fewer take less time to sweep than a halo takes to travel
 _WORTH_A_THREAD = 150_000  # entries
-_MOST_LOSSES = 10  # workers lost with no progress in between
 
 
 def block_sizes(version: Version) -> list[int]:
@@ -36,34 +34,7 @@ def most_shares(version: Version) -> int:
 def on_shares(work: Work, version: Version, function: Callable[["Share"], R]) -> list[R]:
     """Call `function` on all shares at once."""
     program = partial(_in_share, function, version, work.plan.threads)
-    return despite_losses(work, lambda: program, most_shares(version))
-
-
-def despite_losses(
-    work: Work,
-    program: Callable[[], Callable[[Peers], R]],
-    most: int,
-    listen: Callable[[Any], bool] = lambda report: False,
-) -> list[R]:
-    """Run a group. When a worker is lost, those that there are then run `program()` again.
-
-    `listen` gets the reports, and tells whether one has saved some progress.
-    """
-    losses = 0
-
-    def count(report: Any) -> None:
-        nonlocal losses
-        if listen(report):
-            losses = 0
-
-    while losses < _MOST_LOSSES:
-        with suppress(WorkerLostError):
-            return work.runtime.run_group(program(), most, count)
-        losses += 1
-    raise ClusterError(
-        f"One step lost a worker {_MOST_LOSSES} times in a row. Look in the workers' logs; "
-        "if they ran out of memory, give a lower --memory."
-    )
+    return work.runtime.despite_losses(lambda: program, most_shares(version))
 
 
 def _in_share(function: Callable[["Share"], R], version: Version, threads: int, peers: Peers) -> R:

@@ -72,6 +72,7 @@ class Operator:
     clamped: Array
     dtype: str  # the precision in which it is applied
     added_degree: float = 0.0  # to every node's d, which lets weight leak away
+    rounds_steps: bool = False  # to 8 bits: for a solver whose later steps make up for that
 
     @classmethod
     def of(cls, work: Work, version: Version, system: System, tol: float) -> Self:

@@ -28,12 +28,12 @@ def cut_in_next_solve(seconds):
 
     send, counter = Halo.send, itertools.count(1)
 
-    def cut_and_send(halo, *rows, rounded):
-        if rounded and next(counter) == 3:
+    def cut_and_send(halo, steps, *rows):
+        if steps.dtype == "int8" and next(counter) == 3:
             set_link("down")
             if seconds:
                 threading.Timer(seconds, set_link, ["up"]).start()
-        send(halo, *rows, rounded=rounded)
+        send(halo, steps, *rows)
 
     Halo.send = cut_and_send
 

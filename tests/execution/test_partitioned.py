@@ -14,7 +14,7 @@ from dist_lp.config.resources import Resources
 from dist_lp.errors import InputError
 from dist_lp.execution import node_table
 from dist_lp.execution.remote import ClusterRuntime
-from dist_lp.graph import ordering
+from dist_lp.graph import samples, votes
 from dist_lp.jobs.run import run_job
 from dist_lp.jobs.spec import read_job
 from dist_lp.model import ordered
@@ -36,8 +36,8 @@ def small_partitions(tmp_path, monkeypatch):
         workspace.part_bytes = max(2**17, sum(sizes) // 4)
 
     monkeypatch.setattr(Workspace, "__init__", small)
-    monkeypatch.setattr(ordering, "_LEAST_PIECE", 2048)
-    monkeypatch.setattr(ordering, "_LEAST_VOTERS", 2048)
+    monkeypatch.setattr(samples, "_LEAST_PIECE", 2048)
+    monkeypatch.setattr(votes, "_LEAST_VOTERS", 2048)
     monkeypatch.setattr(ordered, "_MOST_RANGE_NODES", 2048)
     monkeypatch.chdir(tmp_path)
 

@@ -17,7 +17,7 @@ from dist_lp.execution.plan import Shape, plan_memory
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work
 from dist_lp.export.write import write_graph_arrays
-from dist_lp.graph import assemble, ordering
+from dist_lp.graph import assemble, ordering, samples, votes
 from dist_lp.graph.from_edges import StoredEdges, build_edge_graph, rebuild_edge_graph
 from dist_lp.ids import from_numbers
 from dist_lp.model import ordered
@@ -84,8 +84,8 @@ def work_for(folder, runtime, nodes, budget=2**31, block_rows=PART):
 
 @pytest.fixture
 def small_ranges(monkeypatch):
-    monkeypatch.setattr(ordering, "_LEAST_VOTERS", 1)
-    monkeypatch.setattr(ordering, "_LEAST_PIECE", 1)
+    monkeypatch.setattr(votes, "_LEAST_VOTERS", 1)
+    monkeypatch.setattr(samples, "_LEAST_PIECE", 1)
     monkeypatch.setattr(ordering, "_WORTH_ORDERING", 1)
     monkeypatch.setattr(node_table, "RANGE_NODES", 2**15)
 
@@ -122,7 +122,7 @@ def test_large_communities_stay_together(
 
 def test_nodes_that_form_no_clusters_still_get_a_slot_each(tmp_path, monkeypatch, small_ranges):
     monkeypatch.setattr(node_table, "RANGE_NODES", PART // 2)
-    monkeypatch.setattr(ordering, "_CLUSTER_SIZES", [1])
+    monkeypatch.setattr(votes, "_CLUSTER_SIZES", [1])
     source, work = Communities(60_000, 100), work_for(tmp_path, Runtime(1, 2**31), 60_000)
     with ordering.locality_order(work, 60_000, source.count, source.pairs, source.parts) as table:
         assert np.array_equal(np.sort(table.between(0, 60_000)), np.arange(60_000))
@@ -135,7 +135,7 @@ def test_no_task_grows_with_the_graph(tmp_path, monkeypatch, small_ranges):
     monkeypatch.setattr(node_table, "RANGE_NODES", PART)
     monkeypatch.setattr(ordered, "_MOST_RANGE_NODES", PART)
     monkeypatch.setattr(ordering, "_MOST_WALKED", 1000)
-    monkeypatch.setattr(ordering, "_CLUSTER_SIZES", [2**10])
+    monkeypatch.setattr(votes, "_CLUSTER_SIZES", [2**10])
     monkeypatch.setattr(assemble, "_MESSAGE_PAIRS", 1)
     monkeypatch.setattr(Workers, "processes", 1)
 

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components, shortest_path
 
 from dist_lp.execution.runtime import Peers, Runtime
-from dist_lp.graph import ordering
+from dist_lp.graph import ordering, votes
 from dist_lp.model.version import Version
 from dist_lp.propagation import engine, shares
 from dist_lp.propagation.halo import Halo
@@ -44,7 +44,7 @@ def workers(request, monkeypatch):
             return list(pool.map(lambda r: copied(program)(ThreadPeers(r, queues)), ranks))
 
     monkeypatch.setattr(Runtime, "run_group", run_group)
-    monkeypatch.setattr(ordering, "_CLUSTER_SIZES", [1])  # the nodes stay in their random order
+    monkeypatch.setattr(votes, "_CLUSTER_SIZES", [1])  # the nodes stay in their random order
     monkeypatch.setattr(
         ordering, "walk_clusters", lambda table, *_: np.arange(len(table), dtype="i4")
     )
@@ -94,10 +94,10 @@ def test_teams_solve_their_columns_and_trade_rounded_halos(tmp_path, monkeypatch
     monkeypatch.setattr(engine, "most_teams", lambda columns: 2)
     send, panels = Halo.send, set()
 
-    def watched(halo, steps, start, stop, columns, *, rounded):
-        if rounded:
+    def watched(halo, steps, start, stop, columns):
+        if steps.dtype == np.int8:
             panels.add(columns)
-        send(halo, steps, start, stop, columns, rounded=rounded)
+        send(halo, steps, start, stop, columns)
 
     monkeypatch.setattr(Halo, "send", watched)
     labels = {row: row % 20 for row in range(0, NODES, 7)}
