@@ -18,7 +18,7 @@ from benchmarks.common import mnist_1m, planted, timed
 from dist_lp.execution.plan import Shape, plan_memory
 from dist_lp.execution.runtime import Peers
 from dist_lp.graph.blocks import entry_count
-from dist_lp.model.slots import equal_runs
+from dist_lp.kernels.arrays import equal_runs
 from dist_lp.model.version import Version
 from dist_lp.propagation.halo import Halo
 from dist_lp.propagation.partition import Partition

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from math import isqrt
 
 import numpy as np
 
@@ -93,6 +94,8 @@ def _solve_folds(
     nodes = [np.unique(held.given.slots[fold]) for fold in held.folds]
     fitting = most_held(held.work, held.given) // max(map(len, nodes))
     step = max(1, min(fitting, JOINT_COLUMNS // width))
+    # More columns give more workers a panel. The scores grow with the square of the folds.
+    step = max(step, min(isqrt(fitting), held.work.runtime.processes))
     if len(systems[0].clamped) or any(own is not held.version for own in held.graphs):
         step = 1  # each fold has its own S
     for start in range(0, len(systems), step):

@@ -21,6 +21,7 @@ from dist_lp.execution.machine import memory_limit
 from dist_lp.execution.runtime import Peers, Runtime, WorkerLostError
 from dist_lp.execution.scratch import Scratch, ScratchFolder
 from dist_lp.execution.watch import Watch, refuse, worker_timeout
+from dist_lp.kernels.arrays import equal_runs
 from dist_lp.progress import Advance, Usage
 from dist_lp.storage.files import Files
 from dist_lp.storage.store import Store
@@ -186,15 +187,14 @@ class ClusterRuntime(Runtime):
         workers: list[str],
         allowed: Allowed,
     ) -> list[Future[Any]]:
-        """Deal the items out in turn. If any worker will do, the scheduler is free to move them.
+        """Give each worker a run of the items. If any worker will do, the scheduler may move them.
 
-        Unprompted, it would put a few large tasks all on the one worker that holds the function.
+        So a worker gets about the same blocks in every step, and finds them in its cache.
+        Unprompted, the scheduler would put a few large tasks on the worker that holds the function.
         """
-        name, shared = uuid.uuid4().hex, share(allowed)
-        futures: list[Any] = [None] * len(items)
-        for first, worker in enumerate(workers[: len(items)]):
-            places = range(first, len(items), len(workers))
-            futures[first :: len(workers)] = self.client.map(
+        name, shared, futures = uuid.uuid4().hex, share(allowed), []
+        for worker, places in zip(workers, equal_runs(len(items), len(workers)), strict=False):
+            futures += self.client.map(
                 tasks.run_item,
                 [tasks.Sealed(items[place]) for place in places],
                 [shared] * len(places),

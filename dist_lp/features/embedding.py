@@ -11,6 +11,7 @@ from dist_lp.solvers.linear import unit_rows
 
 _MOST_COLUMNS = 20_000  # of sparse features: those that are most often filled
 _MEASURED_VALUES = 2**22  # enough for the means and spreads of a wide sample
+_MOST_SCATTERED = 1536  # columns, whose scatter is quicker to decompose than the rows are
 _WIDEST_COLUMN = 10  # times the median spread: a wider one, such as an income, would swamp the rest
 _FURTHEST = 6  # standard deviations, beyond which a value is drawn in to about its logarithm
 _UNRELATED = 0.5  # of the variance that dropping random columns would lose
@@ -37,8 +38,9 @@ class Embedding(NamedTuple):
         Up to `widest` dense columns are all kept if they are too unrelated to be projected.
         """
         if is_dense(sample) or sample.shape[1] <= width:
-            kept, sample = np.arange(sample.shape[1]), np.asarray(in_form(sample, False), float)
-            mean, spread = means_and_spreads(sample[:: 1 + sample.size // _MEASURED_VALUES])
+            kept, sample = np.arange(sample.shape[1]), in_form(sample, False)
+            measured = sample[:: 1 + sample.size // _MEASURED_VALUES]
+            mean, spread = means_and_spreads(measured.astype(float))
             varied = spread > 1e-9 * np.abs(mean)
             standard = cls(kept, varied / np.where(varied, spread, 1), mean, np.empty((0, 0)))
             if len(kept) <= width:
@@ -47,9 +49,10 @@ class Embedding(NamedTuple):
             factor = 1 / np.maximum(spread, _WIDEST_COLUMN * median)
             plain = Transform(dtype="float32").with_arrays(shift=mean, factor=factor)
             directions = _directions(rows := plain.apply(sample), width, seed)
-            lost = 1 - np.sum((rows @ directions) ** 2) / (np.sum(rows**2) or 1)
-            if len(kept) <= widest and lost > _UNRELATED * (1 - width / len(kept)):
-                return standard
+            if len(kept) <= widest:
+                lost = 1 - np.sum((rows @ directions) ** 2) / (np.sum(rows**2) or 1)
+                if lost > _UNRELATED * (1 - width / len(kept)):
+                    return standard
             return cls(kept, factor, mean, directions)
         kept, filled = commonest_columns(sample, _MOST_COLUMNS)
         idf = 1 + np.log((1 + sample.shape[0]) / (1 + filled))
@@ -92,8 +95,10 @@ def unsquashed(rows: Array) -> Array:
 
 def _directions(rows: Matrix, count: int, seed: int) -> Array:
     """Return the leading right singular vectors, as columns."""
+    count, rows = min(count, *rows.shape), rows.astype(np.float32, copy=False)
+    if is_dense(rows) and rows.shape[1] <= min(_MOST_SCATTERED, len(rows) // 4):
+        return np.ascontiguousarray(np.linalg.eigh(rows.T @ rows).eigenvectors[:, ::-1][:, :count])
     from sklearn.utils.extmath import randomized_svd
 
-    count, rows = min(count, *rows.shape), rows.astype(np.float32, copy=False)
     vectors = randomized_svd(rows, count, n_iter=4, random_state=seed)[2]
     return np.ascontiguousarray(vectors.T)

@@ -14,10 +14,9 @@ from dist_lp.execution.shuffle import Message
 from dist_lp.execution.work import Work
 from dist_lp.features.survey import ReadChunk, Survey, survey
 from dist_lp.features.transform import SLICE_VALUES, Transform, project, row_lengths
-from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.kernels.arrays import Array, Matrix, equal_runs
 from dist_lp.kernels.matrices import distinct, from_arrays, narrowed, stack, to_arrays
 from dist_lp.kernels.ranks import RankTable, rank_table
-from dist_lp.model.slots import equal_runs
 from dist_lp.solvers.linear import or_one
 
 _RANK_VALUES = 2_000_000

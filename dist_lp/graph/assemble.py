@@ -9,10 +9,9 @@ import numpy as np
 from dist_lp.execution.shuffle import Message, to_receivers
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import GraphBlock, write_graph
-from dist_lp.kernels.arrays import Array, EdgeArrays
+from dist_lp.kernels.arrays import Array, EdgeArrays, equal_runs
 from dist_lp.kernels.edges import route, to_csr
 from dist_lp.model.column import Written
-from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
 

@@ -32,6 +32,10 @@ class GraphBlock(NamedTuple):
     weights: Array  # empty when every weight is 1
 
     @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self)
+
+    @property
     def values(self) -> Array:
         """The weight of each entry."""
         return self.weights if len(self.weights) else np.ones(len(self.indices), np.float32)

@@ -17,11 +17,10 @@ from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.shuffle import Message, to_receivers
 from dist_lp.execution.work import Work
 from dist_lp.graph.assemble import batches_of, joined_pairs, routed
-from dist_lp.kernels.arrays import Array, EdgeArrays
+from dist_lp.kernels.arrays import Array, EdgeArrays, equal_runs
 from dist_lp.kernels.clustering import (
     sample_neighbours,
 )
-from dist_lp.model.slots import equal_runs
 
 R = TypeVar("R")
 

@@ -17,10 +17,9 @@ from dist_lp.execution.runtime import Peers
 from dist_lp.execution.scratch import Handle
 from dist_lp.execution.work import Work
 from dist_lp.graph.samples import PHASE, WIDTH, Samples, in_turn
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, equal_runs
 from dist_lp.kernels.clustering import count_members, move, tally
 from dist_lp.kernels.vectors import lanes
-from dist_lp.model.slots import equal_runs
 
 _CLUSTER_SIZES = [2 ** min(10 + number, 15) for number in range(9)]  # the most, in each round
 _SETTLED_SHARE = 0.1  # of the nodes: when fewer move, the rounds end

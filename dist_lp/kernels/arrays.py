@@ -1,5 +1,6 @@
 """Array types, and small NumPy helpers that need no compiler."""
 
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,3 +19,9 @@ def aligned_zeros(shape: tuple[int, int], dtype: Any) -> Array:
     offset = -raw.ctypes.data % 64
     aligned: Array = raw[offset : offset + size].view(dtype).reshape(shape)
     return aligned
+
+
+def equal_runs(total: int, count: int) -> list[range]:
+    """Split so many blocks or slots into at most `count` runs of about equal length."""
+    cuts = np.ceil(np.linspace(0, total, min(count, total) + 1) - 0.5).astype(int).tolist()
+    return [range(*ends) for ends in pairwise(cuts)]

@@ -73,6 +73,8 @@ def models_of(version: Version) -> Mapping[str, Model]:
 
 def map_training(work: Work, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Run tasks that train models. Their products are small, and BLAS's threads only slow them."""
+    if not work.runtime.is_local:
+        return work.map("learn", function, items)
     import scipy.optimize  # noqa: F401  # loads its BLAS, which the limit must cover
     from threadpoolctl import threadpool_limits
 

@@ -86,6 +86,10 @@ class Column:
     def has(self, block: int) -> bool:
         return self.name in self._blocks[block]
 
+    def item(self, block: int) -> Item | None:
+        """Return how a block is stored. Equal items hold equal rows."""
+        return self._blocks[block].get(self.name)
+
     def block(self, block: int, *, keep: bool = True) -> Any:
         """Return a block's rows. Without `keep`, they do not enter the cache."""
         return self.store.get(self._blocks[block][self.name], keep=keep)

@@ -37,9 +37,9 @@ from dist_lp.ids import (
     to_numbers,
     unpack_ids,
 )
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, equal_runs
 from dist_lp.kernels.matrices import frozen
-from dist_lp.model.slots import by_block, equal_runs
+from dist_lp.model.slots import by_block
 
 Entries: TypeAlias = tuple[Ids, Array]  # ids, and a number or a row of numbers for each
 

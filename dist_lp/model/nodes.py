@@ -15,7 +15,7 @@ import numpy as np
 from dist_lp.execution.node_table import NodeTable
 from dist_lp.execution.work import Work
 from dist_lp.ids import TEXT, Ids, concat_ids, take_ids, to_arrow
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, equal_runs
 from dist_lp.kernels.matrices import among
 from dist_lp.model.fields import Field
 from dist_lp.model.id_index import listed_slots
@@ -29,7 +29,6 @@ from dist_lp.model.ordered import (
     slots_of_positions,
 )
 from dist_lp.model.selection import Selection
-from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.rows import as_rows, offsets_of

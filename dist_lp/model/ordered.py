@@ -12,11 +12,11 @@ from dist_lp.execution.node_table import KeptTable, NodeTable, to_ranges
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle
 from dist_lp.execution.work import Work
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, equal_runs
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
 from dist_lp.model.selection import Selection
-from dist_lp.model.slots import by_block, equal_runs
+from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.rows import Ragged, Rows, offsets_of, overlay, stack, take

@@ -1,7 +1,6 @@
 """Arithmetic on slots and blocks."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -28,12 +27,6 @@ def take_rows(read_block: Callable[[int], Array], block_rows: int, slots: Array)
         rows[places] = part
     assert rows is not None
     return rows
-
-
-def equal_runs(total: int, count: int) -> list[range]:
-    """Split so many blocks or slots into at most `count` runs of about equal length."""
-    cuts = np.ceil(np.linspace(0, total, min(count, total) + 1) - 0.5).astype(int).tolist()
-    return [range(*ends) for ends in pairwise(cuts)]
 
 
 def balanced_runs(sizes: Sequence[int], count: int) -> list[range]:

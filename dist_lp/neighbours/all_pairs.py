@@ -20,13 +20,12 @@ import numpy as np
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle, batched
 from dist_lp.execution.work import Work
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, equal_runs
 from dist_lp.kernels.matrices import distinct, from_arrays, to_arrays
 from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.kernels.neighbours.lists import Lists, offer_all
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
-from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Version
 from dist_lp.neighbours.cells import cell_count
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
@@ -90,7 +89,8 @@ class _Search:
     @property
     def steps(self) -> range:
         """The steps after the first. The last only takes in replies."""
-        if len(self.partitions) == 1 and self.probes is None:
+        mingling = self.probes is not None and self.probes.probing.mingling
+        if len(self.partitions) == 1 and not mingling:
             return range(0)
         return range(1, 2 + (len(self.partitions) // 2 if self.probes is None else 1))
 

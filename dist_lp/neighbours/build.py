@@ -10,12 +10,11 @@ from dist_lp.errors import InputError, OptionError, note
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.work import Work
 from dist_lp.features.transform import Transform
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, equal_runs
 from dist_lp.kernels.neighbours.lists import Lists
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import input_order
-from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Search, Version
 from dist_lp.neighbours.all_pairs import all_lists
 from dist_lp.neighbours.cells import cell_count
@@ -41,8 +40,6 @@ _ENTRY_BYTES = 80  # for each entry of a block's lists, up to the building of it
 _LONG_LIST = 128
 _SORTED_KEYS = 2**18
 _SAMPLE = 512  # rows whose true neighbours are found
-_GOOD_RECALL = 0.97  # misses lie along borders, where they cost more accuracy than random ones
-_CHEAP_VISITS = 6  # for each row; if a good recall takes more, the promised one must do
 _SLOW_ROWS = 200_000  # for an exact search that was not asked for
 
 
@@ -165,11 +162,7 @@ def _calibrate(
     sketch, own_cells = map(np.concatenate, zip(*map(scratch.get, sketches), strict=True))
     own, theirs = (Sketches(sketch[places], own_cells[places]) for places in shares)
     cells = index.centroids
-    cell_rows = index.version.slots / len(cells)
-    probing = calibrate_mutual(cells, own, theirs, _GOOD_RECALL, cell_rows)
-    if probing is None or probing.visits > _CHEAP_VISITS:
-        return calibrate_mutual(cells, own, theirs, RECALL, cell_rows)
-    return probing
+    return calibrate_mutual(cells, own, theirs, index.version.slots / len(cells))
 
 
 def _sorted_lists(work: Work, index: NeighbourIndex) -> Version:

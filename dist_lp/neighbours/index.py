@@ -9,12 +9,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from dist_lp.execution.work import Work
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, equal_runs
 from dist_lp.kernels.matrices import stack
 from dist_lp.kernels.neighbours.lists import Lists
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
-from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Version
 from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.points import SLOT_BITS, Points, Space

@@ -20,13 +20,12 @@ from dist_lp.features.scaling import fit_transform
 from dist_lp.features.source import Chunk, StoredFeatures, stage
 from dist_lp.features.transform import Transform
 from dist_lp.ids import Ids, concat_ids, from_numbers, pack_ids, take_ids, unpack_ids
-from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.kernels.arrays import Array, Matrix, equal_runs
 from dist_lp.kernels.matrices import from_arrays, is_dense, stack, take, to_arrays
 from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
 from dist_lp.model.nodes import carry
-from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Search, Version
 from dist_lp.neighbours.cells import SKETCH_COLUMNS, Centroids, cell_rows
 from dist_lp.neighbours.points import Space

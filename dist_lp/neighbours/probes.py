@@ -4,9 +4,10 @@ A row visits its own cell, and those whose centre is nearly as close as the clos
 on a border visits many cells, and one in the middle of its cell few.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from dist_lp.kernels.arrays import Array
 from dist_lp.neighbours.cells import Centroids
 
 RECALL = 0.95
+_GOOD_RECALL = 0.97  # misses lie along borders, where they cost more accuracy than random ones
+_CHEAP_VISITS = 6  # for each row; if a good recall takes more, the promised one must do
 _STANDARD_ERRORS = 2.5  # by which a sample must exceed it
 _LARGEST_SHARE = 0.25  # of all rows that a row may meet; beyond it, exact search costs little more
 _LEAST_TRIED = 192
@@ -68,16 +71,27 @@ def calibrate(cells: Centroids, sample: Sketches, wanted: Array, recall: float) 
 
 
 def calibrate_mutual(
-    cells: Centroids, sample: Sketches, neighbours: Sketches, recall: float, cell_rows: float
+    cells: Centroids, sample: Sketches, neighbours: Sketches, cell_rows: float
 ) -> Probing | None:
-    """Return the cheapest probing that brings `recall` of the true pairs together in some cell.
+    """Return the cheapest probing that brings enough of the true pairs together in some cell.
 
     `neighbours` holds equally many for each row of the sample, in order.
     """
-    best, least_cost = None, np.inf
-    for tried in _tried(len(cells)):
-        if tried > least_cost / 3:  # a wider choice seldom saves more
-            break
+    meetings = cache(partial(_Meetings.of, cells, sample, neighbours))
+    good = _cheapest(meetings, len(cells), _GOOD_RECALL, cell_rows)
+    if good is not None and good.visits <= _CHEAP_VISITS:
+        return good
+    return _cheapest(meetings, len(cells), RECALL, cell_rows)
+
+
+class _Meetings(NamedTuple):
+    """The cells in which a sample's rows can meet their true neighbours."""
+
+    ratios: Array  # at which each row visits its own cell, and its nearest ones
+    needs: dict[tuple[int, bool], Array]  # by `most` and `mingling`: each pair's least ratio
+
+    @classmethod
+    def of(cls, cells: Centroids, sample: Sketches, neighbours: Sketches, tried: int) -> Self:
         near, ratios = _visits(cells, sample, tried, _MUTUAL_MOSTS[-1])
         their_near, their_ratios = (
             array.reshape(len(near), -1, near.shape[1])
@@ -85,18 +99,31 @@ def calibrate_mutual(
         )
         row, neighbour, mine, theirs = np.nonzero(near[:, None, :, None] == their_near[:, :, None])
         shared = np.maximum(ratios[row, mine], their_ratios[row, neighbour, theirs])
-        at_home = np.minimum(mine, theirs) == 0
+        pair, furthest = row * their_near.shape[1] + neighbour, np.maximum(mine, theirs)
+        at_home, needs = np.minimum(mine, theirs) == 0, {}
         for most, mingling in product(_MUTUAL_MOSTS, (False, True)):
-            met = (np.maximum(mine, theirs) <= most) & (at_home | mingling)
-            needs = np.full(their_near.shape[:2], np.inf)
-            np.minimum.at(needs, (row[met], neighbour[met]), shared[met])
-            if (max_ratio := _least_ratio(needs, recall)) is None:
+            met = (furthest <= most) & (at_home | mingling)
+            needs[most, mingling] = np.full(their_near.shape[:2], np.inf)
+            np.minimum.at(needs[most, mingling].ravel(), pair[met], shared[met])
+        return cls(ratios, needs)
+
+
+def _cheapest(
+    meetings: Callable[[int], _Meetings], cells: int, recall: float, cell_rows: float
+) -> Probing | None:
+    best, least_cost = None, np.inf
+    for tried in _tried(cells):
+        if tried > least_cost / 3:  # a wider choice seldom saves more
+            break
+        ratios, needs = meetings(tried)
+        for most, mingling in needs:
+            if (max_ratio := _least_ratio(needs[most, mingling], recall)) is None:
                 continue
             visits = float((ratios[:, : most + 1] <= max_ratio).sum(axis=1).mean())
             found = Probing(tried, most, max_ratio, visits, mingling)
             codings = 3 * visits if mingling else visits
             cost = tried + codings * _CODING_COST + found.cells_met * cell_rows
-            if cost < least_cost and found.cells_met <= _LARGEST_SHARE * len(cells):
+            if cost < least_cost and found.cells_met <= _LARGEST_SHARE * cells:
                 best, least_cost = found, cost
     return best
 

@@ -12,12 +12,11 @@ import numpy as np
 
 from dist_lp.execution.shuffle import batched
 from dist_lp.execution.work import Work
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, equal_runs
 from dist_lp.kernels.matrices import distinct
 from dist_lp.kernels.neighbours.groups import Groups
 from dist_lp.kernels.neighbours.lists import Lists, offer_all
 from dist_lp.model.fields import Field
-from dist_lp.model.slots import equal_runs
 from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.points import SLOT_BITS, Points, Side

@@ -12,9 +12,8 @@ from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.work import Work
 from dist_lp.features.source import Chunk
 from dist_lp.features.transform import Transform
-from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.kernels.arrays import Array, Matrix, equal_runs
 from dist_lp.kernels.matrices import is_dense, take
-from dist_lp.model.slots import equal_runs
 from dist_lp.neighbours.cells import (
     SKETCH_COLUMNS,
     Centroids,

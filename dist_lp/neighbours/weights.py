@@ -15,11 +15,11 @@ from dist_lp.errors import OptionError
 from dist_lp.execution.work import Work
 from dist_lp.graph.assemble import assemble, batch_pairs
 from dist_lp.graph.blocks import set_edges
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, equal_runs
 from dist_lp.kernels.matrices import distinct, frozen
 from dist_lp.kernels.neighbours.lists import find_places
 from dist_lp.model.fields import Field
-from dist_lp.model.slots import by_block, equal_runs
+from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.points import SLOT_BITS, Points, Space
@@ -99,6 +99,8 @@ def build_graph(work: Work, version: Version, options: GraphOptions) -> Version:
     weighting = Weighting.of(NeighbourIndex.open(version), options)
     row_cost = weighting.index.width + weighting.needs_points * weighting.index.point_bytes // 32
     count = -(-version.slots * row_cost // batch_pairs(work))
+    if count > 1:  # so that every thread has as many
+        count += -count % work.runtime.slots
     batches = equal_runs(version.slots, count)
     merge = "sum" if weighting.kind == "gaussian" else "max"
     return assemble(

@@ -40,6 +40,7 @@ R = TypeVar("R")
 
 CHECKPOINT_SECONDS = 60.0
 _CHECKPOINT_SHARE = 0.01  # of the time, beyond which checkpoints get rarer
+_REPORT_SECONDS = 0.25  # between two reports of progress, which pass through the scheduler
 _BATCH = 3  # sweeps between two exchanges of the norms
 _LONG_SWEEP = 250_000  # rows of a partition, from which a needless sweep costs more than those
 _PUSH_BYTES = 256  # for each node, if one worker is to hold the whole graph for a push
@@ -224,6 +225,8 @@ class _Solve:
     _sweeps: int = 0
     _pushed: float = 0.0
     _saved_at: float = 0.0
+    _reported: int = 0  # of the sweeps
+    _reported_at: float = 0.0
 
     def __call__(self, partition: Partition, columns: Sequence[int]) -> _Outcome:
         self._saved_at = time.monotonic()
@@ -235,6 +238,7 @@ class _Solve:
             if first + partition.width >= len(columns):
                 partition.finish()
             outputs.append(self.sink.take(partition, panel))
+        self._report(partition)
         return _Outcome(panels, outputs, self._sweeps, self._pushed)
 
     def _solve(self, partition: Partition, columns: Sequence[int], goal: Goal) -> Convergence:
@@ -278,6 +282,11 @@ class _Solve:
                 self.checkpoint_seconds *= 2  # each one stays on the disk until `gc`
         residuals = partition.sweep(steps)
         self._sweeps += len(steps)
-        if partition.peers.rank == 0:
-            partition.peers.report(len(steps))
+        if now - self._reported_at > _REPORT_SECONDS:
+            self._report(partition)
         return residuals
+
+    def _report(self, partition: Partition) -> None:
+        if partition.peers.rank == 0 and self._sweeps > self._reported:
+            partition.peers.report(self._sweeps - self._reported)
+        self._reported, self._reported_at = self._sweeps, time.monotonic()

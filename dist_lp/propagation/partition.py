@@ -22,7 +22,7 @@ from dist_lp.execution.machine import release_memory
 from dist_lp.execution.plan import MemoryPlan, refusal
 from dist_lp.execution.runtime import Peers
 from dist_lp.execution.scratch import Spill
-from dist_lp.graph.blocks import GRAPH_FIELDS, GraphBlock, read_graph
+from dist_lp.graph.blocks import GRAPH_FIELDS, GraphBlock
 from dist_lp.kernels.arrays import Array, aligned_zeros
 from dist_lp.kernels.steps import add_steps
 from dist_lp.kernels.sweep import scale_rows, sweep, weighted_means
@@ -103,13 +103,11 @@ class Partition(Share):
         """Return a block of W whose columns are rows of `x`. It stays in memory if it fits."""
         if block in self._graphs:
             return self._graphs[block]
-        indptr, indices, weights = read_graph(self.version, block, keep=self._graph_room > 0)
-        graph = GraphBlock(
-            indptr, self.halo.renumbered(indices), weights.astype(self.dtype, copy=False)
-        )
+        graph = self.halo.read(block, keep=self._graph_room > 0)
+        graph = graph._replace(weights=graph.weights.astype(self.dtype, copy=False))
         with self._lock:
             if block not in self._graphs:  # two threads may share a block
-                self._graph_room -= sum(array.nbytes for array in graph)
+                self._graph_room -= graph.nbytes
                 if self._graph_room >= 0:
                     self._graphs[block] = graph
         return graph
@@ -259,8 +257,6 @@ class Partition(Share):
         choice = (spilling if spilled else whole) - 1
         rest = max(0, int((1 - _FRAGMENTED) * free - own[int(spilled), choice]))
         cache = max(0, min(plan.cache, rest - 2 * sum(sizes)))
-        if self.peers.others:  # it sweeps renumbered copies, and seldom reads anything again
-            cache = 0
         self.version.store.cache.resize(cache)
         if cache < plan.cache:
             release_memory()  # what the cache has dropped

@@ -43,7 +43,7 @@ def _find_components(draft: Draft, room: int, share: Share) -> list[Written]:
     def forest(blocks: range) -> list[Array]:
         parent = np.arange(size, dtype=np.int32)
         for block in blocks:
-            indptr, indices, _ = share.read(block)
+            indptr, indices, _ = share.halo.read(block)
             join_rows(parent, indptr, indices, share.span(block).start)
         return [parent]
 
@@ -71,7 +71,8 @@ def _join_shares(share: Share, roots: Array) -> None:
     """
     here = roots[share.rows :].astype(np.int64)
     share.halo.copy(roots)
-    links = distinct(here << 32 | roots[share.rows :])
+    links = here << 32 | roots[share.rows :]
+    links = distinct(links[np.diff(links, prepend=-1) != 0])  # most repeat the one before
     longest = share.peers.all_gather(np.array([len(links)])).max()
     links = share.peers.all_gather(np.pad(links, (0, longest - len(links)))).ravel()
     ends = np.stack([links >> 32, links & 0xFFFFFFFF]).astype(np.int32)
@@ -169,5 +170,5 @@ def _spread_in_share(share: Share, nearest: Array, undecided: Array) -> None:
         for place, block in blocks:
             if stale[place]:
                 stale[place] = False
-                spread_nearest(*share.read(block), place * size, nearest, stale, size)
+                spread_nearest(*share.halo.read(block), place * size, nearest, stale, size)
         blocks.reverse()

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from dist_lp.execution.runtime import Peers
 from dist_lp.execution.work import Work
-from dist_lp.graph.blocks import GraphBlock, block_entries, read_graph
+from dist_lp.graph.blocks import block_entries
 from dist_lp.model.slots import balanced_runs
 from dist_lp.model.version import Version
 from dist_lp.propagation.halo import Halo
@@ -69,11 +69,6 @@ class Share:
         """Return the rows that a block owns."""
         span = self.version.span(block)
         return slice(span.start - self.first, span.stop - self.first)
-
-    def read(self, block: int) -> GraphBlock:
-        """Return a block of W whose columns are rows of this share."""
-        graph = read_graph(self.version, block)
-        return graph._replace(indices=self.halo.renumbered(graph.indices))
 
     def each(self, function: Callable[[int], R]) -> list[R]:
         """Call `function` on each block, on this process's threads."""

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dist_lp.execution.work import Work
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, equal_runs
 from dist_lp.model.selection import Selection
-from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Version
 from dist_lp.propagation.reach import UNDECIDED, nearest_decided
 from dist_lp.propagation.readout import UNDECIDED_CLASSES, UNDECIDED_SLOTS, ReadOut

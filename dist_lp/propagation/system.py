@@ -11,9 +11,8 @@ from typing import Self
 import numpy as np
 
 from dist_lp.execution.work import Work
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, equal_runs
 from dist_lp.model.fields import Field
-from dist_lp.model.slots import equal_runs
 from dist_lp.model.version import Version
 
 _SINGLE_RANGE = (1e-6, 1e9)  # of degrees and label weights: squared residuals then fit float32

@@ -30,7 +30,8 @@ def apply(model: Parameters, rows: Array) -> Array:
 
 
 def fit_classes(rows: Array, truth: Array, weights: Array, classes: int, seed: int) -> Parameters:
-    return _train(rows, np.eye(classes, dtype=np.float32)[truth], weights, seed, probabilities)
+    targets = (truth[:, None] == np.arange(classes)).astype(np.float32)
+    return _train(rows, targets, weights, seed, probabilities)
 
 
 def fit_numbers(rows: Array, values: Array, weights: Array, seed: int) -> Parameters:

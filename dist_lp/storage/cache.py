@@ -2,10 +2,11 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Hashable
 from typing import Any, TypeAlias
 
-# The paths of the arrays that a value was made from, and perhaps the number of a chunk.
-Key: TypeAlias = tuple[str | int, ...]
+# What a value was made from. Its texts are the paths of arrays.
+Key: TypeAlias = tuple[Hashable, ...]
 
 
 class Cache:

@@ -23,7 +23,7 @@ from dist_lp.execution.shuffle import Inbox, Message, Outbox, Shuffle
 from dist_lp.execution.work import Work
 from dist_lp.features.scaling import fit_transform
 from dist_lp.features.survey import ReadChunk
-from dist_lp.kernels.arrays import Array, Matrix
+from dist_lp.kernels.arrays import Array, Matrix, equal_runs
 from dist_lp.kernels.matrices import from_arrays, is_dense, stack, take, to_arrays
 from dist_lp.methods.pu.forest import row_bytes, sample_size, votes_of
 from dist_lp.methods.pu.split import EXTERNAL, PUState, Split, hashed, is_drawn
@@ -32,7 +32,7 @@ from dist_lp.model.fields import Field
 from dist_lp.model.gather import gather_rows, values_at
 from dist_lp.model.ordered import Values, place_rows
 from dist_lp.model.selection import Selection
-from dist_lp.model.slots import by_block, equal_runs
+from dist_lp.model.slots import by_block
 from dist_lp.model.version import Version
 from dist_lp.solvers.pu.shard import distances, solve_shard
 from dist_lp.storage.draft import Draft
