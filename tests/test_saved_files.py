@@ -39,7 +39,8 @@ def write(tmp_path):
 def scores(path, **options):
     with Reader(ReadOptions(**options), 2**28, Runtime(1, 2**28)) as reader:
         found = reader.scores(path)
-    return found.ids.to_pylist(), found.classes and found.classes.to_pylist(), found.matrix.tolist()
+        ids, matrix = found.ids.read(), next(found.values.batches(found.values.rows))
+    return ids.to_pylist(), found.classes and found.classes.to_pylist(), matrix.tolist()
 
 
 @saved

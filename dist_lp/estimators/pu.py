@@ -14,6 +14,8 @@ from dist_lp.estimators.in_store import PrivateFolder
 from dist_lp.estimators.settings import seed_of
 from dist_lp.kernels.arrays import Array
 
+_FIX = "Give `prior`, or rank the rows by `predict_proba`."
+
 
 class PUClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Learns from known positives and unlabelled rows. The parameters are those of `fit_pu`.
@@ -23,8 +25,9 @@ class PUClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     After `fit`, `transduction_` has the label of each training row, `prior_` the share of positives
     among the unlabelled ones, and `prior_interval_` its interval if it was estimated. If the data
-    do not pin the prior down, `prior_` is None and no row is predicted positive: give `prior`, or
-    rank the rows by `predict_proba`.
+    do not pin the prior down, `prior_` is None: give `prior`, or rank the rows by `predict_proba`.
+    `predict` then refuses and `transduction_` is None, unless the features say nothing at all, so
+    that no row is taken for a positive.
     """
 
     def __init__(
@@ -71,20 +74,21 @@ class PUClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         positives = np.flatnonzero(known)
         model = fit_pu(folder.path, features=X, positive_ids=positives, seed=seed, **options)
         known[~known] = _is_positive(model.predictions().compute())
-        if model.prior is None:
-            warn(
-                "The data do not tell how many positives there are, so none is predicted. Give "
-                "`prior`, or rank the rows by `predict_proba`."
-            )
         self.classes_, self._positive = classes, positive
-        self.transduction_ = classes[np.where(known, positive, 1 - positive)]
+        self.transduction_: Array | None = classes[np.where(known, positive, 1 - positive)]
         self.prior_, self.prior_interval_ = model.prior, model.prior_interval
+        if model.prior is None and list(model.prior_interval or ()) == [0, 1]:
+            warn(f"The features do not tell the positives apart, so none is predicted. {_FIX}")
+        elif model.prior is None:
+            self.transduction_ = None
         self._folder = folder
         return self
 
     def predict(self, X: Any) -> Array:
         """Label new rows."""
         chosen = self.predict_proba(X).argmax(axis=1)
+        if self.transduction_ is None:
+            raise OptionError(f"The data do not tell how many positives there are. {_FIX}")
         return np.asarray(self.classes_[chosen])
 
     def predict_proba(self, X: Any) -> Array:

@@ -66,13 +66,18 @@ def best_of(trials: Mapping[K, Trial], default: K, caution: float) -> K:
     return max([default, *trials], key=credit)
 
 
+def parts_of(count: int) -> list[Array]:
+    """Mark five parts of so many held labels. A choice is made without each, and scored on it."""
+    return [np.arange(count) % _PARTS == part for part in range(min(count, _PARTS))]
+
+
 def optimism(trials: Mapping[K, Trial], pick: Callable[[Mapping[K, Trial]], K]) -> float:
     """Return by how much the picked trial's score exceeds that of picks made on other labels."""
     winner = trials[pick(trials)]
-    parts, losses = np.arange(len(winner.losses)) % _PARTS, winner.losses.copy()
-    for part in np.unique(parts):
-        picked = pick({key: trial.take(parts != part) for key, trial in trials.items()})
-        losses[parts == part] = trials[picked].losses[parts == part]
+    losses = winner.losses.copy()
+    for part in parts_of(len(losses)):
+        picked = pick({key: trial.take(~part) for key, trial in trials.items()})
+        losses[part] = trials[picked].losses[part]
     return max(0.0, float(losses.mean() - winner.losses.mean()))
 
 

@@ -72,7 +72,8 @@ def relative(scores: Array, given: GivenLabels, method: str) -> Array:
 def held_scores(held: HoldOut, options: SolveOptions) -> Iterator[Array]:
     """Yield, for each fold, D^-1/2 F at its nodes, from the other labels and no prior scores."""
     systems = [held.kept(fold).system(options, None) for fold in held.folds]
-    tol = max(options.tol, TRIAL_TOLERANCE) if is_large(held.version) else options.tol
+    is_rough = is_large(held.version) and options.tol >= SolveOptions.tol  # unless more is asked
+    tol = max(options.tol, TRIAL_TOLERANCE) if is_rough else options.tol
     return _solve_folds(held, systems, len(held.given.classes), tol)
 
 

@@ -9,17 +9,14 @@ from functools import partial
 import numpy as np
 
 from dist_lp.errors import InputError, note
-from dist_lp.execution.node_table import NodeTable
 from dist_lp.execution.work import Work
-from dist_lp.features.source import Chunk, stage
+from dist_lp.features.source import place_by_id
 from dist_lp.ids import is_text, show, to_numbers
-from dist_lp.kernels.arrays import Array
+from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import in_form, stack, take
-from dist_lp.model.dictionary import joined
 from dist_lp.model.fields import Field
-from dist_lp.model.id_index import node_slots
 from dist_lp.model.nodes import ids_at
-from dist_lp.model.ordered import Values, place_rows
+from dist_lp.model.ordered import Values
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.readers.reader import Features
@@ -31,13 +28,13 @@ _EXAMPLES = 5
 
 def place_features(work: Work, version: Version, ids: RowIds, source: Features) -> Version:
     """Store the rows of `source` at the nodes `ids`, and zeros elsewhere."""
-    chunks, _ = stage(work, source, source.nbytes // source.rows)
-    slots, _ = joined(work, "features", ids.source, node_slots(work, version))
-    version = place_rows(work, version, partial(_described_rows, slots), chunks, "features")
-    slots.clear()
-    chunks[0].scratch.clear(chunk.handle for chunk in chunks)
+    version = place_by_id(work, version, ids, source, _described_rows)
     _check_match(work, version, source)
     return version
+
+
+def _described_rows(rows: Matrix, ids: RowIds) -> Values:
+    return {Field.FEATURES: as_rows(rows), Field.DESCRIBED: np.ones(ids.rows, np.int8)}
 
 
 def _check_match(work: Work, version: Version, source: Features) -> None:
@@ -67,11 +64,6 @@ def _unmatched(version: Version, block: int) -> tuple[list[int], list[Array]]:
     linked, described = rows.read(Field.DEGREE) > 0, rows.read(Field.DESCRIBED) > 0
     kinds = rows.slots[described & ~linked], rows.slots[linked & ~described]
     return [len(own) for own in kinds], [own[:_EXAMPLES] for own in kinds]
-
-
-def _described_rows(slot_of: NodeTable, chunk: Chunk) -> tuple[Array, Values]:
-    slots = slot_of.between(chunk.span.start, chunk.span.stop)
-    return slots, {Field.FEATURES: as_rows(chunk()), Field.DESCRIBED: np.ones(len(slots), np.int8)}
 
 
 def change_features(

@@ -11,20 +11,25 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from dist_lp.execution.node_table import NodeTable
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.work import Work
 from dist_lp.kernels.arrays import Array, Matrix
 from dist_lp.kernels.matrices import from_arrays, is_dense, stack, take, to_arrays
+from dist_lp.model.dictionary import joined
 from dist_lp.model.fields import Field
 from dist_lp.model.gather import Gathered
-from dist_lp.model.ordered import Ordered, Values, sorted_by_rank
+from dist_lp.model.id_index import node_slots
+from dist_lp.model.ordered import Ordered, Values, place_rows, sorted_by_rank
 from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.readers.formats.matrices import MatrixPlan
 from dist_lp.readers.reader import Features
+from dist_lp.readers.row_values import RowIds
 from dist_lp.storage.rows import as_rows, as_value
 
 R = TypeVar("R")
+RowColumns = Callable[[Matrix, RowIds], Values]  # what is stored of some rows, with these ids
 
 _CHUNK_BYTES = 2_000_000, 32_000_000  # the least that is worth a task, and the most
 _CHUNKS = 16  # which keep several workers busy. No result should depend on how many there are.
@@ -156,3 +161,26 @@ def rows_between(chunks: Sequence[Chunk], start: int, stop: int) -> Callable[[],
 
 def _read_between(chunks: Sequence[Chunk], start: int, stop: int) -> Matrix:
     return stack([c()[max(start - c.span.start, 0) : stop - c.span.start] for c in chunks])
+
+
+def place_by_id(
+    work: Work, version: Version, ids: RowIds, source: Features, values: RowColumns
+) -> Version:
+    """Write whole columns, with the `values` of the rows of `source` at the nodes `ids`.
+
+    Other nodes get zeros, and the rows of other ids are left out.
+    """
+    chunks, _ = stage(work, source, source.nbytes // source.rows)
+    slots, _ = joined(work, "features", ids.source, node_slots(work, version))
+    parts = [(chunk, ids.between(chunk.span.start, chunk.span.stop)) for chunk in chunks]
+    version = place_rows(work, version, partial(_with_slots, slots, values), parts, "features")
+    slots.clear()
+    chunks[0].scratch.clear(chunk.handle for chunk in chunks)
+    return version
+
+
+def _with_slots(
+    slots: NodeTable, values: RowColumns, part: tuple[Chunk, RowIds]
+) -> tuple[Array, Values]:
+    chunk, ids = part
+    return slots.between(chunk.span.start, chunk.span.stop), values(chunk(), ids)

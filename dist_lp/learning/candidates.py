@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from dist_lp.config.propagation import SolveOptions
-from dist_lp.evaluation.holdout import HoldOut, Trial
+from dist_lp.evaluation.holdout import HoldOut, Trial, parts_of
 from dist_lp.evaluation.propagation import TRIAL_TOLERANCE, held_means, try_grid
 from dist_lp.evaluation.sampling import keys_at
 from dist_lp.kernels.arrays import Array
@@ -26,7 +26,6 @@ PROPAGATION = "propagation"
 CORRECTED = "linear_corrected"  # for numbers: the linear model, plus the mean of its errors nearby
 UNCORRECTED = "linear_diffused"
 _PILOT_LABELS, _PILOT_LABELS_A_CLASS = 500, 20
-_PARTS = 5
 _FEW_ERRORS = 1 / 8
 _BEHIND = 3.0  # standard errors, and
 _WORSE = 0.2  # more losses than the leader has
@@ -132,8 +131,7 @@ def _on_graph(held: HoldOut, examples: Examples, graph: Version) -> Examples:
 
 def try_blend(held: HoldOut, members: Mapping[str, Trial]) -> Trial:
     """The blend's weights too are fitted without the labels that it is scored on."""
-    outputs, parts = _outputs(members), np.arange(len(held.entries)) % _PARTS
-    tested = [parts == part for part in np.unique(parts)]
+    outputs, tested = _outputs(members), parts_of(len(held.entries))
     fitted = _weights(held, outputs, [~labels for labels in tested])
     blended = np.zeros(outputs.shape[1:])
     for labels, weights in zip(tested, fitted, strict=True):

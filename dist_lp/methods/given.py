@@ -1,6 +1,8 @@
 """From labels and prior scores as users give them to the columns of Y."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +23,7 @@ from dist_lp.ids import (
 )
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.fields import Field
-from dist_lp.model.nodes import slots_of
+from dist_lp.model.ordered import Values
 from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.state import LabelState
@@ -30,6 +32,9 @@ from dist_lp.readers.roles.meaning import spelled_like
 ADDED_IDS = "added_ids"  # the array of the ids whose labels came from `update`
 if TYPE_CHECKING:
     from dist_lp.readers.reader import Scores
+    from dist_lp.readers.row_values import RowIds
+
+AsRows: TypeAlias = Callable[[Array, "RowIds"], Array]  # from some prior scores to what is stored
 
 
 def stored_added_ids(version: Version) -> Ids | None:
@@ -74,9 +79,9 @@ def changed_given(
 
 
 def begin_prior(
-    work: Work, version: Version, given: GivenLabels, scores: "Scores", rows: Array
+    work: Work, version: Version, given: GivenLabels, scores: "Scores", as_rows: AsRows
 ) -> tuple[Version, GivenLabels]:
-    """Store `rows`, the probabilities of `scores`, in place of any others.
+    """Store the probabilities that `as_rows` makes of `scores`, in place of any others.
 
     Their classes join those of the labels.
     """
@@ -97,14 +102,20 @@ def begin_prior(
         note(f"{len(alone):,} classes have no column in --prior-scores.")
     if len(unused):
         note(f"{len(unused):,} of the classes of --prior-scores have no given label.")
-    slots = slots_of(version, scores.ids)
-    version = LabelState.put(version.without_columns(Field.PRIOR), prior=classes.to_pylist())
-    version = version.with_rows(work.draft, Field.PRIOR, slots, rows)
+    from dist_lp.features.source import place_by_id
+
+    version = LabelState.put(version, prior=classes.to_pylist())
+    read = partial(_prior_values, as_rows)
+    version = place_by_id(work, version, scores.ids, scores.values, read)
     return version, make_given(given.slots, label_names(given), given.weights, classes)
 
 
+def _prior_values(as_rows: AsRows, matrix: Array, ids: "RowIds") -> Values:
+    return {Field.PRIOR: as_rows(matrix, ids)}
+
+
 def change_prior(
-    work: Work, version: Version, scores: "Scores", rows: Array, slots: Array
+    work: Work, version: Version, scores: "Scores", as_rows: AsRows, slots: Array
 ) -> Version:
     """Give the nodes `slots` the rows of `scores`, whose columns must be the stored ones."""
     stored = as_ids(LabelState.of(version).prior)
@@ -119,12 +130,14 @@ def change_prior(
             f"--prior-scores has the columns {show(classes)}, and the store's has {show(stored)}. "
             "Give the same classes, or give all the scores to `dist-lp recompute`."
         )
+    work.plan.require_in_all(3 * scores.values.nbytes, f"An update of {len(slots):,} prior scores")
+    rows = as_rows(next(scores.values.batches(len(slots))), scores.ids)
     return version.with_rows(work.draft, Field.PRIOR, slots, rows[:, columns])
 
 
 def _column_names(scores: "Scores", default: Ids) -> Ids:
     """Columns without names, or with just pandas' numbers, are the classes `default` in order."""
-    count, names = scores.matrix.shape[1], scores.classes
+    count, names = scores.values.columns, scores.classes
     numbered = names is not None and names.equals(row_ids(0, count))
     if names is not None and not (
         numbered and count == len(default) and (find(names, default) < 0).any()
@@ -138,9 +151,8 @@ def _column_names(scores: "Scores", default: Ids) -> Ids:
     return default
 
 
-def as_shares(scores: "Scores") -> Array:
+def as_shares(matrix: Array) -> Array:
     """Scale each row to add up to 1."""
-    totals = scores.matrix.sum(axis=1, keepdims=True)
-    scaled = np.zeros(scores.matrix.shape, np.float32)
-    np.divide(scores.matrix, totals, out=scaled, where=totals > 0, casting="unsafe")
+    totals, scaled = matrix.sum(axis=1, keepdims=True), np.zeros(matrix.shape, np.float32)
+    np.divide(matrix, totals, out=scaled, where=totals > 0, casting="unsafe")
     return scaled

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -60,7 +60,7 @@ class Numbers(Modelled):
     def read_truth(self, reader: "Reader", source: Any, order: "Nodes") -> "Labels":
         return reader.labels(source, kind=self.label_type, row_ids=order)
 
-    def prior_rows(self, scores: "Scores") -> Array:
+    def with_prior(self, work: Work, given: GivenLabels, scores: "Scores") -> NoReturn:
         raise InputError("--prior-scores are probabilities of classes. Leave out --numeric.")
 
     def learn(self, work: Work, given: GivenLabels, change: Change | None) -> Fitted:

@@ -29,6 +29,7 @@ from dist_lp.propagation.state import Calibration, Change, LabelState, Learned, 
 if TYPE_CHECKING:
     from dist_lp.readers.inputs import Read
     from dist_lp.readers.reader import Scores
+    from dist_lp.readers.row_values import RowIds
 
 
 class Propagated(Labelled):
@@ -102,13 +103,14 @@ class Propagated(Labelled):
     def with_prior(
         self, work: Work, given: GivenLabels, scores: "Scores"
     ) -> tuple[Version, GivenLabels]:
-        return begin_prior(work, self.version, given, scores, self.prior_rows(scores))
+        return begin_prior(work, self.version, given, scores, self.prior_rows)
 
     def with_prior_rows(self, work: Work, scores: "Scores", slots: Array) -> Version:
-        return change_prior(work, self.version, scores, self.prior_rows(scores), slots)
+        return change_prior(work, self.version, scores, self.prior_rows, slots)
 
-    def prior_rows(self, scores: "Scores") -> Array:
-        """Return the probabilities to store."""
+    @staticmethod
+    def prior_rows(scores: Array, ids: "RowIds") -> Array:
+        """Return the probabilities to store for these ids."""
         return as_shares(scores)
 
     def fit(self, work: Work, given: GivenLabels) -> Fitted:

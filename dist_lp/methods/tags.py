@@ -42,7 +42,7 @@ from dist_lp.solvers import linear
 from dist_lp.storage.rows import ranges
 
 if TYPE_CHECKING:
-    from dist_lp.readers.reader import Scores
+    from dist_lp.readers.row_values import RowIds
 
 _ROUNDING = 1e-3
 _LEAST_LISTED = 16  # tags of a node that an export has room for
@@ -78,14 +78,15 @@ class Tags(Classes):
     def sees_features(self) -> bool:
         return self.uses_models
 
-    def prior_rows(self, scores: "Scores") -> Array:
+    @staticmethod
+    def prior_rows(scores: Array, ids: "RowIds") -> Array:
         """A node may have several tags, so its chances need not add up to 1."""
-        if (above := scores.matrix.max(axis=1) > 1 + _ROUNDING).any():
+        if (above := scores.max(axis=1) > 1 + _ROUNDING).any():
             raise InputError(
-                f"--prior-scores has scores above 1, for {show(take_ids(scores.ids, above))}. "
+                f"--prior-scores has scores above 1, for {show(take_ids(ids.read(), above))}. "
                 "Give probabilities."
             )
-        return np.asarray(scores.matrix, np.float32)
+        return np.asarray(scores, np.float32)
 
     def learn(self, work: Work, given: GivenLabels, change: Change | None) -> Fitted:
         if self.uses_models:

@@ -30,7 +30,7 @@ from dist_lp.model.version import Version
 from dist_lp.neighbours.cells import cell_count
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.points import Points, Side
-from dist_lp.neighbours.probes import Probing, Sketches
+from dist_lp.neighbours.visits import Sketches, VisitRule
 from dist_lp.storage.draft import Draft
 
 _MOST_ROWS = 80_000  # of a partition: more would only make the cache miss more
@@ -42,10 +42,10 @@ _SLICE_ROWS = 8192  # sketched at a time
 _COPIED_SHARE = 1 / 12  # of a partition's rows; a receiver reads more from the blocks itself
 
 
-class _Probes(NamedTuple):
+class _Visiting(NamedTuple):
     """What makes a search approximate."""
 
-    probing: Probing
+    rule: VisitRule
     cells_of: list[Array]  # the cells that have rows in each partition
 
 
@@ -70,43 +70,43 @@ class _Search:
     scratch: Scratch
     shuffle: Shuffle
     partitions: list[range]
-    probes: _Probes | None
+    visiting: _Visiting | None
     cached: bool  # whether all tasks find all points in memory
 
     @property
     def cell_count(self) -> int:
         """To an exact search, all rows lie in one cell."""
-        return 1 if self.probes is None else cell_count(self.index.version)
+        return 1 if self.visiting is None else cell_count(self.index.version)
 
     @property
     def batch_rows(self) -> int:
         """Visitors meet only those of their batch, so it has room for more than are likely."""
         rows = len(self.partitions[0])
-        if self.probes is None or not self.probes.probing.mingling:
+        if self.visiting is None or not self.visiting.rule.mingling:
             return rows // 2
-        return int(1.5 * rows * self.probes.probing.visits)
+        return int(1.5 * rows * self.visiting.rule.visits)
 
     @property
     def steps(self) -> range:
         """The steps after the first. The last only takes in replies."""
-        mingling = self.probes is not None and self.probes.probing.mingling
+        mingling = self.visiting is not None and self.visiting.rule.mingling
         if len(self.partitions) == 1 and not mingling:
             return range(0)
-        return range(1, 2 + (len(self.partitions) // 2 if self.probes is None else 1))
+        return range(1, 2 + (len(self.partitions) // 2 if self.visiting is None else 1))
 
 
 def all_lists(
-    work: Work, index: NeighbourIndex, probing: Probing | None = None
+    work: Work, index: NeighbourIndex, rule: VisitRule | None = None
 ) -> tuple[Version, Array]:
     """Return the version with every node's list, and the slots whose lists are not full."""
-    slots, scratch, probes = index.version.slots, work.scratch(), None
-    partitions = equal_runs(slots, _partition_count(work, index, probing))
-    if probing is not None:
+    slots, scratch, visiting = index.version.slots, work.scratch(), None
+    partitions = equal_runs(slots, _partition_count(work, index, rule))
+    if rule is not None:
         cells_of = work.map("neighbours", partial(_cells_of, index), partitions)
-        probes = _Probes(probing, cells_of)
+        visiting = _Visiting(rule, cells_of)
     cached = work.runtime.is_local and slots * index.point_bytes < work.plan.cache
     shuffle = work.shuffle(len(partitions), scratch if cached else work.scratch(work.plan.room))
-    search = _Search(index, scratch, shuffle, partitions, probes, cached)
+    search = _Search(index, scratch, shuffle, partitions, visiting, cached)
     with work.phase("neighbours", len(partitions) * (1 + len(search.steps))) as advance:
         left = work.runtime.map(partial(_begin, search), range(len(partitions)), advance)
         for step in search.steps:
@@ -119,16 +119,16 @@ def all_lists(
     return _write_lists(work, search, [own.held for own in left])
 
 
-def _partition_count(work: Work, index: NeighbourIndex, probing: Probing | None) -> int:
+def _partition_count(work: Work, index: NeighbourIndex, rule: VisitRule | None) -> int:
     """Return enough partitions to fit the memory, and to keep all threads busy if that pays."""
     slots, threads = index.version.slots, work.runtime.slots
     row_bytes = index.point_bytes + 16 * index.width + 24
-    if probing is not None:
-        row_bytes += int(probing.visits * (row_bytes // 2 if probing.mingling else _VISIT_BYTES))
+    if rule is not None:
+        row_bytes += int(rule.visits * (row_bytes // 2 if rule.mingling else _VISIT_BYTES))
     rows = max(1, min(work.plan.task_room // 2 // _COPIES // row_bytes, _MOST_ROWS))
     least = -(-slots // rows)
     worthwhile = int(slots * np.sqrt((index.point_bytes + 128) / _TASK_WORK))
-    if probing is not None:
+    if rule is not None:
         multiple = min(threads, slots // _SLICE_ROWS + 1)
     elif least == 1 and (worthwhile < 4 or threads == 1):
         multiple = 1
@@ -150,11 +150,11 @@ def _begin(search: _Search, p: int) -> _Left:
         own = index.cells(partition)
         count = max(search.cell_count, int(own.max()) + 1)
         compare(by_cell := Side(points, lists, points.by_cell(own, count)))
-    if search.probes is None:
+    if search.visiting is None:
         compare(Side(points, lists, points.one_group()))
         queries = _next_in_circle(search, p, lists, 1)
     else:
-        queries = _visit(search, search.probes, p, by_cell, own)
+        queries = _visit(search, search.visiting, p, by_cell, own)
     sent = search.shuffle.send(queries)
     return _Left(search.scratch.put(*lists), sent, [])
 
@@ -167,7 +167,7 @@ def _step(search: _Search, step: int, task: _Task) -> _Left:
         offer_all(lists, slots.astype(np.int64) - partition.start, keys, tags)
     if task.queries:
         points = index.points(partition)
-        if search.probes is None:
+        if search.visiting is None:
             candidates = Side(points, lists, points.one_group())
         else:
             own = index.cells(partition)
@@ -176,7 +176,7 @@ def _step(search: _Search, step: int, task: _Task) -> _Left:
         batches = batched(messages, lambda message: len(message[1][0]), search.batch_rows)
         answers = (reply for batch in batches for reply in _answer(search, candidates, batch))
         replies = search.shuffle.send(answers)
-    if search.probes is None:
+    if search.visiting is None:
         queries = search.shuffle.send(_next_in_circle(search, task.partition, lists, step + 1))
     return _Left(search.scratch.put(*lists), queries, replies)
 
@@ -192,19 +192,22 @@ def _next_in_circle(search: _Search, p: int, lists: Lists, distance: int) -> Ite
 
 
 def _visit(
-    search: _Search, probes: _Probes, p: int, own: Side, own_cells: Array
+    search: _Search, visiting: _Visiting, p: int, own: Side, own_cells: Array
 ) -> Iterator[Message]:
     """Send the rows of a partition to the cells that they visit, or compare them at once.
 
     A message has the rows' slots and bounds, the cell and the row of each visit, and any points.
     """
-    partition, probed = search.partitions[p], _probed(probes, search.index, own.points, own_cells)
+    partition, visited = (
+        search.partitions[p],
+        _visited(visiting, search.index, own.points, own_cells),
+    )
     for q in np.roll(np.arange(len(search.partitions)), -p).tolist():
-        cells, rows = probed.pairs(probes.cells_of[q])
+        cells, rows = visited.pairs(visiting.cells_of[q])
         if q == p:
             elsewhere = cells != own_cells[rows]
             cells, rows = cells[elsewhere], rows[elsewhere]
-        if q == p and not probes.probing.mingling:
+        if q == p and not visiting.rule.mingling:
             visitors = Groups.by(cells, len(own.groups.sizes), rows)
             search.index.space.compare(own, Side(own.points, own.lists, visitors))
         elif len(rows):
@@ -217,14 +220,14 @@ def _visit(
             yield q, arrays
 
 
-def _probed(probes: _Probes, index: NeighbourIndex, points: Points, own: Array) -> Groups:
-    """Return the rows that probe each cell. `own` has each row's own cell."""
+def _visited(visiting: _Visiting, index: NeighbourIndex, points: Points, own: Array) -> Groups:
+    """Return the rows that visit each cell. `own` has each row's own cell."""
     found = []
     for start in range(0, len(own), _SLICE_ROWS):
         rows = slice(start, start + _SLICE_ROWS)
         some = Points(points.matrix[rows], points.tags[rows])
         sketches = Sketches(index.centroids.sketch(index.space, some), own[rows])
-        cells, numbers = probes.probing.probes(index.centroids, sketches, some.tags >= 0)
+        cells, numbers = visiting.rule.visits_by(index.centroids, sketches, some.tags >= 0)
         found.append((cells, numbers + start))
     cells, numbers = map(np.concatenate, zip(*found, strict=True))
     return Groups.by(cells, len(index.centroids), numbers)
@@ -242,8 +245,8 @@ def _answer(search: _Search, candidates: Side, batch: Sequence[Message]) -> Iter
     lists = Lists.within(bounds, search.index.width)
     visitors = Groups.by(cells, search.cell_count, rows)
     search.index.space.compare(candidates, Side(points, lists, visitors))
-    if search.probes is not None and search.probes.probing.mingling:
-        mean = search.probes.probing.visits * search.index.version.slots / search.cell_count
+    if search.visiting is not None and search.visiting.rule.mingling:
+        mean = search.visiting.rule.visits * search.index.version.slots / search.cell_count
         search.index.space.compare(Side(points, lists, visitors.cut(int(_BUNCH * mean))))
     rows, keys, tags = lists.entries()
     cuts = np.searchsorted(rows, firsts[1:-1])

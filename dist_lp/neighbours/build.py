@@ -21,15 +21,15 @@ from dist_lp.neighbours.cells import cell_count
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.layout import lay_out
 from dist_lp.neighbours.points import SLOT_BITS, Points
-from dist_lp.neighbours.probes import (
+from dist_lp.neighbours.search import batch_rows, scan, search_slots
+from dist_lp.neighbours.visits import (
     RECALL,
-    Probing,
     Sketches,
+    VisitRule,
     calibrate_mutual,
     judged_places,
     measure_recall,
 )
-from dist_lp.neighbours.search import batch_rows, scan, search_slots
 from dist_lp.readers.reader import Features
 from dist_lp.storage.draft import Draft
 
@@ -127,11 +127,11 @@ def _approximate(work: Work, index: NeighbourIndex, seed: int) -> Version | None
     sketches = index.fetch(work, partial(_put_sketches, scratch), rising)
     with work.phase("neighbours"):
         shares = np.split(places, [len(sample)])
-        probing = work.runtime.call(_calibrate, index, scratch, sketches, shares)
+        rule = work.runtime.call(_calibrate, index, scratch, sketches, shares)
     scratch.clear(sketches)
-    if probing is None:
+    if rule is None:
         return None
-    version, short = all_lists(work, index, probing)
+    version, short = all_lists(work, index, rule)
     index = NeighbourIndex.open(version)
     version, _ = index.rewrite(work, short, search_slots(work, index, short, exact=True))
     found = Neighbours.join(
@@ -144,7 +144,7 @@ def _approximate(work: Work, index: NeighbourIndex, seed: int) -> Version | None
         version.search,
         method="approx",
         recall=recall,
-        probes=probing.cells_met,
+        probes=rule.cells_met,
         cells=cell_count(version),
     )
     return replace(version, search=search)
@@ -157,7 +157,7 @@ def _put_sketches(scratch: Scratch, index: NeighbourIndex, slots: Array) -> Hand
 
 def _calibrate(
     index: NeighbourIndex, scratch: Scratch, sketches: list[Handle], shares: list[Array]
-) -> Probing | None:
+) -> VisitRule | None:
     """The `shares` are the places, among the sketches, of a sample and of its true neighbours."""
     sketch, own_cells = map(np.concatenate, zip(*map(scratch.get, sketches), strict=True))
     own, theirs = (Sketches(sketch[places], own_cells[places]) for places in shares)

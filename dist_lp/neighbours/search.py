@@ -1,6 +1,6 @@
 """Finding the neighbours of some rows among the stored nodes, in one pass over the blocks.
 
-An exact search reads every block. An approximate one reads only the cells that its rows probe.
+An exact search reads every block. An approximate one reads only the cells that its rows visit.
 """
 
 import math
@@ -20,9 +20,9 @@ from dist_lp.model.fields import Field
 from dist_lp.neighbours.cells import Centroids
 from dist_lp.neighbours.index import NeighbourIndex, Neighbours
 from dist_lp.neighbours.points import SLOT_BITS, Points, Side
-from dist_lp.neighbours.probes import (
-    Probing,
+from dist_lp.neighbours.visits import (
     Sketches,
+    VisitRule,
     calibrate,
     judged_places,
     measure_recall,
@@ -31,8 +31,8 @@ from dist_lp.neighbours.probes import (
 _SAMPLE = 128
 _FEW = 3 * _SAMPLE  # query rows that are not worth the exact search of a sample
 _SMALL_STORE = 20_000  # slots, among which a few query rows are searched for exactly
-_PROBE_MARGIN = 4  # a fit found each pair from either end, and these rows search from one
-_LEAST_PROBES = 16
+_VISIT_MARGIN = 4  # a fit found each pair from either end, and these rows search from one
+_LEAST_VISITS = 16
 _RECALL = 0.975  # above the promise, as the lists that these rows should enter are not sampled
 _SMALL_JOB = 2**27  # bytes of candidates times queries, which one task does sooner than several
 
@@ -67,18 +67,18 @@ def search(
     sketch = cells.sketch(index.space, queries)
     sketches = Sketches(sketch, cells.assign(sketch))
     if few:
-        count = _PROBE_MARGIN * (fitted.probes or len(cells)) * max(1, k / index.width)
-        count = min(max(math.ceil(count), _LEAST_PROBES), len(cells))
-        probing: Probing | None = Probing(len(cells), count, np.inf, count)
+        count = _VISIT_MARGIN * (fitted.probes or len(cells)) * max(1, k / index.width)
+        count = min(max(math.ceil(count), _LEAST_VISITS), len(cells))
+        rule: VisitRule | None = VisitRule(len(cells), count, np.inf, count)
     else:
         sample = np.random.default_rng(len(active)).choice(active, _SAMPLE, replace=False)
         true = scan(work, index, queries.take(sample), k).lists
-        probing = _probing_for(work, index, cells, Sketches(*(a[sample] for a in sketches)), true)
-    if probing is None:
+        rule = _rule_for(work, index, cells, Sketches(*(a[sample] for a in sketches)), true)
+    if rule is None:
         return scan(work, index, queries, k, open_slots)
-    probed, rows = probing.probes(cells, sketches, queries.tags >= 0)
-    probes = Groups.by(probed, len(cells), rows)
-    lists, offers, _ = _search_in_tasks(work, index, queries, k, open_slots, [probes], cells)
+    visited, rows = rule.visits_by(cells, sketches, queries.tags >= 0)
+    visitors = Groups.by(visited, len(cells), rows)
+    lists, offers, _ = _search_in_tasks(work, index, queries, k, open_slots, [visitors], cells)
     short = active[lists.counts[active] < k]
     if len(short):
         rows, keys, tags = scan(work, index, queries.take(short), k).lists.entries()
@@ -86,10 +86,10 @@ def search(
     return Found(lists, offers, None if few else measure_recall(lists.keys[sample], true.keys))
 
 
-def _probing_for(
+def _rule_for(
     work: Work, index: NeighbourIndex, cells: Centroids, sample: Sketches, true: Lists
-) -> Probing | None:
-    """Return the probing that finds enough of a sample's true neighbours, if one is worth it."""
+) -> VisitRule | None:
+    """Return the rule that finds enough of a sample's true neighbours, if one is worth it."""
     k = true.keys.shape[1]
     if true.counts.min() < k:
         return None
@@ -119,8 +119,8 @@ def scan(work: Work, index: NeighbourIndex, queries: Points, k: int, open_slots:
     shares = 1
     if _is_large(index, queries):
         shares = max(1, work.runtime.slots // len(index.version.blocks))
-    probes = [Groups.single(share) for share in np.array_split(active, shares)]
-    return _search_in_tasks(work, index, queries, k, open_slots, probes, None)
+    visitors = [Groups.single(share) for share in np.array_split(active, shares)]
+    return _search_in_tasks(work, index, queries, k, open_slots, visitors, None)
 
 
 def _is_large(index: NeighbourIndex, queries: Points) -> bool:
@@ -133,11 +133,11 @@ def _search_in_tasks(
     queries: Points,
     k: int,
     open_slots: int,
-    probes: list[Groups],
+    visitors: list[Groups],
     cells: Centroids | None,
 ) -> Found:
     count = work.runtime.slots if _is_large(index, queries) else 1
-    tasks = [(run, own) for run in equal_runs(len(index.version.blocks), count) for own in probes]
+    tasks = [(run, own) for run in equal_runs(len(index.version.blocks), count) for own in visitors]
     search_run = partial(_search_blocks, index, queries, k, open_slots, cells)
     results = work.map("neighbours", search_run, tasks)
     lists = results[0].lists
@@ -154,11 +154,11 @@ def _search_blocks(
     cells: Centroids | None,
     task: tuple[range, Groups],
 ) -> Found:
-    run, probes = task
+    run, visitors = task
     lists, offers = Lists.empty(len(queries.tags), k), []
-    if not len(probes.rows):
+    if not len(visitors.rows):
         return Found(lists, _joined([]))
-    found = _all_rows(index, run) if cells is None else _probed_rows(index, run, cells, probes)
+    found = _all_rows(index, run) if cells is None else _visited_rows(index, run, cells, visitors)
     for slots, candidates, candidate_groups in found:
         bounds, older = np.full(len(slots), -np.inf), slots[slots < open_slots]
         if len(older):
@@ -166,7 +166,7 @@ def _search_blocks(
             bounds[: len(older)] = index.space.bounds(radii)
         candidate_lists = Lists.within(bounds, min(k, len(queries.tags)))
         index.space.compare(
-            Side(candidates, candidate_lists, candidate_groups), Side(queries, lists, probes)
+            Side(candidates, candidate_lists, candidate_groups), Side(queries, lists, visitors)
         )
         rows, keys, tags = candidate_lists.entries()
         offers.append((slots[rows], keys, tags))
@@ -179,18 +179,18 @@ def _all_rows(index: NeighbourIndex, run: range) -> Iterator[tuple[Array, Points
         yield np.r_[index.version.span(block)], points, points.one_group()
 
 
-def _probed_rows(
-    index: NeighbourIndex, run: range, cells: Centroids, probes: Groups
+def _visited_rows(
+    index: NeighbourIndex, run: range, cells: Centroids, visitors: Groups
 ) -> Iterator[tuple[Array, Points, Groups]]:
-    """Yield the slots of the probed cells and their points by cell, a block's worth at a time."""
-    probed, version = probes.sizes > 0, index.version
+    """Yield the slots of the visited cells and their points by cell, a block's worth at a time."""
+    visited, version = visitors.sizes > 0, index.version
 
     def rows_of(block: int) -> tuple[Array, Array]:
         labels = index.column_block(Field.CELL, block)
-        rows = np.flatnonzero(probed[labels])
+        rows = np.flatnonzero(visited[labels])
         return rows + version.span(block).start, labels[rows]
 
-    pieces = (rows_of(block) for block in run if cells.may_hold(probed, version.span(block)))
+    pieces = (rows_of(block) for block in run if cells.may_hold(visited, version.span(block)))
     for batch in batched(pieces, lambda piece: len(piece[0]), version.block_rows):
         slots, labels = map(np.concatenate, zip(*batch, strict=True))
         if len(slots):

@@ -97,7 +97,7 @@ def resolve(reader: Reader, base: Version, changes: Mapping[str, Any]) -> Resolv
     prior = None
     if "prior_scores" in changes:
         scores = reader.scores(changes["prior_scores"], row_ids=in_order)
-        prior = scores, in_order.find(scores.ids)
+        prior = scores, in_order.find(scores.ids.read())
     added = added_after(base, np.concatenate([removed, unlabelled]), labels.ids)
     return Resolved(
         removed=removed,

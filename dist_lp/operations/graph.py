@@ -13,7 +13,7 @@ from dist_lp.features.source import stored_features
 from dist_lp.features.transform import Transform
 from dist_lp.graph.blocks import block_entries
 from dist_lp.graph.from_edges import build_edge_graph, rebuild_edge_graph
-from dist_lp.ids import Ids, show
+from dist_lp.ids import Ids, concat_ids, show
 from dist_lp.kernels.arrays import Array
 from dist_lp.methods.base import Facts
 from dist_lp.methods.choice import method_of
@@ -139,27 +139,47 @@ def _feature_graph(
 
 def _edge_graph(work: Work, read: Read, edges: Edges, options: GraphOptions) -> Version:
     version = build_edge_graph(work, edges, options.duplicates)
-    named = {"the labels": np.unique(read.positions)}
-    if read.prior is not None:
-        named["--prior-scores"] = edges.positions(read.prior.ids, work.runtime)
-    for name, positions in named.items():
-        slots = slots_in_order(work, version, positions)
-        work.runtime.call(_check_linked, version, slots, name, read.lists_nodes)
+    slots = slots_in_order(work, version, np.unique(read.positions))
+    alone = work.runtime.call(_without_edges, version, slots)
+    work.runtime.call(_check_linked, version, alone, len(slots), "the labels", read.lists_nodes)
+    if (prior := read.prior) is not None:
+        found = work.runtime.map(partial(_isolated, version), version.blocks)
+        alone = np.concatenate([slots for slots, _ in found])
+        alone = alone[prior.ids.find(concat_ids([ids for _, ids in found])) >= 0]
+        check = partial(_check_linked, version, alone, prior.ids.rows, "--prior-scores")
+        work.runtime.call(check, read.lists_nodes)
     return version
 
 
-def _check_linked(version: Version, slots: Array, name: str, lists_nodes: bool) -> None:
-    """An id without an edge is a node. But many of them mean that the ids are not the edges'."""
-    alone = slots[version.column(Field.DEGREE).rows(slots) == 0]
+def _without_edges(version: Version, slots: Array) -> Array:
+    return np.asarray(slots[version.column(Field.DEGREE).rows(slots) == 0])
+
+
+def _isolated(version: Version, block: int) -> tuple[Array, Ids]:
+    slots = _without_edges(version, np.r_[version.span(block)])
+    return slots, ids_at(version, slots)
+
+
+def _check_linked(version: Version, alone: Array, count: int, name: str, lists_nodes: bool) -> None:
+    """An id without an edge is a node. But many of them mean that the ids are not the edges'.
+
+    Of the `count` ids in an input, those in the slots `alone` have none.
+    """
     if not len(alone):
         return
-    ids, allowed = ids_at(version, alone), max(1, (1 - MOST) * len(slots))
-    if len(alone) == len(slots):
+    ids, allowed = ids_at(version, alone), max(1, (1 - MOST) * count)
+    if len(alone) == count and lists_nodes:
+        raise InputError(
+            f"No id in {name} has an edge: {show(ids)}. So nothing can spread from them. "
+            f"The edges' ids: {show(_some_linked_ids(version))}. Write the ids alike in both, or "
+            "give some that have edges."
+        )
+    if len(alone) == count:
         raise no_match(name, ids, show(_some_linked_ids(version)))
     in_doubt = len(ids) > allowed and not lists_nodes
     if in_doubt and len(ids) - count_stored(version.store, ids) > allowed:
         raise InputError(
-            f"{len(alone):,} of the {len(slots):,} ids in {name} have no edge: "
+            f"{len(alone):,} of the {count:,} ids in {name} have no edge: "
             f"{show(ids)}. The edges' ids: {show(_some_linked_ids(version))}. "
             "Write the ids alike in both or, if they are nodes without edges, list them in --nodes."
         )

@@ -25,13 +25,14 @@ def recompute(
     session: Session, base: Version, keep_graph: bool, prior_scores: Any, options: Mapping[str, Any]
 ) -> Version:
     """Commit the version after `base`. `options` override its own, and so do `prior_scores`."""
-    prior = None
+    version = _with_options(base, options)
     facts: Facts = {"operation": "recompute"}
-    if prior_scores is not None:
-        with session.reader(base.reading, base) as reader:
-            prior = reader.scores(prior_scores, row_ids=Nodes.of_store(base))
-            facts["inputs"] = account_facts(reader.accounts)
-    return _learn_again(session, base, _with_options(base, options), keep_graph, prior, facts)
+    if prior_scores is None:
+        return _learn_again(session, base, version, keep_graph, None, facts)
+    with session.reader(base.reading, base) as reader:
+        prior = reader.scores(prior_scores, row_ids=Nodes.of_store(base))
+        facts["inputs"] = account_facts(reader.accounts)
+        return _learn_again(session, base, version, keep_graph, prior, facts)
 
 
 def tune(session: Session, base: Version, apply: bool, folds: int | None) -> tuple[Version, Facts]:

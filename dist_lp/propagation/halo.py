@@ -75,7 +75,7 @@ class Halo:
         """Return an own block of W, whose columns are rows of an iterate."""
         if not self._peers.others:
             return read_graph(self._version, block, keep=keep)
-        cache, (*index, _, name) = self._version.store.cache, self._border
+        cache, name, index = self._version.store.cache, self._border.name, self._border[:3]
         graph: GraphBlock | None = cache.get((name, block))
         if graph is None:
             indptr, slots, weights = read_graph(self._version, block, keep=False)

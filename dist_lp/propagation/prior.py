@@ -7,7 +7,6 @@ the mean size of an error. Smooth: solve the store's system, with the result as 
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -18,7 +17,8 @@ from dist_lp.ids import as_ids, find
 from dist_lp.kernels.arrays import Array
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
-from dist_lp.model.slots import take_rows
+from dist_lp.model.gather import values_at
+from dist_lp.model.selection import Selection
 from dist_lp.model.version import Version
 from dist_lp.propagation.columns import solve_into
 from dist_lp.propagation.labels import GivenLabels
@@ -38,13 +38,14 @@ _MOST_SCALE = 100.0  # a smaller spread error is mostly the solver's own error
 _LEAST_ERROR = 1e-6
 
 
-def prior_rows(version: Version, block: int) -> Array:
-    rows = np.zeros((version.rows(block), len(LabelState.of(version).prior)), np.float32)
-    if version.column(Field.PRIOR).has(block):
-        stored = version.column(Field.PRIOR).block(block)
-        rows[: len(stored)] = stored
-        rows[version.column(Field.RANK).block(block) < 0] = 0
-    return rows
+def _prior_of(nodes: Selection) -> Array:
+    """Return Z's rows. A removed node has none."""
+    column = nodes.version.column(Field.PRIOR)
+    if nodes.block is None:
+        rows = column.rows(nodes.slots)
+    else:
+        rows = column.padded(nodes.block, np.zeros((len(nodes), column.width), np.float32))
+    return np.where(nodes.read(Field.RANK)[:, None] < 0, 0, rows)
 
 
 def smoothing_alpha(version: Version, given: GivenLabels) -> float:
@@ -56,10 +57,9 @@ def smoothing_alpha(version: Version, given: GivenLabels) -> float:
     if len(given.slots) < _LEAST_TO_JUDGE:
         return _ALPHAS[0][1]
     sample = given.take(np.arange(0, len(given.slots), 1 + len(given.slots) // _SAMPLE))
-    read = partial(take_rows, partial(prior_rows, version), version.block_rows)
     places, others, weights = edges_at(version, sample.slots)
     kept = slice(None, None, 1 + len(others) // _MOST_NEIGHBOURS)
-    own, theirs = read(sample.slots), read(others[kept])
+    own, theirs = (_prior_of(Selection(version, slots)) for slots in (sample.slots, others[kept]))
     around = np.zeros(own.shape)
     np.add.at(around, places[kept], weights[kept, None] * theirs)
     columns = find(as_ids(given.classes), as_ids(LabelState.of(version).prior))
@@ -73,7 +73,8 @@ def smoothing_alpha(version: Version, given: GivenLabels) -> float:
         rows = rows[rows.any(axis=1)]
         return float(np.mean(rows.max(axis=1) - rows.mean(axis=1))) if len(rows) else 0.0
 
-    elsewhere = sureness(read(np.arange(0, version.slots, 1 + version.slots // _SAMPLE)))
+    spread = np.arange(0, version.slots, 1 + version.slots // _SAMPLE)
+    elsewhere = sureness(_prior_of(Selection(version, spread)))
     own_lead = lead(own) * min(1, elsewhere / sureness(own)) if sureness(own) else elsewhere
     return next((a for share, a in _ALPHAS if lead(around) >= share * own_lead), _LEAST_ALPHA)
 
@@ -85,7 +86,7 @@ def correct(
     columns = find(as_ids(given.classes), as_ids(LabelState.of(version).prior))
     slots, places = np.unique(given.slots, return_inverse=True)
     errors = np.zeros((len(slots), len(given.classes)))
-    errors[:, columns] = -take_rows(partial(prior_rows, version), version.block_rows, slots)
+    errors[:, columns] = -values_at(work, "solve", version, _prior_of, slots)
     predicted = errors.any(axis=1)
     errors[places, given.columns] += 1
     errors[~predicted] = 0
@@ -114,8 +115,7 @@ class _Correction:
 
     def __call__(self, block: int) -> tuple[Written, Array]:
         """Returns the block's new fields, and the components of its nodes that have a row of Z."""
-
-        prior, span = prior_rows(self.version, block), self.version.span(block)
+        prior, span = _prior_of(Selection.of_block(self.version, block)), self.version.span(block)
         classes = range(len(self.given.classes))
         spread = self.version.column("errors").panel(block, classes, "float32")
         norms = np.abs(spread).sum(axis=1, keepdims=True)

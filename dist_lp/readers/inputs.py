@@ -227,7 +227,7 @@ def _read_edges(
     if inputs.features is not None:
         features = _features(reader, inputs, kind)
     if inputs.nodes is not None:
-        listed.append(RowIds.of(reader.ids(inputs.nodes)))
+        listed.append(reader.nodes(inputs.nodes))
         nodes = Nodes.of(listed[0])
     if features is not None:
         ids, name = features.ids, features.matrix.name
@@ -244,7 +244,7 @@ def _read_edges(
     if labels.listed is not None and not any(labels.listed is ids for ids in listed):
         listed.append(labels.listed)
     if prior is not None:
-        listed.append(RowIds.of(prior.ids))
+        listed.append(prior.ids)
     edges = reader.edges(inputs.edges, extra_ids=listed)
     if not edges.count:
         raise InputError(
@@ -254,7 +254,7 @@ def _read_edges(
     if edges.text and _has_twins([*listed, RowIds.of(labels.ids)], edges, reader.runtime):
         listed = [RowIds.of(respelled(ids.read(), linked())) for ids in listed]
         labels = replace(labels, ids=respelled(labels.ids, linked()))
-        prior = prior and replace(prior, ids=respelled(prior.ids, linked()))
+        prior = prior and replace(prior, ids=listed[-1])
         features = features and replace(features, ids=listed[0])
         edges = reader.edges(inputs.edges, extra_ids=listed)
     if len(edges.schema.kinds) == 1 and reader.options.kind_column is None:  # it says nothing

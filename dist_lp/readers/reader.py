@@ -286,9 +286,15 @@ class Reader(Workspace):
 
     def ids(self, source: Any, nodes: Nodes | None = None) -> Ids:
         """Return the distinct ids of a table, a list or a single integer. A string is a path."""
-        ids, counted = read_ids(source, self)
-        self._remember(RowIds.of(self._counted(source, ids, counted)))
+        listed, counted = read_ids(source, self, in_tasks=False)
+        self._remember(RowIds.of(ids := self._counted(source, listed.read(), counted)))
         return ids if nodes is None else take_ids(*matched(counted.source, ids, nodes))
+
+    def nodes(self, source: Any) -> RowIds:
+        """As `ids`, for a list of all the nodes, which tasks read."""
+        ids = self._counted(source, *read_ids(source, self, in_tasks=True))
+        self._remember(ids)
+        return ids
 
     def scores(self, source: Any, *, row_ids: Nodes | None = None) -> Scores:
         return self._counted(source, *read_scores(source, self, row_ids or any_nodes()))

@@ -4,6 +4,7 @@ A store holds them as the texts `source:7` and `target:7`, so that only reading 
 know of sides. A user may write an id that way too.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -90,6 +91,16 @@ class NodeColumn:
             return named(self._ids.finish(known), self._options) if self.columns else None
         texts, colon = self._ids.finish(known).cast(TEXT), from_texts([":"])[0]
         return pc.binary_join_element_wise(pa.concat_arrays(self._sides), texts, colon)
+
+
+def node_cells(
+    table: Table, column: int, options: ReadOptions, known: Known, chunk: list[Cells]
+) -> Cells:
+    """Return the ids of a chunk that starts with the `columns` of a `NodeColumn`."""
+    if not options.bipartite:
+        return chunk[0]
+    (sided := NodeColumn(table, column, options)).add(chunk)
+    return replace(chunk[0], values=sided.finish(known), written=False)
 
 
 def side_column(table: Table, options: ReadOptions) -> int | None:

@@ -63,7 +63,7 @@ def test_a_spilled_solve_equals_one_in_memory(tmp_path, monkeypatch, executor):
     inputs = {"edges": edges, "labels": labels, "method": method, "block_rows": 256, "alpha": 0.9}
     fit_poisson(tmp_path / "expected", **inputs)
     # Two copies of four columns do not fit, and one does.
-    free = 425_000 if executor is None else 480_000
+    free = 425_000 if executor is None else 450_000
     plan = type("Tight", (MemoryPlan,), {"free_in_solve": free})
     run, spilled = engine.run_partitions, []
 

@@ -72,6 +72,25 @@ def test_workers_give_one_machines_results_and_the_client_reads_a_sample(
     assert in_memory.info().client_bytes > 8 * 5 * NODES
 
 
+@pytest.mark.parametrize("prefix", ["", "node-"])
+def test_listed_nodes_and_prior_scores_stay_on_the_workers(cluster, prefix):
+    write_inputs(prefix, nodes := 8 * NODES)
+    rng = np.random.default_rng(0)
+    ids = prefix + pd.Series(rng.permutation(nodes + 50), name="id").astype(str)
+    ids.to_csv("nodes.csv", index=False)
+    classes = pd.read_csv("labels.csv").label.unique()
+    scores = pd.DataFrame(rng.random((nodes, len(classes))), ids[:nodes], classes)
+    scores.to_csv("scores.csv")
+    inputs = FILES | {"nodes": "nodes.csv", "prior_scores": "scores.csv", "block_rows": 8192}
+    alone = fit_poisson("expected", **inputs)
+    with cluster.get_client():
+        model = fit_poisson("store", **inputs)
+    assert_same_model("store", "expected")
+    assert model.info().nodes == alone.info().nodes == nodes + 50
+    assert model.info().client_bytes < 0.05 * os.path.getsize("scores.csv")
+    assert model.info().client_bytes < 0.6 * os.path.getsize("nodes.csv")
+
+
 def test_an_error_names_the_first_bad_line(cluster):
     lines = write_inputs().to_csv(index=False).splitlines()
     lines[19_999] = lines[28_000] = "1,2,heavy"

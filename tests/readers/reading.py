@@ -49,7 +49,8 @@ def positives(source, **options):
 
 def scores(source, **options):
     with reader(**options) as opened:
-        return opened.scores(source).matrix.tolist()
+        values = opened.scores(source).values
+        return next(values.batches(values.rows)).tolist()
 
 
 def features(source, labels=None, schema=None, **options):

@@ -121,6 +121,7 @@ def test_scores(write):
         array = opened.scores(np.array([[0.25, 0.75]]), row_ids=Nodes.of(RowIds.of(as_ids(["a"]))))
         with pytest.raises(InputError, match="line 2, column 'cat'"):
             opened.scores(write("id,cat\n1,-1\n", "negative.csv"))
-    assert (table.classes.to_pylist(), array.classes) == ([3, 7], None)
-    assert table.ids.to_pylist() == array.ids.to_pylist() == ["a"]
-    assert table.matrix.tolist() == array.matrix.tolist() == [[0.25, 0.75]]
+        assert (table.classes.to_pylist(), array.classes) == ([3, 7], None)
+        for scores in (table, array):
+            assert scores.ids.read().to_pylist() == ["a"]
+            assert next(scores.values.batches(1)).tolist() == [[0.25, 0.75]]

@@ -255,7 +255,7 @@ def test_prior_scores_are_joined_by_their_ids(table):
     inputs = Inputs(some(table["sku"]), table, prior_scores=scores[::-1])
     with reader() as opened:
         read = read_inputs(opened, inputs, GraphOptions(), LabelType.CLASS, by(opened))
-    assert read.prior.ids.to_pylist() == table["sku"][::-1].tolist()
+        assert read.prior.ids.read().to_pylist() == table["sku"][::-1].tolist()
     assert read.prior.classes.to_pylist() == ["Cat", "dog"]
 
 

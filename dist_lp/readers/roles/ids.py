@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError
 from dist_lp.execution.scratch import Scratch
 from dist_lp.ids import (
@@ -33,6 +34,7 @@ from dist_lp.readers.sources import Workspace, location_of, read_partitions
 from dist_lp.readers.table import RowAccount, Table, Tally
 
 _FRACTION = re.compile(r"[-+$€£]?[\d,]*[.,]\d*[1-9]\d*(e.*)?%?", re.I)
+_BOOLEANS = {"true", "false"}
 _SEARCHED = 30  # columns
 
 ColumnIds: TypeAlias = Callable[[Table, Sequence[int]], dict[int, RowIds]]  # see `column_ids`
@@ -160,32 +162,46 @@ def open_ids(source: Any, workspace: Workspace) -> Table:
     return open_table(source, Expected("ids", (*names.LOOSE_ID, "ids", "label"), named), workspace)
 
 
-def listed_ids(columns: Columns, workspace: Workspace) -> tuple[Ids, int]:
+def listed_ids(columns: Columns, workspace: Workspace, portable: bool) -> tuple[RowIds, int]:
     """Return the filled cells of a table's column of ids, and the number of skipped lines."""
-    table, tally = columns.table, Tally()
-    ids = sides.NodeColumn(table, columns["id"], workspace.options)
-    for chunk in table.chunks(ids.columns, tally):
+    sorter, column, known = workspace.sorter(portable), columns.found["id"], workspace.known
+    read = partial(_keep_filled, sorter.scratch, column, workspace.options, known)
+    parts, skipped = read_partitions(read, columns.table, workspace, in_tasks=portable)
+    return kept_ids(parts, sorter, known), skipped
+
+
+def _keep_filled(
+    scratch: Scratch, column: int, options: ReadOptions, known: Known, table: Table, tally: Tally
+) -> KeptIds:
+    ids = KeptIds(scratch)
+    for chunk in table.chunks(sides.NodeColumn(table, column, options).columns, tally):
         filled = np.flatnonzero(~is_blank(chunk[0].values))
         tally.skipped += len(chunk[0]) - len(filled)
-        ids.add([cells.take(filled) for cells in chunk])
-    return ids.finish(workspace.known), tally.skipped
+        if len(filled):
+            chunk = [cells.take(filled) for cells in chunk]
+            ids.add(sides.node_cells(table, column, options, known, chunk))
+    return ids
 
 
-def read_ids(source: Any, workspace: Workspace) -> tuple[Ids, RowAccount]:
+def read_ids(source: Any, workspace: Workspace, *, in_tasks: bool) -> tuple[RowIds, RowAccount]:
+    """Return each id once. Unless some repeat, those that tasks have read stay with them."""
     name, options, skipped = "the ids", workspace.options, 0
     if is_table(source, workspace):
         table = open_ids(source, workspace)
-        name, listed = table.name, as_ids([])
+        name, listed = table.name, RowIds.of(as_ids([]))
         if table.width:
-            listed, skipped = listed_ids(id_columns(table, options, marked=False), workspace)
+            portable = in_tasks and table.portable and workspace.workers_see(source)
+            columns = id_columns(table, options, marked=False)
+            listed, skipped = listed_ids(columns, workspace, portable)
     elif matrix := open_matrix(source, name, workspace, "y"):
         values = matrix.load(workspace)
-        name, listed = matrix.name, as_ids(values[:, 0] if values.shape[1:] == (1,) else values)
+        name = matrix.name
+        listed = RowIds.of(as_ids(values[:, 0] if values.shape[1:] == (1,) else values))
     else:
         several = hasattr(source, "__iter__") or isinstance(source, pa.Array)
-        listed = as_ids(source if several else [source])
-    ids = distinct(listed)
-    if len(listed) > 1 and {str(own).lower() for own in ids[:3].to_pylist()} <= {"true", "false"}:
+        listed = RowIds.of(as_ids(source if several else [source]))
+    ids = RowIds.of(distinct(listed.read())) if repeats(listed)[1] else listed
+    if listed.rows > 1 and {str(own).lower() for own in ids.head(3).to_pylist()} <= _BOOLEANS:
         raise InputError(f"There are booleans in {name}. Give ids: numpy.flatnonzero(mask).")
-    counted = RowAccount(name, "ids", len(ids), repeated=len(listed) - len(ids), skipped=skipped)
-    return sides.named(ids, options), counted
+    counted = RowAccount(name, "ids", ids.rows, repeated=listed.rows - ids.rows, skipped=skipped)
+    return sides.named_rows(ids, options), counted

@@ -44,11 +44,8 @@ class JoinedTable:
         self.name, self._paths = table.name, []
         lengths, empties, size = [], [], 0
         for chunk in table.chunks(keys + others) if others else ():
-            if keys and workspace.options.bipartite:
-                (sided := sides.NodeColumn(table, key, workspace.options)).add(chunk)
-                ids.add(replace(chunk[0], values=sided.finish(workspace.known), written=False))
-            elif keys:
-                ids.add(chunk[0])
+            if key is not None:
+                ids.add(sides.node_cells(table, key, workspace.options, workspace.known, chunk))
             cells = pa.table([column.values for column in chunk[len(keys) :]], titles)
             self._paths.append(_stored(cells, workspace))
             lengths.append(len(cells))

@@ -202,7 +202,8 @@ def list_marks(source: Any, workspace: Workspace) -> Listing:
         columns = id_columns(table, options, marked=True)
         if columns["label"] is not None:
             return _from_table(source, columns, workspace, False)
-        ids, skipped = listed_ids(columns, workspace)
+        listed, skipped = listed_ids(columns, workspace, False)
+        ids = listed.read()
         header = table.heading(columns.found["id"]) or None
         listing = Listing(Rows(table.name, len(ids)), np.arange(len(ids)), ids, None, skipped)
         if names.key(header or "") not in names.LOOSE_ID and are_marks(ids):

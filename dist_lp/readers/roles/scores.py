@@ -1,24 +1,31 @@
 """Class scores from another model, which a fit can start from."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from dist_lp.config.reading import ReadOptions
+from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import InputError
-from dist_lp.ids import Ids, from_texts, take_ids
+from dist_lp.execution.scratch import Handle, Scratch
+from dist_lp.ids import Ids, from_texts
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names, sides
-from dist_lp.readers.cells import weights_of, whole_numbers
+from dist_lp.readers.cells import Known, weights_of, whole_numbers
 from dist_lp.readers.formats.frames import matrix_table
+from dist_lp.readers.formats.matrices import MatrixPlan, stacked
 from dist_lp.readers.formats.opening import open_matrix, open_table
 from dist_lp.readers.names import Expected
 from dist_lp.readers.roles.columns import score_columns
-from dist_lp.readers.roles.ids import require_distinct
+from dist_lp.readers.roles.features import Features
+from dist_lp.readers.roles.ids import KeptIds, kept_ids, require_distinct
 from dist_lp.readers.roles.matching import Rows, matched, node_ids
 from dist_lp.readers.roles.nodes import Nodes
 from dist_lp.readers.row_values import RowIds
-from dist_lp.readers.sources import Workspace
+from dist_lp.readers.sources import Workspace, read_partitions
 from dist_lp.readers.table import RowAccount, Table, Tally
 
 _FIX = "Give an id and a probability for each class, and name other columns in --drop-columns."
@@ -26,32 +33,63 @@ _FIX = "Give an id and a probability for each class, and name other columns in -
 
 @dataclass(frozen=True)
 class Scores:
-    """`matrix[i, c]` is the float64 score of `ids[i]` for `classes[c]`, if they are named."""
+    """A row of float64 `values` for each of `ids`, with a column for each class.
 
-    ids: Ids
+    `classes` is None unless they are named. The row of an id that is no node is to be left out.
+    """
+
+    ids: RowIds
     classes: Ids | None
-    matrix: Array
+    values: Features
 
 
 def read_scores(source: Any, workspace: Workspace, nodes: Nodes) -> tuple[Scores, RowAccount]:
     table = _open(source, workspace)
-    options = workspace.options
-    roles = score_columns(table, options)
-    id_column, columns = roles["id"], roles.free
-    listed, tally = sides.NodeColumn(table, id_column, options), Tally()
-    blocks, rows = [np.empty((0, len(columns)))], 0
-    for chunk in map(listed.add, table.chunks(listed.columns + columns, tally)):
-        blocks.append(np.column_stack([weights_of(cells, _FIX, "score") for cells in chunk]))
-        rows += len(chunk[0])
-        workspace.require(16 * rows * len(columns), f"The scores in {table.name}")
-    if not rows:
+    roles, portable = score_columns(table, workspace.options), table.portable
+    portable = portable and workspace.workers_see(source)
+    sorter, known = workspace.sorter(portable), workspace.known
+    read = partial(_keep_scores, sorter.scratch, roles["id"], roles.free, workspace.options, known)
+    parts, skipped = read_partitions(read, table, workspace, in_tasks=portable)
+    if not (pieces := [piece for _, own in parts for piece in own]):
         raise InputError(f"There are no rows in {table.name}. Give the scores of some nodes.")
-    if (ids := listed.finish(workspace.known)) is not None:
-        require_distinct(RowIds.of(ids), table.name)
-    ids, known = matched(table.name, node_ids(Rows(table.name, rows, ids), nodes).read(), nodes)
-    scores = Scores(take_ids(ids, known), _classes(table, columns), np.concatenate(blocks)[known])
-    used = len(scores.ids)
-    return scores, RowAccount(table.name, "scores", used, skipped=tally.skipped + rows - used)
+    values = Features(
+        stacked(table.name, pieces), None, FeatureSchema(len(roles.free)), portable=portable
+    )
+    if roles["id"] is None:
+        ids = node_ids(Rows(table.name, values.rows), nodes)
+    else:
+        ids = kept_ids([own for own, _ in parts], sorter, known)
+        require_distinct(ids, table.name)
+    used = ids.rows
+    if nodes.unknown != "a node" and (nodes.search or not ids.equals(nodes.ids())):
+        spelled, are_nodes = matched(table.name, ids.read(), nodes)
+        ids, used = RowIds.of(spelled), int(are_nodes.sum())
+    counted = RowAccount(table.name, "scores", used, skipped=skipped + ids.rows - used)
+    return Scores(ids, _classes(table, roles.free), values), counted
+
+
+def _keep_scores(
+    scratch: Scratch,
+    id_column: int | None,
+    columns: list[int],
+    options: ReadOptions,
+    known: Known,
+    table: Table,
+    tally: Tally,
+) -> tuple[KeptIds, list[MatrixPlan]]:
+    ids, pieces = KeptIds(scratch), []
+    keys = sides.NodeColumn(table, id_column, options).columns
+    for chunk in table.chunks(keys + columns, tally):
+        if id_column is not None:
+            ids.add(sides.node_cells(table, id_column, options, known, chunk))
+        block = np.column_stack([weights_of(cells, _FIX, "score") for cells in chunk[len(keys) :]])
+        read = partial(_kept_block, scratch, scratch.put(block))
+        pieces.append(MatrixPlan(table.name, block.shape, block.dtype, read))
+    return ids, pieces
+
+
+def _kept_block(scratch: Scratch, handle: Handle, _rows: int) -> Iterator[Array]:
+    return iter(scratch.get(handle))
 
 
 def _open(source: Any, workspace: Workspace) -> Table:

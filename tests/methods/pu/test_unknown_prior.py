@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
+from sklearn.metrics import roc_auc_score
 
 import dist_lp
 from dist_lp import DistLPWarning
+from dist_lp.errors import OptionError
 from dist_lp.estimators import PUClassifier
 from dist_lp.solvers.pu.prior import estimate_prior
 
@@ -71,3 +73,12 @@ def test_the_estimator_ranks_noise_and_predicts_no_positive():
     assert estimator.transduction_.sum() == 100
     assert not estimator.predict(rows).any()
     assert len(np.unique(estimator.predict_proba(rows)[:, 1])) > 500
+
+
+def test_the_estimator_ranks_classes_that_overlap_and_refuses_to_cut_them():
+    rows, truth = mixed(0.7)
+    estimator = PUClassifier().fit(rows, np.arange(700) < 100)
+    assert estimator.prior_ is estimator.transduction_ is None
+    assert roc_auc_score(truth[100:], estimator.predict_proba(rows[100:])[:, 1]) > 0.7
+    with pytest.raises(OptionError, match="Give `prior`"):
+        estimator.predict(rows)

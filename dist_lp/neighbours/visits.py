@@ -32,7 +32,7 @@ class Sketches(NamedTuple):
     cells: Array
 
 
-class Probing(NamedTuple):
+class VisitRule(NamedTuple):
     """Visit at most `most` of the `tried` cells, within `max_ratio`: see `Centroids.nearby`."""
 
     tried: int
@@ -41,7 +41,7 @@ class Probing(NamedTuple):
     visits: float  # cells that a row of the sample visits
     mingling: bool = False  # whether a cell's visitors meet each other, and not only its own rows
 
-    def probes(self, cells: Centroids, rows: Sketches, active: Array) -> tuple[Array, Array]:
+    def visits_by(self, cells: Centroids, rows: Sketches, active: Array) -> tuple[Array, Array]:
         """Return the cell and the row of each visit by an active row, its own cell included."""
         near = cells.nearby(*rows, self.tried, self.most, self.max_ratio)[0]
         places = np.flatnonzero((near >= 0) & (near != rows.cells[:, None]) & active[:, None])
@@ -55,8 +55,8 @@ class Probing(NamedTuple):
         return self.visits**2 / 2 if self.mingling else self.visits
 
 
-def calibrate(cells: Centroids, sample: Sketches, wanted: Array, recall: float) -> Probing | None:
-    """Return the least probing by which queries find `recall` of their neighbours, if it pays.
+def calibrate(cells: Centroids, sample: Sketches, wanted: Array, recall: float) -> VisitRule | None:
+    """Return the least visits by which queries find `recall` of their neighbours, if it pays.
 
     Row i of `wanted` holds the cells of the neighbours of row i of the sample.
     """
@@ -66,14 +66,14 @@ def calibrate(cells: Centroids, sample: Sketches, wanted: Array, recall: float) 
         if (max_ratio := _least_ratio(needs, recall)) is not None:
             visits = float((ratios <= max_ratio).sum(axis=1).mean())
             pays = visits <= _LARGEST_SHARE * len(cells)
-            return Probing(len(cells), most, max_ratio, visits) if pays else None
+            return VisitRule(len(cells), most, max_ratio, visits) if pays else None
     return None
 
 
 def calibrate_mutual(
     cells: Centroids, sample: Sketches, neighbours: Sketches, cell_rows: float
-) -> Probing | None:
-    """Return the cheapest probing that brings enough of the true pairs together in some cell.
+) -> VisitRule | None:
+    """Return the cheapest rule that brings enough of the true pairs together in some cell.
 
     `neighbours` holds equally many for each row of the sample, in order.
     """
@@ -110,7 +110,7 @@ class _Meetings(NamedTuple):
 
 def _cheapest(
     meetings: Callable[[int], _Meetings], cells: int, recall: float, cell_rows: float
-) -> Probing | None:
+) -> VisitRule | None:
     best, least_cost = None, np.inf
     for tried in _tried(cells):
         if tried > least_cost / 3:  # a wider choice seldom saves more
@@ -120,7 +120,7 @@ def _cheapest(
             if (max_ratio := _least_ratio(needs[most, mingling], recall)) is None:
                 continue
             visits = float((ratios[:, : most + 1] <= max_ratio).sum(axis=1).mean())
-            found = Probing(tried, most, max_ratio, visits, mingling)
+            found = VisitRule(tried, most, max_ratio, visits, mingling)
             codings = 3 * visits if mingling else visits
             cost = tried + codings * _CODING_COST + found.cells_met * cell_rows
             if cost < least_cost and found.cells_met <= _LARGEST_SHARE * cells:
