@@ -246,7 +246,7 @@ class _Solve:
         alone = not partition.peers.others
         if not partition.load(columns, self.sink.start):
             partition.start_from_means()
-        elif self.nearly_solved and alone and not partition.spilled:
+        elif self.nearly_solved and not partition.by_steps:
             residual, pushed = push(goal, partition)
             self._sweeps, self._pushed = self._sweeps + 1, self._pushed + pushed
             if residual is not None:

@@ -4,8 +4,8 @@ The iterate `x` holds u = D^-1/2 F. Its rows are the partition's own nodes, and 
 threads of a process share `x`, so they copy no halo. Only `x` is read at random, so when memory is
 short the partition spills its other arrays to files.
 
-A sweep leaves the next iterate in `y`, and the two then change places. With peers, or when `y` is
-spilled, it leaves the step to that iterate instead, which is then added to `x`. If the operator
+A sweep leaves the next iterate in `y`, and the two then change places. With peers, or when memory
+is short, it leaves the step to that iterate instead, which is then added to `x`. If the operator
 allows it, such steps are rounded to 8 bits and kept in place of `y`.
 """
 
@@ -69,6 +69,15 @@ def _equal_shares(
     return list(filter(None, ([p for p in share if p.start < p.stop] for share in shares)))
 
 
+class _Memory(NamedTuple):
+    """How a partition uses its memory. All partitions agree on all but the last."""
+
+    width: int  # of the widest panel
+    swapped: tuple[int, ...]  # the widths at which y holds an iterate, and not steps
+    spilled: bool
+    graph_room: int  # bytes
+
+
 class Partition(Share):
     """Every partition of a solve makes the same calls, since most of them talk to the peers."""
 
@@ -91,13 +100,18 @@ class Partition(Share):
         self._arrivals: list[Arrival] | None = None  # of the last sweep, until x takes its step
         self._lock = threading.Lock()
         self._spill = Spill()
-        self.width, self.spilled, self._graph_room = self._share_memory(plan, row_bytes)
-        self._by_steps = self.spilled or bool(peers.others)
+        memory = self._share_memory(plan, row_bytes)
+        self.width, self._swapped, self.spilled, self._graph_room = memory
         self._pieces = _equal_shares(self.version, self.blocks, self.sizes, self.threads)
         self.degree, self.gain = self._zeros("degrees", (2, self.rows), self.dtype)
         self.each(self._read_degrees)
         clamped = operator.clamped - self.first
         self.gain[clamped[(clamped >= 0) & (clamped < self.rows)]] = 0
+
+    @property
+    def by_steps(self) -> bool:
+        """Whether a sweep of this panel leaves a step, and not the next iterate."""
+        return self.x.shape[1] not in self._swapped
 
     def graph(self, block: int) -> GraphBlock:
         """Return a block of W whose columns are rows of `x`. It stays in memory if it fits."""
@@ -193,7 +207,7 @@ class Partition(Share):
 
         if self._arrivals is None:
             return
-        if self._by_steps:
+        if self.by_steps:
             self.each(add)
             self._add_to_halo(self._arrivals)
         else:
@@ -232,11 +246,10 @@ class Partition(Share):
         self.version = self.version.with_blocks(written)
         self.written |= written
 
-    def _share_memory(self, plan: MemoryPlan, row_bytes: int) -> tuple[int, bool, int]:
+    def _share_memory(self, plan: MemoryPlan, row_bytes: int) -> _Memory:
         """Give memory first to a wide panel, then to blocks of the graph, then to the cache.
 
-        Returns the width of a panel and whether to spill, on which all partitions agree, and the
-        bytes for the graph. Spilling slows a sweep, so it is for when one column or none fits.
+        Spilling slows a sweep, so it is for when one column or none fits.
         """
         graph = [self.version.column(name) for name in GRAPH_FIELDS]
         sizes = [sum(column.block_bytes(block) for column in graph) for block in self.blocks]
@@ -245,25 +258,29 @@ class Partition(Share):
         streaming = 3 * plan.threads * (max(sizes) + 64 * self.version.block_rows)
         seeds = len(self.rhs.slots) * (64 + 12 * widths)
         least = self.rows * row_bytes + streaming + seeds + widths * copies * size
-        step_bytes = widths * size
-        if self.peers.others and self.operator.rounds_steps:  # but for a panel of few columns
-            step_bytes = np.maximum(1 + widths, widths.clip(max=4) * size)
-        own = np.array([least + (step_bytes + 2 * size) * self.rows, least])
+        floats = steps = widths * size  # the bytes of a row of y
+        if self.operator.rounds_steps:  # a narrow panel may have too few columns for that
+            steps = np.where(widths > panel_width(_LEAST_ROUNDED - 1), 1 + widths, floats)
+        own = least + self.rows * np.array([floats + 2 * size, steps + 2 * size, 0 * widths])
         needed = self.peers.all_gather(own).max(axis=0)
-        whole, spilling = np.count_nonzero(needed <= free, axis=1)
+        swapping, whole, spilling = np.count_nonzero(needed <= free, axis=1)
         if not spilling:
-            raise refusal(plan.budget, plan.budget - free + int(needed[1, 0]), "The solve")
+            raise refusal(plan.budget, plan.budget - free + int(needed[-1, 0]), "The solve")
         spilled = bool(whole <= 1 and spilling > whole)
         choice = (spilling if spilled else whole) - 1
-        rest = max(0, int((1 - _FRAGMENTED) * free - own[int(spilled), choice]))
+        swapping = 0 if spilled or self.peers.others else swapping
+        taken = own[2 if spilled else 1, choice]
+        if swapping:
+            taken = max(taken, own[0, swapping - 1])
+        rest = max(0, int((1 - _FRAGMENTED) * free - taken))
         cache = max(0, min(plan.cache, rest - 2 * sum(sizes)))
         self.version.store.cache.resize(cache)
         if cache < plan.cache:
             release_memory()  # what the cache has dropped
-        return WIDTHS[choice], spilled, rest - cache
+        return _Memory(WIDTHS[choice], WIDTHS[:swapping], spilled, rest - cache)
 
     def _make_steps(self, width: int, columns: int) -> None:
-        rounds = self._by_steps and self.operator.rounds_steps and columns >= _LEAST_ROUNDED
+        rounds = self.by_steps and self.operator.rounds_steps and columns >= _LEAST_ROUNDED
         if rounds and self._rounded.shape != (self.rows, 1 + width):
             self.finish()
             self._rounded = self._zeros("y", (self.rows, 1 + width), np.int8)
@@ -340,7 +357,7 @@ class Partition(Share):
     def _sweep(self, step: Step) -> Array:
         """Work out the next iterate, or the step to it. Return the own norms."""
         self.advance()
-        if self._by_steps:  # y holds x[k] - x[k - 1]
+        if self.by_steps:  # y holds x[k] - x[k - 1]
             step = Step(-step.keep, 0.0, step.step)
         coefficients, steps = np.outer(step, np.ones(self.x.shape[1])), self.y
         if len(self._rounded):

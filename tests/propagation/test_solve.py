@@ -147,7 +147,9 @@ def test_a_tolerance_below_rounding_is_reported(tmp_path):
 
 @pytest.mark.parametrize("width", [1, 4])
 def test_narrow_panels_and_streamed_blocks_give_the_same(tmp_path, monkeypatch, width):
-    monkeypatch.setattr(partition.Partition, "_share_memory", lambda *_: (width, False, 0))
+    monkeypatch.setattr(
+        partition.Partition, "_share_memory", lambda *_: (width, (width,), False, 0)
+    )
     monkeypatch.setattr(engine, "CHECKPOINT_SECONDS", 0.02)
     w, labels = random_problem(200, 6)
     model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, block_rows=64)
