@@ -21,7 +21,7 @@ from dist_lp.kernels.arrays import Array, equal_runs
 from dist_lp.kernels.clustering import count_members, move, tally
 from dist_lp.kernels.vectors import lanes
 
-_CLUSTER_SIZES = [2 ** min(10 + number, 15) for number in range(9)]  # the most, in each round
+_CLUSTER_SIZES = [2 ** min(10 + number, 15) for number in range(10)]  # the most, in each round
 _SETTLED_SHARE = 0.1  # of the nodes: when fewer move, the rounds end
 _WAVES = 32  # of a round, at least
 _TRADES = 4  # of their votes between the workers, in a round
@@ -84,29 +84,36 @@ def _vote_in_group(samples: Samples, plan: MemoryPlan, peers: Peers) -> list[Han
     clusters = np.arange(samples.nodes, dtype=np.int32)
     own = slice(starts[run.start], starts[run.stop])
     cuts = np.linspace(run.start, run.stop, _TRADES + 1).astype(int).tolist()
+    settled = _SETTLED_SHARE * samples.nodes
+    if peers.others:  # an edge between two workers costs traffic in every sweep
+        settled /= 2
     with closing(_Voter(clusters, own, samples.nodes, plan.threads)) as voter:
         for size in _CLUSTER_SIZES:
             moved, most = 0, -(-size // peers.size)
             for first, stop in pairwise(cuts):
+                before = clusters[starts[first] : starts[stop]].copy() if peers.others else None
                 for piece in range(first, stop):
                     table, seen = scratch.get(handles[piece])
                     moved += voter.vote(table, seen, starts[piece], most)
-                _trade(peers, clusters, starts[first], starts[stop])
-            if peers.all_gather(np.array([moved])).sum() < _SETTLED_SHARE * samples.nodes:
+                if before is not None:
+                    _trade(peers, clusters, starts[first], before)
+            if peers.all_gather(np.array([moved])).sum() < settled:
                 break
     return [scratch.put(clusters[starts[piece] : starts[piece + 1]]) for piece in run]
 
 
-def _trade(peers: Peers, clusters: Array, start: int, stop: int) -> None:
-    """Send the clusters of some own nodes to all the peers, and take in theirs."""
-    if not peers.others:
-        return
-    own = clusters[start:stop].copy()
+def _trade(peers: Peers, clusters: Array, first: int, before: Array) -> None:
+    """Tell all the peers which nodes from `first` on have moved, and where to. Take in theirs."""
+    after = clusters[first : first + len(before)]
+    moved = after != before
+    marks, joined = np.packbits(moved), after.take(np.flatnonzero(moved))
+    message = np.concatenate([joined.view(np.uint8), marks])
     for other in peers.others:
-        peers.send(other, own, start)
+        peers.send(other, message, (first, joined.nbytes))
     for other in peers.others:
-        theirs, first = peers.receive(other)
-        clusters[first : first + len(theirs)] = theirs
+        message, (start, size) = peers.receive(other)
+        rows = np.flatnonzero(np.unpackbits(message[size:]).view(bool))
+        clusters[start:][rows] = message[:size].view(np.int32)
 
 
 def _vote_by_shuffles(work: Work, samples: Samples) -> KeptTable:

@@ -274,6 +274,8 @@ class Partition(Share):
             taken = max(taken, own[0, swapping - 1])
         rest = max(0, int((1 - _FRAGMENTED) * free - taken))
         cache = max(0, min(plan.cache, rest - 2 * sum(sizes)))
+        if self.peers.others:  # of what was read last, the next solve needs the halo and the graph
+            cache = min(cache, sum(sizes) + 16 * (self.rows + self.halo.rows))
         self.version.store.cache.resize(cache)
         if cache < plan.cache:
             release_memory()  # what the cache has dropped

@@ -19,9 +19,10 @@ class Cache:
         self._size = self._pinned_size = 0
         self._lock = threading.Lock()
 
-    def get(self, key: Key) -> Any:
+    def get(self, key: Key, *, keep: bool = True) -> Any:
+        """Return a value, or None. Without `keep`, this does not count as a use."""
         with self._lock:
-            if key in self._values:
+            if keep and key in self._values:
                 self._values.move_to_end(key)
             return self._values.get(key, self._pinned.get(key))
 

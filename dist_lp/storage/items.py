@@ -152,7 +152,7 @@ class ItemReader:
             return item.of(*(self._array(ref, keep) for ref in item.arrays))
         assert isinstance(item, Patched), "a matrix in panels is read by its columns"
         key = base_refs(item)[0].path, *(patch.delta.slots.path for patch in item.patches)
-        if (rows := self.cache.get(key)) is None:
+        if (rows := self.cache.get(key, keep=keep)) is None:
             base = self.whole(item.base, keep=False)
             rows = overlay(item.rows, [(slice(len(base)), base), *map(self.patch, item.patches)])
             if keep:
@@ -220,7 +220,7 @@ class ItemReader:
     def _array(self, ref: Ref, keep: bool) -> Array:
         if isinstance(ref, HeldRef):
             return ref.array
-        array: Array | None = self.cache.get((ref.path,))
+        array: Array | None = self.cache.get((ref.path,), keep=keep)
         if array is None:
             with self.reading(ref):
                 array = read_array(self.files, ref)
