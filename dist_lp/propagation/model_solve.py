@@ -85,7 +85,7 @@ class _ModelSolve:
             real = [classes, *columns]
         extra = range(0)
         if calibrate:
-            probes = Probes.choose(self.version, self.given, len(real))
+            probes = Probes.choose(self.work, self.version, self.given, len(real))
             system = probes.added_to(system, len(real))
             extra = range(len(real), len(real) + probes.count)
         tol = np.full(len(real) + len(extra), options.tol)

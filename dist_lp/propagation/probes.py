@@ -15,6 +15,7 @@ from dist_lp.config.propagation import SolveOptions
 from dist_lp.execution.work import Work
 from dist_lp.graph.blocks import entry_count
 from dist_lp.kernels.arrays import Array
+from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
 from dist_lp.propagation.engine import solve
 from dist_lp.propagation.labels import GivenLabels, read_out
@@ -41,7 +42,7 @@ class Probes:
     count: int
 
     @classmethod
-    def choose(cls, version: Version, given: GivenLabels, columns: int) -> Self:
+    def choose(cls, work: Work, version: Version, given: GivenLabels, columns: int) -> Self:
         """Sample labels to fill the last panel of so many `columns`, and more if that is cheap."""
         last = (columns - 1) % WIDTHS[-1] + 1
         spare = panel_width(last) - last
@@ -53,7 +54,8 @@ class Probes:
             count = 2 + (spare - 2) % 4  # two will do, which can make the panel narrower
         size = min(labels, count * each, _MOST_SAMPLES, _MOST_CELLS // classes)
         places = np.arange(size)
-        entries = np.random.default_rng(version.graph.seed).permutation(labels)[:size]
+        order = work.runtime.call(_by_rank, version, given.slots)  # which no layout changes
+        entries = np.random.default_rng(version.graph.seed).permutation(order)[:size]
         return cls(entries, places % count, 1.0 - 2 * (places // count % 2), min(count, size))
 
     def added_to(self, system: System, first: int) -> System:
@@ -108,6 +110,10 @@ class Probes:
         return Calibration(curve, len(truth), float(correct.mean()), float(baseline))
 
 
+def _by_rank(version: Version, slots: Array) -> Array:
+    return np.argsort(version.column(Field.RANK).rows(slots), kind="stable")
+
+
 def probe(
     work: Work, version: Version, given: GivenLabels, *, is_sample: bool = False
 ) -> Calibration:
@@ -116,7 +122,7 @@ def probe(
     `is_sample` says that the labels are known to be a random sample of the nodes.
     """
     options, classes = version.solve, len(given.classes)
-    probes = Probes.choose(version, given, classes)
+    probes = Probes.choose(work, version, given, classes)
     system = probes.added_to(given.system(options, version.array("reached")), classes)
     goal = Goal.relative(options.alpha, _TOLERANCE, classes + probes.count)
     sink = RowsAt(given.slots[probes.entries], averaged=True)

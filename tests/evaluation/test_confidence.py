@@ -8,7 +8,7 @@ from scipy import sparse
 import dist_lp
 from dist_lp.cli import main
 from tests.oracle import exact_scores
-from tests.workloads import fit_poisson, noted
+from tests.workloads import fit_poisson, noted, planted
 
 
 def rows_of(model):
@@ -108,3 +108,16 @@ def test_the_confidence_of_an_ordinary_row_of_a_table_is_its_probability(tmp_pat
     rows = model.predictions(scores=True).compute()[100:]
     gaps = rows.filter(like="score_").max(axis=1) - rows["confidence"]
     assert gaps.min() > -1e-6 and (gaps < 1e-3).mean() > 0.9
+
+
+def test_confidences_do_not_depend_on_the_order_of_the_slots(tmp_path):
+    """Blocks of 256 rows put the nodes in clusters. In one block they stay in input order."""
+    edges, labels = planted(8000)
+    labels.loc[::7, "label"] = labels["label"].iloc[1]
+    one, many = (
+        fit_poisson(tmp_path / str(rows), edges=edges, labels=labels[::2], block_rows=rows)
+        for rows in (8192, 256)
+    )
+    assert one.info().estimated_accuracy == pytest.approx(many.info().estimated_accuracy, abs=1e-3)
+    found = [model.predictions().compute()["confidence"] for model in (one, many)]
+    np.testing.assert_allclose(*found, atol=2e-3)

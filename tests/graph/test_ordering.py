@@ -13,6 +13,7 @@ import zarr
 
 from dist_lp.config.edges import EdgeSchema
 from dist_lp.execution import node_table
+from dist_lp.execution.node_table import NodeTable
 from dist_lp.execution.plan import Shape, plan_memory
 from dist_lp.execution.runtime import Runtime
 from dist_lp.execution.work import Work
@@ -24,6 +25,7 @@ from dist_lp.model import ordered
 from dist_lp.model.nodes import remove_nodes
 from dist_lp.storage.draft import Draft
 from dist_lp.storage.store import Store
+from tests.groups import run_group_of
 
 PART = 20_000
 
@@ -32,6 +34,9 @@ class Workers(Runtime):
     """Runs tasks in turn, pickled as on a cluster, and notes the most that one holds or returns."""
 
     is_local, processes = False, 7
+
+    def run_group(self, program, most, listen):
+        return run_group_of(self.processes)(self, program, most, listen)
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
@@ -78,7 +83,7 @@ class Communities:
 
 
 def work_for(folder, runtime, nodes, budget=2**31, block_rows=PART):
-    plan = plan_memory(Shape(nodes, 100, node_bytes=0), budget, 1, block_rows)
+    plan = plan_memory(Shape(nodes, 100, node_bytes=0), budget, runtime.threads, block_rows)
     return Work(store := Store(folder), runtime, plan, writing=Draft.begin(store))
 
 
@@ -118,6 +123,22 @@ def test_large_communities_stay_together(
     assert np.array_equal(np.sort(slots), np.arange(nodes))
     lengths = np.abs(np.diff(slots[source.all_pairs()], axis=0))
     assert np.mean(lengths < 2 * size) > 0.5  # at best 0.82, and 0.1 in a random order
+
+
+def test_the_order_does_not_depend_on_the_threads_that_vote(tmp_path, monkeypatch):
+    monkeypatch.setattr(votes, "_WORTH_A_THREAD", 100)
+    source, found = Communities(100_000, 500), []
+    for threads in (1, 3):
+        with closing(Runtime(threads, 2**31)) as runtime:
+            work = work_for(tmp_path / str(threads), runtime, source.nodes)
+            graph = samples.Graph(
+                NodeTable(None, [0, source.nodes]), source.count, source.pairs, source.parts
+            )
+            sampled = samples.sample(work, work.scratch(), graph)
+            found.append(votes.find_clusters(work, sampled).between(0, source.nodes))
+            work.draft.abandon()
+    assert np.array_equal(*found)
+    assert np.mean(np.equal(*found[0][source.all_pairs()])) > 0.5
 
 
 def test_nodes_that_form_no_clusters_still_get_a_slot_each(tmp_path, monkeypatch, small_ranges):

@@ -1,49 +1,29 @@
 """Steps on shares of the graph, with threads for workers, against SciPy."""
 
-import queue
-from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
-import cloudpickle
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components, shortest_path
 
-from dist_lp.execution.runtime import Peers, Runtime
+from dist_lp.execution.runtime import Runtime
 from dist_lp.graph import ordering, votes
 from dist_lp.model.version import Version
 from dist_lp.propagation import engine, shares
 from dist_lp.propagation.halo import Halo
 from dist_lp.propagation.reach import UNDECIDED, nearest_decided
 from dist_lp.storage.store import Store
+from tests.groups import run_group_of
 from tests.oracle import assert_solves
 from tests.workloads import fit_poisson
 
 NODES = 400
 
 
-class ThreadPeers(Peers):
-    def __init__(self, rank, queues):
-        super().__init__(lambda report: None, rank, len(queues))
-        self.queues = queues
-
-    def send(self, rank, array, tag=None):
-        self.queues[rank][self.rank].put((array, tag))
-
-    def receive(self, rank):
-        return self.queues[self.rank][rank].get(timeout=120)
-
-
 @pytest.fixture(params=[1, 2, 5])
 def workers(request, monkeypatch):
-    def run_group(runtime, program, most, listen):
-        ranks = range(min(most, request.param))
-        queues = [[queue.SimpleQueue() for _ in ranks] for _ in ranks]
-        with ThreadPoolExecutor(len(ranks)) as pool:
-            return list(pool.map(lambda r: copied(program)(ThreadPeers(r, queues)), ranks))
-
-    monkeypatch.setattr(Runtime, "run_group", run_group)
+    monkeypatch.setattr(Runtime, "run_group", run_group_of(request.param))
     monkeypatch.setattr(votes, "_CLUSTER_SIZES", [1])  # the nodes stay in their random order
     monkeypatch.setattr(
         ordering, "walk_clusters", lambda table, *_: np.arange(len(table), dtype="i4")
@@ -51,10 +31,6 @@ def workers(request, monkeypatch):
     monkeypatch.setattr(shares, "SHARE_ENTRIES", 1)
     monkeypatch.setattr(shares, "_WORTH_A_THREAD", 1)
     return request.param
-
-
-def copied(program):
-    return cloudpickle.loads(cloudpickle.dumps(program))
 
 
 def scattered_graph():
@@ -105,3 +81,14 @@ def test_teams_solve_their_columns_and_trade_rounded_halos(tmp_path, monkeypatch
     model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, block_rows=32)
     assert_solves(model, w, labels, "poisson")
     assert bool(panels) == (workers == 5)  # a team of one needs no halo
+
+
+def test_each_solve_renumbers_the_graph_that_it_is_given(tmp_path, workers):
+    """A worker keeps its halo for the next solve, which must not outlast a change of the edges."""
+    labels, w = {row: row % 4 for row in range(0, NODES, 7)}, scattered_graph()
+    model = fit_poisson(tmp_path, edges=sp.csr_array(w), labels=labels, block_rows=32)
+    for added in np.random.default_rng(1).permutation(NODES)[:120].reshape(2, -1, 2):
+        w[*added.T] = w[*added.T[::-1]] = 1
+        model.add_edges(added)
+        model.recompute(keep_graph=True)
+        assert_solves(model, w, labels, "poisson")

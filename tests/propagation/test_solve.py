@@ -157,6 +157,22 @@ def test_narrow_panels_and_streamed_blocks_give_the_same(tmp_path, monkeypatch, 
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("tol", [1e-3, 1e-10])
+def test_steps_of_8_bits_reach_the_tolerance(tmp_path, monkeypatch, method, tol):
+    """Of ten classes, a panel of eight has its steps rounded, and one of two does not."""
+    w, labels = random_problem(200, 10)
+    inputs = {"edges": sp.csr_array(w), "labels": labels, "method": method, "tol": tol}
+    monkeypatch.setattr(partition.Partition, "_share_memory", lambda *_: (8, (8,), False, 0))
+    plain = fit_poisson(tmp_path / "plain", **inputs)
+    monkeypatch.setattr(partition.Partition, "_share_memory", lambda *_: (8, (), False, 0))
+    model = fit_poisson(tmp_path / "rounded", **inputs)
+    exact = exact_scores(w, labels, method)
+    errors = np.linalg.norm(model.scores().compute() - exact, axis=0)
+    assert (errors <= tol * np.linalg.norm(exact, axis=0)).all()
+    assert model.info().sweeps <= 1.15 * plain.info().sweeps
+
+
+@pytest.mark.parametrize("method", METHODS)
 def test_keep_top_keeps_the_best_scores(tmp_path, executor, method):
     w, labels = random_problem(200, 20)
     options = {"method": method, "keep_top": 3, "block_rows": 64, "tol": 1e-6}

@@ -126,6 +126,11 @@ def test_a_wrong_positive_is_the_first_suspect(tmp_path):
     assert fit(tmp_path, communities(), [*KNOWN, 400], prior=0.2).suspects(1).ids == [400]
 
 
+def test_a_listed_positive_without_an_edge_is_refused_as_such(tmp_path):
+    with pytest.raises(DistLPError, match=r"No id in .* has an edge: 9999"):
+        fit(tmp_path, communities(), [9999], nodes=[9999])
+
+
 def test_options_for_features_are_refused(tmp_path):
     with pytest.raises(DistLPError, match="takes no --edges"):
         fit(tmp_path, communities(), method="lap")

@@ -7,6 +7,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import f1_score, precision_recall_fscore_support
 
 import dist_lp
+from dist_lp.evaluation import propagation
 from tests.oracle import METHODS, assert_solves, exact_scores, knn_graph, read_out
 from tests.workloads import fit_poisson, noted
 
@@ -111,3 +112,12 @@ def test_tune_applies_what_a_fit_would_store(blobs, kind):
     assert set(chosen) == {"method", "alpha"}
     fresh = blobs.fit("edges", tol=1e-5, **options, **chosen)
     np.testing.assert_allclose(model.scores().compute(), fresh.scores().compute(), atol=1e-4)
+
+
+@pytest.mark.parametrize(("asked", "used"), [(1e-3, 0.01), (1e-5, 1e-5)])
+def test_a_large_graph_obeys_a_tighter_tolerance(blobs, monkeypatch, asked, used):
+    model, solve, seen = blobs.fit(tol=asked), propagation.solve_at, set()
+    monkeypatch.setattr(propagation, "_LARGE_GRAPH", 0)
+    monkeypatch.setattr(propagation, "solve_at", lambda *own: seen.add(own[-1]) or solve(*own))
+    model.evaluate()
+    assert seen == {used}
