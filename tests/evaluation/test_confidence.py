@@ -112,10 +112,13 @@ def test_the_confidence_of_an_ordinary_row_of_a_table_is_its_probability(tmp_pat
 
 def test_confidences_do_not_depend_on_the_order_of_the_slots(tmp_path):
     """Blocks of 256 rows put the nodes in clusters. In one block they stay in input order."""
-    edges, labels = planted(8000)
-    labels.loc[::7, "label"] = labels["label"].iloc[1]
+    rng, nodes = np.random.default_rng(0), np.arange(8000)
+    sources = np.repeat(nodes, 4)
+    edges = np.column_stack([sources, (sources + 200 * rng.integers(1, 40, len(sources))) % 8000])
+    classes = np.where(rng.random(8000) < 0.2, rng.integers(3, size=8000), nodes % 200 % 3)
+    labels = {node: classes[node] for node in rng.permutation(nodes)[:4000]}
     one, many = (
-        fit_poisson(tmp_path / str(rows), edges=edges, labels=labels[::2], block_rows=rows)
+        fit_poisson(tmp_path / str(rows), edges=edges, labels=labels, block_rows=rows)
         for rows in (8192, 256)
     )
     assert one.info().estimated_accuracy == pytest.approx(many.info().estimated_accuracy, abs=1e-3)
