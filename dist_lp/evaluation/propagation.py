@@ -103,6 +103,7 @@ def _solve_folds(
         joint, *others = systems[start : start + step]
         for place, system in enumerate(others, 1):
             joint = joint.plus(system.slots, place * width + system.columns, system.values)
+        joint = replace(joint, mixes_folds=bool(others))
         if held.given.values is None:  # numbers start from zero, to tell where no weight arrives
             joint = replace(joint, reached=reached_components(held.version, joint.slots))
         slots = np.unique(np.concatenate(nodes[start : start + step]))

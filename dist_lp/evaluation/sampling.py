@@ -62,7 +62,8 @@ def lacks_classes(work: Work, version: Version, given: GivenLabels) -> bool:
         return False
     folds = np.argsort(np.argsort(work.runtime.call(keys_at, version, given.slots))) % _FOLDS
     entries, columns = np.nonzero(folds[:, None] != np.arange(_FOLDS))
-    system = System(_ALPHA, -0.5, given.slots[entries], columns, np.ones(len(entries)))
+    ones = np.ones(len(entries))
+    system = System(_ALPHA, -0.5, given.slots[entries], columns, ones, mixes_folds=True)
     others = np.setdiff1d(np.arange(0, version.slots, 1 + version.slots // _SAMPLE), given.slots)
     slots = np.union1d(others, given.slots)
     nearness = solve_at(work, version, system, _FOLDS, slots, _TOLERANCE).clip(0)

@@ -86,7 +86,6 @@ def solve(
     task = _Solve(columns, goal, sink, max_sweeps, nearly_solved, interval)
     alone = nearly_solved and _PUSH_BYTES * operator.version.slots < work.plan.room
     most = 1 if sink.joins_panels or nearly_solved else most_teams(columns)
-    operator = replace(operator, rounds_steps=True)
     with work.phase(phase) as advance:
         version, teams = run_partitions(
             work, operator, rhs, task, columns, most, sink.row_bytes, alone=alone, advance=advance

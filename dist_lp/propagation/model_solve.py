@@ -90,12 +90,12 @@ class _ModelSolve:
             extra = range(len(real), len(real) + probes.count)
         tol = np.full(len(real) + len(extra), options.tol)
         goal = Goal(options.alpha, tol, np.append(self.targets[real], [np.inf] * len(extra)))
-        enough = Operator.of(self.work, self.version, system, options.tol).dtype
-        self.dtype = max(self.dtype, enough)
+        operator = Operator.of(self.work, self.version, system, options.tol)
+        self.dtype = max(self.dtype, operator.dtype)
         sampled = self.given.slots[probes.entries if probes else slice(0)]
         solved = solve(
             self.work,
-            Operator(self.version, options.alpha, system.clamped, self.dtype),
+            replace(operator, dtype=self.dtype),
             system,
             goal,
             sink or self._sink(RowsAt(sampled, averaged=True)),

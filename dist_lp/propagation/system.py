@@ -17,6 +17,8 @@ from dist_lp.model.version import Version
 
 _SINGLE_RANGE = (1e-6, 1e9)  # of degrees and label weights: squared residuals then fit float32
 _SINGLE_RESIDUAL = 5e-6  # the least tol · (1 - α) that float32 can be relied on to reach
+_ROUNDED_RANGE = (1e-20, 1e20)  # of degrees: every step that matters then has an 8-bit exponent
+_MOST_ROUNDED_ALPHA = 0.999  # beyond it, a residual is lost in the rounding of the step before
 _WORTH_A_TASK = 2**22  # degrees
 
 
@@ -36,6 +38,7 @@ class System:
     dense: str | None = None  # a block field with more values: one row a slot, from column 0
     clamped: Array = field(default_factory=_no_slots)  # the rows of S that are set to zero
     reached: Array | None = None  # the components outside which F is zero, rising; None if unknown
+    mixes_folds: bool = False  # whether some columns have the labels that others hold out
 
     def plus(self, slots: Array, columns: Array, values: Array) -> Self:
         return replace(
@@ -71,22 +74,33 @@ class Operator:
     clamped: Array
     dtype: str  # the precision in which it is applied
     added_degree: float = 0.0  # to every node's d, which lets weight leak away
-    rounds_steps: bool = False  # to 8 bits: for a solver whose later steps make up for that
+    rounds_steps: bool = False  # to 8 bits: if later steps make up for that
 
     @classmethod
     def of(cls, work: Work, version: Version, system: System, tol: float) -> Self:
-        """Return the operator of a system, in float32 if that is enough for the tolerance."""
-        runs = equal_runs(len(version.blocks), 1 + version.slots // _WORTH_A_TASK)
+        """Return the operator of a system, in as few bits as are enough for the tolerance."""
+        alpha = system.alpha
         single = (
-            tol * (1 - system.alpha) >= _SINGLE_RESIDUAL
+            tol * (1 - alpha) >= _SINGLE_RESIDUAL
             and fits_single(system.values)
-            and all(work.runtime.map(partial(_degrees_fit_single, version), runs))
+            and _has_degrees_within(work, version, *_SINGLE_RANGE)
         )
-        return cls(version, system.alpha, system.clamped, "float32" if single else "float64")
+        rounds = (
+            alpha <= _MOST_ROUNDED_ALPHA
+            and not system.mixes_folds  # a held node's steps would be lost beside its label's
+            and (single or _has_degrees_within(work, version, *_ROUNDED_RANGE))
+        )
+        dtype = "float32" if single else "float64"
+        return cls(version, alpha, system.clamped, dtype, rounds_steps=rounds)
 
 
-def _degrees_fit_single(version: Version, blocks: range) -> bool:
-    return all(fits_single(version.column(Field.DEGREE).block(block)) for block in blocks)
+def _has_degrees_within(work: Work, version: Version, low: float, high: float) -> bool:
+    runs = equal_runs(len(version.blocks), 1 + version.slots // _WORTH_A_TASK)
+    return all(work.runtime.map(partial(_blocks_within, version, low, high), runs))
+
+
+def _blocks_within(version: Version, low: float, high: float, blocks: range) -> bool:
+    return all(_within(version.column(Field.DEGREE).block(block), low, high) for block in blocks)
 
 
 def row_scales(alpha: float, degree: Array) -> tuple[Array, Array]:
@@ -98,7 +112,12 @@ def row_scales(alpha: float, degree: Array) -> tuple[Array, Array]:
 
 def fits_single(values: Array) -> bool:
     """Tell whether a solve with these degrees or values can be done in float32."""
-    if not len(values) or _SINGLE_RANGE[0] <= values.min() <= values.max() <= _SINGLE_RANGE[1]:
+    return _within(values, *_SINGLE_RANGE)
+
+
+def _within(values: Array, low: float, high: float) -> bool:
+    """Tell whether each value is zero, or of a size in this range."""
+    if not len(values) or low <= values.min() <= values.max() <= high:
         return True
     sizes = np.abs(values[values != 0])
-    return bool(((sizes >= _SINGLE_RANGE[0]) & (sizes <= _SINGLE_RANGE[1])).all())
+    return bool(((sizes >= low) & (sizes <= high)).all())

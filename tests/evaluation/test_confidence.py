@@ -8,7 +8,7 @@ from scipy import sparse
 import dist_lp
 from dist_lp.cli import main
 from tests.oracle import exact_scores
-from tests.workloads import fit_poisson, noted, planted
+from tests.workloads import fit_poisson, noted
 
 
 def rows_of(model):

@@ -156,20 +156,44 @@ def test_narrow_panels_and_streamed_blocks_give_the_same(tmp_path, monkeypatch, 
     assert_solves(model, w, labels, "poisson")
 
 
+def swapped_and_by_steps(monkeypatch, run):
+    """Return the results of panels of eight with memory to spare, and then as on workers."""
+    found = []
+    for name, swapped in ("swapped", (8,)), ("by steps", ()):
+        memory = 8, swapped, False, 2**20
+        monkeypatch.setattr(partition.Partition, "_share_memory", lambda *_, own=memory: own)
+        found.append(run(name))
+    return found
+
+
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("tol", [1e-3, 1e-10])
 def test_steps_of_8_bits_reach_the_tolerance(tmp_path, monkeypatch, method, tol):
     """Of ten classes, a panel of eight has its steps rounded, and one of two does not."""
     w, labels = random_problem(200, 10)
     inputs = {"edges": sp.csr_array(w), "labels": labels, "method": method, "tol": tol}
-    monkeypatch.setattr(partition.Partition, "_share_memory", lambda *_: (8, (8,), False, 0))
-    plain = fit_poisson(tmp_path / "plain", **inputs)
-    monkeypatch.setattr(partition.Partition, "_share_memory", lambda *_: (8, (), False, 0))
-    model = fit_poisson(tmp_path / "rounded", **inputs)
+    plain, model = swapped_and_by_steps(monkeypatch, lambda n: fit_poisson(tmp_path / n, **inputs))
     exact = exact_scores(w, labels, method)
     errors = np.linalg.norm(model.scores().compute() - exact, axis=0)
     assert (errors <= tol * np.linalg.norm(exact, axis=0)).all()
     assert model.info().sweeps <= 1.15 * plain.info().sweeps
+
+
+@pytest.mark.parametrize(("weight", "alpha"), [(1e19, 0.99), (1e100, 0.99), (1.0, 0.9999)])
+def test_steps_cost_no_sweeps_at_extremes(tmp_path, monkeypatch, weight, alpha):
+    path = sp.diags_array([np.full(1499, weight)] * 2, offsets=[-1, 1]).tocsr()
+    inputs = {"edges": path, "labels": {row * row: row % 6 for row in range(12)}, "alpha": alpha}
+    plain, model = swapped_and_by_steps(monkeypatch, lambda n: fit_poisson(tmp_path / n, **inputs))
+    assert model.info().converged
+    assert model.info().sweeps <= 1.15 * plain.info().sweeps
+
+
+def test_steps_lose_no_fold_beside_those_that_have_its_labels(tmp_path, monkeypatch):
+    points = np.random.default_rng(0).random((2000, 2))
+    w, labels = sp.csr_array(knn_graph(points, 7)), dict(enumerate(points[:16, 0].tolist()))
+    model = fit_poisson(tmp_path, edges=w, labels=labels, numeric=True, alpha=0.5)
+    plain, found = swapped_and_by_steps(monkeypatch, lambda _: model.evaluate(folds=4).rmse)
+    assert found == pytest.approx(plain, rel=0.01)
 
 
 @pytest.mark.parametrize("method", METHODS)
