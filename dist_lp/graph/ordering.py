@@ -31,11 +31,7 @@ from dist_lp.execution.work import Work
 from dist_lp.graph.samples import PHASE, WIDTH, Graph, Samples, in_turn, piece_starts, sample
 from dist_lp.graph.votes import find_clusters
 from dist_lp.kernels.arrays import Array, EdgeArrays
-from dist_lp.kernels.clustering import (
-    cluster_links,
-    join_clusters,
-    walk_clusters,
-)
+from dist_lp.kernels.clustering import cluster_links, join_clusters, walk_clusters
 from dist_lp.storage.rows import offsets_of
 
 _Between = Callable[[int, int], Array]  # gives a number for each node of a span

@@ -9,18 +9,13 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from dist_lp.execution import node_table
-from dist_lp.execution.node_table import (
-    KeptTable,
-    NodeTable,
-)
+from dist_lp.execution.node_table import KeptTable, NodeTable
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.execution.shuffle import Message, to_receivers
 from dist_lp.execution.work import Work
 from dist_lp.graph.assemble import batches_of, joined_pairs, routed
 from dist_lp.kernels.arrays import Array, EdgeArrays, equal_runs
-from dist_lp.kernels.clustering import (
-    sample_neighbours,
-)
+from dist_lp.kernels.clustering import sample_neighbours
 
 R = TypeVar("R")
 

@@ -198,10 +198,8 @@ def _visit(
 
     A message has the rows' slots and bounds, the cell and the row of each visit, and any points.
     """
-    partition, visited = (
-        search.partitions[p],
-        _visited(visiting, search.index, own.points, own_cells),
-    )
+    partition = search.partitions[p]
+    visited = _visited(visiting, search.index, own.points, own_cells)
     for q in np.roll(np.arange(len(search.partitions)), -p).tolist():
         cells, rows = visited.pairs(visiting.cells_of[q])
         if q == p:

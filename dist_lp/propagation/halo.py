@@ -21,18 +21,18 @@ _MESSAGE_ROWS = 200_000  # to each peer on average, for which a sender waits
 _UNSORTED = 2**22  # columns that are gathered before their repeats are dropped
 
 
-class Arrival(NamedTuple):
-    """The steps of some rows of a halo."""
+class RowSteps(NamedTuple):
+    """The steps of some rows of an iterate. Their owner and each halo add them alike."""
 
     rows: slice
-    message: Array
+    steps: Array
 
     def add_to(self, x: Array, columns: int, units: Array) -> None:
-        if self.message.dtype == np.int8:
-            steps = np.require(self.message, requirements="W")
+        if self.steps.dtype == np.int8:
+            steps = np.require(self.steps.ravel(), requirements="W")
             add_steps(steps, 1 + columns, units, x[self.rows], lanes(len(units)))
         else:
-            x[self.rows, :columns] += self.message
+            x[self.rows, :columns] += self.steps
 
 
 class _Border(NamedTuple):
@@ -75,11 +75,12 @@ class Halo:
         """Return an own block of W, whose columns are rows of an iterate."""
         if not self._peers.others:
             return read_graph(self._version, block, keep=keep)
-        cache, name, index = self._version.store.cache, self._border.name, self._border[:3]
+        cache, (halo, starts, shift, _, name) = self._version.store.cache, self._border
         graph: GraphBlock | None = cache.get((name, block))
         if graph is None:
             indptr, slots, weights = read_graph(self._version, block, keep=False)
-            graph = GraphBlock(indptr, renumber(slots, self._first, self._stop, *index), weights)
+            rows = renumber(slots, self._first, self._stop, halo, starts, shift)
+            graph = GraphBlock(indptr, rows, weights)
             if keep:
                 cache.put((name, block), graph)
         return graph
@@ -102,14 +103,14 @@ class Halo:
                 message = np.ascontiguousarray(steps.take(rows, axis=0)[:, :columns])
             self._peers.send(peer, message, (span.start, span.stop))
 
-    def receive(self) -> list[Arrival]:
+    def receive(self) -> list[RowSteps]:
         """Wait for a step of every row of the halo."""
         arrivals = []
         for peer, rows in self._incoming.items():
             awaited = len(rows)
             while awaited:
                 message, (start, stop) = self._peers.receive(peer)
-                arrivals.append(Arrival(slice(rows.start + start, rows.start + stop), message))
+                arrivals.append(RowSteps(slice(rows.start + start, rows.start + stop), message))
                 awaited -= stop - start
         return arrivals
 

@@ -24,14 +24,13 @@ from dist_lp.execution.runtime import Peers
 from dist_lp.execution.scratch import Spill
 from dist_lp.graph.blocks import GRAPH_FIELDS, GraphBlock
 from dist_lp.kernels.arrays import Array, aligned_zeros
-from dist_lp.kernels.steps import add_steps
 from dist_lp.kernels.sweep import scale_rows, sweep, weighted_means
 from dist_lp.kernels.tables import places_in
 from dist_lp.kernels.vectors import lanes
 from dist_lp.model.column import Written
 from dist_lp.model.fields import Field
 from dist_lp.model.version import Version
-from dist_lp.propagation.halo import Arrival
+from dist_lp.propagation.halo import RowSteps
 from dist_lp.propagation.reach import unreached
 from dist_lp.propagation.shares import Share
 from dist_lp.propagation.system import Operator, System, row_scales
@@ -97,7 +96,7 @@ class Partition(Share):
         self._graphs: dict[int, GraphBlock] = {}
         self._columns = 0  # of the panel, without its padding
         self._has_halo = False  # whether x holds the other partitions' rows
-        self._arrivals: list[Arrival] | None = None  # of the last sweep, until x takes its step
+        self._arrivals: list[RowSteps] | None = None  # of the last sweep, until x takes its step
         self._lock = threading.Lock()
         self._spill = Spill()
         memory = self._share_memory(plan, row_bytes)
@@ -112,6 +111,10 @@ class Partition(Share):
     def by_steps(self) -> bool:
         """Whether a sweep of this panel leaves a step, and not the next iterate."""
         return self.x.shape[1] not in self._swapped
+
+    @property
+    def _steps(self) -> Array:
+        return self._rounded if len(self._rounded) else self.y
 
     def graph(self, block: int) -> GraphBlock:
         """Return a block of W whose columns are rows of `x`. It stays in memory if it fits."""
@@ -199,11 +202,8 @@ class Partition(Share):
         """Move on to the iterate that the last sweep has worked out."""
 
         def add(block: int) -> None:
-            x, span, width = self.x[self.span(block)], self.span(block), self.x.shape[1]
-            if len(self._rounded):
-                add_steps(self._rounded[span].ravel(), 1 + width, self._units, x, lanes(width))
-            else:
-                x += self.y[span]
+            span = self.span(block)
+            RowSteps(span, self._steps[span]).add_to(self.x, self.x.shape[1], self._units)
 
         if self._arrivals is None:
             return
@@ -361,14 +361,14 @@ class Partition(Share):
         self.advance()
         if self.by_steps:  # y holds x[k] - x[k - 1]
             step = Step(-step.keep, 0.0, step.step)
-        coefficients, steps = np.outer(step, np.ones(self.x.shape[1])), self.y
-        if len(self._rounded):
+        coefficients = np.outer(step, np.ones(self.x.shape[1]))
+        if len(self._rounded):  # the last step is read in its units, and this one kept in the next
             coefficients[0] *= self._units
-            self._units, steps = self._next_units, self._rounded
+            self._units = self._next_units
             least = 2**8 * np.finfo(self.dtype).tiny  # a column below it takes no step
             coefficients /= np.where(self._units > least, self._units, np.inf)
         compute = partial(self._sweep_piece, coefficients.astype(self.dtype))
-        found, self._arrivals = self._with_halo(steps, compute)
+        found, self._arrivals = self._with_halo(self._steps, compute)
         norms = np.array(found)
         return np.array([*norms[:, :2].sum(axis=0), norms[:, 2].max(axis=0)])
 
@@ -381,7 +381,7 @@ class Partition(Share):
 
     def _with_halo(
         self, steps: Array, compute: Callable[[_Piece], R]
-    ) -> tuple[list[R], list[Arrival]]:
+    ) -> tuple[list[R], list[RowSteps]]:
         """Call `compute` on each piece, and trade the rows that it leaves in `steps`.
 
         They are sent soon after they are computed, so they travel while the rest are swept.
@@ -401,8 +401,8 @@ class Partition(Share):
 
         return self.on_threads(run, self._pieces), self.halo.receive()
 
-    def _add_to_halo(self, arrivals: list[Arrival]) -> None:
-        def add(arrival: Arrival) -> None:
+    def _add_to_halo(self, arrivals: list[RowSteps]) -> None:
+        def add(arrival: RowSteps) -> None:
             arrival.add_to(self.x, self._columns, self._units)
 
         shares = [arrivals[first :: self.threads] for first in range(self.threads)]
