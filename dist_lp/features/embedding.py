@@ -14,6 +14,7 @@ _MEASURED_VALUES = 2**22  # enough for the means and spreads of a wide sample
 _MOST_SCATTERED = 1536  # columns, whose scatter is quicker to decompose than the rows are
 _WIDEST_COLUMN = 10  # times the median spread: a wider one, such as an income, would swamp the rest
 _FURTHEST = 6  # standard deviations, beyond which a value is drawn in to about its logarithm
+_FURTHEST_FITTED = 1000.0  # spreads: a fill value such as 1e20 would swamp a float32 scatter
 _UNRELATED = 0.5  # of the variance that dropping random columns would lose
 
 
@@ -48,7 +49,8 @@ class Embedding(NamedTuple):
             median = np.median(spread[varied]) if varied.any() else 1.0
             factor = 1 / np.maximum(spread, _WIDEST_COLUMN * median)
             plain = Transform(dtype="float32").with_arrays(shift=mean, factor=factor)
-            directions = _directions(rows := plain.apply(sample), width, seed)
+            rows = plain.with_arrays(limit=np.array(_FURTHEST_FITTED)).apply(sample)
+            directions = _directions(rows, width, seed)
             if len(kept) <= widest:
                 lost = 1 - np.sum((rows @ directions) ** 2) / (np.sum(rows**2) or 1)
                 if lost > _UNRELATED * (1 - width / len(kept)):
