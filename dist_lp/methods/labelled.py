@@ -137,7 +137,8 @@ class Labelled(Method):
         return self.read_added(reader, {"add_labels": source}, order)
 
     def without_results(self) -> Version:
-        return self.version.without_columns(*self.results)
+        version = self.version.without_columns(*self.results).without_states()
+        return LabelState.of(self.version).on(version)
 
     def update(self, work: Work, base: Version, given: GivenLabels, named: Array) -> Fitted:
         """Fit again, without the columns that the change has made stale."""

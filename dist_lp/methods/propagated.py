@@ -24,7 +24,7 @@ from dist_lp.model.version import Version
 from dist_lp.propagation.labels import GivenLabels
 from dist_lp.propagation.reach import find_components
 from dist_lp.propagation.readout import ReadOut
-from dist_lp.propagation.state import Calibration, Change, LabelState, Learned, Solution
+from dist_lp.propagation.state import Calibration, Change, LabelState, Learned
 
 if TYPE_CHECKING:
     from dist_lp.readers.inputs import Read
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 class Propagated(Labelled):
     """A subclass says in `learn` how it chooses, solves and measures."""
 
+    results = (*owned_by(Owner.PROPAGATION), *owned_by(Owner.BLEND))
     other_changes = ("prior_scores",)
 
     @property
@@ -75,10 +76,7 @@ class Propagated(Labelled):
 
     def without_results(self) -> Version:
         """The models' inputs stay, as they depend on no label."""
-        version = self.version.without_columns(*owned_by(Owner.PROPAGATION), *owned_by(Owner.BLEND))
-        version = version.without_arrays(STORED).without_arrays("model_")
-        for empty in (Solution(), Calibration(), Learned()):
-            version = empty.on(version)
+        version = super().without_results().without_arrays(STORED).without_arrays("model_")
         return replace(version, solve=version.asked)
 
     def resumed_from(self, begun: Version) -> Version:

@@ -251,6 +251,9 @@ class Version:
     def without_arrays(self, prefix: str) -> Self:
         return self.with_array_items(dict.fromkeys(self.array_names(prefix)))
 
+    def without_states(self) -> Self:
+        return replace(self, _state={})
+
     def with_arrays_of(self, source: "Version", prefix: str) -> Self:
         """Take the arrays of `source` whose names start with `prefix`, in the place of its own."""
         taken = {name: source._arrays[name] for name in source.array_names(prefix)}

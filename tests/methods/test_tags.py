@@ -119,6 +119,13 @@ def test_a_small_update_keeps_the_curve_and_a_large_one_measures_again(tmp_path,
     assert model.verify().ok
 
 
+def test_the_state_of_tags_goes_when_classes_take_over(tmp_path):
+    model = fit(tmp_path, labels=GIVEN.drop_duplicates("id"), method="zhou")
+    assert "tagger" in model._version.to_manifest().meta
+    model.recompute(keep_graph=True, multi_label=False)
+    assert "tagger" not in model._version.to_manifest().meta
+
+
 def test_of_many_tags_a_sample_is_tried(tmp_path):
     nodes = np.arange(1800)
     edges = np.array([(n, n // 6 * 6 + (n + step) % 6) for n in nodes for step in (1, 2)])
