@@ -63,6 +63,9 @@ class Numbers(Modelled):
     def with_prior(self, work: Work, given: GivenLabels, scores: "Scores") -> NoReturn:
         raise InputError("--prior-scores are probabilities of classes. Leave out --numeric.")
 
+    def with_prior_rows(self, work: Work, scores: "Scores", slots: Array) -> NoReturn:
+        self.refuse("--prior-scores")
+
     def learn(self, work: Work, given: GivenLabels, change: Change | None) -> Fitted:
         version, change = with_choice(work, self.version, given, change)
         version, facts = self.on(version).train(work, given, change)

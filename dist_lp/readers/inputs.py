@@ -26,7 +26,7 @@ from dist_lp.ids import (
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import sides
 from dist_lp.readers.reader import Edges, Features, Labels, Reader, Scores
-from dist_lp.readers.roles.ids import has_repeats
+from dist_lp.readers.roles.ids import has_repeats, require_distinct
 from dist_lp.readers.roles.label_checks import check_count_from_0, check_index
 from dist_lp.readers.roles.matching import plain, respelled, share_found
 from dist_lp.readers.roles.nodes import Nodes
@@ -254,8 +254,12 @@ def _read_edges(
     if edges.text and _has_twins([*listed, RowIds.of(labels.ids)], edges, reader.runtime):
         listed = [RowIds.of(respelled(ids.read(), linked())) for ids in listed]
         labels = replace(labels, ids=respelled(labels.ids, linked()))
-        prior = prior and replace(prior, ids=listed[-1])
-        features = features and replace(features, ids=listed[0])
+        if prior is not None:
+            require_distinct(listed[-1], prior.values.matrix.name)
+            prior = replace(prior, ids=listed[-1])
+        if features is not None:
+            require_distinct(listed[0], features.matrix.name)
+            features = replace(features, ids=listed[0])
         edges = reader.edges(inputs.edges, extra_ids=listed)
     if len(edges.schema.kinds) == 1 and reader.options.kind_column is None:  # it says nothing
         edges = replace(edges, schema=replace(edges.schema, kind_column=""))

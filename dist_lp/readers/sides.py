@@ -103,6 +103,11 @@ def node_cells(
     return replace(chunk[0], values=sided.finish(known), written=False)
 
 
+def needed(known: Known, options: ReadOptions) -> Known:
+    """Return what a task needs of `known` for `node_cells`. It may hold a frame of all edges."""
+    return known if options.bipartite else ()
+
+
 def side_column(table: Table, options: ReadOptions) -> int | None:
     return table.headed(["side"]) if options.bipartite else None
 

@@ -91,6 +91,20 @@ def test_listed_nodes_and_prior_scores_stay_on_the_workers(cluster, prefix):
     assert model.info().client_bytes < 0.6 * os.path.getsize("nodes.csv")
 
 
+def test_a_frame_of_edges_is_not_sent_with_the_tasks_that_read_ids(cluster):
+    class Unsent(pd.DataFrame):
+        def __reduce_ex__(self, protocol):
+            raise AssertionError("The whole frame was sent.")
+
+    scores = pd.DataFrame({"id": range(3), "x": 0.5, "y": 0.5})
+    scores.to_csv("scores.csv", index=False)
+    scores["id"].to_csv("nodes.csv", index=False)
+    inputs = {"labels": {0: "x", 2: "y"}, "nodes": "nodes.csv", "prior_scores": "scores.csv"}
+    with cluster.get_client():
+        model = fit_poisson("store", edges=Unsent({"source": [0, 1], "target": [1, 2]}), **inputs)
+    assert model.info().nodes == 3
+
+
 def test_an_error_names_the_first_bad_line(cluster):
     lines = write_inputs().to_csv(index=False).splitlines()
     lines[19_999] = lines[28_000] = "1,2,heavy"

@@ -478,6 +478,30 @@ def test_a_recoded_copy_on_every_row_is_no_feature(table, header, codes, count, 
     assert (header not in features.schema.names) == is_left_out
 
 
+@pytest.mark.parametrize(
+    ("header", "is_left_out"),
+    [("mortgage", False), ("is_age", True), ("trueAge", True), ("Aged", True)],
+)
+def test_the_labels_header_inside_another_word_marks_no_copy(table, header, is_left_out):
+    table = table.assign(**{header: np.arange(ROWS) % 2}, age=pd.Series(EXPECTED))
+    features = joined(table, table, label_column="age")[1]
+    assert (header not in features.schema.names) == is_left_out
+
+
+@pytest.mark.parametrize(
+    "given",
+    [("edges", "features"), ("edges", "prior_scores"), ("features", "prior_scores")],
+    ids=" and ".join,
+)
+def test_two_spellings_of_one_id_may_not_each_have_a_row(table, saved, tmp_path, given):
+    table.insert(0, "id", range(ROWS))
+    twins = table.assign(id=[*map(str, range(ROWS - 1)), "0054"])
+    nodes = {"edges": [(row, row + 1) for row in range(ROWS - 1)], "features": table}
+    path = saved(twins.rename(columns={"a": "cat", "b": "dog"}), "twins.csv")
+    with pytest.raises(InputError, match=r"twins.csv, some ids have more than one row: '?54"):
+        fit_poisson(tmp_path / "s", labels=EXPECTED, **{given[0]: nodes[given[0]], given[1]: path})
+
+
 @pytest.mark.parametrize("rows", [300, 40_000])
 def test_a_dozen_labels_show_that_they_count_from_1(saved, tmp_path, rows):
     random = np.random.default_rng(0)

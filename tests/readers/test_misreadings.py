@@ -33,6 +33,18 @@ def test_labels_without_ids_count_as_the_edges_do(write, tmp_path):
             fit_poisson(tmp_path / "neither", edges=pairs, labels=given)
 
 
+def test_an_empty_file_lists_no_positives(write, tmp_path):
+    with pytest.raises(InputError, match="no positives in"):
+        dist_lp.fit_pu(tmp_path / "store", edges=[(0, 1)], positive_ids=write(""))
+
+
+def test_a_store_of_numbers_is_not_told_to_recompute_with_prior_scores(tmp_path):
+    given = {"edges": [(0, 1), (1, 2)], "labels": {0: 0.5, 2: 1.5}}
+    model = dist_lp.fit(tmp_path / "store", numeric=True, method="zhou", **given)
+    with pytest.raises(dist_lp.DistLPError, match="does not apply to this store"):
+        model.update(prior_scores=np.ones((3, 2)))
+
+
 def test_prior_scores_of_a_node_without_an_edge(tmp_path):
     scores = pd.DataFrame({"id": ["a", "c"], "x": [0.9, 0.2], "y": [0.1, 0.8]})
     given = {"edges": [("a", "b"), ("d", "e")], "labels": {"a": "x", "d": "y"}}

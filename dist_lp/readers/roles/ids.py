@@ -165,7 +165,8 @@ def open_ids(source: Any, workspace: Workspace) -> Table:
 def listed_ids(columns: Columns, workspace: Workspace, portable: bool) -> tuple[RowIds, int]:
     """Return the filled cells of a table's column of ids, and the number of skipped lines."""
     sorter, column, known = workspace.sorter(portable), columns.found["id"], workspace.known
-    read = partial(_keep_filled, sorter.scratch, column, workspace.options, known)
+    options = workspace.options
+    read = partial(_keep_filled, sorter.scratch, column, options, sides.needed(known, options))
     parts, skipped = read_partitions(read, columns.table, workspace, in_tasks=portable)
     return kept_ids(parts, sorter, known), skipped
 

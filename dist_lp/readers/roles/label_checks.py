@@ -1,5 +1,6 @@
 """What the features show of the labels: that a column gives them away, or that rows have moved."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -28,6 +29,7 @@ _MOST_LABELS, _MOST_SOUGHT = 200, 50  # that are compared: of rows read in passi
 _NEIGHBOURS = 3
 _PERMUTATIONS = 4000
 _UNLIKELY, _LIKELY = 0.001, 0.1
+_WORD_START = re.compile(r"(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])")
 
 
 @dataclass
@@ -93,6 +95,14 @@ def _cell(value: object) -> str:
     return "" if names.is_missing(text) else text
 
 
+def _is_named_after(heading: str, labels_key: str) -> bool:
+    """Whether a header speaks of the labels. `ageCode` does of `age`, and `mortgage` does not."""
+    if "label" in key(heading) or "target" in key(heading):
+        return True
+    tails = (key(heading[word.start() :]) for word in _WORD_START.finditer(heading))
+    return len(labels_key) > 2 and any(tail.startswith(labels_key) for tail in tails)
+
+
 def copies_of_labels(
     table: Table, columns: list[int], rows: int, positions: Array, labels: Ids, header: str | None
 ) -> list[int]:
@@ -107,13 +117,12 @@ def copies_of_labels(
     counts = to_numbers(pc.value_counts(labels).field(1))
     many = len(labels) - counts.max() >= 10 and (len(counts) > 2 or len(labels) >= 50)
     recur, unlabelled = 2 * len(counts) <= len(labels), rows - len(positions)
-    words = [word for word in ("label", "target", key(header or "")) if len(word) > 2]
 
     def is_suspect(column: int, own: _Suspect) -> bool:
         if own.is_constant(len(counts)):
             return False
         if not table.nameless:
-            is_named = any(word in key(table.heading(column)) for word in words)
+            is_named = _is_named_after(table.heading(column), key(header or ""))
             is_recoded = recur and own.is_code() and (is_named or (many and own.counts_classes()))
             if is_recoded or (many and own.is_copy()):
                 return True

@@ -199,6 +199,8 @@ def list_marks(source: Any, workspace: Workspace) -> Listing:
         return list_labels(source, workspace, LabelType.CLASS)
     if is_table(source, workspace):
         table = open_ids(source, workspace)
+        if not table.width:
+            return Listing(Rows(table.name, 0, as_ids([])), np.arange(0), as_ids([]))
         columns = id_columns(table, options, marked=True)
         if columns["label"] is not None:
             return _from_table(source, columns, workspace, False)

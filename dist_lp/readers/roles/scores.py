@@ -48,7 +48,8 @@ def read_scores(source: Any, workspace: Workspace, nodes: Nodes) -> tuple[Scores
     roles, portable = score_columns(table, workspace.options), table.portable
     portable = portable and workspace.workers_see(source)
     sorter, known = workspace.sorter(portable), workspace.known
-    read = partial(_keep_scores, sorter.scratch, roles["id"], roles.free, workspace.options, known)
+    needed = sides.needed(known, workspace.options)
+    read = partial(_keep_scores, sorter.scratch, roles["id"], roles.free, workspace.options, needed)
     parts, skipped = read_partitions(read, table, workspace, in_tasks=portable)
     if not (pieces := [piece for _, own in parts for piece in own]):
         raise InputError(f"There are no rows in {table.name}. Give the scores of some nodes.")
@@ -64,6 +65,7 @@ def read_scores(source: Any, workspace: Workspace, nodes: Nodes) -> tuple[Scores
     if nodes.unknown != "a node" and (nodes.search or not ids.equals(nodes.ids())):
         spelled, are_nodes = matched(table.name, ids.read(), nodes)
         ids, used = RowIds.of(spelled), int(are_nodes.sum())
+        require_distinct(ids, table.name)  # `54` and `0054` are one id now
     counted = RowAccount(table.name, "scores", used, skipped=skipped + ids.rows - used)
     return Scores(ids, _classes(table, roles.free), values), counted
 
