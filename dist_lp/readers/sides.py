@@ -4,7 +4,6 @@ A store holds them as the texts `source:7` and `target:7`, so that only reading 
 know of sides. A user may write an id that way too.
 """
 
-from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -73,13 +72,7 @@ class NodeColumn:
         if self.columns:
             self._ids.add(chunk[0])
         if len(self.columns) == 2:
-            cells = chunk[1]
-            self._sides.append(pc.utf8_lower(cells.values.cast(TEXT)))
-            if not (known := is_in(self._sides[-1], SIDES)).all():
-                row = known.argmin()
-                raise InputError(
-                    f"{cells.where(row)} holds {cells.shown(row)}. Write source or target."
-                )
+            self._sides.append(given_sides(chunk[1]))
         return chunk[len(self.columns) :]
 
     def extend(self, later: Self) -> None:
@@ -89,23 +82,19 @@ class NodeColumn:
     def finish(self, known: Known) -> Ids | None:
         if len(self.columns) < 2:
             return named(self._ids.finish(known), self._options) if self.columns else None
-        texts, colon = self._ids.finish(known).cast(TEXT), from_texts([":"])[0]
-        return pc.binary_join_element_wise(pa.concat_arrays(self._sides), texts, colon)
+        return on_sides(self._ids.finish(known), pa.concat_arrays(self._sides))
 
 
-def node_cells(
-    table: Table, column: int, options: ReadOptions, known: Known, chunk: list[Cells]
-) -> Cells:
-    """Return the ids of a chunk that starts with the `columns` of a `NodeColumn`."""
-    if not options.bipartite:
-        return chunk[0]
-    (sided := NodeColumn(table, column, options)).add(chunk)
-    return replace(chunk[0], values=sided.finish(known), written=False)
+def given_sides(cells: Cells) -> Ids:
+    lower = pc.utf8_lower(cells.values.cast(TEXT))
+    if not (known := is_in(lower, SIDES)).all():
+        row = known.argmin()
+        raise InputError(f"{cells.where(row)} holds {cells.shown(row)}. Write source or target.")
+    return lower
 
 
-def needed(known: Known, options: ReadOptions) -> Known:
-    """Return what a task needs of `known` for `node_cells`. It may hold a frame of all edges."""
-    return known if options.bipartite else ()
+def on_sides(ids: Ids, sides: Ids) -> Ids:
+    return pc.binary_join_element_wise(sides, ids.cast(TEXT), from_texts([":"])[0])
 
 
 def side_column(table: Table, options: ReadOptions) -> int | None:

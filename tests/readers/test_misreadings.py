@@ -33,6 +33,12 @@ def test_labels_without_ids_count_as_the_edges_do(write, tmp_path):
             fit_poisson(tmp_path / "neither", edges=pairs, labels=given)
 
 
+def test_a_joined_table_may_not_have_a_row_for_each_spelling_of_an_id(write, tmp_path):
+    model = fit_poisson(tmp_path / "store", edges=[(1, 2), (2, 3)], labels={1: "x", 3: "y"})
+    with pytest.raises(InputError, match="more than one row"):
+        model.export(tmp_path / "out.csv", join=write("id,name\n1,a\n2,b\n002,c\n"))
+
+
 def test_an_empty_file_lists_no_positives(write, tmp_path):
     with pytest.raises(InputError, match="no positives in"):
         dist_lp.fit_pu(tmp_path / "store", edges=[(0, 1)], positive_ids=write(""))

@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 import dist_lp
 from dist_lp.cli import main
 from dist_lp.errors import InputError, OptionError
+from tests.readers.reading import ids
 from tests.workloads import fit_poisson
 
 pytestmark = pytest.mark.filterwarnings(
@@ -144,3 +145,10 @@ def test_a_job_updates_two_sided_distances(write, tmp_path):
     assert model.info()["operation"] == "update"
     assert weights(model)["source:0", "target:99"] == weights(model)["source:0", "target:0"]
     assert by_side(pd.read_csv(tmp_path / "out.csv"))["target", 99] == "x"
+
+
+@pytest.mark.parametrize(("last", "first"), [("7", "target:0"), ("other", "target:0.0")])
+def test_sided_ids_are_numbers_only_if_those_of_every_chunk_are(write, last, first):
+    rows = "".join(f"{row}.0,Target\n" for row in range(40_000))
+    listed = ids(write(f"id,side\n{rows}{last},source\n"), memory=2**24, bipartite=True)
+    assert (listed[0], listed[-1]) == (first, f"source:{last}")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -9,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_lp.config.reading import ReadOptions
 from dist_lp.errors import InputError
 from dist_lp.execution.scratch import Scratch
 from dist_lp.ids import (
@@ -81,11 +81,14 @@ class KeptIds:
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
         self.chunks: list[Chunk] = []
+        self.sides: list[Chunk] = []  # beside each chunk, if the table has a column of sides
         self.text = False
         self.whole = True  # whether each chunk is of whole numbers, which may be written as `1.0`
 
-    def add(self, cells: Cells) -> None:
+    def add(self, cells: Cells, side: Cells | None = None) -> None:
         ids = given_ids(cells)
+        if side is not None:
+            self.sides.append(Chunk.put(self._scratch, sides.given_sides(side)))
         if cells.written and (exact := as_integers(ids)) is not None:
             ids = exact
         if is_text(ids):
@@ -107,6 +110,20 @@ def kept_ids(parts: Sequence[KeptIds], sorter: Sorter, known: Known = ()) -> Row
 
 def _as_whole_numbers(ids: Ids) -> Ids:
     return whole_numbers(ids) if is_text(ids) else ids
+
+
+def kept_nodes(parts: Sequence[KeptIds], sorter: Sorter, workspace: Workspace) -> RowIds:
+    """As `kept_ids`, each with its side if the graph has two."""
+    ids = kept_ids(parts, sorter, workspace.known)
+    if not (given := [own for part in parts for own in part.sides]):
+        return sides.named_rows(ids, workspace.options)
+    pairs = zip(ids.chunks, given, strict=True)
+    chunks = [own._replace(read=partial(_on_sides, own, side)) for own, side in pairs]
+    return replace(ids, chunks=chunks, text=True)
+
+
+def _on_sides(ids: Chunk, side: Chunk) -> Ids:
+    return sides.on_sides(ids.read(), side.read())
 
 
 def likely_ids(table: Table, columns: Sequence[int]) -> dict[int, list[str]]:
@@ -164,23 +181,20 @@ def open_ids(source: Any, workspace: Workspace) -> Table:
 
 def listed_ids(columns: Columns, workspace: Workspace, portable: bool) -> tuple[RowIds, int]:
     """Return the filled cells of a table's column of ids, and the number of skipped lines."""
-    sorter, column, known = workspace.sorter(portable), columns.found["id"], workspace.known
-    options = workspace.options
-    read = partial(_keep_filled, sorter.scratch, column, options, sides.needed(known, options))
+    keys = sides.NodeColumn(columns.table, columns["id"], workspace.options).columns
+    sorter = workspace.sorter(portable)
+    read = partial(_keep_filled, sorter.scratch, keys)
     parts, skipped = read_partitions(read, columns.table, workspace, in_tasks=portable)
-    return kept_ids(parts, sorter, known), skipped
+    return kept_nodes(parts, sorter, workspace), skipped
 
 
-def _keep_filled(
-    scratch: Scratch, column: int, options: ReadOptions, known: Known, table: Table, tally: Tally
-) -> KeptIds:
+def _keep_filled(scratch: Scratch, keys: list[int], table: Table, tally: Tally) -> KeptIds:
     ids = KeptIds(scratch)
-    for chunk in table.chunks(sides.NodeColumn(table, column, options).columns, tally):
+    for chunk in table.chunks(keys, tally):
         filled = np.flatnonzero(~is_blank(chunk[0].values))
         tally.skipped += len(chunk[0]) - len(filled)
         if len(filled):
-            chunk = [cells.take(filled) for cells in chunk]
-            ids.add(sides.node_cells(table, column, options, known, chunk))
+            ids.add(*(cells.take(filled) for cells in chunk))
     return ids
 
 

@@ -14,7 +14,7 @@ from dist_lp.readers import sides
 from dist_lp.readers.formats.opening import open_table
 from dist_lp.readers.roles.columns import expected_features, feature_columns
 from dist_lp.readers.roles.feature_columns import without_restarting_index
-from dist_lp.readers.roles.ids import KeptIds, column_ids, kept_ids, require_distinct
+from dist_lp.readers.roles.ids import KeptIds, column_ids, kept_nodes, require_distinct
 from dist_lp.readers.roles.matching import Rows, check_order, may_be_respelled, node_ids, respelled
 from dist_lp.readers.roles.nodes import Nodes
 from dist_lp.readers.row_values import RowIds
@@ -44,8 +44,8 @@ class JoinedTable:
         self.name, self._paths = table.name, []
         lengths, empties, size = [], [], 0
         for chunk in table.chunks(keys + others) if others else ():
-            if key is not None:
-                ids.add(sides.node_cells(table, key, workspace.options, workspace.known, chunk))
+            if keys:
+                ids.add(*chunk[: len(keys)])
             cells = pa.table([column.values for column in chunk[len(keys) :]], titles)
             self._paths.append(_stored(cells, workspace))
             lengths.append(len(cells))
@@ -57,11 +57,11 @@ class JoinedTable:
         self._starts = np.cumsum([0, *lengths])
         rows = int(self._starts[-1])
         if keys:
-            self.ids = kept_ids([ids], sorter, workspace.known)
-            require_distinct(self.ids, table.name)
+            self.ids = kept_nodes([ids], sorter, workspace)
             some = self.ids.sample()
             if may_be_respelled(take_ids(some, nodes.find(some) < 0), nodes):
                 self.ids = RowIds.of(respelled(self.ids.read(), nodes.ids()))
+            require_distinct(self.ids, table.name)
         elif nodes.numbered and nodes.texts_of is None:
             self.ids = RowIds.numbers(0, rows)
             check_order(table, self.ids, nodes)

@@ -7,21 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from dist_lp.config.reading import ReadOptions
 from dist_lp.config.schema import FeatureSchema
 from dist_lp.errors import InputError
 from dist_lp.execution.scratch import Handle, Scratch
 from dist_lp.ids import Ids, from_texts
 from dist_lp.kernels.arrays import Array
 from dist_lp.readers import names, sides
-from dist_lp.readers.cells import Known, weights_of, whole_numbers
+from dist_lp.readers.cells import weights_of, whole_numbers
 from dist_lp.readers.formats.frames import matrix_table
 from dist_lp.readers.formats.matrices import MatrixPlan, stacked
 from dist_lp.readers.formats.opening import open_matrix, open_table
 from dist_lp.readers.names import Expected
 from dist_lp.readers.roles.columns import score_columns
 from dist_lp.readers.roles.features import Features
-from dist_lp.readers.roles.ids import KeptIds, kept_ids, require_distinct
+from dist_lp.readers.roles.ids import KeptIds, kept_nodes, require_distinct
 from dist_lp.readers.roles.matching import Rows, matched, node_ids
 from dist_lp.readers.roles.nodes import Nodes
 from dist_lp.readers.row_values import RowIds
@@ -47,9 +46,9 @@ def read_scores(source: Any, workspace: Workspace, nodes: Nodes) -> tuple[Scores
     table = _open(source, workspace)
     roles, portable = score_columns(table, workspace.options), table.portable
     portable = portable and workspace.workers_see(source)
-    sorter, known = workspace.sorter(portable), workspace.known
-    needed = sides.needed(known, workspace.options)
-    read = partial(_keep_scores, sorter.scratch, roles["id"], roles.free, workspace.options, needed)
+    keys = sides.NodeColumn(table, roles["id"], workspace.options).columns
+    sorter = workspace.sorter(portable)
+    read = partial(_keep_scores, sorter.scratch, keys, roles.free)
     parts, skipped = read_partitions(read, table, workspace, in_tasks=portable)
     if not (pieces := [piece for _, own in parts for piece in own]):
         raise InputError(f"There are no rows in {table.name}. Give the scores of some nodes.")
@@ -59,7 +58,7 @@ def read_scores(source: Any, workspace: Workspace, nodes: Nodes) -> tuple[Scores
     if roles["id"] is None:
         ids = node_ids(Rows(table.name, values.rows), nodes)
     else:
-        ids = kept_ids([own for own, _ in parts], sorter, known)
+        ids = kept_nodes([own for own, _ in parts], sorter, workspace)
         require_distinct(ids, table.name)
     used = ids.rows
     if nodes.unknown != "a node" and (nodes.search or not ids.equals(nodes.ids())):
@@ -71,19 +70,12 @@ def read_scores(source: Any, workspace: Workspace, nodes: Nodes) -> tuple[Scores
 
 
 def _keep_scores(
-    scratch: Scratch,
-    id_column: int | None,
-    columns: list[int],
-    options: ReadOptions,
-    known: Known,
-    table: Table,
-    tally: Tally,
+    scratch: Scratch, keys: list[int], columns: list[int], table: Table, tally: Tally
 ) -> tuple[KeptIds, list[MatrixPlan]]:
     ids, pieces = KeptIds(scratch), []
-    keys = sides.NodeColumn(table, id_column, options).columns
     for chunk in table.chunks(keys + columns, tally):
-        if id_column is not None:
-            ids.add(sides.node_cells(table, id_column, options, known, chunk))
+        if keys:
+            ids.add(*chunk[: len(keys)])
         block = np.column_stack([weights_of(cells, _FIX, "score") for cells in chunk[len(keys) :]])
         read = partial(_kept_block, scratch, scratch.put(block))
         pieces.append(MatrixPlan(table.name, block.shape, block.dtype, read))
