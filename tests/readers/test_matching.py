@@ -480,7 +480,7 @@ def test_a_recoded_copy_on_every_row_is_no_feature(table, header, codes, count, 
 
 @pytest.mark.parametrize(
     ("header", "is_left_out"),
-    [("mortgage", False), ("is_age", True), ("trueAge", True), ("Aged", True)],
+    [("mortgage", False), ("is_age", True), ("isage", True), ("trueAge", True), ("Aged", True)],
 )
 def test_the_labels_header_inside_another_word_marks_no_copy(table, header, is_left_out):
     table = table.assign(**{header: np.arange(ROWS) % 2}, age=pd.Series(EXPECTED))

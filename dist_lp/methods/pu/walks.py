@@ -114,4 +114,5 @@ def shortest_path(version: Version, source: int, target: int) -> list[int]:
 
 def _system(known: Array, folds: int) -> System:
     """Return the system of PageRank, with each fold of the known positives in a column."""
-    return System(EDGE_ALPHA, -0.5, known, np.arange(len(known)) % folds, np.ones(len(known)))
+    columns, ones = np.arange(len(known)) % folds, np.ones(len(known))
+    return System(EDGE_ALPHA, -0.5, known, columns, ones, mixes_folds=True)

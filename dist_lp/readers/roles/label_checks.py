@@ -29,7 +29,7 @@ _MOST_LABELS, _MOST_SOUGHT = 200, 50  # that are compared: of rows read in passi
 _NEIGHBOURS = 3
 _PERMUTATIONS = 4000
 _UNLIKELY, _LIKELY = 0.001, 0.1
-_WORD_START = re.compile(r"(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])")
+_WORD_START = re.compile(r"(?<![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?<=^is)|(?<=^has)")
 
 
 @dataclass
