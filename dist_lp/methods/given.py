@@ -85,6 +85,8 @@ def begin_prior(
 
     Their classes join those of the labels.
     """
+    from dist_lp.features.source import place_by_id
+
     labelled = as_ids(given.classes).filter(given.counts() > 0)
     classes = _column_names(scores, labelled)
     if (find(classes, labelled) < 0).all():
@@ -102,8 +104,6 @@ def begin_prior(
         note(f"{len(alone):,} classes have no column in --prior-scores.")
     if len(unused):
         note(f"{len(unused):,} of the classes of --prior-scores have no given label.")
-    from dist_lp.features.source import place_by_id
-
     version = LabelState.put(version, prior=classes.to_pylist())
     read = partial(_prior_values, as_rows)
     version = place_by_id(work, version, scores.ids, scores.values, read)

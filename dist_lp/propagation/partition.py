@@ -135,7 +135,7 @@ class Partition(Share):
         shape = self.rows + self.halo.rows, width
         if self.x.shape != shape:
             self.finish()
-            self.x = self.y  # free the old panel first
+            self.x = np.empty((0, 0), self.dtype)  # free the old panel first
             self.x = aligned_zeros(shape, self.dtype)
         else:
             self.x.fill(0)
@@ -257,21 +257,24 @@ class Partition(Share):
         copies = self.rows * (1 + (self.rhs.dense is not None)) + _HALO_COPIES * self.halo.rows
         streaming = 3 * plan.threads * (max(sizes) + 64 * self.version.block_rows)
         seeds = len(self.rhs.slots) * (64 + 12 * widths)
+        # The bytes at each width: if all but x is spilled, if y is an iterate, and if it is steps.
         least = self.rows * row_bytes + streaming + seeds + widths * copies * size
-        floats = steps = widths * size  # the bytes of a row of y
+        with_iterate = with_steps = least + self.rows * (widths + 2) * size
         if self.operator.rounds_steps:  # a narrow panel may have too few columns for that
-            steps = np.where(widths > panel_width(_LEAST_ROUNDED - 1), 1 + widths, floats)
-        own = least + self.rows * np.array([floats + 2 * size, steps + 2 * size, 0 * widths])
-        needed = self.peers.all_gather(own).max(axis=0)
-        swapping, whole, spilling = np.count_nonzero(needed <= free, axis=1)
+            with_rounded = least + self.rows * (1 + widths + 2 * size)
+            is_wide = widths > panel_width(_LEAST_ROUNDED - 1)
+            with_steps = np.where(is_wide, with_rounded, with_iterate)
+        needed = self.peers.all_gather(np.array([least, with_iterate, with_steps])).max(axis=0)
+        spilling, swapping, whole = np.count_nonzero(needed <= free, axis=1)  # widths that fit
         if not spilling:
-            raise refusal(plan.budget, plan.budget - free + int(needed[-1, 0]), "The solve")
+            raise refusal(plan.budget, plan.budget - free + int(needed[0, 0]), "The solve")
         spilled = bool(whole <= 1 and spilling > whole)
         choice = (spilling if spilled else whole) - 1
-        swapping = 0 if spilled or self.peers.others else swapping
-        taken = own[2 if spilled else 1, choice]
-        if swapping:
-            taken = max(taken, own[0, swapping - 1])
+        taken = (least if spilled else with_steps)[choice]
+        if spilled or self.peers.others:
+            swapping = 0
+        elif swapping:
+            taken = max(taken, with_iterate[swapping - 1])
         rest = max(0, int((1 - _FRAGMENTED) * free - taken))
         cache = max(0, min(plan.cache, rest - 2 * sum(sizes)))
         if self.peers.others:  # of what was read last, the next solve needs the halo and the graph

@@ -31,10 +31,11 @@ _COMPRESSIONS = {
     rb"\xfd7zXZ": "xz",
 }
 _SVMLIGHT = (
-    rb"(\s*+(#.*|[-+.,\d]+\s*?)\n)*+"  # comments, and rows that are all zeros
+    rb"(?>(\s*+(#.*|[-+.,\d]+\s*?)\n)*)"  # comments, and rows that are all zeros
     rb"[-+.,\w]*( +qid:\d+)?([ \t]+\d+:[-+.\deE]+)+[ \t]*([#\r\n]|$)"
 )
-_COMMENTS = rb"(?i)(\s*+[%#].*\n)*+\s*"
+# Groups are atomic and not possessive, which Python matches wrongly before 3.11.5.
+_COMMENTS = rb"(?i)(?>(\s*+[%#].*\n)*)\s*"
 _READABLE = {
     rb"PAR1[\x15\x19]": "parquet",
     rb"\x93NUMPY": "npy",
@@ -53,12 +54,12 @@ _READABLE = {
 _UNREADABLE = {
     rb"\x80[\x02-\x05]": "a pickle, which could run code",
     rb'\s*\[\s*(\[|"[^"\n]*"\s*[],])': "a JSON array whose items are no objects",
-    rb'(\s*+(```|//|#).*\n)++\s*\[?\s*\{\s*"': "JSON under a comment or a Markdown fence",
+    rb'(?>(\s*+(```|//|#).*\n)+)\s*\[?\s*\{\s*"': "JSON under a comment or a Markdown fence",
     rb"(?s)(.*\n)?(__label__[^\s,;]+ |[^\n]*\w __label__\S+\r?\n)": "in fastText's format",
     rb"version https://git-lfs": "a Git LFS pointer, not the data itself",
     rb"(?i)dl[ ,\r\n]+n\s*=": "a UCINET DL file",
     rb"nodedef>": "a GDF file",
-    rb"(c.*\n)*+p (sp|edge|col) \d+ \d+\s": "a DIMACS graph",
+    rb"(?>(c.*\n)*)p (sp|edge|col) \d+ \d+\s": "a DIMACS graph",
     rb"\d+ \d+\n\S+ [^\n]*[\x00-\x08]": "binary word2vec",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image",
     rb"\x04\x22\x4d\x18|\xff\x06\0\0sNaPpY": "compressed with LZ4 or Snappy",
