@@ -76,8 +76,13 @@ def replaceable_workers(count, threads=1):
     from distributed import LocalCluster
 
     forking()
+    settings = {
+        "distributed.worker.multiprocessing-method": "forkserver",
+        # So long after a death, the cluster closes the nanny if its worker is dead again.
+        "distributed.deploy.lost-worker-timeout": "1h",
+    }
     with (
-        dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}),
+        dask.config.set(settings),
         LocalCluster(
             n_workers=count, threads_per_worker=threads, memory_limit="2GB", **LOOPBACK
         ) as cluster,
